@@ -1,0 +1,34 @@
+// The built-in kinds that xfam reads and writes.
+import type * as k8s from '@kubernetes/client-node';
+import type { CustomResourceDefinition } from './crd.ts';
+import type { KubeObject, Resource } from './kubernetes.ts';
+
+type Builtin<T> = Omit<T, keyof KubeObject> & KubeObject;
+
+export type ClusterRole = Builtin<k8s.V1ClusterRole>;
+export type ClusterRoleBinding = Builtin<k8s.V1ClusterRoleBinding>;
+export type ConfigMap = Builtin<k8s.V1ConfigMap>;
+export type Deployment = Builtin<k8s.V1Deployment>;
+export type Secret = Builtin<k8s.V1Secret>;
+export type Service = Builtin<k8s.V1Service>;
+export type ServiceAccount = Builtin<k8s.V1ServiceAccount>;
+
+function builtin<T extends KubeObject>(group: string, kind: string, scope: 'Cluster' | 'Namespaced'): Resource<T> {
+  return { group, version: 'v1', kind, plural: `${kind.toLowerCase()}s`, namespaced: scope === 'Namespaced' };
+}
+
+const RBAC = 'rbac.authorization.k8s.io';
+const ADMISSION = 'admissionregistration.k8s.io';
+
+export const CLUSTER_ROLES = builtin<ClusterRole>(RBAC, 'ClusterRole', 'Cluster');
+export const CLUSTER_ROLE_BINDINGS = builtin<ClusterRoleBinding>(RBAC, 'ClusterRoleBinding', 'Cluster');
+export const CONFIG_MAPS = builtin<ConfigMap>('', 'ConfigMap', 'Namespaced');
+export const CRDS = builtin<CustomResourceDefinition>('apiextensions.k8s.io', 'CustomResourceDefinition', 'Cluster');
+export const DEPLOYMENTS = builtin<Deployment>('apps', 'Deployment', 'Namespaced');
+export const MUTATING_WEBHOOKS = builtin(ADMISSION, 'MutatingWebhookConfiguration', 'Cluster');
+export const NAMESPACES = builtin('', 'Namespace', 'Cluster');
+export const PODS = builtin('', 'Pod', 'Namespaced');
+export const SECRETS = builtin<Secret>('', 'Secret', 'Namespaced');
+export const SERVICES = builtin<Service>('', 'Service', 'Namespaced');
+export const SERVICE_ACCOUNTS = builtin<ServiceAccount>('', 'ServiceAccount', 'Namespaced');
+export const VALIDATING_WEBHOOKS = builtin(ADMISSION, 'ValidatingWebhookConfiguration', 'Cluster');

@@ -1,0 +1,90 @@
+// What every Kubernetes object has in common.
+import { z } from 'zod';
+
+export const StringMap = z.record(z.string(), z.string());
+export type StringMap = z.infer<typeof StringMap>;
+
+export const OwnerReference = z.object({
+  apiVersion: z.string(),
+  kind: z.string(),
+  name: z.string(),
+  uid: z.string(),
+  controller: z.boolean().optional(),
+  blockOwnerDeletion: z.boolean().optional(),
+});
+export type OwnerReference = z.infer<typeof OwnerReference>;
+
+/** The fields that the API server assigns are absent from an object that is not stored yet. */
+export const ObjectMeta = z.object({
+  name: z.string(),
+  namespace: z.string().optional(),
+  uid: z.string().optional(),
+  resourceVersion: z.string().optional(),
+  generation: z.number().optional(),
+  creationTimestamp: z.string().nullish(),
+  deletionTimestamp: z.string().optional(),
+  labels: StringMap.optional(),
+  annotations: StringMap.optional(),
+  finalizers: z.array(z.string()).optional(),
+  ownerReferences: z.array(OwnerReference).optional(),
+  managedFields: z
+    .array(
+      z.looseObject({
+        manager: z.string().optional(),
+        subresource: z.string().optional(),
+        fieldsV1: z.record(z.string(), z.unknown()).optional(),
+      }),
+    )
+    .optional(),
+});
+export type ObjectMeta = z.infer<typeof ObjectMeta>;
+
+export interface KubeObject {
+  readonly apiVersion: string;
+  readonly kind: string;
+  readonly metadata: ObjectMeta;
+}
+
+/** An object of any kind, with the fields that xfam does not know left as they are. */
+export type Unstructured = KubeObject & Readonly<Record<string, unknown>>;
+
+/** Where the API server serves a kind, and how to read its objects. */
+export interface Resource<T extends KubeObject = Unstructured> {
+  readonly group: string;
+  readonly version: string;
+  readonly kind: string;
+  readonly plural: string;
+  readonly namespaced: boolean;
+  /** Throws on an object of another shape. Built-in kinds have none: the API server guarantees theirs. */
+  readonly parse?: (raw: unknown) => T;
+}
+
+export const NameReference = z.object({ name: z.string() });
+export type NameReference = z.infer<typeof NameReference>;
+
+export function apiVersionOf({ group, version }: Pick<Resource, 'group' | 'version'>): string {
+  return group === '' ? version : `${group}/${version}`;
+}
+
+export function isDeleting(object: KubeObject): boolean {
+  return object.metadata.deletionTimestamp !== undefined;
+}
+
+export function ownersOf(object: KubeObject): readonly OwnerReference[] {
+  return object.metadata.ownerReferences ?? [];
+}
+
+export function controllerOf(object: KubeObject): OwnerReference | undefined {
+  return ownersOf(object).find((owner) => owner.controller === true);
+}
+
+export function isOwnedBy(object: KubeObject, owner: KubeObject): boolean {
+  return ownersOf(object).some(({ uid }) => uid === owner.metadata.uid);
+}
+
+/** A reference that blocks the owner's foreground deletion. Without `controller`, that flag is left out. */
+export function referenceTo(owner: KubeObject, controller?: boolean): OwnerReference {
+  const { apiVersion, kind, metadata } = owner;
+  const reference = { apiVersion, kind, name: metadata.name, uid: metadata.uid ?? '' };
+  return controller === undefined ? reference : { ...reference, controller, blockOwnerDeletion: true };
+}

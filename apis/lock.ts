@@ -1,0 +1,32 @@
+// The Lock: every installed package, with its version and what it depends on.
+import { z } from 'zod';
+import { Conditions } from './conditions.ts';
+import { defineKind, objectOf, PKG_GROUP } from './kind.ts';
+
+export const LOCK_NAME = 'lock';
+
+const typeFields = {
+  apiVersion: z.string().optional(),
+  kind: z.string().optional(),
+  type: z.enum(['Configuration', 'Provider', 'Function']).nullish().describe('Deprecated for apiVersion and kind.'),
+};
+
+export const LockDependency = z.object({ package: z.string(), constraints: z.string(), ...typeFields });
+export type LockDependency = z.infer<typeof LockDependency>;
+
+export const LockEntry = z.object({
+  name: z.string().describe('The name of the revision.'),
+  source: z.string().describe('Its image, less tag and digest.'),
+  version: z.string().describe('Its digest if the image has one, else its tag.'),
+  dependencies: z.array(LockDependency),
+  ...typeFields,
+});
+export type LockEntry = z.infer<typeof LockEntry>;
+
+export const Lock = objectOf('Lock', {
+  packages: z.array(LockEntry).optional(),
+  status: z.object({ conditions: Conditions }).optional(),
+}).describe('Lists the installed packages and their dependencies. The manager keeps the only one, named lock.');
+export type Lock = z.infer<typeof Lock>;
+
+export const LOCKS = defineKind({ group: PKG_GROUP, version: 'v1beta1', kind: 'Lock', plural: 'locks', schema: Lock });

@@ -1,0 +1,119 @@
+// Provider and Configuration: a user's wish to have a package installed.
+import { z } from 'zod';
+import { Conditions } from './conditions.ts';
+import { column, conditionColumn, defineKind, objectOf, PKG_GROUP, rules } from './kind.ts';
+import { StringMap } from './kubernetes.ts';
+
+export const RuntimeConfigReference = z.object({
+  name: z.string(),
+  apiVersion: z.string().default('pkg.crossplane.io/v1beta1'),
+  kind: z.string().default('DeploymentRuntimeConfig'),
+});
+export type RuntimeConfigReference = z.infer<typeof RuntimeConfigReference>;
+
+export const PullSecrets = z
+  .array(z.object({ name: z.string().default('') }))
+  .optional()
+  .describe("Secrets in the manager's namespace that hold credentials for the registry.");
+
+export const AppliedImageConfigs = z
+  .array(z.object({ name: z.string(), reason: z.string() }))
+  .optional()
+  .describe('The ImageConfigs that applied, and what each did.');
+
+/** The settings that a package hands down to its current revision. */
+export const inheritedFields = {
+  packagePullPolicy: z
+    .string()
+    .default('IfNotPresent')
+    .describe('IfNotPresent looks a tag up once, Always every minute. Never uses the cache alone.'),
+  packagePullSecrets: PullSecrets,
+  ignoreCrossplaneConstraints: z
+    .boolean()
+    .default(false)
+    .describe('Install the package even if it asks for another version of Crossplane.'),
+  skipDependencyResolution: z.boolean().default(false).describe('Neither install nor wait for dependencies.'),
+  commonLabels: StringMap.optional().describe('Labels for every object that the package installs.'),
+  commonAnnotations: StringMap.optional().describe('Annotations for every object that the package installs.'),
+};
+
+export const runtimeFields = {
+  runtimeConfigRef: RuntimeConfigReference.prefault({ name: 'default' }).describe(
+    'The DeploymentRuntimeConfig that the runtime starts from.',
+  ),
+};
+
+/** A dotted host, a path, and a tag, a digest or both. */
+const QUALIFIED = '^[^./]+([.][^./]+)+(/[^/:@]+)+(:[^:@]+(@sha256.+)?|@sha256.+)$';
+const QUALIFIED_HINT = 'must name a registry, a repository and a tag or digest, as in registry.example.com/org/name:v1';
+
+const packageFields = {
+  package: z
+    .string()
+    .describe('The OCI image of the package.')
+    .meta(rules([`self.matches('${QUALIFIED}')`, QUALIFIED_HINT])),
+  revisionActivationPolicy: z
+    .string()
+    .default('Automatic')
+    .describe('Automatic activates each new revision. Manual stages it until its desiredState is set to Active.'),
+  revisionHistoryLimit: z.int().default(1).describe('How many earlier revisions to keep. 0 keeps all.'),
+  ...inheritedFields,
+};
+
+const PackageStatus = z.object({
+  conditions: Conditions,
+  observedGeneration: z.int().optional(),
+  currentRevision: z.string().optional().describe('The revision that runs, or that is staged to.'),
+  currentIdentifier: z.string().optional().describe('The last spec.package that was resolved.'),
+  resolvedPackage: z.string().optional().describe('The image after ImageConfig rewrites.'),
+  appliedImageConfigRefs: AppliedImageConfigs,
+});
+export type PackageStatus = z.infer<typeof PackageStatus>;
+
+export const Provider = objectOf('Provider', {
+  spec: z.object({ ...packageFields, ...runtimeFields }),
+  status: PackageStatus.optional(),
+}).describe('Installs a provider package: its CRDs, its runtime and its dependencies.');
+export type Provider = z.infer<typeof Provider>;
+
+export const Configuration = objectOf('Configuration', {
+  spec: z.object(packageFields),
+  status: PackageStatus.optional(),
+}).describe('Installs a configuration package: its dependencies, and those of its objects that the cluster serves.');
+export type Configuration = z.infer<typeof Configuration>;
+
+export type Package = Provider | Configuration;
+export type PackageKind = Package['kind'];
+
+const shared = {
+  group: PKG_GROUP,
+  version: 'v1',
+  categories: ['crossplane', 'pkg'],
+  columns: [
+    conditionColumn('INSTALLED', 'Installed'),
+    conditionColumn('HEALTHY', 'Healthy'),
+    column('PACKAGE', '.spec.package'),
+  ],
+};
+
+export const PROVIDERS = defineKind({ ...shared, kind: 'Provider', plural: 'providers', schema: Provider });
+export const CONFIGURATIONS = defineKind({
+  ...shared,
+  kind: 'Configuration',
+  plural: 'configurations',
+  schema: Configuration,
+});
+
+/** Why the API server would refuse `reference` as a spec.package, if it would. */
+export function packageReferenceProblem(reference: string): string | undefined {
+  return new RegExp(QUALIFIED).test(reference) ? undefined : QUALIFIED_HINT;
+}
+
+/** `Provider/aws-s3`: unique in a cluster, as a name alone is not. */
+export function packageKey(kind: PackageKind, name: string): string {
+  return `${kind}/${name}`;
+}
+
+export function keyOf({ kind, metadata }: Package): string {
+  return packageKey(kind, metadata.name);
+}

@@ -1,0 +1,5 @@
+import { Command } from 'commander';
+
+export function diffCommand(): Command {
+  return new Command('diff');
+}

@@ -1,0 +1,5 @@
+import { Command } from 'commander';
+
+export function familyCommand(): Command {
+  return new Command('family');
+}

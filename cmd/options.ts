@@ -1,0 +1,39 @@
+// Flags that several commands share. They follow kubectl.
+import { Option, type Command } from 'commander';
+
+export interface ClusterFlags {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly namespace: string;
+}
+
+export function withClusterFlags(command: Command): Command {
+  return command
+    .option('--kubeconfig <file>', 'the kubeconfig to use (default: $KUBECONFIG, or ~/.kube/config)')
+    .option('--context <name>', 'the kubeconfig context to use')
+    .addOption(
+      new Option('-n, --namespace <name>', "the package manager's namespace")
+        .env('POD_NAMESPACE')
+        .default('crossplane-system'),
+    );
+}
+
+/** `-o`, with `text` as the default. */
+export function outputOption(...formats: readonly string[]): Option {
+  return new Option('-o, --output <format>', 'the output format').choices(['text', ...formats]).default('text');
+}
+
+export function yesOption(): Option {
+  return new Option('-y, --yes', 'do not ask before changing the cluster');
+}
+
+/** Collects the values of a flag that may be repeated. */
+export function repeated(value: string, earlier: readonly string[] = []): string[] {
+  return [...earlier, value];
+}
+
+/** Adds examples to --help, each a comment and its command. */
+export function withExamples(command: Command, examples: Readonly<Record<string, string>>): Command {
+  const lines = Object.entries(examples).map(([purpose, line]) => `  # ${purpose}\n  ${line}`);
+  return command.addHelpText('after', `\nExamples:\n${lines.join('\n\n')}`);
+}

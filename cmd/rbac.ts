@@ -1,0 +1,5 @@
+import { Command } from 'commander';
+
+export function rbacCommand(): Command {
+  return new Command('rbac');
+}

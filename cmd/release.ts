@@ -1,0 +1,5 @@
+import { Command } from 'commander';
+
+export function releaseCommand(): Command {
+  return new Command('release');
+}

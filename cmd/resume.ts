@@ -1,0 +1,5 @@
+import { Command } from 'commander';
+
+export function resumeCommand(): Command {
+  return new Command('resume');
+}

@@ -1,0 +1,5 @@
+import { Command } from 'commander';
+
+export function stopCommand(): Command {
+  return new Command('stop');
+}

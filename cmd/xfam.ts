@@ -1,0 +1,22 @@
+#!/usr/bin/env node
+import { CommanderError } from 'commander';
+import { messageOf, UsageError } from '../pkg/util/errors.ts';
+import { printable } from '../pkg/util/text.ts';
+import { program } from './program.ts';
+
+// A reader such as `head` may close the pipe early.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE') throw error;
+});
+
+try {
+  await program().parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : 2;
+  } else {
+    const detail = process.env['XFAM_DEBUG'] && error instanceof Error ? error.stack : undefined;
+    console.error(`error: ${printable(detail ?? messageOf(error))}`);
+    process.exitCode = error instanceof UsageError ? 2 : 1;
+  }
+}

@@ -1,0 +1,19 @@
+import { UserError } from '../util/errors.ts';
+
+/** The API server answered with a failure. */
+export class ApiError extends UserError {
+  override name = 'ApiError';
+  readonly status: number;
+  /** Kubernetes' word for it, such as `AlreadyExists` or `Conflict`. */
+  readonly reason: string;
+
+  constructor(status: number, reason: string, message: string) {
+    super(message);
+    this.status = status;
+    this.reason = reason;
+  }
+}
+
+export function hasStatus(error: unknown, ...statuses: readonly number[]): error is ApiError {
+  return error instanceof ApiError && statuses.includes(error.status);
+}

@@ -1,0 +1,13 @@
+/** A failure that a user can act on. Its message names the cause and the next step, and is shown without a stack. */
+export class UserError extends Error {
+  override name = 'UserError';
+}
+
+/** The command line was wrong. The command exits with status 2. */
+export class UsageError extends UserError {
+  override name = 'UsageError';
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,28 @@
+// Lays text out for a terminal.
+
+/** Rows as columns, two spaces apart. */
+export function table(rows: readonly (readonly string[])[]): string {
+  const widths: number[] = [];
+  for (const row of rows) row.forEach((cell, index) => (widths[index] = Math.max(widths[index] ?? 0, cell.length)));
+  const line = (row: readonly string[]) => row.map((cell, index) => cell.padEnd(widths[index] ?? 0)).join('  ');
+  return rows.map((row) => line(row).trimEnd()).join('\n');
+}
+
+/** Breaks `text` at spaces to fit `width`. The first line starts with `first`, the others with `rest`. */
+export function wrap(text: string, width: number, first = '', rest = ' '.repeat(first.length)): string {
+  const lines: string[] = [];
+  for (const paragraph of text.split('\n')) {
+    const [head = '', ...words] = paragraph.split(' ');
+    let line = (lines.length === 0 ? first : rest) + head;
+    for (const word of words) {
+      if (line.length + 1 + word.length <= width || line.trim() === '') {
+        line += ` ${word}`;
+      } else {
+        lines.push(line);
+        line = rest + word;
+      }
+    }
+    lines.push(line);
+  }
+  return lines.join('\n');
+}

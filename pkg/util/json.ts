@@ -1,0 +1,50 @@
+// JSON in which 64-bit integers keep their digits. A schema's default of 9223372036854775807, once rounded, no longer
+// fits an int64, and the API server refuses the CRD.
+import { randomUUID } from 'node:crypto';
+
+/** An integer that a double cannot hold. Everything but `stringifyJson` sees the nearest number. */
+export class LongInteger extends Number {
+  readonly #digits: string;
+
+  constructor(value: bigint) {
+    super(Number(value));
+    this.#digits = String(value);
+  }
+
+  override toString(): string {
+    return this.#digits;
+  }
+
+  toJSON(): number {
+    return this.valueOf();
+  }
+}
+
+/** A plain number where that is exact, and beyond 64 bits, where Kubernetes rounds too. */
+export function integerOf(value: bigint): number | LongInteger {
+  const rounded = Number(value);
+  return Number.isSafeInteger(rounded) || value < -(2n ** 63n) || value >= 2n ** 64n ? rounded : new LongInteger(value);
+}
+
+const MAY_HOLD_LONG = /\d{16}/;
+const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
+
+export function stringifyJson(value: unknown): string {
+  const rounded = JSON.stringify(value);
+  if (!MAY_HOLD_LONG.test(rounded)) return rounded;
+  const mark = randomUUID();
+  const marked = JSON.stringify(value, function (this: Record<string, unknown>, key, inner: unknown) {
+    const original = this[key];
+    return original instanceof LongInteger ? mark + original.toString() : inner;
+  });
+  return marked.replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1');
+}
+
+export function parseJson(text: string): unknown {
+  if (!MAY_HOLD_LONG.test(text)) return JSON.parse(text);
+  const mark = randomUUID();
+  const marked = text.replace(STRING_OR_NUMBER, (token) => (/^-?\d{16,20}$/.test(token) ? `"${mark}${token}"` : token));
+  return JSON.parse(marked, (_key, inner: unknown) =>
+    typeof inner === 'string' && inner.startsWith(mark) ? integerOf(BigInt(inner.slice(mark.length))) : inner,
+  );
+}

@@ -1,0 +1,109 @@
+// Parses a document against a schema, and explains everything that does not fit.
+import { z } from 'zod';
+import { isMapping, valueAt, type Document } from './document.ts';
+import { unknownFields } from './fields.ts';
+import { closest, describePath, type Path, type Problem } from './problems.ts';
+
+export interface Parsed<T> {
+  /** With the schema's defaults. Undefined when a value is missing or of the wrong type. */
+  readonly value: T | undefined;
+  readonly problems: readonly Problem[];
+}
+
+type Issue = z.core.$ZodIssue;
+
+/**
+ * Stricter than the schema itself: a field that a `z.object` does not list is a problem. As in Kubernetes, a field
+ * with no value counts as absent.
+ */
+export function parseStrictly<T>(document: Document, schema: z.ZodType<T>): Parsed<T> {
+  const written = withoutNulls(document.value);
+  const unknown = unknownFields(written, z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' }));
+  const result = schema.safeParse(written);
+
+  // A misspelt field is one mistake, although it also leaves the right one missing.
+  const explained = unknown.flatMap(({ meant }) => (meant ? [meant] : []));
+  const isExplained = (path: Path) =>
+    valueAt(written, path) === undefined && explained.some((meant) => path.every((key, at) => meant[at] === key));
+  const issues = (result.error?.issues ?? []).flatMap(specific).filter((issue) => !isExplained(pathOf(issue)));
+
+  const problems = [
+    ...unknown.map(({ path, message }) => ({ ...document.locate(path), message })),
+    ...issues.map((issue) => ({ ...document.locate(pathOf(issue)), message: explain(issue, written, document) })),
+  ];
+  if (!result.success && problems.length === 0) {
+    problems.push({ ...document.locate(), message: z.prettifyError(result.error) });
+  }
+  return { value: result.data, problems };
+}
+
+export function withoutNulls(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutNulls);
+  if (!isMapping(value)) return value;
+  const given = Object.entries(value).filter(([, inner]) => inner !== null);
+  return Object.fromEntries(given.map(([key, inner]) => [key, withoutNulls(inner)]));
+}
+
+function pathOf(issue: Issue): Path {
+  return issue.path.map((key) => (typeof key === 'number' ? key : String(key)));
+}
+
+/** For a union, the issues of the choice that the value came closest to. */
+function specific(issue: Issue): Issue[] {
+  if (issue.code === 'unrecognized_keys') return [];
+  if (issue.code !== 'invalid_union') return [issue];
+  const ofAnotherType = (issues: readonly Issue[]) => issues.some((i) => i.code === 'invalid_type' && !i.path.length);
+  const [best] = issue.errors.toSorted(
+    (a, b) => Number(ofAnotherType(a)) - Number(ofAnotherType(b)) || a.length - b.length,
+  );
+  return best?.flatMap((inner) => specific({ ...inner, path: [...issue.path, ...inner.path] })) ?? [issue];
+}
+
+const TYPES: Readonly<Record<string, string>> = {
+  string: 'text',
+  number: 'a number',
+  int: 'a whole number',
+  boolean: 'true or false',
+  array: 'a list',
+  object: 'a mapping',
+  record: 'a mapping',
+};
+
+function explain(issue: Issue, written: unknown, document: Document): string {
+  const path = pathOf(issue);
+  const field = describePath(path) || 'The document';
+  const value = valueAt(written, path);
+  if (value === undefined && issue.code !== 'custom') return `${field} is missing.`;
+  switch (issue.code) {
+    case 'invalid_type':
+      return explainType(field, issue.expected, value, document.spelling(path));
+    case 'invalid_value':
+      return explainChoice(field, value, issue.values.map(String));
+    case 'too_small':
+      if (issue.origin === 'array') return `${field} needs ${issue.minimum} or more entries.`;
+      if (value === '') return `${field} must not be empty.`;
+  }
+  return `${field}: ${issue.message.replace(/\.?$/, '.')}`;
+}
+
+/** Says that `value` is none of `choices`, and which of them it may stand for. */
+export function explainChoice(field: string, value: unknown, choices: readonly string[]): string {
+  const meant = typeof value === 'string' ? closest(value, choices) : undefined;
+  const advice = meant ? `Did you mean "${meant}"?` : `Use ${choices.join(' or ')}.`;
+  return `${field} cannot be ${JSON.stringify(value)}. ${advice}`;
+}
+
+function explainType(field: string, expected: string, value: unknown, spelling: string | undefined): string {
+  const rule = `${field} must be ${TYPES[expected] ?? expected}`;
+  if (value === null) return `${rule}, but it is empty.`;
+  if (Array.isArray(value)) return `${rule}, not a list.`;
+  if (isMapping(value)) return `${rule}, not a mapping.${expected === 'array' ? ' Start each entry with "- ".' : ''}`;
+  const read = JSON.stringify(value);
+  if (expected === 'string') {
+    const reading = typeof value === 'number' ? `the number ${read}` : read;
+    return `${rule}, but YAML reads ${spelling ?? read} as ${reading}. Put it in quotes: "${spelling ?? read}".`;
+  }
+  const quoted = expected === 'boolean' ? /^"(true|false)"$/i : /^"\d+"$/;
+  if (quoted.test(read) && ['boolean', 'number', 'int'].includes(expected)) return `${rule}. Remove the quotes.`;
+  return `${rule}, not ${read}.${expected === 'array' ? ' Put it in brackets, or start each entry with "- ".' : ''}`;
+}

@@ -23,7 +23,7 @@ const object = (name: string) => ({
   metadata: { name },
   spec: { package: 'r.io/o/p:v1' },
 });
-const select = (content: string | Buffer) =>
+const select = (content: string | Uint8Array) =>
   selectManifests<KubeObject>(parseDocuments('f.yaml', content), [PROVIDERS, FAMILIES]);
 const lines = (problems: readonly Problem[]) => problems.map((p) => `${describePosition(p)}: ${p.message}`);
 
@@ -43,7 +43,7 @@ describe('files as people write them', () => {
     },
     status: { conditions: [{ type: 'Healthy' }], later: 1 },
   });
-  const forms: Record<string, string | Buffer> = {
+  const forms: Record<string, string | Uint8Array> = {
     'several documents': clean,
     'comments and empty documents': `# top\n---\n---\n${text('a')}--- # next\n# nothing\n---\n${text('b')}...\n---\n`,
     CRLF: clean.replaceAll('\n', '\r\n'),
@@ -101,7 +101,7 @@ describe('files as people write them', () => {
 describe('mistakes in a file', () => {
   const a = text('a');
   const bomb = Array.from({ length: 9 }, (_, i) => `k${i + 1}: &k${i + 1} [${`*k${i},`.repeat(9)}]`).join('\n');
-  const cases: Record<string, [string | Buffer, RegExp]> = {
+  const cases: Record<string, [string | Uint8Array, RegExp]> = {
     'a misspelt field': [a.replace('package:', 'pakcage:'), /:6: Unknown field spec.pakcage. Did you mean "package"/],
     'a shortened field': [`${a}  pullPolicy: Always\n`, /:7: .* Did you mean "packagePullPolicy"/],
     'an unknown field': [`${a}  colour: red\n`, /:7: Unknown field spec.colour. The fields here are package, /],

@@ -74,15 +74,10 @@ function explain(issue: Issue, written: unknown, document: Document): string {
   const field = describePath(path) || 'The document';
   const value = valueAt(written, path);
   if (value === undefined && issue.code !== 'custom') return `${field} is missing.`;
-  switch (issue.code) {
-    case 'invalid_type':
-      return explainType(field, issue.expected, value, document.spelling(path));
-    case 'invalid_value':
-      return explainChoice(field, value, issue.values.map(String));
-    case 'too_small':
-      if (issue.origin === 'array') return `${field} needs ${issue.minimum} or more entries.`;
-      if (value === '') return `${field} must not be empty.`;
-  }
+  if (issue.code === 'invalid_type') return explainType(field, issue.expected, value, document.spelling(path));
+  if (issue.code === 'invalid_value') return explainChoice(field, value, issue.values.map(String));
+  if (issue.code === 'too_small' && issue.origin === 'array') return `${field} needs ${issue.minimum} or more entries.`;
+  if (issue.code === 'too_small' && value === '') return `${field} must not be empty.`;
   return `${field}: ${issue.message.replace(/\.?$/, '.')}`;
 }
 

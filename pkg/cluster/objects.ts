@@ -1,0 +1,90 @@
+// Finds out whether CRDs hold objects. When it cannot tell, it says so.
+import pLimit from 'p-limit';
+import { CRDS } from '../../apis/builtin.ts';
+import { resourceOf, summarize, type CustomResourceDefinition } from '../../apis/crd.ts';
+import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
+import type { Kube } from '../kube/api.ts';
+import { hasStatus } from '../kube/errors.ts';
+import { messageOf, UserError } from '../util/errors.ts';
+
+/** How many objects a CRD holds, or why that is not known. */
+export type Population = number | { readonly unknown: string };
+
+export interface CensusOptions {
+  readonly signal?: AbortSignal;
+  /** Stop counting a kind here. 1 asks only whether there are any. */
+  readonly atMost?: number;
+}
+
+const PAGE_SIZE = 500;
+const SIDE_BY_SIDE = 6;
+
+/** Counts in all namespaces, from consistent lists of metadata. A CRD that does not exist holds 0. */
+export async function census(
+  kube: Kube,
+  crdNames: Iterable<string>,
+  options: CensusOptions = {},
+): Promise<Map<string, Population>> {
+  const limit = pLimit(SIDE_BY_SIDE);
+  const entry = async (name: string) => [name, await populationOf(kube, name, options)] as const;
+  return new Map(await Promise.all([...new Set(crdNames)].map((name) => limit(entry, name))));
+}
+
+/**
+ * Deletes this very CRD if it holds nothing. Resolves to whether it is gone or going, and rejects when its objects
+ * cannot be listed.
+ */
+export async function deleteIfEmpty(kube: Kube, crd: KubeObject): Promise<boolean> {
+  const { name, uid } = crd.metadata;
+  const live = await kube.objects(CRDS).get(name);
+  if (!live) return true;
+  if (live.metadata.uid !== uid || (await countObjects(kube, live, { atMost: 1 })) > 0) return false;
+  try {
+    await kube.metadata(CRDS).delete(name, { preconditions: { uid } });
+    return true;
+  } catch (error) {
+    if (hasStatus(error, 409)) return false;
+    throw error;
+  }
+}
+
+/** Where to read a CRD's objects: in `version` if that is served, or else where they need least conversion. */
+export function servedResource(crd: CustomResourceDefinition, version?: string): Resource {
+  const resource = resourceOf(summarize(crd));
+  if (!resource) throw new UserError(`${crd.metadata.name} serves no version to list its objects in`);
+  const wanted = crd.spec.versions.find(({ name, served }) => served && name === version);
+  return wanted ? { ...resource, version: wanted.name } : resource;
+}
+
+async function populationOf(kube: Kube, name: string, options: CensusOptions): Promise<Population> {
+  try {
+    const crd = await kube.objects(CRDS).get(name, { signal: options.signal });
+    return crd ? await countObjects(kube, crd, options) : 0;
+  } catch (error) {
+    options.signal?.throwIfAborted();
+    return { unknown: messageOf(error) };
+  }
+}
+
+async function countObjects(kube: Kube, crd: CustomResourceDefinition, options: CensusOptions): Promise<number> {
+  const { signal, atMost = Infinity } = options;
+  let total = 0;
+  try {
+    for await (const page of kube
+      .metadata(servedResource(crd))
+      .pages({ signal, pageSize: Math.min(atMost, PAGE_SIZE) })) {
+      total += page.length;
+      if (total >= atMost) return atMost;
+    }
+  } catch (error) {
+    // A CRD whose names were never accepted has never been served, so nothing can have been stored.
+    if (!hasStatus(error, 404) || isEstablished(crd)) throw error;
+  }
+  return total;
+}
+
+function isEstablished({ status }: CustomResourceDefinition): boolean {
+  return (
+    status?.conditions?.some((condition) => condition.type === 'Established' && condition.status === 'True') ?? false
+  );
+}

@@ -41,8 +41,10 @@ export const DIGEST = `${STATE_PREFIX}digest`;
 export const RECORDED_META = `${STATE_PREFIX}meta`;
 /** On a revision: when it last passed the check and took over. */
 export const ADMITTED = `${STATE_PREFIX}admitted`;
-/** On a revision: its runtime has been available, so it is a place to roll back to. */
-export const PROVEN = `${STATE_PREFIX}proven`;
+/** On a revision: what the check warned of when it took over. */
+export const WARNINGS = `${STATE_PREFIX}warnings`;
+/** On a revision whose runtime has not been available yet: the name of the revision to fall back on. */
+export const FALLBACK = `${STATE_PREFIX}fallback`;
 /** On a revision: why it was rolled back. Its digest is held while this is set. */
 export const ROLLED_BACK = `${STATE_PREFIX}rolled-back`;
 /** On a package: the hash of its spec, when xfam installed it as a dependency. */

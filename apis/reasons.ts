@@ -1,0 +1,131 @@
+// The reasons of a package's Ready condition. This table also gives `xfam status` its advice, and the docs.
+
+/**
+ * - `ready`: nothing is left to do.
+ * - `progressing`: on its way, and expected to arrive.
+ * - `waiting`: something outside xfam is missing; xfam goes on by itself once it is there.
+ * - `stalled`: someone has to change something.
+ */
+export type Stage = 'ready' | 'progressing' | 'waiting' | 'stalled';
+
+export const REASONS = {
+  Available: {
+    stage: 'ready',
+    meaning: 'Its CRDs are served, and its runtime is available and has its permissions.',
+    next: '',
+  },
+  Staged: {
+    stage: 'ready',
+    meaning: 'Under the Manual policy, its current revision is not active.',
+    next: "Set the revision's desiredState to Active, or revisionActivationPolicy to Automatic.",
+  },
+  Installing: { stage: 'progressing', meaning: 'It is being fetched, checked or written.', next: 'Wait.' },
+  WaitingForDependencies: {
+    stage: 'progressing',
+    meaning: 'A package that it needs is not in place yet.',
+    next: 'Look at the dependency that the message names.',
+  },
+  RuntimeUnavailable: {
+    stage: 'progressing',
+    meaning: 'Its Deployment is not available.',
+    next: "Read the pod's events and log. To go back, set spec.package to the previous version.",
+  },
+  PackageUnavailable: {
+    stage: 'waiting',
+    meaning: 'The image cannot be fetched, or is no valid package.',
+    next: 'Check spec.package, the pull secrets and the registry. xfam keeps trying.',
+  },
+  VerificationFailed: {
+    stage: 'waiting',
+    meaning: "The image does not meet an ImageConfig's signature policy.",
+    next: 'Sign the image, or correct the ImageConfig.',
+  },
+  DependencyUnavailable: {
+    stage: 'waiting',
+    meaning: "A dependency's registry cannot be asked.",
+    next: 'Check that registry and its credentials. xfam keeps trying.',
+  },
+  WaitingForActivationRule: {
+    stage: 'waiting',
+    meaning: 'An ActivationRule holds the revision back, or has scaled its runtime to zero.',
+    next: 'Meet the requirement that the message names, or delete the rule.',
+  },
+  PermissionsMissing: {
+    stage: 'waiting',
+    meaning: 'Its roles or bindings could not be written.',
+    next: "Check the RBAC manager's own permissions.",
+  },
+  WriteFailed: {
+    stage: 'waiting',
+    meaning: 'The API server refused or failed a write.',
+    next: "Act on the API server's message. xfam keeps trying.",
+  },
+  Stopped: { stage: 'waiting', meaning: 'Its runtime was halted on purpose.', next: 'Run xfam resume.' },
+  Paused: {
+    stage: 'waiting',
+    meaning: 'It or its revision has the annotation crossplane.io/paused.',
+    next: 'Remove the annotation.',
+  },
+  DeletionWaiting: {
+    stage: 'waiting',
+    meaning: 'It was deleted, but its CRDs hold objects.',
+    next: 'Delete the objects, install a package that takes the CRDs over, or set xfam.dev/on-delete to Orphan or Delete.',
+  },
+  IncompatibleCrossplane: {
+    stage: 'stalled',
+    meaning: 'It asks for another version of Crossplane.',
+    next: 'Choose another version, or set ignoreCrossplaneConstraints.',
+  },
+  UpgradeHeld: {
+    stage: 'stalled',
+    meaning: 'Its CRDs would be refused, or would break stored objects. The old revision keeps running.',
+    next: 'Go back to the old version, or fix what the message names. xfam plan shows every finding.',
+  },
+  RolledBack: {
+    stage: 'stalled',
+    meaning: 'The new runtime missed its deadline, so the previous revision runs again.',
+    next: 'Choose another version, or name this one in xfam.dev/allow-upgrade to try again.',
+  },
+  DependencyConflict: {
+    stage: 'stalled',
+    meaning: 'No set of versions meets every constraint.',
+    next: 'Change one of the packages that the message names.',
+  },
+  DependencyCycle: {
+    stage: 'stalled',
+    meaning: 'It depends on itself, through other packages.',
+    next: 'Choose a version without the cycle, or set skipDependencyResolution on one member.',
+  },
+  DuplicatePackage: {
+    stage: 'stalled',
+    meaning: 'Another Provider or Configuration installs the same package.',
+    next: 'Delete one of the two.',
+  },
+  OwnershipConflict: {
+    stage: 'stalled',
+    meaning: 'Something else controls one of its objects.',
+    next: 'Delete or deactivate the other package. To move off a monolith, run xfam migrate.',
+  },
+  CRDTerminating: {
+    stage: 'stalled',
+    meaning: 'One of its CRDs is being deleted. A runtime would carry out the deletion of its objects.',
+    next: 'Save the objects, then remove their finalizers so that the CRD can go. xfam then installs it again.',
+  },
+  RuntimeMisconfigured: {
+    stage: 'stalled',
+    meaning: 'Its runtime cannot be built.',
+    next: 'Create or correct the DeploymentRuntimeConfig that the message names.',
+  },
+} as const satisfies Record<string, { stage: Stage; meaning: string; next: string }>;
+
+export type Reason = keyof typeof REASONS;
+
+export function isReason(text: string | undefined): text is Reason {
+  return text !== undefined && Object.hasOwn(REASONS, text);
+}
+
+/** Why a package is not simply available. */
+export interface Problem {
+  readonly reason: Reason;
+  readonly message: string;
+}

@@ -80,3 +80,48 @@ export interface Cache<T extends KubeObject, Out extends KubeObject = T> extends
   /** Reads one object from the API server into the cache: for use after a conflict, or before a step with no undo. */
   refresh(name: string): Promise<Out | undefined>;
 }
+
+export interface WatchOptions<T> {
+  /** Required for a namespaced kind. */
+  readonly namespace?: string;
+  readonly labelSelector?: string;
+  readonly fieldSelector?: string;
+  /** Keep `metadata.managedFields`, which is dropped otherwise. */
+  readonly managedFields?: boolean;
+  /** Drops what no reader needs, before an object is cached. A cache with this is not shared. */
+  readonly trim?: (object: T) => T;
+  /** Ends the watch early. A cache with this is not shared. */
+  readonly signal?: AbortSignal;
+  /** Hears why the cache cannot be filled or kept current, and undefined once it is. A cache with this is not shared. */
+  readonly onFailure?: (failure: unknown) => void;
+}
+
+/**
+ * Caches, shared by all who ask for the same thing. Each promise resolves once its cache is filled. A kind that is
+ * not served gives an empty cache, which fills when its CRD appears and sends nothing meanwhile.
+ */
+export interface Caches {
+  objects<T extends KubeObject>(resource: Resource<T>, options?: WatchOptions<T>): Promise<Cache<T>>;
+  metadata<T extends KubeObject>(
+    resource: Resource<T>,
+    options?: WatchOptions<KubeObject>,
+  ): Promise<Cache<T, KubeObject>>;
+}
+
+/**
+ * Brings one key to its desired state. A rejection is logged and retried with backoff, a 409 silently and soon.
+ * Resolving with `retryAfterMs` asks for another turn although nothing watched has changed.
+ */
+export type Reconciler = (key: string) => Promise<{ readonly retryAfterMs?: number } | void>;
+
+/** Merges repeats, and never runs one key twice at once. A key added while it runs, runs again. */
+export interface Queue {
+  /** With a delay, the earliest pending time for the key wins. */
+  add(key: string, delayMs?: number): void;
+}
+
+/** Sends Kubernetes Events in the background. Call it for real changes only. */
+export interface Recorder {
+  normal(object: KubeObject, reason: string, message: string): void;
+  warning(object: KubeObject, reason: string, message: string): void;
+}

@@ -17,3 +17,8 @@ export class ApiError extends UserError {
 export function hasStatus(error: unknown, ...statuses: readonly number[]): error is ApiError {
   return error instanceof ApiError && statuses.includes(error.status);
 }
+
+/** No answer came. A write may or may not have happened. */
+export class UnreachableError extends UserError {
+  override name = 'UnreachableError';
+}

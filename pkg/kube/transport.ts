@@ -1,0 +1,171 @@
+// HTTP to the API server: one pool, credentials, and the retries that are always safe.
+import { Agent, EnvHttpProxyAgent, type Dispatcher } from 'undici';
+import { z } from 'zod';
+import { VERSION } from '../../apis/version.ts';
+import { messageOf } from '../util/errors.ts';
+import type { Connection } from './connection.ts';
+import type { Credential } from './credentials.ts';
+import { ApiError, UnreachableError } from './errors.ts';
+import { NO_TELEMETRY, type Telemetry } from './telemetry.ts';
+import { childOf, pause } from './timing.ts';
+
+export interface Request {
+  readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  readonly path: string;
+  readonly query?: Readonly<Record<string, string | number | boolean | undefined>>;
+  readonly accept?: string;
+  readonly contentType?: string;
+  readonly body?: string | Buffer;
+  readonly signal?: AbortSignal;
+  /** How long the server may say nothing. */
+  readonly silenceMs?: number;
+}
+
+/** Calls reject with an ApiError, an UnreachableError, or the reason of the signal that stopped them. */
+export interface Transport {
+  readonly server: string;
+  json(request: Request): Promise<unknown>;
+  /** Resolves once the server has accepted the request. */
+  stream(request: Request): Promise<AsyncIterable<Buffer>>;
+  close(): Promise<void>;
+}
+
+/** The API server gives up on a request after 60 s, and says so. */
+const SILENCE_MS = 70_000;
+const MAX_ATTEMPTS = 10;
+const LONGEST_RETRY_AFTER_S = 60;
+
+const Status = z.object({ reason: z.string().default(''), message: z.string() });
+
+export function openTransport(connection: Connection, telemetry: Telemetry = NO_TELEMETRY): Transport {
+  const { server, credentials } = connection;
+  const { origin } = new URL(server);
+  const pool = poolOf(connection);
+
+  async function attempt(request: Request, credential: Credential): Promise<Dispatcher.ResponseData> {
+    const { method, body, signal, silenceMs = SILENCE_MS } = request;
+    const path = server.slice(origin.length) + request.path + queryString(request.query);
+    const headers = {
+      ...connection.headers,
+      accept: request.accept ?? 'application/json',
+      'user-agent': `xfam/${VERSION}`,
+      ...(body !== undefined && { 'content-type': request.contentType ?? 'application/json' }),
+      ...(credential.authorization && { authorization: credential.authorization }),
+    };
+    const options = { origin, path, method, headers, body, signal, headersTimeout: silenceMs, bodyTimeout: silenceMs };
+    let status = 0;
+    try {
+      const response = await pool.as(credential).request(options);
+      status = response.statusCode;
+      return response;
+    } finally {
+      if (!signal?.aborted) telemetry.request(method, status);
+    }
+  }
+
+  async function send(request: Request): Promise<Dispatcher.ResponseData['body']> {
+    for (let attempts = 1; ; attempts++) {
+      const credential = await credentials.current();
+      request.signal?.throwIfAborted();
+      const response = await attempt(request, credential).catch((error: unknown) => {
+        // A kept connection may have been closed just now. Only a read is safe to send again.
+        if (attempts === 1 && request.method === 'GET' && isReset(error)) return undefined;
+        throw unreachable(error, request);
+      });
+      if (!response) continue;
+      if (response.statusCode < 300) return response.body;
+
+      const error = apiError(server, response.statusCode, await response.body.text().catch(() => ''));
+      if (response.statusCode === 401) credentials.refused(credential);
+      const waitMs = response.statusCode === 401 && attempts === 1 ? 0 : retryAfterMs(response, request);
+      if (waitMs === undefined || attempts === MAX_ATTEMPTS) throw error;
+      await pause(waitMs, request.signal);
+    }
+  }
+
+  function unreachable(error: unknown, { signal }: Request): unknown {
+    if (signal?.aborted) return signal.reason;
+    const cause = messageOf(error instanceof AggregateError ? error.errors[0] : error);
+    const advice = 'Check that it is running, and that the kubeconfig and context are the right ones.';
+    return new UnreachableError(`Cannot reach the cluster at ${server}: ${cause}. ${advice}`, { cause: error });
+  }
+
+  return {
+    server,
+    stream: send,
+    async json(request) {
+      const body = await send(request);
+      return body.json().catch((error: unknown) => {
+        throw unreachable(error instanceof SyntaxError ? 'its answer is not JSON' : error, request);
+      });
+    },
+    close: pool.close,
+  };
+}
+
+/** The same pool, for work that must stop with `signal`: later requests are refused and running ones are cut off. */
+export function fenced(transport: Transport, signal: AbortSignal): Transport {
+  return {
+    ...transport,
+    async json(request) {
+      if (!request.signal) return transport.json({ ...request, signal });
+      const both = childOf(signal, request.signal);
+      try {
+        return await transport.json({ ...request, signal: both.signal });
+      } finally {
+        both.abort('done');
+      }
+    },
+    close: () => Promise.resolve(),
+  };
+}
+
+/** A client certificate belongs to the connection, so a new one needs a new pool. */
+function poolOf({ ca, insecure, serverName, proxy }: Connection) {
+  let current: { readonly cert?: string; readonly dispatcher: Dispatcher } | undefined;
+  return {
+    as({ cert, key }: Credential): Dispatcher {
+      if (current && current.cert === cert) return current.dispatcher;
+      current?.dispatcher.close().catch(() => {});
+      const tls = { ca, cert, key, rejectUnauthorized: !insecure, ...(serverName && { servername: serverName }) };
+      const options = { connect: tls, keepAliveTimeout: 30_000 };
+      const through = proxy && { httpProxy: proxy.url, httpsProxy: proxy.url, noProxy: proxy.except ?? '' };
+      const dispatcher = through
+        ? new EnvHttpProxyAgent({ ...options, ...through, requestTls: tls })
+        : new Agent(options);
+      current = { cert, dispatcher };
+      return dispatcher;
+    },
+    close: async () => current?.dispatcher.destroy(),
+  };
+}
+
+function queryString(query: Request['query'] = {}): string {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== '');
+  const pairs = given.map(([key, value]) => `${key}=${encodeURIComponent(String(value))}`);
+  return pairs.length > 0 ? `?${pairs.join('&')}` : '';
+}
+
+function isReset(error: unknown): boolean {
+  return error instanceof Error && 'code' in error && ['UND_ERR_SOCKET', 'ECONNRESET'].includes(String(error.code));
+}
+
+/** A 429 was not acted on, whatever the method. A 503 that names a time comes from a server that is starting. */
+function retryAfterMs({ statusCode, headers }: Dispatcher.ResponseData, { method }: Request): number | undefined {
+  const seconds = Number(headers['retry-after']);
+  const named = seconds >= 0 ? Math.min(seconds, LONGEST_RETRY_AFTER_S) * 1000 : undefined;
+  if (statusCode === 429) return named ?? 1000;
+  return statusCode === 503 && method === 'GET' ? named : undefined;
+}
+
+function apiError(server: string, status: number, text: string): ApiError {
+  if (status === 401) {
+    return new ApiError(401, 'Unauthorized', `The cluster at ${server} refused the credentials. Log in to it again.`);
+  }
+  try {
+    const { reason, message } = Status.parse(JSON.parse(text));
+    return new ApiError(status, reason, message);
+  } catch {
+    return new ApiError(status, '', `The cluster at ${server} answered ${status}: ${text.trim().slice(0, 200)}`);
+  }
+}

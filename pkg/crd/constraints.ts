@@ -1,8 +1,9 @@
 // What one field's new schema rejects that its old one allowed.
+import { RE2JS } from 're2js';
 import type { JsonSchema } from '../../apis/crd.ts';
 import { canonicalJson, sameJson } from '../util/hash.ts';
 import { listOf } from '../util/text.ts';
-import { isRecord } from './spec.ts';
+import { isRecord, plain } from './spec.ts';
 
 export interface Narrowing {
   readonly code: 'FieldRetyped' | 'EnumNarrowed' | 'BoundsNarrowed' | 'PatternChanged' | 'ValidationAdded';
@@ -59,8 +60,8 @@ function range(before: JsonSchema, after: JsonSchema): Narrowing[] {
     { key: 'maximum', open: 'exclusiveMaximum', sign: 1, words: ['at most', 'below'] },
   ] as const;
   return ends.flatMap(({ key, open, sign, words }) => {
-    const [limit, old] = [after[key], before[key] ?? sign * Infinity];
-    if (typeof limit !== 'number') return [];
+    const [limit, old] = [plain(after[key]), plain(before[key] ?? sign * Infinity)];
+    if (typeof limit !== 'number' || typeof old !== 'number') return [];
     const beyond = (value: number) => sign * value > sign * limit || (after[open] === true && value === limit);
     if (!beyond(old) || (old === limit && before[open])) return [];
     return bound(
@@ -111,9 +112,10 @@ function pattern(before: JsonSchema, after: JsonSchema): Narrowing[] {
   return [{ code: 'PatternChanged', detail: `must match ${after.pattern}`, rejects }];
 }
 
+/** Patterns are Go's, and come from packages: JavaScript's engine would misread some, and never finish others. */
 function matcher(source: string): ((text: string) => boolean) | undefined {
   try {
-    const expression = new RegExp(source, 'u');
+    const expression = RE2JS.compile(source);
     return (text) => expression.test(text);
   } catch {
     return undefined;

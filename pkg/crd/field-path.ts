@@ -1,5 +1,5 @@
 // Paths into the objects of a kind.
-import { isRecord } from './spec.ts';
+import { isRecord, plain } from './spec.ts';
 
 /** A field's name, every item of a list, or every key of a map but some. */
 export type Step = string | { readonly each: 'item' } | { readonly each: 'key'; readonly except: readonly string[] };
@@ -16,7 +16,7 @@ export function formatPath(path: FieldPath): string {
 export function someValueAt(root: unknown, path: FieldPath, test: (value: unknown) => boolean, depth = 0): boolean {
   if (root === undefined || root === null) return false;
   const step = path[depth];
-  if (step === undefined) return test(root);
+  if (step === undefined) return test(plain(root));
   const below = (value: unknown) => someValueAt(value, path, test, depth + 1);
   if (typeof step === 'string') return isRecord(root) && Object.hasOwn(root, step) && below(root[step]);
   if (step.each === 'item') return Array.isArray(root) && root.some(below);

@@ -82,13 +82,13 @@ function* newlyRequired(before: JsonSchema, after: JsonSchema, path: FieldPath):
 
 function* newRules(before: JsonSchema, after: JsonSchema, path: FieldPath): Generator<SchemaChange> {
   const rulesOf = (schema: JsonSchema) => schema['x-kubernetes-validations'] ?? [];
-  const plain = (rule: string) => rule.replace(/\s+/g, ' ').trim();
-  const known = new Set(rulesOf(before).map(({ rule }) => plain(rule)));
+  const oneLine = (rule: string) => rule.replace(/\s+/g, ' ').trim();
+  const known = new Set(rulesOf(before).map(({ rule }) => oneLine(rule)));
   for (const { rule, message } of rulesOf(after)) {
-    if (known.has(plain(rule))) continue;
-    const [, escaped, orInitially] = REQUIRED_PARAMETER.exec(plain(rule)) ?? [];
+    if (known.has(oneLine(rule))) continue;
+    const [, escaped, orInitially] = REQUIRED_PARAMETER.exec(oneLine(rule)) ?? [];
     if (escaped === undefined) {
-      yield { code: 'ValidationAdded', path, detail: `has a new rule: ${message ?? plain(rule)}` };
+      yield { code: 'ValidationAdded', path, detail: `has a new rule: ${message ?? oneLine(rule)}` };
       continue;
     }
     const name = escaped.replace(/^__(\w+)__$/, '$1');

@@ -1,6 +1,7 @@
 // Reads and compares CRD specs the way the API server stores them.
 import type { CrdVersion, CustomResourceDefinition } from '../../apis/crd.ts';
 import { sameJson } from '../util/hash.ts';
+import { LongInteger } from '../util/json.ts';
 
 type Spec = CustomResourceDefinition['spec'];
 
@@ -51,7 +52,7 @@ function withDefaults({ names, conversion, ...spec }: Spec): unknown {
 
 function alike(a: unknown, b: unknown): boolean {
   if (Array.isArray(a) && Array.isArray(b)) return a.length === b.length && a.every((item, at) => alike(item, b[at]));
-  if (!isRecord(a) || !isRecord(b)) return a === b;
+  if (!isRecord(a) || !isRecord(b)) return plain(a) === plain(b);
   return Object.keys({ ...a, ...b }).every((key) => {
     if (LITERALS.has(key)) return sameJson(a[key] ?? null, b[key] ?? null);
     return (isOmitted(key, a[key]) && isOmitted(key, b[key])) || alike(a[key], b[key]);
@@ -66,5 +67,10 @@ function isOmitted(key: string, value: unknown): boolean {
 }
 
 export function isRecord(value: unknown): value is Readonly<Record<string, unknown>> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
+  return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof LongInteger);
+}
+
+/** A 64-bit integer as the nearest number, which is close enough to compare. */
+export function plain(value: unknown): unknown {
+  return value instanceof LongInteger ? value.valueOf() : value;
 }

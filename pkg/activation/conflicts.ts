@@ -3,6 +3,7 @@ import type { ActivationRule, Requirement } from '../../apis/activation-rule.ts'
 import { PKG_GROUP } from '../../apis/kind.ts';
 import { packageKeyOf, recordedMetaOf, type Revision } from '../../apis/revision.ts';
 import { sourceOf } from '../oci/reference.ts';
+import { closure } from '../util/collections.ts';
 import { listOf } from '../util/text.ts';
 import { describeRequirement } from './requirement.ts';
 import { covers, selects } from './selector.ts';
@@ -62,7 +63,8 @@ function deadlock(rule: ActivationRule, waits: ReadonlyMap<ActivationRule, reado
     const reached = closure([holder], (next) => waits.get(next)?.map((wait) => wait.holder) ?? []);
     if (!reached.has(rule)) continue;
     const others = listOf([...reached].filter((other) => other !== rule).map(({ metadata }) => metadata.name));
-    const cause = holder === rule ? 'this rule itself holds that back' : `that is held by ${others}, which waits for this rule`;
+    const cause =
+      holder === rule ? 'this rule itself holds that back' : `that is held by ${others}, which waits for this rule`;
     const message = `It waits for ${describeRequirement(requirement)}, but ${cause}. Narrow a selector.`;
     return { reason: 'Deadlock', message };
   }
@@ -88,22 +90,18 @@ function mustRunFor(requirement: Requirement, revision: Revision, namespace: str
   const { kind, name, condition, status } = requirement;
   if (status !== 'True') return false;
   if (groupOf(requirement) === PKG_GROUP) {
-    const named = packageKeyOf(revision) === `${kind}/${name}` || (kind === revision.kind && name === revision.metadata.name);
+    const named =
+      packageKeyOf(revision) === `${kind}/${name}` || (kind === revision.kind && name === revision.metadata.name);
     return named && condition !== undefined;
   }
-  if (kind === 'Deployment') return name === revision.metadata.name && (requirement.namespace ?? namespace) === namespace;
+  if (kind === 'Deployment')
+    return name === revision.metadata.name && (requirement.namespace ?? namespace) === namespace;
   return revision.status?.objectRefs?.some((object) => object.kind === kind && object.name === name) ?? false;
 }
 
 function dependenciesOf(revision: Revision, revisions: readonly Revision[]): Revision[] {
   const sources = recordedMetaOf(revision)?.dependencies.map((dependency) => dependency.package) ?? [];
   return revisions.filter(({ spec }) => sources.includes(sourceOf(spec.image)));
-}
-
-function closure<T>(start: readonly T[], next: (item: T) => readonly T[]): Set<T> {
-  const reached = new Set(start);
-  for (const item of reached) for (const other of next(item)) reached.add(other);
-  return reached;
 }
 
 function groupOf({ apiVersion }: Requirement): string {

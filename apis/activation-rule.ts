@@ -45,14 +45,16 @@ export type Selector = z.infer<typeof Selector>;
 
 const Requirement = z
   .object({
-    apiVersion: word(317).regex(/^([a-z0-9][-a-z0-9.]*\x2f)?[a-z0-9][-a-z0-9]*$/),
+    apiVersion: word(317).regex(/^([a-z0-9][-a-z0-9.]*[/])?[a-z0-9][-a-z0-9]*$/),
     kind: word(63),
     namespace: word(63)
       .regex(/^[a-z0-9][-a-z0-9]*$/)
       .optional()
       .describe("For a namespaced kind. The manager's own unless given."),
     name: word(253),
-    condition: word(316).optional().describe('The type of a status condition. Without one, the object need only exist.'),
+    condition: word(316)
+      .optional()
+      .describe('The type of a status condition. Without one, the object need only exist.'),
     status: z.enum(['True', 'False', 'Unknown']).default('True').describe('The status that the condition must have.'),
   })
   .meta(rules(["has(self.condition) || self.status == 'True'", 'a status needs a condition']));

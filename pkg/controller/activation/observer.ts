@@ -86,7 +86,7 @@ async function watchObject(
   const { name, apiVersion, kind } = requirement;
   const unserved = () => report({ state: 'missing', why: `the cluster serves no ${kind} in ${apiVersion}` });
   const resource = await whenServed(context, requirement, signal, unserved);
-  let current: (() => Observation) | undefined;
+  let read = () => UNREAD;
   const cache = await context.caches.objects(resource, {
     namespace: resource.namespaced ? (requirement.namespace ?? context.namespace) : undefined,
     fieldSelector: `metadata.name=${name.replace(/[\\,=]/g, '\\$&')}`,
@@ -94,20 +94,24 @@ async function watchObject(
     signal,
     onFailure(failure) {
       if (failure !== undefined) report(unreadable(failure));
-      else if (current) report(current());
+      else if (read() !== UNREAD) report(read());
     },
   });
-  const read = (): Observation => {
+  read = () => {
     const object = cache.get(name);
     return object ? { state: 'found', object } : { state: 'missing', why: 'it does not exist' };
   };
-  current = read;
   cache.subscribe(() => report(read()));
   report(read());
 }
 
 /** Sends nothing while no CRD of the kind's group changes. */
-async function whenServed(context: Context, { apiVersion, kind }: Requirement, signal: AbortSignal, unserved: () => void) {
+async function whenServed(
+  context: Context,
+  { apiVersion, kind }: Requirement,
+  signal: AbortSignal,
+  unserved: () => void,
+) {
   let looks = 0;
   let nudge = childOf(signal);
   const unsubscribe = (await context.caches.metadata(CRDS)).subscribe((crd) => {

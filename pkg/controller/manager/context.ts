@@ -16,11 +16,14 @@ export interface ContextOptions extends Pick<Context, 'namespace' | 'serviceAcco
 const DEFAULT_CONCURRENCY = 4;
 
 export function createContext(transport: Transport, options: ContextOptions): Context {
-  const { telemetry, maxConcurrency = Infinity, ...settings } = options;
-  const { signal, log } = settings;
+  const { namespace, serviceAccount, gates, log, signal, telemetry, maxConcurrency = Infinity } = options;
   const kube = kubeOver(fenced(transport, signal));
   return {
-    ...settings,
+    namespace,
+    serviceAccount,
+    gates,
+    log,
+    signal,
     kube,
     caches: createCaches(transport, { signal, log, telemetry }),
     events: createRecorder(kube, log),

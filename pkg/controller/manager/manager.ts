@@ -1,0 +1,126 @@
+// The life of `xfam run`: reach the cluster, win the election, and do each job that Crossplane does not.
+import { randomUUID } from 'node:crypto';
+import { hostname } from 'node:os';
+import { xfamLease, type Job } from '../../cluster/manager.ts';
+import { Election } from '../../kube/election.ts';
+import { LEASES } from '../../kube/lease.ts';
+import { backoff, childOf, pause, whenAborted } from '../../kube/timing.ts';
+import type { Transport } from '../../kube/transport.ts';
+import { messageOf } from '../../util/errors.ts';
+import type { Logger } from '../../util/logger.ts';
+import type { Context } from '../context.ts';
+import { createContext, type ContextOptions } from './context.ts';
+import { ensureNamespace } from './seed.ts';
+import { watchCrossplane, type Standby } from './standby.ts';
+
+export type Phase = 'connecting' | 'candidate' | 'starting' | 'running' | 'standing by';
+
+export interface ManagerState {
+  readonly phase: Phase;
+  /** What each job is doing. Empty until this process leads. */
+  readonly jobs: ReadonlyMap<Job, 'active' | 'standby'>;
+}
+
+export interface ManagerOptions extends ContextOptions {
+  readonly jobs: readonly Job[];
+  readonly leaderElection: boolean;
+  /** Resolves once these jobs run. They stop with the context's signal. */
+  readonly start: (context: Context, jobs: readonly Job[]) => Promise<void>;
+  readonly report: (state: ManagerState) => void;
+}
+
+type Work = (signal: AbortSignal) => Promise<void>;
+
+/** Resolves after `options.signal` has fired and the leases are released. No failure ends it sooner. */
+export async function runManager(transport: Transport, options: ManagerOptions): Promise<void> {
+  const { jobs, log, report } = options;
+  report({ phase: 'connecting', jobs: new Map() });
+  await persist(options.signal, log, async (signal) => {
+    // Leases are released after `signal` has fired, so their context lasts a moment longer.
+    const lifetime = childOf();
+    const connecting = childOf(signal);
+    const giveUp = () => lifetime.abort();
+    try {
+      connecting.signal.addEventListener('abort', giveUp);
+      const context = createContext(transport, { ...options, signal: lifetime.signal });
+      await ensureNamespace(context);
+      const standby = await watchCrossplane(context, jobs);
+      const elections = await electionsFor(context, jobs);
+      connecting.signal.removeEventListener('abort', giveUp);
+
+      const guarded = checking(transport, elections);
+      const work: Work = (term) => doJobs(guarded, standby, { ...options, signal: term });
+      report({ phase: 'candidate', jobs: new Map() });
+      if (options.leaderElection) await leadAll(elections, work)(signal);
+      else await Promise.all([work(signal), ...elections.map((election) => election.announce(signal))]);
+    } finally {
+      connecting.abort();
+      lifetime.abort();
+    }
+  });
+}
+
+/** Runs `work` again whenever it ends, with backoff after a failure, until `signal` fires. */
+async function persist(signal: AbortSignal, log: Logger, work: Work): Promise<void> {
+  for (let failures = 0; !signal.aborted;) {
+    const attempt = childOf(signal);
+    try {
+      await work(attempt.signal).finally(() => attempt.abort());
+      failures = 0;
+    } catch (error) {
+      if (signal.aborted) return;
+      log.error('Cannot start; trying again', { error: messageOf(error) });
+      await pause(Math.min(backoff(++failures, 250), 10_000), signal);
+    }
+  }
+}
+
+async function electionsFor({ caches, namespace, log }: Context, jobs: readonly Job[]): Promise<Election[]> {
+  const leases = await caches.objects(LEASES, { namespace });
+  const identity = `${hostname()}_${randomUUID()}`;
+  return jobs.map((job) => new Election({ leases, name: xfamLease(job), identity, log }));
+}
+
+/** A lease for each job lets processes divide the jobs in any way. All take them in one order, so none deadlock. */
+function leadAll(elections: readonly Election[], work: Work): Work {
+  return elections.reduceRight<Work>((inner, election) => (signal) => election.lead(signal, inner), work);
+}
+
+function checking(transport: Transport, elections: readonly Election[]): Transport {
+  return {
+    ...transport,
+    json(request) {
+      for (const election of elections) election.check();
+      return transport.json(request);
+    },
+  };
+}
+
+/**
+ * The jobs share their caches, so when Crossplane comes or goes for one, all start afresh. That costs a few lists,
+ * and no write.
+ */
+async function doJobs(transport: Transport, standby: Standby, options: ManagerOptions): Promise<void> {
+  const { log, report, start } = options;
+  await persist(options.signal, log, async (signal) => {
+    const term = childOf(signal);
+    const unsubscribe = standby.subscribe(() => term.abort());
+    const active = options.jobs.filter((job) => standby.reasonFor(job) === undefined);
+    const jobs = new Map(options.jobs.map((job) => [job, active.includes(job) ? 'active' : 'standby'] as const));
+    for (const job of options.jobs.filter((it) => !active.includes(it))) {
+      log.info('Standing by while Crossplane does this job', { job, reason: standby.reasonFor(job) });
+    }
+    try {
+      report({ phase: 'starting', jobs });
+      if (active.length > 0) await start(createContext(transport, { ...options, signal: term.signal }), active);
+      report({ phase: active.length > 0 ? 'running' : 'standing by', jobs });
+      if (active.length > 0) log.info('Running', { jobs: active });
+      await whenAborted(term.signal);
+    } catch (error) {
+      if (!term.signal.aborted) throw error;
+    } finally {
+      unsubscribe();
+    }
+  });
+  report({ phase: 'candidate', jobs: new Map() });
+}

@@ -1,0 +1,166 @@
+// Keeps the certificate authority and each package's two TLS Secrets. pkg/runtime/certificates.ts has the steps.
+import type { KeyObject } from 'node:crypto';
+import pLimit from 'p-limit';
+import type { Secret } from '../../../apis/builtin.ts';
+import type { OwnerReference } from '../../../apis/kubernetes.ts';
+import type { ProviderRevision } from '../../../apis/revision.ts';
+import {
+  AUTHORITY_SECRET,
+  bundleOf,
+  isAuthorityDue,
+  isManagedElsewhere,
+  isSound,
+  pemIn,
+  promotion,
+  readTls,
+  renewalTime,
+  retirement,
+  type TlsChanges,
+  type TlsState,
+} from '../../runtime/certificates.ts';
+import { controlledBy, isBeingCollected } from '../../runtime/metadata.ts';
+import { generateKey } from '../../runtime/rsa.ts';
+import { secretNames } from '../../runtime/settings.ts';
+import type { Authority, CertificateRequest } from '../../runtime/x509.ts';
+import { UserError } from '../../util/errors.ts';
+import { sameJson } from '../../util/hash.ts';
+import type { Context } from '../context.ts';
+import type { RuntimeSubject } from '../ports.ts';
+import type { Watched } from './watches.ts';
+
+const DAY_MS = 24 * 3_600_000;
+
+interface Need {
+  readonly name: string;
+  readonly usage: CertificateRequest['usage'];
+  readonly hosts: readonly string[];
+  readonly key: () => Promise<KeyObject>;
+}
+
+export class Certificates {
+  readonly #context: Context;
+  readonly #watched: Watched;
+  readonly #states = new WeakMap<Secret, TlsState>();
+  /** The server Secrets whose bundle has been handed out. Only their successors may be promoted. */
+  readonly #offered = new WeakSet<Secret>();
+  readonly #authorityTurn = pLimit(1);
+  /** Leaves threads for decompression and file reads, which share Node's pool of four. */
+  readonly #keyTurn = pLimit(2);
+
+  constructor(context: Context, watched: Watched) {
+    this.#context = context;
+    this.#watched = watched;
+  }
+
+  /** Fills or renews both Secrets, and gives the bundle that webhooks must trust. */
+  async prepare(subject: RuntimeSubject, hosts: readonly string[]): Promise<string> {
+    const { revision } = subject;
+    const names = secretNames(revision);
+    // The same pods mount both Secrets, so a second key would protect nothing, and keys are the main cost here.
+    let made: Promise<KeyObject> | undefined;
+    const key = () => (made ??= this.#keyTurn(generateKey));
+    const server = await this.#keep(subject, { name: names.server, usage: 'serverAuth', hosts, key });
+    await this.#keep(subject, { name: names.client, usage: 'clientAuth', hosts: [revision.metadata.name], key });
+
+    if (!server || pemIn(server, 'tls.crt') === '') {
+      throw new UserError(
+        `Secret ${names.server} holds no tls.crt yet. It is waiting for the controller that owns it.`,
+      );
+    }
+    this.#offered.add(server);
+    return bundleOf(server);
+  }
+
+  /** Puts a waiting server certificate to use. Call it once the installed objects carry what `prepare` gave. */
+  async promote(revision: ProviderRevision): Promise<void> {
+    const { server } = secretNames(revision);
+    const live = this.#watched.secrets.get(server);
+    if (!live || !this.#offered.has(live) || isManagedElsewhere(live) || !this.#stateOf(live).next) return;
+    await this.#write(server, live, promotion(live, this.#stateOf(live)));
+    this.#context.events.normal(revision, 'CertificateRenewed', `Secret ${server} holds a new certificate.`);
+  }
+
+  /** When to look again. At most a day, which also covers a clock that jumps. */
+  nextCheckMs(revision: ProviderRevision): number {
+    const now = this.#context.now().getTime();
+    const waits = Object.values(secretNames(revision))
+      .flatMap((name) => this.#stateOf(this.#watched.secrets.get(name)).current ?? [])
+      .map(({ certificate }) => renewalTime(certificate) - now);
+    return Math.min(DAY_MS, ...waits.filter((wait) => wait > 0));
+  }
+
+  async #keep({ revision, provider }: RuntimeSubject, need: Need): Promise<Secret | undefined> {
+    const live = this.#watched.follow.secret(need.name, revision);
+    if (live && (isManagedElsewhere(live) || isBeingCollected(revision))) return live;
+
+    const state = this.#stateOf(live);
+    const now = this.#context.now();
+    // A client certificate names the revision that it was made for, and serves the later ones as well.
+    const sound = isSound(state, need.usage === 'serverAuth' ? need.hosts : [], now);
+    const changes = { ...retirement(state, now), ...(sound ? {} : await this.#issue(need, state)) };
+    const owners = controlledBy(live, revision, provider);
+    if (Object.keys(changes).length === 0 && sameJson(owners, live?.metadata.ownerReferences)) return live;
+    return this.#write(need.name, live, changes, owners);
+  }
+
+  async #issue({ usage, hosts, key: makeKey }: Need, { current }: TlsState): Promise<TlsChanges> {
+    const [authority, key, { signCertificate }] = await Promise.all([
+      this.#authorityTurn(() => this.#authority()),
+      makeKey(),
+      import('../../runtime/x509.ts'),
+    ]);
+    const certificate = await signCertificate(authority, { usage, hosts, key }, this.#context.now());
+    const pair: TlsChanges =
+      usage === 'serverAuth' && current
+        ? { 'next.crt': certificate, 'next.key': pkcs1(key) }
+        : { 'tls.crt': certificate, 'tls.key': pkcs1(key), 'next.crt': null, 'next.key': null };
+    return { ...pair, 'ca.crt': authority.certificate };
+  }
+
+  /** Made only when a certificate is needed, and never replaced while it holds one that someone may rely on. */
+  async #authority(): Promise<Authority> {
+    const live = this.#watched.secrets.get(AUTHORITY_SECRET);
+    const { current } = this.#stateOf(live);
+    const stored = pemIn(live, 'tls.crt');
+    if (stored !== '' && pemIn(live, 'tls.key') !== '' && current?.key.asymmetricKeyType !== 'rsa') {
+      throw new UserError(
+        `Secret ${AUTHORITY_SECRET} does not hold a certificate and its RSA key. Correct it, or delete it to get a new one.`,
+      );
+    }
+    const now = this.#context.now();
+    if (current && !isAuthorityDue(current.certificate, now)) return { certificate: stored, key: current.key };
+
+    const [key, { signAuthority }] = await Promise.all([
+      current?.key ?? generateKey(),
+      import('../../runtime/x509.ts'),
+    ]);
+    const certificate = await signAuthority(key, now, current && stored);
+    await this.#write(AUTHORITY_SECRET, live, { 'tls.crt': certificate, 'tls.key': pkcs1(key) });
+    return { certificate, key };
+  }
+
+  /** A patch, as the cache holds only some of a Secret's keys. */
+  #write(name: string, live: Secret | undefined, changes: TlsChanges, owners?: OwnerReference[]): Promise<Secret> {
+    const { secrets } = this.#watched;
+    const entries = Object.entries(changes).map(
+      ([key, pem]) => [key, pem && Buffer.from(pem).toString('base64')] as const,
+    );
+    if (live) {
+      const metadata = { resourceVersion: live.metadata.resourceVersion, ownerReferences: owners };
+      return secrets.patch(name, { metadata, data: Object.fromEntries(entries) });
+    }
+    const data = Object.fromEntries(entries.flatMap(([key, value]) => (value ? [[key, value] as const] : [])));
+    return secrets.create({ apiVersion: 'v1', kind: 'Secret', metadata: { name, ownerReferences: owners }, data });
+  }
+
+  #stateOf(secret: Secret | undefined): TlsState {
+    if (!secret) return {};
+    const state = this.#states.get(secret) ?? readTls(secret);
+    this.#states.set(secret, state);
+    return state;
+  }
+}
+
+function pkcs1(key: KeyObject): string {
+  return key.export({ type: 'pkcs1', format: 'pem' }).toString();
+}

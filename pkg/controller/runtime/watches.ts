@@ -31,6 +31,12 @@ export function ownerUids(object: KubeObject): string[] {
   return ownersOf(object).map(({ uid }) => uid);
 }
 
+export function onSpecChange<T extends KubeObject & { spec?: unknown }>(cache: Cache<T>, changed: () => void): void {
+  cache.subscribe((after, before) => {
+    if (!after || !before || !sameJson(after.spec, before.spec)) changed();
+  });
+}
+
 /** Revisions, their settings and what runs for them: the part that the RBAC manager needs too. */
 export async function watchWorkloads({ caches, namespace }: Context) {
   const [revisions, runtimeConfigs, imageConfigs, deployments, pods] = await Promise.all([
@@ -82,11 +88,13 @@ export async function watchRuntimes(context: Context, wake: (packageKey: string)
     if (revision) wake(packageKeyOf(revision));
     else if (provider !== undefined) wake(packageKey('Provider', provider));
   };
-  workloads.runtimeConfigs.subscribe((after, before) => void (sameJson(after?.spec, before?.spec) || wakeAll()));
-  workloads.imageConfigs.subscribe((after, before) => void (sameJson(after?.spec, before?.spec) || wakeAll()));
+  onSpecChange(workloads.runtimeConfigs, wakeAll);
+  onSpecChange(workloads.imageConfigs, wakeAll);
   stops.subscribe(wakeAll);
   deployments.subscribe((after, before) => wakeLabelled((after ?? before)?.spec?.selector.matchLabels));
-  pods.subscribe((after, before) => void (after ?? wakeLabelled(before?.metadata.labels)));
+  pods.subscribe((after, before) => {
+    if (!after) wakeLabelled(before?.metadata.labels);
+  });
 
   // One more sharer of an account is no news to the others, nor is the end of one.
   const accountChanged = (after: ServiceAccount, before: ServiceAccount) =>

@@ -1,0 +1,15 @@
+// A package source, as the solver asks it.
+import type { Catalog } from '../solver/resolution.ts';
+import type { PackageSource } from '../xpkg/source.ts';
+
+export function catalogOf(source: PackageSource, signal?: AbortSignal): Catalog {
+  return {
+    tags: (repository, pullSecrets) => source.tags(repository, { pullSecrets, signal }),
+    async release(reference, pullSecrets) {
+      const digest = await source.resolve(reference, { pullSecrets, signal });
+      if (digest === undefined) return undefined;
+      const { meta } = await source.meta(reference, { pullSecrets, digest, signal });
+      return { reference, digest, dependencies: meta.dependencies };
+    },
+  };
+}

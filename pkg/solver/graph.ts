@@ -1,0 +1,29 @@
+/** Groups nodes that reach each other, by Tarjan's algorithm. A group comes after every group that it points to. */
+export function componentsOf<T>(nodes: Iterable<T>, targetsOf: (node: T) => readonly T[]): T[][] {
+  const components: T[][] = [];
+  const stack: T[] = [];
+  /** A node's place on the stack, or Infinity once its group is complete. */
+  const places = new Map<T, number>();
+
+  const visit = (node: T): number => {
+    const known = places.get(node);
+    if (known !== undefined) return known;
+    const place = stack.push(node) - 1;
+    places.set(node, place);
+    const lowest = targetsOf(node).reduce((least, target) => Math.min(least, visit(target)), place);
+    if (lowest < place) return lowest;
+    const component = stack.splice(place);
+    for (const member of component) places.set(member, Infinity);
+    components.push(component);
+    return Infinity;
+  };
+  for (const node of nodes) visit(node);
+  return components;
+}
+
+/** The groups that are cycles: those of several nodes, and nodes that point to themselves. */
+export function cyclesOf<T>(nodes: Iterable<T>, targetsOf: (node: T) => readonly T[]): T[][] {
+  return componentsOf(nodes, targetsOf).filter(
+    (group) => group.length > 1 || group.some((node) => targetsOf(node).includes(node)),
+  );
+}

@@ -1,0 +1,142 @@
+// Who holds which identity, and what each may become: the cluster as the solver sees it.
+import type { Dependency } from '../../apis/package-meta.ts';
+import { packageReferenceProblem } from '../../apis/package.ts';
+import { sourceOf, tryParseReference, withVersion } from '../oci/reference.ts';
+import { sameJson } from '../util/hash.ts';
+import type { Identities } from './identity.ts';
+import { parseRequirement, type Requirement } from './requirement.ts';
+import type { Installation } from './resolution.ts';
+import { dependenciesOf, keyOfInstallation, Slot } from './slot.ts';
+
+export interface Cluster {
+  readonly installations: readonly Installation[];
+  readonly identities: Identities;
+  /** Whether automatic packages may be moved. */
+  readonly moveDependencies: boolean;
+}
+
+/** The repositories by which dependents name one identity. */
+interface Names {
+  readonly all: Set<string>;
+  /** One that only a release that does not run yet uses. */
+  coming?: string;
+}
+
+export class Roster {
+  /** By identity. Those of existing packages come first, the most established leading. */
+  readonly slots = new Map<string, Slot>();
+  /** Packages that have no say, each with the one that holds its identity. */
+  readonly displaced = new Map<Installation, Installation>();
+  readonly #cluster: Cluster;
+  readonly #identities = new Map<string, string>();
+  readonly #requirements = new Map<string, Requirement | undefined>();
+
+  constructor(cluster: Cluster) {
+    this.#cluster = cluster;
+    const installations = cluster.installations.toSorted(byEstablishment);
+    const names = this.#namesIn(installations);
+    const rivals = new Map<string, Installation[]>();
+    for (const installation of installations) {
+      const identity = this.identityOf(installation.reference);
+      rivals.set(identity, [...(rivals.get(identity) ?? []), installation]);
+    }
+    for (const [identity, group] of rivals) this.#seat(identity, group, names.get(identity));
+  }
+
+  identityOf(reference: string): string {
+    const source = sourceOf(reference);
+    const identity = this.#identities.get(source) ?? this.#cluster.identities.of(source);
+    this.#identities.set(source, identity);
+    return identity;
+  }
+
+  requirementOf({ constraint }: Dependency): Requirement | undefined {
+    if (!this.#requirements.has(constraint)) this.#requirements.set(constraint, parseRequirement(constraint));
+    return this.#requirements.get(constraint);
+  }
+
+  /** Makes an empty slot for a package that is not installed. */
+  slotOf(dependency: Dependency): Slot {
+    const identity = this.identityOf(dependency.package);
+    const repository = sourceOf(dependency.package);
+    const slot = this.slots.get(identity) ?? new Slot({ identity, repository, open: isInstallable(repository) });
+    this.slots.set(identity, slot);
+    return slot;
+  }
+
+  /** Whether a package that exists meets the dependency, by what it runs or by what its spec says. */
+  isMet(dependency: Dependency): boolean {
+    const requirement = this.requirementOf(dependency);
+    const { candidates } = this.slotOf(dependency);
+    return candidates.some((candidate) => candidate.role !== 'offer' && requirement?.accepts(candidate));
+  }
+
+  #namesIn(installations: readonly Installation[]): Map<string, Names> {
+    const byIdentity = new Map<string, Names>();
+    for (const installation of installations) {
+      const sources = (role: 'running' | 'wanted') =>
+        dependenciesOf(installation, installation[role]).map((dependency) => sourceOf(dependency.package));
+      const running = new Set(sources('running'));
+      for (const source of [...running, ...sources('wanted')].filter(isInstallable)) {
+        const names = byIdentity.get(this.identityOf(source)) ?? { all: new Set() };
+        names.all.add(source);
+        if (!running.has(source)) names.coming ??= source;
+        byIdentity.set(this.identityOf(source), names);
+      }
+    }
+    return byIdentity;
+  }
+
+  /** A declared newcomer takes an identity from an automatic or deleted package only if its own release fits. */
+  #seat(identity: string, group: readonly Installation[], names: Names | undefined): void {
+    const declared = group.find(({ automatic, deleting }) => !automatic && !deleting);
+    const other = group.find(({ automatic, deleting }) => automatic && !deleting) ?? group.find((it) => it.deleting);
+    const incumbent = declared?.running ? declared : (other ?? (declared?.wanted ? undefined : declared));
+    const holder = declared ?? other;
+    if (!holder) return;
+    for (const rival of group) if (rival !== holder && rival !== incumbent) this.displaced.set(rival, holder);
+
+    const open = this.#cluster.moveDependencies && incumbent?.automatic === true && !incumbent.deleting;
+    const home = sourceOf((incumbent ?? holder).reference);
+    const leaving = open && names !== undefined && !names.all.has(home);
+    const repository = (open && (names?.coming ?? (leaving && [...names.all][0]))) || home;
+    const slot = new Slot({ identity, repository, open, incumbent, leaving });
+    this.slots.set(identity, slot);
+
+    const wisher = declared ?? (open || holder.deleting ? undefined : holder);
+    if (wisher?.wanted) slot.add('wish', wisher, wisher.wanted.reference, wisher.wanted);
+    if (incumbent && open) addMovable(slot, incumbent);
+    else if (incumbent) addFixed(slot, incumbent, incumbent === wisher);
+  }
+}
+
+function addMovable(slot: Slot, holder: Installation): void {
+  const { reference, wanted, running } = holder;
+  const runsIt = running?.reference === reference;
+  slot.add('present', holder, reference, wanted ?? (runsIt ? running : undefined));
+  if (running && !runsIt) slot.add('running', holder, running.reference, running);
+  slot.add('excuse', holder, reference, { reference, dependencies: [] });
+}
+
+function addFixed(slot: Slot, holder: Installation, wishes: boolean): void {
+  const { wanted, running } = holder;
+  const reference = running?.reference ?? holder.reference;
+  const wishRuns = wishes && wanted?.reference === reference && sameJson(wanted.dependencies, running?.dependencies);
+  if (running && !wishRuns) slot.add('running', holder, reference, running);
+  slot.add(running || (wishes && wanted) ? 'excuse' : 'present', holder, reference, { reference, dependencies: [] });
+}
+
+/** Whether a package could be created for it: the API wants a registry to be named. */
+function isInstallable(repository: string): boolean {
+  const reference = withVersion(repository, 'v1');
+  return packageReferenceProblem(reference) === undefined && tryParseReference(reference) !== undefined;
+}
+
+function byEstablishment(a: Installation, b: Installation): number {
+  const order = (one: string, other: string) => (one < other ? -1 : Number(one > other));
+  return (
+    Number(!a.running) - Number(!b.running) ||
+    order(a.createdAt, b.createdAt) ||
+    order(keyOfInstallation(a), keyOfInstallation(b))
+  );
+}

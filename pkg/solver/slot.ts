@@ -1,0 +1,163 @@
+// One package identity, and the candidates that could fill it.
+import type { Dependency } from '../../apis/package-meta.ts';
+import { packageKey } from '../../apis/package.ts';
+import { isDigest, tryParseReference, withVersion } from '../oci/reference.ts';
+import { releaseVersionOf } from './constraint.ts';
+import { editionOf, type Edition, type Requirement } from './requirement.ts';
+import type { Installation, Release } from './resolution.ts';
+
+/** The value of a slot that nothing fills. Each candidate has one of the bits above it. */
+export const ABSENT = 1n;
+
+/**
+ * - `wish`: what a user asks for.
+ * - `present`: what the spec of a package that is not up for a wish says, or of one that may be moved.
+ * - `running`: what runs while the spec says something else.
+ * - `excuse`: staying as it is although its dependencies cannot be met. The last resort.
+ * - `offer`: a version in the registry.
+ */
+export type Role = 'wish' | 'present' | 'running' | 'excuse' | 'offer';
+
+export interface Candidate extends Edition {
+  readonly slot: Slot;
+  readonly bit: bigint;
+  readonly role: Role;
+  /** The package that has it, or would. Undefined for one that would be created. */
+  readonly holder: Installation | undefined;
+  /** For an offer, this may change its spelling until it is read. */
+  reference: string;
+  /** Undefined until it is read, and null if the registry has no such image. */
+  release: Release | null | undefined;
+}
+
+export function keyOfInstallation({ kind, name }: Pick<Installation, 'kind' | 'name'>): string {
+  return packageKey(kind, name);
+}
+
+export function onSameRegistry(one: string, other: string): boolean {
+  return tryParseReference(one)?.registry === tryParseReference(other)?.registry;
+}
+
+/** Its dependencies on packages. Functions are not xfam's to install. */
+export function dependenciesOf(holder: Installation | undefined, release: Release | null | undefined): Dependency[] {
+  return holder?.skipDependencyResolution
+    ? []
+    : (release?.dependencies.filter(({ kind }) => kind !== 'Function') ?? []);
+}
+
+interface SlotOptions {
+  readonly identity: string;
+  /** Where its offers come from. */
+  readonly repository: string;
+  /** Whether it takes offers at all. */
+  readonly open: boolean;
+  /** The package that stays if nothing else is chosen. */
+  readonly incumbent?: Installation;
+  /** Its dependents have all gone to another publisher or mirror, and it should follow. */
+  readonly leaving?: boolean;
+}
+
+export class Slot {
+  readonly identity: string;
+  readonly repository: string;
+  readonly open: boolean;
+  readonly incumbent: Installation | undefined;
+  readonly leaving: boolean;
+  readonly candidates: Candidate[] = [];
+  /** For asking the registry: its own, and those of its dependents there. */
+  readonly pullSecrets = new Set<string>();
+  /** Its registry's tags have been added. */
+  listed = false;
+  /** What the catalog rejected a question about it with. */
+  failure: { readonly cause: unknown } | undefined;
+
+  readonly #known = new Map<string, Candidate>();
+  readonly #matches = new Map<Requirement, { bits: bigint; checked: number }>();
+  #ranked: Candidate[] = [];
+
+  constructor({ identity, repository, open, incumbent, leaving = false }: SlotOptions) {
+    this.identity = identity;
+    this.repository = repository;
+    this.open = open;
+    this.incumbent = incumbent;
+    this.leaving = leaving;
+    if (incumbent && onSameRegistry(incumbent.reference, repository)) {
+      for (const name of incumbent.pullSecrets) this.pullSecrets.add(name);
+    }
+  }
+
+  /** The bits of the candidates that are not known yet. */
+  get unknown(): bigint {
+    return -1n << BigInt(this.candidates.length + 1);
+  }
+
+  get domain(): bigint {
+    return (this.open ? -1n : ~this.unknown) & (this.incumbent ? ~ABSENT : -1n);
+  }
+
+  find(role: Role): Candidate | undefined {
+    return this.candidates.find((candidate) => candidate.role === role);
+  }
+
+  bitsOf(test: (candidate: Candidate) => boolean): bigint {
+    return this.candidates.reduce((bits, candidate) => (test(candidate) ? bits | candidate.bit : bits), 0n);
+  }
+
+  add(
+    role: Role,
+    holder: Installation | undefined,
+    reference: string,
+    release?: Release,
+    edition?: Edition,
+  ): Candidate {
+    const { version, digest } = edition ?? editionOf(reference);
+    const bit = ABSENT << BigInt(this.candidates.length + 1);
+    const candidate = { slot: this, bit, role, holder, reference, release, version, digest };
+    this.candidates.push(candidate);
+    if (role === 'offer' || (role !== 'wish' && !this.leaving)) {
+      for (const name of [version?.version, digest]) if (name !== undefined) this.#known.set(name, candidate);
+    }
+    return candidate;
+  }
+
+  /** Adds a tag or digest of the repository, unless it floats or that version is here already. */
+  offer(tagOrDigest: string): void {
+    const edition: Edition = isDigest(tagOrDigest)
+      ? { digest: tagOrDigest }
+      : { version: releaseVersionOf(tagOrDigest) };
+    const name = edition.version?.version ?? edition.digest;
+    if (!this.open || name === undefined || this.#known.has(name)) return;
+    this.add('offer', this.incumbent, withVersion(this.repository, tagOrDigest), undefined, edition);
+  }
+
+  /** The candidates that meet a requirement. For a range, those that are not known yet may too. */
+  matching(requirement: Requirement): bigint {
+    const match = this.#matches.get(requirement) ?? { bits: 0n, checked: 0 };
+    for (const candidate of this.candidates.slice(match.checked)) {
+      if (requirement.accepts(candidate)) match.bits |= candidate.bit;
+    }
+    match.checked = this.candidates.length;
+    this.#matches.set(requirement, match);
+    return requirement.pin === undefined ? match.bits | this.unknown : match.bits;
+  }
+
+  /** The candidate to try first among those that are allowed. */
+  best(allowed: bigint): Candidate | undefined {
+    if (this.#ranked.length < this.candidates.length) {
+      this.#ranked = this.candidates.toSorted((a, b) => this.#tier(a) - this.#tier(b) || this.#nearer(a, b));
+    }
+    return this.#ranked.find(({ bit }) => (allowed & bit) !== 0n);
+  }
+
+  #tier({ role }: Candidate): number {
+    return { wish: 0, present: 2, running: 3, offer: this.leaving ? 1 : 4, excuse: 5 }[role];
+  }
+
+  /** A new package takes the highest version. One that must move takes the least step up or, failing that, down. */
+  #nearer({ version: a }: Candidate, { version: b }: Candidate): number {
+    if (!a || !b) return Number(!a) - Number(!b);
+    const present = this.incumbent && this.find('present')?.version;
+    const areSteps = present && a.compare(present) >= 0 && b.compare(present) >= 0;
+    return areSteps ? a.compare(b) : b.compare(a);
+  }
+}

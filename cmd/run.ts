@@ -1,5 +1,18 @@
 import { Command } from 'commander';
+import { withClusterFlags, withExamples } from './options.ts';
+import { withRunFlags, type RunFlags } from './run-flags.ts';
 
 export function runCommand(): Command {
-  return new Command('run');
+  const command = new Command('run')
+    .summary('run the controllers')
+    .description('Run the controllers for packages, RBAC and families. Each job stands by while Crossplane does it.')
+    .action(async (flags: RunFlags) => {
+      const { run } = await import('./run-manager.ts');
+      await run(flags);
+    });
+  return withExamples(withRunFlags(withClusterFlags(command)), {
+    'Manage the cluster of the current context, in place of Crossplane': 'xfam run',
+    'Beside Crossplane, serve ProviderFamilies and take over its RBAC': 'xfam run --only rbac,families',
+    'Turn an alpha feature on': 'xfam run --feature-gates +ActivationRules',
+  });
 }

@@ -1,0 +1,104 @@
+// The flags of `xfam run`. They keep the names that Crossplane's have, so that existing settings carry over.
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { repeated, type ClusterFlags } from './options.ts';
+
+export interface RunFlags extends ClusterFlags {
+  readonly only?: string;
+  readonly serviceAccount: string;
+  readonly leaderElection: boolean;
+  readonly featureGates?: string;
+  readonly provider?: readonly string[];
+  readonly configuration?: readonly string[];
+  readonly function?: readonly string[];
+  readonly activation?: readonly string[];
+  readonly packageRuntime: string;
+  readonly familyAccess: 'write' | 'read';
+  readonly maxConcurrentReconciles?: number;
+  readonly maxConcurrentPackageEstablishers?: number;
+  readonly metricsPort?: number;
+  readonly healthProbePort?: number;
+  readonly debug: boolean;
+  readonly enableDependencyVersionUpgrades?: boolean;
+  readonly enableDependencyVersionDowngrades?: boolean;
+  readonly enableSignatureVerification?: boolean;
+}
+
+const NO_COMPOSITION = 'xfam has no composition engine';
+const NO_POLLING = 'xfam sees drift through its watches, and never polls';
+
+/** Flags of Crossplane's that are accepted and change nothing, each with the reason that start-up logs. */
+export const NEEDLESS_FLAGS: Readonly<Record<string, string>> = {
+  '--enable-webhooks [bool]': "xfam serves no webhooks of its own, and always sets up providers' webhooks",
+  '--enable-provider-deletion-protection [bool]': 'a deleted Provider always waits for its objects',
+  '--enable-deployment-runtime-configs [bool]': 'DeploymentRuntimeConfigs always apply',
+  '--enable-custom-to-managed-resource-conversion [bool]': 'revisions own their CRDs directly, with no MRDs between',
+  '--enable-usages [bool]': NO_COMPOSITION,
+  '--enable-operations [bool]': NO_COMPOSITION,
+  '--enable-ssa-claims [bool]': NO_COMPOSITION,
+  '--enable-realtime-compositions [bool]': NO_COMPOSITION,
+  '--enable-function-response-cache [bool]': NO_COMPOSITION,
+  '--enable-pipeline-inspector [bool]': NO_COMPOSITION,
+  '--sync-interval <duration>': NO_POLLING,
+  '--poll-interval <duration>': NO_POLLING,
+  '--provider-clusterrole <name>': 'packages cannot request permissions',
+};
+
+function boolean(text: string): boolean {
+  if (/^(true|yes|1)$/i.test(text)) return true;
+  if (/^(false|no|0|)$/i.test(text)) return false;
+  throw new InvalidArgumentError('Write true or false.');
+}
+
+function integer(least: number, most: number): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(`Write a whole number from ${least} to ${most}.`);
+  };
+}
+
+/** `--name` or `--name=false`, as Crossplane takes them. */
+function toggle(flags: string, description: string): Option {
+  return new Option(`${flags} [bool]`, description).preset('true').argParser(boolean);
+}
+
+function port(flag: string, pages: string, fallback: number, variable: string): Option {
+  const description = `the port of ${pages}, or 0 for none (default: ${fallback})`;
+  return new Option(`${flag} <port>`, description).env(variable).argParser(integer(0, 65_535));
+}
+
+export function withRunFlags(command: Command): Command {
+  const options = [
+    new Option('--only <jobs>', 'do only some of the jobs packages,rbac,families'),
+    new Option('--provider <image>', 'a provider to install; repeatable').argParser<string[]>(repeated),
+    new Option('--configuration <image>', 'a configuration to install; repeatable').argParser<string[]>(repeated),
+    new Option('--function <image>').argParser<string[]>(repeated).hideHelp(),
+    new Option('--activation <glob>', 'kinds for the default activation policy; repeatable').argParser<string[]>(
+      repeated,
+    ),
+    new Option('--feature-gates <list>', 'gates to turn on and off, as in +A,-B').env('XFAM_FEATURE_GATES'),
+    toggle('-l, --leader-election', 'let one of several replicas work').env('LEADER_ELECTION').default(false),
+    new Option('--service-account <name>', "the manager's account, whose pull secrets reach every package")
+      .env('POD_SERVICE_ACCOUNT')
+      .default('crossplane'),
+    new Option('--package-runtime <runtime>', 'Deployment, or External if you run the providers yourself')
+      .env('PACKAGE_RUNTIME')
+      .default('Deployment'),
+    new Option('--family-access <access>', "what a provider may do with its family's other kinds")
+      .choices(['write', 'read'])
+      .default('write'),
+    new Option('--max-concurrent-reconciles <n>', 'at most this many at once in each controller').argParser(
+      integer(1, 10_000),
+    ),
+    new Option('--max-concurrent-package-establishers <n>', 'at most this many CRD writes at once').argParser(
+      integer(1, 10_000),
+    ),
+    port('--metrics-port', '/metrics', 8080, 'METRICS_PORT'),
+    port('--health-probe-port', '/healthz and /readyz', 8081, 'HEALTH_PROBE_PORT'),
+    toggle('-d, --debug', 'log more').default(false),
+    toggle('--enable-dependency-version-upgrades', '').hideHelp(),
+    toggle('--enable-dependency-version-downgrades', '').hideHelp(),
+    toggle('--enable-signature-verification', '').hideHelp(),
+    ...Object.keys(NEEDLESS_FLAGS).map((flags) => new Option(flags).hideHelp()),
+  ];
+  return options.reduce((result, option) => result.addOption(option), command);
+}

@@ -1,0 +1,99 @@
+// Turns the flags of `xfam run` into the manager's settings. A wrong one stops start-up before anything is sent.
+import { Option } from 'commander';
+import { packageReferenceProblem } from '../apis/package.ts';
+import { JOBS, type Job } from '../pkg/cluster/manager.ts';
+import { parseGates, type Gates } from '../pkg/controller/gates.ts';
+import type { Seeds } from '../pkg/controller/manager/seed.ts';
+import { parseReference, sourceOf } from '../pkg/oci/reference.ts';
+import { messageOf, UsageError } from '../pkg/util/errors.ts';
+import { NEEDLESS_FLAGS, type RunFlags } from './run-flags.ts';
+
+export interface RunSettings {
+  readonly jobs: readonly Job[];
+  readonly gates: Gates;
+  readonly seeds: Seeds;
+  readonly externalRuntime: boolean;
+  /** About flags that change nothing. */
+  readonly notes: readonly string[];
+}
+
+export function settingsOf(flags: RunFlags): RunSettings {
+  if (!/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(flags.namespace)) {
+    throw new UsageError(`--namespace: "${flags.namespace}" is not a valid name for a namespace.`);
+  }
+  const jobs = jobsOf(flags.only);
+  return {
+    jobs,
+    gates: gatesOf(flags),
+    seeds: seedsOf(flags, jobs),
+    externalRuntime: providerRuntimeOf(flags.packageRuntime) === 'External',
+    notes: notesOn(flags),
+  };
+}
+
+function jobsOf(only: string | undefined): Job[] {
+  const asked = only?.split(',').map((job) => job.trim()) ?? JOBS;
+  const unknown = asked.find((name) => !JOBS.some((job) => job === name));
+  if (unknown !== undefined)
+    throw new UsageError(`--only: there is no job "${unknown}". Choose from ${JOBS.join(',')}.`);
+  return JOBS.filter((job) => asked.includes(job));
+}
+
+function gatesOf(flags: RunFlags): Gates {
+  const entries = flags.featureGates?.trim() ? flags.featureGates.split(',').map((entry) => entry.trim()) : [];
+  const mapped = {
+    DependencyUpgrades: flags.enableDependencyVersionDowngrades || flags.enableDependencyVersionUpgrades,
+    SignatureVerification: flags.enableSignatureVerification,
+  };
+  for (const [name, enabled] of Object.entries(mapped)) {
+    if (enabled === undefined) continue;
+    const [entry, opposite] = enabled ? [`+${name}`, `-${name}`] : [`-${name}`, `+${name}`];
+    if (entries.includes(opposite)) {
+      throw new UsageError(`An --enable-… flag means ${entry}, but the feature gates say ${opposite}. Remove one.`);
+    }
+    if (!entries.includes(entry)) entries.push(entry);
+  }
+  return parseGates(entries.join(','));
+}
+
+function seedsOf(flags: RunFlags, jobs: readonly Job[]): Seeds {
+  const { provider: providers = [], configuration: configurations = [], activation: activations = [] } = flags;
+  if (flags.function) throw new UsageError('--function: xfam installs no Functions, as it has no composition engine.');
+  if (!jobs.includes('packages') && providers.length + configurations.length + activations.length > 0) {
+    throw new UsageError('--provider, --configuration and --activation need the job packages. Add it to --only.');
+  }
+  checkReferences('--provider', providers);
+  checkReferences('--configuration', configurations);
+  return { providers, configurations, activations };
+}
+
+function checkReferences(flag: string, references: readonly string[]): void {
+  for (const reference of references) {
+    const problem = packageReferenceProblem(reference);
+    if (problem) throw new UsageError(`${flag}: "${reference}" ${problem}.`);
+    try {
+      parseReference(reference);
+    } catch (error) {
+      throw new UsageError(`${flag}: ${messageOf(error)}`);
+    }
+    const rival = references.find((other) => other !== reference && sourceOf(other) === sourceOf(reference));
+    if (rival) throw new UsageError(`${flag}: ${reference} and ${rival} are versions of one package. Choose one.`);
+  }
+}
+
+/** Reads `External`, or `Provider=External;Function=Deployment`. */
+function providerRuntimeOf(text: string): string {
+  const parts = text.split(';').map((part) => /^(?:(Provider|Function)=)?(Deployment|External)$/.exec(part.trim()));
+  if (parts.includes(null)) {
+    throw new UsageError(`--package-runtime: write Deployment, External or Provider=External, not "${text}".`);
+  }
+  const chosen = parts.find((part) => part?.[1] === 'Provider') ?? parts.find((part) => part?.[1] === undefined);
+  return chosen?.[2] ?? 'Deployment';
+}
+
+function notesOn(flags: RunFlags): string[] {
+  return Object.entries(NEEDLESS_FLAGS).flatMap(([spelling, reason]) => {
+    const option = new Option(spelling);
+    return option.attributeName() in flags ? [`${option.long} has no effect: ${reason}.`] : [];
+  });
+}

@@ -1,0 +1,59 @@
+// Starts the jobs of one term, and what each needs to find in the cluster.
+import { ALIASES } from '../../../apis/alias.ts';
+import { FAMILIES } from '../../../apis/family.ts';
+import type { Kind } from '../../../apis/kind.ts';
+import { KINDS } from '../../../apis/kinds.ts';
+import type { Resource } from '../../../apis/kubernetes.ts';
+import type { Job } from '../../cluster/manager.ts';
+import { count } from '../../util/text.ts';
+import type { Context } from '../context.ts';
+import { installDefinitions } from './definitions.ts';
+import type { Monitor } from './monitor.ts';
+import { ensureDefaults, ensureLock, ensurePackages, type Seeds } from './seed.ts';
+
+export interface JobOptions {
+  readonly seeds: Seeds;
+  readonly externalRuntime: boolean;
+  readonly familyAccess: 'write' | 'read';
+  readonly monitor: Monitor;
+}
+
+/** Only the packages job installs Crossplane's kinds, so beside Crossplane none is ever touched. */
+const KINDS_OF: Readonly<Record<Job, readonly Kind[]>> = {
+  packages: KINDS.filter((kind) => kind !== FAMILIES),
+  rbac: [ALIASES],
+  families: [FAMILIES, ALIASES],
+};
+
+const COMPOSITIONS: Resource = {
+  group: 'apiextensions.crossplane.io',
+  version: 'v1',
+  kind: 'Composition',
+  plural: 'compositions',
+  namespaced: false,
+};
+
+export async function startJobs(context: Context, jobs: readonly Job[], options: JobOptions): Promise<void> {
+  const { seeds, monitor } = options;
+  await installDefinitions(context.kube, [...new Set(jobs.flatMap((job) => KINDS_OF[job]))]);
+  if (!jobs.includes('packages')) return;
+  await ensureDefaults(context, seeds);
+  await Promise.all([ensurePackages(context, seeds), monitor.observe(context), warnOfCompositions(context)]);
+  // The Lock comes last, so that whoever waits for it finds everything else in place.
+  await ensureLock(context);
+}
+
+async function warnOfCompositions({ caches, log }: Context): Promise<void> {
+  const compositions = await caches.metadata(COMPOSITIONS);
+  const warn = () => {
+    const found = count(compositions.list().length, 'Composition');
+    log.warn(
+      `This cluster has ${found}, which xfam does not run. Composite resources need Crossplane to be reconciled.`,
+    );
+  };
+  if (compositions.list().length > 0) return warn();
+  const unsubscribe = compositions.subscribe(() => {
+    unsubscribe();
+    warn();
+  });
+}

@@ -1,0 +1,142 @@
+// The Prometheus metrics. State is read when it is scraped, so that an idle manager does no work for it.
+import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
+import { conditionOf, holds } from '../../../apis/conditions.ts';
+import type { KubeObject } from '../../../apis/kubernetes.ts';
+import { labelOf, OWNER_LABEL } from '../../../apis/marks.ts';
+import type { Package } from '../../../apis/package.ts';
+import { VERSION } from '../../../apis/version.ts';
+import type { Telemetry } from '../../kube/telemetry.ts';
+import { GATE_NAMES, GATES, type Gates } from '../gates.ts';
+import type { ManagerState } from './manager.ts';
+
+const CRD_BUDGET = 500;
+
+export interface ClusterView {
+  packages(): Package[];
+  crds(): KubeObject[];
+}
+
+type Sample = readonly [labels: Record<string, string>, value: number | boolean];
+
+const SECONDS = [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300];
+
+/** A gauge whose samples are computed at each scrape. */
+function sampled(registry: Registry, name: string, help: string, labelNames: string[], read: () => Sample[]): void {
+  const gauge: Gauge = new Gauge({
+    name,
+    help,
+    labelNames,
+    registers: [registry],
+    collect() {
+      gauge.reset();
+      for (const [labels, value] of read()) gauge.set(labels, Number(value));
+    },
+  });
+}
+
+function instruments(registry: Registry) {
+  const registers = [registry];
+  return {
+    counter: (name: string, help: string, ...labelNames: string[]) =>
+      new Counter({ name, help, labelNames, registers }),
+    gauge: (name: string, help: string, ...labelNames: string[]) => new Gauge({ name, help, labelNames, registers }),
+    seconds: (name: string, help: string, ...labelNames: string[]) =>
+      new Histogram({ name, help, labelNames, registers, buckets: SECONDS }),
+  };
+}
+
+/** prom-client's default set samples the event loop a hundred times a second, which an idle manager would pay for. */
+export function processMetrics(registry: Registry): void {
+  const single = (name: string, help: string, read: () => number) =>
+    sampled(registry, name, help, [], () => [[{}, read()]]);
+  single('process_start_time_seconds', 'When the process started.', () => Math.round(performance.timeOrigin / 1000));
+  single('process_resident_memory_bytes', 'Resident memory.', () => process.memoryUsage.rss());
+  single('nodejs_heap_size_used_bytes', 'JavaScript heap in use.', () => process.memoryUsage().heapUsed);
+  const cpu: Counter = new Counter({
+    name: 'process_cpu_seconds_total',
+    help: 'User and system CPU time.',
+    registers: [registry],
+    collect() {
+      const { user, system } = process.cpuUsage();
+      cpu.reset();
+      cpu.inc((user + system) / 1e6);
+    },
+  });
+}
+
+export function managerMetrics(registry: Registry, gates: Gates, state: () => ManagerState): void {
+  sampled(registry, 'xfam_build_info', 'The release.', ['version'], () => [[{ version: VERSION }, 1]]);
+  sampled(registry, 'xfam_feature_enabled', '1 for a feature gate that is on.', ['name', 'stage'], () =>
+    GATE_NAMES.map((name) => [{ name, stage: GATES[name].stage }, gates[name]]),
+  );
+  sampled(
+    registry,
+    'xfam_job_active',
+    'On the leader: 1 for a job that runs, 0 for one that stands by.',
+    ['task'],
+    () =>
+      [...state().jobs].flatMap(([task, mode]): Sample[] =>
+        state().phase === 'starting' ? [] : [[{ task }, mode === 'active']],
+      ),
+  );
+}
+
+export function clusterMetrics(registry: Registry, view: () => ClusterView | undefined): void {
+  const perPackage = (sample: (pkg: Package) => Sample) => () =>
+    (view()?.packages() ?? []).map((pkg): Sample => {
+      const [labels, value] = sample(pkg);
+      return [{ kind: pkg.kind, name: pkg.metadata.name, ...labels }, value];
+    });
+  const healthy = perPackage((pkg) => [{}, holds(pkg, 'Healthy')]);
+  const ready = perPackage((pkg) => [{ reason: conditionOf(pkg, 'Ready')?.reason ?? '' }, holds(pkg, 'Ready')]);
+  sampled(registry, 'xfam_package_healthy', "A package's Healthy condition.", ['kind', 'name'], healthy);
+  sampled(
+    registry,
+    'xfam_package_ready',
+    "A package's Ready condition, with its reason.",
+    ['kind', 'name', 'reason'],
+    ready,
+  );
+
+  sampled(registry, 'xfam_crds', "The cluster's CRDs, by whether a package installed them.", ['origin'], () => {
+    const crds = view()?.crds();
+    if (!crds) return [];
+    const packaged = crds.filter((crd) => labelOf(crd, OWNER_LABEL) !== undefined).length;
+    return Object.entries({ package: packaged, other: crds.length - packaged }).map(([origin, n]) => [{ origin }, n]);
+  });
+  sampled(registry, 'xfam_crd_budget', 'How many CRDs a control plane serves comfortably.', [], () => [
+    [{}, CRD_BUDGET],
+  ]);
+}
+
+export function kubeMetrics(registry: Registry): Telemetry {
+  const { counter, gauge, seconds } = instruments(registry);
+  const requests = counter(
+    'xfam_kube_requests_total',
+    'Requests to the API server; code 0 is no answer.',
+    'method',
+    'code',
+  );
+  const lists = counter('xfam_watch_lists_total', 'Full lists made to fill or repair a cache.', 'resource');
+  const failing = gauge('xfam_watches_failing', 'Watches that cannot be opened now.', 'resource');
+  const depth = gauge('xfam_queue_depth', 'Keys that wait for a worker.', 'controller');
+  const workers = gauge('xfam_queue_running', 'Keys being reconciled.', 'controller');
+  const reconciles = counter('xfam_reconciles_total', 'Reconciles, by result.', 'controller', 'result');
+  const durations = seconds('xfam_reconcile_duration_seconds', 'How long a reconcile takes.', 'controller');
+  return {
+    request: (method, code) => requests.inc({ method, code }),
+    listed(resource) {
+      lists.inc({ resource });
+      failing.inc({ resource }, 0);
+    },
+    watchFailing: (resource, began) => failing.inc({ resource }, began ? 1 : -1),
+    queued(controller, waiting, running) {
+      depth.set({ controller }, waiting);
+      workers.set({ controller }, running);
+    },
+    reconciled(controller, result, took) {
+      reconciles.inc({ controller, result });
+      durations.observe({ controller }, took);
+    },
+  };
+}

@@ -13,7 +13,7 @@ export interface Limit {
 export const REGISTRY_LIMITS = {
   manifest: { name: 'manifest size', max: 4 * MIB, bytes: true },
   indexDepth: { name: 'nested indexes', max: 4 },
-  layers: { name: 'layers per image', max: 256 },
+  entries: { name: 'layers or entries per manifest', max: 1000 },
   layer: { name: 'layer size', max: 2048 * MIB, bytes: true },
   unpacked: { name: 'unpacked image size', max: 4096 * MIB, bytes: true },
   files: { name: 'files per image', max: 250_000 },

@@ -1,0 +1,114 @@
+// Reads one file from the root of an image's layers, as a stream.
+import { posix } from 'node:path';
+import { pipeline, Readable } from 'node:stream';
+import { extract } from 'tar-stream';
+import { messageOf, UserError } from '../util/errors.ts';
+import { decompress } from './compression.ts';
+import { ContentError, excerpt } from './errors.ts';
+import { enforce, LimitError, REGISTRY_LIMITS, type Limit } from './limits.ts';
+import type { BlobSource, Descriptor } from './manifest.ts';
+
+export interface FileRequest {
+  readonly name: string;
+  readonly limit: Limit;
+  /** What it is given is unverified until `readRootFile` resolves. */
+  consume(chunks: AsyncIterable<Uint8Array>): Promise<void>;
+  readonly signal?: AbortSignal;
+}
+
+type Finding = 'read' | 'deleted' | 'absent';
+
+/** What has been passed over so far, in all layers. */
+interface Tally {
+  bytes: number;
+  files: number;
+}
+
+/** Resolves to whether the file exists. The top layer comes first, so those below the file are never downloaded. */
+export async function readRootFile(
+  source: BlobSource,
+  layers: readonly Descriptor[],
+  request: FileRequest,
+): Promise<boolean> {
+  const tally = { bytes: 0, files: 0 };
+  for (const layer of layers.toReversed()) {
+    enforce(REGISTRY_LIMITS.layer, layer.size);
+    const finding = await searchLayer(source, layer, request, tally);
+    if (finding !== 'absent') return finding === 'read';
+  }
+  return false;
+}
+
+async function searchLayer(source: BlobSource, layer: Descriptor, request: FileRequest, tally: Tally) {
+  const download = new Download(source.blob(layer, request.signal));
+  try {
+    const finding = await searchArchive(counted(decompress(download), tally), request, tally);
+    await download.finish();
+    return finding;
+  } catch (error) {
+    if (error instanceof LimitError || request.signal?.aborted) throw error;
+    // Damage on the way shows first as bad gzip or YAML. The digest tells whether that is the cause.
+    await download.finish();
+    if (error instanceof UserError) throw error;
+    const problem = `layer ${layer.digest} is no readable tar archive (${excerpt(messageOf(error))})`;
+    throw new ContentError(`${request.name} cannot be read: ${problem}`);
+  } finally {
+    download.cancel();
+  }
+}
+
+async function searchArchive(tar: AsyncIterable<Uint8Array>, request: FileRequest, tally: Tally): Promise<Finding> {
+  const entries = extract();
+  pipeline(Readable.from(tar, { objectMode: false }), entries, () => {});
+  let finding: Finding = 'absent';
+  for await (const entry of entries) {
+    const { name, type, size = 0 } = entry.header;
+    const path = posix.join('/', name).slice(1);
+    if (path === request.name) {
+      if (type !== 'file') throw new ContentError(`${request.name} is not a regular file`);
+      enforce(request.limit, size);
+      await request.consume(entry);
+      return 'read';
+    }
+    enforce(REGISTRY_LIMITS.files, ++tally.files);
+    enforce(REGISTRY_LIMITS.unpacked, tally.bytes + size);
+    // A whiteout hides the file in the layers below, not in its own.
+    if (path === `.wh.${request.name}` || path === '.wh..wh..opq') finding = 'deleted';
+    entry.resume();
+  }
+  return finding;
+}
+
+async function* counted(chunks: AsyncIterable<Uint8Array>, tally: Tally): AsyncGenerator<Uint8Array> {
+  for await (const chunk of chunks) {
+    enforce(REGISTRY_LIMITS.unpacked, (tally.bytes += chunk.length));
+    if (chunk.length > 0) yield chunk;
+  }
+}
+
+/** A blob that stays open when its reader stops early, since the digest is only checked at its end. */
+class Download implements AsyncIterable<Uint8Array> {
+  readonly #chunks: AsyncIterator<Uint8Array>;
+  #latest: Promise<IteratorResult<Uint8Array>> | undefined;
+
+  constructor(blob: AsyncIterable<Uint8Array>) {
+    this.#chunks = blob[Symbol.asyncIterator]();
+  }
+
+  [Symbol.asyncIterator](): AsyncIterator<Uint8Array> {
+    return { next: () => this.#next() };
+  }
+
+  async finish(): Promise<void> {
+    while (!(await this.#next()).done);
+  }
+
+  cancel(): void {
+    this.#chunks.return?.().catch(() => {});
+  }
+
+  /** Chained, so that a failure which a read-ahead met is met by every later read too. */
+  #next(): Promise<IteratorResult<Uint8Array>> {
+    return (this.#latest = this.#latest?.then(() => this.#chunks.next()) ?? this.#chunks.next());
+  }
+}

@@ -67,7 +67,7 @@ async function searchArchive(tar: AsyncIterable<Uint8Array>, request: FileReques
     if (path === request.name) {
       if (type !== 'file') throw new ContentError(`${request.name} is not a regular file`);
       enforce(request.limit, size);
-      await request.consume(entry);
+      await request.consume(entry as AsyncIterable<Uint8Array>);
       return 'read';
     }
     enforce(REGISTRY_LIMITS.files, ++tally.files);

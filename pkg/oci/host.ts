@@ -112,7 +112,7 @@ export class Host {
   }
 
   async #logIn(base: URL, challenge: Challenge | undefined, request: HostRequest, refused: string | undefined) {
-    if (!challenge) return {};
+    if (!challenge) return { credential: undefined, authorization: undefined };
     const attempt = async (credential: Credential | undefined) => {
       const { scopes, signal } = request;
       const authorization = await this.#tokens.authorization({ base, challenge, credential, scopes, refused, signal });

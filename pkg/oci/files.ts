@@ -62,7 +62,7 @@ async function searchArchive(tar: AsyncIterable<Uint8Array>, request: FileReques
   pipeline(Readable.from(tar, { objectMode: false }), entries, () => {});
   let finding: Finding = 'absent';
   for await (const entry of entries) {
-    const { name, type, size = 0 } = entry.header;
+    const { name, type, size } = entry.header;
     const path = posix.join('/', name).slice(1);
     if (path === request.name) {
       if (type !== 'file') throw new ContentError(`${request.name} is not a regular file`);

@@ -27,7 +27,7 @@ export function isMetadataService(url: URL): boolean {
 }
 
 export function proxyFor(url: URL, settings: ProxySettings | undefined): URL | undefined {
-  if (!settings || matchesAny(url, settings.bypass)) return undefined;
+  if (!settings || isMetadataService(url) || matchesAny(url, settings.bypass)) return undefined;
   return url.protocol === 'https:' ? settings.https : settings.http;
 }
 

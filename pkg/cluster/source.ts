@@ -1,0 +1,169 @@
+// Packages by reference: ImageConfigs, credentials and signature policies in front of the registry and the cache.
+import { ContentError, RegistryError } from '../oci/errors.ts';
+import { LimitError } from '../oci/limits.ts';
+import type { BlobSource } from '../oci/manifest.ts';
+import { formatReference, isDigest, parseReference, versionOf, type Reference } from '../oci/reference.ts';
+import { RegistryClient, type RegistryOptions } from '../oci/registry.ts';
+import type { Repository } from '../oci/repository.ts';
+import { UserError } from '../util/errors.ts';
+import { onAbort } from '../util/flights.ts';
+import { Cache, type CacheOptions } from '../xpkg/cache.ts';
+import type { PackageContent } from '../xpkg/content.ts';
+import { settingsFor, type ImageSettings } from '../xpkg/image-configs.ts';
+import { SignatureError, SignaturePolicy, type TrustOptions } from '../xpkg/signature/policy.ts';
+import type { LoadOptions, PackageSource, PullOptions } from '../xpkg/source.ts';
+import { PackageStore, type Origin } from '../xpkg/store.ts';
+import { pullSecretKeychain, secretText, type SourceSettings } from './source-settings.ts';
+
+export interface SourceOptions extends RegistryOptions, CacheOptions, TrustOptions {
+  readonly settings: SourceSettings;
+  /** Ends every download when it fires. */
+  readonly signal?: AbortSignal;
+}
+
+/** One reference, with the settings that apply to it. */
+interface Target {
+  /** For messages: the reference, and what it was rewritten to. */
+  readonly label: string;
+  readonly reference: Reference;
+  readonly settings: ImageSettings;
+  readonly repository: Repository;
+  readonly origin: Origin;
+}
+
+const NOT_CACHED = 'it is not in the cache, and no registry may be asked (as under packagePullPolicy Never)';
+
+const NO_REGISTRY: BlobSource = {
+  manifest: () => Promise.reject(new RegistryError(NOT_CACHED)),
+  blob: () => {
+    throw new RegistryError(NOT_CACHED);
+  },
+};
+
+/**
+ * Failures keep their class: SignatureError for an image that its policy refuses, ContentError for one
+ * that is no valid package, and RegistryError for what a later try may mend.
+ */
+export function createSource(options: SourceOptions): PackageSource {
+  return new Source(options);
+}
+
+class Source implements PackageSource {
+  readonly #settings: SourceSettings;
+  readonly #signal: AbortSignal | undefined;
+  readonly #client: RegistryClient;
+  readonly #cache: Cache;
+  readonly #store: PackageStore;
+  readonly #policy: SignaturePolicy;
+
+  constructor(options: SourceOptions) {
+    this.#settings = options.settings;
+    this.#signal = options.signal;
+    this.#client = new RegistryClient(options);
+    this.#cache = new Cache(options);
+    this.#store = new PackageStore(this.#cache);
+    this.#policy = new SignaturePolicy(this.#cache, options);
+    onAbort(options.signal, () => void this.#client.close());
+  }
+
+  resolve(text: string, options: PullOptions = {}): Promise<string | undefined> {
+    return this.#attempt('resolve', text, options, async (target, signal) => {
+      const { digest } = target.reference;
+      return digest && (await this.#store.cached(digest)) ? digest : this.#lookUp(target, signal);
+    });
+  }
+
+  tags(text: string, options: PullOptions = {}): Promise<string[]> {
+    return this.#attempt('list the tags of', text, options, ({ repository }, signal) => repository.tags(signal));
+  }
+
+  load(text: string, options: LoadOptions = {}): Promise<PackageContent> {
+    return this.#attempt('load', text, options, async (target, signal) => {
+      const digest = await this.#verifiedDigest(target, options, signal);
+      const { meta, objects, warnings } = await this.#store.load(digest, target.origin, signal);
+      // Content outlives the call that loaded it, and so does not keep that call's signal.
+      const later = { ...options, signal: undefined };
+      const read: PackageContent['read'] = (object) =>
+        this.#attempt('load', text, later, ({ origin }, stop) => this.#store.read(digest, object, origin, stop));
+      return { digest, meta, objects, warnings, read };
+    });
+  }
+
+  meta(text: string, options: LoadOptions = {}): ReturnType<PackageSource['meta']> {
+    return this.#attempt('load', text, options, async (target, signal) => {
+      const digest = await this.#verifiedDigest(target, options, signal);
+      return { digest, meta: await this.#store.meta(digest, target.origin, signal) };
+    });
+  }
+
+  async #attempt<T>(
+    verb: string,
+    text: string,
+    options: LoadOptions,
+    work: (target: Target, signal: AbortSignal | undefined) => Promise<T>,
+  ): Promise<T> {
+    const target = this.#targetOf(text, options);
+    try {
+      return await work(target, options.signal ?? this.#signal);
+    } catch (error) {
+      throw named(error, verb, target);
+    }
+  }
+
+  #targetOf(text: string, { pullSecrets = [], cacheOnly }: LoadOptions): Target {
+    const settings = settingsFor(text, this.#settings.imageConfigs());
+    const reference = parseReference(settings.image);
+    const secrets = settings.pullSecret ? [...pullSecrets, settings.pullSecret] : pullSecrets;
+    const repository = this.#client.repository(reference, pullSecretKeychain(this.#settings, secrets));
+    const origin = cacheOnly
+      ? { id: 'cache', blobs: NO_REGISTRY }
+      : { id: [reference.registry, reference.repository, ...secrets].join(' '), blobs: repository };
+    const label = settings.image === text ? text : `${text} (rewritten to ${settings.image})`;
+    return { label, reference, settings, repository, origin };
+  }
+
+  /** The policy is enforced on every call, so it covers cached content too. */
+  async #verifiedDigest(target: Target, options: LoadOptions, signal: AbortSignal | undefined): Promise<string> {
+    const { repository, reference, settings } = target;
+    const { cacheOnly } = options;
+    const digest =
+      reference.digest ?? options.digest ?? (await (cacheOnly ? this.#recall(target) : this.#lookUp(target, signal)));
+    if (digest === undefined && cacheOnly) throw new RegistryError(NOT_CACHED);
+    if (digest === undefined) throw new RegistryError('it is not found; check its name and tag', { status: 404 });
+    if (!isDigest(digest)) throw new RegistryError('the digest on record for it is malformed');
+
+    const { verification } = settings;
+    const keyIn = ({ name, key }: { name: string; key: string }) => secretText(this.#settings, name, key);
+    if (verification) await this.#policy.enforce({ repository, digest, verification, keyIn, cacheOnly, signal });
+    return digest;
+  }
+
+  /** Notes the answer, for when no registry may be asked. */
+  async #lookUp(target: Target, signal: AbortSignal | undefined): Promise<string | undefined> {
+    const digest = await target.repository.resolve(versionOf(target.reference), signal);
+    if (digest && digest !== (await this.#recall(target))) await this.#cache.put(tagKey(target), digest);
+    return digest;
+  }
+
+  async #recall(target: Target): Promise<string | undefined> {
+    return (await this.#cache.get(tagKey(target)))?.toString();
+  }
+}
+
+function tagKey({ reference }: Target): string {
+  return `tag ${formatReference(reference)}`;
+}
+
+/** A new error, since callers with other references may share the one from a download. */
+function named(error: unknown, verb: string, { label, settings }: Target): unknown {
+  if (!(error instanceof UserError)) return error;
+  if (error instanceof SignatureError) {
+    const config = settings.applied.find(({ reason }) => reason === 'VerifyImage')?.name;
+    return new SignatureError(
+      `Signature verification of ${label} failed under ImageConfig ${config}: ${error.message}.`,
+    );
+  }
+  const message = `Cannot ${verb} ${label}: ${error.message.replace(/\.$/, '')}.`;
+  if (error instanceof ContentError || error instanceof LimitError) return new ContentError(message);
+  return new RegistryError(message, error instanceof RegistryError ? error : {});
+}

@@ -1,0 +1,90 @@
+// Enforces an ImageConfig's signature policy. It fails closed, and remembers only what has passed.
+import type { CosignAuthority, ImageConfig } from '../../../apis/image-config.ts';
+import { digestOf } from '../../oci/manifest.ts';
+import type { Repository } from '../../oci/repository.ts';
+import { UserError } from '../../util/errors.ts';
+import { canonicalJson } from '../../util/hash.ts';
+import { Recent } from '../../util/recent.ts';
+import type { Cache } from '../cache.ts';
+import type { Authority } from './judge.ts';
+
+/** The image does not satisfy its policy. A registry that cannot be reached gives another error. */
+export class SignatureError extends UserError {
+  override name = 'SignatureError';
+}
+
+export interface TrustOptions {
+  /** The JSON of a Sigstore trusted root, in place of the public one. */
+  readonly trustedRoot?: unknown;
+  /** Accept a signature by a key although no transparency log entry comes with it. */
+  readonly allowUnlogged?: boolean;
+}
+
+export interface VerificationRequest {
+  readonly repository: Repository;
+  readonly digest: string;
+  readonly verification: NonNullable<ImageConfig['spec']['verification']>;
+  readonly keyIn: (secret: { readonly name: string; readonly key: string }) => Promise<string | undefined>;
+  readonly cacheOnly?: boolean;
+  readonly signal?: AbortSignal;
+}
+
+export class SignaturePolicy {
+  readonly #cache: Cache;
+  readonly #trust: TrustOptions;
+  readonly #trustId: string;
+  readonly #passed = new Recent<true>(10_000);
+
+  constructor(cache: Cache, { trustedRoot, allowUnlogged }: TrustOptions) {
+    this.#cache = cache;
+    this.#trust = { trustedRoot, allowUnlogged };
+    this.#trustId = digestOf(canonicalJson([trustedRoot ?? 'public', allowUnlogged ?? false]));
+  }
+
+  /** Rejects with a SignatureError unless one authority vouches for the digest. */
+  async enforce(request: VerificationRequest): Promise<void> {
+    const { repository, digest, signal } = request;
+    const { authorities, problems } = await usableAuthorities(request);
+    for (const authority of authorities) if (await this.#hasPassed(this.#keyOf(digest, authority))) return;
+    if (authorities.length === 0) throw new SignatureError(problems.join('; ') || 'the policy has no authorities');
+    if (request.cacheOnly)
+      throw new SignatureError('no check under this policy is cached, and no registry may be asked');
+
+    const { findVoucher } = await import('./search.ts');
+    const { trustedRoot, allowUnlogged = false } = this.#trust;
+    const found = await findVoucher({ repository, digest, authorities, trustedRoot, allowUnlogged, signal });
+    if (!found.voucher) throw new SignatureError([...problems, ...found.problems].join('; '));
+    const key = this.#keyOf(digest, found.voucher);
+    this.#passed.set(key, true);
+    await this.#cache.put(key, 'passed');
+  }
+
+  /** Covers all that the verdict rests on, so a new key, identity or trust root means a new check. */
+  #keyOf(digest: string, authority: Authority): string {
+    return `verified ${digest} ${this.#trustId} ${digestOf(canonicalJson(authority))}`;
+  }
+
+  async #hasPassed(key: string): Promise<boolean> {
+    if (!this.#passed.get(key) && !(await this.#cache.get(key))) return false;
+    this.#passed.set(key, true);
+    return true;
+  }
+}
+
+async function usableAuthorities({ verification, keyIn }: VerificationRequest) {
+  const authorities: Authority[] = [];
+  const problems: string[] = [];
+  for (const authority of verification.cosign?.authorities ?? []) {
+    const pem = authority.key && (await keyIn(authority.key.secretRef));
+    const problem = pem ? undefined : problemWithout(authority);
+    if (problem) problems.push(`authority ${authority.name} ${problem}`);
+    else authorities.push({ ...authority, pem });
+  }
+  return { authorities, problems };
+}
+
+/** What is wrong with an authority for which there is no key. */
+function problemWithout({ key, keyless }: CosignAuthority): string | undefined {
+  if (key) return `cannot read its key from "${key.secretRef.key}" of the Secret ${key.secretRef.name}`;
+  return keyless ? undefined : 'has neither key nor keyless';
+}

@@ -5,6 +5,7 @@ import { resourceOf, summarize, type CustomResourceDefinition } from '../../apis
 import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
 import type { Kube } from '../kube/api.ts';
 import { hasStatus } from '../kube/errors.ts';
+import { groupBy } from '../util/collections.ts';
 import { messageOf, UserError } from '../util/errors.ts';
 
 /** How many objects a CRD holds, or why that is not known. */
@@ -18,6 +19,8 @@ export interface CensusOptions {
 
 const PAGE_SIZE = 500;
 const SIDE_BY_SIDE = 6;
+/** Up to this many CRDs are cheaper to read than all of discovery. */
+const FEW = 20;
 
 /** Counts in all namespaces, from consistent lists of metadata. A CRD that does not exist holds 0. */
 export async function census(
@@ -26,8 +29,11 @@ export async function census(
   options: CensusOptions = {},
 ): Promise<Map<string, Population>> {
   const limit = pLimit(SIDE_BY_SIDE);
-  const entry = async (name: string) => [name, await populationOf(kube, name, options)] as const;
-  return new Map(await Promise.all([...new Set(crdNames)].map((name) => limit(entry, name))));
+  const names = [...new Set(crdNames)];
+  const served = names.length > FEW ? await kube.discoverAll({ signal: options.signal }).catch(() => []) : [];
+  const versions = groupBy(served, ({ plural, group }) => `${plural}.${group}`);
+  const entry = async (name: string) => [name, await populationOf(kube, name, versions.get(name), options)] as const;
+  return new Map(await Promise.all(names.map((name) => limit(entry, name))));
 }
 
 /**
@@ -56,10 +62,19 @@ export function servedResource(crd: CustomResourceDefinition, version?: string):
   return wanted ? { ...resource, version: wanted.name } : resource;
 }
 
-async function populationOf(kube: Kube, name: string, options: CensusOptions): Promise<Population> {
-  try {
+/** A kind that discovery shows in one version is listed there. For any other, only its CRD tells where to look. */
+async function populationOf(
+  kube: Kube,
+  name: string,
+  [only, ...others]: readonly Resource[] = [],
+  options: CensusOptions,
+): Promise<Population> {
+  const byDefinition = async () => {
     const crd = await kube.objects(CRDS).get(name, { signal: options.signal });
-    return crd ? await countObjects(kube, crd, options) : 0;
+    return crd ? countObjects(kube, crd, options) : 0;
+  };
+  try {
+    return await (only && others.length === 0 ? countIn(kube, only, options).catch(byDefinition) : byDefinition());
   } catch (error) {
     options.signal?.throwIfAborted();
     return { unknown: messageOf(error) };
@@ -67,18 +82,20 @@ async function populationOf(kube: Kube, name: string, options: CensusOptions): P
 }
 
 async function countObjects(kube: Kube, crd: CustomResourceDefinition, options: CensusOptions): Promise<number> {
-  const { signal, atMost = Infinity } = options;
-  let total = 0;
   try {
-    for await (const page of kube
-      .metadata(servedResource(crd))
-      .pages({ signal, pageSize: Math.min(atMost, PAGE_SIZE) })) {
-      total += page.length;
-      if (total >= atMost) return atMost;
-    }
+    return await countIn(kube, servedResource(crd), options);
   } catch (error) {
     // A CRD whose names were never accepted has never been served, so nothing can have been stored.
-    if (!hasStatus(error, 404) || isEstablished(crd)) throw error;
+    if (hasStatus(error, 404) && !isEstablished(crd)) return 0;
+    throw error;
+  }
+}
+
+async function countIn(kube: Kube, resource: Resource, { signal, atMost = Infinity }: CensusOptions): Promise<number> {
+  let total = 0;
+  for await (const page of kube.metadata(resource).pages({ signal, pageSize: Math.min(atMost, PAGE_SIZE) })) {
+    total += page.length;
+    if (total >= atMost) return atMost;
   }
   return total;
 }

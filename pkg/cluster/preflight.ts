@@ -6,9 +6,10 @@ import { compareCrds, type CrdChange } from '../crd/changes.ts';
 import { findingsOf, refusalFinding, unreadableFinding, type Finding } from '../crd/findings.ts';
 import { judged, tally, versionsToRead, type JudgedChange, type Tally } from '../crd/judgement.ts';
 import { convertsByWebhook, sameSpec, storageVersionOf } from '../crd/spec.ts';
-import type { Kube } from '../kube/api.ts';
+import type { Body, Kube } from '../kube/api.ts';
 import { hasStatus } from '../kube/errors.ts';
 import { messageOf } from '../util/errors.ts';
+import { stringifyJson } from '../util/json.ts';
 import type { PackageContent, PackagedObject } from '../xpkg/content.ts';
 import { servedResource } from './objects.ts';
 
@@ -146,7 +147,7 @@ async function tryOut(
 function candidate(
   live: CustomResourceDefinition | undefined,
   next: CustomResourceDefinition,
-): CustomResourceDefinition {
+): Body<CustomResourceDefinition> {
   const clientConfig = live?.spec.conversion?.webhook?.clientConfig ?? PLACEHOLDER;
   const conversion = convertsByWebhook(next)
     ? { strategy: 'Webhook', webhook: { ...next.spec.conversion?.webhook, clientConfig } }
@@ -157,5 +158,5 @@ function candidate(
     labels: { ...live?.metadata.labels, ...next.metadata.labels },
     annotations: { ...live?.metadata.annotations, ...next.metadata.annotations },
   };
-  return { apiVersion: next.apiVersion, kind: next.kind, metadata, spec: { ...next.spec, conversion } };
+  return { metadata, json: stringifyJson({ ...next, metadata, spec: { ...next.spec, conversion } }) };
 }

@@ -32,11 +32,32 @@ describe('a change to a field', () => {
   const breaking: [string, JsonSchema, JsonSchema | undefined, string, unknown, unknown][] = [
     ['removal', TEXT, undefined, 'FieldRemoved spec.x', 'a', undefined],
     ['removal of a defaulted field', { ...TEXT, default: 'a' }, undefined, 'FieldRemoved spec.x', 'b', 'a'],
-    ['removal in a list', list(object({ y: TEXT })), list(object({})), 'FieldRemoved spec.x[*].y', [{}, { y: '' }], [{}]],
-    ['removal in a map', map(object({ y: TEXT })), map(object({})), 'FieldRemoved spec.x.*.y', { k: { y: 'a' } }, { k: {} }],
+    [
+      'removal in a list',
+      list(object({ y: TEXT })),
+      list(object({})),
+      'FieldRemoved spec.x[*].y',
+      [{}, { y: '' }],
+      [{}],
+    ],
+    [
+      'removal in a map',
+      map(object({ y: TEXT })),
+      map(object({})),
+      'FieldRemoved spec.x.*.y',
+      { k: { y: 'a' } },
+      { k: {} },
+    ],
     ['closing an open object', OPEN, object({ y: TEXT }), 'FieldRemoved spec.x.*', { z: 1 }, { y: 'a' }],
     ['a map that becomes a struct', map(TEXT), object({ y: TEXT }), 'FieldRemoved spec.x.*', { z: 'a' }, { y: 'a' }],
-    ['typing a key of an open object', OPEN, { ...OPEN, properties: { y: TEXT } }, 'FieldRetyped spec.x.y', { y: 1 }, { z: 1 }],
+    [
+      'typing a key of an open object',
+      OPEN,
+      { ...OPEN, properties: { y: TEXT } },
+      'FieldRetyped spec.x.y',
+      { y: 1 },
+      { z: 1 },
+    ],
     ['a list that becomes an object', list(object({})), object({}), 'FieldRetyped spec.x', [{}], undefined],
     ['number to integer', { type: 'number' }, INTEGER, 'FieldRetyped spec.x', 1.5, 2],
     ['int-or-string to string', intOrString, TEXT, 'FieldRetyped spec.x', 80, 'http'],
@@ -45,26 +66,65 @@ describe('a change to a field', () => {
     ['a smaller enum', { ...TEXT, enum: ['a', 'b'] }, { ...TEXT, enum: ['a'] }, 'EnumNarrowed spec.x', 'b', 'a'],
     ['a first enum', TEXT, { ...TEXT, enum: ['a'] }, 'EnumNarrowed spec.x', 'b', 'a'],
     ['a higher minimum', { ...INTEGER, minimum: 0 }, { ...INTEGER, minimum: 1 }, 'BoundsNarrowed spec.x', 0, 1],
-    ['an exclusive maximum', { ...INTEGER, maximum: 5 }, { ...INTEGER, maximum: 5, exclusiveMaximum: true }, 'BoundsNarrowed spec.x', 5, 4],
-    ['a maximum, for a 64-bit value', INTEGER, { ...INTEGER, maximum: 5 }, 'BoundsNarrowed spec.x', integerOf(2n ** 62n), 5],
+    [
+      'an exclusive maximum',
+      { ...INTEGER, maximum: 5 },
+      { ...INTEGER, maximum: 5, exclusiveMaximum: true },
+      'BoundsNarrowed spec.x',
+      5,
+      4,
+    ],
+    [
+      'a maximum, for a 64-bit value',
+      INTEGER,
+      { ...INTEGER, maximum: 5 },
+      'BoundsNarrowed spec.x',
+      integerOf(2n ** 62n),
+      5,
+    ],
     ['a multiple', INTEGER, { ...INTEGER, multipleOf: 4 }, 'BoundsNarrowed spec.x', 6, 8],
     ['a length, in code points', TEXT, { ...TEXT, maxLength: 2 }, 'BoundsNarrowed spec.x', 'abc', '🪣🪣'],
     ['more items', list(TEXT), { ...list(TEXT), minItems: 1 }, 'BoundsNarrowed spec.x', [], ['a']],
     ['fewer keys', map(TEXT), { ...map(TEXT), maxProperties: 1 }, 'BoundsNarrowed spec.x', { a: '', b: '' }, { a: '' }],
-    ['a keyed list', list(OPEN), { ...list(OPEN), ...keyed }, 'BoundsNarrowed spec.x', [{ id: 1 }, { id: 1, y: 2 }], [{ id: 1 }, { id: 2 }]],
-    ["a pattern in Go's syntax", TEXT, { ...TEXT, pattern: '(?i)^[[:alpha:]]+\\z' }, 'PatternChanged spec.x', 'a1', 'aB'],
-    ['a pattern that backtracks', TEXT, { ...TEXT, pattern: '^(a+)+$' }, 'PatternChanged spec.x', `${'a'.repeat(64)}!`, 'aa'],
+    [
+      'a keyed list',
+      list(OPEN),
+      { ...list(OPEN), ...keyed },
+      'BoundsNarrowed spec.x',
+      [{ id: 1 }, { id: 1, y: 2 }],
+      [{ id: 1 }, { id: 2 }],
+    ],
+    [
+      "a pattern in Go's syntax",
+      TEXT,
+      { ...TEXT, pattern: '(?i)^[[:alpha:]]+\\z' },
+      'PatternChanged spec.x',
+      'a1',
+      'aB',
+    ],
+    [
+      'a pattern that backtracks',
+      TEXT,
+      { ...TEXT, pattern: '^(a+)+$' },
+      'PatternChanged spec.x',
+      `${'a'.repeat(64)}!`,
+      'aa',
+    ],
   ];
   for (const [why, before, after, finding, touched, spared] of breaking) {
     it(`holds for ${why} only when an object is touched`, () => {
       const [from, to] = [withField(before), withField(after)];
       const holds = holdsOf(from, to, stored({ spec: { x: spared } }, 'spared'), stored({ spec: { x: touched } }));
       expect(holds.map(({ code, field }) => `${code} ${field}`)).to.eql([finding]);
-      expect(holds[0]?.message).to.include('Bucket precious').and.include(finding.split(' ')[1]).and.not.include('spared');
+      expect(holds[0]?.message)
+        .to.include('Bucket precious')
+        .and.include(finding.split(' ')[1])
+        .and.not.include('spared');
       expect(check(from, to, stored({ spec: { x: spared } })).map(({ severity }) => severity)).to.eql(['warning']);
     });
   }
 
+  const embedded = { 'x-kubernetes-embedded-resource': true };
   const harmless: [string, JsonSchema, JsonSchema][] = [
     ['integer to number', INTEGER, { type: 'number' }],
     ['string to int-or-string', TEXT, { ...intOrString, anyOf: [INTEGER, TEXT] }],
@@ -73,7 +133,7 @@ describe('a change to a field', () => {
     ['a struct that becomes a map of its type', object({ y: TEXT }), map(TEXT)],
     ['a larger enum', { ...TEXT, enum: ['a'] }, { ...TEXT, enum: ['a', 'b'] }],
     ['wider bounds', { ...INTEGER, minimum: 1, maximum: 2 }, { ...INTEGER, minimum: 0 }],
-    ["an embedded resource's metadata", object({ metadata: OPEN }), { ...object({}), 'x-kubernetes-embedded-resource': true }],
+    ["an embedded resource's metadata", { ...object({ metadata: OPEN }), ...embedded }, { ...object({}), ...embedded }],
   ];
   for (const [why, before, after] of harmless) {
     it(`says nothing of ${why}`, () => expect(check(withField(before), withField(after))).to.eql([]));
@@ -82,7 +142,9 @@ describe('a change to a field', () => {
   it('lets the provider rewrite a status, unless it could no longer decode it', () => {
     const withStatus = (status: JsonSchema) => bucketCrd([version('v1', { status })]);
     const [before, bucket] = [withStatus(object({ y: TEXT })), stored({ status: { y: 'a' } })];
-    expect(check(before, withStatus(object({ z: TEXT }, ['z'])), bucket).map(({ code }) => code)).to.eql(['SchemaChanged']);
+    expect(check(before, withStatus(object({ z: TEXT }, ['z'])), bucket).map(({ code }) => code)).to.eql([
+      'SchemaChanged',
+    ]);
     expect(holdsOf(before, withStatus(object({ y: INTEGER })), bucket)).to.have.length(1);
   });
 
@@ -98,30 +160,40 @@ describe('a change to a field', () => {
 
   it('warns older siblings of a new enum value in a ProviderConfig', () => {
     const config = (...values: string[]) =>
-      bucketCrd([version('v1', { spec: { ...TEXT, enum: values } })], { names: { kind: 'ProviderConfig', plural: 'p' } });
+      bucketCrd([version('v1', { spec: { ...TEXT, enum: values } })], {
+        names: { kind: 'ProviderConfig', plural: 'p' },
+      });
     expect(check(config('Secret'), config('Secret', 'IRSA'))[0]?.message).to.match(/gains "IRSA".*older members/);
   });
 });
 
 describe('a change to versions', () => {
   const versions = (...names: string[]) => bucketCrd(names.map((name) => version(name, { spec: OPEN })));
-  const codes = (...args: Parameters<typeof check>) => check(...args).map(({ severity, code }) => `${severity} ${code}`);
+  const codes = (...args: Parameters<typeof check>) =>
+    check(...args).map(({ severity, code }) => `${severity} ${code}`);
 
   it('is refused for scope and kind, with or without objects', () => {
-    const other = bucketCrd(versions('v1').spec.versions, { scope: 'Namespaced', names: { kind: 'Pail', plural: 'buckets' } });
+    const other = bucketCrd(versions('v1').spec.versions, {
+      scope: 'Namespaced',
+      names: { kind: 'Pail', plural: 'buckets' },
+    });
     expect(codes(versions('v1'), other)).to.eql(['refused ScopeChanged', 'refused KindChanged']);
   });
 
   it('is refused for a version that the live CRD has ever stored, with the way on', () => {
     const live = { ...versions('v1', 'v2'), status: { storedVersions: ['v1', 'v2'] } };
-    expect(check(live, versions('v2'))[0]?.message).to.match(/^buckets.s3.acme.io: version v1 .*migrate-storage=true.* v2/);
+    expect(check(live, versions('v2'))[0]?.message).to.match(
+      /^buckets.s3.acme.io: version v1 .*migrate-storage=true.* v2/,
+    );
     expect(check(versions('v1'), versions('v2'))[0]?.message).to.include('share no version');
     expect(codes(versions('v1', 'v2'), versions('v2'))).to.eql(['warning ServedVersionRemoved']);
   });
 
   it('names the objects that someone still writes in a version that goes', () => {
     const metadata = { name: 'old', managedFields: [{ apiVersion: 's3.acme.io/v1' }] };
-    expect(check(versions('v1', 'v2'), versions('v2'), stored({ metadata }), stored({}))[0]?.message).to.include('Bucket old in');
+    expect(check(versions('v1', 'v2'), versions('v2'), stored({ metadata }), stored({}))[0]?.message).to.include(
+      'Bucket old in',
+    );
   });
 
   it('holds when objects could no longer be reached at all', () => {
@@ -185,7 +257,8 @@ describe('the judgement of random schemas', () => {
 
   function valueOf(of: JsonSchema): fc.Arbitrary<unknown> {
     if (of.items) return fc.array(valueOf(of.items), { maxLength: 2 });
-    if (typeof of.additionalProperties === 'object') return fc.dictionary(fc.constantFrom('p', 'r'), valueOf(of.additionalProperties));
+    if (typeof of.additionalProperties === 'object')
+      return fc.dictionary(fc.constantFrom('p', 'r'), valueOf(of.additionalProperties));
     if (of.type !== 'object') return fc.constantFrom('a', 'b', 1, 2).filter((value) => survives(value, of));
     const fields = { ...(of['x-kubernetes-preserve-unknown-fields'] && { p: TEXT, r: INTEGER }), ...of.properties };
     const values = Object.fromEntries(Object.entries(fields).map(([name, field]) => [name, valueOf(field)]));

@@ -3,7 +3,7 @@ import pLimit from 'p-limit';
 import { CRDS } from '../../apis/builtin.ts';
 import type { CustomResourceDefinition } from '../../apis/crd.ts';
 import { compareCrds, type CrdChange } from '../crd/changes.ts';
-import { findingsOf, refusalFinding, unreadableFinding, type Finding } from '../crd/findings.ts';
+import { findingsOf, forRollback, refusalFinding, unreadableFinding, type Finding } from '../crd/findings.ts';
 import { judged, tally, versionsToRead, type JudgedChange, type Tally } from '../crd/judgement.ts';
 import { convertsByWebhook, sameSpec, storageVersionOf } from '../crd/spec.ts';
 import type { Body, Kube } from '../kube/api.ts';
@@ -16,7 +16,7 @@ import { servedResource } from './objects.ts';
 export interface PreflightOptions {
   /** Also try each changed or added CRD on the API server. Without this, read access is enough. */
   readonly dryRun: boolean;
-  /** Objects that cannot be read only warn. */
+  /** Objects that cannot be read, or that were written in a version that goes, only warn. */
   readonly rollback?: boolean;
   readonly signal?: AbortSignal;
 }
@@ -102,7 +102,7 @@ export async function judgeStored(
 
 async function checkCrd(kube: Kube, next: CustomResourceDefinition, options: PreflightOptions): Promise<Checked> {
   const { name } = next.metadata;
-  const { signal, dryRun, rollback = false } = options;
+  const { signal, dryRun, rollback } = options;
   const live = await kube.objects(CRDS).get(name, { signal });
   if (!live)
     return { name, change: 'added', changes: [], findings: dryRun ? await tryOut(kube, live, next, signal) : [] };
@@ -112,12 +112,12 @@ async function checkCrd(kube: Kube, next: CustomResourceDefinition, options: Pre
   const { changes, unreadable } = await judgeStored(kube, live, risks, signal);
   const findings = findingsOf(live, next, changes);
   if (unreadable !== undefined && risks.some(({ impact }) => impact === 'breaking')) {
-    findings.push(unreadableFinding(name, unreadable, rollback));
+    findings.push(unreadableFinding(name, unreadable));
   }
   if (dryRun && !findings.some(({ severity }) => severity === 'refused')) {
     findings.push(...(await tryOut(kube, live, next, signal)));
   }
-  return { name, change: 'changed', changes, findings };
+  return { name, change: 'changed', changes, findings: rollback ? findings.map(forRollback) : findings };
 }
 
 /** Sends `next` as a dry run. */

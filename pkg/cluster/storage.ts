@@ -2,11 +2,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CRDS } from '../../apis/builtin.ts';
 import type { CustomResourceDefinition } from '../../apis/crd.ts';
+import type { KubeObject } from '../../apis/kubernetes.ts';
 import { compareVersions, storageRemedy } from '../crd/changes.ts';
 import { describeFindings, findingsOf } from '../crd/findings.ts';
 import { nameOf } from '../crd/judgement.ts';
 import { bridgeVersion, convertsByWebhook, storageVersionOf, storedVersionsOf, versionOf } from '../crd/spec.ts';
-import type { Kube } from '../kube/api.ts';
+import type { Kube, MergePatch } from '../kube/api.ts';
 import { hasStatus } from '../kube/errors.ts';
 import { messageOf, UserError } from '../util/errors.ts';
 import { listOf } from '../util/text.ts';
@@ -22,9 +23,18 @@ export interface MigrationOptions {
 /** No API tells when all replicas have seen a CRD. The API server itself allows them five seconds. */
 const SETTLE_MS = 5000;
 const SIDE_BY_SIDE = 8;
+const CONFLICT_RETRIES = 10;
+
+interface Move {
+  readonly live: CustomResourceDefinition;
+  readonly target: string;
+  readonly dropped: readonly string[];
+  readonly signal: AbortSignal | undefined;
+}
 
 /**
- * Rewrites the objects, unchanged, in a version that the live CRD and `next` share, then trims `storedVersions`.
+ * Rewrites the objects in a version that the live CRD and `next` share, then trims `storedVersions`. Nothing in them
+ * changes but the versions that their managedFields name.
  * The trim comes last and everything before it can be repeated, so after a kill the same call finishes the job.
  */
 export async function migrateStorage(
@@ -34,18 +44,21 @@ export async function migrateStorage(
 ): Promise<void> {
   const { name } = next.metadata;
   const live = await kube.objects(CRDS).get(name, { signal });
-  const dropped = live ? storedVersionsOf(live).filter((version) => !versionOf(next, version)) : [];
+  const dropped =
+    live?.spec.versions.map((version) => version.name).filter((version) => !versionOf(next, version)) ?? [];
   if (!live || dropped.length === 0) return;
 
   const failure = `${name}: its objects cannot be moved out of ${listOf(dropped)}.`;
   const target = bridgeVersion(live, next);
   if (target === undefined) throw new UserError(`${failure} ${storageRemedy(live, next)}`);
+  const move = { live, target, dropped, signal };
+  if (!storedVersionsOf(live).some((version) => dropped.includes(version))) return rewriteObjects(kube, move, 'stale');
   const loss = await lossOnTheWay(kube, live, target, signal);
   if (loss) throw new UserError(`${failure} ${loss}`);
 
   const { generation, uid } = (await storeIn(kube, live, target, signal)).metadata;
   await sleep(settleMs, undefined, { signal });
-  await rewriteObjects(kube, live, target, signal);
+  await rewriteObjects(kube, move, 'all');
 
   const latest = (await kube.metadata(CRDS).get(name, { signal }))?.metadata;
   if (!latest || latest.uid !== uid || latest.generation !== generation) {
@@ -76,24 +89,54 @@ async function storeIn(kube: Kube, live: CustomResourceDefinition, target: strin
   return kube.metadata(CRDS).update({ ...live, spec: { ...live.spec, versions } }, { signal });
 }
 
-async function rewriteObjects(kube: Kube, live: CustomResourceDefinition, target: string, signal?: AbortSignal) {
+/** `stale` objects are those whose managedFields name a dropped version. */
+async function rewriteObjects(kube: Kube, move: Move, which: 'all' | 'stale'): Promise<void> {
+  const { live, target, signal } = move;
   const objects = kube.metadata(servedResource(live, target));
   // All names are read first, as a list's continue token would expire during a long rewrite.
-  const pending: string[] = [];
-  for await (const page of objects.pages({ signal })) pending.push(...page.map(nameOf));
+  const pending: { name: string; namespace?: string; stale: boolean }[] = [];
+  for await (const page of objects.pages({ signal })) {
+    for (const object of page) {
+      const { name, namespace } = object.metadata;
+      const stale = relabelled(object, move) !== undefined;
+      if (stale || which === 'all') pending.push({ name, namespace, stale });
+    }
+  }
+
+  async function rewrite(item: (typeof pending)[number], retries = CONFLICT_RETRIES): Promise<void> {
+    const { name, namespace, stale } = item;
+    try {
+      const object = stale ? await objects.get(name, { namespace, signal }) : undefined;
+      // Even an empty patch makes the API server store the object anew, if its encoding would differ.
+      await objects.patch(name, (object && relabelled(object, move)) ?? {}, { namespace, signal });
+    } catch (error) {
+      // A 404 can also mean that the version is no longer served, and then the object is still to do.
+      if (
+        hasStatus(error, 404) &&
+        !(await objects.list({ namespace, signal, fieldSelector: `metadata.name=${name}` })).length
+      )
+        return;
+      if (hasStatus(error, 409) && retries > 0) return rewrite(item, retries - 1);
+      pending.length = 0;
+      const subject = nameOf({ metadata: item });
+      throw new UserError(`${live.metadata.name}: ${subject} cannot be rewritten as ${target}: ${messageOf(error)}`);
+    }
+  }
 
   const work = async () => {
-    for (let key = pending.pop(); key !== undefined; key = pending.pop()) {
-      const [name = '', namespace] = key.split('/').reverse();
-      try {
-        // An empty patch changes nothing, yet the API server stores the object anew if its encoding would differ.
-        await objects.patch(name, {}, { namespace, signal });
-      } catch (error) {
-        if (hasStatus(error, 404)) continue;
-        pending.length = 0;
-        throw new UserError(`${live.metadata.name}: ${key} cannot be rewritten as ${target}: ${messageOf(error)}`);
-      }
-    }
+    for (let item = pending.pop(); item; item = pending.pop()) await rewrite(item);
   };
   await Promise.all(Array.from({ length: SIDE_BY_SIDE }, work));
+}
+
+/** The patch that keeps every field's owner, under the target version. Undefined when none is needed. */
+function relabelled({ metadata }: KubeObject, { live, target, dropped }: Move): MergePatch | undefined {
+  const { resourceVersion, managedFields: entries = [] } = metadata;
+  const apiVersionOf = (version: string) => `${live.spec.group}/${version}`;
+  const isStale = (entry: (typeof entries)[number]) => dropped.some((old) => entry['apiVersion'] === apiVersionOf(old));
+  if (!entries.some(isStale)) return undefined;
+  const managedFields = entries.map((entry) =>
+    isStale(entry) ? { ...entry, apiVersion: apiVersionOf(target) } : entry,
+  );
+  return { metadata: { resourceVersion, managedFields } };
 }

@@ -189,11 +189,15 @@ describe('a change to versions', () => {
     expect(codes(versions('v1', 'v2'), versions('v2'))).to.eql(['warning ServedVersionRemoved']);
   });
 
-  it('names the objects that someone still writes in a version that goes', () => {
-    const metadata = { name: 'old', managedFields: [{ apiVersion: 's3.acme.io/v1' }] };
-    expect(check(versions('v1', 'v2'), versions('v2'), stored({ metadata }), stored({}))[0]?.message).to.include(
-      'Bucket old in',
-    );
+  it('holds for objects that were written in a version that goes, and warns if it is only no longer served', () => {
+    const objects = [
+      stored({ metadata: { name: 'old', managedFields: [{ apiVersion: 's3.acme.io/v1' }] } }),
+      stored({}),
+    ];
+    const [hold] = holdsOf(versions('v1', 'v2'), versions('v2'), ...objects);
+    expect(hold).to.deep.include({ code: 'StoredVersionDropped', touched: { count: 1, names: ['old'] } });
+    const unserved = bucketCrd([{ ...version('v1', { spec: OPEN }), served: false }, version('v2', { spec: OPEN })]);
+    expect(codes(versions('v1', 'v2'), unserved, ...objects)).to.eql(['warning ServedVersionRemoved']);
   });
 
   it('holds when objects could no longer be reached at all', () => {

@@ -135,13 +135,19 @@ function* servingChanges(before: CustomResourceDefinition, after: CustomResource
     yield { ...whole('NothingServed', 'breaking', old, 'no version is served any more'), probes };
     return;
   }
-  for (const name of old.filter((version) => !next.includes(version))) {
-    // The objects stay whole and readable. What breaks is whoever still writes them in this version.
+  for (const { name, served } of before.spec.versions.filter((version) => !next.includes(version.name))) {
     const apiVersion = `${before.spec.group}/${name}`;
     const probes = onStored(
       ({ metadata }) => metadata.managedFields?.some((by) => by['apiVersion'] === apiVersion) ?? false,
     );
-    yield { ...whole('ServedVersionRemoved', 'notable', [name], `version ${name} is no longer served`), probes };
+    if (versionOf(after, name)) {
+      // The objects stay whole. What breaks is whoever still writes them in this version.
+      if (served)
+        yield { ...whole('ServedVersionRemoved', 'notable', [name], `version ${name} is no longer served`), probes };
+    } else if (!storedVersionsOf(before).includes(name)) {
+      // Server-side apply converts an object to every version that its managedFields name, and fails on one that is gone.
+      yield { ...whole('ServedVersionRemoved', 'breaking', [name], `version ${name} is removed`), probes };
+    }
   }
 }
 

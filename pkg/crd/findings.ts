@@ -43,7 +43,7 @@ export function findingsOf(
     const verdict = verdictOn(change, before, after);
     if (verdict) {
       const message = `${crd}: ${description}${verdict.sequel}`;
-      findings.push({ severity: verdict.severity, crd, code, field, message, touched });
+      findings.push({ severity: verdict.severity, crd, code: verdict.code ?? code, field, message, touched });
     } else if (touched || field?.match(/^status\b/)) {
       untouched.push(description);
     } else if (change.impact === 'notable') {
@@ -63,11 +63,17 @@ function verdictOn(
   { code, impact, touched }: JudgedChange,
   before: CustomResourceDefinition,
   after: CustomResourceDefinition,
-): { severity: Finding['severity']; sequel: string } | undefined {
+): { severity: Finding['severity']; sequel: string; code?: FindingCode } | undefined {
   const objects = touched?.count ? objectsOf(before.spec.names.kind, touched) : undefined;
   const warning = (sequel: string) => ({ severity: 'warning', sequel }) as const;
   if (code === 'StoredVersionDropped') return { severity: 'refused', sequel: `. ${storageRemedy(before, after)}` };
   if (impact === 'refused') return { severity: 'refused', sequel: ', which the API server does not allow.' };
+  if (impact === 'breaking' && code === 'ServedVersionRemoved') {
+    if (!objects) return warning('.');
+    // The version lives on in what is stored, and a storage migration is the remedy.
+    const sequel = `, which would break server-side apply for ${objects}, written in it. ${storageRemedy(before, after)}`;
+    return { severity: 'hold', code: 'StoredVersionDropped', sequel };
+  }
   if (impact === 'breaking') {
     const harm = code === 'FieldRemoved' ? 'prune it from' : 'break';
     return objects ? { severity: 'hold', sequel: `, which would ${harm} ${objects}.` } : undefined;
@@ -89,10 +95,15 @@ function objectsOf(kind: string, { count: total, names }: Touched): string {
   return `${kind} ${listOf([...names, ...rest])}`;
 }
 
-/** A rollback must work while the conversion webhook is dead, so there this only warns. */
-export function unreadableFinding(crd: string, cause: string, rollback: boolean): Finding {
+/** A rollback must work while the conversion webhook is dead, and after the new runtime wrote in a new version. */
+export function forRollback(finding: Finding): Finding {
+  const waived = finding.severity === 'hold' && ['ObjectsUnreadable', 'StoredVersionDropped'].includes(finding.code);
+  return waived ? { ...finding, severity: 'warning' } : finding;
+}
+
+export function unreadableFinding(crd: string, cause: string): Finding {
   const message = `${crd}: its schema changes, and its objects cannot be read to check them: ${cause}`;
-  return { severity: rollback ? 'warning' : 'hold', crd, code: 'ObjectsUnreadable', message };
+  return { severity: 'hold', crd, code: 'ObjectsUnreadable', message };
 }
 
 export function refusalFinding(crd: string, answer: string): Finding {

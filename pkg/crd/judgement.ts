@@ -52,6 +52,6 @@ export function judged(changes: readonly CrdChange[], tallies: readonly Tally[] 
   });
 }
 
-export function nameOf({ metadata: { namespace, name } }: KubeObject): string {
+export function nameOf({ metadata: { namespace, name } }: Pick<KubeObject, 'metadata'>): string {
   return namespace ? `${namespace}/${name}` : name;
 }

@@ -166,7 +166,13 @@ describe('stored objects', () => {
       await migrateStorage(kube, next, { settleMs: 1000 });
       expect(await storedVersions()).to.eql(['v2']);
       expect((await check([next])).findings.map(({ severity }) => severity)).to.eql(['warning']);
-      expect(await requestsOf(() => migrateStorage(kube, next))).to.eql(['get customresourcedefinitions']);
+
+      // A straggler writes in the old version once more. That holds the upgrade again, and costs one more rewrite.
+      const old = box.kube.objects({ ...servedResource(next), version: 'v1' });
+      await old.patch('a', { metadata: { labels: { late: 'yes' } } }, { namespace: 'default' });
+      expect((await check([next])).findings[0]).to.include({ severity: 'hold', code: 'StoredVersionDropped' });
+      const requests = await requestsOf(() => migrateStorage(kube, next));
+      expect(requests.filter((request) => request.startsWith('patch'))).to.eql(['patch buckets']);
 
       await box.kube.objects(CRDS).patch(name, { spec: { versions: next.spec.versions } });
       await until('v1 to go', async () => (await box.kube.discover('moved.acme.io/v1')).length === 0);

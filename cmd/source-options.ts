@@ -13,20 +13,18 @@ import { parseDuration } from '../pkg/util/duration.ts';
 import { messageOf, UsageError } from '../pkg/util/errors.ts';
 import type { RegistryFlags } from './source.ts';
 
-type Environment = Readonly<Record<string, string | undefined>>;
-
 const HOUR_MS = 3_600_000;
 
 export async function readSourceOptions(
   flags: RegistryFlags,
-  env: Environment,
+  env: NodeJS.ProcessEnv,
 ): Promise<Omit<SourceOptions, 'settings'>> {
   const home = env['HOME'] ?? env['USERPROFILE'];
   const caches = env['XDG_CACHE_HOME'] || (home && join(home, '.cache'));
   const docker = env['DOCKER_CONFIG'] || (home && join(home, '.docker'));
   const local = docker ? dockerKeychain(join(docker, 'config.json'), env) : undefined;
   return {
-    cacheDir: flags.cacheDir ?? env['XPKG_CACHE_DIR'] ?? (caches && join(caches, 'xfam')),
+    cacheDir: flags.cacheDir ?? env['XPKG_CACHE_DIR'] ?? env['CACHE_DIR'] ?? (caches && join(caches, 'xfam')),
     cacheBytes: flags.cacheSize === undefined ? undefined : bytesOf(flags.cacheSize),
     userAgent: userAgentOf(flags.userAgent),
     stallMs: flags.registryTimeout === undefined ? undefined : timeoutOf(flags.registryTimeout),
@@ -66,7 +64,7 @@ function hostOf(flag: string, text: string, scheme: string): string {
   return new URL(`${scheme}://${text}`).host;
 }
 
-function proxyIn(env: Environment, name: string): URL | undefined {
+function proxyIn(env: NodeJS.ProcessEnv, name: string): URL | undefined {
   const text = env[name] || env[name.toLowerCase()];
   if (!text) return undefined;
   const address = text.includes('://') ? text : `http://${text}`;
@@ -75,7 +73,7 @@ function proxyIn(env: Environment, name: string): URL | undefined {
   throw new UsageError(`${name} must be an http:// or https:// address, such as http://proxy.example.com:3128.`);
 }
 
-async function certificateAuthorities({ caBundlePath, registryCa = [] }: RegistryFlags, env: Environment) {
+async function certificateAuthorities({ caBundlePath, registryCa = [] }: RegistryFlags, env: NodeJS.ProcessEnv) {
   const hostCas = new Map<string, string>();
   for (const entry of registryCa) {
     const [, text, file] = /^([^=]+)=(.+)$/.exec(entry) ?? [];

@@ -20,7 +20,9 @@ export interface RegistryFlags {
 
 export function withRegistryFlags(command: Command): Command {
   const options = [
-    new Option('--cache-dir <folder>', 'where packages are cached (default: ~/.cache/xfam)').env('XFAM_CACHE_DIR'),
+    new Option('--xpkg-cache-dir, --cache-dir <folder>', 'where packages are cached (default: ~/.cache/xfam)').env(
+      'XFAM_CACHE_DIR',
+    ),
     new Option('--cache-size <size>', 'how large the cache may grow').env('XFAM_CACHE_SIZE').default('1Gi'),
     new Option('--ca-bundle-path <file>', 'more CAs to trust for every registry').env('CA_BUNDLE_PATH'),
     new Option('--registry-ca <host=file>', 'a CA to trust for one registry; may be repeated').argParser(repeated),

@@ -7,8 +7,6 @@ import { isLoopback } from './network.ts';
 import { withRetries } from './retry.ts';
 import type { HttpRequest, Transport } from './transport.ts';
 
-export type AwsEnvironment = Readonly<Record<string, string | undefined>>;
-
 export interface AwsKeys {
   readonly accessKeyId: string;
   readonly secretAccessKey: string;
@@ -20,7 +18,7 @@ const AGENT_HOSTS = ['169.254.170.23', '[fd00:ec2::23]'];
 const AgentAnswer = z.object({ AccessKeyId: z.string(), SecretAccessKey: z.string(), Token: z.string().optional() });
 
 /** Fixed keys, a role for the service account, or Pod Identity, in that order. Undefined with none of them. */
-export async function awsKeys(env: AwsEnvironment, sts: URL, transport: Transport): Promise<AwsKeys | undefined> {
+export async function awsKeys(env: NodeJS.ProcessEnv, sts: URL, transport: Transport): Promise<AwsKeys | undefined> {
   const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = env;
   if (accessKeyId && secretAccessKey) return { accessKeyId, secretAccessKey, sessionToken: env['AWS_SESSION_TOKEN'] };
   const { AWS_ROLE_ARN: role, AWS_WEB_IDENTITY_TOKEN_FILE: tokenFile } = env;
@@ -62,7 +60,7 @@ async function assumeRole(sts: URL, role: string, token: string, transport: Tran
   return { accessKeyId, secretAccessKey, sessionToken };
 }
 
-async function askAgent(agent: URL, env: AwsEnvironment, transport: Transport): Promise<AwsKeys> {
+async function askAgent(agent: URL, env: NodeJS.ProcessEnv, transport: Transport): Promise<AwsKeys> {
   const file = env['AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE'];
   const authorization = file ? await readToken(file) : env['AWS_CONTAINER_AUTHORIZATION_TOKEN'];
   const request: HttpRequest = { headers: authorization ? { authorization } : {} };

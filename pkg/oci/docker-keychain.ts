@@ -13,10 +13,8 @@ const HELPER_REUSE_MS = 300_000;
 
 const HelperAnswer = z.object({ Username: z.string().nullish(), Secret: z.string().nullish() });
 
-type Environment = Readonly<Record<string, string | undefined>>;
-
 /** Reads `file` at each use, so a mounted Secret may rotate. Helpers are found on the PATH of `env`. */
-export function dockerKeychain(file: string, env: Environment): Keychain {
+export function dockerKeychain(file: string, env: NodeJS.ProcessEnv): Keychain {
   const answers = new Recent<{ credential: Credential | undefined; until: number }>(1000);
   const flights = new Flights<Credential | undefined>();
 
@@ -48,7 +46,7 @@ async function readConfig(file: string): Promise<z.infer<typeof DockerConfig>> {
   return config;
 }
 
-async function askHelper(helper: string, registry: string, env: Environment): Promise<Credential | undefined> {
+async function askHelper(helper: string, registry: string, env: NodeJS.ProcessEnv): Promise<Credential | undefined> {
   const program = `docker-credential-${helper}`;
   if (!/^[\w.-]+$/.test(helper)) throw new RegistryError(`"${excerpt(helper)}" is no name of a credential helper`);
   const { failure, output } = await run(program, registry === DOCKER_HUB ? `https://${DOCKER_HUB}/v1/` : registry, env);
@@ -66,7 +64,7 @@ async function askHelper(helper: string, registry: string, env: Environment): Pr
     : { origin: program, username: answer.Username ?? '', password: answer.Secret };
 }
 
-function run(program: string, input: string, env: Environment): Promise<{ failure?: string; output: string }> {
+function run(program: string, input: string, env: NodeJS.ProcessEnv): Promise<{ failure?: string; output: string }> {
   return new Promise((resolve) => {
     const options = { env, timeout: HELPER_DEADLINE_MS, killSignal: 'SIGKILL' as const };
     const child = execFile(program, ['get'], options, (error, output) => {

@@ -1,7 +1,6 @@
 // Logs in to Amazon ECR with the pod's AWS identity. For any other host it does nothing, and loads nothing.
 import { z } from 'zod';
 import { Flights } from '../util/flights.ts';
-import type { AwsEnvironment } from './aws-identity.ts';
 import type { Credential, Keychain } from './credentials.ts';
 import { jsonAs, RegistryError } from './errors.ts';
 import type { Transport } from './transport.ts';
@@ -24,7 +23,7 @@ interface Login {
   readonly renewAt: number;
 }
 
-export function ecrKeychain(env: AwsEnvironment, transport: Transport): Keychain {
+export function ecrKeychain(env: NodeJS.ProcessEnv, transport: Transport): Keychain {
   const logins = new Map<string, Login | undefined>();
   const flights = new Flights<Login | undefined>();
   return async ({ registry }, renew) => {
@@ -38,7 +37,7 @@ export function ecrKeychain(env: AwsEnvironment, transport: Transport): Keychain
   };
 }
 
-function regionOf(registry: string, env: AwsEnvironment): Region | undefined {
+function regionOf(registry: string, env: NodeJS.ProcessEnv): Region | undefined {
   const [, fips, name, china = ''] = ECR_HOST.exec(registry) ?? [];
   if (!name) return undefined;
   const endpoint = (service: string, host: string) =>
@@ -46,7 +45,7 @@ function regionOf(registry: string, env: AwsEnvironment): Region | undefined {
   return { name, sts: endpoint('STS', 'sts'), api: endpoint('ECR', fips ? 'ecr-fips' : 'api.ecr') };
 }
 
-async function logIn(region: Region, env: AwsEnvironment, transport: Transport): Promise<Login | undefined> {
+async function logIn(region: Region, env: NodeJS.ProcessEnv, transport: Transport): Promise<Login | undefined> {
   const { awsKeys, callAws, endpointOf } = await import('./aws-identity.ts');
   const keys = await awsKeys(env, endpointOf(region.sts), transport);
   if (!keys) return undefined;

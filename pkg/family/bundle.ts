@@ -1,0 +1,56 @@
+// A package that holds nothing and depends on some services.
+import { attempt } from '../oci/artifact.ts';
+import { sourceOf, splitReference, versionOf } from '../oci/reference.ts';
+import { parseConstraint, releaseVersionOf, satisfies } from '../solver/constraint.ts';
+import { groupBy } from '../util/collections.ts';
+import { UsageError, UserError } from '../util/errors.ts';
+import { mapParallel } from '../util/parallel.ts';
+import { listOf } from '../util/text.ts';
+import { buildPackage } from '../xpkg/build.ts';
+import { documentFrom } from './documents.ts';
+import { bundleMeta } from './meta.ts';
+import { packageNameOf, parsePackage } from './template.ts';
+import type { BuiltPackage, Workshop } from './workshop.ts';
+
+export interface BundleSpec {
+  readonly to: string;
+  /** Providers, each with a tag or a digest. */
+  readonly references: readonly string[];
+  /** What the bundle accepts of each. By default, just the version named. */
+  readonly constraint?: string;
+  readonly kind?: 'Provider' | 'Configuration';
+}
+
+export async function buildBundle(spec: BundleSpec, { spool }: Workshop): Promise<BuiltPackage> {
+  const reference = parsePackage(spec.to, { tagged: true });
+  const bySource = groupBy([...new Set(spec.references)].sort(), sourceOf);
+  const dependencies = [...bySource].map(([source, [member = '', another]]) => {
+    if (another) throw new UsageError(`A bundle cannot hold both ${member} and ${another}.`);
+    if (source === sourceOf(spec.to)) throw new UsageError(`The bundle ${spec.to} cannot depend on itself.`);
+    return { kind: 'Provider' as const, package: source, constraint: constraintOn(member, spec.constraint) };
+  });
+  const name = packageNameOf(spec.to);
+  const meta = documentFrom(bundleMeta(name, spec.kind ?? 'Provider', dependencies));
+  return { service: name, reference, artifact: await buildPackage([meta], [], spool), crds: 0, platforms: [] };
+}
+
+function constraintOn(member: string, chosen: string | undefined): string {
+  const { tag = '', digest } = splitReference(member);
+  if (digest) return digest;
+  if (!releaseVersionOf(tag)) throw new UsageError(`${member} needs a version such as v1.2.0 as its tag, or a digest.`);
+  if (chosen === undefined) return tag;
+  if (!parseConstraint(chosen)) throw new UsageError(`"${chosen}" is not a version constraint such as ">=${tag}".`);
+  if (!satisfies(tag, chosen)) throw new UsageError(`${member} does not meet the constraint "${chosen}".`);
+  return chosen;
+}
+
+/** A bundle with a dependency that does not exist could never be installed. */
+export async function refuseAbsent(references: readonly string[], { source }: Workshop): Promise<void> {
+  const absent = await mapParallel(references, 8, async (text) => {
+    const reference = parsePackage(text);
+    const digest = await attempt('look up', text, () => source.repository(reference).resolve(versionOf(reference)));
+    return digest ? [] : [text];
+  });
+  if (absent.flat().length === 0) return;
+  throw new UserError(`There is no ${listOf(absent.flat())}. Check the spelling, or publish the services first.`);
+}

@@ -1,0 +1,77 @@
+// Where the members of a family are published: references such as `host/org/provider-aws-{service}:v1.21.0`.
+import { hasRegistry, parseReference, splitReference, type Reference } from '../oci/reference.ts';
+import { UsageError } from '../util/errors.ts';
+import { CONFIG } from './spec.ts';
+
+const SLOT = '{service}';
+
+export interface Template {
+  /** The registry and all of the path but its last segment. */
+  readonly home: string;
+  /** What stands around the service in the last segment. */
+  readonly before: string;
+  readonly after: string;
+  readonly version: string;
+}
+
+export function isTemplate(text: string): boolean {
+  return text.includes(SLOT);
+}
+
+export function fillTemplate(text: string, service: string): string {
+  return text.replaceAll(SLOT, service);
+}
+
+export function parseTemplate(text: string): Template {
+  const refuse = (problem: string) =>
+    new UsageError(`"${text}" ${problem}. Write it like registry.example.org/org/provider-aws-${SLOT}:v1.0.0.`);
+  const { source, tag, digest } = splitReference(text);
+  const home = source.slice(0, Math.max(0, source.lastIndexOf('/')));
+  const [before = '', after, extra] = source.slice(home.length + 1).split(SLOT);
+  if (!isTemplate(text)) throw refuse(`has no ${SLOT}`);
+  if (!hasRegistry(source)) throw refuse('names no registry');
+  if (after === undefined || extra !== undefined || isTemplate(home)) {
+    throw refuse(`must have ${SLOT} once, in the last part of its path`);
+  }
+  if (tag === undefined || digest !== undefined) throw refuse('needs a tag, and no digest');
+  parseReference(fillTemplate(text, CONFIG));
+  return { home, before, after, version: tag };
+}
+
+/** The last path segment of a service's repository. */
+export function nameIn({ before, after }: Template, service: string): string {
+  return `${before}${service}${after}`;
+}
+
+/** The service that a last path segment stands for, if it fits the template. */
+export function serviceIn({ before, after }: Template, name: string): string | undefined {
+  const fits = name.length > before.length + after.length && name.startsWith(before) && name.endsWith(after);
+  return fits && !name.includes('/') ? name.slice(before.length, name.length - after.length) : undefined;
+}
+
+export function referenceIn({ home, version }: Template, name: string): string {
+  return `${home}/${name}:${version}`;
+}
+
+/** `provider-family-aws` for `provider-aws-{service}`. Undefined when the template does not tell the cloud. */
+export function configNameIn({ before }: Template): string | undefined {
+  const cloud = before.replace(/^provider-/, '').replace(/[-_.]+$/, '');
+  return cloud === '' ? undefined : `provider-family-${cloud}`;
+}
+
+/** The last path segment of a reference. */
+export function packageNameOf(reference: string): string {
+  return splitReference(reference).source.replace(/.*\//, '');
+}
+
+/** A reference as a package manager takes it: with its registry, and with a tag or, unless `tagged`, a digest. */
+export function parsePackage(text: string, { tagged = false } = {}): Reference {
+  const refuse = (problem: string) =>
+    new UsageError(`"${text}" ${problem}. Write it like registry.example.org/org/name:v1.0.0.`);
+  if (isTemplate(text)) throw refuse('is a template, where one package is meant');
+  const reference = parseReference(text);
+  if (!hasRegistry(text)) throw refuse('names no registry');
+  if (tagged && (!reference.tag || reference.digest)) throw refuse('needs a tag, and no digest');
+  if (!reference.tag && !reference.digest) throw refuse('needs a tag or a digest');
+  return reference;
+}

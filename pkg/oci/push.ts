@@ -1,0 +1,97 @@
+// The push side of the OCI distribution API.
+import type { Blob, ImageTarget } from './artifact.ts';
+import { RegistryError } from './errors.ts';
+import type { RawManifest } from './manifest.ts';
+import type { Reference } from './reference.ts';
+import type { RegistryClient } from './registry.ts';
+import { unexpected, type Reply, type Repository } from './repository.ts';
+
+export class RegistryTarget implements ImageTarget {
+  readonly #client: RegistryClient;
+  /** By registry and digest: the first repository that got the blob. The others wait for it, and then mount. */
+  readonly #homes = new Map<string, Promise<string | undefined>>();
+
+  constructor(client: RegistryClient) {
+    this.#client = client;
+  }
+
+  repository(reference: Reference): Repository {
+    return this.#client.repository(reference);
+  }
+
+  async putBlob(reference: Reference, blob: Blob): Promise<void> {
+    const key = `${reference.registry} ${blob.digest}`;
+    const known = this.#homes.get(key);
+    const origin = blob.home?.registry === reference.registry ? blob.home.repository : undefined;
+    const store = async () => storeBlob(this.repository(reference), blob, (await known) ?? origin);
+    const stored = store();
+    if (!known) {
+      this.#homes.set(
+        key,
+        stored.then(
+          () => reference.repository,
+          () => undefined,
+        ),
+      );
+    }
+    await stored;
+  }
+
+  putManifest(reference: Reference, manifest: RawManifest): Promise<void> {
+    return storeManifest(this.repository(reference), manifest.digest, manifest);
+  }
+
+  async name(reference: Reference, manifest: RawManifest): Promise<void> {
+    if (reference.tag) await storeManifest(this.repository(reference), reference.tag, manifest);
+  }
+}
+
+async function storeBlob(repository: Repository, blob: Blob, home: string | undefined): Promise<void> {
+  const present = await repository.request(`blobs/${blob.digest}`, { method: 'HEAD', access: 'push' });
+  if (present.status === 200) return;
+  const mounted = home === undefined ? undefined : await mount(repository, blob, home);
+  if (mounted?.status === 201) return;
+
+  // A registry that will not mount opens an upload instead.
+  const opened =
+    mounted?.status === 202 ? mounted : await repository.request('blobs/uploads/', { method: 'POST', access: 'push' });
+  const location = opened.header('location');
+  if (opened.status !== 202 || !location) throw unexpected(opened, 'the start of an upload');
+  const url = repository.follow(opened, location);
+  // Appended as text: the registry may have signed the query that it gave.
+  url.search += `${url.search ? '&' : ''}digest=${encodeURIComponent(blob.digest)}`;
+  const reply = await repository.request(url, {
+    method: 'PUT',
+    access: 'push',
+    headers: { 'content-type': 'application/octet-stream', 'content-length': String(blob.size) },
+    body: () => blob.open(),
+    bulk: true,
+  });
+  if (!isSuccess(reply)) throw unexpected(reply, `the upload of ${blob.digest}`);
+}
+
+/** Undefined when it is refused: whoever may push here need not be allowed to read `home`. */
+function mount(repository: Repository, { digest }: Blob, home: string): Promise<Reply | undefined> {
+  const query = new URLSearchParams({ mount: digest, from: home }).toString();
+  return repository
+    .request(`blobs/uploads/?${query}`, { method: 'POST', access: 'push', alsoPull: [home] })
+    .catch((error: unknown) => (error instanceof RegistryError ? undefined : Promise.reject(error)));
+}
+
+async function storeManifest(repository: Repository, version: string, manifest: RawManifest): Promise<void> {
+  const reply = await repository.request(`manifests/${version}`, {
+    method: 'PUT',
+    access: 'push',
+    headers: { 'content-type': manifest.mediaType },
+    body: manifest.bytes,
+  });
+  if (!isSuccess(reply)) throw unexpected(reply, `manifest ${version}`);
+  const stored = reply.header('docker-content-digest');
+  if (stored?.startsWith(manifest.digest.slice(0, 7)) && stored !== manifest.digest) {
+    throw new RegistryError(`${reply.url.host} changed manifest ${manifest.digest} into ${stored}`);
+  }
+}
+
+function isSuccess({ status }: Reply): boolean {
+  return status >= 200 && status < 300;
+}

@@ -1,0 +1,115 @@
+// Tar archives: written the same every time, and read in place, so that no name in one ever becomes a path.
+import { createReadStream } from 'node:fs';
+import { open } from 'node:fs/promises';
+import { posix } from 'node:path';
+import { pipeline, Readable } from 'node:stream';
+import { extract, pack } from 'tar-stream';
+import { messageOf, UserError } from '../util/errors.ts';
+import { decompress } from './compression.ts';
+import { ContentError, excerpt } from './errors.ts';
+import { enforce, REGISTRY_LIMITS } from './limits.ts';
+import { bytesInFile, type Bytes, type Spool } from './spool.ts';
+
+export interface TarFile {
+  readonly name: string;
+  readonly content: Bytes;
+  readonly mode?: number;
+}
+
+export interface TarEntry {
+  /** Relative to the root, and never above it. */
+  readonly name: string;
+  readonly type: string;
+  readonly size: number;
+  /** For a link: the name of what it points to. */
+  readonly target: string;
+  /** Where its content starts in the unpacked archive. */
+  readonly start: number;
+  /** To be read before the next entry, or not at all. */
+  readonly content: AsyncIterable<Uint8Array>;
+}
+
+const BLOCK = 512;
+
+/** With no times and no owners. */
+export async function* writeTar(files: readonly TarFile[]): AsyncGenerator<Uint8Array> {
+  for (const { name, content, mode = 0o644 } of files) {
+    yield* headerOf(name, content.size, mode);
+    let written = 0;
+    for await (const chunk of content.open()) {
+      written += chunk.length;
+      yield chunk;
+    }
+    if (written !== content.size) throw new UserError(`${name} changed while it was being read`);
+    yield Buffer.alloc((BLOCK - (written % BLOCK)) % BLOCK);
+  }
+  yield Buffer.alloc(2 * BLOCK);
+}
+
+/** The blocks that tar-stream writes before a file's first byte. */
+async function* headerOf(name: string, size: number, mode: number): AsyncGenerator<Uint8Array> {
+  const archive = pack();
+  archive.entry({ name, size, mode, mtime: new Date(0) }).on('error', () => {});
+  for await (const block of archive) return yield block as Uint8Array;
+}
+
+/** The entries of an archive that may be compressed. */
+export async function* readTar(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<TarEntry> {
+  const source = chunks[Symbol.asyncIterator]();
+  const entries = extract();
+  const unpacked = decompress({ [Symbol.asyncIterator]: () => source });
+  pipeline(Readable.from(unpacked, { objectMode: false }), entries, () => {});
+  let seen = 0;
+  try {
+    for await (const entry of entries) {
+      enforce(REGISTRY_LIMITS.files, ++seen);
+      const { name, type, size, linkname } = entry.header;
+      const base = type === 'symlink' && !linkname.startsWith('/') ? posix.dirname(name) : '';
+      const target = posix.join('/', base, linkname || '').slice(1);
+      const content = entry as AsyncIterable<Uint8Array>;
+      yield { name: posix.join('/', name).slice(1), type, size, target, start: entry.offset + BLOCK, content };
+      entry.resume();
+    }
+  } catch (error) {
+    if (error instanceof UserError) throw error;
+    throw new ContentError(`it is no whole tar archive (${excerpt(messageOf(error))})`);
+  } finally {
+    source.return?.().catch(() => {});
+  }
+}
+
+/** Whether the file, once unpacked, starts like a tar archive. */
+export async function isTar(path: string): Promise<boolean> {
+  const stream = createReadStream(path);
+  try {
+    let head = Buffer.alloc(0);
+    for await (const chunk of decompress(stream)) if ((head = Buffer.concat([head, chunk])).length >= BLOCK) break;
+    return hasTarMagic(head);
+  } finally {
+    stream.destroy();
+  }
+}
+
+function hasTarMagic(head: Buffer): boolean {
+  return head.toString('latin1', 257, 262) === 'ustar';
+}
+
+/** The files of an archive, by name. Those of a compressed one are unpacked into `spool`. */
+export async function filesOfTar(path: string, spool: Spool): Promise<Map<string, Bytes>> {
+  const file = await open(path);
+  const { buffer: head } = await file.read(Buffer.alloc(BLOCK)).finally(() => file.close());
+  const files = new Map<string, Bytes>();
+  const links = new Map<string, string>();
+  for await (const { name, type, size, target, start, content } of readTar(createReadStream(path))) {
+    if (type === 'symlink' || type === 'link') links.set(name, target);
+    if (type !== 'file') continue;
+    enforce(REGISTRY_LIMITS.unpacked, size);
+    files.set(name, hasTarMagic(head) ? bytesInFile(path, size, start) : await spool.keep(content));
+  }
+  // `docker save` links a layer that it has written once already.
+  for (const [name, target] of links) {
+    const linked = files.get(target);
+    if (linked) files.set(name, linked);
+  }
+  return files;
+}

@@ -32,25 +32,21 @@ export interface TarEntry {
 const BLOCK = 512;
 
 /** With no times and no owners. */
-export async function* writeTar(files: readonly TarFile[]): AsyncGenerator<Uint8Array> {
-  for (const { name, content, mode = 0o644 } of files) {
-    yield* headerOf(name, content.size, mode);
-    let written = 0;
-    for await (const chunk of content.open()) {
-      written += chunk.length;
-      yield chunk;
-    }
-    if (written !== content.size) throw new UserError(`${name} changed while it was being read`);
-    yield Buffer.alloc((BLOCK - (written % BLOCK)) % BLOCK);
-  }
-  yield Buffer.alloc(2 * BLOCK);
-}
-
-/** The blocks that tar-stream writes before a file's first byte. */
-async function* headerOf(name: string, size: number, mode: number): AsyncGenerator<Uint8Array> {
+export function writeTar(files: readonly TarFile[]): AsyncIterable<Uint8Array> {
   const archive = pack();
-  archive.entry({ name, size, mode, mtime: new Date(0) }).on('error', () => {});
-  for await (const block of archive) return yield block as Uint8Array;
+  async function fill(): Promise<void> {
+    for (const { name, content, mode = 0o644 } of files) {
+      const entry = archive.entry({ name, size: content.size, mode, mtime: new Date(0) });
+      await new Promise<void>((resolve, reject) => {
+        pipeline(Readable.from(content.open(), { objectMode: false }), entry, (error) =>
+          error ? reject(error) : resolve(),
+        );
+      });
+    }
+    archive.finalize();
+  }
+  fill().catch((error: Error) => archive.destroy(error));
+  return archive as AsyncIterable<Uint8Array>;
 }
 
 /** The entries of an archive that may be compressed. */

@@ -1,10 +1,13 @@
 // Compares two releases of a package, with no cluster.
 import { FAMILY_LABEL } from '../../apis/marks.ts';
 import type { PackageMeta } from '../../apis/package-meta.ts';
+import { packageReferenceProblem } from '../../apis/package.ts';
 import { readCrd } from '../cluster/preflight.ts';
 import { compareCrds } from '../crd/changes.ts';
 import { judged, type JudgedChange } from '../crd/judgement.ts';
 import { sameSpec } from '../crd/spec.ts';
+import { isDigest, isTag, withVersion } from '../oci/reference.ts';
+import { UsageError } from '../util/errors.ts';
 import type { PackageContent, PackagedObject } from '../xpkg/content.ts';
 
 export interface Side {
@@ -36,6 +39,16 @@ export interface PackageDiff {
   readonly reversible: boolean;
   readonly meta: readonly MetaDifference[];
   readonly objects: readonly ObjectDifference[];
+}
+
+/** The two packages of a command line, where the second may be only a tag or a digest. */
+export function referencesOf(from: string, to: string): [string, string] {
+  const references: [string, string] = [from, isTag(to) || isDigest(to) ? withVersion(from, to) : to];
+  for (const reference of references) {
+    const problem = packageReferenceProblem(reference);
+    if (problem) throw new UsageError(`${reference} ${problem}.`);
+  }
+  return references;
 }
 
 export async function diffPackages(from: Side, to: Side): Promise<PackageDiff> {

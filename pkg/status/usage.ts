@@ -1,0 +1,15 @@
+// Finds out which CRDs are in use, when that is cheap or asked for.
+import { census } from '../cluster/objects.ts';
+import type { Kube } from '../kube/api.ts';
+import type { Usage } from './kinds.ts';
+
+/** Each CRD costs one list of one object, so beyond this many a status would no longer be quick. */
+const MOST_CRDS_UNASKED = 250;
+const PATIENCE_MS = 5000;
+
+/** Unless it was `asked` for, gives up on a large or slow cluster. */
+export async function readUsage(kube: Kube, crds: readonly string[], asked: boolean): Promise<Usage | undefined> {
+  if (asked) return census(kube, crds, { atMost: 1 });
+  if (crds.length > MOST_CRDS_UNASKED) return undefined;
+  return census(kube, crds, { atMost: 1, signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => undefined);
+}

@@ -5,6 +5,7 @@ import { FAMILY_LABEL, labelOf, MEMBER_LABEL } from '../../apis/marks.ts';
 import type { Dependency } from '../../apis/package-meta.ts';
 import { keyOf, type Package, type PackageKind } from '../../apis/package.ts';
 import { packageKeyOf, recordedMetaOf, servingRevision, type Revision } from '../../apis/revision.ts';
+import { exclusionsOf } from '../rbac/membership.ts';
 import { identities, type Identities } from '../solver/identity.ts';
 import { dependenciesIn, isAutomatic } from '../solver/installations.ts';
 import { versionLabel } from '../solver/requirement.ts';
@@ -60,6 +61,7 @@ export function packageEntries(
   usage: Usage | undefined,
 ): PackageEntry[] {
   const ids = identities(state.aliases, state.imageConfigs);
+  const exclusions = exclusionsOf(state.revisions, ids);
   const histories = historiesOf(state);
   const needs = needsOf(histories, state, ids);
   const edges = [...needs].flatMap(([from, list]) => list.map((need) => ({ ...need, from })));
@@ -72,7 +74,6 @@ export function packageEntries(
     const key = keyOf(pkg);
     const health = healthOf(pkg, latest);
     const [version, wanted] = [serving && versionLabel(serving.spec.image), versionLabel(pkg.spec.package)];
-    const membership = conditionOf(pkg, 'FamilyMember') ?? conditionOf(serving, 'FamilyMember');
     return {
       key,
       kind: pkg.kind,
@@ -84,7 +85,7 @@ export function packageEntries(
       revision: serving?.metadata.name,
       ...health,
       family: labelOf(serving ?? latest, FAMILY_LABEL) || undefined,
-      excluded: membership?.status === 'False' ? membership.message : undefined,
+      excluded: exclusions.get((serving ?? latest)?.metadata.name ?? ''),
       origin: origins.get(key) ?? 'declared',
       keptBy: labelOf(pkg, MEMBER_LABEL),
       dependencies: needs.get(key) ?? [],
@@ -118,7 +119,11 @@ function needsOf(histories: readonly History[], { lock }: ClusterState, ids: Ide
     histories.map(({ pkg, serving, latest }) => {
       const all = pkg.spec.skipDependencyResolution ? [] : [...declaredBy(serving), ...declaredBy(latest)];
       const distinct = new Map(all.map((dependency) => [ids.of(dependency.package), dependency]));
-      const needs = [...distinct].map(([id, need]) => ({ package: need.package, constraint: need.constraint, key: holders.get(id) }));
+      const needs = [...distinct].map(([id, need]) => ({
+        package: need.package,
+        constraint: need.constraint,
+        key: holders.get(id),
+      }));
       return [keyOf(pkg), needs];
     }),
   );
@@ -136,5 +141,7 @@ function warningsOf(pkg: Package, serving: Revision | undefined, { message = '',
   const [noted, runtime] = [conditionOf(pkg, 'Warnings'), conditionOf(serving, 'RuntimeHealthy')];
   // A held upgrade or a waiting deletion must not hide that the runtime is stopped or down as well.
   const hidden = stage !== 'progressing' && runtime?.status === 'False' && !message.includes(runtime.message ?? '');
-  return [noted?.status === 'True' && noted.message, hidden && runtime.message].filter((text) => typeof text === 'string');
+  return [noted?.status === 'True' && noted.message, hidden && runtime.message].filter(
+    (text) => typeof text === 'string',
+  );
 }

@@ -1,8 +1,8 @@
 // A cluster's packages as `xfam status` shows them. Its JSON output is this report.
 import type { ActivationRule } from '../../apis/activation-rule.ts';
 import { conditionOf } from '../../apis/conditions.ts';
-import { CRD_BUDGET } from '../../apis/crd.ts';
 import type { ProviderFamily } from '../../apis/family.ts';
+import { CRD_BUDGET, nearsBudget } from '../crd/budget.ts';
 import { groupBy } from '../util/collections.ts';
 import { count, listOf } from '../util/text.ts';
 import { crdsByPackage, type Usage } from './kinds.ts';
@@ -19,14 +19,19 @@ export interface FamilyEntry {
 }
 
 export interface Notice {
-  readonly code: 'CrdBudget' | 'VersionSkew' | 'SplitFamily' | 'Unneeded' | 'Orphaned' | 'ProviderFamily' | 'ActivationRule';
+  readonly code: 'CrdBudget' | 'VersionSkew' | 'Unneeded' | 'Orphaned' | 'ProviderFamily' | 'ActivationRule';
   readonly message: string;
 }
 
 export interface StatusReport {
   /** Whether every package has arrived: available, or staged on purpose. */
   readonly ready: boolean;
-  readonly crds: { readonly cluster: number; readonly packages: number; readonly inUse?: number; readonly budget: number };
+  readonly crds: {
+    readonly cluster: number;
+    readonly packages: number;
+    readonly inUse?: number;
+    readonly budget: number;
+  };
   readonly families: readonly FamilyEntry[];
   readonly packages: readonly PackageEntry[];
   readonly notices: readonly Notice[];
@@ -36,9 +41,6 @@ export interface ReportOptions {
   readonly usage?: Usage;
   readonly budget?: number;
 }
-
-/** The share of the budget at which the warning begins. */
-const NEARLY = 0.8;
 
 export function buildReport(state: ClusterState, { usage, budget = CRD_BUDGET }: ReportOptions = {}): StatusReport {
   const owned = crdsByPackage(state);
@@ -59,7 +61,6 @@ export function buildReport(state: ClusterState, { usage, budget = CRD_BUDGET }:
     notices: [
       ...budgetNotices(state.crds.length, budget),
       ...families.flatMap(skewNotices),
-      ...splitNotices(families, packages),
       ...unneededNotices(packages),
       ...orphanNotices(owned, packages),
       ...state.families.flatMap(familyNotices),
@@ -74,7 +75,10 @@ function familiesOf(packages: readonly PackageEntry[]): FamilyEntry[] {
   return groups
     .sort(([a], [b]) => (a < b ? -1 : 1))
     .map(([, members]) => {
-      const running = groupBy(members.filter(({ version }) => version !== undefined), ({ version = '' }) => version);
+      const running = groupBy(
+        members.filter(({ version }) => version !== undefined),
+        ({ version = '' }) => version,
+      );
       return {
         name: members[0]?.family ?? '',
         publisher: members[0]?.publisher ?? '',
@@ -85,7 +89,7 @@ function familiesOf(packages: readonly PackageEntry[]): FamilyEntry[] {
 }
 
 function budgetNotices(total: number, budget: number): Notice[] {
-  if (total < NEARLY * budget) return [];
+  if (!nearsBudget(total, budget)) return [];
   const message =
     `The cluster has ${count(total, 'CRD')}, ${total > budget ? 'above' : 'near'} its budget of ${budget}. ` +
     'Each costs the API server memory and slows discovery. Remove the services that are not in use.';
@@ -97,20 +101,9 @@ function skewNotices({ name, versions }: FamilyEntry): Notice[] {
   const tagged = Object.entries(versions).filter(([version]) => !version.includes(':'));
   if (tagged.length < 2) return [];
   const camps = tagged.map(([version, members]) => `${version} (${listOf(members, 2)})`);
-  return [{ code: 'VersionSkew', message: `Version skew in ${name}: ${listOf(camps)}. Move the members to one version.` }];
-}
-
-/** Crossplane leaves a provider out of its family without a word, so this does not rest on a condition. */
-function splitNotices(families: readonly FamilyEntry[], packages: readonly PackageEntry[]): Notice[] {
-  const explained = new Set(packages.filter(({ excluded }) => excluded).map(({ family }) => family));
-  return [...groupBy(families, ({ name }) => name)]
-    .filter(([name, parts]) => parts.length > 1 && !explained.has(name))
-    .map(([name, parts]) => ({
-      code: 'SplitFamily',
-      message:
-        `${name} comes from ${listOf(parts.map(({ publisher }) => publisher))}, whose providers get no access to ` +
-        "each other's kinds. Install all from one, or declare a PackageAlias.",
-    }));
+  return [
+    { code: 'VersionSkew', message: `Version skew in ${name}: ${listOf(camps)}. Move the members to one version.` },
+  ];
 }
 
 function unneededNotices(packages: readonly PackageEntry[]): Notice[] {
@@ -118,7 +111,9 @@ function unneededNotices(packages: readonly PackageEntry[]): Notice[] {
     .filter(({ unneeded }) => unneeded)
     .map(({ kind, name, crds }) => {
       const remove = `kubectl delete ${kind.toLowerCase()}.pkg ${name}`;
-      const next = crds.inUse?.length ? `It still holds objects of ${listOf(crds.inUse, 3)}.` : `To remove it: ${remove}`;
+      const next = crds.inUse?.length
+        ? `It still holds objects of ${listOf(crds.inUse, 3)}.`
+        : `To remove it: ${remove}`;
       return { code: 'Unneeded', message: `${name} came as a dependency, and nothing needs it any more. ${next}` };
     });
 }
@@ -144,10 +139,17 @@ function familyNotices(family: ProviderFamily): Notice[] {
 }
 
 function ruleNotices({ metadata, status }: ActivationRule): Notice[] {
-  const notice = (text: string): Notice => ({ code: 'ActivationRule', message: `ActivationRule ${metadata.name}: ${text}` });
+  const notice = (text: string): Notice => ({
+    code: 'ActivationRule',
+    message: `ActivationRule ${metadata.name}: ${text}`,
+  });
   if (!status) return [notice('nothing enforces it. Start xfam with the feature gate ActivationRules.')];
   const [ready, warnings] = [conditionOf({ status }, 'Ready'), conditionOf({ status }, 'Warnings')];
   const tried = status.revisions?.filter(({ state }) => state.startsWith('Would')).map(({ name }) => name) ?? [];
-  const texts = [ready?.message, warnings?.message, tried.length > 0 && `but for dryRun, it would hold ${listOf(tried)}.`];
+  const texts = [
+    ready?.message,
+    warnings?.message,
+    tried.length > 0 && `but for dryRun, it would hold ${listOf(tried)}.`,
+  ];
   return texts.filter((text) => typeof text === 'string').map(notice);
 }

@@ -1,19 +1,94 @@
 // ProviderFamily: several services of one family, at one version.
 import { z } from 'zod';
 import { Conditions } from './conditions.ts';
-import { column, conditionColumn, defineKind, objectOf, XFAM_GROUP } from './kind.ts';
+import { column, conditionColumn, defineKind, objectOf, rules, XFAM_GROUP } from './kind.ts';
+import { StringMap } from './kubernetes.ts';
+import { STATE_PREFIX } from './marks.ts';
 import { PullSecrets, RuntimeConfigReference } from './package.ts';
+
+export const SERVICE_PLACEHOLDER = '{service}';
+
+/** Keeps a deleted family until its members have gone or left. */
+export const FAMILY_FINALIZER = 'xfam.dev/protect-members';
+/** On a family: the version that was chosen for its spec, as JSON. Writing it is what commits to that version. */
+export const FAMILY_CHOICE = `${STATE_PREFIX}choice`;
+/** On a member: what its family has set on it, as JSON. */
+export const MEMBERSHIP = `${STATE_PREFIX}membership`;
+
+/** A dotted host and a path, with neither tag nor digest. */
+const TEMPLATE = '^[^./{}]+([.][^./{}]+)+(/([a-z0-9._-]|[{]service[}])+)+$';
+const TEMPLATE_HINT =
+  'must be a repository with {service} in its path and no tag, as in registry.example.com/org/provider-{service}';
+
+/** None has a default: where the family says nothing, a member keeps its own value. */
+const settings = {
+  runtimeConfigRef: RuntimeConfigReference.optional().describe(
+    "The DeploymentRuntimeConfig of every member's runtime.",
+  ),
+  packagePullSecrets: PullSecrets,
+  packagePullPolicy: z.enum(['IfNotPresent', 'Always', 'Never']).optional().describe('As on a Provider.'),
+  revisionActivationPolicy: z.enum(['Automatic', 'Manual']).optional().describe('As on a Provider.'),
+  revisionHistoryLimit: z.int().min(0).optional().describe('As on a Provider.'),
+  ignoreCrossplaneConstraints: z.boolean().optional().describe('As on a Provider.'),
+  commonLabels: StringMap.optional().describe('Labels for every object that a member installs.'),
+  commonAnnotations: StringMap.optional().describe('Annotations for every object that a member installs.'),
+};
+export const FamilySetting = z.object(settings).keyof();
+export type FamilySetting = z.infer<typeof FamilySetting>;
+
+const MemberStatus = z.object({
+  name: z.string().describe('The name of its Provider.'),
+  package: z.string(),
+  service: z.string().optional().describe('Absent for a member that the services share, such as the config provider.'),
+  healthy: z.boolean(),
+  crds: z.int().describe('How many of its CRDs are installed.'),
+  message: z.string().optional().describe('Why it is not healthy, or why it has not left yet.'),
+});
+export type MemberStatus = z.infer<typeof MemberStatus>;
+
+const FamilyStatus = z.object({
+  conditions: Conditions,
+  observedGeneration: z.int().optional(),
+  version: z.string().optional().describe('The version of every member.'),
+  members: z.array(MemberStatus).optional(),
+  healthyMembers: z.string().optional().describe('Such as 3/4.'),
+  crds: z.int().optional().describe('How many CRDs the members have installed.'),
+});
+export type FamilyStatus = z.infer<typeof FamilyStatus>;
 
 export const ProviderFamily = objectOf('ProviderFamily', {
   spec: z.object({
-    package: z.string().describe('A repository with {service} in it, and no tag.'),
-    version: z.string().describe('A constraint. The highest version at which every service exists is taken.'),
-    services: z.array(z.string()).min(1),
-    packagePullSecrets: PullSecrets,
-    runtimeConfigRef: RuntimeConfigReference.optional(),
+    package: z
+      .string()
+      .max(512)
+      .refine((text) => new RegExp(TEMPLATE).test(text) && text.includes(SERVICE_PLACEHOLDER), TEMPLATE_HINT)
+      .describe('A repository with {service} in it, and no tag.')
+      .meta(rules([`self.matches('${TEMPLATE}') && self.contains('${SERVICE_PLACEHOLDER}')`, TEMPLATE_HINT])),
+    version: z
+      .string()
+      .min(1)
+      .max(512)
+      .describe(
+        'A constraint. The highest version at which every member exists is taken, and kept until the spec changes.',
+      ),
+    services: z
+      .array(
+        z
+          .string()
+          .max(128)
+          .regex(/^[a-z0-9]([a-z0-9._-]*[a-z0-9])?$/),
+      )
+      .min(1)
+      .max(1000)
+      .describe('What takes the place of {service}. One that is removed goes once its kinds hold no objects.')
+      .meta({ 'x-kubernetes-list-type': 'set' }),
+    ...settings,
   }),
-  status: z.object({ conditions: Conditions, version: z.string().optional() }).optional(),
-}).describe('Keeps one Provider for each service, and the config provider, at one version.');
+  // With this default, tools that wait do not take a family that nobody has looked at yet for a finished one.
+  status: FamilyStatus.meta({ default: { observedGeneration: -1 } }).optional(),
+})
+  .describe('Keeps one Provider for each service, and the config provider, at one version.')
+  .meta(rules(['size(self.metadata.name) <= 63', 'the name labels the members, so it can have 63 characters at most']));
 export type ProviderFamily = z.infer<typeof ProviderFamily>;
 
 export const FAMILIES = defineKind({
@@ -22,6 +97,12 @@ export const FAMILIES = defineKind({
   kind: 'ProviderFamily',
   plural: 'providerfamilies',
   categories: ['xfam'],
-  columns: [conditionColumn('HEALTHY', 'Healthy'), column('VERSION', '.status.version')],
+  columns: [
+    conditionColumn('HEALTHY', 'Healthy'),
+    column('VERSION', '.status.version'),
+    column('MEMBERS', '.status.healthyMembers'),
+    column('CRDS', '.status.crds'),
+    column('PACKAGE', '.spec.package', 1),
+  ],
   schema: ProviderFamily,
 });

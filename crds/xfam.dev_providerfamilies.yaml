@@ -24,6 +24,16 @@ spec:
         - name: VERSION
           type: string
           jsonPath: .status.version
+        - name: MEMBERS
+          type: string
+          jsonPath: .status.healthyMembers
+        - name: CRDS
+          type: string
+          jsonPath: .status.crds
+        - name: PACKAGE
+          type: string
+          jsonPath: .spec.package
+          priority: 1
         - name: AGE
           type: date
           jsonPath: .metadata.creationTimestamp
@@ -33,6 +43,9 @@ spec:
         openAPIV3Schema:
           type: object
           description: Keeps one Provider for each service, and the config provider, at one version.
+          x-kubernetes-validations:
+            - rule: size(self.metadata.name) <= 63
+              message: the name labels the members, so it can have 63 characters at most
           properties:
             apiVersion:
               type: string
@@ -49,25 +62,34 @@ spec:
               properties:
                 package:
                   type: string
+                  maxLength: 512
                   description: A repository with {service} in it, and no tag.
+                  x-kubernetes-validations:
+                    - rule: >-
+                        self.matches('^[^./{}]+([.][^./{}]+)+(/([a-z0-9._-]|[{]service[}])+)+$') &&
+                        self.contains('{service}')
+                      message: >-
+                        must be a repository with {service} in its path and no tag, as in
+                        registry.example.com/org/provider-{service}
                 version:
                   type: string
-                  description: A constraint. The highest version at which every service exists is taken.
+                  minLength: 1
+                  maxLength: 512
+                  description: >-
+                    A constraint. The highest version at which every member exists is taken, and kept until the spec
+                    changes.
                 services:
                   minItems: 1
+                  maxItems: 1000
                   type: array
+                  description: What takes the place of {service}. One that is removed goes once its kinds hold no objects.
+                  x-kubernetes-list-type: set
                   items:
                     type: string
-                packagePullSecrets:
-                  description: Secrets in the manager's namespace that hold credentials for the registry.
-                  type: array
-                  items:
-                    type: object
-                    properties:
-                      name:
-                        default: ''
-                        type: string
+                    maxLength: 128
+                    pattern: ^[a-z0-9]([a-z0-9._-]*[a-z0-9])?$
                 runtimeConfigRef:
+                  description: The DeploymentRuntimeConfig of every member's runtime.
                   type: object
                   required:
                     - name
@@ -80,8 +102,50 @@ spec:
                     kind:
                       default: DeploymentRuntimeConfig
                       type: string
+                packagePullSecrets:
+                  description: Secrets in the manager's namespace that hold credentials for the registry.
+                  type: array
+                  items:
+                    type: object
+                    properties:
+                      name:
+                        default: ''
+                        type: string
+                packagePullPolicy:
+                  description: As on a Provider.
+                  type: string
+                  enum:
+                    - IfNotPresent
+                    - Always
+                    - Never
+                revisionActivationPolicy:
+                  description: As on a Provider.
+                  type: string
+                  enum:
+                    - Automatic
+                    - Manual
+                revisionHistoryLimit:
+                  description: As on a Provider.
+                  type: integer
+                  format: int64
+                  minimum: 0
+                ignoreCrossplaneConstraints:
+                  description: As on a Provider.
+                  type: boolean
+                commonLabels:
+                  description: Labels for every object that a member installs.
+                  type: object
+                  additionalProperties:
+                    type: string
+                commonAnnotations:
+                  description: Annotations for every object that a member installs.
+                  type: object
+                  additionalProperties:
+                    type: string
             status:
               type: object
+              default:
+                observedGeneration: -1
               properties:
                 conditions:
                   x-kubernetes-list-type: map
@@ -112,7 +176,45 @@ spec:
                         description: The generation of the spec that this condition speaks of.
                         type: integer
                         format: int64
+                observedGeneration:
+                  type: integer
+                  format: int64
                 version:
+                  description: The version of every member.
                   type: string
+                members:
+                  type: array
+                  items:
+                    type: object
+                    required:
+                      - name
+                      - package
+                      - healthy
+                      - crds
+                    properties:
+                      name:
+                        type: string
+                        description: The name of its Provider.
+                      package:
+                        type: string
+                      service:
+                        description: Absent for a member that the services share, such as the config provider.
+                        type: string
+                      healthy:
+                        type: boolean
+                      crds:
+                        type: integer
+                        description: How many of its CRDs are installed.
+                        format: int64
+                      message:
+                        description: Why it is not healthy, or why it has not left yet.
+                        type: string
+                healthyMembers:
+                  description: Such as 3/4.
+                  type: string
+                crds:
+                  description: How many CRDs the members have installed.
+                  type: integer
+                  format: int64
           required:
             - spec

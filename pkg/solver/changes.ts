@@ -42,7 +42,8 @@ export function placementsOf(
   const placements = new Map<Slot, Placement>();
   for (const [slot, candidate] of chosen) {
     const kind = candidate.holder?.kind ?? (configurations.has(slot) ? 'Configuration' : 'Provider');
-    const name = candidate.holder?.name ?? freeName(slot, (it) => taken.has(keyOfInstallation({ kind, name: it })));
+    const name =
+      candidate.holder?.name ?? freeName(slot.repository, (it) => taken.has(keyOfInstallation({ kind, name: it })));
     taken.add(keyOfInstallation({ kind, name }));
     placements.set(slot, { kind, name, candidate, dependencies: [], dependents: [] });
   }
@@ -60,11 +61,11 @@ export function targetsOf({ dependencies }: Placement): Placement[] {
 }
 
 /** Two registries may have the same path, and a user may have taken the name for something else. */
-function freeName({ repository, identity }: Slot, isTaken: (name: string) => boolean): string {
+export function freeName(repository: string, isTaken: (name: string) => boolean): string {
   const usual = dependencyName(tryParseReference(repository)?.repository ?? '');
   let name = usual;
   for (let attempt = 0; name === '' || isTaken(name); attempt += 1) {
-    name = dependencyName(`${usual.slice(0, 40)}-${hashOf([identity, attempt]).slice(0, 8)}`);
+    name = dependencyName(`${usual.slice(0, 40)}-${hashOf([repository, attempt]).slice(0, 8)}`);
   }
   return name;
 }

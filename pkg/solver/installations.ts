@@ -14,6 +14,7 @@ import {
 import { MetaKind, type Dependency } from '../../apis/package-meta.ts';
 import { CONFIGURATIONS, keyOf, PROVIDERS, type Package } from '../../apis/package.ts';
 import { packageKeyOf, recordedMetaOf, servingRevision, type Revision } from '../../apis/revision.ts';
+import { groupBy } from '../util/collections.ts';
 import { hashOf } from '../util/hash.ts';
 import type { Change, Installation, Release } from './resolution.ts';
 
@@ -55,11 +56,7 @@ export function installationsOf(
   lock: Lock | undefined,
   wantedOf: (pkg: Package, running: Release | undefined) => Release | undefined,
 ): Installation[] {
-  const histories = new Map<string, Revision[]>();
-  for (const revision of revisions) {
-    const key = packageKeyOf(revision);
-    histories.set(key, [...(histories.get(key) ?? []), revision]);
-  }
+  const histories = groupBy(revisions, packageKeyOf);
   const entries = new Map(lock?.packages?.map((entry) => [entry.name, entry]));
   return packages.map((pkg) => {
     const serving = servingRevision(histories.get(keyOf(pkg)) ?? []);

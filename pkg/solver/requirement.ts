@@ -37,3 +37,8 @@ export function parseRequirement(text: string): Requirement | undefined {
 export function meets(reference: string, requirement: string): boolean {
   return parseRequirement(requirement)?.accepts(editionOf(reference)) ?? false;
 }
+
+/** The tags under which a pinned version may be found: it may have a `v` where the tag has none, or the other way round. */
+export function spellingsOf(pin: string): string[] {
+  return isDigest(pin) ? [pin] : [pin, pin.startsWith('v') ? pin.slice(1) : `v${pin}`];
+}

@@ -20,7 +20,12 @@ describe('resolving a cluster', () => {
   });
 
   async function resolve(installations: Installation[], { aliased = false, moveDependencies = true } = {}) {
-    const alias = { apiVersion: '', kind: 'PackageAlias', metadata: { name: 'a' }, spec: { prefixes: [ORG, OTHER] } };
+    const alias = {
+      apiVersion: '',
+      kind: 'PackageAlias' as const,
+      metadata: { name: 'a' },
+      spec: { prefixes: [ORG, OTHER] },
+    };
     const cluster = { installations, identities: identities(aliased ? [alias] : [], []), moveDependencies };
     const { outcomes, changes, unneeded } = await resolveCluster(cluster, registry);
     const outcome = (name: string) => outcomes.get(`Provider/${name}`);
@@ -145,9 +150,12 @@ describe('resolving a cluster', () => {
       expect(outcome('s3')).to.have.nested.property('edges[0].reference', `${ORG}/config:v1.0.0`);
     });
 
-    it('is not moved back for a release that is on its way out', async () => {
+    it('is not moved back for a release that is on its way out, as after a restart in mid-upgrade', async () => {
       const outgoing = registry.running('rds', 'v1.0.0', 'v2.0.0', { wanted: undefined });
-      expect((await resolve([registry.automatic('config', 'v2.0.0'), outgoing])).changes).to.deep.equal([]);
+      for (const runs of ['v1.0.0', 'v2.0.0']) {
+        const config = registry.automatic('config', 'v2.0.0', { running: registry.get('config', runs) });
+        expect((await resolve([config, outgoing])).changes).to.deep.equal([]);
+      }
     });
 
     it('serves running dependents while it is being deleted, and no new ones', async () => {

@@ -2,11 +2,12 @@
 import type { Dependency } from '../../apis/package-meta.ts';
 import { packageReferenceProblem } from '../../apis/package.ts';
 import { sourceOf, tryParseReference, withVersion } from '../oci/reference.ts';
+import { groupBy } from '../util/collections.ts';
 import { sameJson } from '../util/hash.ts';
 import type { Identities } from './identity.ts';
 import { parseRequirement, type Requirement } from './requirement.ts';
 import type { Installation } from './resolution.ts';
-import { dependenciesOf, keyOfInstallation, Slot } from './slot.ts';
+import { dependenciesOf, keyOfInstallation, Slot, type Candidate } from './slot.ts';
 
 export interface Cluster {
   readonly installations: readonly Installation[];
@@ -35,11 +36,7 @@ export class Roster {
     this.#cluster = cluster;
     const installations = cluster.installations.toSorted(byEstablishment);
     const names = this.#namesIn(installations);
-    const rivals = new Map<string, Installation[]>();
-    for (const installation of installations) {
-      const identity = this.identityOf(installation.reference);
-      rivals.set(identity, [...(rivals.get(identity) ?? []), installation]);
-    }
+    const rivals = groupBy(installations, ({ reference }) => this.identityOf(reference));
     for (const [identity, group] of rivals) this.#seat(identity, group, names.get(identity));
   }
 
@@ -64,11 +61,12 @@ export class Roster {
     return slot;
   }
 
-  /** Whether a package that exists meets the dependency, by what it runs or by what its spec says. */
+  /** Whether a package that exists meets the dependency. One that is being moved counts where it is going. */
   isMet(dependency: Dependency): boolean {
     const requirement = this.requirementOf(dependency);
-    const { candidates } = this.slotOf(dependency);
-    return candidates.some((candidate) => candidate.role !== 'offer' && requirement?.accepts(candidate));
+    const { candidates, open } = this.slotOf(dependency);
+    const counts = ({ role }: Candidate) => role !== 'offer' && !(open && role === 'running');
+    return candidates.some((candidate) => counts(candidate) && requirement?.accepts(candidate));
   }
 
   #namesIn(installations: readonly Installation[]): Map<string, Names> {
@@ -127,7 +125,7 @@ function addFixed(slot: Slot, holder: Installation, wishes: boolean): void {
 }
 
 /** Whether a package could be created for it: the API wants a registry to be named. */
-function isInstallable(repository: string): boolean {
+export function isInstallable(repository: string): boolean {
   const reference = withVersion(repository, 'v1');
   return packageReferenceProblem(reference) === undefined && tryParseReference(reference) !== undefined;
 }

@@ -4,9 +4,9 @@
 // user's wish is granted, the most established first. Then dependencies stay where they are, and last, new ones take
 // their highest version. A choice is given up only when it is proven impossible beside the earlier ones, so a single
 // search finds both the solution and whom to blame.
-import { isDigest, withVersion } from '../oci/reference.ts';
+import { withVersion } from '../oci/reference.ts';
 import { Facts } from './facts.ts';
-import { versionLabel } from './requirement.ts';
+import { spellingsOf, versionLabel } from './requirement.ts';
 import type { Catalog } from './resolution.ts';
 import type { Roster } from './roster.ts';
 import { ABSENT, dependenciesOf, type Candidate, type Slot } from './slot.ts';
@@ -179,9 +179,10 @@ async function list(slot: Slot, catalog: Catalog): Promise<void> {
 
 async function read(candidate: Candidate, catalog: Catalog): Promise<void> {
   const { slot, role, holder } = candidate;
+  const spellings = spellingsOf(versionLabel(candidate.reference)).map((tag) => withVersion(slot.repository, tag));
   const pullSecrets = role === 'offer' ? [...slot.pullSecrets] : (holder?.pullSecrets ?? []);
   try {
-    for (const reference of role === 'offer' ? spellingsOf(candidate.reference) : [candidate.reference]) {
+    for (const reference of role === 'offer' ? spellings : [candidate.reference]) {
       const release = await catalog.release(reference, pullSecrets);
       if (release) return void Object.assign(candidate, { reference, release });
     }
@@ -191,12 +192,4 @@ async function read(candidate: Candidate, catalog: Catalog): Promise<void> {
     if (role === 'offer') slot.failure = { cause };
     else candidate.release = { reference: candidate.reference, dependencies: [] };
   }
-}
-
-/** A constraint may have a `v` where the tag has none, or the other way round. */
-function spellingsOf(reference: string): string[] {
-  const tag = versionLabel(reference);
-  return isDigest(tag)
-    ? [reference]
-    : [reference, withVersion(reference, tag.startsWith('v') ? tag.slice(1) : `v${tag}`)];
 }

@@ -1,0 +1,163 @@
+// Asks the registry which version a ProviderFamily gets, and which packages its services share.
+import pLimit from 'p-limit';
+import type { ProviderFamily } from '../../apis/family.ts';
+import { FAMILY_LABEL } from '../../apis/marks.ts';
+import type { Dependency, PackageMeta } from '../../apis/package-meta.ts';
+import { isDigest, sourceOf, withVersion } from '../oci/reference.ts';
+import { parseConstraint, releaseVersionOf, satisfies, type Constraint } from '../solver/constraint.ts';
+import { componentsOf } from '../solver/graph.ts';
+import type { Identities } from '../solver/identity.ts';
+import { choiceOf, expand, repositoryOf, type Choice, type Expansion, type Surroundings } from '../solver/members.ts';
+import { spellingsOf } from '../solver/requirement.ts';
+import { isInstallable } from '../solver/roster.ts';
+import { UserError } from '../util/errors.ts';
+import { hashOf } from '../util/hash.ts';
+import { listOf } from '../util/text.ts';
+import type { PackageSource, PullOptions } from '../xpkg/source.ts';
+
+const SIDE_BY_SIDE = 8;
+
+/** The registry answered, and has no version that suits the family. */
+export class NoVersionError extends UserError {
+  override name = 'NoVersionError';
+}
+
+/** The Providers that a family leads to. Asks the registry only if no version was chosen for this very spec. */
+export async function expandFamily(
+  family: ProviderFamily,
+  around: Surroundings,
+  source: PackageSource,
+): Promise<Expansion> {
+  return expand(family, choiceOf(family) ?? (await chooseVersion(family, source, around.identities)), around);
+}
+
+export function pullOptionsOf({ spec }: ProviderFamily, signal?: AbortSignal): PullOptions {
+  return { pullSecrets: spec.packagePullSecrets?.map(({ name }) => name), signal };
+}
+
+/** The highest version at which every member exists. Releases are often pushed in part. */
+export async function chooseVersion(
+  family: ProviderFamily,
+  source: PackageSource,
+  identities: Identities,
+  signal?: AbortSignal,
+): Promise<Choice> {
+  const { version: text } = family.spec;
+  const constraint = parseConstraint(text);
+  if (!constraint) {
+    throw new NoVersionError(
+      `spec.version, ${JSON.stringify(text)}, is no constraint. Write one such as "~v1.21" or "v1.21.0".`,
+    );
+  }
+  const survey = new Survey(family, source, identities, pullOptionsOf(family, signal));
+  const gaps: string[] = [];
+  for (const version of await survey.versions(constraint)) {
+    const found = await survey.release(version);
+    if ('shared' in found) return { spec: hashOf(family.spec), version, shared: found.shared };
+    gaps.push(`${version} lacks ${found.missing}`);
+  }
+  const detail = gaps.length > 0 ? listOf(gaps, 3) : `the registry lists none for ${listOf(survey.services, 2)}`;
+  throw new NoVersionError(
+    `No version that meets ${text} has every member: ${detail}. Check spec.package and spec.services, or widen spec.version.`,
+  );
+}
+
+class Survey {
+  readonly services: readonly string[];
+  readonly #source: PackageSource;
+  readonly #identities: Identities;
+  readonly #options: PullOptions;
+  readonly #listed = new Map<string, readonly string[]>();
+
+  constructor(family: ProviderFamily, source: PackageSource, identities: Identities, options: PullOptions) {
+    this.services = family.spec.services.map((service) => repositoryOf(family, service));
+    this.#source = source;
+    this.#identities = identities;
+    this.#options = options;
+  }
+
+  /** Highest first. Any service's tags count, because a pull-through cache lists only what it holds. */
+  async versions(constraint: Constraint): Promise<string[]> {
+    if (constraint.exact !== undefined) return spellingsOf(constraint.exact);
+    const tags = await this.#each(this.services, (repository) => this.#tags(repository));
+    return highestFirst(new Set(tags.flat()), constraint);
+  }
+
+  /** The members beside the services, or a repository that lacks this version. */
+  async release(version: string): Promise<{ shared: string[] } | { missing: string }> {
+    for (const repository of this.services) {
+      const isUnlisted = this.#listed.get(repository)?.includes(version) === false;
+      if (isUnlisted && !(await this.#source.resolve(withVersion(repository, version), this.#options))) {
+        return { missing: repository };
+      }
+    }
+    const references = this.services.map((repository) => withVersion(repository, version));
+    const metas = await this.#each(references, (reference) => this.#meta(reference));
+    const members = new Map(
+      references.map((reference, index) => [this.#identities.of(reference), { reference, meta: metas[index] }]),
+    );
+    const considered = new Set(members.keys());
+
+    for (const { reference, meta } of members.values()) {
+      if (!meta) return { missing: sourceOf(reference) };
+      for (const dependency of meta.dependencies) {
+        const identity = this.#identities.of(dependency.package);
+        if (considered.has(identity)) continue;
+        considered.add(identity);
+        const member = await this.#asMember(dependency, version, reference, meta);
+        if (member) members.set(identity, member);
+      }
+    }
+    const needsOf = (identity: string) =>
+      members.get(identity)?.meta?.dependencies.map((it) => this.#identities.of(it.package)) ?? [];
+    const ordered = componentsOf(members.keys(), needsOf).flatMap((group) =>
+      group.flatMap((it) => members.get(it)?.reference ?? []),
+    );
+    return { shared: ordered.filter((reference) => !references.includes(reference)) };
+  }
+
+  /** A dependency is a member if it is of the same family and is released along with the services. */
+  async #asMember(dependency: Dependency, version: string, dependent: string, { labels }: PackageMeta) {
+    const { kind, package: repository, constraint } = dependency;
+    const isPinned = isDigest(constraint);
+    if (kind !== 'Provider' || !isInstallable(repository) || !(isPinned || satisfies(version, constraint)))
+      return undefined;
+
+    const reference = withVersion(repository, isPinned ? constraint : version);
+    const family = labels[FAMILY_LABEL];
+    const { publisherOf } = this.#identities;
+    if (family === undefined && publisherOf(repository) !== publisherOf(dependent)) return undefined;
+    const meta = await this.#meta(reference);
+    if (family !== undefined && sourceOf(repository).endsWith(`/${family}`)) return { reference, meta };
+    if (meta) return meta.labels[FAMILY_LABEL] === family ? { reference, meta } : undefined;
+
+    // Its latest release tells a member whose push is late from a library that has versions of its own.
+    const [latest] = family === undefined ? [] : highestFirst(await this.#tags(sourceOf(repository)));
+    const sample = latest === undefined ? undefined : await this.#meta(withVersion(repository, latest));
+    return sample && sample.labels[FAMILY_LABEL] === family ? { reference, meta } : undefined;
+  }
+
+  async #tags(repository: string): Promise<readonly string[]> {
+    const tags = this.#listed.get(repository) ?? (await this.#source.tags(repository, this.#options));
+    this.#listed.set(repository, tags);
+    return tags;
+  }
+
+  async #meta(reference: string): Promise<PackageMeta | undefined> {
+    const digest = await this.#source.resolve(reference, this.#options);
+    return digest === undefined ? undefined : (await this.#source.meta(reference, { ...this.#options, digest })).meta;
+  }
+
+  #each<T>(items: readonly string[], ask: (item: string) => Promise<T>): Promise<T[]> {
+    const limit = pLimit(SIDE_BY_SIDE);
+    return Promise.all(items.map((item) => limit(ask, item))).finally(() => limit.clearQueue());
+  }
+}
+
+function highestFirst(tags: Iterable<string>, constraint?: Constraint): string[] {
+  const releases = [...tags].flatMap((tag) => {
+    const version = releaseVersionOf(tag);
+    return version && (constraint?.allows(version) ?? true) ? [{ tag, version }] : [];
+  });
+  return releases.sort((a, b) => b.version.compare(a.version) || (a.tag < b.tag ? 1 : -1)).map(({ tag }) => tag);
+}

@@ -1,0 +1,93 @@
+// The Lock is a report: it follows from the revisions, and xfam decides nothing by it that they can tell.
+import type { Verdict } from '../../apis/conditions.ts';
+import { isDeleting } from '../../apis/kubernetes.ts';
+import type { LockDependency, LockEntry } from '../../apis/lock.ts';
+import type { Dependency } from '../../apis/package-meta.ts';
+import { recordedMetaOf, type Revision } from '../../apis/revision.ts';
+import { CROSSPLANE_VERSION } from '../../apis/version.ts';
+import { splitReference, versionOf, withVersion } from '../oci/reference.ts';
+import { groupBy } from '../util/collections.ts';
+import { listOf } from '../util/text.ts';
+import { parseConstraint, satisfies } from './constraint.ts';
+import { cyclesOf } from './graph.ts';
+import type { Identities } from './identity.ts';
+import { dependenciesIn } from './installations.ts';
+import { meets, versionLabel } from './requirement.ts';
+
+/** Entries keep their place. Those of Functions, and of Crossplane's revisions that xfam has not read, stay as they are. */
+export function lockEntries(present: readonly LockEntry[], revisions: readonly Revision[]): LockEntry[] {
+  const live = revisions.filter((revision) => isLive(revision) && !revision.spec.skipDependencyResolution);
+  const unread = new Set(live.filter((revision) => !recordedMetaOf(revision)).map(({ metadata }) => metadata.name));
+  const derived = new Map(live.flatMap((revision) => entryOf(revision) ?? []).map((entry) => [entry.name, entry]));
+  const kept = present.flatMap((entry) =>
+    (entry.kind ?? entry.type) === 'Function' || unread.has(entry.name) ? entry : (derived.get(entry.name) ?? []),
+  );
+  const names = new Set(kept.map(({ name }) => name));
+  return [...kept, ...[...derived.values()].filter(({ name }) => !names.has(name))];
+}
+
+function isLive(revision: Revision): boolean {
+  return revision.spec.desiredState !== 'Inactive' && !isDeleting(revision);
+}
+
+function entryOf(revision: Revision): LockEntry | undefined {
+  const { apiVersion, kind, metadata, spec } = revision;
+  const meta = recordedMetaOf(revision);
+  const constraint = meta?.crossplaneConstraint ?? '*';
+  const fits = spec.ignoreCrossplaneConstraints
+    ? parseConstraint(constraint)
+    : satisfies(CROSSPLANE_VERSION, constraint);
+  if (!meta || !fits) return undefined;
+  const { source, ...version } = splitReference(spec.image);
+  return {
+    name: metadata.name,
+    apiVersion,
+    kind: kind.replace(/Revision$/, ''),
+    source,
+    version: versionOf(version),
+    dependencies: meta.dependencies.map(lockDependencyOf),
+  };
+}
+
+function lockDependencyOf({ package: repository, constraint, apiVersion, kind }: Dependency): LockDependency {
+  return {
+    package: repository,
+    constraints: constraint,
+    ...(apiVersion === undefined ? { type: kind } : { apiVersion, kind }),
+  };
+}
+
+/** Whether the entries' dependencies are all met. `revisions` know the tag beside a digest, which an entry lacks. */
+export function lockVerdict(
+  entries: readonly LockEntry[],
+  revisions: readonly Revision[],
+  identities: Identities,
+): Verdict {
+  const images = [
+    ...entries.map(({ source, version }) => withVersion(source, version)),
+    ...revisions.filter(isLive).map(({ spec }) => spec.image),
+  ];
+  const imagesOf = groupBy(new Set(images), identities.of);
+  const entriesOf = groupBy(entries, ({ source }) => identities.of(source));
+  const needsOf = (entry: LockEntry) => dependenciesIn(entry).filter(({ kind }) => kind !== 'Function');
+
+  const unmet = entries.flatMap((entry) =>
+    needsOf(entry).flatMap(({ package: repository, constraint }) => {
+      const found = imagesOf.get(identities.of(repository)) ?? [];
+      if (found.some((image) => meets(image, constraint))) return [];
+      const state = found.length === 0 ? 'is missing' : `is at ${listOf([...new Set(found.map(versionLabel))])}`;
+      return `${entry.name} needs ${repository} ${constraint}, which ${state}`;
+    }),
+  );
+  const targetsOf = (entry: LockEntry) =>
+    needsOf(entry).flatMap((need) => entriesOf.get(identities.of(need.package)) ?? []);
+  const cycles = cyclesOf(entries, targetsOf).map(
+    (members) => `a cycle joins ${listOf(members.map(({ name }) => name))}`,
+  );
+
+  const problems = [...cycles, ...unmet];
+  if (problems.length === 0) return { type: 'Resolved', status: 'True', reason: 'DependencyResolutionSucceeded' };
+  const more = problems.length > 3 ? `; and ${problems.length - 3} more` : '';
+  const message = `${problems.slice(0, 3).join('; ')}${more}. The packages' own conditions say more.`;
+  return { type: 'Resolved', status: 'False', reason: 'DependencyResolutionFailed', message };
+}

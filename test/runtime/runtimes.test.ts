@@ -1,0 +1,213 @@
+// The Runtimes port against a real API server, called as the package loop calls it.
+import { X509Certificate } from 'node:crypto';
+import { expect } from 'chai';
+import { DEPLOYMENTS, PODS, SECRETS, SERVICE_ACCOUNTS, SERVICES } from '../../apis/builtin.ts';
+import { Provider, PROVIDERS } from '../../apis/package.ts';
+import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
+import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
+import type { Runtimes, RuntimeSubject } from '../../pkg/controller/ports.ts';
+import { startRuntimes } from '../../pkg/controller/runtime/index.ts';
+import { AUTHORITY_SECRET, pemIn } from '../../pkg/runtime/certificates.ts';
+import { podSelector, PROVIDER_LABEL, renderDeployment } from '../../pkg/runtime/deployment.ts';
+import { podTemplate, revisionOf, runtimeConfig, settingsOf } from '../support/runtime.ts';
+import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
+
+describe('runtimes', () => {
+  let box: TestSandbox;
+  let runtimes: Runtimes;
+  let here: { namespace: string };
+  const woken: string[] = [];
+
+  before(async () => {
+    box = await startTestSandbox();
+    here = { namespace: box.namespace };
+    await box.installCrds();
+    runtimes = await startRuntimes(box.context(), { external: false });
+    runtimes.subscribe((key) => woken.push(key));
+  });
+  after(() => box.stop());
+
+  const deployment = (name: string) => box.kube.objects(DEPLOYMENTS).get(name, here);
+  const secret = (name: string) => box.kube.objects(SECRETS).get(name, here);
+  const configure = (name: string, spec: object) => box.kube.objects(RUNTIME_CONFIGS).patch(name, { spec });
+
+  async function addRevision(pkg: string, number: number) {
+    const spec = { runtimeConfigRef: { name: pkg } };
+    return box.kube.objects(PROVIDER_REVISIONS).create(revisionOf(pkg, { number, spec, metadata: { uid: undefined } }));
+  }
+
+  /** A Provider, its first revision, and a runtime config of the same name. */
+  async function declare(name: string, spec?: DeploymentRuntimeConfig['spec']): Promise<RuntimeSubject> {
+    const object = { apiVersion: 'pkg.crossplane.io/v1', kind: 'Provider', metadata: { name } };
+    const provider = await box.kube
+      .objects(PROVIDERS)
+      .create(Provider.parse({ ...object, spec: { package: 'r.example.com/a/b:v1' } }));
+    const subject = { provider, revision: await addRevision(name, 1) };
+    await box.kube.objects(RUNTIME_CONFIGS).create(runtimeConfig(name, spec));
+    await until('the runtime config', () => !runtimes.obstacle(subject)?.includes('does not exist'));
+    return subject;
+  }
+
+  async function turn(subject: RuntimeSubject, port = runtimes) {
+    return { target: await port.prepare(subject), ...(await port.run(subject)) };
+  }
+
+  const ready = (subject: RuntimeSubject) => until('readiness', async () => (await turn(subject)).ready);
+
+  it('makes one authority for packages that ask at once', async () => {
+    const subjects = await Promise.all(['a', 'b', 'c'].map((name) => declare(name)));
+    const writes = await box.writesDuring(100, () => Promise.all(subjects.map((subject) => runtimes.prepare(subject))));
+    expect(writes.filter((write) => write.endsWith(AUTHORITY_SECRET))).to.have.length(1);
+    const authority = new X509Certificate(pemIn(await secret(AUTHORITY_SECRET), 'tls.crt'));
+    for (const name of ['a-tls-server', 'b-tls-client', 'c-tls-server']) {
+      expect(new X509Certificate(pemIn(await secret(name), 'tls.crt')).verify(authority.publicKey)).to.equal(true);
+    }
+  });
+
+  it('writes each object once, and nothing after a restart, whatever the API server fills in or rewrites', async () => {
+    const container = {
+      name: 'package-runtime',
+      resources: { limits: { cpu: '0.5' } },
+      readinessProbe: { httpGet: { port: 1 } },
+    };
+    const [plain, rich] = [
+      await declare('plain'),
+      await declare('rich', podTemplate({ containers: [container], hostNetwork: false })),
+    ];
+    expect(await box.writesDuring(100, () => ready(plain))).to.have.members([
+      'create services plain',
+      'create secrets plain-tls-server',
+      'create secrets plain-tls-client',
+      'create serviceaccounts plain-1',
+      'create deployments plain-1',
+    ]);
+    await ready(rich);
+    const restarted = await startRuntimes(box.context(), { external: false });
+    expect(await box.writesDuring(100, () => Promise.all([turn(plain, restarted), turn(rich, restarted)]))).to.eql([]);
+  });
+
+  it("wakes for an edit and repairs it, and removes a key that left the config but not another's", async () => {
+    const subject = await declare('edited', { deploymentTemplate: { metadata: { labels: { team: 'x' } } } });
+    await ready(subject);
+    woken.length = 0;
+    const edit = { metadata: { labels: { argo: 'y' } }, spec: { template: { spec: { nodeSelector: { a: 'b' } } } } };
+    await box.kube.objects(DEPLOYMENTS).patch('edited-1', edit, here);
+    await until('the package to be woken', () => woken.includes('Provider/edited'));
+    await configure('edited', { deploymentTemplate: null });
+    await until(
+      'the label to go',
+      async () => (await turn(subject)).ready && !(await deployment('edited-1'))?.metadata.labels?.['team'],
+    );
+    const repaired = await deployment('edited-1');
+    expect(repaired?.metadata.labels).to.eql({ argo: 'y' });
+    expect(repaired?.spec?.template.spec?.nodeSelector).to.equal(undefined);
+  });
+
+  it('keeps the old Deployment when a renamed one is invalid, and holds the next revision', async () => {
+    const subject = await declare('invalid');
+    await ready(subject);
+    await configure('invalid', { deploymentTemplate: { metadata: { name: 'Not Valid' } } });
+    await until('the refusal', async () => (await turn(subject)).message?.includes('Not Valid'));
+    expect(await deployment('invalid-1')).not.to.equal(undefined);
+    expect(runtimes.obstacle({ ...subject, revision: await addRevision('invalid', 2) })).to.contain('Not Valid');
+  });
+
+  it("does not take another package's Deployment", async () => {
+    const named = { deploymentTemplate: { metadata: { name: 'coveted' } } };
+    const [first, second] = [await declare('first', named), await declare('second', named)];
+    await ready(first);
+    expect(runtimes.obstacle(second)).to.contain('Deployment coveted belongs to Provider first');
+    expect(await turn(second)).to.include({ ready: false });
+    expect(await runtimes.stop(second.revision)).to.equal(true);
+    expect((await deployment('coveted'))?.metadata.ownerReferences?.[0]?.name).to.equal('first-1');
+  });
+
+  it("starts a revision only once its predecessor's Deployment and pods are gone", async () => {
+    const old = await declare('serial', { deploymentTemplate: { metadata: { name: 'serial' } } });
+    await ready(old);
+    const spec = { containers: [{ name: 'c', image: 'none' }], serviceAccountName: 'serial-1' };
+    const metadata = { name: 'serial-pod', labels: podSelector(old.revision) };
+    const pod = { apiVersion: 'v1', kind: 'Pod', metadata, spec };
+    await box.kube.objects(PODS).create(pod, here);
+    const next = { ...old, revision: await addRevision('serial', 2) };
+    expect((await turn(next)).message).to.contain('earlier deployment serial');
+    expect(await runtimes.stop(old.revision)).to.equal(false);
+    expect((await turn(next)).message).to.contain('earlier pod serial-pod');
+    expect(await deployment('serial')).to.equal(undefined);
+
+    woken.length = 0;
+    await box.kube.objects(PODS).delete('serial-pod', here);
+    await until('the package to be woken', () => woken.includes('Provider/serial'));
+    await ready(next);
+    expect(await runtimes.stop(old.revision)).to.equal(true);
+    const owners = (await secret('serial-tls-server'))?.metadata.ownerReferences;
+    expect(owners?.map(({ name, controller }) => [name, controller])).to.eql([
+      ['serial-2', true],
+      ['serial', false],
+    ]);
+  });
+
+  it("replaces a Deployment with Crossplane 1.20's selector", async () => {
+    const subject = await declare('legacy');
+    const rendered = JSON.stringify(renderDeployment(settingsOf(subject.revision), box.namespace));
+    const legacy = JSON.parse(rendered.replaceAll(`"${PROVIDER_LABEL}":"legacy"`, `"${PROVIDER_LABEL}":"meta-name"`));
+    await box.kube.objects(DEPLOYMENTS).create(legacy, here);
+    await until('the watch', () => runtimes.hasDeployment(subject.revision));
+    await ready(subject);
+    expect((await deployment('legacy-1'))?.spec?.selector.matchLabels).to.eql(podSelector(subject.revision));
+  });
+
+  it('shares an account between runtime configs without a fight', async () => {
+    const account = (key: string) => ({
+      serviceAccountTemplate: { metadata: { name: 'shared', annotations: { [key]: 'x' } } },
+    });
+    const subjects = [await declare('left', account('left')), await declare('right', account('right'))];
+    await Promise.all(subjects.map(ready));
+    expect(await box.writesDuring(100, () => Promise.all(subjects.map((subject) => turn(subject))))).to.eql([]);
+    const shared = await box.kube.objects(SERVICE_ACCOUNTS).get('shared', here);
+    expect(shared?.metadata.annotations).to.include({ left: 'x', right: 'x' });
+    expect(shared?.metadata.ownerReferences?.map(({ name }) => name)).to.have.members(['left-1', 'right-1']);
+  });
+
+  it('makes certificates alone for an External runtime', async () => {
+    const subject = await declare('external');
+    const external = await startRuntimes(box.context(), { external: true });
+    const { ready: isReady, target } = await turn(subject, external);
+    expect(isReady).to.equal(true);
+    expect(target).to.include({
+      service: 'external',
+      caBundle: (await secret('external-tls-server'))?.data?.['tls.crt'],
+    });
+    expect([await deployment('external-1'), await box.kube.objects(SERVICES).get('external', here)]).to.eql([
+      undefined,
+      undefined,
+    ]);
+  });
+
+  it('renews certificates and their authority, and finishes a renewal that a crash interrupted', async () => {
+    const subject = await declare('aging');
+    await ready(subject);
+    const old = pemIn(await secret('aging-tls-server'), 'tls.crt');
+    const nearExpiry = new Date(Date.parse(new X509Certificate(old).validTo) - 30 * 24 * 3_600_000);
+    const startLater = () => startRuntimes({ ...box.context(), now: () => nearExpiry }, { external: false });
+
+    const staged = await (await startLater()).prepare(subject);
+    const restarted = await startLater();
+    await restarted.run(subject);
+    expect(pemIn(await secret('aging-tls-server'), 'tls.crt'), 'swapped before its bundle was handed out').to.equal(
+      old,
+    );
+    expect((await turn(subject, restarted)).target).to.eql(staged);
+
+    const renewed = await secret('aging-tls-server');
+    expect(atob(staged?.caBundle ?? '')).to.equal(old + pemIn(renewed, 'tls.crt'));
+    for (const pem of [
+      pemIn(renewed, 'tls.crt'),
+      pemIn(renewed, 'ca.crt'),
+      pemIn(await secret('aging-tls-client'), 'tls.crt'),
+    ]) {
+      expect(new Date(new X509Certificate(pem).validTo).getUTCFullYear()).to.equal(nearExpiry.getUTCFullYear() + 10);
+    }
+    expect(await box.writesDuring(100, () => turn(subject, restarted))).to.eql([]);
+  });
+});

@@ -84,7 +84,7 @@ export const REASONS = {
   RolledBack: {
     stage: 'stalled',
     meaning: 'The new runtime missed its deadline, so the previous revision runs again.',
-    next: 'Choose another version, or name this one in xfam.dev/allow-upgrade to try again.',
+    next: 'Choose another version, or delete the failed revision to try it again.',
   },
   DependencyConflict: {
     stage: 'stalled',

@@ -1,6 +1,7 @@
 // What the package controller asks of its neighbours. Each of them wakes a package, by key, when its answer changes.
 import type { Package } from '../../apis/package.ts';
 import type { ProviderRevision, Revision } from '../../apis/revision.ts';
+import type { Webhooks } from '../lifecycle/render.ts';
 import type { Outcome, Release } from '../solver/resolution.ts';
 
 export interface Waker {
@@ -17,14 +18,7 @@ export interface Dependencies extends Waker {
   outcomeOf(packageKey: string): Outcome;
 }
 
-/** Where a revision's webhooks are served. */
-export interface WebhookTarget {
-  readonly service: string;
-  readonly namespace: string;
-  readonly port: number;
-  /** Base64, as the API takes it. */
-  readonly caBundle: string;
-}
+export type WebhookTarget = Webhooks;
 
 export interface Readiness {
   readonly ready: boolean;

@@ -88,9 +88,9 @@ export function withoutVanished(references: readonly OwnerReference[], anchor: O
   );
 }
 
-/** The owners of `live` once package `key` has left. The anchor stays. */
-export function released(live: KubeObject, key: string, owners: Owners): OwnerReference[] {
-  return ownersOf(live).filter((owner) => !isOf(owner, key, owners));
+/** The owners of `live` once the package has left. A CRD keeps its anchor, or gains it. */
+export function released(live: KubeObject, { key, anchor }: Claim, owners: Owners): OwnerReference[] {
+  return claimed(live, { key, anchor }, owners).filter((owner) => !isOf(owner, key, owners));
 }
 
 function isOf(owner: OwnerReference, key: string, owners: Owners): boolean {

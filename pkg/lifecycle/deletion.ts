@@ -6,7 +6,7 @@ import { packageNameOf } from '../../apis/revision.ts';
 import { heirsOf, holdsObjects, released, rivalOf, type Owners } from '../crd/ownership.ts';
 import { count, listOf } from '../util/text.ts';
 import { editOf } from './edits.ts';
-import type { Edit, Subject } from './state.ts';
+import type { ClusterView, Edit, Subject } from './state.ts';
 
 /** How many objects each CRD holds, or why that is unknown. */
 export type Census = ReadonlyMap<string, number | { readonly unknown: string }>;
@@ -32,11 +32,13 @@ export function occupied(crds: readonly KubeObject[], census: Census): KubeObjec
 }
 
 /** Takes the package off an object that outlives it, and names the heir in its label. */
-export function leave(live: KubeObject, { key, name }: Subject, owners: Owners): Edit | undefined {
+export function leave(live: KubeObject, { key, name }: Subject, view: ClusterView): Edit | undefined {
   if (isDeleting(live)) return undefined;
-  const [heir] = heirsOf(live, key, owners);
+  const [heir] = heirsOf(live, key, view);
   const label = labelOf(live, OWNER_LABEL) === name ? { [OWNER_LABEL]: heir && packageNameOf(heir) } : {};
-  return editOf(live, { metadata: { ownerReferences: released(live, key, owners), labels: label } });
+  return editOf(live, {
+    metadata: { ownerReferences: released(live, { key, anchor: view.anchor }, view), labels: label },
+  });
 }
 
 export function waitingMessage(pkg: Package | undefined, crds: readonly KubeObject[], census: Census): string {

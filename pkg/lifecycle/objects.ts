@@ -16,6 +16,7 @@ import { isTamperedWith } from '../crd/applied.ts';
 import { claimed, withoutVanished, type Claim } from '../crd/ownership.ts';
 import { selectObjects } from '../crd/selection.ts';
 import { sameJson } from '../util/hash.ts';
+import { listOf } from '../util/text.ts';
 import type { PackageContent, PackagedObject } from '../xpkg/content.ts';
 import { editOf } from './edits.ts';
 import { CRD, MRD, type ClusterView, type Edit, type Subject } from './state.ts';
@@ -148,4 +149,10 @@ function keysOf(live: KubeObject) {
   } catch {
     return undefined;
   }
+}
+
+/** Says which of a Configuration's objects have no API in this cluster. */
+export function skippedKinds(content: PackageContent, view: ClusterView): string[] {
+  const skipped = content.objects.filter(({ kind }) => !view.serves(kind)).map(({ kind, name }) => `${kind} ${name}`);
+  return skipped.length === 0 ? [] : [`Skipped, as the cluster does not serve their kinds: ${listOf(skipped, 10)}.`];
 }

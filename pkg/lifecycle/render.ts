@@ -10,10 +10,12 @@ import { editOf } from './edits.ts';
 import { claimEdit, controlledMetadata, isWebhookConfiguration, type Wanted } from './objects.ts';
 import type { ClusterView, Edit, Subject } from './state.ts';
 
+/** Where a revision's webhooks are served. */
 export interface Webhooks {
   readonly service: string;
   readonly namespace: string;
   readonly port: number;
+  /** Base64, as the API takes it. */
   readonly caBundle: string;
 }
 

@@ -1,0 +1,56 @@
+// Sends one package's writes, through the caches.
+import pLimit, { type LimitFunction } from 'p-limit';
+import { apiVersionOf, type KubeObject } from '../../../apis/kubernetes.ts';
+import type { Kube } from '../../kube/api.ts';
+import { ApiError, hasStatus } from '../../kube/errors.ts';
+import type { Writer } from './ports.ts';
+import type { Watched } from './watched.ts';
+
+/** More would only queue up in the API server. */
+const ALL_PACKAGES = 8;
+/** Fewer than all, so that a small package is not stuck behind a monolith. */
+const ONE_PACKAGE = 6;
+
+export function sharedWriteLimit(): LimitFunction {
+  return pLimit(ALL_PACKAGES);
+}
+
+export function writerFor(kube: Kube, watched: Pick<Watched, 'storeOf'>, shared: LimitFunction): Writer {
+  const own = pLimit(ONE_PACKAGE);
+
+  /** Finding an object changed or gone is a lost race either way: the cache catches up, and the turn starts again. */
+  async function racing<T>({ kind, metadata }: KubeObject, write: Promise<T>): Promise<T> {
+    try {
+      return await write;
+    } catch (error) {
+      if (!hasStatus(error, 409) && !(hasStatus(error, 404) && metadata.uid !== undefined)) throw error;
+      await watched.storeOf(kind).cache.refresh(metadata.name);
+      throw new ApiError(409, 'Conflict', error.message);
+    }
+  }
+
+  /** A package may hold an object in another version than the one that is watched. */
+  async function send(verb: 'create' | 'update', object: KubeObject): Promise<KubeObject> {
+    const { resource, cache } = watched.storeOf(object.kind);
+    if (object.apiVersion === apiVersionOf(resource)) return racing(object, cache[verb](object));
+    const version = object.apiVersion.slice(object.apiVersion.indexOf('/') + 1);
+    const written = await racing(object, kube.metadata({ ...resource, version })[verb](object));
+    return (await cache.refresh(object.metadata.name)) ?? written;
+  }
+
+  return {
+    create: (object) => send('create', object),
+    replace: (object) => send('update', object),
+    edit: async ({ object, patch }) => {
+      const { name, resourceVersion } = object.metadata;
+      const body = { ...patch, metadata: { ...patch.metadata, resourceVersion } };
+      const subresource = patch.status === undefined ? undefined : 'status';
+      await racing(object, watched.storeOf(object.kind).cache.patch(name, body, { subresource }));
+    },
+    delete: async (object, propagation) => {
+      const { name, uid } = object.metadata;
+      await racing(object, watched.storeOf(object.kind).cache.delete(name, { propagation, preconditions: { uid } }));
+    },
+    inTurn: (write) => own(() => shared(write)),
+  };
+}

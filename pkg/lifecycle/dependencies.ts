@@ -1,0 +1,98 @@
+// What the solver's outcome means for one package.
+import { conditionOf } from '../../apis/conditions.ts';
+import { ADMITTED, annotationOf } from '../../apis/marks.ts';
+import { isReason, REASONS, type Problem } from '../../apis/reasons.ts';
+import { isActive, servingRevision, type Revision } from '../../apis/revision.ts';
+import type { Edge, Outcome } from '../solver/resolution.ts';
+import { listOf } from '../util/text.ts';
+import type { ClusterView } from './state.ts';
+
+/** A dependency goes first, but one that never comes up must not keep its dependents down. */
+const HEAD_START_MS = { installing: 120_000, starting: 15_000 };
+
+export function outcomeProblem(outcome: Outcome): Problem | undefined {
+  switch (outcome.state) {
+    case 'duplicate':
+      return { reason: 'DuplicatePackage', message: outcome.message };
+    case 'conflict':
+      return { reason: 'DependencyConflict', message: outcome.message };
+    case 'cycle':
+      return { reason: 'DependencyCycle', message: outcome.message };
+    case 'unavailable':
+      return { reason: 'DependencyUnavailable', message: outcome.message };
+    default:
+      return undefined;
+  }
+}
+
+export function edgesOf(outcome: Outcome): readonly Edge[] {
+  return outcome.state === 'resolved' ? outcome.edges : [];
+}
+
+/** The dependencies that have not reached the version chosen for them. Healthy or not makes no difference. */
+export function missingDependencies(edges: readonly Edge[], view: ClusterView): Edge[] {
+  return edges.filter((edge) => !revisionFor(edge, view));
+}
+
+/** The dependencies that are still coming up, and how long they get at most. */
+export function startingDependencies(edges: readonly Edge[], view: ClusterView, now: Date) {
+  const starting = edges.map((edge) => ({ edge, ms: headStartLeft(edge, view, now) })).filter(({ ms }) => ms > 0);
+  return { edges: starting.map(({ edge }) => edge), ms: Math.min(...starting.map(({ ms }) => ms)) };
+}
+
+export function waitingFor(edges: readonly Edge[]): Problem | undefined {
+  const names = edges.map(({ key, reference }) => `${key} (${reference})`);
+  return edges.length === 0
+    ? undefined
+    : { reason: 'WaitingForDependencies', message: `waiting for ${listOf(names, 3)}` };
+}
+
+export function skippedWarnings(outcome: Outcome): string[] {
+  const names = outcome.state === 'resolved' ? outcome.skipped.map((dependency) => dependency.package) : [];
+  return names.length === 0 ? [] : [`xfam installs no Functions, so it left out ${listOf(names)}.`];
+}
+
+export interface DependencyCounts {
+  readonly foundDependencies: number;
+  readonly installedDependencies: number;
+  readonly invalidDependencies: number;
+}
+
+/** Found and installed are transitive. When solving has failed, only the direct ones are known. */
+export function dependencyCounts(
+  outcome: Outcome,
+  direct: number,
+  outcomeOf: (key: string) => Outcome,
+  view: ClusterView,
+): DependencyCounts | undefined {
+  if (outcome.state === 'unknown' || outcome.state === 'replaced') return undefined;
+  if (outcome.state !== 'resolved') {
+    const invalidDependencies = outcome.state === 'conflict' ? Math.min(1, direct) : 0;
+    return { foundDependencies: direct, installedDependencies: 0, invalidDependencies };
+  }
+  const found = new Map(outcome.edges.map((edge) => [edge.key, edge]));
+  for (const key of found.keys()) for (const edge of edgesOf(outcomeOf(key))) found.set(edge.key, edge);
+  return {
+    foundDependencies: found.size + outcome.skipped.length,
+    installedDependencies: found.size - missingDependencies([...found.values()], view).length,
+    invalidDependencies: 0,
+  };
+}
+
+function revisionFor({ key, reference }: Edge, view: ClusterView): Revision | undefined {
+  const revisions = view.revisionsOf(key);
+  const serving = servingRevision(revisions);
+  const candidates = serving ? [serving] : revisions.filter(({ spec }) => spec.desiredState !== 'Inactive');
+  return candidates.find(({ spec }) => spec.image === reference);
+}
+
+function headStartLeft(edge: Edge, view: ClusterView, now: Date): number {
+  const [pkg, revision] = [view.packageOf(edge.key), revisionFor(edge, view)];
+  if (!pkg || !revision || revision.spec.desiredState === '') return 0;
+  const ready = conditionOf(pkg, 'Ready');
+  const reason =
+    ready?.observedGeneration === pkg.metadata.generation && isActive(revision) ? ready?.reason : undefined;
+  if (isReason(reason) && REASONS[reason].stage !== 'progressing') return 0;
+  const since = Date.parse(annotationOf(revision, ADMITTED) ?? revision.metadata.creationTimestamp ?? '') || 0;
+  return since + HEAD_START_MS[reason === 'RuntimeUnavailable' ? 'starting' : 'installing'] - now.getTime();
+}

@@ -97,7 +97,7 @@ export async function startPackages(
   const queue = context.queue('packages', takeTurn, { concurrency: TURNS_AT_ONCE });
   wake = (key: string) => queue.add(key);
   for (const neighbour of [dependencies, runtimes, rules, grants]) neighbour?.subscribe(wake);
-  watched.keys().forEach((key) => wake(key));
+  watched.keys().forEach(wake);
   return {
     fetchAgain() {
       for (const [key, { fetches }] of memories) {

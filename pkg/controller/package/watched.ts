@@ -88,12 +88,12 @@ export async function watchCluster({ kube, caches }: Context, wake: (key: string
       interests.notify([after, before].flatMap((object) => (object ? topicsOf(object) : [])));
     });
   for (const cache of [providers, configurations]) {
-    cache.subscribe((after, before) => void (after && !before && wake(keyOf(after))));
+    cache.subscribe((after, before) => after && !before && wake(keyOf(after)));
   }
   follow(providers, (pkg) => [keyOf(pkg)]);
   follow(configurations, (pkg) => [keyOf(pkg)]);
   for (const cache of revisionCaches) {
-    cache.subscribe((after, before) => void (after && !before && wake(packageKeyOf(after))));
+    cache.subscribe((after, before) => after && !before && wake(packageKeyOf(after)));
     follow<Revision>(cache, revisionTopics);
   }
   follow(imageConfigs, () => [IMAGE_CONFIGS.plural]);

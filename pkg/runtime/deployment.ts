@@ -1,5 +1,4 @@
 // Renders a revision's Deployment. Every list keeps Crossplane's order, so that a takeover restarts no pod.
-/* oxlint-disable typescript/no-misused-spread -- the API's types are classes, but these values are plain JSON */
 import type * as k8s from '@kubernetes/client-node';
 import type { Deployment } from '../../apis/builtin.ts';
 import { referenceTo, type StringMap } from '../../apis/kubernetes.ts';

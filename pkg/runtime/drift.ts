@@ -1,5 +1,4 @@
 // Tells an edit of a Deployment from what the API server, an admission webhook or another controller added to it.
-/* oxlint-disable typescript/no-misused-spread -- the API's types are classes, but these values are plain JSON */
 import type * as k8s from '@kubernetes/client-node';
 import type { Deployment } from '../../apis/builtin.ts';
 import { annotationOf, STATE_PREFIX } from '../../apis/marks.ts';

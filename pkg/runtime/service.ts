@@ -1,5 +1,4 @@
 // The Service through which the API server reaches a package's webhooks.
-/* oxlint-disable typescript/no-misused-spread -- the API's types are classes, but these values are plain JSON */
 import type { Service } from '../../apis/builtin.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import { podSelector, WEBHOOK_PORT } from './deployment.ts';

@@ -14,7 +14,8 @@ export interface SourceSettings {
 }
 
 export interface SourceCluster {
-  readonly kube: Kube;
+  /** Without it, the ImageConfigs and Secrets given here are all that there is. */
+  readonly kube?: Kube;
   readonly namespace: string;
   readonly imageConfigs: readonly ImageConfig[];
   /** The manager's account; `crossplane` unless given. */
@@ -25,10 +26,9 @@ export interface SourceCluster {
 
 /** For a command: reads each object once, when it is needed. One that the user may not read counts as missing. */
 export function settingsOf(cluster: SourceCluster | undefined): SourceSettings {
-  if (!cluster) return { imageConfigs: () => [], secret: async () => undefined, account: async () => undefined };
-  const { kube, namespace, imageConfigs, serviceAccount = 'crossplane', secrets = [] } = cluster;
-  const secret = once((name) => kube.objects(SECRETS).get(name, { namespace }));
-  const account = once((name) => kube.objects(SERVICE_ACCOUNTS).get(name, { namespace }));
+  const { kube, namespace, imageConfigs = [], serviceAccount = 'crossplane', secrets = [] } = cluster ?? {};
+  const secret = once(async (name) => kube?.objects(SECRETS).get(name, { namespace }));
+  const account = once(async (name) => kube?.objects(SERVICE_ACCOUNTS).get(name, { namespace }));
   return {
     imageConfigs: () => imageConfigs,
     secret: async (name) => secrets.find(({ metadata }) => metadata.name === name) ?? secret(name),

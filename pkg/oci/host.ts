@@ -8,7 +8,7 @@ import { explanationIn, RegistryError } from './errors.ts';
 import { collect, REGISTRY_LIMITS } from './limits.ts';
 import { retryAfterMs, withRetries } from './retry.ts';
 import { refusal, Tokens } from './tokens.ts';
-import { TIMED_OUT, UNTRUSTED, type HttpRequest, type HttpResponse, type Transport } from './transport.ts';
+import { NO_TLS, PROXY_LOGIN, UNTRUSTED, type HttpRequest, type HttpResponse, type Transport } from './transport.ts';
 
 export interface RequestEvent {
   readonly registry: string;
@@ -32,6 +32,8 @@ interface Endpoint {
 }
 
 const LONGEST_PAUSE_MS = 600_000;
+/** After these, a fallback to HTTP could hand a password in the clear to a registry that has TLS, or to a proxy. */
+const RULES_OUT_HTTP = [UNTRUSTED, PROXY_LOGIN];
 
 export class Host {
   /** Apart, so that a tag lookup never waits for downloads. */
@@ -58,7 +60,7 @@ export class Host {
   async open(request: HostRequest): Promise<HttpResponse> {
     const scope = request.scopes.join(' ');
     if ((this.#pausedUntil.get(scope) ?? 0) > Date.now()) throw this.#throttled();
-    const endpoint = (this.#endpoint ??= await this.#probes.run('', request.signal, (signal) => this.#probe(signal)));
+    const endpoint = this.#endpoint ?? (await this.#probes.run('', request.signal, (signal) => this.#probe(signal)));
     const response = await this.#authenticated(endpoint, request);
     if (response.status !== 429) return response;
 
@@ -74,20 +76,27 @@ export class Host {
 
   /** One request tells the scheme and the way to log in, for all that follow. */
   async #probe(signal: AbortSignal): Promise<Endpoint> {
-    const ask = async (base: URL) => {
-      const response = await this.#send(new URL('/v2/', base), { signal });
-      await response.discard();
-      const challenge = challengeIn(response, base);
-      return { base, challenge: challenge && withoutScope(challenge) };
-    };
     const plain = new URL(`http://${this.#name}`);
-    const secure = () => ask(new URL(`https://${this.#name}`));
-    if (!this.#transport.allowsPlainHttp(plain)) return secure();
-    return secure().catch((error: unknown) => {
-      // A server with a bad certificate does speak TLS, and must not be sent a password without it.
-      if (!(error instanceof RegistryError) || error.code === UNTRUSTED) throw error;
-      return ask(plain).catch((second: unknown) => Promise.reject(error.code === TIMED_OUT ? error : second));
-    });
+    try {
+      return (this.#endpoint = await this.#ask(new URL(`https://${this.#name}`), signal));
+    } catch (error) {
+      const mayLackTls = error instanceof RegistryError && !RULES_OUT_HTTP.includes(error.code ?? '');
+      if (!mayLackTls || !this.#transport.allowsPlainHttp(plain)) throw error;
+      const endpoint = await this.#ask(plain, signal).catch((second: unknown) =>
+        Promise.reject(error.code === NO_TLS ? second : error),
+      );
+      // A port that wants TLS answers 400. Only a registry's own answer settles the scheme for later requests.
+      if (endpoint.status === 400 && error.code !== NO_TLS) throw error;
+      if (endpoint.status === 200 || endpoint.status === 401) this.#endpoint = endpoint;
+      return endpoint;
+    }
+  }
+
+  async #ask(base: URL, signal: AbortSignal): Promise<Endpoint & { status: number }> {
+    const response = await this.#send(new URL('/v2/', base), { signal });
+    await response.discard();
+    const challenge = challengeIn(response, base);
+    return { base, challenge: challenge && withoutScope(challenge), status: response.status };
   }
 
   async #authenticated(endpoint: Endpoint, request: HostRequest): Promise<HttpResponse> {

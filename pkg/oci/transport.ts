@@ -44,7 +44,10 @@ export interface HttpResponse {
 
 const REDIRECTS = [301, 302, 303, 307, 308];
 const STALLS = ['UND_ERR_CONNECT_TIMEOUT', 'UND_ERR_HEADERS_TIMEOUT', 'UND_ERR_BODY_TIMEOUT'];
-export const TIMED_OUT = 'TIMED_OUT';
+
+// Codes of a RegistryError.
+export const NO_TLS = 'NO_TLS';
+export const PROXY_LOGIN = 'PROXY_LOGIN';
 export const UNTRUSTED = 'UNTRUSTED';
 
 export class Transport {
@@ -166,14 +169,20 @@ export class Transport {
     const code = error instanceof Error && 'code' in error ? String(error.code) : '';
     const proxy = proxyFor(url, this.#options.proxy);
     const host = proxy ? `${url.host} (through the proxy ${proxy.host})` : url.host;
-    if (STALLS.includes(code)) return new RegistryError(`${host} timed out: it sent nothing`, { code: TIMED_OUT });
+    if (STALLS.includes(code)) return new RegistryError(`${host} timed out: it sent nothing`);
+    if (proxy && /^Proxy (response \(40[17]\)|Authentication)/.test(messageOf(error))) {
+      const problem = `the proxy ${proxy.host} wants a login; check the user and password in HTTPS_PROXY`;
+      return new RegistryError(problem, { code: PROXY_LOGIN });
+    }
     if (/CERT|SELF_SIGNED|UNABLE_TO_VERIFY/.test(code)) {
       const advice = `if its CA is private, give it with --ca-bundle-path or --registry-ca ${url.host}=FILE`;
       const problem = `the certificate of ${host} is not trusted (${excerpt(messageOf(error))})`;
       return new RegistryError(`${problem}; ${advice}`, { code: UNTRUSTED });
     }
     if (/WRONG_VERSION_NUMBER|PACKET_LENGTH_TOO_LONG/.test(code)) {
-      return new RegistryError(`${host} does not speak TLS; allow that with --plain-http ${url.host}`, { code });
+      return new RegistryError(`${host} does not speak TLS; allow that with --plain-http ${url.host}`, {
+        code: NO_TLS,
+      });
     }
     // A system error's text holds the address of the moment, and a message must stay the same while its cause does.
     const cause = /^(E[A-Z_]+|ERR_SSL_\w+)$/.test(code) ? code : excerpt(messageOf(error));
@@ -184,10 +193,7 @@ export class Transport {
 /** Ends an exchange that a server drags out with a byte now and then. */
 function deadlineFor(url: URL, ms: number, outer: AbortSignal | undefined) {
   const controller = new AbortController();
-  const expire = () =>
-    controller.abort(
-      new RegistryError(`${url.host} timed out: an answer took over ${ms / 1000} s`, { code: TIMED_OUT }),
-    );
+  const expire = () => controller.abort(new RegistryError(`${url.host} timed out: an answer took over ${ms / 1000} s`));
   const timer = setTimeout(expire, ms).unref();
   const stop = onAbort(outer, () => controller.abort(outer?.reason));
   const clear = () => {

@@ -1,5 +1,6 @@
 // Whether one piece of evidence satisfies one authority. Pure: no log is ever looked up.
 import { createHash, createPublicKey, verify, type KeyObject } from 'node:crypto';
+import { EXTENSION_OID_SCT, type X509Certificate } from '@sigstore/core';
 import { TrustedRoot } from '@sigstore/protobuf-specs';
 import { toSignedEntity, toTrustMaterial, Verifier, type SignedEntity, type TrustMaterial } from '@sigstore/verify';
 import { RE2JS } from 're2js';
@@ -97,9 +98,15 @@ function keylessObjection(evidence: Evidence, keyless: Keyless, trust: Trust): s
   return isListed ? undefined : `it is by ${excerpt(subject)} of ${excerpt(issuer)}, which is no listed identity`;
 }
 
-/** The library checks every SCT that it finds, even when none is required, and fails on one from an unknown log. */
-function ignoreScts(certificate: object): void {
-  Object.defineProperty(certificate, 'extSCT', { value: undefined });
+/**
+ * The library checks every SCT that it finds, even when none is required, and fails on one from an unknown log. It
+ * looks for them in a clone, and checks the chain on the original.
+ */
+function ignoreScts(certificate: X509Certificate): void {
+  const bare = certificate.clone();
+  const index = bare.extensions.findIndex((extension) => extension.subs[0]?.toOID() === EXTENSION_OID_SCT);
+  if (index >= 0) bare.extensions.splice(index, 1);
+  certificate.clone = () => bare;
 }
 
 /** As in cosign, an expression beats the exact text, is RE2, and is not anchored. */

@@ -1,0 +1,43 @@
+import { expect } from 'chai';
+import { bypassList, isLocal, proxyFor } from './network.ts';
+import { Transport } from './transport.ts';
+
+describe('network rules', () => {
+  const local = ['localhost:5000', 'a.localhost', '127.0.0.1:1', '[::1]', '10.1.2.3', '172.31.0.1', '192.168.0.1'];
+  const remote = ['127.0.0.1.example.com', 'notlocalhost', '172.32.0.1', '[2001:db8::1]', 'r.io'];
+  it('falls back to HTTP for local and private addresses alone', () => {
+    expect([...local, ...remote].filter((host) => isLocal(new URL(`http://${host}`)))).to.deep.equal(local);
+  });
+
+  const cases = [
+    ['', 'r.io', true],
+    ['', '127.0.0.1:5000', false],
+    ['*', 'r.io', false],
+    ['a.io, R.io', 'x.r.io', false],
+    ['r.io', 'xr.io', true],
+    ['.r.io', 'r.io', true],
+    ['*.r.io', 'x.r.io', false],
+    ['r.io:443', 'r.io', false],
+    ['r.io:5000', 'r.io', true],
+    ['10.0.0.0/8', '10.9.9.9:5000', false],
+    ['10.0.0.0/99', '10.9.9.9', true],
+    ['[2001:db8::1]:443', '[2001:db8::1]', false],
+  ] as const;
+  for (const [noProxy, host, proxied] of cases) {
+    it(`with NO_PROXY="${noProxy}", reaches ${host} ${proxied ? 'through the proxy' : 'directly'}`, () => {
+      const settings = { https: new URL('http://proxy.test'), bypass: bypassList(noProxy) };
+      expect(proxyFor(new URL(`https://${host}`), settings) !== undefined).to.equal(proxied);
+    });
+  }
+
+  it('lets a registry point neither down to HTTP nor at a metadata service', () => {
+    // `follow` only judges an address. It sends nothing.
+    const follow = (target: string) =>
+      new Transport({ plainHttp: ['old.test'] }).follow(new URL('https://r.test'), target);
+    expect(() => follow('http://r.test/token')).to.throw('--plain-http r.test');
+    expect(() => follow('http://10.0.0.1/')).to.throw('without TLS');
+    expect(() => follow('https://169.254.0.1/')).to.throw('metadata');
+    expect(() => follow('file:///x')).to.throw('no HTTP address');
+    expect(follow('http://old.test/a').href).to.equal('http://old.test/a');
+  });
+});

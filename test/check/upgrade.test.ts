@@ -1,0 +1,252 @@
+// Holds, storage migration, ActivationRules, `xfam status` and `xfam diff`, with the built manager and command.
+import { expect } from 'chai';
+import { ACTIVATION_RULES, ActivationRule } from '../../apis/activation-rule.ts';
+import { CONFIG_MAPS, CRDS, DEPLOYMENTS, SERVICES } from '../../apis/builtin.ts';
+import { conditionOf, holds } from '../../apis/conditions.ts';
+import type { CrdVersion, JsonSchema } from '../../apis/crd.ts';
+import { ALLOW_UPGRADE, MIGRATE_STORAGE, PACKAGE_LABEL } from '../../apis/marks.ts';
+import { PROVIDERS } from '../../apis/package.ts';
+import { startActivationRules } from '../../pkg/controller/activation/index.ts';
+import type { PackageDiff } from '../../pkg/diff/compare.ts';
+import type { StatusReport } from '../../pkg/status/report.ts';
+import { messageOf } from '../../pkg/util/errors.ts';
+import { XFAM } from '../support/commands.ts';
+import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
+import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
+import { bucketCrd, object, TEXT, version, WEBHOOK } from '../support/schemas.ts';
+
+const WIDE = object({ size: TEXT, tier: TEXT });
+const NARROW = object({ size: TEXT });
+const at = (name: string, spec: JsonSchema = WIDE) => version(name, { spec });
+
+describe('upgrades and their guards', () => {
+  let box: TestSandbox;
+  before(async () => {
+    box = await startTestSandbox();
+    await box.startManager({ gates: '+ActivationRules' });
+  });
+  after(() => box.stop());
+
+  /** One package called `name`, with one kind. Each release is a list of its versions. */
+  async function service(name: string, releases: Record<string, CrdVersion[]>, spec: object = {}) {
+    const packages = packagesIn(box, name);
+    const crdOf = (versions: CrdVersion[]) => bucketCrd(versions, { group: `${name}.io`, ...spec });
+    for (const [tag, versions] of Object.entries(releases)) await packages.publish(name, tag, [crdOf(versions)]);
+    return { ...packages, kind: `buckets.${name}.io` };
+  }
+
+  const annotate = (name: string, annotations: object) =>
+    box.kube.objects(PROVIDERS).patch(name, { metadata: { annotations } });
+
+  function reason(name: string, expected: string): Promise<string> {
+    return until(`${name} to be ${expected}`, async () => {
+      const provider = await box.kube.objects(PROVIDERS).get(name);
+      const ready = conditionOf(provider, 'Ready');
+      expect(ready, ready?.message).to.include({ reason: expected, observedGeneration: provider?.metadata.generation });
+      return ready?.message;
+    });
+  }
+
+  const replicasOf = async ({ metadata }: { metadata: { name: string } }) =>
+    (await box.kube.objects(DEPLOYMENTS).get(metadata.name, { namespace: box.namespace }))?.spec?.replicas;
+
+  describe('the check before cutover', () => {
+    it('holds with the old revision running, clears on going back, and yields to an override of that version', async () => {
+      const p = await service('held', { 'v1.0.0': [at('v1')], 'v2.0.0': [at('v1', NARROW)] });
+      await p.install('held', 'v1.0.0');
+      const old = await p.healthy('held');
+      const intact = await p.keep(p.kind, 'v1', { spec: { tier: 'cold' } });
+
+      await p.change('held', 'v2.0.0');
+      expect(await reason('held', 'UpgradeHeld')).to.match(/spec\.tier is removed.*Bucket precious.*allow-upgrade/);
+      expect(await replicasOf(old)).to.equal(1);
+      const { stdout } = await box.cli(['status']);
+      expect(stdout).to.match(/held +v1\.0\.0 → v2\.0\.0 +UpgradeHeld +1 +1 +declared/).and.include('Next: ');
+
+      await p.change('held', 'v1.0.0');
+      expect((await p.healthy('held', 'v1.0.0')).metadata.uid).to.equal(old.metadata.uid);
+
+      await annotate('held', { [ALLOW_UPGRADE]: 'v3.0.0' });
+      await p.change('held', 'v2.0.0');
+      await reason('held', 'UpgradeHeld');
+      await annotate('held', { [ALLOW_UPGRADE]: 'v2.0.0' });
+      await p.healthy('held', 'v2.0.0');
+      await intact();
+    });
+
+    it('migrates storage when asked, and never takes an override for what the API server refuses', async () => {
+      const p = await service('moved', { 'v1.0.0': [at('v2'), at('v1')], 'v2.0.0': [at('v2')] });
+      await p.install('moved', 'v1.0.0');
+      await p.healthy('moved');
+      await p.keep(p.kind, 'v1', { spec: { tier: 'cold' } });
+      const read = () => box.kube.objects(resourceNamed(p.kind, 'v2')).get('precious');
+      const uid = (await read())?.metadata.uid;
+
+      await annotate('moved', { [ALLOW_UPGRADE]: 'v2.0.0' });
+      await p.change('moved', 'v2.0.0');
+      expect(await reason('moved', 'UpgradeHeld')).to.include(MIGRATE_STORAGE).and.not.include(ALLOW_UPGRADE);
+      await annotate('moved', { [MIGRATE_STORAGE]: 'true', [ALLOW_UPGRADE]: null });
+      await p.healthy('moved', 'v2.0.0');
+      expect((await box.kube.objects(CRDS).get(p.kind))?.status?.storedVersions).to.eql(['v2']);
+      expect(await read()).to.nested.include({ 'metadata.uid': uid, 'spec.tier': 'cold' });
+    });
+
+    it('rolls back while the conversion webhook is dead', async () => {
+      const releases = { 'v1.0.0': [at('v2', NARROW), at('v1')], 'v2.0.0': [at('v2'), at('v1')] };
+      const p = await service('dead', releases, WEBHOOK);
+      // A Service with no address leaves the API server nowhere to send a review, so v2 cannot be read.
+      const services = box.kube.objects(SERVICES);
+      const metadata = { name: 'dead', namespace: box.namespace };
+      await services.create({ apiVersion: 'v1', kind: 'Service', metadata, spec: { clusterIP: 'None' } });
+      await p.install('dead', 'v1.0.0');
+      await p.healthy('dead');
+      expect((await services.get('dead', metadata))?.spec?.clusterIP).to.equal('None');
+      const intact = await p.keep(p.kind);
+      await p.change('dead', 'v2.0.0');
+      await p.healthy('dead', 'v2.0.0');
+      await p.change('dead', 'v1.0.0');
+      await p.healthy('dead', 'v1.0.0');
+      expect(conditionOf(await box.kube.objects(PROVIDERS).get('dead'), 'Warnings')?.message).to.include('cannot be read');
+      await intact();
+    });
+  });
+
+  describe('an ActivationRule', () => {
+    const rules = () => box.kube.objects(ACTIVATION_RULES);
+    const needs = (name: string) => ({ apiVersion: 'v1', kind: 'ConfigMap', name });
+    const provide = (name: string) =>
+      box.kube.objects(CONFIG_MAPS).create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name, namespace: box.namespace } });
+    const withdraw = (name: string) => box.kube.objects(CONFIG_MAPS).delete(name, { namespace: box.namespace });
+    const stateIn = async (name: string) => (await rules().get(name))?.status?.revisions?.map(({ state }) => state);
+
+    function declare(name: string, spec: object, selected = name) {
+      const head = { apiVersion: 'xfam.dev/v1alpha1', kind: 'ActivationRule', metadata: { name } };
+      const selector = { matchLabels: { [PACKAGE_LABEL]: selected } };
+      return rules().create(ActivationRule.parse({ ...head, spec: { selector, ...spec } }));
+    }
+
+    it('holds each revision once, even for a kind that comes later, and releases when it is deleted', async () => {
+      const p = await service('boot', { 'v1.0.0': [at('v1')], 'v2.0.0': [at('v1')] });
+      const vaults = box.kube.objects(resourceNamed('vaults.late.io'));
+      const open = (status: string) =>
+        vaults.patch('precious', { status: { conditions: [{ type: 'Open', status }] } }, { subresource: 'status' });
+      await declare('boot', { requires: [{ apiVersion: 'late.io/v1', kind: 'Vault', name: 'precious', condition: 'Open' }] });
+      await p.install('boot', 'v1.0.0');
+      expect(await reason('boot', 'WaitingForActivationRule')).to.include('Vault precious');
+      expect(await box.kube.objects(CRDS).get(p.kind)).to.equal(undefined);
+
+      await box.kube.objects(CRDS).create(crd('vaults.late.io'));
+      await p.keep('vaults.late.io');
+      await open('True');
+      const first = await p.healthy('boot');
+      await open('False');
+      await until('the rule to notice', async () => !holds(await rules().get('boot'), 'Satisfied'));
+      await p.change('boot', 'v2.0.0');
+      await reason('boot', 'WaitingForActivationRule');
+      await until('both revisions to be listed', async () => expect(await stateIn('boot')).to.have.members(['Released', 'Held']));
+      expect(await replicasOf(first)).to.equal(1);
+
+      await rules().delete('boot');
+      await p.healthy('boot', 'v2.0.0');
+    });
+
+    it('scales a runtime to zero and back under Continuous, after a dry run that only reports', async () => {
+      const p = await service('kept', { 'v1.0.0': [at('v2'), at('v1')] }, WEBHOOK);
+      await declare('kept', { requires: [needs('kept')], enforcement: 'Continuous', gracePeriod: '1s', dryRun: true });
+      await p.install('kept', 'v1.0.0');
+      const revision = await p.healthy('kept');
+      await until('the report', async () => expect(await stateIn('kept')).to.eql(['WouldSuspend']));
+      expect(await replicasOf(revision)).to.equal(1);
+      await until('the warning', async () => holds(await rules().get('kept'), 'Warnings'));
+      const definition = await box.kube.objects(CRDS).get(p.kind);
+
+      await provide('kept');
+      await rules().patch('kept', { spec: { dryRun: false } });
+      await until('the rule to be met', async () => holds(await rules().get('kept'), 'Satisfied'));
+      await withdraw('kept');
+      await until('the runtime to stop', async () => (await replicasOf(revision)) === 0);
+      await reason('kept', 'WaitingForActivationRule');
+
+      // A restarted manager gives the same answer at once, with no new grace period. With the gate off, it gives none.
+      const [on, off] = [box.context({ gates: '+ActivationRules' }), box.context()];
+      const writes = await box.writesDuring(500, async () => {
+        expect((await startActivationRules(on)).suspension(revision)).to.include('ConfigMap kept');
+        expect((await startActivationRules(off)).suspension(revision)).to.equal(undefined);
+      });
+      for (const context of [on, off]) context.stop();
+      expect(writes.filter((write) => write.includes('activationrules'))).to.eql([]);
+
+      await provide('kept');
+      await until('the runtime to start', async () => (await replicasOf(revision)) === 1);
+      await p.healthy('kept');
+      expect(await box.kube.objects(CRDS).get(p.kind)).to.eql(definition);
+    });
+
+    it('is rejected when it contradicts itself, and reported on both when it contradicts another', async () => {
+      const wants = (status: string) => ({ ...needs('a'), condition: 'Open', status });
+      const term = (operator: string, ...values: string[]) => ({ key: 'a', operator, values });
+      const selecting = (selector: object) => ({ requires: [needs('a')], selector });
+      const invalid = [
+        [{ requires: [wants('True'), wants('False')] }, 'different statuses'],
+        [{ requires: [{ ...needs('a'), status: 'False' }] }, 'needs a condition'],
+        [selecting({ matchLabels: { a: 'x' }, matchExpressions: [term('NotIn', 'x')] }), 'rule out what'],
+        [selecting({ matchLabels: { a: 'x' }, matchExpressions: [term('DoesNotExist')] }), 'rule out what'],
+        [selecting({ matchExpressions: [term('In', 'x'), term('In', 'y')] }), 'each other out'],
+        [selecting({ matchExpressions: [term('In', 'x'), term('DoesNotExist')] }), 'each other out'],
+        [selecting({ matchExpressions: [term('In')] }), 'need values'],
+      ] as const;
+      for (const [spec, complaint] of invalid) expect(await declare('bad', spec).then(String, messageOf)).to.include(complaint);
+
+      const selector = { matchLabels: { a: 'x' }, matchExpressions: [term('In', 'x', 'y'), term('NotIn', 'y'), term('Exists')] };
+      await declare('yes', { selector, requires: [wants('True'), { ...wants('False'), namespace: 'default' }] });
+      await declare('no', { selector, requires: [wants('False')] });
+      const ready = async (name: string) => conditionOf(await rules().get(name), 'Ready')?.reason;
+      await until('both to say so', async () => expect([await ready('yes'), await ready('no')]).to.eql(Array(2).fill('Contradiction')));
+      await rules().delete('no');
+      await until('the other to recover', async () => (await ready('yes')) === 'Enforced');
+    });
+  });
+
+  describe('the commands', () => {
+    it('xfam status follows an installation, then explains it, and only reads', async () => {
+      const p = packagesIn(box, 'tree');
+      const watcher = box.spawn('status', process.execPath, [XFAM, 'status', '--watch'], { KUBECONFIG: box.kubeconfigOf('cli') });
+      await until('the first frame', () => watcher.log().includes('packages'));
+      await p.publishFamily('v1.0.0', 's3');
+      await p.install('s3', 'v1.0.0');
+      await until('the tree', () => /└─ tree-provider-family-tree .*\n +└─ s3 +v1\.0\.0 +Healthy/.test(watcher.log()));
+      await watcher.kill();
+
+      const report = JSON.parse((await box.cli(['status', 'tree-provider-family-tree', '-o', 'json'])).stdout) as StatusReport;
+      expect(report.packages[0]).to.deep.include({
+        origin: 'dependency',
+        neededBy: [{ key: 'Provider/s3', constraint: '>=v1.0.0' }],
+        crds: { installed: 1, inUse: [] },
+      });
+      expect(await box.cli(['status', 's4'])).to.eql({
+        code: 1,
+        stdout: '',
+        stderr: 'error: There is no package called s4. The closest is s3.\n',
+      });
+      expect(box.audited('cli').filter(({ verb }) => verb !== 'get' && verb !== 'list')).to.eql([]);
+    });
+
+    it('xfam diff compares two versions with no cluster', async () => {
+      const p = await service('diffed', { v1: [at('v1')], v2: [at('v1', NARROW), at('v2')], rebuilt: [at('v1')] }, WEBHOOK);
+      const diff = (...args: string[]) =>
+        box.cli(['diff', p.reference('diffed', 'v1'), ...args], { env: { KUBECONFIG: '/nonexistent' } });
+      const [text, json, same, missing] = await Promise.all([
+        diff('v2'),
+        diff(p.reference('diffed', 'v2'), '-o', 'json', '--exit-code'),
+        diff('rebuilt', '--exit-code'),
+        diff('v9'),
+      ]);
+      expect([text.code, json.code, same.code, missing.code]).to.eql([0, 1, 0, 1]);
+      expect(text.stdout).to.match(/0 added, 1 changed.*Rollback.*Breaking.*buckets.diffed.io: spec.tier is removed/s);
+      const { objects, reversible } = JSON.parse(json.stdout) as PackageDiff;
+      expect(reversible).to.equal(false);
+      expect(objects[0]?.changes?.map(({ code }) => code)).to.eql(['Irreversible', 'VersionAdded', 'FieldRemoved']);
+      expect(missing.stderr).to.match(/^error: .*diffed:v9.*not found[^\n]*\n$/);
+    });
+  });
+});

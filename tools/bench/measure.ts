@@ -1,0 +1,32 @@
+// Time and peak memory, as text for a table.
+import { readFileSync } from 'node:fs';
+import type { TestSandbox } from '../../test/support/sandbox.ts';
+
+const REPORT_PEAK = 'process.on("exit", () => console.error("peak", process.resourceUsage().maxRSS))';
+
+export async function timed(act: () => Promise<unknown>): Promise<string> {
+  const began = performance.now();
+  await act();
+  return ((performance.now() - began) / 1000).toFixed(2);
+}
+
+/** Of a process that is still running, since its start. */
+export function peakMiB(pid: number): string {
+  return mebibytes(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]);
+}
+
+/** The seconds and the peak MiB of the built command, which must succeed. */
+export async function measureCommand(box: TestSandbox, args: readonly string[]): Promise<string[]> {
+  const env = { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(REPORT_PEAK)}` };
+  let peak: string | undefined;
+  const seconds = await timed(async () => {
+    const { code, stderr } = await box.cli(args, { env });
+    if (code !== 0) throw new Error(`xfam ${args.join(' ')} failed: ${stderr}`);
+    peak = /peak (\d+)\n$/.exec(stderr)?.[1];
+  });
+  return [seconds, mebibytes(peak)];
+}
+
+function mebibytes(kibibytes: string | undefined): string {
+  return (Number(kibibytes) / 1024).toFixed(0);
+}

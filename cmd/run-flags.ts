@@ -1,8 +1,9 @@
 // The flags of `xfam run`. They keep the names that Crossplane's have, so that existing settings carry over.
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { repeated, type ClusterFlags } from './options.ts';
+import type { RegistryFlags } from './source.ts';
 
-export interface RunFlags extends ClusterFlags {
+export interface RunFlags extends ClusterFlags, RegistryFlags {
   readonly only?: string;
   readonly serviceAccount: string;
   readonly leaderElection: boolean;

@@ -13,6 +13,7 @@ import type { LogFields, Logger } from '../pkg/util/logger.ts';
 import type { RunFlags } from './run-flags.ts';
 import { settingsOf } from './run-settings.ts';
 import { interruption } from './signals.ts';
+import { sourceOptions } from './source.ts';
 
 /** How long a download or a plugin that is still under way may delay the exit. */
 const EXIT_GRACE_MS = 500;
@@ -20,6 +21,7 @@ const EXIT_GRACE_MS = 500;
 export async function run(flags: RunFlags): Promise<void> {
   const { jobs, gates, seeds, externalRuntime, notes } = settingsOf(flags);
   const { kubeconfig, context, namespace, serviceAccount, leaderElection, familyAccess } = flags;
+  const source = await sourceOptions(flags);
   const connection = await findConnection({ kubeconfig, context, env: process.env });
   const log = jsonLogger(flags.debug ? 'debug' : 'info');
   const monitor = new Monitor(gates);
@@ -45,7 +47,7 @@ export async function run(flags: RunFlags): Promise<void> {
       maxConcurrency: flags.maxConcurrentReconciles,
       telemetry: monitor.telemetry,
       report: (state) => monitor.report(state),
-      start: (term, active) => startJobs(term, active, { seeds, externalRuntime, familyAccess, monitor }),
+      start: (term, active) => startJobs(term, active, { seeds, externalRuntime, familyAccess, source, monitor }),
     });
     log.info('Stopped');
   } finally {

@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import { withClusterFlags, withExamples } from './options.ts';
 import { withRunFlags, type RunFlags } from './run-flags.ts';
+import { withRegistryFlags } from './source.ts';
 
 export function runCommand(): Command {
   const command = new Command('run')
@@ -10,7 +11,7 @@ export function runCommand(): Command {
       const { run } = await import('./run-manager.ts');
       await run(flags);
     });
-  return withExamples(withRunFlags(withClusterFlags(command)), {
+  return withExamples(withRegistryFlags(withRunFlags(withClusterFlags(command))), {
     'Manage the cluster of the current context, in place of Crossplane': 'xfam run',
     'Beside Crossplane, serve ProviderFamilies and take over its RBAC': 'xfam run --only rbac,families',
     'Turn an alpha feature on': 'xfam run --feature-gates +ActivationRules',

@@ -5,8 +5,13 @@ import type { Kind } from '../../../apis/kind.ts';
 import { KINDS } from '../../../apis/kinds.ts';
 import type { Resource } from '../../../apis/kubernetes.ts';
 import type { Job } from '../../cluster/manager.ts';
+import type { FamilyAccess } from '../../rbac/family.ts';
 import { count } from '../../util/text.ts';
 import type { Context } from '../context.ts';
+import { startFamilies } from '../family/index.ts';
+import { startPackages, type Packages } from '../package/index.ts';
+import { startRbac } from '../rbac/index.ts';
+import { watchedSource, type WatchedSourceOptions } from '../source.ts';
 import { installDefinitions } from './definitions.ts';
 import type { Monitor } from './monitor.ts';
 import { ensureDefaults, ensureLock, ensurePackages, type Seeds } from './seed.ts';
@@ -14,7 +19,8 @@ import { ensureDefaults, ensureLock, ensurePackages, type Seeds } from './seed.t
 export interface JobOptions {
   readonly seeds: Seeds;
   readonly externalRuntime: boolean;
-  readonly familyAccess: 'write' | 'read';
+  readonly familyAccess: FamilyAccess;
+  readonly source: WatchedSourceOptions;
   readonly monitor: Monitor;
 }
 
@@ -34,10 +40,23 @@ const COMPOSITIONS: Resource = {
 };
 
 export async function startJobs(context: Context, jobs: readonly Job[], options: JobOptions): Promise<void> {
-  const { seeds, monitor } = options;
+  const { familyAccess, monitor } = options;
   await installDefinitions(context.kube, [...new Set(jobs.flatMap((job) => KINDS_OF[job]))]);
+  let packages: Packages | undefined;
+  const onCredentials = () => packages?.fetchAgain();
+  const [grants, source] = await Promise.all([
+    jobs.includes('rbac') ? startRbac(context, { familyAccess }) : undefined,
+    jobs.some((job) => job !== 'rbac')
+      ? watchedSource(context, { ...options.source, ...monitor.sourceHooks, onCredentials })
+      : undefined,
+  ]);
+  if (!source) return;
+  if (jobs.includes('families')) await startFamilies(context, source);
   if (!jobs.includes('packages')) return;
+
+  const { seeds, externalRuntime } = options;
   await ensureDefaults(context, seeds);
+  packages = await startPackages(context, { source, grants, externalRuntime });
   await Promise.all([ensurePackages(context, seeds), monitor.observe(context), warnOfCompositions(context)]);
   // The Lock comes last, so that whoever waits for it finds everything else in place.
   await ensureLock(context);

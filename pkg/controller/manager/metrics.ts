@@ -7,6 +7,7 @@ import type { Package } from '../../../apis/package.ts';
 import { VERSION } from '../../../apis/version.ts';
 import type { Telemetry } from '../../kube/telemetry.ts';
 import { GATE_NAMES, GATES, type Gates } from '../gates.ts';
+import type { WatchedSourceOptions } from '../source.ts';
 import type { ManagerState } from './manager.ts';
 
 const CRD_BUDGET = 500;
@@ -138,5 +139,19 @@ export function kubeMetrics(registry: Registry): Telemetry {
       reconciles.inc({ controller, result });
       durations.observe({ controller }, took);
     },
+  };
+}
+
+export function sourceMetrics(registry: Registry): Pick<WatchedSourceOptions, 'onRequest' | 'onCache'> {
+  const { counter, seconds } = instruments(registry);
+  const requests = counter('xfam_registry_requests_total', 'Requests to registries; code 0 is no answer.', 'registry', 'code');
+  const durations = seconds('xfam_registry_request_duration_seconds', 'How long a registry takes to answer.', 'registry');
+  const events = counter('xfam_cache_events_total', 'What happened in the package cache.', 'event');
+  return {
+    onRequest({ registry: host, status = 0, seconds: took }) {
+      requests.inc({ registry: host, code: status });
+      durations.observe({ registry: host }, took);
+    },
+    onCache: (event) => events.inc({ event }),
   };
 }

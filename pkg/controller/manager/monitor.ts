@@ -7,11 +7,12 @@ import type { Context } from '../context.ts';
 import type { Gates } from '../gates.ts';
 import type { Page, Pages } from './endpoints.ts';
 import type { ManagerState } from './manager.ts';
-import { clusterMetrics, kubeMetrics, managerMetrics, processMetrics, type ClusterView } from './metrics.ts';
+import { clusterMetrics, kubeMetrics, managerMetrics, processMetrics, sourceMetrics, type ClusterView } from './metrics.ts';
 
 export class Monitor {
   readonly telemetry: Telemetry;
   readonly #registry = new Registry();
+  readonly sourceHooks = sourceMetrics(this.#registry);
   #state: ManagerState = { phase: 'connecting', jobs: new Map() };
   #reachable = true;
   #cluster: ClusterView | undefined;

@@ -1,0 +1,189 @@
+import { expect } from 'chai';
+import { ACTIVATION_POLICIES } from '../../apis/activation-policy.ts';
+import { CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
+import { KINDS } from '../../apis/kinds.ts';
+import { PROVIDERS } from '../../apis/package.ts';
+import { whoManages } from '../../pkg/cluster/manager.ts';
+import { Election } from '../../pkg/kube/election.ts';
+import { holderOf, LEASES } from '../../pkg/kube/lease.ts';
+import { whenAborted } from '../../pkg/kube/timing.ts';
+import type { Process } from '../../pkg/sandbox/processes.ts';
+import { freePorts } from '../../pkg/sandbox/waiting.ts';
+import { SILENT } from '../../pkg/util/logger.ts';
+import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
+import { startTestSandbox, until, type ManagerOptions, type TestSandbox } from '../support/sandbox.ts';
+
+interface Replica extends Process {
+  page(path: string): Promise<string>;
+  /** Waits until /readyz gives this answer. */
+  becomes(answer: string): Promise<unknown>;
+}
+
+describe('xfam run', () => {
+  const namespace = 'crossplane-system';
+  let box: TestSandbox;
+  let started: Process[] = [];
+  let names = 0;
+  before(async () => (box = await startTestSandbox()));
+  after(() => box.stop());
+  afterEach(async () => {
+    await Promise.all(started.map((manager) => manager.kill('SIGTERM')));
+    started = [];
+  });
+
+  async function start({ args = [], ...options }: ManagerOptions = {}): Promise<Replica> {
+    const [health, metrics] = await freePorts(2);
+    const ports = [`--health-probe-port=${health}`, `--metrics-port=${metrics}`];
+    const manager = await box.startManager({ ...options, name: `m${++names}`, args: [...args, ...ports], wait: false });
+    started.push(manager);
+    async function page(path: string): Promise<string> {
+      const response = await fetch(`http://127.0.0.1:${path === '/metrics' ? metrics : health}${path}`);
+      return `${response.status} ${(await response.text()).trim()}`;
+    }
+    const becomes = (answer: string) => until(answer, async () => expect(await page('/readyz'), manager.log()).to.equal(answer));
+    return { ...manager, page, becomes };
+  }
+
+  const crdNames = async () => (await box.kube.metadata(CRDS).list()).map(({ metadata }) => metadata.name);
+
+  it("stands by while Crossplane's Deployment wants replicas, touching none of its kinds, also when it returns", async () => {
+    const deployments = box.kube.objects(DEPLOYMENTS);
+    const labels = { app: 'renamed' };
+    const containers = [{ name: 'crossplane', image: 'crossplane', args: ['core', 'start'] }];
+    const spec = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: { containers } } };
+    await deployments.create({ apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'renamed', namespace }, spec });
+    const manager = await start();
+    const packagesJob = (value: number) =>
+      until(`job ${value}`, async () => (await manager.page('/metrics')).includes(`{task="packages"} ${value}`));
+
+    await packagesJob(0);
+    expect(await crdNames()).to.have.members(['packagealiases.xfam.dev', 'providerfamilies.xfam.dev']);
+    expect(manager.log()).to.contain('its Deployment renamed wants replicas');
+    expect(await whoManages(box.kube, namespace)).to.deep.equal({ packages: 'crossplane', rbac: 'xfam' });
+
+    await deployments.patch('renamed', { spec: { replicas: 0 } }, { namespace });
+    await packagesJob(1);
+    expect(await crdNames()).to.have.length(KINDS.length);
+
+    await deployments.patch('renamed', { spec: { replicas: 1 } }, { namespace });
+    await packagesJob(0);
+    await deployments.delete('renamed', { namespace });
+  });
+
+  it("stands by until Crossplane's lease lapses, even in another namespace", async () => {
+    const leases = box.kube.objects(LEASES);
+    const metadata = { name: 'crossplane-leader-election-rbac', namespace: 'default' };
+    const renewTime = new Date().toISOString().replace('Z', '000Z');
+    const spec = { holderIdentity: 'crossplane', leaseDurationSeconds: 3600, renewTime };
+    await leases.create({ apiVersion: 'coordination.k8s.io/v1', kind: 'Lease', metadata, spec });
+    const manager = await start({ args: ['--only=rbac'] });
+    await manager.becomes('200 standing by');
+    const last = { leaseDurationSeconds: 1, renewTime: new Date().toISOString().replace('Z', '000Z') };
+    await leases.patch(metadata.name, { spec: last }, { namespace: 'default' });
+    await manager.becomes('200 running');
+  });
+
+  it('installs what its flags name, reports on it, and writes nothing at a restart', async () => {
+    const packages = packagesIn(box, 'seed');
+    await packages.publishFamily('v1.0.0', 's3');
+    const args = ['--provider', packages.reference('s3', 'v1.0.0'), '--activation', '*.seed.io'];
+    const first = await start({ args, gates: '+KindPruning' });
+    await packages.healthy('seed-s3');
+    await packages.healthy(`seed-${packages.family}`);
+    expect((await box.kube.objects(ACTIVATION_POLICIES).get('default'))?.spec.activate).to.deep.equal(['*.seed.io']);
+
+    const metrics = await first.page('/metrics');
+    for (const sample of [
+      'xfam_feature_enabled{name="KindPruning",stage="alpha"} 1',
+      'xfam_package_healthy{kind="Provider",name="seed-s3"} 1',
+      'xfam_crds{origin="package"} 2',
+      'xfam_watches_failing{resource="providers.pkg.crossplane.io"} 0',
+      'xfam_reconciles_total{',
+      'xfam_registry_requests_total{',
+      'xfam_cache_events_total{',
+    ]) {
+      expect(metrics).to.contain(sample);
+    }
+    await until('quiet', async () => (await box.writesDuring(500)).length === 0);
+    expect(await first.kill('SIGTERM')).to.equal(0);
+    for (const line of first.log().trim().split('\n')) expect(JSON.parse(line)).to.include.keys('time', 'level', 'message');
+
+    const restart = async () => (await start({ args })).becomes('200 running');
+    expect(await box.writesDuring(1000, restart)).to.deep.equal([]);
+  });
+
+  it('updates a CRD that an earlier release installed, moves a named provider, and warns of Compositions', async () => {
+    const name = 'imageconfigs.pkg.crossplane.io';
+    const earlier = { metadata: { annotations: { 'state.xfam.dev/definition': 'earlier/2' } }, spec: { names: { shortNames: ['old'] } } };
+    await box.kube.objects(CRDS).patch(name, earlier);
+    const packages = packagesIn(box, 'moved');
+    await packages.install('s3', 'v1.0.0', { called: 'mine' });
+    const manager = await start({ args: ['--provider', packages.reference('s3', 'v2.0.0')] });
+    await until('the move', async () => (await box.kube.objects(PROVIDERS).get('mine'))?.spec.package.endsWith(':v2.0.0'));
+    expect((await box.kube.objects(CRDS).get(name))?.spec.names.shortNames).to.equal(undefined);
+
+    const compositions = 'compositions.apiextensions.crossplane.io';
+    await box.kube.objects(CRDS).create(crd(compositions));
+    await packages.keep(compositions);
+    await until('the warning', () => manager.log().includes('1 Composition, which xfam does not run'));
+    await box.kube.objects(resourceNamed(compositions)).delete('precious');
+  });
+
+  it('lets one replica work, hands over on SIGTERM, and stops when its lease is taken', async () => {
+    const first = await start({ args: ['--leader-election'] });
+    await first.becomes('200 running');
+    const second = await start({ env: { LEADER_ELECTION: 'true' } });
+    await second.becomes('200 candidate');
+    const leases = box.kube.objects(LEASES);
+    const leader = holderOf(await leases.get('xfam-packages', { namespace }));
+    expect(await first.kill('SIGTERM')).to.equal(0);
+    expect(holderOf(await leases.get('xfam-packages', { namespace })), 'released').to.not.equal(leader);
+    await second.becomes('200 running');
+
+    const thief = { holderIdentity: 'thief', leaseDurationSeconds: 3600 };
+    await leases.patch('xfam-packages', { spec: thief }, { namespace });
+    await second.becomes('200 candidate');
+    expect(await box.writesDuring(500, () => packagesIn(box, 'idle').install('idle', 'v1.0.0'))).to.deep.equal([]);
+    await leases.delete('xfam-packages', { namespace });
+  });
+
+  it('has a leader that cannot renew stop before the next one starts', async () => {
+    const happened: string[] = [];
+    const [cutOff, other] = [box.context(), box.context()];
+    const stop = new AbortController();
+    const campaign = async ({ caches }: typeof other, identity: string) => {
+      const leases = await caches.objects(LEASES, { namespace });
+      await new Election({ leases, name: 'test', identity, log: SILENT, durationSeconds: 3 }).lead(stop.signal, async (term) => {
+        happened.push(`${identity} starts`);
+        await whenAborted(term);
+        happened.push(`${identity} stops`);
+      });
+    };
+    const campaigns = [campaign(cutOff, 'a')];
+    await until('a leader', () => happened.length > 0);
+    campaigns.push(campaign(other, 'b'));
+    cutOff.stop();
+    await until('the next leader', () => happened.includes('b starts'));
+    expect(happened.slice(0, 3)).to.deep.equal(['a starts', 'a stops', 'b starts']);
+    stop.abort();
+    await Promise.all(campaigns);
+    other.stop();
+  });
+
+  it('stays up while the cluster is unreachable, and makes its namespace once it is back', async () => {
+    let manager: Replica | undefined;
+    await box.restartApiServer(async () => {
+      manager = await start({ args: ['--only=families', '--namespace=fresh'] });
+      await manager.becomes('503 cannot reach the cluster');
+      expect(await manager.page('/healthz')).to.equal('200 ok');
+      expect(manager.log()).to.contain(`Cannot reach the cluster at ${box.kube.server}`);
+    });
+    await manager?.becomes('200 running');
+    expect((await box.kubectl(['get', 'namespace', 'fresh'])).code).to.equal(0);
+  });
+
+  it('stops at a wrong gate with status 2', async () => {
+    const { code, stderr } = await box.cli(['run'], { env: { XFAM_FEATURE_GATES: '+Nonsense' } });
+    expect({ code, listed: stderr.includes('ActivationRules (alpha)') }).to.deep.equal({ code: 2, listed: true });
+  });
+});

@@ -1,0 +1,98 @@
+image:
+  # Build the Dockerfile, push it to your registry, and name it here.
+  repository: xfam
+  # The chart's appVersion when empty.
+  tag: ''
+  digest: ''
+  pullPolicy: IfNotPresent
+
+# Secrets for xfam's image. They also reach every package and every provider's pod.
+imagePullSecrets: []
+
+# Leave packages to a Crossplane in the same cluster, and share no object with its chart.
+besideCrossplane: false
+
+# Create crossplane, crossplane-admin, -edit, -view and -browse. Turn it off while Crossplane's release owns them.
+aggregatedRoles: true
+
+# One replica works; the others wait for its lease.
+replicas: 1
+
+provider:
+  # Images to install, each with its registry and its tag or digest.
+  packages: []
+  # Globs for the activation policy `default`. With no policy, every kind is installed.
+  defaultActivations: []
+
+configuration:
+  packages: []
+
+rbacManager:
+  # It runs under its own account, the only one that may escalate and bind.
+  deploy: true
+  replicas: 1
+  # What a provider may do with its family's other kinds: write or read.
+  familyAccess: write
+  # Without the RBAC manager, xfam may list these groups, to count objects before a deletion or an upgrade.
+  # '*' includes Secrets. Name your providers' groups to narrow it.
+  listGroupsWhenOff: ['*']
+
+# As in {ActivationRules: true}.
+featureGates: {}
+
+# A key of a ConfigMap with more CAs to trust for registries.
+registryCaBundleConfig:
+  name: ''
+  key: ca-bundle.crt
+
+# For registries. The API server is always reached directly.
+proxy:
+  https: ''
+  http: ''
+  noProxy: ''
+
+packageCache:
+  # What xfam keeps at most. The volume allows twice that, for downloads under way.
+  sizeMi: 1024
+  # A PersistentVolumeClaim to use in place of an emptyDir.
+  pvc: ''
+
+metrics:
+  # Adds the prometheus.io annotations. The port is always served.
+  scrape: true
+
+probes:
+  liveness: { periodSeconds: 20, timeoutSeconds: 10, failureThreshold: 6 }
+  readiness: { periodSeconds: 5, timeoutSeconds: 5, failureThreshold: 3 }
+
+resources:
+  requests: { cpu: 100m, memory: 128Mi }
+  limits: { memory: 256Mi }
+
+# These meet the restricted Pod Security Standard. On OpenShift, set runAsUser, runAsGroup and fsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: { type: RuntimeDefault }
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: { drop: [ALL] }
+
+serviceAccount:
+  # For cloud identity, such as eks.amazonaws.com/role-arn.
+  annotations: {}
+
+# More flags and variables for `xfam run`, and volumes for files that they name. The RBAC manager gets none of these.
+args: []
+env: []
+volumes: []
+volumeMounts: []
+
+podAnnotations: {}
+priorityClassName: ''
+nodeSelector: {}
+tolerations: []
+affinity: {}

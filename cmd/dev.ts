@@ -1,5 +1,20 @@
 import { Command } from 'commander';
+import type { DevFlags } from './dev-action.ts';
+import { withExamples } from './options.ts';
 
 export function devCommand(): Command {
-  return new Command('dev');
+  const command = new Command('dev')
+    .summary('try xfam in a local sandbox')
+    .description('Start a throwaway control plane and registry on loopback, with xfam and an example family.')
+    .option('--once', 'exit as soon as the example is healthy')
+    .option('--feature-gates <list>', "gates for the sandbox's manager, as in +A,-B")
+    .action(async (flags: DevFlags) => {
+      const { runSandbox } = await import('./dev-action.ts');
+      await runSandbox(flags);
+    });
+  return withExamples(command, {
+    'Start the sandbox, and keep it until Ctrl-C': 'xfam dev',
+    'Check that this installation works': 'xfam dev --once',
+    'Try an alpha feature': 'xfam dev --feature-gates +ActivationRules',
+  });
 }

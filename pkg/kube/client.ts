@@ -3,6 +3,7 @@ import pLimit from 'p-limit';
 import { z } from 'zod';
 import { isDeleting, type KubeObject, type Resource } from '../../apis/kubernetes.ts';
 import { messageOf, UserError } from '../util/errors.ts';
+import { stringifyJson } from '../util/json.ts';
 import type { Body, Kube, ListOptions, Objects, WriteOptions } from './api.ts';
 import { discover, discoverAll } from './discovery.ts';
 import { hasStatus } from './errors.ts';
@@ -43,7 +44,7 @@ function objectsOf<T extends KubeObject, Out extends KubeObject>(
 ): Objects<T, Out> {
   const { resource } = view;
   const read = (raw: KubeObject) => parse(typed(view, raw));
-  const send = async (request: Request) => (await transport.json({ accept: acceptOf(view), ...request })) as KubeObject;
+  const send = async (request: Request) => (await transport.json({ accept: acceptOf(view), exact: !view.metadataOnly, ...request })) as KubeObject;
 
   async function write(request: Omit<Request, 'path'>, name: string | undefined, options: WriteOptions): Promise<Out> {
     const path = pathOf(resource, options.namespace, name, options.subresource);
@@ -74,11 +75,11 @@ function objectsOf<T extends KubeObject, Out extends KubeObject>(
     update: (body, options) => write({ method: 'PUT', body: jsonOf(body) }, body.metadata.name, placed(body, options)),
     patch(name, patch, options = {}) {
       const contentType = 'application/merge-patch+json';
-      return write({ method: 'PATCH', contentType, body: JSON.stringify(patch) }, name, options);
+      return write({ method: 'PATCH', contentType, body: stringifyJson(patch) }, name, options);
     },
     apply(body, options) {
       const query = { force: true, fieldManager: options?.fieldManager ?? FIELD_MANAGER };
-      const request = { contentType: 'application/apply-patch+yaml', body: JSON.stringify(body), query };
+      const request = { contentType: 'application/apply-patch+yaml', body: stringifyJson(body), query };
       return write({ method: 'PATCH', ...request }, body.metadata.name, placed(body, options));
     },
     async delete(name, { namespace, signal, preconditions, propagation = 'Background' } = {}) {
@@ -91,7 +92,7 @@ function objectsOf<T extends KubeObject, Out extends KubeObject>(
 }
 
 function jsonOf(body: Body<KubeObject>): string | Buffer {
-  return 'json' in body && !('kind' in body) ? body.json : JSON.stringify(body);
+  return 'json' in body && !('kind' in body) ? body.json : stringifyJson(body);
 }
 
 function placed(body: Body<KubeObject>, options: WriteOptions = {}): WriteOptions {

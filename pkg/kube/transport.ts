@@ -3,6 +3,7 @@ import { Agent, EnvHttpProxyAgent, type Dispatcher } from 'undici';
 import { z } from 'zod';
 import { VERSION } from '../../apis/version.ts';
 import { messageOf } from '../util/errors.ts';
+import { parseJson } from '../util/json.ts';
 import type { Connection } from './connection.ts';
 import type { Credential } from './credentials.ts';
 import { ApiError, UnreachableError } from './errors.ts';
@@ -19,6 +20,8 @@ export interface Request {
   readonly signal?: AbortSignal;
   /** How long the server may say nothing. */
   readonly silenceMs?: number;
+  /** Keep the digits of 64-bit integers, for an answer that may be sent back. It is slower. */
+  readonly exact?: boolean;
 }
 
 /** Calls reject with an ApiError, an UnreachableError, or the reason of the signal that stopped them. */
@@ -95,7 +98,7 @@ export function openTransport(connection: Connection, telemetry: Telemetry = NO_
     stream: send,
     async json(request) {
       const body = await send(request);
-      return body.json().catch((error: unknown) => {
+      return (request.exact ? body.text().then(parseJson) : body.json()).catch((error: unknown) => {
         throw unreachable(error instanceof SyntaxError ? 'its answer is not JSON' : error, request);
       });
     },

@@ -1,8 +1,7 @@
 // There is no kubelet, so this reports every Deployment as available without running it.
 import { DEPLOYMENTS, type Deployment } from '../../apis/builtin.ts';
-import { createCaches } from '../kube/caches.ts';
+import type { Caches } from '../kube/api.ts';
 import { createQueue } from '../kube/queue.ts';
-import type { Transport } from '../kube/transport.ts';
 import { SILENT } from '../util/logger.ts';
 
 export interface Kubelet {
@@ -10,8 +9,8 @@ export interface Kubelet {
   keepUnavailable(matches: (deployment: Deployment) => boolean): void;
 }
 
-export async function startKubelet(transport: Transport, namespace: string, signal: AbortSignal): Promise<Kubelet> {
-  const deployments = await createCaches(transport, { signal, log: SILENT }).objects(DEPLOYMENTS, { namespace });
+export async function startKubelet(caches: Caches, namespace: string, signal: AbortSignal): Promise<Kubelet> {
+  const deployments = await caches.objects(DEPLOYMENTS, { namespace });
   let unavailable: (deployment: Deployment) => boolean = () => false;
 
   async function report(name: string): Promise<void> {

@@ -1,11 +1,14 @@
 // A real control plane and a registry on loopback, for `xfam dev` and for the tests.
 import { text } from 'node:stream/consumers';
 import { NAMESPACES, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
-import type { Kube } from '../kube/api.ts';
+import type { Caches, Kube } from '../kube/api.ts';
+import { createCaches } from '../kube/caches.ts';
 import { kubeOver } from '../kube/client.ts';
 import { findConnection, type Environment } from '../kube/connection.ts';
 import { childOf } from '../kube/timing.ts';
 import { openTransport, type Transport } from '../kube/transport.ts';
+import { onAbort } from '../util/flights.ts';
+import { SILENT } from '../util/logger.ts';
 import * as plane from './control-plane.ts';
 import { startKubelet, type Kubelet } from './kubelet.ts';
 import { createProcessGroup, type Process, type ProcessGroup } from './processes.ts';
@@ -19,6 +22,8 @@ export interface SandboxOptions {
   /** Log the requests of the users `manager` and `cli` and of service accounts to `audit.log`. */
   readonly audit?: boolean;
   readonly progress?: (text: string) => void;
+  /** Stops the sandbox, also while it starts. */
+  readonly signal?: AbortSignal;
 }
 
 export interface Sandbox extends Kubelet {
@@ -26,6 +31,7 @@ export interface Sandbox extends Kubelet {
   readonly namespace: string;
   /** The administrator's client, and kubeconfig. */
   readonly kube: Kube;
+  readonly caches: Caches;
   readonly kubeconfig: string;
   /** `127.0.0.1:<port>`. */
   readonly registry: string;
@@ -52,8 +58,9 @@ const GO_ENV = { GOGC: '200' };
 type Tools = Record<(typeof TOOLS)[number], string>;
 
 export async function startSandbox(options: SandboxOptions): Promise<Sandbox> {
-  const tools = await findTools(TOOLS, options.env, options.progress ?? (() => {}));
+  const tools = await findTools(TOOLS, options.env, options.progress ?? (() => {}), options.signal);
   const group = await createProcessGroup(options.env);
+  onAbort(options.signal, () => void group.stop());
   try {
     return await boot(group, tools, options);
   } catch (error) {
@@ -88,13 +95,15 @@ async function boot(group: ProcessGroup, tools: Tools, options: SandboxOptions):
 
   const transport = await transportOf(kubeconfig);
   const kube = kubeOver(transport);
-  const running = childOf();
+  const running = childOf(options.signal);
+  const caches = createCaches(transport, { signal: running.signal, log: SILENT });
   await createNamespace(kube);
   return {
-    ...(await startKubelet(transport, NAMESPACE, running.signal)),
+    ...(await startKubelet(caches, NAMESPACE, running.signal)),
     dir,
     namespace: NAMESPACE,
     kube,
+    caches,
     kubeconfig,
     registry,
     kubectlPath: tools.kubectl,

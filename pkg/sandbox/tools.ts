@@ -4,7 +4,7 @@ import { once } from 'node:events';
 import { accessSync, constants } from 'node:fs';
 import { mkdir, mkdtemp, rm, symlink } from 'node:fs/promises';
 import { homedir } from 'node:os';
-import { delimiter, join } from 'node:path';
+import { delimiter, join, resolve } from 'node:path';
 import type { Environment } from '../kube/connection.ts';
 import { UserError } from '../util/errors.ts';
 import { listOf } from '../util/text.ts';
@@ -29,6 +29,7 @@ export async function findTools<T extends Tool>(
   wanted: readonly T[],
   env: Environment,
   progress: (text: string) => void,
+  signal?: AbortSignal,
 ): Promise<Record<T, string>> {
   const cache = join(env['XDG_CACHE_HOME'] || join(env['HOME'] ?? homedir(), '.cache'), 'xfam', 'tools');
   const path = env['PATH']?.split(delimiter).filter(Boolean) ?? [];
@@ -39,13 +40,13 @@ export async function findTools<T extends Tool>(
     const installer = INSTALLERS.map((name) => executable(name, path)).find(Boolean);
     if (!installer) throw new UserError(`${listOf(missing)} must be installed first. ${advice(missing)}`);
     progress(`Installing ${listOf(missing)} from conda-forge into ${cache}. This happens once.`);
-    await install(installer, missing, cache, env);
+    await install(installer, missing, cache, { env, signal });
   }
   return Object.fromEntries(wanted.map((tool) => [tool, find(tool)])) as Record<T, string>;
 }
 
 function executable(name: string, folders: readonly string[]): string | undefined {
-  return folders.map((folder) => join(folder, name)).find(isExecutable);
+  return folders.map((folder) => resolve(folder, name)).find(isExecutable);
 }
 
 function isExecutable(file: string): boolean {
@@ -67,13 +68,13 @@ function advice(missing: readonly Tool[]): string {
 }
 
 /** A tool is linked into `bin` only once it is complete, so an interrupted or concurrent install does no harm. */
-async function install(installer: string, tools: readonly Tool[], cache: string, env: Environment): Promise<void> {
+async function install(installer: string, tools: readonly Tool[], cache: string, options: { readonly env: Environment; readonly signal?: AbortSignal }): Promise<void> {
   await mkdir(join(cache, 'bin'), { recursive: true });
   const folder = await mkdtemp(join(cache, 'conda-'));
   const prefix = join(folder, 'env');
   const args = ['create', '--yes', '--quiet', '--prefix', prefix, '--override-channels', '--channel', 'conda-forge'];
-  const child = spawn(installer, [...args, ...packagesOf(tools)], { env, stdio: ['ignore', 'ignore', 'inherit'] });
-  await once(child, 'close');
+  const child = spawn(installer, [...args, ...packagesOf(tools)], { ...options, stdio: ['ignore', 'ignore', 'inherit'] });
+  await once(child, 'close').catch(() => {});
   if (child.exitCode !== 0 || !tools.every((tool) => isExecutable(join(prefix, 'bin', tool)))) {
     await rm(folder, { recursive: true, force: true });
     throw new UserError(`${installer} could not install ${packagesOf(tools).join(' ')}. Put ${listOf(tools)} on PATH.`);

@@ -21,6 +21,13 @@ rules:
   - apiGroups: [pkg.crossplane.io]
     resources: [providers]
     verbs: [create, update, patch, delete]
+  - apiGroups: [apiextensions.crossplane.io]
+    resources: [managedresourceactivationpolicies, managedresourcedefinitions]
+    verbs: [get, list, watch]
+  # A family is checked with dry runs before its members move.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    verbs: [update]
   {{- else }}
   {{- include "xfam.standbyRules" . | nindent 2 }}
   - apiGroups: [pkg.crossplane.io]
@@ -36,18 +43,17 @@ rules:
   - apiGroups: [apiextensions.crossplane.io, ops.crossplane.io]
     resources: ['*']
     verbs: *manage
-  {{- if and (not .Values.rbacManager.deploy) .Values.rbacManager.listGroupsWhenOff }}
+  {{- end }}
+  {{- if and (not .Values.rbacManager.deploy) (not .Values.besideCrossplane) .Values.rbacManager.listGroupsWhenOff }}
   # A CRD whose objects cannot be counted is never deleted.
   - apiGroups: {{ toJson .Values.rbacManager.listGroupsWhenOff }}
     resources: ['*']
     verbs: [list]
   {{- end }}
-  {{- end }}
 ---
 {{ include "xfam.binding" (dict "root" . "kind" "ClusterRole" "role" $base "account" $name) }}
-{{- if not .Values.besideCrossplane }}
 ---
-# The RBAC manager adds each provider's kinds to this role.
+# An RBAC manager adds each provider's kinds to this role.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -55,10 +61,10 @@ metadata:
   labels: {{- include "xfam.labels" . | nindent 4 }}
 aggregationRule:
   clusterRoleSelectors:
-    - matchLabels: { rbac.crossplane.io/aggregate-to-crossplane: 'true' }
+    # Beside Crossplane, xfam only counts objects.
+    - matchLabels: { rbac.crossplane.io/aggregate-to-{{ ternary "view" "crossplane" .Values.besideCrossplane }}: 'true' }
 ---
 {{ include "xfam.binding" (dict "root" . "kind" "ClusterRole" "role" $prefix "account" $name) }}
-{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

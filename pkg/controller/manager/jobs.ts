@@ -14,7 +14,7 @@ import { startRbac } from '../rbac/index.ts';
 import { watchedSource, type WatchedSourceOptions } from '../source.ts';
 import { installDefinitions } from './definitions.ts';
 import type { Monitor } from './monitor.ts';
-import { ensureDefaults, ensureLock, ensurePackages, type Seeds } from './seed.ts';
+import { ensureDefaults, ensurePackages, type Seeds } from './seed.ts';
 
 export interface JobOptions {
   readonly seeds: Seeds;
@@ -56,10 +56,9 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
 
   const { seeds, externalRuntime } = options;
   await ensureDefaults(context, seeds);
+  // This makes the Lock, so whoever waits for that finds the CRDs and the defaults in place.
   packages = await startPackages(context, { source, grants, externalRuntime });
   await Promise.all([ensurePackages(context, seeds), monitor.observe(context), warnOfCompositions(context)]);
-  // The Lock comes last, so that whoever waits for it finds everything else in place.
-  await ensureLock(context);
 }
 
 async function warnOfCompositions({ caches, log }: Context): Promise<void> {

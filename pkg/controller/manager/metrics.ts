@@ -5,12 +5,11 @@ import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { labelOf, OWNER_LABEL } from '../../../apis/marks.ts';
 import type { Package } from '../../../apis/package.ts';
 import { VERSION } from '../../../apis/version.ts';
+import { CRD_BUDGET } from '../../crd/budget.ts';
 import type { Telemetry } from '../../kube/telemetry.ts';
 import { GATE_NAMES, GATES, type Gates } from '../gates.ts';
 import type { WatchedSourceOptions } from '../source.ts';
 import type { ManagerState } from './manager.ts';
-
-const CRD_BUDGET = 500;
 
 export interface ClusterView {
   packages(): Package[];

@@ -2,7 +2,6 @@
 import { ACTIVATION_POLICIES } from '../../../apis/activation-policy.ts';
 import { NAMESPACES } from '../../../apis/builtin.ts';
 import { apiVersionOf, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
-import { LOCK_NAME, LOCKS } from '../../../apis/lock.ts';
 import { annotationOf, AUTOMATIC } from '../../../apis/marks.ts';
 import { dependencyName } from '../../../apis/names.ts';
 import { CONFIGURATIONS, PROVIDERS, type Package } from '../../../apis/package.ts';
@@ -39,10 +38,6 @@ export async function ensureNamespace({ kube, namespace }: Context): Promise<voi
 export async function ensureDefaults({ kube }: Context, { activations }: Seeds): Promise<void> {
   await ensure(kube, RUNTIME_CONFIGS, 'default', { spec: {} });
   if (activations.length > 0) await ensure(kube, ACTIVATION_POLICIES, 'default', { spec: { activate: activations } });
-}
-
-export async function ensureLock({ kube }: Context): Promise<void> {
-  await ensure(kube, LOCKS, LOCK_NAME);
 }
 
 /** On a queue, so that a package which an admission policy refuses holds up no other. */

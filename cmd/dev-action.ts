@@ -1,0 +1,71 @@
+// What `xfam dev` does and prints.
+import { realpathSync } from 'node:fs';
+import { parseGates } from '../pkg/controller/gates.ts';
+import { startDemo, type Demo } from '../pkg/sandbox/demo.ts';
+import { startSandbox, type Sandbox } from '../pkg/sandbox/sandbox.ts';
+import { suggestionsFor } from '../pkg/sandbox/suggestions.ts';
+import { renderTree } from '../pkg/status/render.ts';
+import { UserError } from '../pkg/util/errors.ts';
+import { interruption } from './signals.ts';
+import { columns, print, progress } from './terminal.ts';
+
+export interface DevFlags {
+  readonly once?: boolean;
+  readonly featureGates?: string;
+}
+
+export async function runSandbox(flags: DevFlags): Promise<void> {
+  const { env } = process;
+  const gates = flags.featureGates ?? env['XFAM_FEATURE_GATES'] ?? '';
+  parseGates(gates);
+  const signal = interruption();
+  const entry = realpathSync(process.argv[1] ?? '');
+  let sandbox: Sandbox | undefined;
+  let healthy = false;
+  try {
+    progress('Starting etcd, kube-apiserver, kube-controller-manager and a registry on loopback.');
+    sandbox = await startSandbox({ env, controllers: true, progress, signal });
+    progress('There is no kubelet: Deployments are marked available, and no pod runs.');
+    const demo = await startDemo(sandbox, { entry, gates, progress, signal });
+    for await (const _ of arrivals(demo)) {
+      healthy = true;
+      if (flags.once) return print('\nEvery package is healthy.');
+      print(`\n${suggestionsFor(sandbox, demo.published, entry)}\n`);
+      progress('Changes appear here. Ctrl-C stops the sandbox and removes all of it.');
+    }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    await sandbox?.stop();
+  }
+  if (flags.once && !healthy) throw new UserError('Interrupted before the example was healthy.');
+  progress('The sandbox is gone.');
+}
+
+/** Shows the tree at each change, and yields once: when it has first become healthy. */
+async function* arrivals(demo: Demo): AsyncGenerator<void> {
+  let arrived = false;
+  let shown = '';
+  let erase = '';
+  for await (const { report, complete } of demo.reports) {
+    const tree = `\n${renderTree(report)}`;
+    if (tree === shown && (arrived || !complete)) continue;
+    shown = tree;
+    process.stderr.write(erase);
+    if (complete && !arrived) {
+      [arrived, erase] = [true, ''];
+      print(tree);
+      yield;
+    } else {
+      progress(tree);
+      erase = eraserOf(tree);
+    }
+  }
+}
+
+/** On a terminal, each tree takes the place of the one before. */
+function eraserOf(text: string): string {
+  if (!process.stderr.isTTY || process.env['NO_COLOR']) return '';
+  const rows = text.split('\n').reduce((sum, line) => sum + Math.max(1, Math.ceil(line.length / (columns() || 80))), 0);
+  return `\u001b[${rows}A\u001b[J`;
+}

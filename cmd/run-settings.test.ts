@@ -33,7 +33,11 @@ describe('the flags of xfam run', () => {
 
   it("read the providers' runtime", () => {
     const runtimes = ['External', 'Provider=External;Function=Deployment', 'Function=External'];
-    expect(runtimes.map((it) => settings(`--package-runtime ${it}`).externalRuntime)).to.deep.equal([true, true, false]);
+    expect(runtimes.map((it) => settings(`--package-runtime ${it}`).externalRuntime)).to.deep.equal([
+      true,
+      true,
+      false,
+    ]);
   });
 
   const refusals = {

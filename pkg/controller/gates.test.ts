@@ -4,7 +4,11 @@ import { GATE_NAMES, GATES, parseGates } from './gates.ts';
 
 describe('parseGates', () => {
   it('has alpha off, and beta and GA on', () => {
-    expect(parseGates(' ')).to.include({ ActivationRules: false, DependencyUpgrades: true, SignatureVerification: true });
+    expect(parseGates(' ')).to.include({
+      ActivationRules: false,
+      DependencyUpgrades: true,
+      SignatureVerification: true,
+    });
   });
 
   for (const name of GATE_NAMES.filter((it) => GATES[it].stage !== 'GA')) {

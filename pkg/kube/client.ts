@@ -44,7 +44,8 @@ function objectsOf<T extends KubeObject, Out extends KubeObject>(
 ): Objects<T, Out> {
   const { resource } = view;
   const read = (raw: KubeObject) => parse(typed(view, raw));
-  const send = async (request: Request) => (await transport.json({ accept: acceptOf(view), exact: !view.metadataOnly, ...request })) as KubeObject;
+  const send = async (request: Request) =>
+    (await transport.json({ accept: acceptOf(view), exact: !view.metadataOnly, ...request })) as KubeObject;
 
   async function write(request: Omit<Request, 'path'>, name: string | undefined, options: WriteOptions): Promise<Out> {
     const path = pathOf(resource, options.namespace, name, options.subresource);

@@ -20,8 +20,10 @@ describe('findConnection', () => {
     clusters: [{ name: 'c', cluster: { server: 'https://cluster.example:6443/prefix/', ...cluster } }],
     users: [{ name: 'u', user }],
   });
-  const find = (options: Partial<ConnectionOptions>) => findConnection({ ...options, env: { HOME: dir, ...options.env } });
-  const login = async (user: object) => (await find({ kubeconfig: write('config', config(user)) })).credentials.current();
+  const find = (options: Partial<ConnectionOptions>) =>
+    findConnection({ ...options, env: { HOME: dir, ...options.env } });
+  const login = async (user: object) =>
+    (await find({ kubeconfig: write('config', config(user)) })).credentials.current();
   const failure = (promise: Promise<unknown>) => promise.then(() => 'no failure', String);
   const plugin = (script: string) => ({
     apiVersion: 'client.authentication.k8s.io/v1',
@@ -79,7 +81,8 @@ describe('findConnection', () => {
 
   it('takes a proxy from the kubeconfig or the environment, but none for loopback', async () => {
     const proxyOf = async (cluster: object) =>
-      (await find({ kubeconfig: write('config', config({}, cluster)), env: { https_proxy: 'env.example:1' } })).proxy?.url;
+      (await find({ kubeconfig: write('config', config({}, cluster)), env: { https_proxy: 'env.example:1' } })).proxy
+        ?.url;
     expect(await proxyOf({ 'proxy-url': 'http://own.example' })).to.equal('http://own.example');
     expect(await proxyOf({})).to.equal('http://env.example:1');
     expect(await proxyOf({ server: 'https://127.0.0.1:6443' })).to.equal(undefined);
@@ -87,7 +90,9 @@ describe('findConnection', () => {
 
   it('names the cause of each failure, and never a secret', async () => {
     const broken = await failure(find({ kubeconfig: write('broken', 'users:\n- user: {token: s3cret\n x: [') }));
-    expect(broken).to.match(/broken: line \d is not valid YAML/).and.not.contain('s3cret');
+    expect(broken)
+      .to.match(/broken: line \d is not valid YAML/)
+      .and.not.contain('s3cret');
     expect(await failure(find({ kubeconfig: join(dir, 'absent') }))).to.contain('no such file');
     expect(await failure(find({ kubeconfig: write('config', config({})), context: 'there' }))).to.contain(
       'has no context "there". It has here.',

@@ -24,7 +24,11 @@ describe('the Kubernetes client, when things go wrong', () => {
     [script, seen, stop] = [[], [], new AbortController()];
     server = createServer((request, response) => {
       const query = new URL(request.url ?? '', 'http://host').searchParams;
-      seen.push(query.has('watch') ? `watch ${query.get('resourceVersion')}` : `${request.method} ${request.headers.authorization}`);
+      seen.push(
+        query.has('watch')
+          ? `watch ${query.get('resourceVersion')}`
+          : `${request.method} ${request.headers.authorization}`,
+      );
       script.shift()?.(response, request);
     });
     await once(server.listen(0, '127.0.0.1'), 'listening');
@@ -38,9 +42,15 @@ describe('the Kubernetes client, when things go wrong', () => {
     server.close().closeAllConnections();
   });
 
-  const item = (name: string, resourceVersion: string) => ({ apiVersion: 'v1', kind: 'Namespace', metadata: { name, resourceVersion } });
-  const reply = (status: number, body: object = {}, headers = {}): Step => (response) =>
-    response.writeHead(status, headers).end(JSON.stringify(body));
+  const item = (name: string, resourceVersion: string) => ({
+    apiVersion: 'v1',
+    kind: 'Namespace',
+    metadata: { name, resourceVersion },
+  });
+  const reply =
+    (status: number, body: object = {}, headers = {}): Step =>
+    (response) =>
+      response.writeHead(status, headers).end(JSON.stringify(body));
   const list = (resourceVersion: string, ...items: object[]) => reply(200, { metadata: { resourceVersion }, items });
   const line = (type: string, object: object) => `${JSON.stringify({ type, object })}\n`;
   const namespaces = () => kubeOver(transport).objects(NAMESPACES);
@@ -77,7 +87,9 @@ describe('the Kubernetes client, when things go wrong', () => {
       list('20', item('b', '6'), item('c', '12')),
       (response) => response.flushHeaders(),
     ];
-    const cache = await createCaches(transport, { signal: stop.signal, log: SILENT, silenceMs: 1500 }).objects(NAMESPACES);
+    const cache = await createCaches(transport, { signal: stop.signal, log: SILENT, silenceMs: 1500 }).objects(
+      NAMESPACES,
+    );
     await until('the script to end', () => script.length === 0, 15_000);
     expect(seen.slice(0, 6)).to.deep.equal(['GET token-1', 'watch 5', 'watch 6', 'watch 9', 'GET token-1', 'watch 20']);
     expect(cache.list().map(({ metadata }) => metadata.name)).to.deep.equal(['b', 'c']);

@@ -15,7 +15,9 @@ export function suggestionsFor(sandbox: Sandbox, published: readonly PublishedPa
   const bin = join(dir, 'bin');
   mkdirSync(bin);
   symlinkSync(kubectlPath, join(bin, 'kubectl'));
-  writeFileSync(join(bin, 'xfam'), `#!/bin/sh\nexec ${quoted(process.execPath)} ${quoted(entry)} "$@"\n`, { mode: 0o755 });
+  writeFileSync(join(bin, 'xfam'), `#!/bin/sh\nexec ${quoted(process.execPath)} ${quoted(entry)} "$@"\n`, {
+    mode: 0o755,
+  });
 
   const manifest = (name: string, object: object) => {
     writeFileSync(join(dir, name), yaml.dump(object));

@@ -68,12 +68,20 @@ function advice(missing: readonly Tool[]): string {
 }
 
 /** A tool is linked into `bin` only once it is complete, so an interrupted or concurrent install does no harm. */
-async function install(installer: string, tools: readonly Tool[], cache: string, options: { readonly env: Environment; readonly signal?: AbortSignal }): Promise<void> {
+async function install(
+  installer: string,
+  tools: readonly Tool[],
+  cache: string,
+  options: { readonly env: Environment; readonly signal?: AbortSignal },
+): Promise<void> {
   await mkdir(join(cache, 'bin'), { recursive: true });
   const folder = await mkdtemp(join(cache, 'conda-'));
   const prefix = join(folder, 'env');
   const args = ['create', '--yes', '--quiet', '--prefix', prefix, '--override-channels', '--channel', 'conda-forge'];
-  const child = spawn(installer, [...args, ...packagesOf(tools)], { ...options, stdio: ['ignore', 'ignore', 'inherit'] });
+  const child = spawn(installer, [...args, ...packagesOf(tools)], {
+    ...options,
+    stdio: ['ignore', 'ignore', 'inherit'],
+  });
   await once(child, 'close').catch(() => {});
   if (child.exitCode !== 0 || !tools.every((tool) => isExecutable(join(prefix, 'bin', tool)))) {
     await rm(folder, { recursive: true, force: true });

@@ -40,7 +40,8 @@ describe('xfam run', () => {
       const response = await fetch(`http://127.0.0.1:${path === '/metrics' ? metrics : health}${path}`);
       return `${response.status} ${(await response.text()).trim()}`;
     }
-    const becomes = (answer: string) => until(answer, async () => expect(await page('/readyz'), manager.log()).to.equal(answer));
+    const becomes = (answer: string) =>
+      until(answer, async () => expect(await page('/readyz'), manager.log()).to.equal(answer));
     return { ...manager, page, becomes };
   }
 
@@ -51,7 +52,12 @@ describe('xfam run', () => {
     const labels = { app: 'renamed' };
     const containers = [{ name: 'crossplane', image: 'crossplane', args: ['core', 'start'] }];
     const spec = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: { containers } } };
-    await deployments.create({ apiVersion: 'apps/v1', kind: 'Deployment', metadata: { name: 'renamed', namespace }, spec });
+    await deployments.create({
+      apiVersion: 'apps/v1',
+      kind: 'Deployment',
+      metadata: { name: 'renamed', namespace },
+      spec,
+    });
     const manager = await start();
     const packagesJob = (value: number) =>
       until(`job ${value}`, async () => (await manager.page('/metrics')).includes(`{task="packages"} ${value}`));
@@ -106,7 +112,8 @@ describe('xfam run', () => {
     }
     await until('quiet', async () => (await box.writesDuring(500)).length === 0);
     expect(await first.kill('SIGTERM')).to.equal(0);
-    for (const line of first.log().trim().split('\n')) expect(JSON.parse(line)).to.include.keys('time', 'level', 'message');
+    for (const line of first.log().trim().split('\n'))
+      expect(JSON.parse(line)).to.include.keys('time', 'level', 'message');
 
     const restart = async () => (await start({ args })).becomes('200 running');
     expect(await box.writesDuring(1000, restart)).to.deep.equal([]);
@@ -114,12 +121,17 @@ describe('xfam run', () => {
 
   it('updates a CRD that an earlier release installed, moves a named provider, and warns of Compositions', async () => {
     const name = 'imageconfigs.pkg.crossplane.io';
-    const earlier = { metadata: { annotations: { 'state.xfam.dev/definition': 'earlier/2' } }, spec: { names: { shortNames: ['old'] } } };
+    const earlier = {
+      metadata: { annotations: { 'state.xfam.dev/definition': 'earlier/2' } },
+      spec: { names: { shortNames: ['old'] } },
+    };
     await box.kube.objects(CRDS).patch(name, earlier);
     const packages = packagesIn(box, 'moved');
     await packages.install('s3', 'v1.0.0', { called: 'mine' });
     const manager = await start({ args: ['--provider', packages.reference('s3', 'v2.0.0')] });
-    await until('the move', async () => (await box.kube.objects(PROVIDERS).get('mine'))?.spec.package.endsWith(':v2.0.0'));
+    await until('the move', async () =>
+      (await box.kube.objects(PROVIDERS).get('mine'))?.spec.package.endsWith(':v2.0.0'),
+    );
     expect((await box.kube.objects(CRDS).get(name))?.spec.names.shortNames).to.equal(undefined);
 
     const compositions = 'compositions.apiextensions.crossplane.io';
@@ -153,11 +165,14 @@ describe('xfam run', () => {
     const stop = new AbortController();
     const campaign = async ({ caches }: typeof other, identity: string) => {
       const leases = await caches.objects(LEASES, { namespace });
-      await new Election({ leases, name: 'test', identity, log: SILENT, durationSeconds: 3 }).lead(stop.signal, async (term) => {
-        happened.push(`${identity} starts`);
-        await whenAborted(term);
-        happened.push(`${identity} stops`);
-      });
+      await new Election({ leases, name: 'test', identity, log: SILENT, durationSeconds: 3 }).lead(
+        stop.signal,
+        async (term) => {
+          happened.push(`${identity} starts`);
+          await whenAborted(term);
+          happened.push(`${identity} stops`);
+        },
+      );
     };
     const campaigns = [campaign(cutOff, 'a')];
     await until('a leader', () => happened.length > 0);

@@ -143,8 +143,17 @@ export function kubeMetrics(registry: Registry): Telemetry {
 
 export function sourceMetrics(registry: Registry): Pick<WatchedSourceOptions, 'onRequest' | 'onCache'> {
   const { counter, seconds } = instruments(registry);
-  const requests = counter('xfam_registry_requests_total', 'Requests to registries; code 0 is no answer.', 'registry', 'code');
-  const durations = seconds('xfam_registry_request_duration_seconds', 'How long a registry takes to answer.', 'registry');
+  const requests = counter(
+    'xfam_registry_requests_total',
+    'Requests to registries; code 0 is no answer.',
+    'registry',
+    'code',
+  );
+  const durations = seconds(
+    'xfam_registry_request_duration_seconds',
+    'How long a registry takes to answer.',
+    'registry',
+  );
   const events = counter('xfam_cache_events_total', 'What happened in the package cache.', 'event');
   return {
     onRequest({ registry: host, status = 0, seconds: took }) {

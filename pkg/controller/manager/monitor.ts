@@ -7,7 +7,14 @@ import type { Context } from '../context.ts';
 import type { Gates } from '../gates.ts';
 import type { Page, Pages } from './endpoints.ts';
 import type { ManagerState } from './manager.ts';
-import { clusterMetrics, kubeMetrics, managerMetrics, processMetrics, sourceMetrics, type ClusterView } from './metrics.ts';
+import {
+  clusterMetrics,
+  kubeMetrics,
+  managerMetrics,
+  processMetrics,
+  sourceMetrics,
+  type ClusterView,
+} from './metrics.ts';
 
 export class Monitor {
   readonly telemetry: Telemetry;

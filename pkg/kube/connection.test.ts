@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
 import { findConnection, type ConnectionOptions } from './connection.ts';
+import type { Credential } from './credentials.ts';
 
 describe('findConnection', () => {
   let dir: string;
@@ -65,7 +66,7 @@ describe('findConnection', () => {
       console.log(JSON.stringify({ status: first ? { token: 'old', expirationTimestamp: '2020-01-01T00:00:00Z' } : { token: 'new' } }));`;
     const exec = { ...plugin(script), env: [{ name: 'CALLS', value: join(dir, 'calls') }], provideClusterInfo: true };
     const { credentials } = await find({ kubeconfig: write('config', config({ exec })) });
-    const tokens = [...(await Promise.all([credentials.current(), credentials.current()]))];
+    const tokens: Credential[] = await Promise.all([credentials.current(), credentials.current()]);
     tokens.push(await credentials.current(), await credentials.current());
     expect(tokens.map((it) => it.authorization?.slice(7))).to.deep.equal(['old', 'old', 'new', 'new']);
     const calls = readFileSync(join(dir, 'calls'), 'utf8').trim().split('\n');

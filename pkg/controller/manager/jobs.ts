@@ -8,6 +8,7 @@ import type { Job } from '../../cluster/manager.ts';
 import type { FamilyAccess } from '../../rbac/family.ts';
 import { count } from '../../util/text.ts';
 import type { Context } from '../context.ts';
+import { startPackages, type Packages } from '../package/index.ts';
 import { startRbac } from '../rbac/index.ts';
 import { watchedSource, type WatchedSourceOptions } from '../source.ts';
 import { installDefinitions } from './definitions.ts';
@@ -40,18 +41,21 @@ const COMPOSITIONS: Resource = {
 export async function startJobs(context: Context, jobs: readonly Job[], options: JobOptions): Promise<void> {
   const { familyAccess, monitor } = options;
   await installDefinitions(context.kube, [...new Set(jobs.flatMap((job) => KINDS_OF[job]))]);
-  const [, source] = await Promise.all([
+  let packages: Packages | undefined;
+  const onCredentials = () => packages?.fetchAgain();
+  const [grants, source] = await Promise.all([
     jobs.includes('rbac') ? startRbac(context, { familyAccess }) : undefined,
     jobs.some((job) => job !== 'rbac')
-      ? watchedSource(context, { ...options.source, ...monitor.sourceHooks })
+      ? watchedSource(context, { ...options.source, ...monitor.sourceHooks, onCredentials })
       : undefined,
   ]);
   if (!source) return;
   if (!jobs.includes('packages')) return;
 
-  const { seeds } = options;
+  const { seeds, externalRuntime } = options;
   await ensureDefaults(context, seeds);
   // This makes the Lock, so whoever waits for that finds the CRDs and the defaults in place.
+  packages = await startPackages(context, { source, grants, externalRuntime });
   await Promise.all([ensurePackages(context, seeds), monitor.observe(context), warnOfCompositions(context)]);
 }
 

@@ -41,8 +41,8 @@ const COMPOSITIONS: Resource = {
 export async function startJobs(context: Context, jobs: readonly Job[], options: JobOptions): Promise<void> {
   const { familyAccess, monitor } = options;
   await installDefinitions(context.kube, [...new Set(jobs.flatMap((job) => KINDS_OF[job]))]);
-  let packages: Packages | undefined;
-  const onCredentials = () => packages?.fetchAgain();
+  const started: { packages?: Packages } = {};
+  const onCredentials = () => started.packages?.fetchAgain();
   const [grants, source] = await Promise.all([
     jobs.includes('rbac') ? startRbac(context, { familyAccess }) : undefined,
     jobs.some((job) => job !== 'rbac')
@@ -55,7 +55,7 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
   const { seeds, externalRuntime } = options;
   await ensureDefaults(context, seeds);
   // This makes the Lock, so whoever waits for that finds the CRDs and the defaults in place.
-  packages = await startPackages(context, { source, grants, externalRuntime });
+  started.packages = await startPackages(context, { source, grants, externalRuntime });
   await Promise.all([ensurePackages(context, seeds), monitor.observe(context), warnOfCompositions(context)]);
 }
 

@@ -31,10 +31,6 @@ export async function expandFamily(
   return expand(family, choiceOf(family) ?? (await chooseVersion(family, source, around.identities)), around);
 }
 
-export function pullOptionsOf({ spec }: ProviderFamily, signal?: AbortSignal): PullOptions {
-  return { pullSecrets: spec.packagePullSecrets?.map(({ name }) => name), signal };
-}
-
 /** The highest version at which every member exists. Releases are often pushed in part. */
 export async function chooseVersion(
   family: ProviderFamily,
@@ -49,7 +45,8 @@ export async function chooseVersion(
       `spec.version, ${JSON.stringify(text)}, is no constraint. Write one such as "~v1.21" or "v1.21.0".`,
     );
   }
-  const survey = new Survey(family, source, identities, pullOptionsOf(family, signal));
+  const pullSecrets = family.spec.packagePullSecrets?.map(({ name }) => name);
+  const survey = new Survey(family, source, identities, { pullSecrets, signal });
   const gaps: string[] = [];
   for (const version of await survey.versions(constraint)) {
     const found = await survey.release(version);

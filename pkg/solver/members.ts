@@ -117,7 +117,7 @@ export function expand(
     ...family.spec.services.map((it) => ({ service: it, reference: withVersion(repositoryOf(family, it), version) })),
   ]) {
     const present = twins.get(identities.of(reference))?.toSorted((a, b) => byClaim(a, b, family))[0];
-    const keeper = present && others.find((other) => isMemberOf(present, other))?.metadata.name;
+    const keeper = present && others.find((other) => keeps(other, present))?.metadata.name;
     if (present && keeper !== undefined) {
       // Families may share a config provider. It stays with the first, and the package manager judges its version.
       if (service === undefined) continue;
@@ -131,6 +131,13 @@ export function expand(
   const kept = new Set(members.map(({ present }) => present));
   const leaving = providers.filter((provider) => isMemberOf(provider, family) && !kept.has(provider));
   return { version, members, leaving, conflict };
+}
+
+/** A member that is on its way out of one family is free to join another. */
+function keeps(family: ProviderFamily, provider: Provider): boolean {
+  const service = membershipOf(provider)?.service;
+  const isWanted = service === undefined || family.spec.services.includes(service);
+  return isMemberOf(provider, family) && isWanted && !isDeleting(family);
 }
 
 function byClaim(a: Provider, b: Provider, family: ProviderFamily): number {
@@ -158,7 +165,7 @@ function memberProvider(
   const image = present && isSameImage(present.spec.package, reference) ? present.spec.package : reference;
   const membership: Membership = {
     service,
-    reference: image,
+    reference,
     settings: [...settings, ...annotations].map(([key]) => key),
   };
   return PROVIDERS.parse({

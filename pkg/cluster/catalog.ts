@@ -2,7 +2,7 @@
 import type { Catalog } from '../solver/resolution.ts';
 import type { PackageSource } from '../xpkg/source.ts';
 
-export function catalogOf(source: PackageSource, signal?: AbortSignal): Catalog {
+export function catalogOf(source: Omit<PackageSource, 'load'>, signal?: AbortSignal): Catalog {
   return {
     tags: (repository, pullSecrets) => source.tags(repository, { pullSecrets, signal }),
     async release(reference, pullSecrets) {

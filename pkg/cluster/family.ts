@@ -4,7 +4,7 @@ import type { ProviderFamily } from '../../apis/family.ts';
 import { FAMILY_LABEL } from '../../apis/marks.ts';
 import type { Dependency, PackageMeta } from '../../apis/package-meta.ts';
 import { isDigest, sourceOf, withVersion } from '../oci/reference.ts';
-import { parseConstraint, releaseVersionOf, satisfies, type Constraint } from '../solver/constraint.ts';
+import { highestFirst, parseConstraint, satisfies, type Constraint } from '../solver/constraint.ts';
 import { componentsOf } from '../solver/graph.ts';
 import type { Identities } from '../solver/identity.ts';
 import { choiceOf, expand, repositoryOf, type Choice, type Expansion, type Surroundings } from '../solver/members.ts';
@@ -31,10 +31,12 @@ export async function expandFamily(
   return expand(family, choiceOf(family) ?? (await chooseVersion(family, source, around.identities)), around);
 }
 
+type Surveyed = Omit<PackageSource, 'load'>;
+
 /** The highest version at which every member exists. Releases are often pushed in part. */
 export async function chooseVersion(
   family: ProviderFamily,
-  source: PackageSource,
+  source: Surveyed,
   identities: Identities,
   signal?: AbortSignal,
 ): Promise<Choice> {
@@ -61,12 +63,12 @@ export async function chooseVersion(
 
 class Survey {
   readonly services: readonly string[];
-  readonly #source: PackageSource;
+  readonly #source: Surveyed;
   readonly #identities: Identities;
   readonly #options: PullOptions;
   readonly #listed = new Map<string, readonly string[]>();
 
-  constructor(family: ProviderFamily, source: PackageSource, identities: Identities, options: PullOptions) {
+  constructor(family: ProviderFamily, source: Surveyed, identities: Identities, options: PullOptions) {
     this.services = family.spec.services.map((service) => repositoryOf(family, service));
     this.#source = source;
     this.#identities = identities;
@@ -149,12 +151,4 @@ class Survey {
     const limit = pLimit(SIDE_BY_SIDE);
     return Promise.all(items.map((item) => limit(ask, item))).finally(() => limit.clearQueue());
   }
-}
-
-function highestFirst(tags: Iterable<string>, constraint?: Constraint): string[] {
-  const releases = [...tags].flatMap((tag) => {
-    const version = releaseVersionOf(tag);
-    return version && (constraint?.allows(version) ?? true) ? [{ tag, version }] : [];
-  });
-  return releases.sort((a, b) => b.version.compare(a.version) || (a.tag < b.tag ? 1 : -1)).map(({ tag }) => tag);
 }

@@ -66,6 +66,15 @@ export function satisfies(version: string, constraint: string): boolean {
   return parsed !== undefined && (parseConstraint(constraint)?.allows(parsed) ?? false);
 }
 
+/** The tags that name a release, and meet `constraint` if there is one. */
+export function highestFirst(tags: Iterable<string>, constraint?: Constraint): string[] {
+  const releases = [...tags].flatMap((tag) => {
+    const version = releaseVersionOf(tag);
+    return version && (constraint?.allows(version) ?? true) ? [{ tag, version }] : [];
+  });
+  return releases.sort((a, b) => b.version.compare(a.version) || (a.tag < b.tag ? 1 : -1)).map(({ tag }) => tag);
+}
+
 function parseGroup(text: string): Term[] | undefined {
   const terms: Term[] = [];
   let rest = text.replace(/^ | $/g, '');

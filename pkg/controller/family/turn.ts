@@ -124,8 +124,8 @@ export class Turn {
 
   async #write({ provider, present }: Member): Promise<void> {
     const { providers } = this.#tools.watches;
-    if (!present) return void (await providers.create(provider));
-    if (isDeleting(present)) return;
+    if (!present) await providers.create(provider);
+    if (!present || isDeleting(present)) return;
     const { labels, annotations } = provider.metadata;
     const metadata = { labels, annotations: replacing(present.metadata.annotations, annotations) };
     await write(providers, editOf(present, { metadata, spec: replacing(present.spec, provider.spec) }));

@@ -1,0 +1,195 @@
+import { expect } from 'chai';
+import { CRDS } from '../../apis/builtin.ts';
+import { conditionOf, holds } from '../../apis/conditions.ts';
+import { FAMILIES, type ProviderFamily } from '../../apis/family.ts';
+import { ALLOW_UPGRADE, MEMBER_LABEL, ON_DELETE } from '../../apis/marks.ts';
+import { PROVIDERS } from '../../apis/package.ts';
+import type { Process } from '../../pkg/sandbox/processes.ts';
+import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
+import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
+
+describe('a ProviderFamily', () => {
+  let box: TestSandbox;
+  let manager: Process;
+
+  before(async () => {
+    box = await startTestSandbox();
+    manager = await box.startManager();
+  });
+  after(() => box.stop());
+
+  function familyIn(org: string) {
+    const families = box.kube.objects(FAMILIES);
+    const members = () => box.kube.objects(PROVIDERS).list({ labelSelector: `${MEMBER_LABEL}=${org}` });
+    return {
+      ...packagesIn(box, org),
+      members,
+      /** Such as `s3:v1.0.0`. */
+      images: async () => (await members()).map(({ spec }) => spec.package.replace(/.*\//, '')).sort(),
+      declare(spec: Partial<ProviderFamily['spec']>) {
+        const whole = { package: `${box.registry}/${org}/{service}`, version: '^v1', services: ['s3'], ...spec };
+        return families.create({
+          apiVersion: 'xfam.dev/v1alpha1',
+          kind: 'ProviderFamily',
+          metadata: { name: org },
+          spec: whole,
+        });
+      },
+      patch: (patch: Record<string, unknown>) => families.patch(org, patch),
+      reaches: (reason: string) =>
+        until(`${org} to report ${reason}`, async () => {
+          const family = await families.get(org);
+          const ready = conditionOf(family, 'Ready');
+          if (ready?.reason !== reason || ready.observedGeneration !== family?.metadata.generation)
+            throw new Error(JSON.stringify(ready));
+          return { ...family?.status, message: ready.message, family };
+        }),
+      async remove() {
+        await families.delete(org);
+        await until(`${org} to go`, async () => !(await families.get(org)));
+      },
+    };
+  }
+
+  it('takes the highest complete release, adopts what is there, and hands its settings to every member', async () => {
+    const family = familyIn('full');
+    await family.publishFamily('v1.0.0', 's3', 'ec2');
+    await family.install(family.family, 'v1.0.0', { called: 'my-config' });
+    await family.install('s3', 'v1.0.0', { called: 'my-s3', revisionHistoryLimit: 4 });
+    const revision = await family.healthy('my-s3');
+    await family.publishFamily('v1.1.0', 's3');
+    for (const name of ['s3', 'ec2']) {
+      await family.publish(name, 'v1.2.0', [], { family: family.family, needs: { [family.family]: '>=v1.0.0' } });
+    }
+
+    const created = await family.declare({ services: ['s3', 'ec2'] });
+    expect(created.status?.observedGeneration).to.equal(-1);
+    const status = await family.reaches('Available');
+    expect(status).to.include({ version: 'v1.0.0', crds: 3, healthyMembers: '3/3', observedGeneration: 1 });
+    expect(status.members?.map(({ name }) => name)).to.deep.equal(['my-config', 'full-ec2', 'my-s3']);
+    const adopted = await box.kube.objects(PROVIDERS).get('my-s3');
+    expect(adopted?.metadata).to.include({ generation: 1 }).and.not.have.property('ownerReferences');
+    expect((await family.healthy('my-s3')).metadata.uid).to.equal(revision.metadata.uid);
+
+    await family.patch({ spec: { commonLabels: { team: 'data' } } });
+    await family.reaches('Available');
+    const config = await box.kube.metadata(CRDS).get('providerconfigs.full.io');
+    expect(config?.metadata.labels).to.include({ team: 'data' });
+    await family.patch({ spec: { commonLabels: null } });
+    await family.reaches('Available');
+    const specs = (await family.members()).map(({ spec }) => [spec.commonLabels, spec.revisionHistoryLimit]);
+    expect(specs).to.deep.equal([
+      [undefined, 1],
+      [undefined, 1],
+      [undefined, 4],
+    ]);
+  });
+
+  it('keeps its version and writes nothing on a restart, and puts back a member that was changed or deleted', async () => {
+    const family = familyIn('full');
+    await family.publishFamily('v1.3.0', 's3', 'ec2');
+    const writes = await box.writesDuring(3000, async () => {
+      await manager.kill();
+      manager = await box.startManager();
+    });
+    expect(writes.filter((write) => /provider/.test(write))).to.deep.equal([]);
+
+    await box.kube.objects(PROVIDERS).delete('full-ec2');
+    await family.change('my-s3', 'v1.1.0');
+    await until('repair', async () =>
+      (await family.members()).every(
+        ({ metadata, spec }) => !metadata.deletionTimestamp && spec.package.endsWith('v1.0.0'),
+      ),
+    );
+    await family.healthy('full-ec2', 'v1.0.0');
+  });
+
+  it('changes no member while one would fail the upgrade check, and then moves a pinned family whole', async () => {
+    const family = familyIn('held');
+    const shaped = (type: string) => ({
+      type: 'object',
+      properties: { spec: { type: 'object', properties: { size: { type } } } },
+    });
+    for (const [tag, type] of Object.entries({ 'v1.0.0': 'string', 'v2.0.0': 'integer' })) {
+      const options = { family: family.family, needs: { [family.family]: tag } };
+      await family.publishFamily(tag);
+      await family.publish('s3', tag, ['things.s3.held.io'], options);
+      await family.publish('rds', tag, [crd('things.rds.held.io', { schema: shaped(type) })], options);
+    }
+    await family.declare({ services: ['s3', 'rds'] });
+    await family.reaches('Available');
+    const intact = await family.keep('things.rds.held.io', 'v1', { spec: { size: 'large' } });
+
+    await family.patch({ spec: { version: 'v2.0.0' } });
+    const held = await family.reaches('UpgradeHeld');
+    expect(held.message).to.contain('held-rds').and.contain('size');
+    expect([held.version, holds(held.family, 'Stalled')]).to.deep.equal(['v1.0.0', true]);
+    expect(await family.images()).to.deep.equal(['provider-family-held:v1.0.0', 'rds:v1.0.0', 's3:v1.0.0']);
+
+    await family.patch({ metadata: { annotations: { [ALLOW_UPGRADE]: 'v2.0.0' } } });
+    expect(await family.reaches('Available')).to.include({ version: 'v2.0.0', healthyMembers: '3/3' });
+    await intact();
+  });
+
+  it('deletes a member only when its kinds are empty, and the config provider last', async () => {
+    const family = familyIn('less');
+    await family.publishFamily('v1.0.0', 's3', 'ec2', 'sqs');
+    await family.declare({ services: ['s3', 'ec2', 'sqs'] });
+    await family.reaches('Available');
+    const intact = await family.keep('things.ec2.less.io');
+
+    await family.patch({ spec: { services: ['s3'] } });
+    expect((await family.reaches('DeletionWaiting')).message).to.contain('things.ec2.less.io (1 object)');
+    await box.kube.objects(FAMILIES).delete('less');
+    await until('the empty services to go', async () => (await family.members()).length === 2);
+    expect((await family.members()).map(({ metadata }) => metadata.deletionTimestamp)).to.deep.equal([
+      undefined,
+      undefined,
+    ]);
+    await intact();
+
+    await box.kube.objects(resourceNamed('things.ec2.less.io')).delete('precious');
+    await family.remove();
+    expect(
+      (await box.kube.objects(PROVIDERS).list()).filter(({ spec }) => spec.package.includes('/less/')),
+    ).to.deep.equal([]);
+  });
+
+  it('leaves behind a member that another package needs, and all of them when told to', async () => {
+    const family = familyIn('left');
+    await family.publishFamily('v1.0.0', 's3', 'ec2');
+    await family.declare({});
+    await family.reaches('Available');
+    await family.install('ec2', 'v1.0.0', { called: 'outsider' });
+    await family.healthy('outsider');
+    await family.remove();
+    await family.healthy('left-provider-family-left');
+
+    await family.declare({});
+    await family.reaches('Available');
+    await family.patch({ metadata: { annotations: { [ON_DELETE]: 'Orphan' } } });
+    await family.remove();
+    await family.healthy('left-s3');
+    expect(await family.members()).to.deep.equal([]);
+  });
+
+  it('names what is wrong with its spec', async () => {
+    const family = familyIn('bad');
+    await family.publishFamily('v1.0.0', 's3');
+    for (const [spec, words] of [
+      [{ package: `${box.registry}/bad/s3` }, 'with {service} in its path'],
+      [{ package: `${box.registry}/bad/{service}:v1` }, 'no tag'],
+      [{ services: ['s3', 's3'] }, 'Duplicate'],
+      [{ services: ['../s3'] }, 'spec.services[0]'],
+    ] as [Partial<ProviderFamily['spec']>, string][]) {
+      expect(await family.declare(spec).catch((error: Error) => error.message)).to.contain(words);
+    }
+    await family.declare({ services: ['s3', 's4'] });
+    expect((await family.reaches('NoMatchingVersion')).message).to.contain(`v1.0.0 lacks ${family.source('s4')}`);
+    await family.patch({ spec: { version: 'newest' } });
+    expect((await family.reaches('NoMatchingVersion')).message).to.contain('is no constraint');
+    await family.patch({ spec: { package: `${box.registry}/held/{service}`, version: 'v2.0.0', services: ['s3'] } });
+    expect((await family.reaches('MemberConflict')).message).to.contain('ProviderFamily held');
+    expect(await family.members()).to.deep.equal([]);
+  });
+});

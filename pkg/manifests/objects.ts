@@ -26,6 +26,8 @@ export interface Manifest<T extends KubeObject = KubeObject> {
 
 export interface Manifests<T extends KubeObject> {
   readonly manifests: readonly Manifest<T>[];
+  /** Objects of the wanted kinds that did not parse. */
+  readonly rejected: readonly Document[];
   /** Documents of other kinds, with Lists taken apart. */
   readonly skipped: readonly Document[];
   /** Those of the documents too. */
@@ -39,6 +41,7 @@ export function selectManifests<T extends KubeObject>(
 ): Manifests<T> {
   const manifests = new Map<string, Manifest<T>>();
   const skipped: Document[] = [];
+  const rejected: Document[] = [];
   const problems = [...read.problems];
   for (const document of read.documents.flatMap(itemsOf)) {
     const { apiVersion, kind: name } = typeOf(document);
@@ -52,7 +55,10 @@ export function selectManifests<T extends KubeObject>(
     const written = withoutServerFields(document.value, kind.namespaced);
     const { value: object, problems: found } = parseStrictly({ ...document, value: written }, kind.schema);
     problems.push(...found, ...metadataProblems({ ...document, value: written }));
-    if (!object) continue;
+    if (!object) {
+      rejected.push(document);
+      continue;
+    }
     const key = [object.kind, object.metadata.namespace, object.metadata.name].join('/');
     const first = manifests.get(key);
     if (!first) {
@@ -63,7 +69,7 @@ export function selectManifests<T extends KubeObject>(
       problems.push({ ...document.locate(), message });
     }
   }
-  return { manifests: [...manifests.values()], skipped, problems };
+  return { manifests: [...manifests.values()], rejected, skipped, problems };
 }
 
 /** A document's `apiVersion` and `kind`, each empty if it has none. */

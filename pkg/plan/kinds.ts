@@ -1,0 +1,47 @@
+// The kinds that a plan reads from files.
+import { ACTIVATION_POLICIES, type ActivationPolicy } from '../../apis/activation-policy.ts';
+import { ACTIVATION_RULES, type ActivationRule } from '../../apis/activation-rule.ts';
+import { ALIASES, type PackageAlias } from '../../apis/alias.ts';
+import { FAMILIES, type ProviderFamily } from '../../apis/family.ts';
+import { IMAGE_CONFIGS, type ImageConfig } from '../../apis/image-config.ts';
+import type { Kind } from '../../apis/kind.ts';
+import type { KubeObject } from '../../apis/kubernetes.ts';
+import { CONFIGURATIONS, PROVIDERS, type Package } from '../../apis/package.ts';
+import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
+
+/** An object that a user may declare. */
+export type Declared =
+  Package | ProviderFamily | ImageConfig | DeploymentRuntimeConfig | ActivationPolicy | PackageAlias | ActivationRule;
+
+/** In the order to write them: settings before the packages that they shape. */
+export const DECLARED_KINDS: readonly Kind<Declared>[] = [
+  ALIASES,
+  IMAGE_CONFIGS,
+  RUNTIME_CONFIGS,
+  ACTIVATION_POLICIES,
+  ACTIVATION_RULES,
+  PROVIDERS,
+  FAMILIES,
+  CONFIGURATIONS,
+];
+
+export function kindOf({ kind }: Declared): Kind<Declared> {
+  const found = DECLARED_KINDS.find((known) => known.kind === kind);
+  if (!found) throw new Error(`${kind} is missing from DECLARED_KINDS`);
+  return found;
+}
+
+/** `ImageConfig/mirror`. For a package, this is its package key. */
+export function idOf({ kind, metadata }: KubeObject): string {
+  return `${kind}/${metadata.name}`;
+}
+
+export function ofKind<K extends Declared['kind']>(objects: Iterable<Declared>, ...kinds: readonly K[]) {
+  return [...objects].filter((object): object is Extract<Declared, { kind: K }> =>
+    kinds.some((k) => k === object.kind),
+  );
+}
+
+export function isPackage(object: Declared): object is Package {
+  return object.kind === 'Provider' || object.kind === 'Configuration';
+}

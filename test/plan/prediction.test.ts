@@ -1,0 +1,162 @@
+// What `plan` predicts is what `apply` and the controllers then do, over random registries and histories.
+import { expect } from 'chai';
+import fc from 'fast-check';
+import { createSource } from '../../pkg/cluster/source.ts';
+import { settingsOf } from '../../pkg/cluster/source-settings.ts';
+import { parseGates } from '../../pkg/controller/gates.ts';
+import { parseDocuments } from '../../pkg/manifests/document.ts';
+import { apply } from '../../pkg/plan/apply.ts';
+import { readCluster } from '../../pkg/plan/cluster.ts';
+import { declaredIn } from '../../pkg/plan/files.ts';
+import { noticesOf, type Plan } from '../../pkg/plan/model.ts';
+import { makePlan } from '../../pkg/plan/plan.ts';
+import { renderText } from '../../pkg/plan/render/text.ts';
+import { messageOf } from '../../pkg/util/errors.ts';
+import { crd, packagesIn, type Packages } from '../support/packages.ts';
+import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
+import { family, provider, runtimeConfig, schemaWith, stream } from './manifests.ts';
+import { actual, observe, predicted } from './observe.ts';
+
+/** For a longer search, set these in the environment. */
+const SEED = Number(process.env['XFAM_TEST_SEED'] ?? 9);
+const HISTORIES = Number(process.env['XFAM_TEST_RUNS'] ?? 4);
+
+const VERSIONS = ['v1.0.0', 'v2.0.0', 'v3.0.0'];
+const version = fc.constantFrom(...VERSIONS);
+const three = <T>(item: fc.Arbitrary<T>) => fc.array(item, { minLength: 3, maxLength: 3 });
+
+/** One version of a service: the fields of its main kind, whether it has a second, and how it needs the config provider. */
+const release = fc.record({
+  fields: fc.constantFrom(['size'], ['size', 'zone'], ['zone']),
+  extra: fc.boolean(),
+  needs: fc.constantFrom('>=', '>=', '=', '<='),
+});
+
+const step = fc.record({
+  services: three(fc.option(version, { nil: undefined, freq: 3 })),
+  config: fc.option(version, { nil: undefined, freq: 2 }),
+  runtime: fc.option(fc.record({ replicas: fc.constantFrom(1, 2), memory: fc.constantFrom('64Mi', '128Mi') }), {
+    nil: undefined,
+    freq: 3,
+  }),
+  /** The service that gets a stored object beforehand. */
+  stored: fc.nat(4),
+});
+
+const history = fc.record({
+  releases: three(three(release)),
+  asFamily: fc.constantFrom(false, false, true),
+  steps: three(step),
+});
+type History = typeof history extends fc.Arbitrary<infer T> ? T : never;
+
+async function publish(p: Packages, org: string, { releases }: History): Promise<void> {
+  const services = releases.flatMap((versions, service) =>
+    versions.map(({ fields, extra, needs }, index) => {
+      const [tag, group] = [VERSIONS[index] ?? '', `s${service}.${org}.io`];
+      const crds = [crd(`things.${group}`, { schema: schemaWith(...fields) }), ...(extra ? [`extras.${group}`] : [])];
+      return p.publish(`s${service}`, tag, crds, { family: p.family, needs: { [p.family]: needs + tag } });
+    }),
+  );
+  await Promise.all([...services, ...VERSIONS.map((tag) => p.publishFamily(tag))]);
+}
+
+function filesOf(
+  p: Packages,
+  org: string,
+  asFamily: boolean,
+  { services, config, runtime }: History['steps'][number],
+): object[] {
+  const settings = runtime ? { runtimeConfigRef: { name: org } } : {};
+  const chosen = services.flatMap((tag, service) => (tag ? [{ tag, service: `s${service}` }] : []));
+  const spec = {
+    package: p.source('{service}'),
+    version: config ?? '<v3',
+    services: chosen.map(({ service }) => service),
+  };
+  const packages = asFamily
+    ? chosen.slice(0, 1).map(() => family(org, { ...spec, ...settings }))
+    : [
+        ...chosen.map(({ service, tag }) => provider(`${org}-${service}`, p.reference(service, tag), settings)),
+        ...(config ? [provider(`${org}-config`, p.reference(p.family, config))] : []),
+      ];
+  return [runtimeConfig(org, runtime?.replicas ?? 1, runtime?.memory ?? '64Mi'), ...packages];
+}
+
+describe('what a plan predicts', () => {
+  let box: TestSandbox;
+  before(async () => {
+    box = await startTestSandbox({ controllers: true });
+    await box.startManager();
+  });
+  after(() => box.stop());
+
+  /** Applies `objects`, and compares the cluster with the plan that was shown. */
+  async function applyAndCompare(org: string, objects: readonly object[]): Promise<Plan> {
+    const { kube, namespace } = box;
+    const files = await declaredIn(parseDocuments('files', stream(objects)));
+    expect(files.problems).to.deep.equal([]);
+    const source = await createSource({ settings: settingsOf(undefined), cacheDir: `${box.dir}/plan-cache` });
+    const settings = { namespace, gates: parseGates(''), familyAccess: 'write', serverDryRun: false } as const;
+    const plan = async () =>
+      makePlan(await readCluster(kube, namespace), {
+        ...settings,
+        files,
+        set: org,
+        prune: true,
+        openSource: async () => source,
+      });
+
+    const before = await observe(box, org);
+    const shown: Plan[] = [];
+    const options = { kube, namespace, plan, keepGoing: true, wait: true, timeoutMs: 60_000, progress() {} };
+    const failure = await apply({ ...options, show: (it) => shown.push(it) }).catch(messageOf);
+    const last = shown.at(-1);
+    if (!last) throw new Error(`No plan was shown: ${failure}`);
+    const story = renderText(last, { width: 120, detail: ['objects', 'packages', 'crds', 'pods'] });
+    if (noticesOf(last, 'hold').length > 0) expect(failure, story).to.match(/^As the plan says/);
+    else expect(failure, story).to.equal(undefined);
+
+    await until('the cluster to be as planned', async () => {
+      const [found, expected] = [actual(before, await observe(box, org)), predicted(before, last)];
+      for (const part of ['packages', 'crds', 'crdCount', 'pods', 'permissions'] as const) {
+        expect(
+          found[part],
+          `${story}\n${part}: ${JSON.stringify(found[part])}\nplanned: ${JSON.stringify(expected[part])}`,
+        ).to.deep.equal(expected[part]);
+      }
+      return true;
+    });
+    const { objects: writes, crds, pods, permissions } = (await plan()).plan;
+    expect({ writes, crds, pods, permissions }, `planning again after\n${story}`).to.deep.equal({
+      writes: [],
+      crds: [],
+      pods: [],
+      permissions: [],
+    });
+    return last;
+  }
+
+  it('is what apply and the controllers do', async function () {
+    this.timeout(HISTORIES * 90_000);
+    const seen = new Set<string>();
+    let runs = 0;
+    const property = fc.asyncProperty(history, async (given) => {
+      const org = `org${++runs}x`;
+      const p = packagesIn(box, org);
+      await publish(p, org, given);
+      const checks = new Map<string, () => Promise<void>>();
+      for (const next of given.steps) {
+        const kind = `things.s${next.stored}.${org}.io`;
+        const spec = (await observe(box, org)).crds[kind];
+        if (spec && !checks.has(kind))
+          checks.set(kind, await p.keep(kind, 'v1', spec.includes('size') ? { spec: { size: 'L' } } : {}));
+        const plan = await applyAndCompare(org, filesOf(p, org, given.asFamily, next));
+        for (const { action, outcome } of plan.packages) seen.add(outcome === 'held' ? outcome : action);
+        for (const isIntact of checks.values()) await isIntact();
+      }
+    });
+    await fc.assert(property, { seed: SEED, numRuns: HISTORIES, endOnFailure: true, unbiased: true });
+    expect([...seen], 'the histories must be worth running').to.include.members(['add', 'move', 'remove', 'held']);
+  });
+});

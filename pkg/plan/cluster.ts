@@ -26,7 +26,7 @@ export interface Cluster {
   revisionsOf(key: string): readonly Revision[];
   /** The CRDs that a package or one of its revisions owns. */
   crdsOf(key: string): readonly KubeObject[];
-  serves(kind: Pick<Resource, 'group' | 'plural'>): boolean;
+  readonly serves: (kind: Pick<Resource, 'group' | 'plural'>) => boolean;
 }
 
 export const XRDS: Resource = {

@@ -45,6 +45,7 @@ export async function familiesOf(
   const providers = () => ofKind(found.objects.values(), 'Provider');
   const families = ofKind(scene.objects.values(), 'ProviderFamily');
   const leave = (family: ProviderFamily, members: readonly Provider[]) => {
+    if (annotationOf(family, ON_DELETE) === 'Orphan') return;
     for (const pkg of members)
       found.departures.push({ pkg, reason: `left family ${family.metadata.name}`, by: 'family' });
     found.notices.push(
@@ -57,11 +58,10 @@ export async function familiesOf(
     'ProviderFamily',
   )) {
     found.goals.push({ id: idOf(family), state: 'gone' });
-    if (annotationOf(family, ON_DELETE) !== 'Orphan')
-      leave(
-        family,
-        providers().filter((pkg) => isMemberOf(pkg, family)),
-      );
+    leave(
+      family,
+      providers().filter((pkg) => isMemberOf(pkg, family)),
+    );
   }
   for (const family of families.filter((one) => declared.includes(idOf(one)) && !isDeleting(one))) {
     const around = { providers: providers(), families, identities: scene.identities };
@@ -71,10 +71,7 @@ export async function familiesOf(
       found.notices.push({ severity: 'hold', code: 'FamilyUnresolved', subject: idOf(family), message: flaw ?? '' });
     } else if (await addMembers(family, expansion, found, examine)) {
       leave(family, expansion.leaving);
-      found.goals.push({
-        id: idOf(family),
-        state: family.spec.revisionActivationPolicy === 'Manual' ? 'staged' : 'healthy',
-      });
+      if (family.spec.revisionActivationPolicy !== 'Manual') found.goals.push({ id: idOf(family), state: 'healthy' });
     }
   }
   return found;

@@ -88,7 +88,8 @@ export async function makePlan(cluster: Cluster, options: PlanOptions): Promise<
   const stopped = new Set(notices.filter(({ severity }) => severity === 'hold').map(({ subject }) => subject));
   return {
     ...schedule,
-    goals: [...schedule.goals, ...families.goals].filter(({ id }) => !stopped.has(id)),
+    // A family is not ready while one of its members is held.
+    goals: [...schedule.goals, ...(stopped.size > 0 ? [] : families.goals)].filter(({ id }) => !stopped.has(id)),
     pin: () => pinned(options.files.manifests, [...reasons.keys()], future, scene),
     plan: {
       formatVersion: PLAN_FORMAT,

@@ -64,10 +64,12 @@ export async function judgeRemovals(
       return { ...departure, crds, hold: { code: 'StillNeeded', message } };
     }
     const objects = describeObjects(crds);
-    if (departure.policy !== 'Protect' || objects === undefined) return { ...departure, crds };
-    const ways = isCrossplane(scene)
-      ? ''
-      : `, or annotate the package ${ON_DELETE}=Orphan to keep them, or =Delete to destroy them`;
+    const waits = departure.policy === 'Protect' || departure.by === 'family';
+    if (!waits || objects === undefined) return { ...departure, crds };
+    const ways =
+      departure.by === 'family'
+        ? `, or annotate the family ${ON_DELETE}=Orphan to keep the Provider`
+        : `, or annotate the package ${ON_DELETE}=Orphan to keep them, or =Delete to destroy them`;
     return {
       ...departure,
       crds,

@@ -96,7 +96,7 @@ describe('what a plan predicts', () => {
     const { kube, namespace } = box;
     const files = await declaredIn(parseDocuments('files', stream(objects)));
     expect(files.problems).to.deep.equal([]);
-    const source = await createSource({ settings: settingsOf(undefined), cacheDir: `${box.dir}/plan-cache` });
+    const source = createSource({ settings: settingsOf(undefined), cacheDir: `${box.dir}/plan-cache` });
     const settings = { namespace, gates: parseGates(''), familyAccess: 'write', serverDryRun: false } as const;
     const plan = async () =>
       makePlan(await readCluster(kube, namespace), {
@@ -112,7 +112,7 @@ describe('what a plan predicts', () => {
     const options = { kube, namespace, plan, keepGoing: true, wait: true, timeoutMs: 60_000, progress() {} };
     const failure = await apply({ ...options, show: (it) => shown.push(it) }).catch(messageOf);
     const last = shown.at(-1);
-    if (!last) throw new Error(`No plan was shown: ${failure}`);
+    if (!last) throw new Error(`No plan was shown: ${String(failure)}`);
     const story = renderText(last, { width: 120, detail: ['objects', 'packages', 'crds', 'pods'] });
     if (noticesOf(last, 'hold').length > 0) expect(failure, story).to.match(/^As the plan says/);
     else expect(failure, story).to.equal(undefined);

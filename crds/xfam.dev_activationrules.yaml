@@ -58,13 +58,13 @@ spec:
                     - rule: |-
                         !has(self.matchLabels) || !has(self.matchExpressions) || self.matchExpressions.all(e,
                           !(e.key in self.matchLabels) || e.operator == 'Exists' ||
-                          (has(e.values) && (self.matchLabels[e.key] in e.values) == (e.operator == 'In')))
+                          (e.operator != 'DoesNotExist' && has(e.values) && (self.matchLabels[e.key] in e.values) == (e.operator == 'In')))
                       message: matchExpressions rule out what matchLabels ask for
                     - rule: |-
                         !has(self.matchExpressions) || self.matchExpressions.all(a, self.matchExpressions.all(b,
                           a.key != b.key || (a.operator == 'Exists' ? b.operator != 'DoesNotExist' :
                           a.operator != 'In' || !has(a.values) || b.operator == 'Exists' ||
-                          (has(b.values) && a.values.exists(v, (v in b.values) == (b.operator == 'In'))))))
+                          (b.operator != 'DoesNotExist' && has(b.values) && a.values.exists(v, (v in b.values) == (b.operator == 'In'))))))
                       message: two matchExpressions rule each other out
                   description: Over the labels of revisions. An empty one selects all.
                   properties:

@@ -61,7 +61,9 @@ describe('upgrades and their guards', () => {
       expect(await reason('held', 'UpgradeHeld')).to.match(/spec\.tier is removed.*Bucket precious.*allow-upgrade/);
       expect(await replicasOf(old)).to.equal(1);
       const { stdout } = await box.cli(['status']);
-      expect(stdout).to.match(/held +v1\.0\.0 → v2\.0\.0 +UpgradeHeld +1 +1 +declared/).and.include('Next: ');
+      expect(stdout)
+        .to.match(/held +v1\.0\.0 → v2\.0\.0 +UpgradeHeld +1 +1 +declared/)
+        .and.include('Next: ');
 
       await p.change('held', 'v1.0.0');
       expect((await p.healthy('held', 'v1.0.0')).metadata.uid).to.equal(old.metadata.uid);
@@ -84,7 +86,9 @@ describe('upgrades and their guards', () => {
 
       await annotate('moved', { [ALLOW_UPGRADE]: 'v2.0.0' });
       await p.change('moved', 'v2.0.0');
-      expect(await reason('moved', 'UpgradeHeld')).to.include(MIGRATE_STORAGE).and.not.include(ALLOW_UPGRADE);
+      expect(await reason('moved', 'UpgradeHeld'))
+        .to.include(MIGRATE_STORAGE)
+        .and.not.include(ALLOW_UPGRADE);
       await annotate('moved', { [MIGRATE_STORAGE]: 'true', [ALLOW_UPGRADE]: null });
       await p.healthy('moved', 'v2.0.0');
       expect((await box.kube.objects(CRDS).get(p.kind))?.status?.storedVersions).to.eql(['v2']);
@@ -97,7 +101,8 @@ describe('upgrades and their guards', () => {
       // A Service with no address leaves the API server nowhere to send a review, so v2 cannot be read.
       const services = box.kube.objects(SERVICES);
       const metadata = { name: 'dead', namespace: box.namespace };
-      await services.create({ apiVersion: 'v1', kind: 'Service', metadata, spec: { clusterIP: 'None' } });
+      const headless = { clusterIP: 'None', ipFamilyPolicy: 'SingleStack' };
+      await services.create({ apiVersion: 'v1', kind: 'Service', metadata, spec: headless });
       await p.install('dead', 'v1.0.0');
       await p.healthy('dead');
       expect((await services.get('dead', metadata))?.spec?.clusterIP).to.equal('None');
@@ -106,7 +111,9 @@ describe('upgrades and their guards', () => {
       await p.healthy('dead', 'v2.0.0');
       await p.change('dead', 'v1.0.0');
       await p.healthy('dead', 'v1.0.0');
-      expect(conditionOf(await box.kube.objects(PROVIDERS).get('dead'), 'Warnings')?.message).to.include('cannot be read');
+      expect(conditionOf(await box.kube.objects(PROVIDERS).get('dead'), 'Warnings')?.message).to.include(
+        'cannot be read',
+      );
       await intact();
     });
   });
@@ -115,7 +122,9 @@ describe('upgrades and their guards', () => {
     const rules = () => box.kube.objects(ACTIVATION_RULES);
     const needs = (name: string) => ({ apiVersion: 'v1', kind: 'ConfigMap', name });
     const provide = (name: string) =>
-      box.kube.objects(CONFIG_MAPS).create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name, namespace: box.namespace } });
+      box.kube
+        .objects(CONFIG_MAPS)
+        .create({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name, namespace: box.namespace } });
     const withdraw = (name: string) => box.kube.objects(CONFIG_MAPS).delete(name, { namespace: box.namespace });
     const stateIn = async (name: string) => (await rules().get(name))?.status?.revisions?.map(({ state }) => state);
 
@@ -130,7 +139,9 @@ describe('upgrades and their guards', () => {
       const vaults = box.kube.objects(resourceNamed('vaults.late.io'));
       const open = (status: string) =>
         vaults.patch('precious', { status: { conditions: [{ type: 'Open', status }] } }, { subresource: 'status' });
-      await declare('boot', { requires: [{ apiVersion: 'late.io/v1', kind: 'Vault', name: 'precious', condition: 'Open' }] });
+      await declare('boot', {
+        requires: [{ apiVersion: 'late.io/v1', kind: 'Vault', name: 'precious', condition: 'Open' }],
+      });
       await p.install('boot', 'v1.0.0');
       expect(await reason('boot', 'WaitingForActivationRule')).to.include('Vault precious');
       expect(await box.kube.objects(CRDS).get(p.kind)).to.equal(undefined);
@@ -143,7 +154,9 @@ describe('upgrades and their guards', () => {
       await until('the rule to notice', async () => !holds(await rules().get('boot'), 'Satisfied'));
       await p.change('boot', 'v2.0.0');
       await reason('boot', 'WaitingForActivationRule');
-      await until('both revisions to be listed', async () => expect(await stateIn('boot')).to.have.members(['Released', 'Held']));
+      await until('both revisions to be listed', async () =>
+        expect(await stateIn('boot')).to.have.members(['Released', 'Held']),
+      );
       expect(await replicasOf(first)).to.equal(1);
 
       await rules().delete('boot');
@@ -195,13 +208,19 @@ describe('upgrades and their guards', () => {
         [selecting({ matchExpressions: [term('In', 'x'), term('DoesNotExist')] }), 'each other out'],
         [selecting({ matchExpressions: [term('In')] }), 'need values'],
       ] as const;
-      for (const [spec, complaint] of invalid) expect(await declare('bad', spec).then(String, messageOf)).to.include(complaint);
+      for (const [spec, complaint] of invalid)
+        expect(await declare('bad', spec).then(String, messageOf)).to.include(complaint);
 
-      const selector = { matchLabels: { a: 'x' }, matchExpressions: [term('In', 'x', 'y'), term('NotIn', 'y'), term('Exists')] };
+      const selector = {
+        matchLabels: { a: 'x' },
+        matchExpressions: [term('In', 'x', 'y'), term('NotIn', 'y'), term('Exists')],
+      };
       await declare('yes', { selector, requires: [wants('True'), { ...wants('False'), namespace: 'default' }] });
       await declare('no', { selector, requires: [wants('False')] });
       const ready = async (name: string) => conditionOf(await rules().get(name), 'Ready')?.reason;
-      await until('both to say so', async () => expect([await ready('yes'), await ready('no')]).to.eql(Array(2).fill('Contradiction')));
+      await until('both to say so', async () =>
+        expect([await ready('yes'), await ready('no')]).to.eql(Array(2).fill('Contradiction')),
+      );
       await rules().delete('no');
       await until('the other to recover', async () => (await ready('yes')) === 'Enforced');
     });
@@ -210,14 +229,18 @@ describe('upgrades and their guards', () => {
   describe('the commands', () => {
     it('xfam status follows an installation, then explains it, and only reads', async () => {
       const p = packagesIn(box, 'tree');
-      const watcher = box.spawn('status', process.execPath, [XFAM, 'status', '--watch'], { KUBECONFIG: box.kubeconfigOf('cli') });
+      const watcher = box.spawn('status', process.execPath, [XFAM, 'status', '--watch'], {
+        KUBECONFIG: box.kubeconfigOf('cli'),
+      });
       await until('the first frame', () => watcher.log().includes('packages'));
       await p.publishFamily('v1.0.0', 's3');
       await p.install('s3', 'v1.0.0');
       await until('the tree', () => /└─ tree-provider-family-tree .*\n +└─ s3 +v1\.0\.0 +Healthy/.test(watcher.log()));
       await watcher.kill();
 
-      const report = JSON.parse((await box.cli(['status', 'tree-provider-family-tree', '-o', 'json'])).stdout) as StatusReport;
+      const report = JSON.parse(
+        (await box.cli(['status', 'tree-provider-family-tree', '-o', 'json'])).stdout,
+      ) as StatusReport;
       expect(report.packages[0]).to.deep.include({
         origin: 'dependency',
         neededBy: [{ key: 'Provider/s3', constraint: '>=v1.0.0' }],
@@ -232,7 +255,11 @@ describe('upgrades and their guards', () => {
     });
 
     it('xfam diff compares two versions with no cluster', async () => {
-      const p = await service('diffed', { v1: [at('v1')], v2: [at('v1', NARROW), at('v2')], rebuilt: [at('v1')] }, WEBHOOK);
+      const p = await service(
+        'diffed',
+        { v1: [at('v1')], v2: [at('v1', NARROW), at('v2')], rebuilt: [at('v1')] },
+        WEBHOOK,
+      );
       const diff = (...args: string[]) =>
         box.cli(['diff', p.reference('diffed', 'v1'), ...args], { env: { KUBECONFIG: '/nonexistent' } });
       const [text, json, same, missing] = await Promise.all([

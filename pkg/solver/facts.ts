@@ -32,6 +32,8 @@ export class Facts {
   readonly search = new Search<Fact>();
   /** Every slot that a fact has named, by its variable. */
   readonly slots = new Map<Variable<Fact>, Slot>();
+  /** The open ones among them, until the registry has been asked about them. */
+  readonly fresh = new Set<Slot>();
   readonly #roster: Roster;
   readonly #entries = new Map<Slot, Entry>();
   readonly #stated = new Set<Candidate>();
@@ -140,6 +142,7 @@ export class Facts {
       entry = { variable: variable(slot.domain), needs: [], statedFor: slot.candidates.length };
       this.#entries.set(slot, entry);
       this.slots.set(entry.variable, slot);
+      if (slot.open) this.fresh.add(slot);
     }
     return entry;
   }

@@ -1,9 +1,10 @@
 // Who holds which identity, and what each may become: the cluster as the solver sees it.
 import type { Dependency } from '../../apis/package-meta.ts';
 import { packageReferenceProblem } from '../../apis/package.ts';
-import { sourceOf, tryParseReference, withVersion } from '../oci/reference.ts';
+import { isDigest, sourceOf, tryParseReference, withVersion } from '../oci/reference.ts';
 import { groupBy } from '../util/collections.ts';
 import { sameJson } from '../util/hash.ts';
+import { releaseVersionOf } from './constraint.ts';
 import type { Identities } from './identity.ts';
 import { parseRequirement, type Requirement } from './requirement.ts';
 import type { Installation } from './resolution.ts';
@@ -29,8 +30,9 @@ export class Roster {
   /** Packages that have no say, each with the one that holds its identity. */
   readonly displaced = new Map<Installation, Installation>();
   readonly #cluster: Cluster;
-  readonly #identities = new Map<string, string>();
-  readonly #requirements = new Map<string, Requirement | undefined>();
+  readonly identityOf = memoized((reference) => this.#cluster.identities.of(reference));
+  readonly #requirementOf = memoized(parseRequirement);
+  readonly #editionAt = memoized((text) => (isDigest(text) ? { digest: text } : { version: releaseVersionOf(text) }));
 
   constructor(cluster: Cluster) {
     this.#cluster = cluster;
@@ -40,23 +42,17 @@ export class Roster {
     for (const [identity, group] of rivals) this.#seat(identity, group, names.get(identity));
   }
 
-  identityOf(reference: string): string {
-    const source = sourceOf(reference);
-    const identity = this.#identities.get(source) ?? this.#cluster.identities.of(source);
-    this.#identities.set(source, identity);
-    return identity;
-  }
-
   requirementOf({ constraint }: Dependency): Requirement | undefined {
-    if (!this.#requirements.has(constraint)) this.#requirements.set(constraint, parseRequirement(constraint));
-    return this.#requirements.get(constraint);
+    return this.#requirementOf(constraint);
   }
 
   /** Makes an empty slot for a package that is not installed. */
   slotOf(dependency: Dependency): Slot {
     const identity = this.identityOf(dependency.package);
+    const known = this.slots.get(identity);
+    if (known) return known;
     const repository = sourceOf(dependency.package);
-    const slot = this.slots.get(identity) ?? new Slot({ identity, repository, open: isInstallable(repository) });
+    const slot = new Slot({ identity, repository, open: isInstallable(repository), editionAt: this.#editionAt });
     this.slots.set(identity, slot);
     return slot;
   }
@@ -98,7 +94,7 @@ export class Roster {
     const home = sourceOf((incumbent ?? holder).reference);
     const leaving = open && names !== undefined && !names.all.has(home);
     const repository = (open && (names?.coming ?? (leaving && [...names.all][0]))) || home;
-    const slot = new Slot({ identity, repository, open, incumbent, leaving });
+    const slot = new Slot({ identity, repository, open, incumbent, leaving, editionAt: this.#editionAt });
     this.slots.set(identity, slot);
 
     const wisher = declared ?? (open || holder.deleting ? undefined : holder);
@@ -137,4 +133,12 @@ function byEstablishment(a: Installation, b: Installation): number {
     order(a.createdAt, b.createdAt) ||
     order(keyOfInstallation(a), keyOfInstallation(b))
   );
+}
+
+function memoized<T>(compute: (text: string) => T): (text: string) => T {
+  const results = new Map<string, T>();
+  return (text) => {
+    if (!results.has(text)) results.set(text, compute(text));
+    return results.get(text) as T;
+  };
 }

@@ -177,7 +177,7 @@ function indexOf<F>(assignment: Assignment<F>): number {
 }
 
 /** The index from which on all items pass `test`. */
-function bisect<T>(items: readonly T[], test: (item: T) => boolean): number {
+export function bisect<T>(items: readonly T[], test: (item: T) => boolean): number {
   let [low, high] = [0, items.length];
   while (low < high) {
     const middle = (low + high) >> 1;
@@ -194,9 +194,13 @@ function setOf<F>({ terms }: Incompatibility<F>, subject: Variable<F>): bigint {
 
 /** One term for each variable, less those that always hold. */
 function normalized<F>(terms: readonly Term<F>[]): Term<F>[] {
-  const sets = new Map<Variable<F>, bigint>();
-  for (const [subject, set] of terms) sets.set(subject, (sets.get(subject) ?? subject.domain) & set);
-  return [...sets].filter(([subject, set]) => set !== subject.domain);
+  const merged: [Variable<F>, bigint][] = [];
+  for (const [subject, set] of terms) {
+    const earlier = merged.find((term) => term[0] === subject);
+    if (earlier) earlier[1] &= set;
+    else merged.push([subject, subject.domain & set]);
+  }
+  return merged.filter((term) => term[1] !== term[0].domain);
 }
 
 function remember<F>(incompatibility: Incompatibility<F>): void {

@@ -1,10 +1,10 @@
 // One package identity, and the candidates that could fill it.
 import type { Dependency } from '../../apis/package-meta.ts';
 import { packageKey } from '../../apis/package.ts';
-import { isDigest, tryParseReference, withVersion } from '../oci/reference.ts';
-import { releaseVersionOf } from './constraint.ts';
-import { editionOf, type Edition, type Requirement } from './requirement.ts';
-import type { Installation, Release } from './resolution.ts';
+import { tryParseReference, withVersion } from '../oci/reference.ts';
+import { editionOf, spellingsOf, versionLabel, type Edition, type Requirement } from './requirement.ts';
+import type { Catalog, Installation, Release } from './resolution.ts';
+import { bisect } from './search.ts';
 
 /** The value of a slot that nothing fills. Each candidate has one of the bits above it. */
 export const ABSENT = 1n;
@@ -17,6 +17,9 @@ export const ABSENT = 1n;
  * - `offer`: a version in the registry.
  */
 export type Role = 'wish' | 'present' | 'running' | 'excuse' | 'offer';
+
+/** The lowest is tried first. Offers jump the queue where a slot is leaving its repository. */
+const TIERS: Readonly<Record<Role, number>> = { wish: 0, present: 2, running: 3, offer: 4, excuse: 5 };
 
 export interface Candidate extends Edition {
   readonly slot: Slot;
@@ -55,6 +58,8 @@ interface SlotOptions {
   readonly incumbent?: Installation;
   /** Its dependents have all gone to another publisher or mirror, and it should follow. */
   readonly leaving?: boolean;
+  /** Reads a tag or digest. A family's repositories have the same tags, so the slots share this. */
+  readonly editionAt: (tagOrDigest: string) => Edition;
 }
 
 export class Slot {
@@ -68,19 +73,25 @@ export class Slot {
   readonly pullSecrets = new Set<string>();
   /** Its registry's tags have been added. */
   listed = false;
+  /** The catalog has been asked for one of its candidates. */
+  wasRead = false;
   /** What the catalog rejected a question about it with. */
   failure: { readonly cause: unknown } | undefined;
 
-  readonly #known = new Map<string, Candidate>();
+  readonly #editionAt: SlotOptions['editionAt'];
+  readonly #known = new Set<string>();
   readonly #matches = new Map<Requirement, { bits: bigint; checked: number }>();
   #ranked: Candidate[] = [];
+  /** The bits of the first one, two, three and so on of the ranked candidates. */
+  #leaders: bigint[] = [];
 
-  constructor({ identity, repository, open, incumbent, leaving = false }: SlotOptions) {
+  constructor({ identity, repository, open, incumbent, leaving = false, editionAt }: SlotOptions) {
     this.identity = identity;
     this.repository = repository;
     this.open = open;
     this.incumbent = incumbent;
     this.leaving = leaving;
+    this.#editionAt = editionAt;
     if (incumbent && onSameRegistry(incumbent.reference, repository)) {
       for (const name of incumbent.pullSecrets) this.pullSecrets.add(name);
     }
@@ -115,19 +126,45 @@ export class Slot {
     const candidate = { slot: this, bit, role, holder, reference, release, version, digest };
     this.candidates.push(candidate);
     if (role === 'offer' || (role !== 'wish' && !this.leaving)) {
-      for (const name of [version?.version, digest]) if (name !== undefined) this.#known.set(name, candidate);
+      for (const name of [version?.version, digest]) if (name !== undefined) this.#known.add(name);
     }
     return candidate;
   }
 
   /** Adds a tag or digest of the repository, unless it floats or that version is here already. */
   offer(tagOrDigest: string): void {
-    const edition: Edition = isDigest(tagOrDigest)
-      ? { digest: tagOrDigest }
-      : { version: releaseVersionOf(tagOrDigest) };
+    const edition = this.#editionAt(tagOrDigest);
     const name = edition.version?.version ?? edition.digest;
     if (!this.open || name === undefined || this.#known.has(name)) return;
     this.add('offer', this.incumbent, withVersion(this.repository, tagOrDigest), undefined, edition);
+  }
+
+  async list(catalog: Catalog): Promise<void> {
+    try {
+      const tags = await catalog.tags(this.repository, [...this.pullSecrets]);
+      // Backwards, so that `v1.2.3` beats `1.2.3` in whatever order the registry lists them.
+      for (const tag of tags.toSorted().reverse()) this.offer(tag);
+      this.listed = true;
+    } catch (cause) {
+      this.failure = { cause };
+    }
+  }
+
+  async read(candidate: Candidate, catalog: Catalog): Promise<void> {
+    const { role, holder, reference } = candidate;
+    const pullSecrets = role === 'offer' ? [...this.pullSecrets] : (holder?.pullSecrets ?? []);
+    this.wasRead = true;
+    try {
+      let release = await catalog.release(reference, pullSecrets);
+      const [, other] = !release && role === 'offer' ? spellingsOf(versionLabel(reference)) : [];
+      if (other !== undefined) release = await catalog.release(withVersion(reference, other), pullSecrets);
+      candidate.release = release ?? null;
+      candidate.reference = release?.reference ?? reference;
+    } catch (cause) {
+      // What a package's spec already says is no choice to be made. It stands, whatever it turns out to need.
+      if (role === 'offer') this.failure = { cause };
+      else candidate.release = { reference, dependencies: [] };
+    }
   }
 
   /** The candidates that meet a requirement. For a range, those that are not known yet may too. */
@@ -145,12 +182,14 @@ export class Slot {
   best(allowed: bigint): Candidate | undefined {
     if (this.#ranked.length < this.candidates.length) {
       this.#ranked = this.candidates.toSorted((a, b) => this.#tier(a) - this.#tier(b) || this.#nearer(a, b));
+      let bits = 0n;
+      this.#leaders = this.#ranked.map(({ bit }) => (bits |= bit));
     }
-    return this.#ranked.find(({ bit }) => (allowed & bit) !== 0n);
+    return this.#ranked[bisect(this.#leaders, (bits) => (allowed & bits) !== 0n)];
   }
 
   #tier({ role }: Candidate): number {
-    return { wish: 0, present: 2, running: 3, offer: this.leaving ? 1 : 4, excuse: 5 }[role];
+    return role === 'offer' && this.leaving ? 1 : TIERS[role];
   }
 
   /** A new package takes the highest version. One that must move takes the least step up or, failing that, down. */

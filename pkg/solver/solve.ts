@@ -4,9 +4,7 @@
 // user's wish is granted, the most established first. Then dependencies stay where they are, and last, new ones take
 // their highest version. A choice is given up only when it is proven impossible beside the earlier ones, so a single
 // search finds both the solution and whom to blame.
-import { withVersion } from '../oci/reference.ts';
 import { Facts } from './facts.ts';
-import { spellingsOf, versionLabel } from './requirement.ts';
 import type { Catalog } from './resolution.ts';
 import type { Roster } from './roster.ts';
 import { ABSENT, dependenciesOf, type Candidate, type Slot } from './slot.ts';
@@ -49,9 +47,6 @@ class Attempt {
   readonly #facts: Facts;
   readonly #seated: readonly Slot[];
   readonly #aims: readonly Aim[];
-  /** Slots of which no offer has been read. Their first questions are asked side by side. */
-  readonly #unread = new Set<Slot>();
-  readonly #seen = new Set<Slot>();
   /** How far the agenda has been worked: the aims, then the seated slots, then the search's own steps. */
   #cursor = 0;
 
@@ -124,36 +119,26 @@ class Attempt {
     const mustRead = best?.role === 'offer' && best.release === undefined;
 
     if (slot.failure && (mustList || mustRead)) facts.freeze(slot);
-    else if (mustList) return (catalog) => list(slot, catalog);
+    else if (mustList) return (catalog) => slot.list(catalog);
     else if (!best) facts.exhaust(slot);
-    else if (best.release === undefined) return (catalog) => read(best, catalog);
+    else if (best.release === undefined) return (catalog) => slot.read(best, catalog);
     else if (!facts.isStated(best)) facts.state(best);
     else return best;
     facts.search.recheck(facts.variableOf(slot));
     return undefined;
   }
 
+  /** The first questions about other required slots go out along with it. */
   async #ask(slot: Slot, question: Question, catalog: Catalog): Promise<void> {
-    await Promise.all([question, ...this.#questionsBeside(slot)].map((ask) => ask(catalog)));
-    // Stating the answers at once lets many dead ends be found in one pass, not one pass each.
-    for (const other of this.#unread) {
-      if (!this.#isRequired(other)) continue;
-      if (typeof this.#examine(other) === 'object' || other.failure) this.#unread.delete(other);
+    const { fresh } = this.#facts;
+    const others = [...fresh].filter((other) => other !== slot && !other.wasRead && this.#isRequired(other));
+    const beside = others.map((other) => this.#examine(other)).filter((next) => typeof next === 'function');
+    await (beside.length === 0 ? question(catalog) : Promise.all([question, ...beside].map((ask) => ask(catalog))));
+    // Stating the answers at once lets many dead ends be found in one pass, not in one pass each.
+    for (const other of [slot, ...others]) {
+      const isReady = typeof this.#examine(other) === 'object';
+      if (isReady || other.wasRead || other.failure) fresh.delete(other);
     }
-  }
-
-  #questionsBeside(slot: Slot): Question[] {
-    if (this.#seen.size < this.#facts.slots.size) {
-      for (const other of this.#facts.slots.values()) if (other.open && !this.#seen.has(other)) this.#unread.add(other);
-      for (const other of this.#facts.slots.values()) this.#seen.add(other);
-    }
-    for (const other of this.#unread) {
-      if (other.candidates.some(({ role, release }) => role === 'offer' && release !== undefined)) {
-        this.#unread.delete(other);
-      }
-    }
-    const others = [...this.#unread].filter((other) => other !== slot && this.#isRequired(other));
-    return others.map((other) => this.#examine(other)).filter((next) => typeof next === 'function');
   }
 
   #chosen(): Map<Slot, Candidate> {
@@ -163,33 +148,5 @@ class Attempt {
       if (candidate) chosen.set(slot, candidate);
     }
     return chosen;
-  }
-}
-
-async function list(slot: Slot, catalog: Catalog): Promise<void> {
-  try {
-    // Backwards, so that of `1.2.3` and `v1.2.3` the latter is taken whatever order the registry lists them in.
-    for (const tag of (await catalog.tags(slot.repository, [...slot.pullSecrets])).toSorted().reverse())
-      slot.offer(tag);
-    slot.listed = true;
-  } catch (cause) {
-    slot.failure = { cause };
-  }
-}
-
-async function read(candidate: Candidate, catalog: Catalog): Promise<void> {
-  const { slot, role, holder } = candidate;
-  const spellings = spellingsOf(versionLabel(candidate.reference)).map((tag) => withVersion(slot.repository, tag));
-  const pullSecrets = role === 'offer' ? [...slot.pullSecrets] : (holder?.pullSecrets ?? []);
-  try {
-    for (const reference of role === 'offer' ? spellings : [candidate.reference]) {
-      const release = await catalog.release(reference, pullSecrets);
-      if (release) return void Object.assign(candidate, { reference, release });
-    }
-    candidate.release = null;
-  } catch (cause) {
-    // What a package's spec already says is no choice to be made. It stands, whatever it turns out to need.
-    if (role === 'offer') slot.failure = { cause };
-    else candidate.release = { reference: candidate.reference, dependencies: [] };
   }
 }

@@ -37,7 +37,9 @@ export async function dismiss(
     const outsider = needs.find(({ by, isByProvider }) => !isByProvider || remaining.has(by));
     if (outsider) return release(family, provider, `${outsider.revision} needs it`, tools);
     if (needs.length > 0 || (hasServices && !isService(provider))) return 'it goes after the members that need it';
-    return setbacks.unlessRecent(provider.metadata.uid ?? '', () => deleteIfUnused(family, provider, view, tools));
+    return setbacks.unlessRecent(family.metadata.name, provider.metadata.uid ?? '', () =>
+      deleteIfUnused(family, provider, view, tools),
+    );
   };
   for (const provider of leaving) {
     const reason = await step(provider);

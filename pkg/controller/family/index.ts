@@ -12,11 +12,12 @@ const GATHER_MS = { least: 150, perService: 15 };
 export async function startFamilies(context: Context, source: PackageSource): Promise<void> {
   const watches = await watchForFamilies(context);
   const { families, providers, crds, state } = watches;
-  const memory: Memory = { troubles: new Setbacks(), removals: new Setbacks() };
+  const wakeIn = (name: string, delayMs: number) => queue.add(name, delayMs);
+  const memory: Memory = { troubles: new Setbacks(wakeIn), removals: new Setbacks(wakeIn) };
 
   const queue = context.queue('families', async (name) => {
     const family = families.get(name);
-    return family ? new Turn(family, { context, source, watches }, memory).run() : {};
+    if (family) await new Turn(family, { context, source, watches }, memory).run();
   });
 
   // Families are few, and any Provider may be one to adopt, so every change wakes them all.

@@ -15,7 +15,7 @@ import { hashOf } from '../../util/hash.ts';
 import { listOf } from '../../util/text.ts';
 import { objectionTo, type Tools } from './check.ts';
 import { dismiss, WAYS_OUT } from './departures.ts';
-import { RECHECK_MS, type Setbacks } from './setbacks.ts';
+import type { Setbacks } from './setbacks.ts';
 import { familyStatus, memberStatus, type Trouble } from './status.ts';
 import { viewOf, type View } from './view.ts';
 
@@ -38,18 +38,15 @@ export class Turn {
     this.#view = viewOf(tools.watches);
   }
 
-  async run(): Promise<{ retryAfterMs?: number }> {
-    const trouble = await this.#act().catch((error: unknown): Trouble => {
-      if (!(error instanceof ApiError) || [404, 409].includes(error.status)) throw error;
-      return { reason: 'WriteFailed', message: error.message };
+  async run(): Promise<void> {
+    const trouble = await this.#act().catch(async (error: unknown) => {
+      const isRefusal = error instanceof ApiError && ![404, 409].includes(error.status);
+      if (isRefusal) await this.#report({ reason: 'WriteFailed', message: error.message });
+      throw error;
     });
-    if (isDeleting(this.#family) && this.#labelled().length === 0 && !isPaused(this.#family)) {
-      await write(this.#tools.watches.families, finalizerRemoval(this.#family, FAMILY_FINALIZER));
-      return {};
-    }
-    await this.#report(trouble);
-    const isWatched = !trouble || trouble.reason === 'Progressing' || trouble.reason === 'Paused';
-    return isWatched && this.#staying.size === 0 ? {} : { retryAfterMs: RECHECK_MS };
+    const isDone = isDeleting(this.#family) && !isPaused(this.#family) && this.#labelled().length === 0;
+    if (isDone) await write(this.#tools.watches.families, finalizerRemoval(this.#family, FAMILY_FINALIZER));
+    else await this.#report(trouble);
   }
 
   async #act(): Promise<Trouble | undefined> {
@@ -71,14 +68,17 @@ export class Turn {
   #attempt(step: () => Promise<Trouble | undefined>): Promise<Trouble | undefined> {
     const { metadata, spec } = this.#family;
     const members = this.#labelled().map((it) => [it.spec.package, it.metadata.annotations]);
-    return this.#memory.troubles.unlessRecent(hashOf([metadata.uid, metadata.annotations, spec, members]), () =>
-      step().catch((error: unknown): Trouble => {
-        if (!(error instanceof UserError) || error instanceof ApiError) throw error;
-        return {
-          reason: error instanceof NoVersionError ? 'NoMatchingVersion' : 'RegistryUnavailable',
-          message: error.message,
-        };
-      }),
+    return this.#memory.troubles.unlessRecent(
+      metadata.name,
+      hashOf([metadata.uid, metadata.annotations, spec, members]),
+      () =>
+        step().catch((error: unknown): Trouble => {
+          if (!(error instanceof UserError) || error instanceof ApiError) throw error;
+          return {
+            reason: error instanceof NoVersionError ? 'NoMatchingVersion' : 'RegistryUnavailable',
+            message: error.message,
+          };
+        }),
     );
   }
 

@@ -8,6 +8,7 @@ import type { Job } from '../../cluster/manager.ts';
 import type { FamilyAccess } from '../../rbac/family.ts';
 import { count } from '../../util/text.ts';
 import type { Context } from '../context.ts';
+import { startFamilies } from '../family/index.ts';
 import { startPackages, type Packages } from '../package/index.ts';
 import { startRbac } from '../rbac/index.ts';
 import { watchedSource, type WatchedSourceOptions } from '../source.ts';
@@ -50,6 +51,7 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
       : undefined,
   ]);
   if (!source) return;
+  if (jobs.includes('families')) await startFamilies(context, source);
   if (!jobs.includes('packages')) return;
 
   const { seeds, externalRuntime } = options;

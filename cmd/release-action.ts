@@ -1,0 +1,38 @@
+// The action of `xfam release`.
+import type { Place } from '../pkg/cluster/scene.ts';
+import { FAMILY_ROLE_LABEL } from '../pkg/rbac/family.ts';
+import { planRelease, release, requireStopped } from '../pkg/release/release.ts';
+import { groupBy } from '../pkg/util/collections.ts';
+import { wrap } from '../pkg/util/layout.ts';
+import { count, listOf } from '../pkg/util/text.ts';
+import { connect } from './connect.ts';
+import type { ClusterFlags } from './options.ts';
+import { columns, confirm, print } from './terminal.ts';
+
+export interface ReleaseFlags extends ClusterFlags {
+  readonly dryRun?: boolean;
+  readonly yes?: boolean;
+}
+
+export async function run(flags: ReleaseFlags): Promise<void> {
+  const kube = await connect(flags);
+  await releaseCluster({ kube, namespace: flags.namespace }, flags).finally(() => kube.close());
+}
+
+async function releaseCluster(place: Place, flags: ReleaseFlags): Promise<void> {
+  const say = (text: string, first?: string) => print(wrap(text, columns(), first));
+  const { batches, warnings } = await planRelease(place);
+  const kinds = [...groupBy(batches.flat(), ({ object }) => object.kind)].map(([kind, all]) => count(all.length, kind));
+  if (kinds.length === 0) return print("Nothing bears xfam's finalizers or anchors.");
+  say(
+    `xfam's marks come off ${listOf(kinds, 9)}. From then on, deleting a Provider deletes its CRDs and their objects.`,
+  );
+  for (const warning of warnings) say(warning, 'warning: ');
+  if (flags.dryRun) return print('Nothing was changed.');
+
+  await requireStopped(place);
+  await confirm('Release them?', flags);
+  await release(place);
+  print('Released. Start Crossplane now. Once its RBAC manager has written its roles:');
+  print(`  kubectl delete clusterrole,clusterrolebinding -l ${FAMILY_ROLE_LABEL}`);
+}

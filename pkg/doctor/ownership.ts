@@ -1,0 +1,148 @@
+// CRDs whose controller is gone or missing, and revisions that do not list what they own.
+import {
+  controllerOf,
+  isDeleting,
+  isOwnedBy,
+  ownersOf,
+  type KubeObject,
+  type OwnerReference,
+} from '../../apis/kubernetes.ts';
+import { keyOf } from '../../apis/package.ts';
+import { isActive, packageKeyOf, type ObjectReference, type Revision } from '../../apis/revision.ts';
+import { isDanglingIn, type Scene } from '../cluster/scene.ts';
+import type { Census } from '../lifecycle/deletion.ts';
+import { groupBy } from '../util/collections.ts';
+import { count, listOf } from '../util/text.ts';
+import type { Finding } from './finding.ts';
+
+export function vanishedControllers(scene: Scene): Finding[] {
+  const isDangling = (owner: OwnerReference) => isDanglingIn(scene, owner);
+  const orphans = [...scene.crds, ...scene.mrds].filter((object) => {
+    const controller = controllerOf(object);
+    return controller?.kind === 'ProviderRevision' && isDangling(controller) && !isDeleting(object);
+  });
+  return [...groupBy(orphans, (object) => controllerOf(object)?.name)].map(([revision, objects]) => ({
+    code: 'VanishedController',
+    severity: 'problem',
+    summary: `${crdsNamed(objects)} controlled by ${revision}, which no longer exists.`,
+    cause:
+      'The revision was deleted, or restored from a backup with a new UID. Crossplane will not take such a CRD over, ' +
+      'and the garbage collector deletes one whose owners are all gone.',
+    remedy: `Remove the references to ${revision} and other owners that are gone. An active revision then adopts the CRDs.`,
+    repair: {
+      patches: objects.map((object) => ({
+        object,
+        patch: { metadata: { ownerReferences: ownersOf(object).filter((owner) => !isDangling(owner)) } },
+      })),
+    },
+  }));
+}
+
+/** `managed` names the CRDs that hold managed resources, which need a provider even if none owns them any more. */
+export function uncontrolledCrds(scene: Scene, managed: ReadonlySet<string>, usage: Census): Finding[] {
+  const owners = new Map(scene.packages.flatMap((pkg) => scene.crdsOf(keyOf(pkg)).map((crd) => [crd, pkg] as const)));
+  const loose = scene.crds.filter(
+    (crd) => !controllerOf(crd) && !isDeleting(crd) && (owners.has(crd) || managed.has(crd.metadata.name)),
+  );
+  return [...groupBy(loose, (crd) => owners.get(crd))].map(([pkg, crds]) => {
+    const used = crds.filter(({ metadata }) => usage.get(metadata.name) !== 0);
+    const name = pkg?.metadata.name;
+    const [cause, remedy] = !pkg
+      ? ['Their Provider was deleted and left them behind.', 'Install a package that holds them, and it adopts them.']
+      : scene.revisionsOf(keyOf(pkg)).some(isActive)
+        ? [
+            `The active revision of ${name} does not hold them, or could not take them.`,
+            'Install a package that holds them, or go back to a version that does.',
+          ]
+        : [
+            `${name} owns them, but is staged or deactivated.`,
+            `Activate ${name} or, after a migration, run xfam migrate with --finalize.`,
+          ];
+    return {
+      code: 'NoController',
+      severity: used.length > 0 ? 'problem' : 'note',
+      summary:
+        used.length > 0
+          ? `${crdsNamed(used)} controlled by no revision, so nothing reconciles the objects.`
+          : `${crdsNamed(crds)} empty, and controlled by no revision.`,
+      cause,
+      remedy: used.length > 0 ? remedy : `${remedy} Empty CRDs can also be deleted.`,
+    };
+  });
+}
+
+export function terminatingCrds(crds: readonly KubeObject[], usage: Census): Finding[] {
+  return crds.filter(isDeleting).flatMap(({ metadata: { name } }): Finding[] => {
+    const objects = usage.get(name);
+    const common = {
+      code: 'TerminatingCrd',
+      cause: 'It was deleted, by hand or with its last owner. That cannot be called off.',
+    } as const;
+    if (objects === 0) {
+      const remedy = 'Wait: it is empty. If it stays, look at its finalizers.';
+      return [{ ...common, severity: 'warning', summary: `${name} is being deleted.`, remedy }];
+    }
+    const remedy =
+      `To keep the external resources, stop the provider now. Save the objects (kubectl get ${name} -A -o yaml), remove their ` +
+      'finalizers, and apply them again once the CRD is back. A provider that runs carries out their deletion.';
+    const held = typeof objects === 'number' ? count(objects, 'object') : 'whatever objects it holds';
+    return [{ ...common, severity: 'problem', summary: `${name} is being deleted, with ${held}.`, remedy }];
+  });
+}
+
+/** What an active revision controls and does not list. Crossplane derives permissions from that list. */
+export function unlistedObjects(scene: Scene): Finding[] {
+  return scene.revisions.filter(isActive).flatMap((revision): Finding[] => {
+    const listed = new Set(revision.status?.objectRefs?.map(({ name }) => name));
+    const missing = scene
+      .crdsOf(packageKeyOf(revision))
+      .filter((crd) => !listed.has(crd.metadata.name) && controllerOf(crd)?.uid === revision.metadata.uid)
+      .flatMap((crd) => scene.keepersOf(crd).findLast((keeper) => isOwnedBy(keeper, revision)) ?? []);
+    if (missing.length === 0 || isDeleting(revision)) return [];
+    const objectRefs = [...(revision.status?.objectRefs ?? []), ...missing.map(referenceOf)];
+    return [
+      {
+        ...truncated(
+          revision,
+          missing.map(({ metadata }) => metadata.name),
+        ),
+        cause:
+          "Its status was lost in a restore, or written from a damaged cache. Crossplane's RBAC manager grants only what is listed.",
+        remedy: `Add the CRDs that ${revision.metadata.name} controls to its status.objectRefs.`,
+        repair: { patches: [{ object: revision, subresource: 'status', patch: { status: { objectRefs } } }] },
+      },
+    ];
+  });
+}
+
+/** `packaged` gives, by revision name, the CRDs that its package holds and that must be installed. */
+export function uninstalledObjects(scene: Scene, packaged: ReadonlyMap<string, readonly string[]>): Finding[] {
+  return scene.revisions.flatMap((revision): Finding[] => {
+    const listed = new Set(revision.status?.objectRefs?.map(({ name }) => name));
+    const isOwn = (name: string) => {
+      const crd = scene.crd(name);
+      return crd !== undefined && controllerOf(crd)?.uid === revision.metadata.uid;
+    };
+    const missing = packaged.get(revision.metadata.name)?.filter((name) => !listed.has(name) && !isOwn(name)) ?? [];
+    if (missing.length === 0) return [];
+    const cause = 'Its package holds them, so the manager has read only a part of it, as from a damaged cache.';
+    return [
+      { ...truncated(revision, missing), cause, remedy: "Delete Crossplane's pod, which empties its package cache." },
+    ];
+  });
+}
+
+function truncated({ metadata }: Revision, missing: readonly string[]) {
+  const summary = `The objectRefs of ${metadata.name} lack ${listOf(missing, 3)}.`;
+  return { code: 'TruncatedObjectRefs', severity: 'problem', summary } as const;
+}
+
+function referenceOf({ apiVersion, kind, metadata: { name, uid } }: KubeObject): ObjectReference {
+  return { apiVersion, kind, name, uid };
+}
+
+/** Such as `a and b are`. */
+function crdsNamed(objects: readonly KubeObject[]): string {
+  const names = [...new Set(objects.map(({ metadata }) => metadata.name))];
+  return `${listOf(names, 3)} ${names.length === 1 ? 'is' : 'are'}`;
+}

@@ -1,0 +1,113 @@
+// Asks the API server what each running provider may do.
+import pLimit from 'p-limit';
+import { splitCrdName } from '../../apis/crd.ts';
+import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
+import { isActive, packageKeyOf, packageNameOf, type Revision } from '../../apis/revision.ts';
+import { deploymentOf, type Place, type Scene } from '../cluster/scene.ts';
+import { isConfigCrd } from '../crd/selection.ts';
+import { isControlledBy } from '../lifecycle/objects.ts';
+import { exclusionsOf, familyOf } from '../rbac/membership.ts';
+import { identities } from '../solver/identity.ts';
+import { groupBy } from '../util/collections.ts';
+import { listOf } from '../util/text.ts';
+import type { Finding } from './finding.ts';
+
+export interface Question {
+  readonly revision: Revision;
+  readonly account: string;
+  readonly verb: string;
+  /** `<plural>.<group>`. */
+  readonly resource: string;
+  readonly subresource?: string;
+  /** The kind is a sibling's. */
+  readonly shared?: boolean;
+}
+
+interface Review extends KubeObject {
+  readonly spec: object;
+  readonly status?: { readonly allowed?: boolean };
+}
+
+const REVIEWS: Resource<Review> = {
+  group: 'authorization.k8s.io',
+  version: 'v1',
+  kind: 'SubjectAccessReview',
+  plural: 'subjectaccessreviews',
+  namespaced: false,
+};
+
+/** Each kind is asked about once. The other verbs are tried on one kind of each group, as roles grant them by group. */
+export function questionsFor(scene: Scene): Question[] {
+  const active = scene.revisions.filter(isActive);
+  const kindsOf = (revision: Revision) =>
+    scene.crdsOf(packageKeyOf(revision)).flatMap((crd) => (isControlledBy(crd, revision) ? [crd.metadata.name] : []));
+  const configs = new Map(
+    [...groupBy(active, familyOf)].map(([family, members]) => [
+      family,
+      family ? members.flatMap(kindsOf).filter(isConfigCrd) : [],
+    ]),
+  );
+  return active.flatMap((revision) => {
+    const deployment = deploymentOf(scene, revision);
+    if (!deployment) return [];
+    const asker = { revision, account: deployment.spec?.template.spec?.serviceAccountName ?? 'default' };
+    const own = kindsOf(revision);
+    const samples = [...groupBy(own, (name) => splitCrdName(name).group).values()].flatMap((names) =>
+      names.slice(0, 1),
+    );
+    const shared = configs.get(familyOf(revision))?.filter((name) => !own.includes(name)) ?? [];
+    return [
+      ...own.map((resource) => ({ ...asker, verb: 'watch', resource })),
+      ...samples.flatMap((resource) => [
+        { ...asker, verb: 'list', resource },
+        { ...asker, verb: 'update', resource },
+        { ...asker, verb: 'update', resource, subresource: 'status' },
+      ]),
+      ...shared.map((resource) => ({
+        ...asker,
+        verb: resource.includes('usages.') ? 'create' : 'watch',
+        resource,
+        shared: true,
+      })),
+      ...(own.length > 0 ? [{ ...asker, verb: 'get', resource: 'secrets' }] : []),
+    ];
+  });
+}
+
+export async function deniedAmong({ kube, namespace }: Place, questions: readonly Question[]): Promise<Question[]> {
+  const limit = pLimit(8);
+  const ask = async (question: Question) => {
+    const { account, verb, resource, subresource } = question;
+    const { plural, group } = splitCrdName(resource);
+    const spec = {
+      user: `system:serviceaccount:${namespace}:${account}`,
+      groups: ['system:serviceaccounts', `system:serviceaccounts:${namespace}`, 'system:authenticated'],
+      resourceAttributes: { verb, group, resource: plural, subresource },
+    };
+    const review = { apiVersion: 'authorization.k8s.io/v1', kind: REVIEWS.kind, metadata: { name: '' }, spec };
+    return (await kube.objects(REVIEWS).create(review)).status?.allowed ? [] : [question];
+  };
+  return (
+    await Promise.all(questions.map((question) => limit(ask, question))).finally(() => limit.clearQueue())
+  ).flat();
+}
+
+export function permissionFindings(scene: Scene, denied: readonly Question[]): Finding[] {
+  const exclusions = exclusionsOf(scene.revisions, identities(scene.aliases, scene.imageConfigs));
+  return [...groupBy(denied, ({ revision }) => revision)].map(([revision, questions]) => {
+    const acts = questions.map(
+      ({ verb, resource, subresource }) => `${verb} ${resource}${subresource ? `/${subresource}` : ''}`,
+    );
+    const excluded = questions.every(({ shared }) => shared) ? exclusions.get(revision.metadata.name) : undefined;
+    return {
+      code: 'MissingPermissions',
+      severity: 'problem',
+      summary: `${packageNameOf(revision)}, as ServiceAccount ${questions[0]?.account}, may not ${listOf(acts, 3)}.`,
+      cause:
+        excluded ?? 'No RBAC manager is running, it lacks permissions itself, or it works from truncated objectRefs.',
+      remedy: excluded
+        ? 'Take it from the same registry and organisation as its config provider.'
+        : 'Check the RBAC manager, or grant the roles by hand: xfam rbac | kubectl apply -f -',
+    };
+  });
+}

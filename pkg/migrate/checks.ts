@@ -1,0 +1,55 @@
+// The read-only checks that stand before each step with consequences. `--verify` makes the same ones.
+import type { Migration } from '../../apis/migration.ts';
+import type { Scene } from '../cluster/scene.ts';
+import { count } from '../util/text.ts';
+import { dependentGaps, lostCrds, servingGaps, stagingGaps, stoppingGaps } from './gaps.ts';
+import { compareWithLive, type Sample } from './inventory.ts';
+import { monolithName } from './journal.ts';
+import { strandedKinds } from './moves.ts';
+import type { Session } from './session.ts';
+
+/** Before the monolith stops. */
+export function handoverGaps(scene: Scene, { members, dependents }: Migration): string[] {
+  return [
+    ...members.flatMap((member) => stagingGaps(scene, member)),
+    ...dependents.flatMap((dependent) => dependentGaps(scene, dependent)),
+  ];
+}
+
+/** The family runs, and the monolith does not. */
+export function familyGaps(scene: Scene, migration: Migration): string[] {
+  const { members } = migration;
+  return [...stoppingGaps(scene, monolithName(migration)), ...members.flatMap((member) => servingGaps(scene, member))];
+}
+
+/** Objects of kinds that no member takes over. Waiting does not mend this. */
+export async function strandedProblems({ kube }: Session, scene: Scene, migration: Migration): Promise<string[]> {
+  const kinds = await strandedKinds(kube, scene, monolithName(migration));
+  return kinds.map((kind) => `${kind} has no heir: add its service with --keep, or delete its objects`);
+}
+
+export interface ObjectProblems {
+  readonly missing: string[];
+  readonly unsynced: string[];
+}
+
+/** Against the inventory. A risk that the user has accepted is no problem. */
+export async function objectProblems(session: Session, scene: Scene, migration: Migration): Promise<ObjectProblems> {
+  const { inventory, backup } = migration;
+  if (!inventory) return { missing: ['the record has no inventory'], unsynced: [] };
+  const { missing, unsynced } = await compareWithLive(session, monolithName(migration), inventory);
+  const gone = [
+    ...lostCrds(scene, inventory).map((name) => `the CRD ${name} is not the one that it was; the backup is ${backup}`),
+    ...described(missing, 'gone or made anew since the backup; if that is meant, add --accept missing-objects'),
+  ];
+  const stale = described(unsynced, 'no longer Synced; to go on all the same, add --accept unsynced-objects');
+  return {
+    missing: session.accepted.includes('missing-objects') ? [] : gone,
+    unsynced: session.accepted.includes('unsynced-objects') ? [] : stale,
+  };
+}
+
+function described({ count: total, names }: Sample, state: string): string[] {
+  const shown = [...names, ...(total > names.length ? ['…'] : [])].join(', ');
+  return total === 0 ? [] : [`${count(total, 'object')} (${shown}) ${total === 1 ? 'is' : 'are'} ${state}`];
+}

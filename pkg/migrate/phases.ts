@@ -1,0 +1,88 @@
+// A migration as a series of commits, for clusters where Argo CD or Flux makes every change.
+import type { KubeObject } from '../../apis/kubernetes.ts';
+import type { Member, Migration } from '../../apis/migration.ts';
+import type { Revision } from '../../apis/revision.ts';
+import { UsageError } from '../util/errors.ts';
+import { listOf } from '../util/text.ts';
+import { layersOf, memberName, monolithName } from './journal.ts';
+import { withPolicy } from './moves.ts';
+
+export interface Phase {
+  /** Its folder, such as `3-deactivate`. */
+  readonly name: string;
+  readonly purpose: string;
+  readonly stage: 'staging' | 'staged' | 'deactivate' | 'activate' | 'finalize';
+  /** The members that exist by the end of it. */
+  readonly members: readonly Member[];
+}
+
+/** The revision belongs to its Provider, and goes with that. */
+const NEVER_PRUNED = {
+  'argocd.argoproj.io/sync-options': 'Prune=false',
+  'kustomize.toolkit.fluxcd.io/prune': 'disabled',
+};
+
+/** A sync applies everything at once, so each layer of dependencies needs a phase of its own. */
+export function phasesOf(migration: Migration): Phase[] {
+  const { members } = migration;
+  const monolith = monolithName(migration);
+  const layers = layersOf(migration);
+  const staging = layers.map((layer, index): Phase => {
+    const last = index === layers.length - 1;
+    return {
+      name: last ? 'services' : index === 0 ? 'config' : 'dependencies',
+      purpose: `stages ${listOf(layer.map(memberName), 3)}`,
+      stage: last ? 'staged' : 'staging',
+      members: layers.slice(0, index + 1).flat(),
+    };
+  });
+  const phases: Phase[] = [
+    ...staging,
+    { name: 'deactivate', purpose: `stops ${monolith}`, stage: 'deactivate', members },
+    { name: 'activate', purpose: 'starts the family', stage: 'activate', members },
+    { name: 'finalize', purpose: `deletes ${monolith}`, stage: 'finalize', members },
+  ];
+  return phases.map((phase, index) => ({ ...phase, name: `${index + 1}-${phase.name}` }));
+}
+
+/** By its number, its word or both. */
+export function phaseNamed(phases: readonly Phase[], text: string): Phase {
+  const phase = phases.findLast(({ name }) => name === text || name.split('-').includes(text));
+  if (!phase)
+    throw new UsageError(
+      `There is no phase ${text}. There are ${listOf(
+        phases.map(({ name }) => name),
+        9,
+      )}.`,
+    );
+  return phase;
+}
+
+/** Everything that is to exist once the phase is applied, by file. What a later phase leaves out is pruned. */
+export function manifestsOf(
+  { stage, members }: Phase,
+  migration: Migration,
+  revision: Revision,
+): Record<string, KubeObject[]> {
+  const running = stage === 'activate' || stage === 'finalize';
+  const { apiVersion, kind, metadata, spec } = revision;
+  const stopped = {
+    apiVersion,
+    kind,
+    metadata: { name: metadata.name, annotations: NEVER_PRUNED },
+    spec: { image: spec.image, revision: spec.revision, desiredState: 'Inactive' },
+  };
+  // The monolith is Manual from the first phase on. That changes nothing until its revision is made Inactive.
+  const monolith = [withPolicy(migration.monolith.provider, 'Manual'), ...(stage.startsWith('stag') ? [] : [stopped])];
+  return {
+    'monolith.yaml': stage === 'finalize' ? [] : monolith,
+    'family.yaml': [
+      ...(migration.runtimeConfig ? [migration.runtimeConfig] : []),
+      ...members.map(({ provider }) => withPolicy(provider, running ? 'Automatic' : 'Manual')),
+    ],
+    'dependents.yaml': migration.dependents.map(({ package: pkg }) => ({
+      ...pkg,
+      spec: { ...pkg.spec, skipDependencyResolution: true },
+    })),
+  };
+}

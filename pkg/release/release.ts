@@ -1,0 +1,62 @@
+// Prepares a cluster for a return to Crossplane.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { KubeObject } from '../../apis/kubernetes.ts';
+import { OWNER_LABEL } from '../../apis/marks.ts';
+import { whoManages } from '../cluster/manager.ts';
+import { applyPatches, resourceOfObject, type Patch } from '../cluster/patches.ts';
+import { look, type Place, type Scene } from '../cluster/scene.ts';
+import { listIfServed } from '../cluster/snapshot.ts';
+import { readStops } from '../cluster/stops.ts';
+import { UserError } from '../util/errors.ts';
+import { refuse } from '../util/refusal.ts';
+import { obstacles, warnings } from './obstacles.ts';
+import { releasePatches } from './unmark.ts';
+
+export interface Release {
+  /** Each batch is written once the one before is whole. */
+  readonly batches: readonly (readonly Patch[])[];
+  readonly warnings: readonly string[];
+}
+
+const ATTEMPTS = 6;
+/** How long an xfam that leaves no sign of itself is given to put a mark back. */
+const GRACE_MS = 1500;
+
+/** Rejects while Crossplane would do harm. Only reads. */
+export async function planRelease(place: Place): Promise<Release> {
+  const scene = await look(place);
+  refuse('The cluster cannot be released yet', obstacles(scene, await readStops(place.kube, place.namespace)));
+  return { batches: releasePatches(scene, await otherObjects(place, scene)), warnings: warnings(scene) };
+}
+
+export async function requireStopped({ kube, namespace }: Place): Promise<void> {
+  if ((await whoManages(kube, namespace)).packages !== 'xfam') return;
+  throw new UserError(
+    'Nothing was changed: xfam is running, and would put its marks back. Stop it, and wait for its lease to end: ' +
+      `kubectl -n ${namespace} scale deployment -l app.kubernetes.io/name=xfam --replicas=0`,
+  );
+}
+
+/** Plans again before each attempt, so that it never writes past an obstacle that has come up since. */
+export async function release(place: Place): Promise<void> {
+  let whole = false;
+  for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
+    const { batches } = await planRelease(place);
+    if (batches.flat().length === 0) return;
+    if (whole) break;
+    whole = true;
+    for (const batch of batches) whole &&= await applyPatches(place.kube, batch);
+    if (whole) await sleep(GRACE_MS);
+  }
+  throw new UserError('The marks keep coming back, so xfam is still running somewhere. Stop it, and run this again.');
+}
+
+/** The installed objects that are no CRDs, such as webhook configurations and XRDs. */
+async function otherObjects({ kube }: Place, { revisions }: Scene): Promise<KubeObject[]> {
+  const types = new Map(revisions.flatMap(({ status }) => status?.objectRefs ?? []).map((type) => [type.kind, type]));
+  types.delete('CustomResourceDefinition');
+  const lists = [...types.values()].map((type) =>
+    listIfServed({ list: () => kube.metadata(resourceOfObject(type)).list({ labelSelector: OWNER_LABEL }) }),
+  );
+  return (await Promise.all(lists)).flat();
+}

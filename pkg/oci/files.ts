@@ -16,11 +16,16 @@ export interface FileRequest {
   readonly signal?: AbortSignal;
 }
 
+/** Room for an entry's headers and alignment. */
+const ENTRY_OVERHEAD = 4096;
+
 type Finding = 'read' | 'deleted' | 'absent';
 
 /** What has been passed over so far, in all layers. */
 interface Tally {
   bytes: number;
+  /** As many bytes as the files so far account for. */
+  declared: number;
   files: number;
 }
 
@@ -30,7 +35,7 @@ export async function readRootFile(
   layers: readonly Descriptor[],
   request: FileRequest,
 ): Promise<boolean> {
-  const tally = { bytes: 0, files: 0 };
+  const tally = { bytes: 0, declared: 0, files: 0 };
   for (const layer of layers.toReversed()) {
     enforce(REGISTRY_LIMITS.layer, layer.size);
     const finding = await searchLayer(source, layer, request, tally);
@@ -64,6 +69,7 @@ async function searchArchive(tar: AsyncIterable<Uint8Array>, request: FileReques
   for await (const entry of entries) {
     const { name, type, size } = entry.header;
     const path = posix.join('/', name).slice(1);
+    tally.declared += size + ENTRY_OVERHEAD;
     if (path === request.name) {
       if (type !== 'file') throw new ContentError(`${request.name} is not a regular file`);
       enforce(request.limit, size);
@@ -71,7 +77,7 @@ async function searchArchive(tar: AsyncIterable<Uint8Array>, request: FileReques
       return 'read';
     }
     enforce(REGISTRY_LIMITS.files, ++tally.files);
-    enforce(REGISTRY_LIMITS.unpacked, tally.bytes + size);
+    enforce(REGISTRY_LIMITS.unpacked, tally.declared);
     // A whiteout hides the file in the layers below, not in its own.
     if (path === `.wh.${request.name}` || path === '.wh..wh..opq') finding = 'deleted';
     entry.resume();
@@ -81,7 +87,7 @@ async function searchArchive(tar: AsyncIterable<Uint8Array>, request: FileReques
 
 async function* counted(chunks: AsyncIterable<Uint8Array>, tally: Tally): AsyncGenerator<Uint8Array> {
   for await (const chunk of chunks) {
-    enforce(REGISTRY_LIMITS.unpacked, (tally.bytes += chunk.length));
+    enforce(REGISTRY_LIMITS.padding, (tally.bytes += chunk.length) - tally.declared);
     if (chunk.length > 0) yield chunk;
   }
 }

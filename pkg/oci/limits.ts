@@ -16,6 +16,7 @@ export const REGISTRY_LIMITS = {
   entries: { name: 'layers or entries per manifest', max: 1000 },
   layer: { name: 'layer size', max: 2048 * MIB, bytes: true },
   unpacked: { name: 'unpacked image size', max: 4096 * MIB, bytes: true },
+  padding: { name: 'padding in layers', max: 32 * MIB, bytes: true },
   files: { name: 'files per image', max: 250_000 },
   zstdWindow: { name: 'zstd window size', max: 32 * MIB, bytes: true },
   tagPage: { name: 'tag page size', max: 8 * MIB, bytes: true },

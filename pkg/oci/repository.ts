@@ -8,6 +8,7 @@ import { collect, enforce, REGISTRY_LIMITS, type Limit } from './limits.ts';
 import { digestOf, MANIFEST_TYPES, OCI_INDEX, parseManifest, verified } from './manifest.ts';
 import type { BlobSource, Descriptor, RawManifest } from './manifest.ts';
 import { isDigest, isTag, type Reference } from './reference.ts';
+import { wasDropped } from './retry.ts';
 import type { HttpRequest, HttpResponse, Transport } from './transport.ts';
 
 export interface RegistryRequest extends HttpRequest {
@@ -24,6 +25,7 @@ export interface Reply extends Pick<HttpResponse, 'status' | 'url' | 'header'> {
 }
 
 const ACCEPT_MANIFESTS = { accept: MANIFEST_TYPES.join(', ') };
+const MOST_RESUMES = 5;
 const TagPage = z.object({ tags: z.custom<unknown[]>(Array.isArray).nullish() });
 
 export class Repository implements BlobSource {
@@ -85,12 +87,7 @@ export class Repository implements BlobSource {
       void this.#host.downloads(() => new Promise<void>((done) => granted(done)));
     });
     try {
-      const response = await this.#open(`blobs/${descriptor.digest}`, { bulk: true, signal });
-      if (response.status !== 200) {
-        const body = await collect(response.body, REGISTRY_LIMITS.manifest);
-        throw unexpected({ ...response, body }, `blob ${descriptor.digest}`);
-      }
-      yield* verified(response.body, descriptor);
+      yield* verified(this.#resuming(descriptor, signal), descriptor);
     } finally {
       release();
     }
@@ -120,6 +117,33 @@ export class Repository implements BlobSource {
     if (found) return found;
     const index = await this.manifest(digest.replace(':', '-'), signal);
     return (index && parseManifest(index.bytes).manifests) ?? [];
+  }
+
+  /** A server may hang up on a reader that is busy parsing. The download then goes on from where it was. */
+  async *#resuming({ digest, size }: Descriptor, signal: AbortSignal | undefined): AsyncGenerator<Uint8Array> {
+    let given = 0;
+    for (let resumes = 0; ; resumes++) {
+      const headers = given > 0 ? { range: `bytes=${given}-` } : undefined;
+      const response = await this.#open(`blobs/${digest}`, { bulk: true, headers, signal });
+      if (response.status !== 200 && response.status !== 206) {
+        const body = await collect(response.body, REGISTRY_LIMITS.manifest);
+        throw unexpected({ ...response, body }, `blob ${digest}`);
+      }
+      // A registry that knows no ranges starts over.
+      let position = response.status === 206 ? given : 0;
+      try {
+        for await (const chunk of response.body) {
+          const fresh = chunk.subarray(Math.max(given - position, 0));
+          position += chunk.length;
+          given += fresh.length;
+          yield fresh;
+        }
+        return;
+      } catch (error) {
+        if (!wasDropped(error) || resumes === MOST_RESUMES) throw error;
+        if (given === size) return;
+      }
+    }
   }
 
   /** No page at all when the first answer is one of `absent`. */

@@ -5,10 +5,14 @@ import type { HttpResponse } from './transport.ts';
 
 const BACKOFF_MS = [100, 400, 1000];
 const BUSY = [408, 429, 500, 502, 503, 504];
-const DROPPED = ['ECONNRESET', 'EPIPE', 'UND_ERR_SOCKET', 'EAI_AGAIN'];
+const DROPPED = ['ECONNRESET', 'EPIPE', 'UND_ERR_SOCKET', 'UND_ERR_RES_CONTENT_LENGTH_MISMATCH', 'EAI_AGAIN'];
 
 /** The longest Retry-After that a request waits out. */
-export const PATIENCE_MS = 30_000;
+const PATIENCE_MS = 30_000;
+
+export function wasDropped(error: unknown): boolean {
+  return error instanceof RegistryError && DROPPED.includes(error.code ?? '');
+}
 
 /** Milliseconds, from seconds or a date. */
 export function retryAfterMs(response: Pick<HttpResponse, 'header'>, now: number): number | undefined {
@@ -23,7 +27,7 @@ export async function withRetries(
 ): Promise<HttpResponse> {
   for (const backoff of BACKOFF_MS) {
     const response = await attempt().catch((error: unknown) => {
-      if (error instanceof RegistryError && DROPPED.includes(error.code ?? '')) return undefined;
+      if (wasDropped(error)) return undefined;
       throw error;
     });
     const wait = Math.max((response && retryAfterMs(response, Date.now())) ?? 0, backoff);

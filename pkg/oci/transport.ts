@@ -5,7 +5,7 @@ import { Agent, Pool, ProxyAgent, type Dispatcher } from 'undici';
 import { messageOf, UserError } from '../util/errors.ts';
 import { abortable, onAbort } from '../util/flights.ts';
 import { excerpt, RegistryError } from './errors.ts';
-import { enforce, REGISTRY_LIMITS } from './limits.ts';
+import { enforce, MIB, REGISTRY_LIMITS } from './limits.ts';
 import { isLocal, isMetadataService, proxyFor, type ProxySettings } from './network.ts';
 
 export interface TransportOptions {
@@ -42,6 +42,8 @@ export interface HttpResponse {
   discard(): Promise<void>;
 }
 
+/** To one origin: a little above what a registry is asked at once. */
+const CONNECTIONS = 32;
 const REDIRECTS = [301, 302, 303, 307, 308];
 const STALLS = ['UND_ERR_CONNECT_TIMEOUT', 'UND_ERR_HEADERS_TIMEOUT', 'UND_ERR_BODY_TIMEOUT'];
 
@@ -118,6 +120,7 @@ export class Transport {
         body: typeof body === 'function' ? Readable.from(body(), { objectMode: false }) : body,
         headersTimeout: this.#stallMs,
         bodyTimeout: this.#stallMs,
+        highWaterMark: MIB,
         // Left to itself, undici gives up the connection after every HEAD.
         reset: false,
         signal: deadline.signal,
@@ -151,11 +154,12 @@ export class Transport {
     const { caBundle } = this.#options;
     const timeout = this.#stallMs / 3;
     const connect = { timeout, autoSelectFamily: true, secureContext: trusting(caBundle, hostCa) };
-    if (!proxy) return new Agent({ connect });
+    if (!proxy) return new Agent({ connect, connections: CONNECTIONS });
     const login = proxy.username && `${decodeURIComponent(proxy.username)}:${decodeURIComponent(proxy.password)}`;
     return new ProxyAgent({
       uri: proxy.origin,
       token: login ? `Basic ${Buffer.from(login).toString('base64')}` : undefined,
+      connections: CONNECTIONS,
       requestTls: connect,
       proxyTls: { timeout, secureContext: trusting(caBundle) },
       proxyTunnel: false,

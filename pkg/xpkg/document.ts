@@ -99,6 +99,7 @@ function objectOf(typed: z.infer<typeof Typed>, subject: string): { object: Pack
 
   // The one pass over the whole object: its text gives both the hash and the JSON.
   const text = stringifyJson(body);
+  enforce(PACKAGE_LIMITS.object, text.length);
   const hash = createHash('sha256').update(text).digest('hex').slice(0, 24);
   return {
     object: { apiVersion, kind, name: metadata.name, hash, crd, declaredState },

@@ -84,7 +84,8 @@ describe('reading a package', () => {
     it('refuses what is past a limit, by name', async () => {
       const head = (await tarOf({ 'package.yaml': Buffer.alloc(201 * 2 ** 20) })).subarray(0, 1024);
       expect(await refusal(images.image([images.base(head)]))).to.include('package.yaml size (200 MiB)');
-      expect(await refusal(await images.package('#'.repeat(9 * 2 ** 20)))).to.include('document size (8 MiB)');
+      expect(await refusal(await images.package('#'.repeat(9 * 2 ** 20)))).to.include('document size (5 MiB)');
+      expect(await refusal(images.image([images.base(gzipSync(Buffer.alloc(40 * 2 ** 20)))]))).to.include('padding');
       expect(await refusal(images.image([{ ...images.base(head), size: 2 ** 40 }]))).to.include('layer size');
       const nested = Array.from({ length: 5 }).reduce<Descriptor>((inner) => images.index([inner]), images.image([]));
       expect(await refusal(nested)).to.include('nested indexes');

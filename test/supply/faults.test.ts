@@ -96,6 +96,20 @@ describe('a source before a troubled registry', () => {
     expect(registry.seen).to.have.length(1);
   });
 
+  for (const knowsRanges of [true, false]) {
+    it(`resumes a broken download from a registry that ${knowsRanges ? 'honours' : 'ignores'} ranges`, async () => {
+      on('/blobs/', ({ url, headers: { range } }, response) => {
+        const bytes = registry.blobs.get(url.pathname.split('/').at(-1) ?? '') ?? expect.fail();
+        if (range) return knowsRanges ? [206, {}, bytes.subarray(Number(/\d+/.exec(range)))] : undefined;
+        response.writeHead(200, { 'content-length': bytes.length }).write(bytes.subarray(0, 100));
+        setTimeout(() => response.destroy(), 200);
+        return 'taken';
+      });
+      expect((await sourceWith().load(image)).objects).to.have.length(3);
+      expect(registry.requestsFor('/blobs/').at(-1)?.headers.range).to.equal('bytes=100-');
+    });
+  }
+
   const stalls: Readonly<Record<string, readonly [string, Hook]>> = {
     'before the headers': ['/manifests/', () => 'taken'],
     'within a blob': ['/blobs/', (_, response) => (response.write('x'), 'taken')],

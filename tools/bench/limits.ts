@@ -31,7 +31,7 @@ function crdsWith(amount: number, value: () => string): string[] {
   return Array.from({ length: amount }, (_, index) => text(index).replace('"type":', `"default":${value()},"type":`));
 }
 
-const large = () => crdsWith(25, () => `"€${'x'.repeat(7.9 * MIB)}"`);
+const large = () => crdsWith(40, () => `"€${'x'.repeat(2.95 * MIB)}"${' '.repeat(2 * MIB)}`);
 const packed = (layer: Buffer) => registry.image([registry.base(layer)]);
 const laughs = Array.from({ length: 30 }, (_, n) => `a${n + 1}: &a${n + 1} [*a${n}, *a${n}]`);
 
@@ -43,9 +43,9 @@ const CASES: Readonly<Record<string, () => Promise<Descriptor>>> = {
   },
   'random bytes, no cache folder': () =>
     registry.package(meta(), ...crdsWith(190, () => `"${randomBytes(0.75 * MIB).toString('base64')}"`)),
-  'documents of the most values': () => registry.package(meta(), ...crdsWith(20, () => `[${'{},'.repeat(490_000)}]`)),
+  'documents of the most values': () => registry.package(meta(), ...crdsWith(20, () => `[${'{},'.repeat(240_000)}]`)),
   'the most documents': () => registry.package(meta(), ...crdsWith(19_990, () => '1')),
-  'too many values': () => registry.package(`[${'{},'.repeat(2 * MIB)}]`),
+  'too many values': () => registry.package(`[${'{},'.repeat(MIB)}]`),
   'a document of 190 MiB': () => registry.package('x'.repeat(190 * MIB)),
   'a package.yaml of 250 MiB': () => registry.package('#\n'.repeat(125 * MIB)),
   'aliases of aliases': () => registry.package(['a0: &a0 x', ...laughs].join('\n')),

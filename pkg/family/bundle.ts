@@ -1,15 +1,15 @@
 // A package that holds nothing and depends on some services.
-import { attempt } from '../oci/artifact.ts';
-import { sourceOf, splitReference, versionOf } from '../oci/reference.ts';
+import type { ImageSource } from '../oci/artifact.ts';
+import { sourceOf, splitReference } from '../oci/reference.ts';
 import { parseConstraint, releaseVersionOf, satisfies } from '../solver/constraint.ts';
 import { groupBy } from '../util/collections.ts';
 import { UsageError, UserError } from '../util/errors.ts';
-import { mapParallel } from '../util/parallel.ts';
 import { listOf } from '../util/text.ts';
 import { buildPackage } from '../xpkg/build.ts';
 import { documentFrom } from './documents.ts';
 import { bundleMeta } from './meta.ts';
 import { packageNameOf, parsePackage } from './template.ts';
+import { absentOf } from './versions.ts';
 import type { BuiltPackage, Workshop } from './workshop.ts';
 
 export interface BundleSpec {
@@ -45,12 +45,8 @@ function constraintOn(member: string, chosen: string | undefined): string {
 }
 
 /** A bundle with a dependency that does not exist could never be installed. */
-export async function refuseAbsent(references: readonly string[], { source }: Workshop): Promise<void> {
-  const absent = await mapParallel(references, 8, async (text) => {
-    const reference = parsePackage(text);
-    const digest = await attempt('look up', text, () => source.repository(reference).resolve(versionOf(reference)));
-    return digest ? [] : [text];
-  });
-  if (absent.flat().length === 0) return;
-  throw new UserError(`There is no ${listOf(absent.flat())}. Check the spelling, or publish the services first.`);
+export async function refuseAbsent(references: readonly string[], sources: readonly ImageSource[]): Promise<void> {
+  let absent = references;
+  for (const source of sources) absent = await absentOf(absent, source);
+  if (absent.length > 0) throw new UserError(`There is no ${listOf(absent)}. Check the name, or publish it first.`);
 }

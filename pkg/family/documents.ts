@@ -1,6 +1,7 @@
 // The documents of a package or a folder: known by their summaries, and kept on disk byte for byte.
 import { dump } from 'js-yaml';
 import type { PackageMeta } from '../../apis/package-meta.ts';
+import { ContentError } from '../oci/errors.ts';
 import { digestOf } from '../oci/manifest.ts';
 import { bytesOf, type Bytes, type Spool } from '../oci/spool.ts';
 import { messageOf, UserError } from '../util/errors.ts';
@@ -39,7 +40,7 @@ function summaryOf(raw: RawDocument, file: string): Summary {
   } catch (cause) {
     const message = messageOf(cause);
     const placed = message.includes(PACKAGE_FILE) ? message.replace(PACKAGE_FILE, () => file) : `${file}: ${message}`;
-    throw new UserError(placed, { cause });
+    throw new ContentError(placed);
   }
 }
 

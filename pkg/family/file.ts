@@ -22,7 +22,9 @@ function exactlyOneOf(...keys: readonly string[]) {
   return z.refine<object>((value) => given(value).length === 1, `needs exactly one of ${keys.join(', ')}`);
 }
 
-const oneOfInJsonSchema = (...keys: readonly string[]) => ({ oneOf: keys.map((key) => ({ required: [key] })) });
+const oneOfInJsonSchema = (...keys: readonly string[]) => ({
+  allOf: [{ oneOf: keys.map((key) => ({ required: [key] })) }],
+});
 
 const SourceV1Alpha1 = z
   .strictObject({

@@ -1,10 +1,10 @@
 // What can be wrong with one release of a family.
 import { FAMILY_LABEL } from '../../apis/marks.ts';
 import type { Dependency, PackageMeta } from '../../apis/package-meta.ts';
-import { parseReference, sourceOf } from '../oci/reference.ts';
+import { sourceOf } from '../oci/reference.ts';
 import { closure, groupBy } from '../util/collections.ts';
 import { count, listOf } from '../util/text.ts';
-import { packageNameOf } from './template.ts';
+import { organisationOf, packageNameOf, repositoryOf } from './template.ts';
 
 export type LintRule =
   | 'invalid-package'
@@ -35,17 +35,6 @@ export interface LintedPackage {
 
 export function lintError(rule: LintRule, reference: string, message: string): LintFinding {
   return { severity: 'error', rule, package: reference, message };
-}
-
-/** One spelling for each repository. */
-export function repositoryOf(reference: string): string {
-  const { registry, repository } = parseReference(reference);
-  return `${registry}/${repository}`;
-}
-
-/** Crossplane shares a family's permissions within one registry and first path segment. */
-export function organisationOf(reference: string): string {
-  return repositoryOf(reference).split('/', 2).join('/');
 }
 
 /** A package that only brings others in. It is no member. */

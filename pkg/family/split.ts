@@ -23,14 +23,14 @@ import { webhooksOf } from './webhooks.ts';
 import type { BuiltPackage, Workshop } from './workshop.ts';
 
 /** A family whose CRDs have been dealt out. */
-export interface FamilyPlan extends Partition<StoredCrd> {
+interface FamilyPlan extends Partition<StoredCrd> {
   readonly spec: FamilySpec;
   readonly template: Template;
   readonly configName: string;
   readonly monolith: Monolith;
 }
 
-export async function planFamily(spec: FamilySpec, workshop: Workshop): Promise<FamilyPlan> {
+async function planFamily(spec: FamilySpec, workshop: Workshop): Promise<FamilyPlan> {
   const template = checkedTemplate(spec);
   const monolith = await readMonolith(spec.source, workshop);
   const cloud = rootGroups(monolith.crds)[0]?.replace(/\..*/, '');
@@ -72,7 +72,7 @@ function nameOf({ template, configName }: FamilyPlan, service: string): string {
   return service === CONFIG ? configName : nameIn(template, service);
 }
 
-export function referenceOf(plan: FamilyPlan, service: string): string {
+function referenceOf(plan: FamilyPlan, service: string): string {
   return referenceIn(plan.template, nameOf(plan, service));
 }
 

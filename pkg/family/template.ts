@@ -1,5 +1,5 @@
 // Where the members of a family are published: references such as `host/org/provider-aws-{service}:v1.21.0`.
-import { hasRegistry, parseReference, splitReference, type Reference } from '../oci/reference.ts';
+import { hasRegistry, parseReference, splitReference, withVersion, type Reference } from '../oci/reference.ts';
 import { UsageError } from '../util/errors.ts';
 import { CONFIG } from './spec.ts';
 
@@ -74,4 +74,33 @@ export function parsePackage(text: string, { tagged = false } = {}): Reference {
   if (tagged && (!reference.tag || reference.digest)) throw refuse('needs a tag, and no digest');
   if (!reference.tag && !reference.digest) throw refuse('needs a tag or a digest');
   return reference;
+}
+
+/** One spelling for each repository. */
+export function repositoryOf(reference: string): string {
+  const { registry, repository } = parseReference(reference);
+  return `${registry}/${repository}`;
+}
+
+/** Crossplane shares a family's permissions within one registry and first path segment. */
+export function organisationOf(reference: string): string {
+  return repositoryOf(reference).split('/', 2).join('/');
+}
+
+/** A template stands for one package for each of `services`. */
+export function expandTargets(targets: readonly string[], services: readonly string[] | undefined): string[] {
+  const template = targets.find(isTemplate);
+  if (template && !services) throw new UsageError(`Say which services ${template} stands for, with --services.`);
+  if (!template && services) throw new UsageError('--services needs a reference with {service} in it.');
+  const references = targets.flatMap((text) =>
+    isTemplate(text) ? (services ?? []).map((service) => fillTemplate(text, service)) : [text],
+  );
+  for (const reference of references) parsePackage(reference);
+  return [...new Set(references)];
+}
+
+/** A reference or template with another place, another tag or both. A place with no tag keeps the present one. */
+export function retargeted(text: string, { to = text, tag }: { readonly to?: string; readonly tag?: string }): string {
+  const version = tag ?? splitReference(to).tag ?? splitReference(text).tag;
+  return version === undefined || to.includes('@') ? to : withVersion(to, version);
 }

@@ -47,6 +47,10 @@ export class Layout implements ImageSource {
     return this.entries.map(({ descriptor }) => descriptor.digest);
   }
 
+  repositoriesOf(registry: string): string[] {
+    return [...new Set(this.references.filter((it) => it.registry === registry).map((it) => it.repository))];
+  }
+
   repository({ registry, repository }: Reference): Images {
     const own = () =>
       this.entries.filter(({ reference }) => reference?.registry === registry && reference.repository === repository);

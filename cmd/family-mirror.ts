@@ -1,0 +1,71 @@
+// `xfam family mirror`.
+import { dump } from 'js-yaml';
+import { catalogOf } from '../pkg/cluster/catalog.ts';
+import { metaSourceOf } from '../pkg/family/catalog.ts';
+import { withDependencies } from '../pkg/family/closure.ts';
+import { imageConfigsFor, mirror, packagesIn, parsePrefix, type MirroredPackage } from '../pkg/family/mirror.ts';
+import { expandTargets } from '../pkg/family/template.ts';
+import { wantedIn } from '../pkg/family/wanted.ts';
+import type { Workshop } from '../pkg/family/workshop.ts';
+import type { ImageTarget } from '../pkg/oci/artifact.ts';
+import { intoArchive, openLayout } from '../pkg/oci/layout-archive.ts';
+import { RegistryTarget } from '../pkg/oci/push.ts';
+import { UsageError } from '../pkg/util/errors.ts';
+import { table } from '../pkg/util/layout.ts';
+import { inWorkshop, shortDigest, summaryOf, type PublishFlags } from './family-workshop.ts';
+import { print, printJson, progress } from './terminal.ts';
+
+export interface MirrorFlags extends PublishFlags {
+  readonly filename?: readonly string[];
+  readonly services?: readonly string[];
+  readonly to?: string;
+  readonly toArchive?: string;
+  readonly from?: string;
+}
+
+export async function mirrorPackages(targets: readonly string[], flags: MirrorFlags): Promise<void> {
+  const { filename: files = [], from, toArchive, overwrite, dryRun } = flags;
+  const references = expandTargets(targets, flags.services);
+  const isNamed = references.length + files.length > 0;
+  if (!isNamed && !from) throw new UsageError('Name packages, or give manifests with -f, or an archive with --from.');
+  if (!flags.to && !toArchive) throw new UsageError('Say where the packages go, with --to or --to-archive.');
+  const prefix = flags.to && parsePrefix(flags.to);
+
+  const packages = await inWorkshop(flags, async (outer, registries) => {
+    const layout = from ? await openLayout(from, outer.spool) : undefined;
+    const workshop = { ...outer, source: layout ?? outer.source };
+    const copies = layout && !isNamed ? packagesIn(layout) : await resolve(references, files, workshop);
+    const copyTo = (target: ImageTarget) => mirror(copies, prefix, { target, overwrite, dryRun }, workshop);
+    return toArchive ? intoArchive(toArchive, workshop.spool, copyTo) : copyTo(new RegistryTarget(registries));
+  });
+  report(packages, prefix, flags);
+}
+
+async function resolve(references: readonly string[], files: readonly string[], workshop: Workshop) {
+  const source = metaSourceOf(workshop.source);
+  const wanted = [...references.map((reference) => ({ reference })), ...(await wantedIn(files, process.stdin, source))];
+  workshop.progress('Resolving dependencies');
+  return withDependencies(wanted, catalogOf(source), (text) => workshop.warn(text));
+}
+
+/** Standard output has the ImageConfigs alone, so that it can be applied as it is. */
+function report(packages: readonly MirroredPackage[], prefix: string | undefined, flags: MirrorFlags): void {
+  const sources = packages.map(({ source }) => source);
+  const imageConfigs = prefix ? imageConfigsFor(sources, prefix) : [];
+  if (flags.output === 'json') return printJson({ packages, imageConfigs });
+
+  const rows = packages.map(({ reference, digest, images, attachments, change }) => {
+    return [reference, shortDigest(digest), String(images), String(attachments), change];
+  });
+  progress(table([['PACKAGE', 'DIGEST', 'IMAGES', 'ATTACHMENTS', 'STATUS'], ...rows]));
+  progress(summaryOf(packages, flags));
+  if (!prefix) progress(`To publish them: xfam family mirror --from ${flags.toArchive} --to REGISTRY`);
+  if (imageConfigs.length === 0) return;
+  print(`# Pull secrets and signature policies are matched after the rewrite: give them the prefix ${prefix}/.`);
+  print(
+    imageConfigs
+      .map((config) => dump(config, { lineWidth: -1 }))
+      .join('---\n')
+      .trimEnd(),
+  );
+}

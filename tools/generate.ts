@@ -4,9 +4,19 @@ import { dirname } from 'node:path';
 import yaml from 'js-yaml';
 import { definitionOf } from '../apis/definition.ts';
 import { KINDS } from '../apis/kinds.ts';
+import { familySchemas } from '../pkg/family/file.ts';
+import { apiReference } from './reference/api.ts';
+import { commandReference } from './reference/commands.ts';
+import { gateReference, reasonReference } from './reference/tables.ts';
 
 function generatedFiles(): Map<string, string> {
-  const files = new Map<string, string>();
+  const files = new Map([
+    ...familySchemas(),
+    ['docs/reference/api.md', apiReference()],
+    ['docs/reference/commands.md', commandReference()],
+    ['docs/reference/gates.md', gateReference()],
+    ['docs/reference/reasons.md', reasonReference()],
+  ]);
   for (const kind of KINDS) {
     const text = yaml.dump(definitionOf(kind), { lineWidth: 120, noRefs: true });
     files.set(`crds/${kind.group}_${kind.plural}.yaml`, `# Generated from apis/ by \`npm run generate\`.\n${text}`);

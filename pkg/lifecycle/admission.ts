@@ -43,16 +43,14 @@ export function isAllowed(pkg: Package, digest: string): boolean {
 /** The findings that a storage migration will clear, if the user has asked for one. */
 export function migratable(pkg: Package, findings: readonly Finding[]): Finding[] {
   const asked = annotationOf(pkg, MIGRATE_STORAGE) === 'true';
-  return findings.filter(({ code }) => asked && code === 'StoredVersionDropped');
+  return findings.filter(({ code, severity }) => asked && code === 'StoredVersionDropped' && severity !== 'warning');
 }
 
 /** The findings that hold `pkg` back, given its annotations. */
 export function blockingFindings(pkg: Package, digest: string, findings: readonly Finding[]): Finding[] {
   const [allowed, cleared] = [isAllowed(pkg, digest), migratable(pkg, findings)];
-  return findings.filter(
-    (finding) =>
-      (finding.severity === 'refused' && !cleared.includes(finding)) || (finding.severity === 'hold' && !allowed),
-  );
+  const blocks = ({ severity }: Finding) => severity === 'refused' || (severity === 'hold' && !allowed);
+  return findings.filter((finding) => blocks(finding) && !cleared.includes(finding));
 }
 
 export function holdProblem(pkg: Package, digest: string, blocking: readonly Finding[]): Problem | undefined {

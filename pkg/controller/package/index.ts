@@ -1,4 +1,5 @@
 // The packages job: wires the package loop to the cluster and to its neighbours.
+import pLimit from 'p-limit';
 import { settingsFor } from '../../xpkg/image-configs.ts';
 import type { PackageSource } from '../../xpkg/source.ts';
 import { startActivationRules } from '../activation/index.ts';
@@ -15,13 +16,15 @@ import { reconcilePackage } from './reconcile.ts';
 import { Reservations } from './reservations.ts';
 import { Stopwatches } from './stopwatches.ts';
 import { watchCluster } from './watched.ts';
-import { sharedWriteLimit, writerFor } from './writer.ts';
+import { writerFor } from './writer.ts';
 
 export interface PackagesOptions {
   readonly source: PackageSource;
   /** Undefined when the RBAC is somebody else's job. */
   readonly grants?: Grants;
   readonly externalRuntime: boolean;
+  /** How many objects are written side by side. */
+  readonly writesAtOnce?: number;
 }
 
 export interface Packages {
@@ -34,7 +37,7 @@ const TURNS_AT_ONCE = 200;
 
 export async function startPackages(
   context: Context,
-  { source, grants, externalRuntime }: PackagesOptions,
+  { source, grants, externalRuntime, writesAtOnce = 10 }: PackagesOptions,
 ): Promise<Packages> {
   const { kube, gates, events, signal } = context;
   const now = () => context.now();
@@ -48,7 +51,7 @@ export async function startPackages(
     startLock(context),
     startPolicyStatus(context),
   ]);
-  const [writeLimit, reservations] = [sharedWriteLimit(), new Reservations()];
+  const [writeLimit, reservations] = [pLimit(writesAtOnce), new Reservations()];
   const remember = (key: string) => ({
     fetches: new Fetches({ source, now, signal, wake: () => wake(key) }),
     inspector: new ClusterInspector(context, watched),

@@ -22,8 +22,8 @@ const FRESH_MS = 4000;
 export class ClusterInspector implements Inspector {
   readonly #context: Context;
   readonly #watched: Pick<Watched, 'storeOf'>;
-  #checked: { question: string; findings: Finding[]; at: number } | undefined;
-  #counted: { census: Census; at: number } | undefined;
+  #checked: { question: string; findings: Finding[]; until: number } | undefined;
+  #counted: { census: Census; until: number } | undefined;
   #served = new Set<string>();
 
   constructor(context: Context, watched: Pick<Watched, 'storeOf'>) {
@@ -40,15 +40,23 @@ export class ClusterInspector implements Inspector {
     const question = hashOf([content.digest, options, changing.map(stateOf)]);
     const earlier = this.#checked;
     // With no findings, no stored object had a say.
-    if (earlier?.question === question && (earlier.findings.length === 0 || this.#isFresh(earlier.at)))
+    if (earlier?.question === question && (earlier.findings.length === 0 || this.#now() < earlier.until))
       return earlier.findings;
+    const began = this.#now();
     const { findings } = await preflight(
       kube,
       content,
       changing.map(({ object }) => object),
       { ...options, signal },
     );
-    this.#checked = { question, findings, at: this.#context.now().getTime() };
+    this.#checked = {
+      question,
+      findings,
+      until: this.#freshUntil(
+        began,
+        findings.some(({ severity }) => severity !== 'warning'),
+      ),
+    };
     return findings;
   }
 
@@ -66,13 +74,14 @@ export class ClusterInspector implements Inspector {
     const earlier = this.#counted;
     const holding = crdNames.filter((name) => earlier?.census.get(name) !== 0);
     const complete = earlier && crdNames.every((name) => earlier.census.has(name));
-    if (complete && holding.length > 0 && this.#isFresh(earlier.at)) return earlier.census;
+    if (complete && holding.length > 0 && this.#now() < earlier.until) return earlier.census;
 
+    const began = this.#now();
     const again = await this.census(holding);
     const waiting = [...again.values()].some((amount) => amount !== 0);
     const others = crdNames.filter((name) => !again.has(name));
     const rest = waiting ? others.map((name) => [name, 0] as const) : await this.census(others);
-    this.#counted = { census: new Map([...again, ...rest]), at: this.#context.now().getTime() };
+    this.#counted = { census: new Map([...again, ...rest]), until: this.#freshUntil(began, waiting) };
     return this.#counted.census;
   }
 
@@ -106,8 +115,13 @@ export class ClusterInspector implements Inspector {
     return open.filter(({ one }) => !served.has(stateOf(one))).map(({ one }) => one.name);
   }
 
-  #isFresh(at: number): boolean {
-    return this.#context.now().getTime() - at < FRESH_MS;
+  #now(): number {
+    return this.#context.now().getTime();
+  }
+
+  /** A "no" that took long to find stands longer, so that asking again takes a tenth of the time at most. */
+  #freshUntil(began: number, refuses: boolean): number {
+    return this.#now() + Math.max(FRESH_MS, refuses ? 10 * (this.#now() - began) : 0);
   }
 }
 

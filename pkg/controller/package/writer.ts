@@ -6,17 +6,9 @@ import { ApiError, hasStatus } from '../../kube/errors.ts';
 import type { Writer } from './ports.ts';
 import type { Watched } from './watched.ts';
 
-/** More would only queue up in the API server. */
-const ALL_PACKAGES = 8;
-/** Fewer than all, so that a small package is not stuck behind a monolith. */
-const ONE_PACKAGE = 6;
-
-export function sharedWriteLimit(): LimitFunction {
-  return pLimit(ALL_PACKAGES);
-}
-
+/** `shared` bounds the writes of all packages. One gets only part of it, so that none is stuck behind a monolith. */
 export function writerFor(kube: Kube, watched: Pick<Watched, 'storeOf'>, shared: LimitFunction): Writer {
-  const own = pLimit(ONE_PACKAGE);
+  const own = pLimit(Math.ceil(0.75 * shared.concurrency));
 
   /** Finding an object changed or gone is a lost race either way: the cache catches up, and the turn starts again. */
   async function racing<T>({ kind, metadata }: KubeObject, write: Promise<T>): Promise<T> {

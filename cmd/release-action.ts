@@ -7,7 +7,7 @@ import { wrap } from '../pkg/util/layout.ts';
 import { count, listOf } from '../pkg/util/text.ts';
 import { connect } from './connect.ts';
 import type { ClusterFlags } from './options.ts';
-import { columns, confirm, print } from './terminal.ts';
+import { columns, confirm, print, progress } from './terminal.ts';
 
 export interface ReleaseFlags extends ClusterFlags {
   readonly dryRun?: boolean;
@@ -30,7 +30,7 @@ async function releaseCluster(place: Place, flags: ReleaseFlags): Promise<void> 
   for (const warning of warnings) say(warning, 'warning: ');
   if (flags.dryRun) return print('Nothing was changed.');
 
-  await requireStopped(place);
+  await requireStopped(place, progress);
   await confirm('Release them?', flags);
   await release(place);
   print('Released. Start Crossplane now. Once its RBAC manager has written its roles:');

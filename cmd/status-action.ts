@@ -72,7 +72,10 @@ async function follow(transport: Transport, names: readonly string[], flags: Sta
 async function reportOn(kube: Kube, state: ClusterState, names: readonly string[], flags: StatusFlags) {
   const wanted = (key: string) => names.length === 0 || names.some((name) => isNamed(key, name));
   const owned = crdsByPackage(state);
-  const crds = state.packages.map(keyOf).filter(wanted).flatMap((key) => owned.get(key) ?? []);
+  const crds = state.packages
+    .map(keyOf)
+    .filter(wanted)
+    .flatMap((key) => owned.get(key) ?? []);
   const usage = flags.usage === false ? undefined : await readUsage(kube, crds, flags.usage === true);
   const report = buildReport(state, { usage, budget: flags.crdBudget });
   return { ...report, packages: report.packages.filter(({ key }) => wanted(key)) };
@@ -98,5 +101,7 @@ function requirePackages(names: readonly string[], { packages }: ClusterState): 
   if (missing === undefined) return;
   const known = packages.map(({ metadata }) => metadata.name);
   const guess = known.find((name) => name.includes(missing)) ?? (known.length > 0 && closest(missing, known));
-  throw new UserError(`There is no package called ${missing}. ${guess ? `The closest is ${guess}.` : 'None is installed.'}`);
+  throw new UserError(
+    `There is no package called ${missing}. ${guess ? `The closest is ${guess}.` : 'None is installed.'}`,
+  );
 }

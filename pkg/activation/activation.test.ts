@@ -10,8 +10,19 @@ import { assess, essentialsOf } from './requirement.ts';
 import { covers, selects } from './selector.ts';
 
 const NOW = new Date('2030-01-01T00:01:00Z');
-const INJECTOR: Requirement = { apiVersion: 'apps/v1', kind: 'Deployment', name: 'injector', condition: 'Available', status: 'True' };
-const healthy = (name: string) => ({ apiVersion: 'pkg.crossplane.io/v1', kind: 'Provider', name, condition: 'Healthy' });
+const INJECTOR: Requirement = {
+  apiVersion: 'apps/v1',
+  kind: 'Deployment',
+  name: 'injector',
+  condition: 'Available',
+  status: 'True',
+};
+const healthy = (name: string) => ({
+  apiVersion: 'pkg.crossplane.io/v1',
+  kind: 'Provider',
+  name,
+  condition: 'Healthy',
+});
 const only = (name: string) => ({ matchLabels: { [PACKAGE_LABEL]: name } });
 
 function rule(name: string, spec: object = {}, status?: object): ActivationRule {
@@ -29,7 +40,11 @@ function revision(name: string, annotations: StringMap = {}): ProviderRevision {
 }
 
 function standing(of: ActivationRule, ...met: (boolean | undefined)[]): Standing {
-  return { rule: of, now: NOW, assessments: met.map((one, at) => ({ requirement: `r${at}`, met: one, message: 'no' })) };
+  return {
+    rule: of,
+    now: NOW,
+    assessments: met.map((one, at) => ({ requirement: `r${at}`, met: one, message: 'no' })),
+  };
 }
 
 describe('a requirement', () => {
@@ -56,7 +71,12 @@ describe('a requirement', () => {
   });
 
   it("keeps nothing of a Secret's content", () => {
-    const secret = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'a', annotations: { x: 'hush' } }, data: 'hush' };
+    const secret = {
+      apiVersion: 'v1',
+      kind: 'Secret',
+      metadata: { name: 'a', annotations: { x: 'hush' } },
+      data: 'hush',
+    };
     expect(JSON.stringify(essentialsOf(secret))).not.to.include('hush');
   });
 });
@@ -67,7 +87,12 @@ describe('a selector', () => {
   });
 
   it('reads labels as Kubernetes does', () => {
-    const matching = [{}, term('In', 'family', 'acme'), term('NotIn', 'absent', 'a'), term('DoesNotExist', 'constructor')];
+    const matching = [
+      {},
+      term('In', 'family', 'acme'),
+      term('NotIn', 'absent', 'a'),
+      term('DoesNotExist', 'constructor'),
+    ];
     const failing = [only('ec2'), term('NotIn', 'family', 'acme'), term('Exists', 'absent')];
     expect([...matching, ...failing].filter((selector) => selects(selector, revision('s3')))).to.eql(matching);
   });
@@ -90,10 +115,22 @@ describe('enforcement', () => {
     ['leaves a running revision alone', s3, true, standing(rule('a'), false), 'Released'],
     ['lets a rollback through', admitted, false, standing(rule('a'), false), 'Released'],
     ['Continuous holds even that', admitted, false, standing(rule('a', continuous), false), 'Held'],
-    ['Continuous waits out the grace period', s3, true, standing(rule('a', continuous, since(29)), false), 'InGracePeriod'],
+    [
+      'Continuous waits out the grace period',
+      s3,
+      true,
+      standing(rule('a', continuous, since(29)), false),
+      'InGracePeriod',
+    ],
     ['Continuous then suspends', s3, true, standing(rule('a', continuous, since(30)), false), 'Suspended'],
     ['Continuous resumes', s3, true, standing(rule('a', continuous, since(30)), true), 'Released'],
-    ['blindness stops no runtime', s3, true, standing(rule('a', { ...continuous, gracePeriod: '0s' }), undefined), 'InGracePeriod'],
+    [
+      'blindness stops no runtime',
+      s3,
+      true,
+      standing(rule('a', { ...continuous, gracePeriod: '0s' }), undefined),
+      'InGracePeriod',
+    ],
     ['blindness starts none', s3, true, standing(rule('a', continuous, since(30)), undefined), 'Suspended'],
   ] as const;
   for (const [why, subject, serving, how, state] of cases) {
@@ -101,7 +138,11 @@ describe('enforcement', () => {
   }
 
   it('names every matching rule that is unmet', () => {
-    const all = [standing(rule('b'), false), standing(rule('a'), true, false), standing(rule('c', { selector: only('x') }), false)];
+    const all = [
+      standing(rule('b'), false),
+      standing(rule('a'), true, false),
+      standing(rule('c', { selector: only('x') }), false),
+    ];
     expect(holdOn(s3, all)).to.equal('ActivationRule a waits for r1 (no). ActivationRule b waits for r0 (no).');
     expect(suspensionOf(s3, all)).to.equal(undefined);
   });
@@ -119,13 +160,20 @@ describe('conflicts', () => {
   const dependencies = [{ kind: 'Provider', package: 'r.io/acme/config', constraint: '*' }];
   const s3 = revision('s3', { [RECORDED_META]: JSON.stringify({ dependencies, capabilities: [] }) });
   const reasons = (...rules: ActivationRule[]) =>
-    [...conflictsOf(rules, [s3, revision('ec2'), revision('config')], 'system')].map(([name, { reason }]) => `${name} ${reason}`);
-  const waits = (name: string, held: string, awaited: string) => rule(name, { selector: only(held), requires: [healthy(awaited)] });
+    [...conflictsOf(rules, [s3, revision('ec2'), revision('config')], 'system')].map(
+      ([name, { reason }]) => `${name} ${reason}`,
+    );
+  const waits = (name: string, held: string, awaited: string) =>
+    rule(name, { selector: only(held), requires: [healthy(awaited)] });
 
   it('are reported on both of two rules that want opposite things of the same revisions', () => {
-    const opposite = (selector: object) => rule('b', { selector, requires: [{ ...INJECTOR, namespace: 'system', status: 'False' }] });
+    const opposite = (selector: object) =>
+      rule('b', { selector, requires: [{ ...INJECTOR, namespace: 'system', status: 'False' }] });
     const first = rule('a', { selector: only('s3') });
-    expect(reasons(first, opposite({ matchLabels: { family: 'acme' } }))).to.eql(['a Contradiction', 'b Contradiction']);
+    expect(reasons(first, opposite({ matchLabels: { family: 'acme' } }))).to.eql([
+      'a Contradiction',
+      'b Contradiction',
+    ]);
     expect(reasons(first, opposite(only('ec2')))).to.eql([]);
   });
 

@@ -3,7 +3,9 @@ import type { Expression, Selector } from '../../apis/activation-rule.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
 
 export function selects(selector: Selector, { metadata: { labels = {} } }: KubeObject): boolean {
-  return termsOf(selector).every((term) => allows(term, Object.hasOwn(labels, term.key) ? labels[term.key] : undefined));
+  return termsOf(selector).every((term) =>
+    allows(term, Object.hasOwn(labels, term.key) ? labels[term.key] : undefined),
+  );
 }
 
 /** Whether `wide` selects whatever `narrow` does. It may say no where only several terms together would show it. */
@@ -12,7 +14,11 @@ export function covers(wide: Selector, narrow: Selector): boolean {
 }
 
 function termsOf({ matchLabels = {}, matchExpressions = [] }: Selector): Expression[] {
-  const labels = Object.entries(matchLabels).map(([key, value]): Expression => ({ key, operator: 'In', values: [value] }));
+  const labels = Object.entries(matchLabels).map(([key, value]): Expression => ({
+    key,
+    operator: 'In',
+    values: [value],
+  }));
   return [...labels, ...matchExpressions];
 }
 

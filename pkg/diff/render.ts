@@ -60,7 +60,10 @@ function digest(objects: readonly ObjectDifference[], { width }: DiffStyle): str
     );
     const lines = [...alike]
       .sort(([, a], [, b]) => b.length - a.length)
-      .map(([description, where]) => (where.length > 1 ? `${count(where.length, 'CRD')}: ` : `${where[0]?.name}: `) + description);
+      .map(
+        ([description, where]) =>
+          (where.length > 1 ? `${count(where.length, 'CRD')}: ` : `${where[0]?.name}: `) + description,
+      );
     return section(heading, lines, width);
   });
   const hint = objects.length > 0 ? 'Add --detail for every change. xfam plan tries them on your stored objects.' : '';
@@ -69,7 +72,8 @@ function digest(objects: readonly ObjectDifference[], { width }: DiffStyle): str
 
 function section(heading: string, lines: readonly string[], width: number): string {
   if (lines.length === 0) return '';
-  const shown = lines.length > MOST_LINES ? [...lines.slice(0, MOST_LINES), `and ${lines.length - MOST_LINES} more`] : lines;
+  const shown =
+    lines.length > MOST_LINES ? [...lines.slice(0, MOST_LINES), `and ${lines.length - MOST_LINES} more`] : lines;
   return [`${heading}:`, ...shown.map((line) => wrap(line, width, '  ', '      '))].join('\n');
 }
 

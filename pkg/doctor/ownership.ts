@@ -1,4 +1,5 @@
 // CRDs whose controller is gone or missing, and revisions that do not list what they own.
+import { conditionOf } from '../../apis/conditions.ts';
 import {
   controllerOf,
   isDeleting,
@@ -7,7 +8,7 @@ import {
   type KubeObject,
   type OwnerReference,
 } from '../../apis/kubernetes.ts';
-import { keyOf } from '../../apis/package.ts';
+import { keyOf, type Package } from '../../apis/package.ts';
 import { isActive, packageKeyOf, type ObjectReference, type Revision } from '../../apis/revision.ts';
 import { isDanglingIn, type Scene } from '../cluster/scene.ts';
 import type { Census } from '../lifecycle/deletion.ts';
@@ -46,18 +47,7 @@ export function uncontrolledCrds(scene: Scene, managed: ReadonlySet<string>, usa
   );
   return [...groupBy(loose, (crd) => owners.get(crd))].map(([pkg, crds]) => {
     const used = crds.filter(({ metadata }) => usage.get(metadata.name) !== 0);
-    const name = pkg?.metadata.name;
-    const [cause, remedy] = !pkg
-      ? ['Their Provider was deleted and left them behind.', 'Install a package that holds them, and it adopts them.']
-      : scene.revisionsOf(keyOf(pkg)).some(isActive)
-        ? [
-            `The active revision of ${name} does not hold them, or could not take them.`,
-            'Install a package that holds them, or go back to a version that does.',
-          ]
-        : [
-            `${name} owns them, but is staged or deactivated.`,
-            `Activate ${name} or, after a migration, run xfam migrate with --finalize.`,
-          ];
+    const { cause, remedy } = whyUncontrolled(scene, pkg);
     return {
       code: 'NoController',
       severity: used.length > 0 ? 'problem' : 'note',
@@ -69,6 +59,21 @@ export function uncontrolledCrds(scene: Scene, managed: ReadonlySet<string>, usa
       remedy: used.length > 0 ? remedy : `${remedy} Empty CRDs can also be deleted.`,
     };
   });
+}
+
+function whyUncontrolled(scene: Scene, pkg: Package | undefined): Pick<Finding, 'cause' | 'remedy'> {
+  const adoption = 'Install a package that holds them, and it adopts them.';
+  if (!pkg) return { cause: 'Their Provider was deleted and left them behind.', remedy: adoption };
+  const { name } = pkg.metadata;
+  const active = scene.revisionsOf(keyOf(pkg)).find(isActive);
+  if (!active) {
+    const remedy = `Activate ${name} or, after a migration, run xfam migrate with --finalize.`;
+    return { cause: `${name} owns them, but is staged or deactivated.`, remedy };
+  }
+  const health = conditionOf(active, 'RevisionHealthy') ?? conditionOf(active, 'Healthy');
+  return health?.status === 'False'
+    ? { cause: `${name} cannot take them: ${health.message ?? health.reason}`, remedy: `Make ${name} healthy.` }
+    : { cause: `The version of ${name} that runs no longer holds them.`, remedy: adoption };
 }
 
 export function terminatingCrds(crds: readonly KubeObject[], usage: Census): Finding[] {

@@ -15,6 +15,6 @@ export async function outageEnds(journal: Journal, changes: Partial<Migration> =
 
 export function describeOutage({ downtimeMs }: Migration): string {
   return downtimeMs
-    ? `No controller was running for ${seconds(downtimeMs)} at most.`
+    ? `No controller was running for at most ${seconds(downtimeMs)} in all.`
     : 'A controller was running throughout.';
 }

@@ -1,12 +1,14 @@
 // Prepares a cluster for a return to Crossplane.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { DEPLOYMENTS } from '../../apis/builtin.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import { OWNER_LABEL } from '../../apis/marks.ts';
-import { whoManages } from '../cluster/manager.ts';
+import { managerOf, xfamLease } from '../cluster/manager.ts';
 import { applyPatches, resourceOfObject, type Patch } from '../cluster/patches.ts';
 import { look, type Place, type Scene } from '../cluster/scene.ts';
 import { listIfServed } from '../cluster/snapshot.ts';
 import { readStops } from '../cluster/stops.ts';
+import { lapseOf, LEASES } from '../kube/lease.ts';
 import { UserError } from '../util/errors.ts';
 import { refuse } from '../util/refusal.ts';
 import { obstacles, warnings } from './obstacles.ts';
@@ -29,10 +31,23 @@ export async function planRelease(place: Place): Promise<Release> {
   return { batches: releasePatches(scene, await otherObjects(place, scene)), warnings: warnings(scene) };
 }
 
-export async function requireStopped({ kube, namespace }: Place): Promise<void> {
-  if ((await whoManages(kube, namespace)).packages !== 'xfam') return;
+/** An xfam that was killed has left its lease behind. That is waited out, unless someone renews it. */
+export async function requireStopped({ kube, namespace }: Place, report: (line: string) => void): Promise<void> {
+  const readLease = () => kube.objects(LEASES).get(xfamLease('packages'), { namespace });
+  const [first, deployments] = await Promise.all([readLease(), kube.objects(DEPLOYMENTS).list({ namespace })]);
+  const manager = managerOf('packages', { deployments, isLive: () => false });
+  // Beside Crossplane, xfam stands by.
+  if (manager === 'crossplane') return;
+  let running = manager === 'xfam';
+  if (!running && lapseOf(first) > Date.now()) report("Waiting to see whether xfam's lease is renewed.");
+  for (let lease = first; !running && lapseOf(lease) > Date.now();) {
+    await sleep(250);
+    lease = await readLease();
+    running = lapseOf(lease) > lapseOf(first);
+  }
+  if (!running) return;
   throw new UserError(
-    'Nothing was changed: xfam is running, and would put its marks back. Stop it, and wait for its lease to end: ' +
+    'Nothing was changed: xfam is running, and would put its marks back. Stop it first, as with: ' +
       `kubectl -n ${namespace} scale deployment -l app.kubernetes.io/name=xfam --replicas=0`,
   );
 }

@@ -32,7 +32,9 @@ const DELETING: Health = {
 export function healthOf(pkg: Package, latest: Revision | undefined): Health {
   const current = (type: string) => {
     const condition = conditionOf(pkg, type);
-    return condition && (condition.observedGeneration ?? Infinity) >= (pkg.metadata.generation ?? 0) ? condition : undefined;
+    return condition && (condition.observedGeneration ?? Infinity) >= (pkg.metadata.generation ?? 0)
+      ? condition
+      : undefined;
   };
   const [ready, installed, healthy] = [current('Ready'), current('Installed'), current('Healthy')];
   // Crossplane leaves xfam's last Ready in place when it takes a cluster back.
@@ -60,5 +62,7 @@ function unhealthy(healthy: Condition, latest: Revision | undefined): Health {
 
 function known(reason: Reason, message?: string): Health {
   const { stage, meaning, next } = REASONS[reason];
-  return reason === 'Available' ? { state: reason, stage } : { state: reason, stage, message: message || meaning, next };
+  return reason === 'Available'
+    ? { state: reason, stage }
+    : { state: reason, stage, message: message || meaning, next };
 }

@@ -26,9 +26,14 @@ export function crdsByPackage({ crds, mrds, revisions }: ClusterState): Map<stri
     if (!object) return undefined;
     const label = labelOf(object, OWNER_LABEL);
     const owner = ownersOf(object).find(({ uid }) => keys.has(uid));
-    return keys.get(controllerOf(object)?.uid ?? '') ?? (label ? packageKey('Provider', label) : keys.get(owner?.uid ?? ''));
+    return (
+      keys.get(controllerOf(object)?.uid ?? '') ?? (label ? packageKey('Provider', label) : keys.get(owner?.uid ?? ''))
+    );
   };
-  const names = crds.map((crd) => ({ name: crd.metadata.name, key: keyOf(definitions.get(crd.metadata.name)) ?? keyOf(crd) }));
+  const names = crds.map((crd) => ({
+    name: crd.metadata.name,
+    key: keyOf(definitions.get(crd.metadata.name)) ?? keyOf(crd),
+  }));
   const owned = [...groupBy(names, ({ key }) => key)];
   return new Map(owned.flatMap(([key, group]) => (key ? [[key, group.map(({ name }) => name).sort()]] : [])));
 }

@@ -13,7 +13,10 @@ const NO_PACKAGES = 'No packages are installed. Apply a Provider, or try one in 
 export function renderStatus(report: StatusReport, width: number): string {
   const { packages } = report;
   const overview = packages.length > 0 ? [renderTree(report), wrap(totals(report), width)] : [wrap(NO_PACKAGES, width)];
-  const alike = groupBy(packages.filter(({ message }) => message), ({ state, message }) => `${state} ${message}`);
+  const alike = groupBy(
+    packages.filter(({ message }) => message),
+    ({ state, message }) => `${state} ${message}`,
+  );
   const problems = [...alike.values()].map((group) => problem(group, width));
   const notes = [...packageWarnings(packages), ...report.notices.map(({ message }) => message)];
   const warnings = notes.length > 0 ? [['Warnings:', ...notes.map((note) => wrap(note, width, '- '))].join('\n')] : [];
@@ -59,7 +62,9 @@ export function renderPackage(entry: PackageEntry, width: number): string {
     Unlisted: crds.unknown?.join('\n'),
     Warnings: [entry.excluded ?? [], entry.warnings].flat().join('\n'),
   };
-  const lines = Object.entries(facts).flatMap(([label, text]) => (text ? wrap(text, width, `  ${`${label}:`.padEnd(11)}`) : []));
+  const lines = Object.entries(facts).flatMap(([label, text]) =>
+    text ? wrap(text, width, `  ${`${label}:`.padEnd(11)}`) : [],
+  );
   return [entry.key, ...lines].join('\n');
 }
 
@@ -93,7 +98,13 @@ function totals({ packages, crds }: StatusReport): string {
 
 function problem(group: readonly PackageEntry[], width: number): string {
   const { state, message = '', next } = group[0] ?? {};
-  const heading = wrap(`${listOf(group.map(({ name }) => name), 3)}: ${state}`, width);
+  const heading = wrap(
+    `${listOf(
+      group.map(({ name }) => name),
+      3,
+    )}: ${state}`,
+    width,
+  );
   return [heading, wrap(message, width, '  '), ...(next ? [wrap(next, width, '  Next: ')] : [])].join('\n');
 }
 
@@ -101,5 +112,11 @@ function packageWarnings(packages: readonly PackageEntry[]): string[] {
   const all = packages.flatMap(({ name, excluded, warnings }) =>
     [...(excluded ? [excluded] : []), ...warnings].map((text) => ({ name, text })),
   );
-  return [...groupBy(all, ({ text }) => text)].map(([text, group]) => `${listOf(group.map(({ name }) => name), 3)}: ${text}`);
+  return [...groupBy(all, ({ text }) => text)].map(
+    ([text, group]) =>
+      `${listOf(
+        group.map(({ name }) => name),
+        3,
+      )}: ${text}`,
+  );
 }

@@ -53,7 +53,7 @@ describe('xfam migrate', function () {
     }
     const { stdout } = succeeded(await m.migrate(['--finalize']));
     expect(stdout)
-      .to.match(/No controller was running for [\d.]+ s/)
+      .to.match(/No controller was running for at most [\d.]+ s/)
       .and.include('resumed is deleted');
     await expectMigrated(m);
 

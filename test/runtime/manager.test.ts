@@ -235,18 +235,20 @@ describe('runtimes under the manager', () => {
     });
   });
 
-  it('becomes healthy with an External runtime and no RBAC manager, and xfam rbac gives its roles', async () => {
-    await manager.kill();
-    manager = await box.startManager({ args: ['--only', 'packages', '--package-runtime', 'External'] });
-    const p = packagesIn(box, 'bare');
-    await p.publish('bare', 'v1.0.0', ['things.bare.io']);
-    await p.install('bare', 'v1.0.0');
-    const { name } = (await p.healthy('bare')).metadata;
-    expect(await deploymentsOf('bare')).to.eql([]);
-    expect(await box.kube.objects(CLUSTER_ROLES).get(`crossplane:provider:${name}:system`)).to.equal(undefined);
+  describe('with an External runtime and no RBAC manager', () => {
+    it('a package becomes healthy, and xfam rbac gives its roles', async () => {
+      await manager.kill();
+      manager = await box.startManager({ args: ['--only', 'packages', '--package-runtime', 'External'] });
+      const p = packagesIn(box, 'bare');
+      await p.publish('bare', 'v1.0.0', ['things.bare.io']);
+      await p.install('bare', 'v1.0.0');
+      const { name } = (await p.healthy('bare')).metadata;
+      expect(await deploymentsOf('bare')).to.eql([]);
+      expect(await box.kube.objects(CLUSTER_ROLES).get(`crossplane:provider:${name}:system`)).to.equal(undefined);
 
-    const { stdout } = await box.cli(['rbac']);
-    expect(await box.kubectl(['apply', '-f', '-'], { stdin: stdout })).to.include({ code: 0 });
-    await until('the grant', () => accessIn(box)(name, 'update', 'things.bare.io'));
+      const { stdout } = await box.cli(['rbac']);
+      expect(await box.kubectl(['apply', '-f', '-'], { stdin: stdout })).to.include({ code: 0 });
+      await until('the grant', () => accessIn(box)(name, 'update', 'things.bare.io'));
+    });
   });
 });

@@ -75,14 +75,12 @@ describe('dependencies', () => {
     await fork.publish(family, 'v1.0.1', ['providerconfigs.old.io'], { family });
     await fork.publish('s3', 'v1.0.1', ['things.s3.old.io'], { family, needs: { [family]: '>=v1.0.0' } });
     const prefixes = [`${box.registry}/old`, `${box.registry}/fork`];
-    await box.kube
-      .objects(ALIASES)
-      .create({
-        apiVersion: 'xfam.dev/v1alpha1',
-        kind: 'PackageAlias',
-        metadata: { name: 'fork' },
-        spec: { prefixes },
-      });
+    await box.kube.objects(ALIASES).create({
+      apiVersion: 'xfam.dev/v1alpha1',
+      kind: 'PackageAlias',
+      metadata: { name: 'fork' },
+      spec: { prefixes },
+    });
 
     await old.change('old-s3', undefined, { package: fork.reference('s3', 'v1.0.1') });
     const revision = await old.healthy(config, fork.reference(family, 'v1.0.1'));

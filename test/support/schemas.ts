@@ -27,7 +27,13 @@ export function map(values: JsonSchema): JsonSchema {
 }
 
 export function version(name: string, fields: Record<string, JsonSchema>): CrdVersion {
-  return { name, served: true, storage: false, schema: { openAPIV3Schema: object(fields) }, subresources: { status: {} } };
+  return {
+    name,
+    served: true,
+    storage: false,
+    schema: { openAPIV3Schema: object(fields) },
+    subresources: { status: {} },
+  };
 }
 
 /** The last version is the stored one. */

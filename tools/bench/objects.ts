@@ -18,7 +18,9 @@ const PATIENCE_MS = 1_800_000;
 const TAGS = Object.fromEntries(Array.from({ length: 10 }, (_, at) => [`tag-${at}`, `value-${at}`.repeat(6)]));
 
 const buckets = (more: object) =>
-  bucketCrd([version('v1', { spec: object({ forProvider: object({ region: TEXT, tags: map(TEXT), ...more }) }), status: OPEN })]);
+  bucketCrd([
+    version('v1', { spec: object({ forProvider: object({ region: TEXT, tags: map(TEXT), ...more }) }), status: OPEN }),
+  ]);
 
 const box = await startTestSandbox();
 const providers = box.kube.objects(PROVIDERS);
@@ -38,7 +40,10 @@ async function createObjects(): Promise<void> {
 }
 
 async function untilItSays(text: string): Promise<void> {
-  const says = async () => conditionOf(await providers.get('monolith'), 'Ready')?.message?.replaceAll(',', '').includes(text);
+  const says = async () =>
+    conditionOf(await providers.get('monolith'), 'Ready')
+      ?.message?.replaceAll(',', '')
+      .includes(text);
   await until(`the package to say ${text}`, says, PATIENCE_MS);
 }
 
@@ -68,7 +73,10 @@ try {
   await p.healthy('monolith', 'v1.0.0');
 
   const template = p.reference('provider-acme-{service}', 'v1.0.0');
-  rows.push(['xfam migrate --dry-run', ...(await measureCommand(box, ['migrate', 'monolith', '--to', template, '--dry-run']))]);
+  rows.push([
+    'xfam migrate --dry-run',
+    ...(await measureCommand(box, ['migrate', 'monolith', '--to', template, '--dry-run'])),
+  ]);
   rows.push(['xfam status', ...(await measureCommand(box, ['status']))]);
   await ofManager('deletion protection', async () => {
     await providers.delete('monolith');

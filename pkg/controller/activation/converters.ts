@@ -32,7 +32,8 @@ export async function createConverters({ kube, caches, signal }: Context) {
   return async ({ spec }: ActivationRule, candidates: readonly Candidate[]): Promise<string[]> => {
     const names: string[] = [];
     for (const { revision, serving } of spec.enforcement === 'Continuous' ? candidates : []) {
-      if (serving && selects(spec.selector, revision) && (await servesConversion(revision))) names.push(revision.metadata.name);
+      if (serving && selects(spec.selector, revision) && (await servesConversion(revision)))
+        names.push(revision.metadata.name);
     }
     return names;
   };

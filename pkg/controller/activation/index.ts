@@ -56,7 +56,11 @@ export async function startActivationRules(context: Context): Promise<Activation
     const revisions = [...providerRevisions.list(), ...configurationRevisions.list()];
     reviewAnswers(current, revisions);
     const candidates = current.length > 0 ? candidatesOf(revisions) : [];
-    const conflicts = conflictsOf(liveRules(), candidates.map(({ revision }) => revision), context.namespace);
+    const conflicts = conflictsOf(
+      liveRules(),
+      candidates.map(({ revision }) => revision),
+      context.namespace,
+    );
     for (const standing of current) {
       const converters = await convertersUnder(standing.rule, candidates);
       await report(standing, { candidates, converters, conflict: conflicts.get(standing.rule.metadata.name) });

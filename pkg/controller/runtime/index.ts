@@ -44,6 +44,8 @@ class RuntimeKeeper {
   readonly #keepAccount: ReturnType<typeof accountKeeper>;
   /** By package: settings that the API server refused for one revision, and would refuse for its successor. */
   readonly #refusals = new Map<string, { readonly uid?: string; readonly inputs: string; readonly message: string }>();
+  /** By package: the Service that `prepare` last named. Only once webhooks point there may another be deleted. */
+  readonly #targets = new Map<string, string>();
 
   constructor(context: Context, watched: Watched, external: boolean) {
     this.#context = context;
@@ -67,6 +69,7 @@ class RuntimeKeeper {
     const { namespace } = this.#context;
     const service = await this.#prepareService(subject);
     const caBundle = await this.#certificates.prepare(subject, serviceHosts(service, namespace));
+    this.#targets.set(packageNameOf(subject.revision), service);
     return { service, namespace, port: WEBHOOK_PORT.containerPort, caBundle };
   }
 
@@ -132,7 +135,8 @@ class RuntimeKeeper {
   async #apply(subject: RuntimeSubject, settings: RuntimeSettings, halt: Halt): Promise<Readiness> {
     const { revision, config } = settings;
     try {
-      await this.#removeServices(subject, await this.#keepService(subject, settings));
+      const service = await this.#keepService(subject, settings);
+      if (service === this.#targets.get(packageNameOf(revision))) await this.#removeServices(subject, service);
       const note = await this.#keepAccount(settings);
       const { ready, message } = await keepDeployment(this.#context, this.#watched, settings, halt);
       this.#refusals.delete(packageNameOf(revision));

@@ -55,7 +55,7 @@ async function* lines(
     const crd = await kube.objects(CRDS).get(name);
     if (!crd) continue;
     inventory.crds[name] = crd.metadata.uid ?? '';
-    for await (const page of pagesOf(kube, crd)) {
+    for await (const page of pagesOf(kube, crd, 'whole')) {
       if (page.length > 0 && inventory.occupied.at(-1) !== name) {
         inventory.occupied.push(name);
         // Without its owners: once they are gone, the garbage collector would take a restored CRD at once.

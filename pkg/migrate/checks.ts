@@ -3,7 +3,7 @@ import type { Migration } from '../../apis/migration.ts';
 import type { Scene } from '../cluster/scene.ts';
 import { count } from '../util/text.ts';
 import { dependentGaps, lostCrds, servingGaps, stagingGaps, stoppingGaps } from './gaps.ts';
-import { compareWithLive, type Sample } from './inventory.ts';
+import { missingObjects, unsyncedObjects, type Sample } from './inventory.ts';
 import { monolithName } from './journal.ts';
 import { strandedKinds } from './moves.ts';
 import type { Session } from './session.ts';
@@ -28,25 +28,24 @@ export async function strandedProblems({ kube }: Session, scene: Scene, migratio
   return kinds.map((kind) => `${kind} has no heir: add its service with --keep, or delete its objects`);
 }
 
-export interface ObjectProblems {
-  readonly missing: string[];
-  readonly unsynced: string[];
-}
-
-/** Against the inventory. A risk that the user has accepted is no problem. */
-export async function objectProblems(session: Session, scene: Scene, migration: Migration): Promise<ObjectProblems> {
+/** What the inventory lists, and is no longer there. */
+export async function lossProblems(session: Session, scene: Scene, migration: Migration): Promise<string[]> {
   const { inventory, backup } = migration;
-  if (!inventory) return { missing: ['the record has no inventory'], unsynced: [] };
-  const { missing, unsynced } = await compareWithLive(session, monolithName(migration), inventory);
-  const gone = [
+  if (session.accepted.includes('missing-objects')) return [];
+  if (!inventory) return ['the record has no inventory'];
+  const missing = await missingObjects(session, monolithName(migration), inventory);
+  return [
     ...lostCrds(scene, inventory).map((name) => `the CRD ${name} is not the one that it was; the backup is ${backup}`),
     ...described(missing, 'gone or made anew since the backup; if that is meant, add --accept missing-objects'),
   ];
-  const stale = described(unsynced, 'no longer Synced; to go on all the same, add --accept unsynced-objects');
-  return {
-    missing: session.accepted.includes('missing-objects') ? [] : gone,
-    unsynced: session.accepted.includes('unsynced-objects') ? [] : stale,
-  };
+}
+
+/** What was Synced under the monolith, and is not now. */
+export async function syncProblems(session: Session, migration: Migration): Promise<string[]> {
+  const { inventory } = migration;
+  if (!inventory?.synced || session.accepted.includes('unsynced-objects')) return [];
+  const unsynced = await unsyncedObjects(session, monolithName(migration), inventory);
+  return described(unsynced, 'no longer Synced; to go on all the same, add --accept unsynced-objects');
 }
 
 function described({ count: total, names }: Sample, state: string): string[] {

@@ -7,7 +7,7 @@ import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
 import { refuse } from '../util/refusal.ts';
 import { listOf } from '../util/text.ts';
 import { saveBackup } from './backup.ts';
-import { familyGaps, handoverGaps, objectProblems, strandedProblems } from './checks.ts';
+import { familyGaps, handoverGaps, lossProblems, strandedProblems, syncProblems } from './checks.ts';
 import { removalGaps } from './gaps.ts';
 import { layersOf, memberName, monolithName, type Journal } from './journal.ts';
 import { detach, removeWebhooks, retire, stage, switchOff, switchOn } from './moves.ts';
@@ -92,7 +92,7 @@ export async function activate(session: Session, journal: Journal): Promise<void
 function verify(session: Session, { migration }: Journal): Promise<void> {
   return settle(session, async (scene) => {
     const gaps = familyGaps(scene, migration);
-    if (gaps.length === 0) refuse('The family runs, but', (await objectProblems(session, scene, migration)).missing);
+    if (gaps.length === 0) refuse('The family runs, but', await lossProblems(session, scene, migration));
     return gaps;
   });
 }
@@ -108,7 +108,7 @@ async function deleteMonolith(session: Session, { migration }: Journal): Promise
   await settle(session, async (scene) => {
     const gaps = familyGaps(scene, migration);
     if (gaps.length > 0) return gaps;
-    const { unsynced } = await objectProblems(session, scene, migration);
+    const unsynced = await syncProblems(session, migration);
     if (unsynced.length === 0) refuse(`${monolith} was not deleted`, await strandedProblems(session, scene, migration));
     return unsynced;
   });

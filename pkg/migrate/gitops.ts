@@ -8,7 +8,7 @@ import { look, providerKey, type Scene } from '../cluster/scene.ts';
 import { isManual } from '../lifecycle/revisions.ts';
 import { messageOf, UsageError, UserError } from '../util/errors.ts';
 import { saveBackup } from './backup.ts';
-import { familyGaps, handoverGaps, objectProblems, strandedProblems } from './checks.ts';
+import { familyGaps, handoverGaps, lossProblems, strandedProblems, syncProblems } from './checks.ts';
 import { lostCrds, removalGaps, servingGaps, stagingGaps, stoppingGaps } from './gaps.ts';
 import { memberName, monolithName, recordObject } from './journal.ts';
 import { webhooksOf } from './moves.ts';
@@ -72,11 +72,12 @@ export async function phaseGaps(session: Session, migration: Migration, phase: P
         ),
       );
     case 'activate':
-      return orElse([...handoverGaps(scene, migration), ...familyGaps(scene, migration)], async () => {
-        const { missing, unsynced } = await objectProblems(session, scene, migration);
-        const stranded = await strandedProblems(session, scene, migration);
-        return [...missing, ...unsynced, ...stranded, ...settlingGaps(session, scene, migration)];
-      });
+      return orElse([...handoverGaps(scene, migration), ...familyGaps(scene, migration)], async () => [
+        ...(await lossProblems(session, scene, migration)),
+        ...(await syncProblems(session, migration)),
+        ...(await strandedProblems(session, scene, migration)),
+        ...settlingGaps(session, scene, migration),
+      ]);
     case 'finalize':
       return [
         ...removalGaps(scene, monolith),

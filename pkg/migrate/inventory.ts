@@ -3,7 +3,7 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 import { z } from 'zod';
 import { CONFIG_MAPS, CRDS, type ConfigMap } from '../../apis/builtin.ts';
 import type { CustomResourceDefinition } from '../../apis/crd.ts';
-import type { Unstructured } from '../../apis/kubernetes.ts';
+import type { KubeObject } from '../../apis/kubernetes.ts';
 import type { Inventory } from '../../apis/migration.ts';
 import { servedResource } from '../cluster/objects.ts';
 import type { Place } from '../cluster/scene.ts';
@@ -21,7 +21,7 @@ const KEY = 'objects.json.gz';
 const PAGE_SIZE = 250;
 const NAMES_KEPT = 5;
 
-export function entryOf(crd: string, object: Unstructured): Entry {
+export function entryOf(crd: string, object: KubeObject): Entry {
   const conditions = valueAt(object, ['status', 'conditions']);
   const isSynced = (one: unknown) => isMapping(one) && one['type'] === 'Synced' && one['status'] === 'True';
   const synced = Array.isArray(conditions) && conditions.some(isSynced);
@@ -33,8 +33,12 @@ export function chunkObject(monolith: string, namespace: string, index: number, 
   return { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: chunkName(monolith, index), namespace }, binaryData };
 }
 
-export function pagesOf(kube: Kube, crd: CustomResourceDefinition): AsyncIterable<readonly Unstructured[]> {
-  return kube.objects(servedResource(crd)).pages({ pageSize: PAGE_SIZE });
+/** UIDs are in the metadata. Conditions take the whole object. */
+export type Depth = 'metadata' | 'whole';
+
+export function pagesOf(kube: Kube, crd: CustomResourceDefinition, depth: Depth): AsyncIterable<readonly KubeObject[]> {
+  const resource = servedResource(crd);
+  return (depth === 'whole' ? kube.objects(resource) : kube.metadata(resource)).pages({ pageSize: PAGE_SIZE });
 }
 
 /** How many there are, and the first few as `<crd> <name>`. */
@@ -50,8 +54,14 @@ export interface Difference {
   readonly unsynced: Sample;
 }
 
-export function compareWithLive(place: Place, monolith: string, inventory: Inventory): Promise<Difference> {
-  return compareEntries(recorded(place, monolith, inventory), live(place.kube, inventory.occupied));
+export async function missingObjects(place: Place, monolith: string, inventory: Inventory): Promise<Sample> {
+  const now = live(place.kube, inventory.occupied, 'metadata');
+  return (await compareEntries(recorded(place, monolith, inventory), now)).missing;
+}
+
+export async function unsyncedObjects(place: Place, monolith: string, inventory: Inventory): Promise<Sample> {
+  const now = live(place.kube, inventory.occupied, 'whole');
+  return (await compareEntries(recorded(place, monolith, inventory), now)).unsynced;
 }
 
 /**
@@ -102,10 +112,10 @@ function parseChunk(text: string): Entry[] | undefined {
   }
 }
 
-async function* live(kube: Kube, crdNames: readonly string[]): AsyncGenerator<Entry> {
+async function* live(kube: Kube, crdNames: readonly string[], depth: Depth): AsyncGenerator<Entry> {
   for (const name of crdNames) {
     const crd = await kube.objects(CRDS).get(name);
-    for await (const page of crd ? pagesOf(kube, crd) : []) yield* page.map((object) => entryOf(name, object));
+    for await (const page of crd ? pagesOf(kube, crd, depth) : []) yield* page.map((object) => entryOf(name, object));
   }
 }
 

@@ -17,10 +17,12 @@ export interface Mentions {
   readonly unread: readonly string[];
 }
 
-const API_VERSION = /([a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){1,8})\/(?:v\d|\{\{|\$\{)/g;
+const API_VERSION = /(?<![\w.-])([a-z0-9-]{1,63}(?:\.[a-z0-9-]{1,63}){1,8})\/(?:v\d|\{\{|\$\{)/g;
 const LITERAL_KIND = /\bkind["']?[ \t]*[:=][ \t]*["']?([A-Z][A-Za-z0-9]*)(?![\w{$])/g;
 const COMPUTED_KIND = /\bkind["']?[ \t]*[:=][ \t]*(?:["']?\w*(?:\{\{|\$\{)|[a-z_])/;
 const COMPUTED_GROUP = /\bapiVersion["']?[ \t]*[:=][ \t]*(?:["']?[\w.-]*(?:\{\{|\$\{)|[A-Za-z_]\w*(?<!v1)[ \t]*[,\n])/;
+/** Values of `source` by which a templating function is told to find its template somewhere else. */
+const ELSEWHERE = /^(?:FileSystem|Environment|(?:\w+:\/|github\.com|\.{0,2})\/\S+)$/;
 /** Functions that only pass on what earlier steps composed. */
 const COMPOSES_NOTHING = /auto-ready|environment-configs|extra-resources|sequencer|cel-filter|status-transformer/;
 
@@ -50,6 +52,9 @@ function inStep(step: unknown, by: string): Mentions {
   const mentions = inValue(body, by, true);
   const where = `${by}, step ${text('step')}`;
   const name = text('functionRef', 'name');
+  if ([text('input', 'source'), text('input', 'spec', 'source')].some((source) => ELSEWHERE.test(source))) {
+    return { mentions, unread: [`${where}: its template is not in the Composition`] };
+  }
   if (textsIn(body).some((template) => COMPUTED_GROUP.test(template))) {
     return { mentions, unread: [`${where}: its template computes an apiVersion`] };
   }

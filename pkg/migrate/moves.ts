@@ -118,7 +118,8 @@ export async function retire(kube: Kube, scene: Scene, name: string): Promise<st
     await Promise.all(unwanted.map((crd) => limit(drop, kube, scene, crd))).finally(() => limit.clearQueue());
     return [`${name} still has CRDs without an heir`];
   }
-  if (deletionPolicyOf(pkg) === 'Delete') {
+  // Delete would take a late object along, and Orphan would leave the CRDs that the plan said would go.
+  if (deletionPolicyOf(pkg) !== 'Protect') {
     await kube.metadata(PROVIDERS).patch(name, { metadata: { annotations: { [ON_DELETE]: null } } });
   }
   await kube.metadata(PROVIDERS).delete(name, { preconditions: { uid: pkg.metadata.uid } });

@@ -1,6 +1,7 @@
 // A migration as a series of commits, for clusters where Argo CD or Flux makes every change.
 import type { KubeObject } from '../../apis/kubernetes.ts';
-import type { Member, Migration } from '../../apis/migration.ts';
+import { ON_DELETE } from '../../apis/marks.ts';
+import type { Member, Migration, WrittenPackage } from '../../apis/migration.ts';
 import type { Revision } from '../../apis/revision.ts';
 import { UsageError } from '../util/errors.ts';
 import { listOf } from '../util/text.ts';
@@ -73,7 +74,10 @@ export function manifestsOf(
     spec: { image: spec.image, revision: spec.revision, desiredState: 'Inactive' },
   };
   // The monolith is Manual from the first phase on. That changes nothing until its revision is made Inactive.
-  const monolith = [withPolicy(migration.monolith.provider, 'Manual'), ...(stage.startsWith('stag') ? [] : [stopped])];
+  const monolith = [
+    protect(withPolicy(migration.monolith.provider, 'Manual')),
+    ...(stage.startsWith('stag') ? [] : [stopped]),
+  ];
   return {
     'monolith.yaml': stage === 'finalize' ? [] : monolith,
     'family.yaml': [
@@ -85,4 +89,11 @@ export function manifestsOf(
       spec: { ...pkg.spec, skipDependencyResolution: true },
     })),
   };
+}
+
+/** Without the annotation, the prune takes the empty CRDs and waits for any other. */
+function protect(provider: WrittenPackage): WrittenPackage {
+  const kept = Object.entries(provider.metadata.annotations ?? {}).filter(([key]) => key !== ON_DELETE);
+  const annotations = kept.length > 0 ? Object.fromEntries(kept) : undefined;
+  return { ...provider, metadata: { ...provider.metadata, annotations } };
 }

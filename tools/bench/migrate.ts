@@ -2,7 +2,7 @@
 // Linux only, and the API server takes about 4 GiB.
 // Run: npm run build && npx tsx tools/bench/migrate.ts FOLDER [--copies 3]
 // FOLDER holds provider-aws-v0.36.0.crds.yaml.gz and provider-aws-v1.21.0.crds.yaml.gz.
-import { readFileSync } from 'node:fs';
+import { readFileSync, rmSync } from 'node:fs';
 import { loadavg } from 'node:os';
 import { join } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -31,17 +31,22 @@ if (!folder || !Number.isInteger(COPIES) || COPIES < 1) throw new Error('Give th
 const FAMILY = 'provider-family-aws';
 const PATIENCE_MS = 1_800_000;
 const region = 'eu-west-1';
+/** Among these are all the services in which a CRD moves its storage version. */
 const SAMPLES: readonly (readonly [crd: string, kind: string, forProvider: object])[] = [
   ['vpcs.ec2', 'VPC', { region, cidrBlock: '10.0.0.0/16' }],
-  ['clusters.eks', 'Cluster', { region, version: '1.27', vpcConfig: [{ endpointPrivateAccess: true }] }],
+  ['launchconfigurations.autoscaling', 'LaunchConfiguration', { region, imageId: 'ami-1', instanceType: 't3.micro' }],
+  [
+    'instances.connect',
+    'Instance',
+    { region, identityManagementType: 'SAML', inboundCallsEnabled: true, outboundCallsEnabled: true },
+  ],
+  ['configurations.kafka', 'Configuration', { region, name: 'events', serverProperties: 'num.partitions=1' }],
   ['roles.iam', 'Role', { assumeRolePolicy: '{}' }],
   ['buckets.s3', 'Bucket', { region }],
   ['subnetgroups.rds', 'SubnetGroup', { region, subnetIds: ['subnet-1'] }],
   ['clusters.elasticache', 'Cluster', { region, engine: 'redis' }],
-  ['zones.route53', 'Zone', { region, name: 'example.org' }],
   ['keys.kms', 'Key', { region }],
   ['queues.sqs', 'Queue', { region }],
-  ['topics.sns', 'Topic', { region }],
 ];
 
 function documentsOf(tag: string): string[] {
@@ -102,6 +107,10 @@ try {
   const [before, crdsBefore] = [await uids(), await countCrds()];
 
   const template = packages.reference('provider-aws-{service}', 'v1.21.0');
+  const plan = await box.cli(['migrate', 'provider-aws', '--to', template, '--dry-run']);
+  console.log(plan.code === 0 ? plan.stdout : plan.stderr);
+  // The timed run downloads the packages, as a first run would.
+  rmSync(join(box.dir, 'cli-cache'), { recursive: true });
   const flags = ['--finalize', '--yes', '--accept', 'service-accounts', '--backup-dir', box.dir];
   const [seconds = '', peak = ''] = await measureCommand(box, ['migrate', 'provider-aws', '--to', template, ...flags]);
   const after = new Set(await uids());

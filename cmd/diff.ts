@@ -1,5 +1,5 @@
 import { Command } from 'commander';
-import { outputOption, withExamples } from './options.ts';
+import { EXIT_DIFFERENT, outputOption, withExamples } from './options.ts';
 import { openSource, withRegistryFlags, type RegistryFlags } from './source.ts';
 
 interface DiffFlags extends RegistryFlags {
@@ -14,7 +14,7 @@ export function diffCommand(): Command {
     .argument('<from>', 'a package, such as registry.example.com/org/provider-aws-s3:v1.21.0')
     .argument('<to>', 'another package, or just another tag or digest of the first')
     .option('--detail', 'list every CRD and every change to a field')
-    .option('--exit-code', 'exit with status 1 if they differ')
+    .option('--exit-code', `exit with ${EXIT_DIFFERENT} if they differ`)
     .addOption(outputOption('json'))
     .action(diff);
   const s3 = 'xpkg.crossplane.io/crossplane-contrib/provider-aws-s3';
@@ -36,5 +36,5 @@ async function diff(from: string, to: string, flags: DiffFlags): Promise<void> {
   const result = await diffPackages(...(await Promise.all([load(first), load(second)])));
   if (flags.output === 'json') printJson(result);
   else print(renderDiff(result, { width: columns(), detail: flags.detail === true }));
-  if (flags.exitCode && !result.same) process.exitCode = 1;
+  if (flags.exitCode && !result.same) process.exitCode = EXIT_DIFFERENT;
 }

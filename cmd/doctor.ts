@@ -1,8 +1,7 @@
 import { Command } from 'commander';
 import type { DoctorFlags } from './doctor-action.ts';
-import { outputOption, withClusterFlags, withExamples, yesOption } from './options.ts';
+import { outputOption, wholeNumber, withClusterFlags, withExamples, yesOption } from './options.ts';
 import { withRegistryFlags } from './source.ts';
-import { wholeNumber } from './status.ts';
 
 export function doctorCommand(): Command {
   const command = new Command('doctor')

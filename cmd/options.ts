@@ -1,5 +1,5 @@
 // Flags that several commands share. They follow kubectl.
-import { Option, type Command } from 'commander';
+import { InvalidArgumentError, Option, type Command } from 'commander';
 
 export interface ClusterFlags {
   readonly kubeconfig?: string;
@@ -25,6 +25,14 @@ export function outputOption(...formats: readonly string[]): Option {
 
 export function yesOption(): Option {
   return new Option('-y, --yes', 'do not ask before changing the cluster');
+}
+
+/** What `--exit-code` gives for a difference. 1 and 2 are taken by failure and wrong usage. */
+export const EXIT_DIFFERENT = 3;
+
+export function wholeNumber(text: string): number {
+  if (!/^\d{1,9}$/.test(text)) throw new InvalidArgumentError('Give a whole number.');
+  return Number(text);
 }
 
 /** Collects the values of a flag that may be repeated. */

@@ -1,5 +1,5 @@
 import { Command, Option } from 'commander';
-import { repeated, withExamples } from './options.ts';
+import { EXIT_DIFFERENT, repeated, withExamples } from './options.ts';
 import { withPlanningFlags, type PlanningFlags } from './planning.ts';
 
 interface Flags extends PlanningFlags {
@@ -8,9 +8,6 @@ interface Flags extends PlanningFlags {
   readonly offline?: boolean;
   readonly exitCode?: boolean;
 }
-
-/** 1 and 2 are taken by failure and wrong usage. */
-const CHANGES_PENDING = 3;
 
 export function planCommand(): Command {
   const command = withPlanningFlags(new Command('plan'))
@@ -22,7 +19,7 @@ export function planCommand(): Command {
     )
     .option('--pin [file]', 'write the resolved set as digest-pinned manifests; without a file, in place of the plan')
     .addOption(new Option('--offline', 'plan against an empty cluster').conflicts('serverDryRun'))
-    .option('--exit-code', `exit with ${CHANGES_PENDING} if anything would change`)
+    .option('--exit-code', `exit with ${EXIT_DIFFERENT} if anything would change`)
     .action(plan);
   return withExamples(command, {
     'See what a folder of manifests would change': 'xfam plan -f providers/',
@@ -45,7 +42,7 @@ async function plan(flags: Flags): Promise<void> {
     const file = flags.pin === true ? '-' : flags.pin;
     if (file !== '-' || blocked) showPlan(planned.plan, flags, file === '-');
     if (file !== undefined && !blocked) await writePinned(await planned.pin(), file);
-    process.exitCode = blocked ? 1 : flags.exitCode && planned.plan.changed ? CHANGES_PENDING : 0;
+    process.exitCode = blocked ? 1 : flags.exitCode && planned.plan.changed ? EXIT_DIFFERENT : 0;
   } finally {
     await kube?.close();
   }

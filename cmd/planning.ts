@@ -1,6 +1,6 @@
 // The flags that `plan` and `apply` share.
-import { InvalidArgumentError, Option, type Command } from 'commander';
-import { outputOption, repeated, withClusterFlags, type ClusterFlags } from './options.ts';
+import { Option, type Command } from 'commander';
+import { outputOption, repeated, wholeNumber, withClusterFlags, type ClusterFlags } from './options.ts';
 import { withRegistryFlags, type RegistryFlags } from './source.ts';
 
 export interface PlanningFlags extends ClusterFlags, RegistryFlags {
@@ -45,9 +45,4 @@ export function withPlanningFlags(command: Command): Command {
   ].map((option) => option.helpGroup('How the package manager runs:'));
   for (const option of [...own, ...manager]) command.addOption(option);
   return withRegistryFlags(withClusterFlags(command));
-}
-
-function wholeNumber(text: string): number {
-  if (!/^\d+$/.test(text)) throw new InvalidArgumentError('Give a whole number.');
-  return Number(text);
 }

@@ -7,6 +7,7 @@ import { diffCommand } from './diff.ts';
 import { doctorCommand } from './doctor.ts';
 import { familyCommand } from './family.ts';
 import { migrateCommand } from './migrate.ts';
+import { withExamples } from './options.ts';
 import { planCommand } from './plan.ts';
 import { rbacCommand } from './rbac.ts';
 import { releaseCommand } from './release.ts';
@@ -33,10 +34,19 @@ export function program(): Command {
     familyCommand(),
   ];
   for (const command of commands) root.addCommand(command);
-  return throwInsteadOfExiting(root);
+  withExamples(root, {
+    'Try it in a local sandbox': 'xfam dev',
+    'See what is installed, and how it is doing': 'xfam status',
+    'Preview a change, then make it': 'xfam plan -f providers/ && xfam apply -f providers/',
+  });
+  return withConventions(root);
 }
 
-function throwInsteadOfExiting(command: Command): Command {
-  command.commands.forEach(throwInsteadOfExiting);
-  return command.exitOverride().showHelpAfterError('Add --help for usage and examples.');
+/** Wrong usage throws instead of exiting, and help wraps even beside long flags. */
+function withConventions(command: Command): Command {
+  command.commands.forEach(withConventions);
+  return command
+    .exitOverride()
+    .configureHelp({ minWidthToWrap: 30 })
+    .showHelpAfterError('Add --help for usage and examples.');
 }

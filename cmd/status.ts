@@ -1,5 +1,5 @@
-import { Command, InvalidArgumentError } from 'commander';
-import { outputOption, withClusterFlags, withExamples } from './options.ts';
+import { Command } from 'commander';
+import { outputOption, wholeNumber, withClusterFlags, withExamples } from './options.ts';
 import type { StatusFlags } from './status-action.ts';
 
 export function statusCommand(): Command {
@@ -21,9 +21,4 @@ export function statusCommand(): Command {
     'Follow an upgrade': 'xfam status --watch',
     'The packages that are not ready': `xfam status -o json | jq '.packages[] | select(.stage != "ready")'`,
   });
-}
-
-export function wholeNumber(text: string): number {
-  if (!/^[1-9]\d{0,8}$/.test(text)) throw new InvalidArgumentError('It must be a whole number above 0.');
-  return Number(text);
 }

@@ -37,7 +37,7 @@ export function parseDocuments(file: string, content: Uint8Array | string): Docu
     const at: Locator = (offset) => ({ file, line: part.linesBefore + lineCounter.linePos(offset).line });
     const options = { schema: 'failsafe', customTags: [...KUBERNETES_SCALARS], merge: true, prettyErrors: false };
     for (const tree of yaml.parseAllDocuments(part.text, { ...options, uniqueKeys: false, lineCounter })) {
-      const broken = syntaxProblems(tree, at);
+      const broken = syntaxProblems(tree, part.text, at);
       problems.push(...(broken.length > 0 ? broken : spellingProblems(tree, at, damaged)));
       if (broken.length > 0) continue;
       try {
@@ -98,12 +98,23 @@ const HINTS: Partial<Record<yaml.ErrorCode, string>> = {
   BAD_SCALAR_START: 'Put the value in quotes.',
 };
 
+/** What copying leaves in a line. The parser's own words for these would mislead. */
+const STRAYS: readonly (readonly [RegExp, string])[] = [
+  [/^\s*```/, 'This is a Markdown code fence. Remove the line.'],
+  [/^\s*\/[/*]/, 'YAML and JSON have no comments of this form. Start a comment with #.'],
+  [/\u00a0/, 'This line has a no-break space, as in text copied from a web page. Use a plain space.'],
+];
+
 /** What leaves a document without a meaning. Only the first error counts: those after it mostly follow from it. */
-function syntaxProblems(tree: yaml.Document, at: Locator): Problem[] {
+function syntaxProblems(tree: yaml.Document, text: string, at: Locator): Problem[] {
   const [error] = tree.errors;
   if (error) {
-    const message = `This is not valid YAML or JSON: ${error.message}. ${HINTS[error.code] ?? ''}`.trimEnd();
-    return [{ ...at(error.pos[0]), message }];
+    const [offset] = error.pos;
+    const [line = ''] = text.slice(text.slice(0, offset).lastIndexOf('\n') + 1).split('\n', 1);
+    const message =
+      STRAYS.find(([sign]) => sign.test(line))?.[1] ??
+      `This is not valid YAML or JSON: ${error.message}. ${HINTS[error.code] ?? ''}`.trimEnd();
+    return [{ ...at(offset), message }];
   }
   const problems: Problem[] = [];
   const anchors = new Set<string | undefined>();

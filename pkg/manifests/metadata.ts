@@ -17,9 +17,17 @@ export function metadataProblems(document: Document): Problem[] {
   const report = (path: Path, message: string) => problems.push({ ...document.locate(['metadata', ...path]), message });
   const name = valueAt(document.value, ['metadata', 'name']);
   if (typeof name === 'string' && !isSubdomain(name)) {
-    const meant = labelForm(name.toLowerCase().replace(/[_\s]/g, '-'));
+    const meant = labelForm(
+      name
+        .normalize('NFKD')
+        .toLowerCase()
+        .replace(/[_\s]+/g, '-'),
+    );
     const rule = 'a name has at most 253 lower-case letters, digits, "-" or "."';
-    report(['name'], `metadata.name cannot be "${name}": ${rule}.${meant && ` Did you mean "${meant}"?`}`);
+    report(
+      ['name'],
+      `metadata.name cannot be ${JSON.stringify(name)}: ${rule}.${meant && ` Did you mean "${meant}"?`}`,
+    );
   }
   for (const field of ['labels', 'annotations']) {
     const entries = valueAt(document.value, ['metadata', field]);

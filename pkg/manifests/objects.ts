@@ -102,14 +102,15 @@ function typeProblem(document: Document, kinds: readonly ManifestKind<KubeObject
   const groups = kinds.map((known) => known.group);
   const namesake = kinds.find((known) => known.kind === kind);
   const nearGroup = !group.startsWith('meta.') && closest(group, groups) !== undefined;
-  if (namesake && (nearGroup || !group.includes('.'))) {
+  const isCutShort = !group.includes('.') || namesake?.group.endsWith(`.${group}`);
+  if (namesake && (nearGroup || isCutShort)) {
     const message = `${kind} is not in ${apiVersion}. Did you mean "${apiVersionOf(namesake)}"?`;
     return { ...document.locate(['apiVersion']), message };
   }
   const names = kinds.map((known) => known.kind);
   const meant = nearGroup ? closest(kind, names) : undefined;
   return meant
-    ? { ...document.locate(['kind']), message: `Unknown kind ${kind}. Did you mean "${meant}"?` }
+    ? { ...document.locate(['kind']), message: `Unknown kind "${kind}". Did you mean "${meant}"?` }
     : undefined;
 }
 

@@ -38,9 +38,13 @@ export function throwProblems(problems: readonly Problem[]): void {
   );
 }
 
-/** The candidate that `word` is most likely a misspelling of. Case, dashes and underscores do not count. */
+/** The candidate that `word` is most likely a misspelling of. Case, width, dashes and underscores do not count. */
 export function closest(word: string, candidates: readonly string[]): string | undefined {
-  const plain = (text: string) => text.toLowerCase().replace(/[-_\s]/g, '');
+  const plain = (text: string) =>
+    text
+      .normalize('NFKC')
+      .toLowerCase()
+      .replace(/[-_\s]/g, '');
   const written = plain(word);
   const [best] = candidates
     .map((candidate) => ({ candidate, edits: distance(written, plain(candidate)) }))

@@ -1,9 +1,11 @@
 // What `plan` predicts is what `apply` and the controllers then do, over random registries and histories.
 import { expect } from 'chai';
 import fc from 'fast-check';
+import { connect } from '../../cmd/connect.ts';
 import { createSource } from '../../pkg/cluster/source.ts';
 import { settingsOf } from '../../pkg/cluster/source-settings.ts';
 import { parseGates } from '../../pkg/controller/gates.ts';
+import type { Kube } from '../../pkg/kube/api.ts';
 import { parseDocuments } from '../../pkg/manifests/document.ts';
 import { apply } from '../../pkg/plan/apply.ts';
 import { readCluster } from '../../pkg/plan/cluster.ts';
@@ -85,11 +87,17 @@ function filesOf(
 
 describe('what a plan predicts', () => {
   let box: TestSandbox;
+  /** Plans are made as the user `cli`, so that the audit log tells their requests from those of `apply`. */
+  let reader: Kube;
   before(async () => {
     box = await startTestSandbox({ controllers: true });
+    reader = await connect({ kubeconfig: box.kubeconfigOf('cli'), namespace: box.namespace });
     await box.startManager();
   });
-  after(() => box.stop());
+  after(async () => {
+    await reader.close();
+    await box.stop();
+  });
 
   /** Applies `objects`, and compares the cluster with the plan that was shown. */
   async function applyAndCompare(org: string, objects: readonly object[]): Promise<Plan> {
@@ -99,7 +107,7 @@ describe('what a plan predicts', () => {
     const source = createSource({ settings: settingsOf(undefined), cacheDir: `${box.dir}/plan-cache` });
     const settings = { namespace, gates: parseGates(''), familyAccess: 'write', serverDryRun: false } as const;
     const plan = async () =>
-      makePlan(await readCluster(kube, namespace), {
+      makePlan(await readCluster(reader, namespace), {
         ...settings,
         files,
         set: org,
@@ -137,7 +145,7 @@ describe('what a plan predicts', () => {
     return last;
   }
 
-  it('is what apply and the controllers do', async function () {
+  it('is what apply and the controllers do, and takes nothing but reads', async function () {
     this.timeout(HISTORIES * 90_000);
     const seen = new Set<string>();
     let runs = 0;
@@ -158,5 +166,6 @@ describe('what a plan predicts', () => {
     });
     await fc.assert(property, { seed: SEED, numRuns: HISTORIES, endOnFailure: true, unbiased: true });
     expect([...seen], 'the histories must be worth running').to.include.members(['add', 'move', 'remove', 'held']);
+    expect([...new Set(box.audited('cli').map(({ verb }) => verb))]).to.have.members(['get', 'list']);
   });
 });

@@ -15,8 +15,12 @@ export interface Kind<T extends KubeObject = KubeObject> extends Resource<T> {
   readonly columns?: readonly PrinterColumn[];
 }
 
-export function defineKind<T extends KubeObject>(kind: Omit<Kind<T>, 'parse' | 'namespaced'>): Kind<T> {
-  return { ...kind, namespaced: false, parse: (raw) => kind.schema.parse(raw) };
+/** `stored` reads objects from a cluster, where a CRD of Crossplane's may allow more than the schema. */
+export function defineKind<T extends KubeObject>(
+  kind: Omit<Kind<T>, 'parse' | 'namespaced'>,
+  stored = kind.schema,
+): Kind<T> {
+  return { ...kind, namespaced: false, parse: (raw) => stored.parse(raw) };
 }
 
 /** The schema of an object of `kind`, with `fields` beside its metadata. */

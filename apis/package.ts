@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { Conditions } from './conditions.ts';
 import { column, conditionColumn, defineKind, objectOf, PKG_GROUP, rules } from './kind.ts';
-import { StringMap } from './kubernetes.ts';
+import { NameReference, StringMap } from './kubernetes.ts';
 
 export const RuntimeConfigReference = z.object({
   name: z.string(),
@@ -74,7 +74,11 @@ export const Provider = objectOf('Provider', {
   spec: z.object({ ...packageFields, ...runtimeFields }),
   status: PackageStatus.optional(),
 }).describe('Installs a provider package: its CRDs, its runtime and its dependencies.');
-export type Provider = z.infer<typeof Provider>;
+
+/** What only the CRDs of Crossplane 1 let a Provider and its revisions hold. It is read, and is no part of the API. */
+export const legacyFields = { controllerConfigRef: NameReference.optional() };
+const StoredProvider = Provider.extend({ spec: Provider.shape.spec.extend(legacyFields) });
+export type Provider = z.infer<typeof StoredProvider>;
 
 export const Configuration = objectOf('Configuration', {
   spec: z.object(packageFields),
@@ -96,7 +100,10 @@ const shared = {
   ],
 };
 
-export const PROVIDERS = defineKind({ ...shared, kind: 'Provider', plural: 'providers', schema: Provider });
+export const PROVIDERS = defineKind<Provider>(
+  { ...shared, kind: 'Provider', plural: 'providers', schema: Provider },
+  StoredProvider,
+);
 export const CONFIGURATIONS = defineKind({
   ...shared,
   kind: 'Configuration',

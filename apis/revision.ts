@@ -5,7 +5,7 @@ import { column, conditionColumn, defineKind, objectOf, PKG_GROUP } from './kind
 import { controllerOf } from './kubernetes.ts';
 import { annotationOf, DIGEST, isAnchored, PACKAGE_LABEL, RECORDED_META } from './marks.ts';
 import { PackageMeta } from './package-meta.ts';
-import { AppliedImageConfigs, inheritedFields, packageKey, runtimeFields } from './package.ts';
+import { AppliedImageConfigs, inheritedFields, legacyFields, packageKey, runtimeFields } from './package.ts';
 
 export const ObjectReference = z.object({
   apiVersion: z.string(),
@@ -42,7 +42,15 @@ export const ProviderRevision = objectOf('ProviderRevision', {
   spec: z.object({ ...specFields, ...runtimeFields, ...tlsFields }),
   status: z.object({ ...statusFields, ...tlsFields }).optional(),
 }).describe('One digest of a Provider. The manager makes these.');
-export type ProviderRevision = z.infer<typeof ProviderRevision>;
+
+const StoredProviderRevision = ProviderRevision.extend({
+  spec: ProviderRevision.shape.spec.extend(legacyFields),
+  status: ProviderRevision.shape.status
+    .unwrap()
+    .extend({ permissionRequests: z.array(z.unknown()).optional() })
+    .optional(),
+});
+export type ProviderRevision = z.infer<typeof StoredProviderRevision>;
 
 export const ConfigurationRevision = objectOf('ConfigurationRevision', {
   spec: z.object(specFields),
@@ -63,13 +71,16 @@ const details = [
   column('DEP-INSTALLED', '.status.installedDependencies', 1),
 ];
 
-export const PROVIDER_REVISIONS = defineKind({
-  ...shared,
-  kind: 'ProviderRevision',
-  plural: 'providerrevisions',
-  schema: ProviderRevision,
-  columns: [health, conditionColumn('RUNTIME', 'RuntimeHealthy'), ...details],
-});
+export const PROVIDER_REVISIONS = defineKind<ProviderRevision>(
+  {
+    ...shared,
+    kind: 'ProviderRevision',
+    plural: 'providerrevisions',
+    schema: ProviderRevision,
+    columns: [health, conditionColumn('RUNTIME', 'RuntimeHealthy'), ...details],
+  },
+  StoredProviderRevision,
+);
 
 export const CONFIGURATION_REVISIONS = defineKind({
   ...shared,

@@ -36,6 +36,7 @@ export interface SplitFlags extends OutputFlags, RuntimeFlags {
   readonly exclude?: readonly string[];
   readonly merge?: readonly string[];
   readonly core?: readonly string[];
+  readonly ignore?: readonly string[];
 }
 
 export interface BuildFlags extends OutputFlags, RuntimeFlags {
@@ -62,7 +63,7 @@ export async function split(source: string, flags: SplitFlags): Promise<void> {
     );
   }
   const rules = { services, exclude, merge: rulesOf('--merge', flags.merge), cores: rulesOf('--core', flags.core) };
-  const spec = { source: sourceOf(source), to, configName, rules, runtime };
+  const spec = { source: ignoring(sourceOf(source), flags.ignore), to, configName, rules, runtime };
   await publishing(flags, (workshop) => buildFamily(spec, workshop));
 }
 
@@ -78,10 +79,12 @@ async function buildFile(buildable: Buildable, flags: BuildFlags, workshop: Work
     const spec = { ...buildable, to: retargeted(flags.to, flags), runtime: runtimeOf(flags), ignore: flags.ignore };
     return [await buildSingle(spec, workshop)];
   }
-  if (flags.ignore) throw new UsageError('--ignore is for a crossplane.yaml. A family file leaves out with "exclude".');
   const { spec } = buildable;
   const runtime = runtimeOf(flags) ?? { ...spec.runtime, ...(flags.platform && { platforms: flags.platform }) };
-  return buildFamily({ ...spec, to: retargeted(spec.to, flags), runtime }, workshop);
+  return buildFamily(
+    { ...spec, source: ignoring(spec.source, flags.ignore), to: retargeted(spec.to, flags), runtime },
+    workshop,
+  );
 }
 
 export async function bundle(packages: readonly string[], flags: BundleFlags): Promise<void> {
@@ -109,6 +112,12 @@ function sourceOf(text: string): Source {
   const { tag, digest } = splitReference(text);
   const isImage = !existsSync(text) && /^[^./]/.test(text) && hasRegistry(text) && (tag ?? digest) !== undefined;
   return isImage ? { kind: 'image', reference: text } : { kind: 'path', path: text };
+}
+
+function ignoring(source: Source, paths: readonly string[] | undefined): Source {
+  if (!paths) return source;
+  if (source.kind === 'path') return { ...source, ignore: [...(source.ignore ?? []), ...paths] };
+  throw new UsageError('--ignore leaves out files of a folder. To leave out services, use --exclude.');
 }
 
 function rulesOf(flag: string, rules: readonly string[] = []): Record<string, string[]> {

@@ -31,6 +31,7 @@ function splitCommand(): Command {
     .option('--exclude <names>', 'leave these services out', listed)
     .option('--merge <service=names>', 'make one service of these services or API groups; may be repeated', repeated)
     .option('--core <service=kinds>', 'move these kinds to <service>-core; may be repeated', repeated)
+    .option('--ignore <paths>', 'files and folders to leave out, relative to the source folder', listed)
     .action(async (source: string, flags: SplitFlags) => (await import('./family-build.ts')).split(source, flags));
   return withExamples(withLayoutFlags(withRuntimeFlags(command)), {
     'Give each service an image that you have built': `xfam family split registry.example.org/acme/provider-aws:v1.21.0 --to ${AWS} --runtime 'registry.example.org/runtimes/aws-{service}'`,
@@ -45,7 +46,7 @@ function buildCommand(): Command {
     .option('-f, --filename <path>', 'the file, its folder, or - for standard input', '.')
     .option('--to <reference>', "where to publish; for a family, a template that replaces the file's")
     .option('--tag <version>', "a version that replaces the file's")
-    .option('--ignore <paths>', "files and folders that are no part of a crossplane.yaml's package", listed)
+    .option('--ignore <paths>', 'files and folders to leave out, relative to the folder that is read', listed)
     .action(async (flags: BuildFlags) => (await import('./family-build.ts')).build(flags));
   return withExamples(withLayoutFlags(withRuntimeFlags(command)), {
     'Publish a release': 'xfam family build -f family.yaml --tag v1.22.0',

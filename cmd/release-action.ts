@@ -22,7 +22,8 @@ export async function run(flags: ReleaseFlags): Promise<void> {
 async function releaseCluster(place: Place, flags: ReleaseFlags): Promise<void> {
   const say = (text: string, first?: string) => print(wrap(text, columns(), first));
   const { batches, warnings } = await planRelease(place);
-  const kinds = [...groupBy(batches.flat(), ({ object }) => object.kind)].map(([kind, all]) => count(all.length, kind));
+  const objects = new Set(batches.flat().map(({ object }) => object));
+  const kinds = [...groupBy(objects, ({ kind }) => kind)].map(([kind, all]) => count(all.length, kind));
   if (kinds.length === 0) return print("Nothing bears xfam's finalizers or anchors.");
   say(
     `xfam's marks come off ${listOf(kinds, 9)}. From then on, deleting a Provider deletes its CRDs and their objects.`,

@@ -90,9 +90,10 @@ export function withRunFlags(command: Command): Command {
     new Option('--max-concurrent-reconciles <n>', 'at most this many at once in each controller').argParser(
       integer(1, 10_000),
     ),
-    new Option('--max-concurrent-package-establishers <n>', 'at most this many CRD writes at once').argParser(
-      integer(1, 10_000),
-    ),
+    new Option(
+      '--max-concurrent-package-establishers <n>',
+      'at most this many CRD writes at once (default: 10)',
+    ).argParser(integer(1, 10_000)),
     port('--metrics-port', '/metrics', 8080, 'METRICS_PORT'),
     port('--health-probe-port', '/healthz and /readyz', 8081, 'HEALTH_PROBE_PORT'),
     toggle('-d, --debug', 'log more').default(false),

@@ -28,6 +28,8 @@ export async function run(flags: RunFlags): Promise<void> {
   const transport = openTransport(connection, monitor.telemetry);
   const running = childOf(interruption());
   const { signal } = running;
+  const writesAtOnce = flags.maxConcurrentPackageEstablishers;
+  const jobOptions = { seeds, externalRuntime, writesAtOnce, familyAccess, source, monitor };
 
   log.info('Starting', { version: VERSION, server: transport.server, namespace, jobs, leaderElection, gates });
   for (const note of notes) log.warn(note);
@@ -47,7 +49,7 @@ export async function run(flags: RunFlags): Promise<void> {
       maxConcurrency: flags.maxConcurrentReconciles,
       telemetry: monitor.telemetry,
       report: (state) => monitor.report(state),
-      start: (term, active) => startJobs(term, active, { seeds, externalRuntime, familyAccess, source, monitor }),
+      start: (term, active) => startJobs(term, active, jobOptions),
     });
     log.info('Stopped');
   } finally {

@@ -2,7 +2,7 @@
 import { CommanderError } from 'commander';
 import { messageOf, UsageError } from '../pkg/util/errors.ts';
 import { printable } from '../pkg/util/text.ts';
-import { program } from './program.ts';
+import { commandTree } from './commands.ts';
 
 // A reader such as `head` may close the pipe early.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
@@ -10,7 +10,8 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 });
 
 try {
-  await program().parseAsync();
+  const root = await commandTree((name) => process.argv.includes(name, 2));
+  await root.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) {
     process.exitCode = error.exitCode === 0 ? 0 : 2;

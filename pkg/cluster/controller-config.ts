@@ -1,7 +1,7 @@
 // Crossplane 1's ControllerConfig, and the DeploymentRuntimeConfig that says the same.
 import { z } from 'zod';
 import { objectOf, PKG_GROUP } from '../../apis/kind.ts';
-import { apiVersionOf, NameReference, ObjectMeta, StringMap, type Resource } from '../../apis/kubernetes.ts';
+import { apiVersionOf, NameReference, StringMap, type Resource } from '../../apis/kubernetes.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
 import type { Kube } from '../kube/api.ts';
@@ -36,13 +36,6 @@ const CONTROLLER_CONFIGS: Resource<ControllerConfig> = {
   parse: (raw) => ControllerConfig.parse(raw),
 };
 
-const LegacyProvider = z.object({
-  apiVersion: z.string(),
-  kind: z.string(),
-  metadata: ObjectMeta,
-  spec: z.object({ controllerConfigRef: NameReference.optional() }),
-});
-
 /** The parts of a DeploymentSpec that a conversion reaches into. The rest passes through. */
 export const DeploymentSpec = z.looseObject({
   template: z
@@ -67,7 +60,7 @@ export interface ControllerConfigUse {
 /** By the name of each Provider that refers to one. */
 export async function controllerConfigsInUse(kube: Kube): Promise<Map<string, ControllerConfigUse>> {
   const [providers, configs] = await Promise.all([
-    listIfServed(kube.objects({ ...PROVIDERS, parse: (raw) => LegacyProvider.parse(raw) })),
+    listIfServed(kube.objects(PROVIDERS)),
     listIfServed(kube.objects(CONTROLLER_CONFIGS)),
   ]);
   return new Map(

@@ -40,9 +40,11 @@ export interface Runtimes extends Waker {
   obstacle(subject: RuntimeSubject): string | undefined;
   /** Makes the certificates and the Service. Undefined for a package with nothing to run. */
   prepare(subject: RuntimeSubject): Promise<WebhookTarget | undefined>;
+  /** Says that every installed object carries `target`. Only now is a certificate swapped, or an old Service deleted. */
+  confirm(subject: RuntimeSubject, target: WebhookTarget): Promise<void>;
   /**
-   * Makes the account and the Deployment, once the installed objects carry the target that `prepare` gave. With
-   * `suspended`, a reason, the Deployment has no replicas. `halted` says that it is down on purpose.
+   * Makes the account and the Deployment. With `suspended`, a reason, the Deployment has no replicas. `halted` says
+   * that it is down on purpose.
    */
   run(subject: RuntimeSubject, suspended?: string): Promise<Readiness & { readonly halted?: boolean }>;
   hasDeployment(revision: ProviderRevision): boolean;

@@ -11,12 +11,13 @@ import { controllerConfigsInUse } from '../cluster/controller-config.ts';
 import { census } from '../cluster/objects.ts';
 import { look, type Place, type Scene } from '../cluster/scene.ts';
 import { hasStatus } from '../kube/errors.ts';
+import { hasRegistry } from '../oci/reference.ts';
 import { messageOf } from '../util/errors.ts';
 import { listOf } from '../util/text.ts';
 import type { PackageSource } from '../xpkg/source.ts';
 import { duplicateFindings } from './duplicates.ts';
 import type { Finding } from './finding.ts';
-import { controllerConfigFindings } from './legacy.ts';
+import { legacyFindings } from './legacy.ts';
 import { lockFindings } from './lock.ts';
 import {
   terminatingCrds,
@@ -45,7 +46,7 @@ export async function examineStructure(place: Place): Promise<{ scene: Scene; fi
     ...duplicateFindings(scene),
     ...lockFindings(scene),
     ...unlistedObjects(scene),
-    ...controllerConfigFindings(scene, legacy),
+    ...legacyFindings(scene, legacy),
   ];
   return { scene, findings };
 }
@@ -138,6 +139,7 @@ async function packageFindings({ source }: Examination, scene: Scene): Promise<F
       one.kind === 'ProviderRevision' &&
       isActive(one) &&
       !annotationOf(one, DIGEST) &&
+      hasRegistry(one.spec.image) &&
       (holds(one, 'RevisionHealthy') || holds(one, 'Healthy')),
   );
   const packaged = new Map<string, string[]>();

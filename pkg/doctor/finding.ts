@@ -14,6 +14,8 @@ export type Code =
   | 'MissingPermissions'
   | 'DeadConversionWebhook'
   | 'ControllerConfig'
+  | 'MissingRegistry'
+  | 'LegacyController'
   | 'VersionSkew'
   | 'UnusedService'
   | 'CrdCount'

@@ -1,15 +1,85 @@
-// Providers that still use a ControllerConfig, which neither Crossplane 2 nor xfam reads.
-import type { Provider } from '../../apis/package.ts';
+// What only Crossplane 1 understands. Neither Crossplane 2 nor xfam would run such a package as it runs now.
+import { keyOf, type Package, type Provider } from '../../apis/package.ts';
+import { isActive, packageNameOf, type ProviderRevision, type Revision } from '../../apis/revision.ts';
+import { annotationOf, DIGEST } from '../../apis/marks.ts';
 import {
   convertControllerConfig,
+  RUNTIME_CONTAINER,
   type ControllerConfig,
   type ControllerConfigUse,
 } from '../cluster/controller-config.ts';
-import { providerKey, type Scene } from '../cluster/scene.ts';
+import { currentRevision, deploymentOf, providerKey, type Scene } from '../cluster/scene.ts';
+import { hasRegistry, sourceOf } from '../oci/reference.ts';
+import { runtimeSettings } from '../runtime/settings.ts';
 import { sameJson } from '../util/hash.ts';
+import { settingsFor } from '../xpkg/image-configs.ts';
 import type { Finding, Repair } from './finding.ts';
 
-export function controllerConfigFindings(scene: Scene, uses: ReadonlyMap<string, ControllerConfigUse>): Finding[] {
+export function legacyFindings(scene: Scene, uses: ReadonlyMap<string, ControllerConfigUse>): Finding[] {
+  const running = scene.revisions.filter((one) => one.kind === 'ProviderRevision').filter(isActive);
+  return [
+    ...scene.packages.flatMap((pkg) => missingRegistry(scene, pkg) ?? []),
+    ...controllerConfigFindings(scene, uses),
+    ...running.flatMap((revision) => controllerSection(scene, revision) ?? []),
+  ];
+}
+
+function missingRegistry(scene: Scene, pkg: Package): Finding | undefined {
+  const reference = pkg.spec.package;
+  if (hasRegistry(settingsFor(reference, scene.imageConfigs).image)) return undefined;
+  // The pod's image shows which registry Crossplane filled in.
+  const [registry, ...path] = sourceOf(imageOf(scene, currentRevision(scene, pkg)) ?? '').split('/');
+  const qualified = path.join('/') === sourceOf(reference) ? `${registry}/${reference}` : undefined;
+  return {
+    code: 'MissingRegistry',
+    severity: 'warning',
+    summary: `${pkg.kind} ${pkg.metadata.name} names no registry in ${reference}.`,
+    cause: 'Only Crossplane 1 fills one in. xfam leaves such a package as it is, and does not call it healthy.',
+    remedy: `Set spec.package of ${pkg.metadata.name} to ${qualified ?? `REGISTRY/${reference}`}.`,
+    repair: qualified ? { patches: [{ object: pkg, patch: { spec: { package: qualified } } }] } : undefined,
+  };
+}
+
+/** What `spec.controller` of a package's meta document asked for. */
+function controllerSection(scene: Scene, revision: ProviderRevision): Finding | undefined {
+  if (annotationOf(revision, DIGEST)) return undefined;
+  const name = packageNameOf(revision);
+  const image = foreignImage(scene, revision);
+  const requests = revision.status?.permissionRequests?.length;
+  if (!image && !requests) return undefined;
+  const needs = [
+    image && { what: `runs the image ${image}`, how: 'name that image in its DeploymentRuntimeConfig' },
+    requests && {
+      what: 'asks for further permissions',
+      how: `grant its account the rules in status.permissionRequests of ${revision.metadata.name}`,
+    },
+  ].filter((need) => typeof need === 'object');
+  return {
+    code: 'LegacyController',
+    severity: 'warning',
+    summary: `${name} ${needs.map(({ what }) => what).join(', and ')}.`,
+    cause: 'Its package says so in spec.controller, which only Crossplane 1 reads.',
+    remedy: `Before you leave Crossplane 1, upgrade ${name}, or ${needs.map(({ how }) => how).join(' and ')}.`,
+  };
+}
+
+/** The image of a revision's pods, where neither its package nor a config accounts for it. */
+function foreignImage(scene: Scene, revision: ProviderRevision): string | undefined {
+  const runtimeConfig = (name: string) => scene.runtimeConfigs.find(({ metadata }) => metadata.name === name);
+  const settings = runtimeSettings(revision, { imageConfigs: scene.imageConfigs, runtimeConfig });
+  const image = imageOf(scene, revision);
+  if (!image || typeof settings === 'string' || revision.spec.controllerConfigRef) return undefined;
+  const configured = settings.template.template?.spec?.containers?.find(({ name }) => name === RUNTIME_CONTAINER);
+  // Admission webhooks often move an image to a mirror, and leave its last segment.
+  const nameOf = (reference: string) => sourceOf(reference).split('/').at(-1);
+  return configured?.image || nameOf(image) === nameOf(settings.image) ? undefined : image;
+}
+
+function imageOf(scene: Scene, revision: Revision | undefined): string | undefined {
+  return deploymentOf(scene, revision)?.spec?.template.spec?.containers[0]?.image;
+}
+
+function controllerConfigFindings(scene: Scene, uses: ReadonlyMap<string, ControllerConfigUse>): Finding[] {
   return [...uses].flatMap(([provider, { name, config }]): Finding[] => {
     const pkg = scene.packageOf(providerKey(provider));
     if (pkg?.kind !== 'Provider') return [];
@@ -19,7 +89,8 @@ export function controllerConfigFindings(scene: Scene, uses: ReadonlyMap<string,
         code: 'ControllerConfig',
         severity: 'warning',
         summary: `${provider} uses ControllerConfig ${name}${config ? '' : ', which does not exist'}.`,
-        cause: 'Only Crossplane 1 reads it. After an upgrade or a takeover, the pod would run without those settings.',
+        cause:
+          'Only Crossplane 1 reads it. Crossplane 2 would run the pod without those settings, and xfam leaves it as it is.',
         remedy: `Move the settings of ${provider} to a DeploymentRuntimeConfig, which may restart its pod, and remove spec.controllerConfigRef.`,
         repair,
       },
@@ -27,8 +98,8 @@ export function controllerConfigFindings(scene: Scene, uses: ReadonlyMap<string,
   });
 }
 
-function conversion({ runtimeConfigs }: Scene, pkg: Provider, config: ControllerConfig): Repair | undefined {
-  const named = (name: string) => runtimeConfigs.find(({ metadata }) => metadata.name === name);
+function conversion(scene: Scene, pkg: Provider, config: ControllerConfig): Repair | undefined {
+  const named = (name: string) => scene.runtimeConfigs.find(({ metadata }) => metadata.name === name);
   const base = pkg.spec.runtimeConfigRef.name;
   const name = base === 'default' ? config.metadata.name : `${base}-${config.metadata.name}`;
   // A config that is in the way is never overwritten. One that says the same came from a sibling's repair.
@@ -44,8 +115,12 @@ function conversion({ runtimeConfigs }: Scene, pkg: Provider, config: Controller
     packagePullPolicy: imagePullPolicy === 'Always' ? imagePullPolicy : undefined,
     packagePullSecrets: secrets.size > 0 ? [...secrets].map((secret) => ({ name: secret })) : undefined,
   };
+  // Crossplane 1 hands a reference down to the revision, but never its removal.
+  const stale = scene
+    .revisionsOf(keyOf(pkg))
+    .filter((one) => one.kind === 'ProviderRevision' && one.spec.controllerConfigRef);
   return {
     create: named(converted.metadata.name) ? undefined : converted,
-    patches: [{ object: pkg, patch: { spec } }],
+    patches: [pkg, ...stale].map((object) => ({ object, patch: { spec } })),
   };
 }

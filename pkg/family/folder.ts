@@ -5,6 +5,7 @@ import { isAbsolute, join, normalize, relative, sep } from 'node:path';
 import { decode } from '../manifests/encoding.ts';
 import { ByteReader } from '../oci/byte-reader.ts';
 import { decompress } from '../oci/compression.ts';
+import { ContentError } from '../oci/errors.ts';
 import { collect } from '../oci/limits.ts';
 import type { Spool } from '../oci/spool.ts';
 import { UserError } from '../util/errors.ts';
@@ -25,8 +26,10 @@ export async function refuseEscape(folder: string, path: string): Promise<void> 
 }
 
 /** The YAML and JSON files at any depth. `ignored` are files and folders, relative to `root`. */
-export async function documentFiles(root: string, ignored: readonly string[]): Promise<string[]> {
-  const skipped = new Set(['examples', 'family.yaml', ...ignored].map((path) => join(normalize(path), '.')));
+async function documentFiles(root: string, ignored: readonly string[]): Promise<string[]> {
+  const skipped = new Set(
+    ['examples', 'family.yaml', 'family.yml', ...ignored].map((path) => join(normalize(path), '.')),
+  );
   const seen = new Set<string>();
   async function visit(path: string): Promise<string[]> {
     const isFolder = (await stat(path)).isDirectory();
@@ -46,15 +49,27 @@ export async function documentFiles(root: string, ignored: readonly string[]): P
   return visit(root);
 }
 
-/** Plain files are checked in full, since people edit them. A compressed stream is only skimmed. */
-export async function readFiles(files: readonly string[], spool: Spool): Promise<StoredDocument[]> {
+/** The documents of a folder's files, by name. */
+export async function readFolder(root: string, ignored: readonly string[], spool: Spool): Promise<StoredDocument[]> {
   const documents: StoredDocument[] = [];
-  for (const file of files) {
-    for await (const { bytes, line } of splitDocuments(asUtf8(decompress(createReadStream(file))))) {
-      const marked = bytes.subarray(0, 3).equals(BYTE_ORDER_MARK);
-      const raw = { bytes: marked ? bytes.subarray(3) : bytes, line };
-      documents.push(await storeDocument(raw, spool, { file, skim: file.endsWith('.gz') }));
+  for (const file of await documentFiles(root, ignored)) {
+    try {
+      documents.push(...(await readFile(file, spool)));
+    } catch (error) {
+      if (!(error instanceof ContentError)) throw error;
+      throw new UserError(`${error.message}. Mend the file, or leave it out with --ignore ${relative(root, file)}`);
     }
+  }
+  return documents;
+}
+
+/** A plain file is checked in full, since people edit those. A compressed stream is only skimmed. */
+export async function readFile(file: string, spool: Spool): Promise<StoredDocument[]> {
+  const documents: StoredDocument[] = [];
+  for await (const { bytes, line } of splitDocuments(asUtf8(decompress(createReadStream(file))))) {
+    const marked = bytes.subarray(0, 3).equals(BYTE_ORDER_MARK);
+    const raw = { bytes: marked ? bytes.subarray(3) : bytes, line };
+    documents.push(await storeDocument(raw, spool, { file, skim: file.endsWith('.gz') }));
   }
   return documents;
 }

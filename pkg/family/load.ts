@@ -8,9 +8,9 @@ import { typeOf } from '../manifests/objects.ts';
 import { throwProblems } from '../manifests/problems.ts';
 import { readDocuments } from '../manifests/read.ts';
 import { parseStrictly } from '../manifests/strict.ts';
-import { isDigest } from '../oci/reference.ts';
-import { parseConstraint } from '../solver/constraint.ts';
 import { UserError } from '../util/errors.ts';
+import { Annotations, DependencyRepository, DependencyVersion, Labels } from './fields.ts';
+import { ObjectName, VersionConstraint } from './fields.ts';
 import { FamilyFile, specOf } from './file.ts';
 import { refuseEscape } from './folder.ts';
 import type { FamilySpec } from './spec.ts';
@@ -19,14 +19,21 @@ export type Buildable =
   | { readonly kind: 'family'; readonly spec: FamilySpec }
   | { readonly kind: 'package'; readonly file: string; readonly meta: MetaDocument };
 
-const Constraint = z.string().refine((text) => isDigest(text) || parseConstraint(text), 'not a version constraint');
+const Dependency = DependsOn.extend({
+  version: DependencyVersion,
+  package: DependencyRepository.optional(),
+  configuration: DependencyRepository.optional(),
+  provider: DependencyRepository.optional(),
+  function: DependencyRepository.optional(),
+});
 
 /** Installers ignore an unknown field, so a misspelt one is best caught here. */
 const CrossplaneFile = MetaDocument.extend({
+  metadata: z.object({ name: ObjectName, labels: Labels.optional(), annotations: Annotations.optional() }),
   spec: z
     .object({
-      crossplane: z.object({ version: Constraint }).optional(),
-      dependsOn: z.array(DependsOn.extend({ version: Constraint })).optional(),
+      crossplane: z.object({ version: VersionConstraint }).optional(),
+      dependsOn: z.array(Dependency).optional(),
       capabilities: z.array(z.string()).optional(),
       controller: z.looseObject({}).optional(),
       image: z.string().optional(),

@@ -15,7 +15,7 @@ import { imageInFiles, type LocatedImage } from '../xpkg/file.ts';
 import { readDocuments } from '../xpkg/read.ts';
 import { parseYaml } from '../xpkg/yaml.ts';
 import { crdOf, distinctObjects, metasIn, storeDocument, type StoredDocument } from './documents.ts';
-import { documentFiles, readFiles } from './folder.ts';
+import { readFile, readFolder } from './folder.ts';
 import type { CrdIdentity } from './partition.ts';
 import type { Source } from './spec.ts';
 import { WebhookConfiguration } from './webhooks.ts';
@@ -36,10 +36,13 @@ export interface Monolith {
 
 export async function readMonolith(source: Source, workshop: Workshop): Promise<Monolith> {
   const name = source.kind === 'image' ? source.reference : source.path;
+  const ignore = (source.kind === 'path' && source.ignore) || [];
   workshop.progress(`Reading ${name}`);
   return attempt('split', name, async () => {
     const image = await locate(source, workshop);
-    const documents = await (image ? storePackage(image, workshop.spool, true) : storeFiles(name, workshop.spool));
+    const documents = await (image
+      ? storePackage(image, workshop.spool, true)
+      : storeFiles(name, ignore, workshop.spool));
     const images = image ? await readImages(image.source, image.digest) : [];
     return { ...(await sortOut(documents, workshop)), runtimes: (images ?? []).map(withoutPackage) };
   });
@@ -55,7 +58,8 @@ async function locate(source: Source, workshop: Workshop): Promise<LocatedImage 
     return { source: images, digest };
   }
   const found = await stat(source.path).catch(() => undefined);
-  if (!found) throw new UserError('there is no such file or folder');
+  if (!found)
+    throw new UserError('there is no such file or folder, and a published package needs its registry and tag');
   if (found.isDirectory()) {
     const files = filesIn(source.path);
     return (await files(MARKER)) && imageInFiles(files);
@@ -73,8 +77,8 @@ export async function storePackage(image: LocatedImage, spool: Spool, skim: bool
   return documents;
 }
 
-async function storeFiles(path: string, spool: Spool): Promise<StoredDocument[]> {
-  return readFiles((await stat(path)).isDirectory() ? await documentFiles(path, []) : [path], spool);
+async function storeFiles(path: string, ignore: readonly string[], spool: Spool): Promise<StoredDocument[]> {
+  return (await stat(path)).isDirectory() ? readFolder(path, ignore, spool) : readFile(path, spool);
 }
 
 async function sortOut(documents: readonly StoredDocument[], workshop: Workshop): Promise<Omit<Monolith, 'runtimes'>> {

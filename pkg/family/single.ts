@@ -9,7 +9,7 @@ import { assemble } from '../xpkg/assemble.ts';
 import { buildPackage } from '../xpkg/build.ts';
 import { metaOf } from '../xpkg/meta.ts';
 import { crdOf, distinctObjects, documentFrom } from './documents.ts';
-import { documentFiles, readFiles } from './folder.ts';
+import { readFolder } from './folder.ts';
 import { findRuntimes } from './runtimes.ts';
 import type { Runtime } from './spec.ts';
 import { packageNameOf, parsePackage } from './template.ts';
@@ -60,8 +60,7 @@ function marked(meta: MetaDocument): MetaDocument {
 }
 
 async function readObjects({ file, meta, ignore = [] }: PackageSpec, workshop: Workshop) {
-  const files = await documentFiles(dirname(file), [basename(file), ...ignore]);
-  const documents = await readFiles(files, workshop.spool);
+  const documents = await readFolder(dirname(file), [basename(file), ...ignore], workshop.spool);
   const second = documents.find(({ summary }) => summary.role === 'meta');
   if (second) throw new UserError(`${second.place} is a second meta document; leave it out with --ignore`);
   const objects = distinctObjects(documents, (text) => workshop.warn(text));

@@ -29,8 +29,8 @@ export type Runtime =
 
 export type Source =
   | { readonly kind: 'image'; readonly reference: string }
-  /** An .xpkg file, a YAML stream or a folder. */
-  | { readonly kind: 'path'; readonly path: string };
+  /** An .xpkg file, a YAML stream or a folder, less the paths within it that `ignore` names. */
+  | { readonly kind: 'path'; readonly path: string; readonly ignore?: readonly string[] };
 
 /** What every member's meta document gets, over what the source's has. */
 export interface MetaOverrides {

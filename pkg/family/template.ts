@@ -22,10 +22,11 @@ export function fillTemplate(text: string, service: string): string {
   return text.replaceAll(SLOT, service);
 }
 
-export function parseTemplate(text: string): Template {
-  const refuse = (problem: string) =>
-    new UsageError(`"${text}" ${problem}. Write it like registry.example.org/org/provider-aws-${SLOT}:v1.0.0.`);
-  const { source, tag, digest } = splitReference(text);
+/** `version` stands in for a tag that the text lacks. */
+export function parseTemplate(text: string, version?: string): Template {
+  const sample = `registry.example.org/org/provider-aws-${SLOT}${version ? '' : ':v1.0.0'}`;
+  const refuse = (problem: string) => new UsageError(`"${text}" ${problem}. Write it like ${sample}.`);
+  const { source, tag = version, digest } = splitReference(text);
   const home = source.slice(0, Math.max(0, source.lastIndexOf('/')));
   const [before = '', after, extra] = source.slice(home.length + 1).split(SLOT);
   if (!isTemplate(text)) throw refuse(`has no ${SLOT}`);

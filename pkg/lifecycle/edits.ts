@@ -27,6 +27,18 @@ export function editOf<T extends KubeObject & { spec?: unknown; status?: unknown
   return patch && { object, patch };
 }
 
+/**
+ * As `editOf`, for a status. Crossplane's CRDs drop the fields of `unkept`, which would therefore differ for ever. They
+ * are sent only along with another change.
+ */
+export function statusEdit<T extends KubeObject & { status?: unknown }>(
+  object: T,
+  status: Fields,
+  unkept: Fields,
+): Edit<T> | undefined {
+  return editOf(object, { status }) && editOf(object, { status: { ...status, ...unkept } });
+}
+
 export function withFinalizer(object: KubeObject, finalizer: string): string[] {
   const present = object.metadata.finalizers ?? [];
   return present.includes(finalizer) ? present : [...present, finalizer];

@@ -7,7 +7,7 @@ import { isReason, REASONS, type Problem } from '../../apis/reasons.ts';
 import { isActive, recordedMetaOf, type ObjectReference, type Revision } from '../../apis/revision.ts';
 import type { ImageSettings } from '../xpkg/image-configs.ts';
 import type { DependencyCounts } from './dependencies.ts';
-import { editOf } from './edits.ts';
+import { editOf, statusEdit } from './edits.ts';
 import type { Edit } from './state.ts';
 
 /** What was found of one revision. What is undefined was not looked at, and keeps its present value. */
@@ -65,7 +65,7 @@ export function packageStatus(
     mergeConditions(pkg.status?.conditions, verdicts, { now, generation, owned });
   const ready = [...readiness(summaryOf(report)), ...(isPaused(pkg) ? [PAUSED_VERDICT] : [])];
   if (report.partial || isPaused(pkg)) {
-    return editOf(pkg, { status: { conditions: stamp(ready, OPTIONAL_TYPES), observedGeneration: generation } });
+    return statusEdit(pkg, { conditions: stamp(ready, OPTIONAL_TYPES) }, { observedGeneration: generation });
   }
   const { serving, candidate } = report;
   // An upgrade that has not taken over is not current. One that the user has to activate is.
@@ -81,16 +81,14 @@ export function packageStatus(
   const owned = [...OPTIONAL_TYPES, 'FamilyMember', ...(warnings || !serving ? ['Warnings'] : [])];
   const settings = settingsOf(pkg.spec.package);
   const resolved = revisions.some(({ spec }) => spec.image === pkg.spec.package);
-  return editOf(pkg, {
-    status: {
-      conditions: stamp(verdicts, owned),
-      observedGeneration: generation,
-      ...(current && { currentRevision: current.name }),
-      ...(resolved && { currentIdentifier: pkg.spec.package }),
-      resolvedPackage: settings.image,
-      appliedImageConfigRefs: settings.applied.filter(({ reason }) => reason !== 'ConfigureRuntime'),
-    },
-  });
+  const status = {
+    conditions: stamp(verdicts, owned),
+    ...(current && { currentRevision: current.name }),
+    ...(resolved && { currentIdentifier: pkg.spec.package }),
+    resolvedPackage: settings.image,
+    appliedImageConfigRefs: settings.applied.filter(({ reason }) => reason !== 'ConfigureRuntime'),
+  };
+  return statusEdit(pkg, status, { observedGeneration: generation });
 }
 
 export function revisionStatus(
@@ -119,17 +117,14 @@ export function revisionStatus(
     tlsServerSecretName: revision.spec.tlsServerSecretName,
     tlsClientSecretName: revision.spec.tlsClientSecretName,
   };
-  return editOf(revision, {
-    status: {
-      conditions,
-      resolvedImage: settings.image,
-      appliedImageConfigRefs: settings.applied,
-      ...(recorded && { capabilities: recorded.capabilities }),
-      ...(found.objectRefs && { objectRefs: found.objectRefs }),
-      ...found.counts,
-      ...tls,
-    },
-  });
+  const status = {
+    conditions,
+    resolvedImage: settings.image,
+    appliedImageConfigRefs: settings.applied,
+    ...(found.objectRefs && { objectRefs: found.objectRefs }),
+    ...found.counts,
+  };
+  return statusEdit(revision, status, { ...(recorded && { capabilities: recorded.capabilities }), ...tls });
 }
 
 /**

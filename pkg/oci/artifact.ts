@@ -1,4 +1,5 @@
 // Images as trees of content, and the places that they are read from and written to.
+import { getSystemErrorMap } from 'node:util';
 import { messageOf, UserError } from '../util/errors.ts';
 import { RegistryError } from './errors.ts';
 import { enforce, REGISTRY_LIMITS } from './limits.ts';
@@ -84,6 +85,13 @@ export async function attempt<T>(verb: string, subject: Reference | string, work
     return await work();
   } catch (cause) {
     const name = typeof subject === 'string' ? subject : formatReference(subject);
-    throw new UserError(`Cannot ${verb} ${name}: ${messageOf(cause).replace(/\.$/, '')}.`, { cause });
+    throw new UserError(`Cannot ${verb} ${name}: ${plainMessageOf(cause).replace(/\.$/, '')}.`, { cause });
   }
+}
+
+/** Node's own text for a system error has its code and the name of the call in it. */
+function plainMessageOf(error: unknown): string {
+  const { errno = 0, path } = error instanceof Error ? (error as NodeJS.ErrnoException) : {};
+  const [, description] = (path !== undefined && getSystemErrorMap().get(errno)) || [];
+  return description ? `${description} (${path})` : messageOf(error);
 }

@@ -20,11 +20,16 @@ interface Referrer {
 
 export type Attachment = Tagged | Referrer;
 
-const COSIGN_SUFFIXES = ['.sig', '.att', '.sbom'];
+const COSIGN_SUFFIXES = ['sig', 'att', 'sbom'] as const;
 
 /** The tag that lists an image's referrers, in a registry that has no API for them. */
 export function referrersTag(digest: string): string {
   return digest.replace(':', '-').slice(0, 71);
+}
+
+/** Where cosign's tag format keeps an image's signatures, attestations or SBOM. */
+export function cosignTag(digest: string, suffix: (typeof COSIGN_SUFFIXES)[number]): string {
+  return `${referrersTag(digest)}.${suffix}`;
 }
 
 export function isAttachmentTag(tag: string): boolean {
@@ -54,7 +59,7 @@ async function attachedTo(from: ImageSource, home: Reference, subject: string): 
   const [listed, lists, ...signatures] = await Promise.all([
     from.repository(home).referrers(subject),
     read(referrersTag(subject)),
-    ...COSIGN_SUFFIXES.map((suffix) => read(referrersTag(subject) + suffix)),
+    ...COSIGN_SUFFIXES.map((suffix) => read(cosignTag(subject, suffix))),
   ]);
   // A registry that gained the API later may still have some under the tag alone.
   const entries = [...listed, ...lists.flatMap(({ artifact }) => entriesOf(artifact))];

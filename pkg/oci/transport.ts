@@ -1,4 +1,5 @@
 // HTTP to registries and the hosts that they point to: pooled, through proxies, with a deadline on every stall.
+import { unescape } from 'node:querystring';
 import { Readable } from 'node:stream';
 import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls';
 import { Agent, Pool, ProxyAgent, type Dispatcher } from 'undici';
@@ -155,7 +156,7 @@ export class Transport {
     const timeout = this.#stallMs / 3;
     const connect = { timeout, autoSelectFamily: true, secureContext: trusting(caBundle, hostCa) };
     if (!proxy) return new Agent({ connect, connections: CONNECTIONS });
-    const login = proxy.username && `${decodeURIComponent(proxy.username)}:${decodeURIComponent(proxy.password)}`;
+    const login = proxy.username && `${unescape(proxy.username)}:${unescape(proxy.password)}`;
     return new ProxyAgent({
       uri: proxy.origin,
       token: login ? `Basic ${Buffer.from(login).toString('base64')}` : undefined,

@@ -20,15 +20,17 @@ export interface Release {
   readonly warnings: readonly string[];
 }
 
-const ATTEMPTS = 6;
+const ATTEMPTS = 16;
 /** How long an xfam that leaves no sign of itself is given to put a mark back. */
 const GRACE_MS = 1500;
 
 /** Rejects while Crossplane would do harm. Only reads. */
 export async function planRelease(place: Place): Promise<Release> {
   const scene = await look(place);
+  const batches = releasePatches(scene, await otherObjects(place, scene));
+  if (batches.flat().length === 0) return { batches, warnings: [] };
   refuse('The cluster cannot be released yet', obstacles(scene, await readStops(place.kube, place.namespace)));
-  return { batches: releasePatches(scene, await otherObjects(place, scene)), warnings: warnings(scene) };
+  return { batches, warnings: warnings(scene) };
 }
 
 /** An xfam that was killed has left its lease behind. That is waited out, unless someone renews it. */
@@ -52,16 +54,21 @@ export async function requireStopped({ kube, namespace }: Place, report: (line: 
   );
 }
 
-/** Plans again before each attempt, so that it never writes past an obstacle that has come up since. */
+/** Plans again before each batch, so that it never writes past an obstacle that has come up since. */
 export async function release(place: Place): Promise<void> {
-  let whole = false;
+  let finished = -1;
+  let waited = false;
   for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
     const { batches } = await planRelease(place);
-    if (batches.flat().length === 0) return;
-    if (whole) break;
-    whole = true;
-    for (const batch of batches) whole &&= await applyPatches(place.kube, batch);
-    if (whole) await sleep(GRACE_MS);
+    const next = batches.findIndex((batch) => batch.length > 0);
+    if (next < 0) {
+      if (waited) return;
+      waited = await sleep(GRACE_MS, true);
+    } else if (next <= finished) {
+      break;
+    } else if (await applyPatches(place.kube, batches[next] ?? [])) {
+      finished = next;
+    }
   }
   throw new UserError('The marks keep coming back, so xfam is still running somewhere. Stop it, and run this again.');
 }

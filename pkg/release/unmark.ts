@@ -6,9 +6,12 @@ import { packageKeyOf, type Revision } from '../../apis/revision.ts';
 import type { Patch } from '../cluster/patches.ts';
 import { isDanglingIn, isProtected, type Scene } from '../cluster/scene.ts';
 
+/** Crossplane would keep these conditions and never update them, and GitOps tools would go on believing them. */
+const OWN_CONDITIONS = new Set(['Ready', 'Reconciling', 'Stalled', 'Warnings', 'FamilyMember']);
+
 /**
  * In the order of writing. Revisions lose their anchors after their objects have their owners, and packages their
- * finalizers last, so that a release that is cut short leaves nothing unguarded that is not whole.
+ * finalizers after that, so that a release that is cut short leaves nothing unguarded that is not whole.
  */
 export function releasePatches(scene: Scene, others: readonly KubeObject[]): Patch[][] {
   return [
@@ -19,6 +22,7 @@ export function releasePatches(scene: Scene, others: readonly KubeObject[]): Pat
       .filter((revision) => isAnchored(revision) || stateKeys(revision).length > 0)
       .map((revision) => revisionPatch(scene, revision)),
     scene.packages.filter(isProtected).map(packagePatch),
+    [...scene.revisions, ...scene.packages].flatMap((object) => statusPatch(object) ?? []),
   ];
 }
 
@@ -50,6 +54,13 @@ function revisionPatch(scene: Scene, revision: Revision): Patch {
 function packagePatch(pkg: Package): Patch {
   const finalizers = pkg.metadata.finalizers?.filter((finalizer) => finalizer !== PROTECTION_FINALIZER);
   return { object: pkg, patch: { metadata: { finalizers } } };
+}
+
+function statusPatch(object: Package | Revision): Patch | undefined {
+  const present = object.status?.conditions ?? [];
+  const conditions = present.filter(({ type }) => !OWN_CONDITIONS.has(type));
+  if (conditions.length === present.length) return undefined;
+  return { object, subresource: 'status', patch: { status: { conditions, observedGeneration: null } } };
 }
 
 /** The garbage collector leaves an object with no owners alone, and deletes one whose owners are all gone. */

@@ -7,7 +7,7 @@ import { annotationOf, DIGEST, RUNTIME } from '../../apis/marks.ts';
 import { labelForm } from '../../apis/names.ts';
 import { packageNameOf, type ProviderRevision } from '../../apis/revision.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
-import { formatReference, tryParseReference } from '../oci/reference.ts';
+import { formatReference, hasRegistry, tryParseReference } from '../oci/reference.ts';
 import { settingsFor } from '../xpkg/image-configs.ts';
 
 export interface RuntimeSettings {
@@ -51,6 +51,7 @@ const Template = z.looseObject({
 /** The settings, or why there are none. */
 export function runtimeSettings(revision: ProviderRevision, sources: RuntimeSources): RuntimeSettings | string {
   const { image, pullSecret, runtimeConfigRef, verification } = settingsFor(revision.spec.image, sources.imageConfigs);
+  if (!hasRegistry(image)) return `${image} names no registry. Add it to spec.package.`;
   const { name, kind } = runtimeConfigRef ?? revision.spec.runtimeConfigRef;
   const referrer = runtimeConfigRef ? "the ImageConfig's runtime.configRef" : 'spec.runtimeConfigRef';
   if (kind !== RUNTIME_CONFIGS.kind) return `${referrer} names a ${kind}. It must name a DeploymentRuntimeConfig.`;

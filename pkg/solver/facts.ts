@@ -133,7 +133,7 @@ export class Facts {
     const isTooLate = slot.incumbent?.deleting && !from.holder?.running;
     const going = isTooLate ? slot.bitsOf(({ holder }) => holder === slot.incumbent) : 0n;
     const fitting = requirement ? slot.matching(requirement) & ~going : 0n;
-    this.search.forbid(need, [this.variableOf(from.slot), from.bit], [this.variableOf(slot), ~fitting]);
+    this.search.require(need, [this.variableOf(from.slot), from.bit], [this.variableOf(slot), fitting]);
   }
 
   #entryOf(slot: Slot): Entry {

@@ -2,6 +2,7 @@
 //
 // A set of values is a bigint. A negative one has endless high bits, which stand for the values that are not known
 // yet. So a variable can gain values in mid-search, and all that was learned before stays true.
+import { Table } from './table.ts';
 
 export interface Variable<F> {
   /** What it may be before anything is known. */
@@ -10,15 +11,25 @@ export interface Variable<F> {
   allowed: bigint;
   readonly history: Assignment<F>[];
   readonly mentions: Incompatibility<F>[];
+  /** Those from it and those to it. */
+  readonly links: Link<F>[];
+}
+
+interface Link<F> {
+  readonly from: Variable<F>;
+  readonly to: Variable<F>;
+  readonly table: Table<F>;
+  /** What the table last gave holds while this assignment stands. */
+  appliedAt?: Assignment<F>;
 }
 
 /** Says that a variable's value is in a set. */
 export type Term<F> = readonly [variable: Variable<F>, set: bigint];
 
-/** Terms that cannot all hold: a fact that was given, or what follows from two others. */
+/** Terms that cannot all hold: what follows from given facts, or from others. */
 interface Incompatibility<F> {
   readonly terms: readonly Term<F>[];
-  readonly fact?: F;
+  readonly facts?: readonly F[];
   readonly parents?: readonly Incompatibility<F>[];
   /** While this assignment stands, one of the terms cannot hold, and there is nothing to check. */
   settledBy?: Assignment<F>;
@@ -37,7 +48,7 @@ interface Assignment<F> {
 }
 
 export function variable<F>(domain: bigint): Variable<F> {
-  return { domain, allowed: domain, history: [], mentions: [] };
+  return { domain, allowed: domain, history: [], mentions: [], links: [] };
 }
 
 export class Search<F> {
@@ -50,10 +61,22 @@ export class Search<F> {
 
   /** States that `terms` cannot all hold. */
   forbid(fact: F, ...terms: readonly Term<F>[]): void {
-    const incompatibility = { terms: normalized(terms), fact };
+    const incompatibility = { terms: normalized(terms), facts: [fact] };
     if (incompatibility.terms.some(([, set]) => set === 0n)) return;
-    remember(incompatibility);
-    this.#uncheckedFacts.push(incompatibility);
+    this.#uncheckedFacts.push(remember(incompatibility));
+  }
+
+  /** States that if `from` has the single value `value`, then `to` is in `set`. */
+  require(fact: F, [from, value]: Term<F>, [to, set]: Term<F>): void {
+    if (from === to) return this.forbid(fact, [from, value], [to, ~set]);
+    let link = from.links.find((known) => known.to === to);
+    if (!link) {
+      link = { from, to, table: new Table() };
+      from.links.push(link);
+      to.links.push(link);
+    }
+    link.table.add({ value, set, fact });
+    this.#uncheckedVariables.add(from);
   }
 
   /** Tries a choice. If it is ever taken back, `propagate` returns `bookmark`. */
@@ -74,6 +97,7 @@ export class Search<F> {
     for (const subject of this.#uncheckedVariables) {
       this.#uncheckedVariables.delete(subject);
       for (const incompatibility of subject.mentions) this.#check(incompatibility);
+      for (const link of subject.links) this.#follow(link);
     }
     return this.#rewoundTo;
   }
@@ -96,9 +120,28 @@ export class Search<F> {
     return assignment;
   }
 
+  #stands(assignment: Assignment<F>): boolean {
+    return this.#trail[assignment.position] === assignment;
+  }
+
+  #follow(link: Link<F>): void {
+    const { from, to, table } = link;
+    for (;;) {
+      if (link.appliedAt && !this.#stands(link.appliedAt)) table.reset();
+      const implied = table.apply(from.allowed, to.allowed);
+      link.appliedAt = this.#trail.at(-1);
+      if (!implied) return;
+      const terms = normalized([
+        [from, implied.values],
+        [to, ~implied.set],
+      ]);
+      this.#check({ terms, facts: implied.facts });
+    }
+  }
+
   #check(incompatibility: Incompatibility<F>): void {
     const { settledBy } = incompatibility;
-    if (settledBy && this.#trail[settledBy.position] === settledBy) return;
+    if (settledBy && this.#stands(settledBy)) return;
     let open: Term<F> | undefined;
     for (const term of incompatibility.terms) {
       const { allowed, history } = term[0];
@@ -114,21 +157,31 @@ export class Search<F> {
 
   /** Finds the root of a conflict, and goes back to where knowing it first makes a difference. */
   #learnFrom(conflict: Incompatibility<F>): Incompatibility<F> {
-    for (let lesson = conflict; ;) {
-      const satisfiers = lesson.terms.flatMap(([subject, set]) => satisfierOf(subject, set) ?? []);
-      const [last, previous] = satisfiers.sort((a, b) => b.position - a.position);
-      if (!last) throw new Error('the facts contradict each other before any decision');
+    const parents = [conflict];
+    // The terms of the lesson so far, each with the assignment that made it hold.
+    const satisfiers = new Map<Variable<F>, { readonly set: bigint; readonly by: Assignment<F> }>();
+    const note = (subject: Variable<F>, set: bigint) => {
+      const by = satisfierOf(subject, set);
+      if (by) satisfiers.set(subject, { set, by });
+      else satisfiers.delete(subject);
+    };
+    for (const [subject, set] of conflict.terms) note(subject, set);
 
-      const own = setOf(lesson, last.variable);
-      const level = Math.max(previous?.level ?? 0, satisfierOf(last.variable, own | ~last.set)?.level ?? 0);
-      if (!last.cause || level < last.level) {
+    for (;;) {
+      const [last, previous] = lastTwo(satisfiers.values());
+      if (!last) throw new Error('the facts contradict each other before any decision');
+      const { variable: subject, cause } = last.by;
+      const level = Math.max(previous?.by.level ?? 0, satisfierOf(subject, last.set | ~last.by.set)?.level ?? 0);
+      if (!cause || level < last.by.level) {
         this.#rewind(level);
-        if (lesson !== conflict) remember(lesson);
-        return lesson;
+        if (parents.length === 1) return conflict;
+        return remember({ terms: [...satisfiers].map(([key, { set }]) => [key, set]), parents });
       }
-      const others = [...lesson.terms, ...last.cause.terms].filter(([subject]) => subject !== last.variable);
-      const either: Term<F> = [last.variable, own | setOf(last.cause, last.variable)];
-      lesson = { terms: normalized([...others, either]), parents: [lesson, last.cause] };
+      parents.push(cause);
+      for (const [other, set] of cause.terms) {
+        if (other !== subject) note(other, set & (satisfiers.get(other)?.set ?? set));
+      }
+      note(subject, last.set | setOf(cause, subject));
     }
   }
 
@@ -152,7 +205,7 @@ export function reasonsFor<F>(subject: Variable<F>, set: bigint): F[] {
     for (const term of cause.terms) if (term[0] !== narrowed) for (const step of supportOf(...term)) steps.add(step);
   }
   for (const { parents = [] } of causes) for (const parent of parents) causes.add(parent);
-  return [...causes].flatMap(({ fact }) => (fact === undefined ? [] : [fact]));
+  return [...causes].flatMap(({ facts = [] }) => facts);
 }
 
 /** Assignments that together put `subject` in `set`, none of them needless. */
@@ -203,6 +256,18 @@ function normalized<F>(terms: readonly Term<F>[]): Term<F>[] {
   return merged.filter((term) => term[1] !== term[0].domain);
 }
 
-function remember<F>(incompatibility: Incompatibility<F>): void {
+/** The two that were assigned last, the later first. */
+function lastTwo<T extends { readonly by: { readonly position: number } }>(items: Iterable<T>): [T?, T?] {
+  let last: T | undefined;
+  let previous: T | undefined;
+  for (const item of items) {
+    if (item.by.position > (last?.by.position ?? -1)) [last, previous] = [item, last];
+    else if (item.by.position > (previous?.by.position ?? -1)) previous = item;
+  }
+  return [last, previous];
+}
+
+function remember<F>(incompatibility: Incompatibility<F>): Incompatibility<F> {
   for (const [subject] of incompatibility.terms) subject.mentions.push(incompatibility);
+  return incompatibility;
 }

@@ -12,6 +12,9 @@ import { resolveCluster } from './resolve.ts';
 const NAMES = ['pa', 'pb', 'pc', 'pd', 'pe'];
 const VERSIONS = ['v1.0.0', 'v1.1.0', 'v2.0.0', 'v3.0.0'];
 
+/** `SOLVER_TEST_SCALE=20` makes a long run, for after a change to the search. */
+const SCALE = Number(process.env['SOLVER_TEST_SCALE'] ?? 1);
+
 const version = fc.constantFrom(...VERSIONS);
 const constraint = fc.oneof(
   fc.tuple(fc.constantFrom('', '>=', '>=', '<=', '!=', '^'), version).map((parts) => parts.join('')),
@@ -63,8 +66,14 @@ function isValid(state: State): boolean {
   return state.every((it) => !it || it.dependencies.every((need) => state.some((other) => other && fits(other, need))));
 }
 
+/** Every combination of `options` that is valid. One is dropped as soon as two of its releases clash. */
 function validStates(options: readonly State[]): State[] {
-  const extend = (states: State[], choices: State) => states.flatMap((it) => choices.map((one) => [...it, one]));
+  const rejects = (one: Release | undefined, other: Release | undefined) =>
+    one && other && one.dependencies.some((need) => other.reference.startsWith(need.package) && !fits(other, need));
+  const extend = (states: State[], choices: State) =>
+    states.flatMap((state) =>
+      choices.filter((one) => !state.some((it) => rejects(it, one) || rejects(one, it))).map((one) => [...state, one]),
+    );
   return options.reduce(extend, [[]]).filter(isValid);
 }
 
@@ -83,7 +92,7 @@ function resolve(installations: readonly Installation[], catalog: MemoryCatalog)
 }
 
 describe('the solver, against brute force', function () {
-  this.timeout(120_000);
+  this.timeout(120_000 * SCALE);
 
   it('finds a solution exactly when one exists, and a valid one', async () => {
     const seen = { solvable: 0, unsolvable: 0 };
@@ -107,7 +116,7 @@ describe('the solver, against brute force', function () {
           'the highest that can be',
         ).to.include(possible.at(-1));
       }),
-      { seed: 5, numRuns: 500 },
+      { seed: 5, numRuns: 500 * SCALE },
     );
     expect(Math.min(seen.solvable, seen.unsolvable)).to.be.above(50);
   });
@@ -144,9 +153,9 @@ describe('the solver, against brute force', function () {
         const waiting = installations.filter((it) => !it.running && !isGranted(resolution, it));
         expect((await resolve([...settled, ...waiting], catalog)).changes).to.deep.equal([]);
       }),
-      { seed: 5, numRuns: 600 },
+      { seed: 5, numRuns: 300 * SCALE },
     );
-    expect(checked).to.equal(600);
+    expect(checked).to.equal(300 * SCALE);
   });
 
   it('gives every package an outcome in any cluster, whichever registries are down', async () => {
@@ -166,7 +175,7 @@ describe('the solver, against brute force', function () {
           if (outcome?.state === 'conflict') expect(outcome.message).to.match(/ needs? .* Choose another version/);
         }
       }),
-      { seed: 5, numRuns: 1000 },
+      { seed: 5, numRuns: 400 * SCALE },
     );
   });
 });

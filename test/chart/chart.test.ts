@@ -3,6 +3,7 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import yaml from 'js-yaml';
 import { CLUSTER_ROLES, CRDS, DEPLOYMENTS, NAMESPACES, PODS, type Deployment } from '../../apis/builtin.ts';
+import { holds } from '../../apis/conditions.ts';
 import { FAMILIES, ProviderFamily } from '../../apis/family.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import { PROVIDERS } from '../../apis/package.ts';
@@ -175,14 +176,16 @@ describe('the chart, installed', () => {
     const packages = packagesIn(box, 'chartbeside');
     await packages.publishFamily('v1.0.0', 'sqs');
     await release('besideCrossplane=true');
+    // An administrator's xfam stands in for Crossplane's package manager.
+    const crossplane = await box.startManager({
+      args: ['--only=packages', '--metrics-port=0', '--health-probe-port=0'],
+    });
     const spec = { package: packages.source('{service}'), version: '>=v1.0.0', services: ['sqs'] };
     const family = { apiVersion: 'xfam.dev/v1alpha1', kind: 'ProviderFamily', metadata: { name: 'beside' }, spec };
     await box.kube.objects(FAMILIES).create(ProviderFamily.parse(family));
-    await until(
-      'its members',
-      async () => (await box.kube.objects(PROVIDERS).list({ labelSelector: 'xfam.dev/family' })).length === 2,
-    );
-    await until('its status', async () => (await box.kube.objects(FAMILIES).get('beside'))?.status);
+    await until('the family', async () => holds(await box.kube.objects(FAMILIES).get('beside'), 'Ready'));
+    await crossplane.kill();
+    expect(await box.kube.objects(PROVIDERS).list({ labelSelector: 'xfam.dev/family' })).to.have.length(2);
     expect(forbidden()).to.deep.equal([]);
   });
 

@@ -1,9 +1,12 @@
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { createSigner, policy } from '../supply/cosign.ts';
+import { imageConfig } from '../supply/fixtures.ts';
+import { yamlOf } from '../supply/images.ts';
 import { xfam } from '../support/commands.ts';
 import { packagesIn } from '../support/packages.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
-import { family, signerIn, startRegistry, type Registry } from './support.ts';
+import { family, startRegistry, type Registry } from './support.ts';
 
 describe('installing a curated family', () => {
   let box: TestSandbox;
@@ -19,7 +22,7 @@ describe('installing a curated family', () => {
 
   it('installs and verifies the example from a mirror, with its origin switched off', async () => {
     const at = (name: string) => `${origin.host}/nimbus/provider-${name}:v1.0.0`;
-    const [signer, archive] = [await signerIn(box.dir), join(box.dir, 'nimbus.tar')];
+    const [signer, archive] = [await createSigner('curator', join(box.dir, 'keys')), join(box.dir, 'nimbus.tar')];
     await family(['build', '-f', 'examples/family', '--to', at('nimbus-{service}')]);
     for (const name of ['family-nimbus', 'nimbus-storage']) await signer.sign(at(name), 'tag');
     for (const name of ['nimbus-network', 'nimbus-essentials']) await signer.sign(at(name), 'bundle');
@@ -28,18 +31,8 @@ describe('installing a curated family', () => {
     const { stdout: rewrite } = await xfam(['family', 'mirror', '--from', archive, '--to', `${box.registry}/mirror`]);
 
     await box.startManager({ args: ['--allow-unlogged-signatures'] });
-    const authorities = [{ name: 'curator', key: { secretRef: { name: 'curator', key: 'cosign.pub' } } }];
-    const policy = {
-      apiVersion: 'pkg.crossplane.io/v1beta1',
-      kind: 'ImageConfig',
-      metadata: { name: 'signed' },
-      spec: {
-        matchImages: [{ prefix: `${box.registry}/mirror/` }],
-        verification: { provider: 'Cosign', cosign: { authorities } },
-      },
-    };
-    await kubectl(['create', 'secret', 'generic', 'curator', `--from-file=${signer.publicKey}`]);
-    await kubectl(['apply', '-f', '-'], `${rewrite}---\n${JSON.stringify(policy)}`);
+    const signed = imageConfig('signed', `${box.registry}/mirror/`, policy(signer.authority));
+    await kubectl(['apply', '-f', '-'], `${rewrite}---\n${yamlOf(signer.secret, signed)}`);
 
     const packages = packagesIn({ kube: box.kube, registry: origin.host }, 'nimbus');
     await packages.install('provider-nimbus-essentials', 'v1.0.0');

@@ -2,13 +2,14 @@ import { existsSync } from 'node:fs';
 import { readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { createSigner, type Signer } from '../supply/cosign.ts';
 import { pushImage } from '../support/images.ts';
-import { crane, family, pushLayers, refusal, signerIn, startFront, startRegistry, type Registry } from './support.ts';
+import { crane, family, pushLayers, refusal, startFront, startRegistry, type Registry } from './support.ts';
 
 describe('xfam family mirror', () => {
   let origin: Registry;
   let mirror: Registry;
-  let signer: Awaited<ReturnType<typeof signerIn>>;
+  let signer: Signer;
   const at = (name: string) => `${origin.host}/acme/${name}`;
   const namesOf = ({ packages }: { packages: { source: string }[] }) =>
     packages.map((it) => it.source.replace(/.*\//, ''));
@@ -28,7 +29,7 @@ describe('xfam family mirror', () => {
 
   before(async () => {
     [origin, mirror] = await Promise.all([startRegistry(), startRegistry()]);
-    signer = await signerIn(origin.dir);
+    signer = await createSigner('curator', origin.dir);
     for (const tag of ['v1.0.0', 'v1.1.0', 'v2.0.0']) await publish(`config:${tag}`, 'Provider');
     await publish('s3:v1.0.0', 'Provider', { provider: at('config'), version: '^v1.0.0' });
     await publish('s3:v2.0.0', 'Provider', { provider: at('config'), version: '>=v2.0.0' });
@@ -41,7 +42,7 @@ describe('xfam family mirror', () => {
     ];
     await publish('platform:v1.0.0', 'Configuration', ...needs);
     await signer.sign(at('s3:v1.0.0'), 'tag');
-    await signer.attest(at('s3:v1.0.0'), 'tag');
+    await signer.attest(at('s3:v1.0.0'), 'tag', 'spdxjson');
     await signer.sign(at('s3:v1.0.0'), 'bundle');
     await signer.sign(at('function:arm'), 'tag');
   });
@@ -142,7 +143,7 @@ describe('xfam family mirror', () => {
     await publish('signed:v1.0.0', 'Provider');
     const [args, copy] = [['mirror', at('signed:v1.0.0'), '--to', mirror.host], `${mirror.host}/acme/signed`];
     for (let round = 0; round < 2; round++) {
-      await (await signerIn(join(origin.dir, `key${round}`))).sign(at('signed:v1.0.0'), 'tag');
+      await (await createSigner('other', join(origin.dir, `key${round}`))).sign(at('signed:v1.0.0'), 'tag');
       await family(args);
       expect(await tagsOf(copy)).to.deep.equal(await tagsOf(at('signed')));
     }

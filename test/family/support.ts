@@ -153,26 +153,3 @@ export async function packageText(reference: string): Promise<string> {
 export async function metaOf(reference: string): Promise<unknown> {
   return loadAll(await packageText(reference))[0];
 }
-
-/** The real cosign with a new key. It uses no transparency log, and talks to the registry alone. */
-export async function signerIn(dir: string) {
-  const cosign = async (...args: string[]) => {
-    const { code, stderr } = await run(await tool('cosign'), args, { cwd: dir, env: { COSIGN_PASSWORD: '' } });
-    expect(code, stderr).to.equal(0);
-  };
-  const offline = (format: 'tag' | 'bundle') => [
-    '--key=cosign.key',
-    '--yes',
-    '--use-signing-config=false',
-    '--tlog-upload=false',
-    `--new-bundle-format=${format === 'bundle'}`,
-  ];
-  await writeFiles(dir, { 'predicate.json': '{}' });
-  await cosign('generate-key-pair');
-  return {
-    publicKey: join(dir, 'cosign.pub'),
-    sign: (reference: string, format: 'tag' | 'bundle') => cosign('sign', ...offline(format), reference),
-    attest: (reference: string, format: 'tag' | 'bundle') =>
-      cosign('attest', ...offline(format), '--type=custom', '--predicate=predicate.json', reference),
-  };
-}

@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { ACTIVATION_POLICIES } from '../../apis/activation-policy.ts';
 import { CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
@@ -10,6 +11,7 @@ import { whenAborted } from '../../pkg/kube/timing.ts';
 import type { Process } from '../../pkg/sandbox/processes.ts';
 import { freePorts } from '../../pkg/sandbox/waiting.ts';
 import { SILENT } from '../../pkg/util/logger.ts';
+import { pushImage } from '../support/images.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, until, type ManagerOptions, type TestSandbox } from '../support/sandbox.ts';
 
@@ -18,6 +20,19 @@ interface Replica extends Process {
   /** Waits until /readyz gives this answer. */
   becomes(answer: string): Promise<unknown>;
 }
+
+const ALERTS = readFileSync('examples/monitoring/alerts.yaml', 'utf8');
+const metricsInAlerts = () => ALERTS.match(/xfam_\w+/g) ?? [];
+
+describe('the example alerts', () => {
+  it('each link their own runbook', () => {
+    const namesIn = (text: string, pattern: RegExp) =>
+      [...text.matchAll(pattern)].map(([, name]) => name?.toLowerCase());
+    const alerts = namesIn(ALERTS, /alert: (\w+)/g);
+    expect(namesIn(ALERTS, /runbook_url: docs\/runbooks.md#(\w+)/g)).to.deep.equal(alerts);
+    expect(namesIn(readFileSync('docs/runbooks.md', 'utf8'), /^## (\w+)$/gm)).to.deep.equal(alerts);
+  });
+});
 
 describe('xfam run', () => {
   const namespace = 'crossplane-system';
@@ -46,6 +61,18 @@ describe('xfam run', () => {
   }
 
   const crdNames = async () => (await box.kube.metadata(CRDS).list()).map(({ metadata }) => metadata.name);
+
+  async function eventsOf(name: string): Promise<string[]> {
+    const output = 'jsonpath={range .items[*]}{.reason}: {.message}{"\\n"}{end}';
+    const { stdout } = await box.kubectl([
+      'get',
+      'events',
+      `--field-selector=involvedObject.name=${name}`,
+      '-o',
+      output,
+    ]);
+    return stdout.split('\n').filter(Boolean);
+  }
 
   it("stands by while Crossplane's Deployment wants replicas, touching none of its kinds, also when it returns", async () => {
     const deployments = box.kube.objects(DEPLOYMENTS);
@@ -89,6 +116,102 @@ describe('xfam run', () => {
     await manager.becomes('200 running');
   });
 
+  it('takes no cluster over while a Provider names a ControllerConfig, and later only warns', async () => {
+    const [providers, name] = [box.kube.objects(PROVIDERS), 'providers.pkg.crossplane.io'];
+    const field = { type: 'object', properties: { name: { type: 'string' } } };
+    const path = '/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/controllerConfigRef';
+    await box.kubectl(['patch', 'crd', name, '--type=json', '-p', JSON.stringify([{ op: 'add', path, value: field }])]);
+    await box.kube.objects(CRDS).create(crd('controllerconfigs.pkg.crossplane.io'));
+    const packages = packagesIn(box, 'legacy');
+    await packages.publish('old', 'v1.0.0', []);
+    await packages.install('old', 'v1.0.0');
+    const refer = (to: string | null) => providers.patch('old', { spec: { controllerConfigRef: to && { name: to } } });
+    await until('the field', async () => (await refer('irsa')).metadata.generation === 2);
+
+    let manager: Replica | undefined;
+    const writes = await box.writesDuring(300, async () => {
+      manager = await start();
+      await until('the refusal', () => manager?.log().includes('Not taking over'));
+    });
+    expect(writes).to.deep.equal([]);
+    await manager?.becomes('503 starting');
+    await refer(null);
+    await packages.healthy('old');
+
+    await manager?.kill('SIGTERM');
+    await refer('late');
+    await (await start()).becomes('200 running');
+    await until('the warnings', async () =>
+      expect((await eventsOf('old')).join())
+        .to.match(/ControllerConfig irsa.*doctor --fix/)
+        .and.match(/Config late/),
+    );
+    await providers.delete('old');
+    await box.kube.objects(CRDS).delete('controllerconfigs.pkg.crossplane.io');
+  });
+
+  it('names the cause of bad input, goes on with other packages, and recovers', async () => {
+    const packages = packagesIn(box, 'bad');
+    const manager = await start({ args: ['--max-concurrent-package-establishers=1'] });
+    const causes = {
+      missing: /missing:v1.*(not exist|not found|no tag)/i,
+      bare: /meta/,
+      torn: /YAML/,
+      role: /ClusterRole/,
+    };
+    const role = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name: 'admin' } };
+    await pushImage(packages.reference('bare', 'v1'), [crd('things.bare.bad.io')]);
+    await pushImage(packages.reference('torn', 'v1'), ['kind: [Provider']);
+    await packages.publish('role', 'v1', [role]);
+    await packages.publish('good', 'v1', ['things.good.bad.io', 'others.good.bad.io']);
+    for (const name of [...Object.keys(causes), 'good']) await packages.install(name, 'v1');
+
+    await packages.healthy('good');
+    for (const [name, cause] of Object.entries(causes)) {
+      await until(`the cause for ${name}`, async () => expect(await packages.complaints(name)).to.match(cause));
+    }
+    for (const name of Object.keys(causes)) await packages.publish(name, 'v1', []);
+    for (const name of Object.keys(causes)) await packages.healthy(name);
+    expect(manager.log()).to.not.contain('"stack"');
+  });
+
+  it('has conditions that kubectl wait and kstatus read, and an Event for each change alone', async () => {
+    const packages = packagesIn(box, 'wait');
+    const conditions = async () => {
+      const { metadata, status } = (await box.kube.objects(PROVIDERS).get('waited')) ?? {};
+      const observed = [status, ...(status?.conditions ?? [])].map((it) => it?.observedGeneration);
+      expect([...new Set(observed)]).to.deep.equal([metadata?.generation]);
+      return status?.conditions?.filter((it) => it.status === 'True').map(({ type }) => type);
+    };
+    const wait = async (timeout: string) =>
+      (await box.kubectl(['wait', '--for=condition=Ready', 'provider/waited', `--timeout=${timeout}`])).code;
+    await packages.publish('waited', 'v1', ['things.wait.io']);
+    await packages.publish('waited', 'v2', ['things.wait.io'], { spec: { crossplane: { version: '>=v99' } } });
+    await packages.install('waited', 'v1');
+    const first = await start();
+    expect(await wait('60s')).to.equal(0);
+    expect(await conditions()).to.have.members(['Installed', 'Healthy', 'Ready']);
+    await until('the Events', async () => (await eventsOf('waited')).length === 2);
+
+    await first.kill('SIGTERM');
+    await packages.change('waited', 'v3');
+    expect(await wait('0s'), 'Ready speaks of an earlier generation').to.equal(1);
+    await start();
+    await until('Reconciling', async () => expect(await conditions()).to.include('Reconciling'));
+    await until('its Event', async () => (await eventsOf('waited')).length === 3);
+    await packages.change('waited', 'v2');
+    await until('Stalled', async () =>
+      expect(await conditions())
+        .to.include('Stalled')
+        .and.not.include('Reconciling'),
+    );
+    const reasons = async () => (await eventsOf('waited')).map((event) => event.split(':')[0]);
+    const expected = ['Activated', 'Available', 'PackageUnavailable', 'IncompatibleCrossplane'];
+    await until('the Events', async () => expect(await reasons()).to.have.members(expected));
+    await packages.change('waited', 'v1');
+    expect(await wait('60s')).to.equal(0);
+  });
+
   it('installs what its flags name, reports on it, and writes nothing at a restart', async () => {
     const packages = packagesIn(box, 'seed');
     await packages.publishFamily('v1.0.0', 's3');
@@ -102,7 +225,7 @@ describe('xfam run', () => {
     for (const sample of [
       'xfam_feature_enabled{name="KindPruning",stage="alpha"} 1',
       'xfam_package_healthy{kind="Provider",name="seed-s3"} 1',
-      'xfam_crds{origin="package"} 2',
+      'xfam_crds{origin="package"} 5',
       'xfam_watches_failing{resource="providers.pkg.crossplane.io"} 0',
       'xfam_reconciles_total{',
       'xfam_registry_requests_total{',
@@ -110,6 +233,10 @@ describe('xfam run', () => {
     ]) {
       expect(metrics).to.contain(sample);
     }
+    await until("the policy's status", async () =>
+      expect((await box.kube.objects(ACTIVATION_POLICIES).get('default'))?.status?.activated).to.have.length(1),
+    );
+    expect(metricsInAlerts().filter((name) => !metrics.includes(`# TYPE ${name} `))).to.deep.equal([]);
     await until('quiet', async () => (await box.writesDuring(500)).length === 0);
     expect(await first.kill('SIGTERM')).to.equal(0);
     for (const line of first.log().trim().split('\n'))

@@ -1,5 +1,5 @@
 // Runtimes as a user meets them: through the built manager and command line.
-import { createPrivateKey } from 'node:crypto';
+import { createPrivateKey, randomInt } from 'node:crypto';
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:https';
 import { json } from 'node:stream/consumers';
@@ -68,6 +68,8 @@ describe('runtimes under the manager', () => {
   describe('a conversion webhook', () => {
     const KIND = 'buckets.hook.io';
     const server = conversionServer();
+    // The port is the CRD's, so the server takes a loopback address of its own where the system has more than one.
+    const address = process.platform === 'linux' ? `127.94.${randomInt(256)}.${randomInt(1, 255)}` : '127.0.0.1';
     const clientConfig = async () => (await box.kube.objects(CRDS).get(KIND))?.spec.conversion?.webhook?.clientConfig;
     const converts = () =>
       until(
@@ -79,9 +81,7 @@ describe('runtimes under the manager', () => {
     async function connectServer(service: string) {
       const mounted = await secret('hook-tls-server');
       server.setSecureContext({ cert: pemIn(mounted, 'tls.crt'), key: pemIn(mounted, 'tls.key') });
-      await box.kube
-        .objects(SERVICES)
-        .patch(service, { spec: { type: 'ExternalName', externalName: '127.0.0.1' } }, here);
+      await box.kube.objects(SERVICES).patch(service, { spec: { type: 'ExternalName', externalName: address } }, here);
     }
 
     before(async () => {
@@ -90,7 +90,7 @@ describe('runtimes under the manager', () => {
       await p.publish('hook', 'v1.0.0', [crd(KIND, { versions: ['v1beta1', 'v1'], conversion })]);
       await p.install('hook', 'v1.0.0', { runtimeConfigRef: { name: 'hook' } });
       await p.healthy('hook');
-      await once(server.listen(WEBHOOK_PORT.containerPort, '127.0.0.1'), 'listening');
+      await once(server.listen(WEBHOOK_PORT.containerPort, address), 'listening');
       await connectServer('hook');
       await p.keep(KIND);
     });

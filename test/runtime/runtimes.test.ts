@@ -49,7 +49,9 @@ describe('runtimes', () => {
   }
 
   async function turn(subject: RuntimeSubject, port = runtimes) {
-    return { target: await port.prepare(subject), ...(await port.run(subject)) };
+    const target = await port.prepare(subject);
+    if (target) await port.confirm(subject, target);
+    return { target, ...(await port.run(subject)) };
   }
 
   const ready = (subject: RuntimeSubject) => until('readiness', async () => (await turn(subject)).ready);
@@ -193,10 +195,9 @@ describe('runtimes', () => {
 
     const staged = await (await startLater()).prepare(subject);
     const restarted = await startLater();
+    await restarted.prepare(subject);
     await restarted.run(subject);
-    expect(pemIn(await secret('aging-tls-server'), 'tls.crt'), 'swapped before its bundle was handed out').to.equal(
-      old,
-    );
+    expect(pemIn(await secret('aging-tls-server'), 'tls.crt'), 'swapped before the CRDs had its bundle').to.equal(old);
     expect((await turn(subject, restarted)).target).to.eql(staged);
 
     const renewed = await secret('aging-tls-server');

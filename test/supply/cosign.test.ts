@@ -1,11 +1,10 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { expect } from 'chai';
 import type { Secret } from '../../apis/builtin.ts';
-import { parseReference, withVersion } from '../../pkg/oci/reference.ts';
-import { RegistryClient } from '../../pkg/oci/registry.ts';
+import { cosignTag } from '../../pkg/oci/attachments.ts';
+import { withVersion } from '../../pkg/oci/reference.ts';
 import { createProcessGroup, type ProcessGroup } from '../../pkg/sandbox/processes.ts';
 import { freePorts } from '../../pkg/sandbox/waiting.ts';
-import { artifactsOf, artifactTag } from '../../pkg/xpkg/signature/artifacts.ts';
 import { SignatureError } from '../../pkg/xpkg/signature/policy.ts';
 import { run } from '../support/commands.ts';
 import { pushImage } from '../support/images.ts';
@@ -63,7 +62,6 @@ describe('signatures by the real cosign', () => {
       expect(await refusal(guarded({ secrets: [] }).load(image))).to.include('Secret release');
       expect(await refusal(guarded({ allowUnlogged: false }).load(image))).to.include('transparency log');
       await guarded({}, { name: 'empty' }, signer.authority).load(image);
-      expect(await artifactsOf(new RegistryClient().repository(parseReference(image)), digest)).to.have.length(1);
     });
 
     it(`accepts an attestation in the ${format} format, of a listed type alone`, async () => {
@@ -85,7 +83,7 @@ describe('signatures by the real cosign', () => {
     it('does not let its signature pass for another image', async () => {
       const other = await publish('s3:v2');
       const [from = '', to = ''] = [signed, other].map(({ image, digest }) =>
-        withVersion(image, artifactTag(digest, 'sig')),
+        withVersion(image, cosignTag(digest, 'sig')),
       );
       await run(await tool('crane'), ['copy', from, to]);
       expect(await refusal(guarded().load(other.image))).to.include('for another image');

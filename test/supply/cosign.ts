@@ -1,5 +1,5 @@
 // The real cosign, with keys and offline.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import type { Secret } from '../../apis/builtin.ts';
 import { run } from '../support/commands.ts';
@@ -22,6 +22,7 @@ export async function createSigner(name: string, dir: string): Promise<Signer> {
     const { code, stderr } = await run(program, args, { cwd: dir, env: { COSIGN_PASSWORD: '', HOME: dir } });
     if (code !== 0) throw new Error(`cosign ${args.join(' ')}: ${stderr}`);
   }
+  mkdirSync(dir, { recursive: true });
   await cosign('generate-key-pair');
   // With a trusted root of its own, cosign does not go looking for the public one.
   writeFileSync(join(dir, 'root.json'), '{"mediaType":"application/vnd.dev.sigstore.trustedroot+json;version=0.1"}');

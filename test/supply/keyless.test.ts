@@ -1,7 +1,7 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { expect } from 'chai';
+import { cosignTag } from '../../pkg/oci/attachments.ts';
 import { RegistryError } from '../../pkg/oci/errors.ts';
-import { artifactTag } from '../../pkg/xpkg/signature/artifacts.ts';
 import { policy } from './cosign.ts';
 import { imageConfig, secret, sourceWith, type Surroundings } from './fixtures.ts';
 import { failureOf, meta } from './images.ts';
@@ -30,7 +30,7 @@ describe('signatures from a private Sigstore', () => {
       attachments.map(({ bytes, mediaType, annotations }) => registry.add(bytes, mediaType, { annotations })),
     );
   const attach = (...attachments: Attachment[]) =>
-    registry.tags.set(`acme/s3:${artifactTag(digest, 'sig')}`, manifestOf(attachments).digest);
+    registry.tags.set(`acme/s3:${cosignTag(digest, 'sig')}`, manifestOf(attachments).digest);
   const load = (authority: object, more: Surroundings = {}) => {
     const configs = [imageConfig('signed', registry.host, policy({ name: 'ci', ...authority }))];
     return sourceWith({ configs, trustedRoot: sigstore.trustedRoot, ...more }).load(image);

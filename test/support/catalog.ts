@@ -1,6 +1,6 @@
 // Packages in memory, for the solver's tests and its benchmark.
 import type { Dependency } from '../../apis/package-meta.ts';
-import { sourceOf, splitReference, withVersion } from '../../pkg/oci/reference.ts';
+import { isDigest, sourceOf, withVersion } from '../../pkg/oci/reference.ts';
 import type { Catalog, Installation, Release } from '../../pkg/solver/resolution.ts';
 
 export const ORG = 'registry.example.com/acme';
@@ -19,19 +19,25 @@ export function needing(needs: Readonly<Record<string, string>>): Dependency[] {
 }
 
 export class MemoryCatalog implements Catalog {
-  /** Every question, as `tags REPOSITORY` or `release REFERENCE`, with any pull secrets after it. */
-  readonly asked: string[] = [];
   readonly unreachable = new Set<string>();
   /** References that exist, but are left out of the list of tags. */
   readonly unlisted = new Set<string>();
+  readonly #questions: string[][] = [];
   readonly #releases = new Map<string, Release>();
-  readonly #tags = new Map<string, string[]>();
+  /** By repository, from tag to reference. */
+  readonly #tags = new Map<string, Map<string, string>>();
+
+  /** Every question, as `tags REPOSITORY` or `release REFERENCE`, with any pull secrets after it. */
+  get asked(): string[] {
+    return this.#questions.map((words) => words.join(' ').replace(`${ORG}/`, ''));
+  }
 
   publish(name: string, version: string, needs: Readonly<Record<string, string>> = {}): Release {
     const repository = repositoryOf(name);
     const release = { reference: withVersion(repository, version), dependencies: needing(needs) };
     this.#releases.set(release.reference, release);
-    this.#tags.set(repository, [...(this.#tags.get(repository) ?? []), release.reference]);
+    const tags = this.#tags.get(repository) ?? new Map<string, string>();
+    if (!isDigest(version)) this.#tags.set(repository, tags.set(version, release.reference));
     return release;
   }
 
@@ -67,8 +73,8 @@ export class MemoryCatalog implements Catalog {
 
   async tags(repository: string, pullSecrets: readonly string[]): Promise<string[]> {
     this.#note('tags', repository, pullSecrets);
-    const listed = this.#tags.get(repository)?.filter((reference) => !this.unlisted.has(reference));
-    return listed?.flatMap((reference) => splitReference(reference).tag ?? []) ?? [];
+    const listed = [...(this.#tags.get(repository) ?? [])].filter(([, reference]) => !this.unlisted.has(reference));
+    return listed.map(([tag]) => tag);
   }
 
   async release(reference: string, pullSecrets: readonly string[]): Promise<Release | undefined> {
@@ -77,7 +83,8 @@ export class MemoryCatalog implements Catalog {
   }
 
   #note(question: string, subject: string, pullSecrets: readonly string[]): void {
-    this.asked.push([question, subject.replace(`${ORG}/`, ''), ...pullSecrets].join(' '));
-    if (this.unreachable.has(sourceOf(subject))) throw new Error('the registry does not answer');
+    this.#questions.push([question, subject, ...pullSecrets]);
+    if (this.unreachable.size > 0 && this.unreachable.has(sourceOf(subject)))
+      throw new Error('the registry does not answer');
   }
 }

@@ -1,4 +1,4 @@
-// Many managed resources under the upgrade check, `xfam migrate --dry-run`, `xfam status` and deletion protection.
+// Many managed resources under the upgrade check, `xfam status`, `xfam migrate` and deletion protection.
 // Linux only. Run: npm run build && npx tsx tools/bench/objects.ts [--count 100000]
 import { parseArgs } from 'node:util';
 import { conditionOf } from '../../apis/conditions.ts';
@@ -39,9 +39,9 @@ async function createObjects(): Promise<void> {
   await Promise.all(Array.from({ length: 16 }, work));
 }
 
-async function untilItSays(text: string): Promise<void> {
+async function untilItSays(name: string, text: string): Promise<void> {
   const says = async () =>
-    conditionOf(await providers.get('monolith'), 'Ready')
+    conditionOf(await providers.get(name), 'Ready')
       ?.message?.replaceAll(',', '')
       .includes(text);
   await until(`the package to say ${text}`, says, PATIENCE_MS);
@@ -67,20 +67,24 @@ try {
   await ofManager('creating them', createObjects);
   await ofManager('upgrade check', async () => {
     await p.change('monolith', 'v2.0.0');
-    await untilItSays(`bucket-${String(COUNT).padStart(7, '0')}`);
+    await untilItSays('monolith', `bucket-${String(COUNT).padStart(7, '0')}`);
   });
   await p.change('monolith', 'v1.0.0');
   await p.healthy('monolith', 'v1.0.0');
 
   const template = p.reference('provider-acme-{service}', 'v1.0.0');
-  rows.push([
-    'xfam migrate --dry-run',
-    ...(await measureCommand(box, ['migrate', 'monolith', '--to', template, '--dry-run'])),
-  ]);
+  const migrate = ['migrate', 'monolith', '--to', template, '--backup-dir', box.dir, '--settle', '0s', '--yes'];
   rows.push(['xfam status', ...(await measureCommand(box, ['status']))]);
+  rows.push(['xfam migrate --dry-run', ...(await measureCommand(box, [...migrate, '--dry-run']))]);
+  // One Synced object is enough to have them all read again before the monolith goes.
+  const status = { conditions: [{ type: 'Synced', status: 'True' }] };
+  await box.kube.objects(resourceNamed(KIND)).patch('bucket-0000001', { status }, { subresource: 'status' });
+  await box.restartControllers();
+  const finalize = [...migrate, '--finalize', '--accept', 'service-accounts'];
+  rows.push(['xfam migrate --finalize', ...(await measureCommand(box, finalize))]);
   await ofManager('deletion protection', async () => {
-    await providers.delete('monolith');
-    await untilItSays(String(COUNT));
+    await providers.delete('provider-acme-s3');
+    await untilItSays('provider-acme-s3', String(COUNT));
   });
   console.log(table(rows));
 } finally {

@@ -13,12 +13,14 @@ import { startPackages, type Packages } from '../package/index.ts';
 import { startRbac } from '../rbac/index.ts';
 import { watchedSource, type WatchedSourceOptions } from '../source.ts';
 import { installDefinitions } from './definitions.ts';
+import { awaitConversion } from './legacy.ts';
 import type { Monitor } from './monitor.ts';
 import { ensureDefaults, ensurePackages, type Seeds } from './seed.ts';
 
 export interface JobOptions {
   readonly seeds: Seeds;
   readonly externalRuntime: boolean;
+  readonly writesAtOnce: number | undefined;
   readonly familyAccess: FamilyAccess;
   readonly source: WatchedSourceOptions;
   readonly monitor: Monitor;
@@ -41,6 +43,7 @@ const COMPOSITIONS: Resource = {
 
 export async function startJobs(context: Context, jobs: readonly Job[], options: JobOptions): Promise<void> {
   const { familyAccess, monitor } = options;
+  if (jobs.includes('packages')) await awaitConversion(context);
   await installDefinitions(context.kube, [...new Set(jobs.flatMap((job) => KINDS_OF[job]))]);
   const started: { packages?: Packages } = {};
   const onCredentials = () => started.packages?.fetchAgain();
@@ -54,10 +57,10 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
   if (jobs.includes('families')) await startFamilies(context, source);
   if (!jobs.includes('packages')) return;
 
-  const { seeds, externalRuntime } = options;
+  const { seeds, externalRuntime, writesAtOnce } = options;
   await ensureDefaults(context, seeds);
   // This makes the Lock, so whoever waits for that finds the CRDs and the defaults in place.
-  started.packages = await startPackages(context, { source, grants, externalRuntime });
+  started.packages = await startPackages(context, { source, grants, externalRuntime, writesAtOnce });
   await Promise.all([ensurePackages(context, seeds), monitor.observe(context), warnOfCompositions(context)]);
 }
 

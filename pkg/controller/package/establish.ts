@@ -21,8 +21,8 @@ const PRUNE_AGAIN_MS = 60_000;
 /** Writes what differs, and nothing at all if something else controls one of the objects. */
 export async function establish(turn: Turn, revision: Revision, content: PackageContent): Promise<Problem | undefined> {
   const { view, runtimes, grants, gates } = turn.ports;
-  const webhooks =
-    revision.kind === 'ProviderRevision' ? await runtimes.prepare({ provider: turn.pkg, revision }) : undefined;
+  const runtime = revision.kind === 'ProviderRevision' ? { provider: turn.pkg, revision } : undefined;
+  const webhooks = runtime && (await runtimes.prepare(runtime));
   const wanted = wantedObjects(turn.subject, content, view);
   const contested = ownershipProblem(
     contestsOver(
@@ -38,6 +38,7 @@ export async function establish(turn: Turn, revision: Revision, content: Package
   const stale = wanted.filter((one) => !(one.live && isDeleting(one.live)) && writeFor(one, setting, view));
   if (stale.length > 0 && revision.kind === 'ProviderRevision') grants?.defer(revision);
   await turn.writeAll(stale, (one) => write(turn, one, content, setting));
+  if (runtime && webhooks) await runtimes.confirm(runtime, webhooks);
   if (gates.KindPruning) await pruneKinds(turn, content, wanted);
   return terminatingProblem(turn, wantedObjects(turn.subject, content, view));
 }

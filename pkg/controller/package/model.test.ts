@@ -106,6 +106,7 @@ class World {
         unserved: async () => [],
       },
       runtimes: {
+        confirm: () => Promise.resolve(),
         obstacle: () => undefined,
         prepare: async () => undefined,
         hasDeployment: (revision) => this.deploymentOf(revision) !== undefined,

@@ -14,6 +14,7 @@ import {
   recordContent,
   revisionOfDigest,
 } from '../../lifecycle/revisions.ts';
+import { hasRegistry } from '../../oci/reference.ts';
 import type { PackageContent } from '../../xpkg/content.ts';
 import { RECHECK_MS } from './admit.ts';
 import { letGo } from './retire.ts';
@@ -24,6 +25,11 @@ export type Target = { readonly revision: Revision } | { readonly problem: Probl
 
 export async function resolveTarget(turn: Turn, pkg: Package): Promise<Target> {
   const reference = pkg.spec.package;
+  // Only Crossplane 1 let such a reference in. Its default registry was not Docker Hub, where anyone may own that name.
+  if (!hasRegistry(turn.ports.settingsOf(reference).image)) {
+    const message = `${reference} names no registry. Put the one that Crossplane used before it in spec.package, as xfam doctor --fix does.`;
+    return { problem: { reason: 'PackageUnavailable', message } };
+  }
   const known = knownRevision(pkg, turn.revisions);
   const digest = pkg.spec.packagePullPolicy === 'Always' ? undefined : annotationOf(known, DIGEST);
   const fetch = turn.fetch(reference, pkg, digest);

@@ -41,8 +41,6 @@ export class Certificates {
   readonly #context: Context;
   readonly #watched: Watched;
   readonly #states = new WeakMap<Secret, TlsState>();
-  /** The server Secrets whose bundle has been handed out. Only their successors may be promoted. */
-  readonly #offered = new WeakSet<Secret>();
   readonly #authorityTurn = pLimit(1);
   /** Leaves threads for decompression and file reads, which share Node's pool of four. */
   readonly #keyTurn = pLimit(2);
@@ -67,15 +65,14 @@ export class Certificates {
         `Secret ${names.server} holds no tls.crt yet. It is waiting for the controller that owns it.`,
       );
     }
-    this.#offered.add(server);
     return bundleOf(server);
   }
 
-  /** Puts a waiting server certificate to use. Call it once the installed objects carry what `prepare` gave. */
-  async promote(revision: ProviderRevision): Promise<void> {
+  /** Puts a waiting server certificate to use. It must be in `trusted`, the bundle that the installed objects carry. */
+  async promote(revision: ProviderRevision, trusted: string): Promise<void> {
     const { server } = secretNames(revision);
     const live = this.#watched.secrets.get(server);
-    if (!live || !this.#offered.has(live) || isManagedElsewhere(live) || !this.#stateOf(live).next) return;
+    if (!live || !this.#stateOf(live).next || isManagedElsewhere(live) || bundleOf(live) !== trusted) return;
     await this.#write(server, live, promotion(live, this.#stateOf(live)));
     this.#context.events.normal(revision, 'CertificateRenewed', `Secret ${server} holds a new certificate.`);
   }

@@ -28,8 +28,9 @@ export async function startRuntimes(context: Context, options: { readonly extern
   const keeper = new RuntimeKeeper(context, watched, options.external);
   return {
     subscribe: (wake) => void listeners.push(wake),
-    obstacle: ({ revision }) => keeper.obstacle(revision),
+    obstacle: (subject) => keeper.obstacle(subject),
     prepare: (subject) => keeper.prepare(subject),
+    confirm: (subject, target) => keeper.confirm(subject, target),
     run: (subject, suspended) => keeper.run(subject, suspended),
     hasDeployment: (revision) => !options.external && watched.deploymentsOf(revision).length > 0,
     stop: (revision) => keeper.stop(revision),
@@ -44,8 +45,6 @@ class RuntimeKeeper {
   readonly #keepAccount: ReturnType<typeof accountKeeper>;
   /** By package: settings that the API server refused for one revision, and would refuse for its successor. */
   readonly #refusals = new Map<string, { readonly uid?: string; readonly inputs: string; readonly message: string }>();
-  /** By package: the Service that `prepare` last named. Only once webhooks point there may another be deleted. */
-  readonly #targets = new Map<string, string>();
 
   constructor(context: Context, watched: Watched, external: boolean) {
     this.#context = context;
@@ -55,9 +54,10 @@ class RuntimeKeeper {
     this.#keepAccount = accountKeeper(context, watched);
   }
 
-  obstacle(revision: ProviderRevision): string | undefined {
+  obstacle(subject: RuntimeSubject): string | undefined {
+    const { revision } = subject;
     if (this.#external || hasNothingToRun(revision)) return undefined;
-    const settings = this.#usableSettings(revision);
+    const settings = this.#usableSettings(subject);
     if (typeof settings === 'string') return settings;
     const refusal = this.#refusals.get(packageNameOf(revision));
     const inherited = refusal && refusal.uid !== revision.metadata.uid && refusal.inputs === inputsOf(settings);
@@ -69,8 +69,12 @@ class RuntimeKeeper {
     const { namespace } = this.#context;
     const service = await this.#prepareService(subject);
     const caBundle = await this.#certificates.prepare(subject, serviceHosts(service, namespace));
-    this.#targets.set(packageNameOf(subject.revision), service);
     return { service, namespace, port: WEBHOOK_PORT.containerPort, caBundle };
+  }
+
+  async confirm(subject: RuntimeSubject, { service, caBundle }: WebhookTarget): Promise<void> {
+    await this.#certificates.promote(subject.revision, caBundle);
+    await this.#removeServices(subject, service);
   }
 
   async run(subject: RuntimeSubject, suspended?: string): Promise<Outcome> {
@@ -83,7 +87,6 @@ class RuntimeKeeper {
     if (isBeingCollected(revision)) {
       return { ready: false, message: 'The deployment waits for the garbage collector to finish with this revision.' };
     }
-    await this.#certificates.promote(revision);
     const outcome = this.#external ? { ready: true } : await this.#deploy(subject, suspended);
     return { retryAfterMs: this.#certificates.nextCheckMs(revision), ...outcome };
   }
@@ -98,7 +101,7 @@ class RuntimeKeeper {
   /** Gives the Service's name. While the settings are unusable, which `run` reports, webhooks stay where they are. */
   async #prepareService(subject: RuntimeSubject): Promise<string> {
     const { revision } = subject;
-    const settings = this.#external ? this.#watched.settingsOf(revision) : this.#usableSettings(revision);
+    const settings = this.#external ? this.#watched.settingsOf(revision) : this.#usableSettings(subject);
     try {
       if (typeof settings !== 'string') return await this.#keepService(subject, settings);
     } catch (error) {
@@ -115,7 +118,7 @@ class RuntimeKeeper {
   }
 
   async #deploy(subject: RuntimeSubject, suspended: string | undefined): Promise<Outcome> {
-    const settings = this.#usableSettings(subject.revision);
+    const settings = this.#usableSettings(subject);
     const wantsPods = suspended === undefined && typeof settings !== 'string' && replicasOf(settings) > 0;
     const stop = await this.#stopOf(subject, wantsPods);
     const reason = stop ? describeStop(stop) : suspended;
@@ -135,8 +138,7 @@ class RuntimeKeeper {
   async #apply(subject: RuntimeSubject, settings: RuntimeSettings, halt: Halt): Promise<Readiness> {
     const { revision, config } = settings;
     try {
-      const service = await this.#keepService(subject, settings);
-      if (service === this.#targets.get(packageNameOf(revision))) await this.#removeServices(subject, service);
+      await this.#keepService(subject, settings);
       const note = await this.#keepAccount(settings);
       const { ready, message } = await keepDeployment(this.#context, this.#watched, settings, halt);
       this.#refusals.delete(packageNameOf(revision));
@@ -164,7 +166,11 @@ class RuntimeKeeper {
     return cached ?? (wouldScaleUp ? stopOf(stopsIn(await stops.refresh(STOPS)), revision, provider) : undefined);
   }
 
-  #usableSettings(revision: ProviderRevision): RuntimeSettings | string {
+  #usableSettings({ provider, revision }: RuntimeSubject): RuntimeSettings | string {
+    const legacy = provider?.kind === 'Provider' && provider.spec.controllerConfigRef;
+    if (legacy) {
+      return `The deployment is left as it is, as it would lose the settings of ControllerConfig ${legacy.name}. Convert them with xfam doctor --fix.`;
+    }
     const settings = this.#watched.settingsOf(revision);
     return typeof settings === 'string' ? settings : (nameClash(this.#watched, settings) ?? settings);
   }

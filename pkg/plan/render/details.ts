@@ -104,7 +104,10 @@ function memberLine(sign: string, words: string, members: readonly string[]) {
   return members.length > 0 ? [[sign, `${words} ${members.map(nameIn).join(', ')}`] as const] : [];
 }
 
-function podEntry({ action, package: subject, before, after }: PodChange): Entry {
+function podEntry({ action, package: subject, ...loads }: PodChange): Entry {
+  // A runtime that comes or goes has only one side to show.
+  const before = action === 'add' ? loads.after : loads.before;
+  const after = action === 'remove' ? loads.before : loads.after;
   const pods = before.pods === after.pods ? count(after.pods, 'pod') : `${before.pods} → ${count(after.pods, 'pod')}`;
   const memory = before.memoryBytes + after.memoryBytes > 0 ? `, requesting ${memoryChange(before, after)}` : '';
   const sign = action === 'add' || action === 'remove' ? SIGNS[action] : '~';

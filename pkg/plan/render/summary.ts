@@ -157,20 +157,29 @@ function rollbackFact({ packages }: Plan): string {
 }
 
 function permissionsFact({ permissions }: Plan): string {
-  const kinds = (rules: readonly Rule[]) =>
-    new Set(
-      rules.flatMap(({ apiGroup, resources }) =>
-        resources.filter((r) => !r.includes('/')).map((r) => `${r}.${apiGroup}`),
-      ),
-    );
   const clause = (side: 'gained' | 'lost') => {
-    const { size } = kinds(permissions.flatMap((change) => change[side]));
+    const { size } = new Set(permissions.flatMap((change) => change[side]).flatMap(customKindsOf));
     return size > 0 ? [`${side} on ${count(size, 'kind')}`] : [];
   };
   const secrets = permissions.filter(({ gained }) => gained.some(({ resources }) => resources.includes('secrets')));
-  const warning =
-    secrets.length > 0 ? `; ${count(secrets.length, 'provider gains', 'providers gain')} access to all Secrets` : '';
-  return ([...clause('gained'), ...clause('lost')].join(', ') || 'no change') + warning;
+  const clauses = [
+    [...clause('gained'), ...clause('lost')].join(', '),
+    secrets.length > 0 && `${count(secrets.length, 'provider gains', 'providers gain')} access to all Secrets`,
+  ];
+  const otherwise =
+    permissions.length > 0
+      ? `change for ${listOf(
+          permissions.map(({ subject }) => nameIn(subject)),
+          2,
+        )}`
+      : 'no change';
+  return clauses.filter(Boolean).join('; ') || otherwise;
+}
+
+/** Leaves out subresources, and the few built-in kinds that every provider gets. */
+function customKindsOf({ apiGroup, resources }: Rule): string[] {
+  if (apiGroup === '' || apiGroup.endsWith('.k8s.io')) return [];
+  return resources.filter((resource) => !resource.includes('/')).map((resource) => `${resource}.${apiGroup}`);
 }
 
 function podsFact({ pods, totals }: Plan): string {

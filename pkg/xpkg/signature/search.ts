@@ -1,11 +1,11 @@
 // Looks through what is attached to an image for evidence that some authority accepts.
+import { cosignTag } from '../../oci/attachments.ts';
 import { excerpt } from '../../oci/errors.ts';
 import { collect, enforce, LimitError } from '../../oci/limits.ts';
 import { parseManifest, type Descriptor } from '../../oci/manifest.ts';
 import type { Repository } from '../../oci/repository.ts';
 import { messageOf } from '../../util/errors.ts';
 import { PACKAGE_LIMITS } from '../limits.ts';
-import { artifactTag } from './artifacts.ts';
 import { evidenceOf, mayBeEvidence, SIGNATURE, type Evidence } from './evidence.ts';
 import { objection, trustMaterialOf, wantedTypes, type Authority } from './judge.ts';
 import PUBLIC_TRUST_ROOT from './public-trust-root.json' with { type: 'json' };
@@ -68,8 +68,8 @@ async function* attachedLayers(search: Search): AsyncGenerator<Descriptor> {
 
 async function* attachedManifests({ repository, digest, authorities, signal }: Search): AsyncGenerator<string> {
   const types = authorities.flatMap(wantedTypes);
-  if (types.includes(SIGNATURE)) yield artifactTag(digest, 'sig');
-  if (types.some((type) => type !== SIGNATURE)) yield artifactTag(digest, 'att');
+  if (types.includes(SIGNATURE)) yield cosignTag(digest, 'sig');
+  if (types.some((type) => type !== SIGNATURE)) yield cosignTag(digest, 'att');
   for (const referrer of await repository.referrers(digest, signal)) {
     // Some registries report the type of the empty config in place of the artifact's.
     if (/sigstore|cosign|\.empty\.|^$/.test(referrer.artifactType ?? '')) yield referrer.digest;

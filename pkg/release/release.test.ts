@@ -1,0 +1,85 @@
+import { expect } from 'chai';
+import { referenceTo } from '../../apis/kubernetes.ts';
+import { APPLIED, OWNER_LABEL, PROTECTION_FINALIZER, RUNTIME } from '../../apis/marks.ts';
+import { revisionOf } from '../../test/support/runtime.ts';
+import { crdOf, entryOf, lockOf, providerOf, sceneWith } from '../../test/support/scene.ts';
+import { obstacles, warnings } from './obstacles.ts';
+import { releasePatches } from './unmark.ts';
+
+const GOING = { deletionTimestamp: '2025-01-01T00:00:00Z' };
+const SYSTEM = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'kube-system', uid: 'system' } };
+const [s3, first] = [providerOf('s3'), revisionOf('s3')];
+const condition = (type, reason = 'x') => ({ type, status: 'False', reason, lastTransitionTime: '' });
+
+describe('release: obstacles', () => {
+  const upgraded = (spec = {}) => [providerOf('s3', { spec: { package: 'r.example.com/acme/s3:v2', ...spec } })];
+  const ready = (reason) => [providerOf('s3', { status: { conditions: [condition('Ready', reason)] } })];
+  const table = {
+    'a settled package': [{}],
+    'a pod that is down': [{ packages: ready('RuntimeUnavailable') }],
+    'a held upgrade': [{ packages: upgraded() }, 'is held'],
+    'a staged upgrade': [{ packages: upgraded({ revisionActivationPolicy: 'Manual' }) }, 'is staged'],
+    'a moved tag that was rolled back': [{ packages: ready('RolledBack') }, 'holds Provider s3 back'],
+    'a deletion': [{ packages: [providerOf('s3', { metadata: GOING })] }, 'deletion of Provider s3 waits'],
+    'a deleted revision': [{ revisions: [revisionOf('s3', { metadata: GOING })] }, 's3-1 is being deleted'],
+    'a revision without its package': [{ packages: [] }, 'has lost its package'],
+    'a source twice in the Lock': [{ lock: lockOf(entryOf(first), entryOf(first)) }, 'twice'],
+    'a stop': [{ stops: [{ scope: 'family', name: 'aws' }] }, 'family aws is stopped'],
+  };
+  for (const [name, [{ stops = [], ...observed }, words]] of Object.entries(table)) {
+    it(`${words ? 'refuses' : 'allows'} ${name}`, () => {
+      const found = obstacles(sceneWith({ packages: [s3], revisions: [first], ...observed }), stops);
+      expect(found.map((text) => text.includes(words))).to.eql(words ? [true] : []);
+    });
+  }
+
+  it('warns of a dependency that only an alias meets, and of a package with nothing to run', () => {
+    const lock = lockOf({
+      ...entryOf(first),
+      dependencies: [{ package: 'm.example.com/acme/config', constraints: '*' }],
+    });
+    const revisions = [revisionOf('meta', { metadata: { annotations: { [RUNTIME]: 'none' } } })];
+    const [install, start] = warnings(sceneWith({ lock, revisions }));
+    expect(install).to.contain('will install m.example.com/acme/config');
+    expect(start).to.contain('start a pod for meta');
+  });
+});
+
+describe('release: patches', () => {
+  const mrd = { apiVersion: 'a/v1', kind: 'ManagedResourceDefinition', metadata: { name: 'mrd', uid: 'mrd' } };
+  const owners = {
+    'a CRD in use': [[first, s3, SYSTEM], 's3', ['s3-1', 's3']],
+    'one that only its label ties to a package': [[undefined, SYSTEM], 's3', ['s3']],
+    'an orphan, which must have no owner that is gone': [[revisionOf('gone'), providerOf('gone'), SYSTEM], 'gone', []],
+    'one whose MRD is on its way out': [[first, mrd, SYSTEM], 's3', ['s3-1', 's3']],
+  };
+  for (const [name, [references, label, expected]] of Object.entries(owners)) {
+    it(`gives the owners of ${name}`, () => {
+      const crd = crdOf('things.s3.io', ...references);
+      const marks = { labels: { [OWNER_LABEL]: label, team: 'a' }, annotations: { [APPLIED]: 'x', note: 'b' } };
+      const crds = [{ ...crd, metadata: { ...crd.metadata, ...marks } }, crdOf('certificates.other.io')];
+      const [[{ patch }, ...rest]] = releasePatches(sceneWith({ packages: [s3], revisions: [first], crds }), []);
+      expect(patch.metadata.ownerReferences.map((owner) => owner.name)).to.eql(expected);
+      expect([patch.metadata.labels, patch.metadata.annotations, rest]).to.eql([
+        { [OWNER_LABEL]: null },
+        { [APPLIED]: null },
+        [],
+      ]);
+    });
+  }
+
+  it("frees revisions before packages, and keeps others' finalizers and conditions", () => {
+    const status = { conditions: [condition('Healthy'), condition('Ready')] };
+    const packages = [providerOf('s3', { metadata: { finalizers: ['a.io/b', PROTECTION_FINALIZER] }, status })];
+    const revisions = [revisionOf('s3', { metadata: { ownerReferences: [referenceTo(SYSTEM)] } })];
+    expect(
+      releasePatches(sceneWith({ packages, revisions }), [])
+        .flat()
+        .map(({ patch }) => patch),
+    ).to.eql([
+      { metadata: { labels: {}, annotations: {}, ownerReferences: [referenceTo(s3, true)] } },
+      { metadata: { finalizers: ['a.io/b'] } },
+      { status: { conditions: [condition('Healthy')], observedGeneration: null } },
+    ]);
+  });
+});

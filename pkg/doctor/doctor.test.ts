@@ -66,7 +66,7 @@ describe('doctor: duplicates', () => {
   const image = (host = 'r.example.com') => `${host}/acme/${FAMILY}:v1`;
   const alias = { metadata: { name: 'a' }, spec: { prefixes: ['r.example.com/acme', 'm.example.com/acme'] } };
 
-  function findingsFor({ marks = {}, host = undefined, aliases = [], staged = true }) {
+  function findingsFor({ marks = {}, host = 'r.example.com', aliases = [], staged = true }) {
     const extra = providerOf(EXTRA, { metadata: marks, spec: { package: image() } });
     const keeper = providerOf('config', { spec: { package: image(host) } });
     const revisions = [

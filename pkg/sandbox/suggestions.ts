@@ -49,7 +49,7 @@ export function suggestionsFor(sandbox: Sandbox, published: readonly PublishedPa
 
   # Delete a provider that has an object: the deletion waits, and says for what
   kubectl apply -f ${bucket}
-  kubectl delete provider provider-nimbus-storage --wait=false
+  kubectl delete provider.pkg provider-nimbus-storage --wait=false
   xfam status
 
   # Read the manager's log

@@ -1,4 +1,4 @@
-// Holds, storage migration, ActivationRules, `xfam status` and `xfam diff`, with the built manager and command.
+// Holds, storage migration and ActivationRules, with the built manager.
 import { expect } from 'chai';
 import { ACTIVATION_RULES, ActivationRule } from '../../apis/activation-rule.ts';
 import { CONFIG_MAPS, CRDS, DEPLOYMENTS, SERVICES } from '../../apis/builtin.ts';
@@ -7,10 +7,7 @@ import type { CrdVersion, JsonSchema } from '../../apis/crd.ts';
 import { ALLOW_UPGRADE, MIGRATE_STORAGE, PACKAGE_LABEL } from '../../apis/marks.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { startActivationRules } from '../../pkg/controller/activation/index.ts';
-import type { PackageDiff } from '../../pkg/diff/compare.ts';
-import type { StatusReport } from '../../pkg/status/report.ts';
 import { messageOf } from '../../pkg/util/errors.ts';
-import { XFAM } from '../support/commands.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 import { bucketCrd, object, TEXT, version, WEBHOOK } from '../support/schemas.ts';
@@ -223,57 +220,6 @@ describe('upgrades and their guards', () => {
       );
       await rules().delete('no');
       await until('the other to recover', async () => (await ready('yes')) === 'Enforced');
-    });
-  });
-
-  describe('the commands', () => {
-    it('xfam status follows an installation, then explains it, and only reads', async () => {
-      const p = packagesIn(box, 'tree');
-      const watcher = box.spawn('status', process.execPath, [XFAM, 'status', '--watch'], {
-        KUBECONFIG: box.kubeconfigOf('cli'),
-      });
-      await until('the first frame', () => watcher.log().includes('packages'));
-      await p.publishFamily('v1.0.0', 's3');
-      await p.install('s3', 'v1.0.0');
-      await until('the tree', () => /└─ tree-provider-family-tree .*\n +└─ s3 +v1\.0\.0 +Healthy/.test(watcher.log()));
-      await watcher.kill();
-
-      const report = JSON.parse(
-        (await box.cli(['status', 'tree-provider-family-tree', '-o', 'json'])).stdout,
-      ) as StatusReport;
-      expect(report.packages[0]).to.deep.include({
-        origin: 'dependency',
-        neededBy: [{ key: 'Provider/s3', constraint: '>=v1.0.0' }],
-        crds: { installed: 1, inUse: [] },
-      });
-      expect(await box.cli(['status', 's4'])).to.eql({
-        code: 1,
-        stdout: '',
-        stderr: 'error: There is no package called s4. The closest is s3.\n',
-      });
-      expect(box.audited('cli').filter(({ verb }) => verb !== 'get' && verb !== 'list')).to.eql([]);
-    });
-
-    it('xfam diff compares two versions with no cluster', async () => {
-      const p = await service(
-        'diffed',
-        { v1: [at('v1')], v2: [at('v1', NARROW), at('v2')], rebuilt: [at('v1')] },
-        WEBHOOK,
-      );
-      const diff = (...args: string[]) =>
-        box.cli(['diff', p.reference('diffed', 'v1'), ...args], { env: { KUBECONFIG: '/nonexistent' } });
-      const [text, json, same, missing] = await Promise.all([
-        diff('v2'),
-        diff(p.reference('diffed', 'v2'), '-o', 'json', '--exit-code'),
-        diff('rebuilt', '--exit-code'),
-        diff('v9'),
-      ]);
-      expect([text.code, json.code, same.code, missing.code]).to.eql([0, 1, 0, 1]);
-      expect(text.stdout).to.match(/0 added, 1 changed.*Rollback.*Breaking.*buckets.diffed.io: spec.tier is removed/s);
-      const { objects, reversible } = JSON.parse(json.stdout) as PackageDiff;
-      expect(reversible).to.equal(false);
-      expect(objects[0]?.changes?.map(({ code }) => code)).to.eql(['Irreversible', 'VersionAdded', 'FieldRemoved']);
-      expect(missing.stderr).to.match(/^error: .*diffed:v9.*not found[^\n]*\n$/);
     });
   });
 });

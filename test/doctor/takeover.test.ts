@@ -192,8 +192,8 @@ describe('a takeover, and the way back', () => {
   it('runs what only 1.20 understood once doctor has converted it, and never asks a default registry', async () => {
     expect(await p().complaints('tuned')).to.contain('ControllerConfig tuning');
     expect(await p().complaints('short')).to.contain('names no registry');
-    const { code, stdout } = await box.cli(['doctor', '--fix', '--yes', '--offline']);
-    expect(code, stdout).to.equal(0);
+    const { stdout } = await box.cli(['doctor', '--fix', '--yes', '--offline', '-o', 'json']);
+    expect(JSON.parse(stdout).repaired.map(({ code }) => code)).to.eql(['MissingRegistry', 'ControllerConfig']);
     for (const name of ['tuned', 'short']) expect((await p().healthy(name)).metadata.name).to.equal(revisions[name]);
     expect((await deployment('tuned'))?.spec?.template.spec?.containers[0]?.args).to.eql(['--poll=5m']);
     expect(outside).to.eql([]);
@@ -230,7 +230,7 @@ describe('a takeover, and the way back', () => {
     const writes = await box.writesDuring(
       0,
       async () => {
-        expect((await box.cli(['release', '--dry-run'])).stdout).to.contain('5 Providers');
+        expect((await box.cli(['release', '--dry-run'])).stdout).to.match(/5\sProviders/);
         expect((await box.cli(['release', '--yes'])).stderr).to.contain('xfam is running');
       },
       'cli',

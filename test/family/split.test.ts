@@ -26,7 +26,7 @@ describe('xfam family split, build and bundle', () => {
   const digestsOf = ({ packages }: { packages: { digest: string }[] }) => packages.map(({ digest }) => digest);
   const binariesIn = (name: string, content: (path: string) => string) => {
     const paths = ['linux_amd64', 'linux_arm64'].flatMap((it) =>
-      Object.keys(CRDS).map((service) => `${it}/${service}`),
+      [...Object.keys(CRDS), 'ec2-core'].map((service) => `${it}/${service}`),
     );
     return writeFiles(join(registry.dir, name), Object.fromEntries(paths.map((path) => [path, content(path)])));
   };

@@ -116,40 +116,6 @@ describe('xfam run', () => {
     await manager.becomes('200 running');
   });
 
-  it('takes no cluster over while a Provider names a ControllerConfig, and later only warns', async () => {
-    const [providers, name] = [box.kube.objects(PROVIDERS), 'providers.pkg.crossplane.io'];
-    const field = { type: 'object', properties: { name: { type: 'string' } } };
-    const path = '/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/controllerConfigRef';
-    await box.kubectl(['patch', 'crd', name, '--type=json', '-p', JSON.stringify([{ op: 'add', path, value: field }])]);
-    await box.kube.objects(CRDS).create(crd('controllerconfigs.pkg.crossplane.io'));
-    const packages = packagesIn(box, 'legacy');
-    await packages.publish('old', 'v1.0.0', []);
-    await packages.install('old', 'v1.0.0');
-    const refer = (to: string | null) => providers.patch('old', { spec: { controllerConfigRef: to && { name: to } } });
-    await until('the field', async () => (await refer('irsa')).metadata.generation === 2);
-
-    let manager: Replica | undefined;
-    const writes = await box.writesDuring(300, async () => {
-      manager = await start();
-      await until('the refusal', () => manager?.log().includes('Not taking over'));
-    });
-    expect(writes).to.deep.equal([]);
-    await manager?.becomes('503 starting');
-    await refer(null);
-    await packages.healthy('old');
-
-    await manager?.kill('SIGTERM');
-    await refer('late');
-    await (await start()).becomes('200 running');
-    await until('the warnings', async () =>
-      expect((await eventsOf('old')).join())
-        .to.match(/ControllerConfig irsa.*doctor --fix/)
-        .and.match(/Config late/),
-    );
-    await providers.delete('old');
-    await box.kube.objects(CRDS).delete('controllerconfigs.pkg.crossplane.io');
-  });
-
   it('names the cause of bad input, goes on with other packages, and recovers', async () => {
     const packages = packagesIn(box, 'bad');
     const manager = await start({ args: ['--max-concurrent-package-establishers=1'] });

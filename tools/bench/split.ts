@@ -54,7 +54,7 @@ try {
     rows.push([name, ...(await measureCommand(box, ['family', ...args]))]);
   console.log(table(rows));
 
-  const packages: PublishedPackage[] = (await family(runs['a YAML stream'])).packages;
+  const { packages } = (await family(runs['a YAML stream'])) as { packages: PublishedPackage[] };
   await mapParallel(packages, 4, ({ reference }) => crane('validate', '--remote', reference));
   const total = packages.reduce((sum, { crds }) => sum + crds, 0);
   console.log(`crane validates all ${packages.length} packages, which hold ${total} CRDs.`);

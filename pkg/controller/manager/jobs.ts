@@ -13,7 +13,6 @@ import { startPackages, type Packages } from '../package/index.ts';
 import { startRbac } from '../rbac/index.ts';
 import { watchedSource, type WatchedSourceOptions } from '../source.ts';
 import { installDefinitions } from './definitions.ts';
-import { awaitConversion } from './legacy.ts';
 import type { Monitor } from './monitor.ts';
 import { ensureDefaults, ensurePackages, type Seeds } from './seed.ts';
 
@@ -43,7 +42,6 @@ const COMPOSITIONS: Resource = {
 
 export async function startJobs(context: Context, jobs: readonly Job[], options: JobOptions): Promise<void> {
   const { familyAccess, monitor } = options;
-  if (jobs.includes('packages')) await awaitConversion(context);
   await installDefinitions(context.kube, [...new Set(jobs.flatMap((job) => KINDS_OF[job]))]);
   const started: { packages?: Packages } = {};
   const onCredentials = () => started.packages?.fetchAgain();

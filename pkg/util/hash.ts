@@ -11,7 +11,30 @@ export function canonicalJson(value: unknown): string {
 
 /** Whether two values would be stored alike. Key order and undefined fields make no difference. */
 export function sameJson(a: unknown, b: unknown): boolean {
-  return canonicalJson(a) === canonicalJson(b);
+  if (a === b) return true;
+  const [one, other] = [plain(a), plain(b)];
+  if (typeof one !== 'object' || typeof other !== 'object' || one === null || other === null) return one === other;
+  if (Array.isArray(one) || Array.isArray(other)) {
+    if (!Array.isArray(one) || !Array.isArray(other) || one.length !== other.length) return false;
+    return one.every((item, index) => sameJson(item ?? null, other[index] ?? null));
+  }
+  return covers(one, other) && Object.entries(other).every(([key, value]) => value === undefined || hasField(one, key));
+}
+
+/** The controllers compare on every turn, so this walks both values and builds no text. */
+function covers(one: object, other: object): boolean {
+  return Object.entries(one).every(
+    ([key, value]) => value === undefined || (hasField(other, key) && sameJson(value, Reflect.get(other, key))),
+  );
+}
+
+function hasField(object: object, key: string): boolean {
+  return Object.hasOwn(object, key) && Reflect.get(object, key) !== undefined;
+}
+
+/** Dates and long integers stand for other values in JSON. */
+function plain(value: unknown): unknown {
+  return value instanceof Date || value instanceof Number ? (JSON.parse(JSON.stringify(value)) as unknown) : value;
 }
 
 /** A short hash of a small value, for annotations. */

@@ -1,6 +1,8 @@
 // The cache's files. Each is written whole under another name and then renamed, so a crash leaves no half of one.
+// Entries are small and many, so each is read and written in one go: the thread pool costs more CPU than the I/O does.
 import { randomUUID } from 'node:crypto';
-import { mkdir, readdir, readFile, rename, rm, stat, utimes, writeFile } from 'node:fs/promises';
+import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { readdir, rm, stat, utimes } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 
 /** Nothing else in the folder is ever counted or removed. */
@@ -31,9 +33,9 @@ export class CacheFolder {
     this.#onEviction = onEviction;
   }
 
-  async read(name: string): Promise<Buffer | undefined> {
+  read(name: string): Buffer | undefined {
     const file = join(this.#path, name);
-    const bytes = await readFile(file).catch(() => undefined);
+    const bytes = readIfPossible(file);
     if (!bytes) return undefined;
     // The modification time carries recency over a restart.
     const now = this.#now();
@@ -52,8 +54,8 @@ export class CacheFolder {
     try {
       await this.#evictDownTo(this.#capacity);
       if (this.#size > this.#capacity) throw new RangeError('all of its space is in use');
-      await writeCreating(temporary, bytes);
-      await rename(temporary, file);
+      writeCreating(temporary, bytes);
+      renameSync(temporary, file);
     } catch (error) {
       this.#record(name, undefined);
       await Promise.all([remove(temporary), remove(file)]);
@@ -98,14 +100,18 @@ function sizeOnDisk(length: number): number {
   return Math.ceil(length / BLOCK) * BLOCK;
 }
 
+function readIfPossible(file: string): Buffer | undefined {
+  try {
+    return readFileSync(file);
+  } catch {
+    return undefined;
+  }
+}
+
 /** The folder may be removed at any time. Private, since packages may be. */
-async function writeCreating(file: string, bytes: Buffer): Promise<void> {
-  const write = () => writeFile(file, bytes, { flag: 'wx', mode: 0o600 });
-  await write().catch(async (error: NodeJS.ErrnoException) => {
-    if (error.code !== 'ENOENT') throw error;
-    await mkdir(dirname(file), { recursive: true, mode: 0o700 });
-    await write();
-  });
+function writeCreating(file: string, bytes: Buffer): void {
+  mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
+  writeFileSync(file, bytes, { flag: 'wx', mode: 0o600 });
 }
 
 function remove(file: string): Promise<void> {

@@ -39,12 +39,12 @@ export class Cache {
       this.#folder = new CacheFolder(join(cacheDir, 'entries'), cacheBytes, now, () => onCache?.('evicted'));
   }
 
-  async get(key: string): Promise<Buffer | undefined> {
+  get(key: string): Promise<Buffer | undefined> {
     const name = fileNameOf(key);
     const packed = this.#memory.get(name);
-    const found = packed ? inflateRawSync(packed) : await this.#fromFolder(name);
+    const found = packed ? inflateRawSync(packed) : this.#fromFolder(name);
     this.#options.onCache?.(found ? 'hit' : 'miss');
-    return found;
+    return Promise.resolve(found);
   }
 
   /** Never rejects. */
@@ -57,8 +57,8 @@ export class Cache {
       this.#memory.set(name, new Uint8Array(deflateRawSync(bytes, { level: 1 })));
   }
 
-  async #fromFolder(name: string): Promise<Buffer | undefined> {
-    const stored = await this.#folder?.read(name);
+  #fromFolder(name: string): Buffer | undefined {
+    const stored = this.#folder?.read(name);
     if (!stored) return undefined;
     const bytes = stored.subarray(CHECKSUM_BYTES);
     if (checksumOf(name, bytes).equals(stored.subarray(0, CHECKSUM_BYTES))) return bytes;

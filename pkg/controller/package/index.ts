@@ -80,6 +80,7 @@ export async function startPackages(
       settingsOf,
       fetch: (request) => fetches.get(request, settingsOf(request.reference)),
       exclusionOf: view.exclusionOf,
+      resourceVersionOf: view.resourceVersionOf,
       reserve: (objectKeys) => reservations.take(key, objectKeys),
       timeIn: (state) => stopwatches.read(state),
     };

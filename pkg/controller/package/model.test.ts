@@ -138,6 +138,7 @@ class World {
       settingsOf: (image) => ({ image, applied: [] }),
       fetch: ({ reference }) => ({ state: 'ready', content: contentOf(reference) }),
       exclusionOf: () => undefined,
+      resourceVersionOf: () => undefined,
       reserve: () => undefined,
       timeIn: () => Infinity,
     };

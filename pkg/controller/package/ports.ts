@@ -67,6 +67,8 @@ export interface Ports {
   readonly settingsOf: (reference: string) => ImageSettings;
   /** Why a revision is left out of the family whose label it has. */
   readonly exclusionOf: (revision: Revision) => string | undefined;
+  /** Of a CRD. Having read it, the package is woken even by a change to that CRD's status. */
+  readonly resourceVersionOf: (crdName: string) => string | undefined;
   /** Never waits: the download goes on in the background, and wakes the package when it has ended. */
   readonly fetch: (request: FetchRequest) => Fetch;
   /** Reserves objects until this turn ends, so that two packages cannot both find them free. Names a holder if any. */

@@ -8,7 +8,6 @@ import { isIntact, referencesTo, skippedKinds, wantedObjects } from '../../lifec
 import type { RevisionReport } from '../../lifecycle/status.ts';
 import { deadlineWarnings } from '../../lifecycle/trial.ts';
 import type { Outcome } from '../../solver/resolution.ts';
-import { listOf } from '../../util/text.ts';
 import type { PackageContent } from '../../xpkg/content.ts';
 import { headStartProblem } from './admit.ts';
 import { countsOf } from './advance.ts';
@@ -58,7 +57,7 @@ function frozenProblem(revision: Revision): Problem | undefined {
 }
 
 async function withContent(turn: Turn, revision: Revision, content: PackageContent, alone: boolean): Promise<Found> {
-  const { view, inspector, timeIn } = turn.ports;
+  const { view, inspector, timeIn, resourceVersionOf } = turn.ports;
   const problem = await establish(turn, revision, content);
   const wanted = wantedObjects(turn.subject, content, view);
   if (alone) await keepOthers(turn, wanted);
@@ -67,10 +66,14 @@ async function withContent(turn: Turn, revision: Revision, content: PackageConte
 
   const found = { objectRefs: referencesTo(wanted), warnings: [...content.warnings, ...skippedKinds(content, view)] };
   const unserved = await inspector.unserved(wanted);
-  if (unserved.length === 0) return found;
-  // Discovery cannot be watched. It follows a write within moments, unless a name is taken.
-  turn.retryAfter(Math.min(30_000, 100 + timeIn('unserved') / 4));
-  const message = `waiting for the API server to serve ${listOf(unserved, 3)}. If this lasts, read that CRD's conditions.`;
+  const last = unserved.at(-1);
+  if (last === undefined) return found;
+
+  // Discovery cannot be watched. It lists a CRD moments after the API server has marked it established, and the server
+  // takes them in the order of writing. So ask again after each change to the last one, and then less and less often.
+  const unchangedMs = timeIn(`unserved ${last} ${resourceVersionOf(last)}`);
+  turn.retryAfter(Math.min(30_000, 150 + unchangedMs));
+  const message = `waiting for the API server to serve ${last}. If this lasts, read that CRD's conditions.`;
   return { ...found, problem: { reason: 'Installing', message } };
 }
 

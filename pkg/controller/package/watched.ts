@@ -24,6 +24,7 @@ const FOREIGN_NOTES = /^(kopf\.zalando\.org|argocd\.argoproj\.io|[^/]+\.fluxcd\.
 export interface View extends ClusterView {
   imageConfigs(): readonly ImageConfig[];
   readonly exclusionOf: (revision: Revision) => string | undefined;
+  readonly resourceVersionOf: (crdName: string) => string | undefined;
 }
 
 export interface Store {
@@ -102,6 +103,9 @@ export async function watchCluster({ kube, caches }: Context, wake: (key: string
   for (const { cache } of installed)
     follow(cache, (live) => [objectKey(live.kind, live.metadata.name), ...ownerTopics(live)]);
 
+  const crds = stores.get(CRD)?.cache;
+  crds?.subscribe((after) => after && interests.notify([versionTopic(after.metadata.name)]));
+
   function viewFor(key: string): View {
     const read = interests.renew(key);
     const live = (kind: string, name: string) => read(objectKey(kind, name), stores.get(kind)?.cache.get(name));
@@ -141,6 +145,7 @@ export async function watchCluster({ kube, caches }: Context, wake: (key: string
           revision.metadata.name,
         );
       },
+      resourceVersionOf: (name) => read(versionTopic(name), crds?.get(name)?.metadata.resourceVersion),
       policies: () => read(ACTIVATION_POLICIES.plural, policies.list()),
       imageConfigs: () => read(IMAGE_CONFIGS.plural, imageConfigs.list()),
     };
@@ -165,6 +170,10 @@ export async function watchCluster({ kube, caches }: Context, wake: (key: string
 function revisionTopics(revision: Revision): string[] {
   const family = familyOf(revision);
   return [packageKeyOf(revision), revision.metadata.uid ?? '', ...(family ? [familyTopic(family)] : [])];
+}
+
+function versionTopic(crdName: string): string {
+  return `version of ${crdName}`;
 }
 
 function familyTopic(family: string): string {

@@ -50,6 +50,11 @@ export class Certificates {
     this.#watched = watched;
   }
 
+  /** Makes the authority if there is none, so that the first package need not wait for it. */
+  async ensureAuthority(): Promise<void> {
+    await this.#authorityTurn(() => this.#authority());
+  }
+
   /** Fills or renews both Secrets, and gives the bundle that webhooks must trust. */
   async prepare(subject: RuntimeSubject, hosts: readonly string[]): Promise<string> {
     const { revision } = subject;
@@ -114,7 +119,7 @@ export class Certificates {
     return { ...pair, 'ca.crt': authority.certificate };
   }
 
-  /** Made only when a certificate is needed, and never replaced while it holds one that someone may rely on. */
+  /** Never replaced while it holds one that someone may rely on. */
   async #authority(): Promise<Authority> {
     const live = this.#watched.secrets.get(AUTHORITY_SECRET);
     const { current } = this.#stateOf(live);

@@ -25,7 +25,10 @@ type Outcome = Awaited<ReturnType<Runtimes['run']>>;
 export async function startRuntimes(context: Context, options: { readonly external: boolean }): Promise<Runtimes> {
   const listeners: ((packageKey: string) => void)[] = [];
   const watched = await watchRuntimes(context, (key) => listeners.forEach((wake) => wake(key)));
-  const keeper = new RuntimeKeeper(context, watched, options.external);
+  const certificates = new Certificates(context, watched);
+  // A failure here comes up again, and is reported, on the first package that needs a certificate.
+  await certificates.ensureAuthority().catch(() => {});
+  const keeper = new RuntimeKeeper(context, watched, certificates, options.external);
   return {
     subscribe: (wake) => void listeners.push(wake),
     obstacle: (subject) => keeper.obstacle(subject),
@@ -46,11 +49,11 @@ class RuntimeKeeper {
   /** By package: settings that the API server refused for one revision, and would refuse for its successor. */
   readonly #refusals = new Map<string, { readonly uid?: string; readonly inputs: string; readonly message: string }>();
 
-  constructor(context: Context, watched: Watched, external: boolean) {
+  constructor(context: Context, watched: Watched, certificates: Certificates, external: boolean) {
     this.#context = context;
     this.#watched = watched;
     this.#external = external;
-    this.#certificates = new Certificates(context, watched);
+    this.#certificates = certificates;
     this.#keepAccount = accountKeeper(context, watched);
   }
 

@@ -1,0 +1,12 @@
+// V8's defaults suit a server that has a machine to itself. xfam shares one, under a memory limit.
+import { setFlagsFromString } from 'node:v8';
+
+/** Call it before the first request. */
+export function tuneEngine(): void {
+  // Optimising undici's HTTP parser, which is WebAssembly, takes 35 MiB and gains nothing at this traffic.
+  setFlagsFromString('--liftoff-only');
+  setFlagsFromString('--no-wasm-tier-up');
+  setFlagsFromString('--no-wasm-dynamic-tiering');
+  // The heap may otherwise grow to four times what is live before it is collected.
+  setFlagsFromString('--heap-growing-percent=40');
+}

@@ -110,7 +110,10 @@ export class ClusterInspector implements Inspector {
       const plurals = new Set((await kube.discover(apiVersion, { signal })).map(({ plural }) => plural));
       for (const { one, resource } of group) if (plurals.has(resource.plural)) served.add(stateOf(one));
     };
-    await Promise.all([...groupBy(open, ({ resource }) => apiVersionOf(resource))].map(ask));
+    // The API server serves CRDs in the order of writing, so the others are asked about only once the last is served.
+    const groups = [...groupBy(open.toReversed(), ({ resource }) => apiVersionOf(resource))];
+    await Promise.all(groups.slice(0, 1).map(ask));
+    if (open.slice(-1).every(({ one }) => served.has(stateOf(one)))) await Promise.all(groups.slice(1).map(ask));
     this.#served = served;
     return open.filter(({ one }) => !served.has(stateOf(one))).map(({ one }) => one.name);
   }

@@ -83,7 +83,7 @@ class Resolver {
   #solveSoon(): void {
     this.#isStale = true;
     this.#pruning?.allow([]);
-    this.#queue.add(SOLVE, 2 + this.#size);
+    this.#queue.add(SOLVE, 2 + 3 * this.#size);
   }
 
   async #solve(): Promise<void> {

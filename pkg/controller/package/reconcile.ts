@@ -18,6 +18,8 @@ import { Turn } from './turn.ts';
 
 /** How long a passing state may go unreported. */
 const SETTLE_MS = 3000;
+/** The same for one step of an installation after another. On a busy cluster, each takes seconds. */
+const STEP_MS = 10_000;
 
 export async function reconcilePackage(key: string, ports: Ports): Promise<{ retryAfterMs?: number }> {
   const turn = new Turn(key, ports);
@@ -77,9 +79,10 @@ async function maintain(turn: Turn, { current, problem, replacing, candidate, ou
 async function publish(turn: Turn, report: Report): Promise<void> {
   const { view, settingsOf, now, timeIn } = turn.ports;
   const summary = summaryOf(report);
-  const waited = timeIn(`${summary.reason}/${turn.tentative}`);
   const pkg = asReported(turn.pkg, view.packageOf(turn.key));
-  if (pkg && waited < SETTLE_MS && mayWait(pkg, summary, turn.tentative)) return turn.retryAfter(SETTLE_MS - waited);
+  const isStep = summary.reason === 'Installing' && conditionOf(pkg, 'Ready')?.reason === 'Installing';
+  const left = isStep ? STEP_MS - timeIn(summary.message) : SETTLE_MS - timeIn(`${summary.reason}/${turn.tentative}`);
+  if (pkg && left > 0 && mayWait(pkg, summary, turn.tentative)) return turn.retryAfter(left);
 
   // A package that says it is healthy has revisions that say so too.
   await Promise.all(turn.revisions.map((revision) => turn.edit(revisionStatus(revision, report, settingsOf, now()))));

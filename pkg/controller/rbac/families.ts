@@ -1,10 +1,14 @@
 // Keeps each family's role and binding. Members report in; a family is rendered only when a report has changed.
+import { pause } from '../../kube/timing.ts';
 import { FAMILY_ROLE_PREFIX, familyRoles, type FamilyPolicy } from '../../rbac/family.ts';
 import { exclusionsOf, familyOf } from '../../rbac/membership.ts';
 import type { Grantee } from '../../rbac/revision.ts';
 import type { ProviderRevision } from '../../../apis/revision.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { RoleStore } from './store.ts';
+
+/** Every write of a family's role carries every member's kinds, so the pause between two grows with their number. */
+const PAUSE_PER_MEMBER_MS = 4;
 
 interface Hooks {
   readonly policy: () => FamilyPolicy;
@@ -26,6 +30,8 @@ export class Families {
   readonly #members = new Map<string, Grantee>();
   readonly #exclusions = new Map<string, string>();
   readonly #stale = new Set<string>();
+  /** By key: when the family may be rendered again. */
+  readonly #quietUntil = new Map<string, number>();
 
   constructor(store: RoleStore, hooks: Hooks) {
     this.#store = store;
@@ -58,8 +64,12 @@ export class Families {
   /** Resolves once all that was reported so far is stored. Members that report during one write share the next. */
   sync(key: string): Promise<void> {
     return this.#store.exclusively(key, async () => {
-      if (!this.#stale.delete(key)) return;
+      if (!this.#stale.has(key)) return;
+      await pause(Math.max(0, (this.#quietUntil.get(key) ?? 0) - performance.now()));
+      this.#stale.delete(key);
       const members = [...this.#members.values()].filter(({ revision }) => familyKey(revision) === key);
+      if (members.length > 0) this.#quietUntil.set(key, performance.now() + PAUSE_PER_MEMBER_MS * members.length);
+      else this.#quietUntil.delete(key);
       const policy = this.#hooks.policy();
       this.#judge(
         members.map(({ revision }) => revision),

@@ -20,6 +20,8 @@ const DEBOUNCE_MS = 1000;
 const DEFERRAL_MS = 30_000;
 /** No watch tells when the manager's own permissions change. */
 const FORBIDDEN_RETRY_MS = 15_000;
+/** A member mostly waits for its family's role, and all that wait share one write. */
+const TURNS_AT_ONCE = 400;
 
 export async function startRbac(context: Context, options: { readonly familyAccess: FamilyAccess }): Promise<Grants> {
   const store = await openRoleStore(context);
@@ -46,7 +48,7 @@ class RbacManager implements Grants {
   constructor(context: Context, sources: Sources, access: FamilyAccess) {
     this.#context = context;
     this.#sources = sources;
-    this.#queue = context.queue('rbac', (key) => this.#reconcile(key), { concurrency: 4 });
+    this.#queue = context.queue('rbac', (key) => this.#reconcile(key), { concurrency: TURNS_AT_ONCE });
     this.#families = new Families(sources.store, {
       policy: () => ({ publishers: sources.observer.publishers(), access, namespace: context.namespace }),
       stale: (key) => this.#queue.add(key),

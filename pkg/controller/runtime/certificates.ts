@@ -102,7 +102,10 @@ export class Certificates {
     const changes = { ...retirement(state, now), ...(sound ? {} : await this.#issue(need, state)) };
     const owners = controlledBy(live, revision, provider);
     if (Object.keys(changes).length === 0 && sameJson(owners, live?.metadata.ownerReferences)) return live;
-    return this.#write(need.name, live, changes, owners);
+    const written = await this.#write(need.name, live, changes, owners);
+    // Only its owner has changed, as at every upgrade, and keys are slow to parse.
+    if (Object.keys(changes).length === 0) this.#states.set(written, state);
+    return written;
   }
 
   async #issue({ usage, hosts, key: makeKey }: Need, { current }: TlsState): Promise<TlsChanges> {

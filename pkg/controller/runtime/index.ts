@@ -1,4 +1,5 @@
 // The Runtimes port. It has no queue: it wakes the package concerned, whose loop then calls it.
+import pLimit from 'p-limit';
 import { packageNameOf, type ProviderRevision } from '../../../apis/revision.ts';
 import { converge, remove } from '../../kube/converge.ts';
 import { hasStatus, type ApiError } from '../../kube/errors.ts';
@@ -45,6 +46,8 @@ class RuntimeKeeper {
   readonly #watched: Watched;
   readonly #external: boolean;
   readonly #certificates: Certificates;
+  /** The API server hands out addresses one by one, and Services that queue there would tie up the connections. */
+  readonly #serviceTurn = pLimit(2);
   readonly #keepAccount: ReturnType<typeof accountKeeper>;
   /** By package: settings that the API server refused for one revision, and would refuse for its successor. */
   readonly #refusals = new Map<string, { readonly uid?: string; readonly inputs: string; readonly message: string }>();
@@ -116,7 +119,8 @@ class RuntimeKeeper {
   async #keepService({ revision, provider }: RuntimeSubject, settings: RuntimeSettings): Promise<string> {
     const name = serviceName(settings);
     if (this.#external || isBeingCollected(revision)) return name;
-    await converge(this.#watched.services, name, (live) => nextService(live, settings, provider));
+    const keep = () => converge(this.#watched.services, name, (live) => nextService(live, settings, provider));
+    await (this.#watched.services.get(name) ? keep() : this.#serviceTurn(keep));
     return name;
   }
 

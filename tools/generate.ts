@@ -1,4 +1,5 @@
 // Writes the files that are derived from the source. With --check, fails when one is stale instead.
+import { readFileSync } from 'node:fs';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import yaml from 'js-yaml';
@@ -7,11 +8,13 @@ import { KINDS } from '../apis/kinds.ts';
 import { familySchemas } from '../pkg/family/file.ts';
 import { apiReference } from './reference/api.ts';
 import { commandReference } from './reference/commands.ts';
+import { plotOf } from './reference/plot.ts';
 import { gateReference, reasonReference } from './reference/tables.ts';
 
 function generatedFiles(): Map<string, string> {
   const files = new Map([
     ...familySchemas(),
+    ['docs/performance.svg', plotOf(readFileSync('docs/performance.md', 'utf8'))],
     ['docs/reference/api.md', apiReference()],
     ['docs/reference/commands.md', commandReference()],
     ['docs/reference/gates.md', gateReference()],

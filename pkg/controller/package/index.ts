@@ -48,9 +48,9 @@ export async function startPackages(
     startDependencies(context, source),
     startRuntimes(context, { external: externalRuntime }),
     startActivationRules(context),
-    startLock(context),
     startPolicyStatus(context),
   ]);
+  await startLock(context);
   const [writeLimit, reservations] = [pLimit(writesAtOnce), new Reservations()];
   const remember = (key: string) => ({
     fetches: new Fetches({ source, now, signal, wake: () => wake(key) }),

@@ -30,6 +30,8 @@ export class Families {
   readonly #members = new Map<string, Grantee>();
   readonly #exclusions = new Map<string, string>();
   readonly #stale = new Set<string>();
+  /** By key: the turn that has yet to look at the members. */
+  readonly #nextTurns = new Map<string, Promise<void>>();
   /** By key: when the family may be rendered again. */
   readonly #quietUntil = new Map<string, number>();
 
@@ -63,25 +65,32 @@ export class Families {
 
   /** Resolves once all that was reported so far is stored. Members that report during one write share the next. */
   sync(key: string): Promise<void> {
-    return this.#store.exclusively(key, async () => {
-      if (!this.#stale.has(key)) return;
-      await pause(Math.max(0, (this.#quietUntil.get(key) ?? 0) - performance.now()));
-      this.#stale.delete(key);
-      const members = [...this.#members.values()].filter(({ revision }) => familyKey(revision) === key);
-      if (members.length > 0) this.#quietUntil.set(key, performance.now() + PAUSE_PER_MEMBER_MS * members.length);
-      else this.#quietUntil.delete(key);
-      const policy = this.#hooks.policy();
-      this.#judge(
-        members.map(({ revision }) => revision),
-        policy,
-      );
-      try {
-        await this.#store.replace(key, familyRoles(key.slice(FAMILY_ROLE_PREFIX.length), members, policy));
-      } catch (error) {
-        this.#stale.add(key);
-        throw error;
-      }
-    });
+    const turn =
+      this.#nextTurns.get(key) ??
+      this.#store.exclusively(key, async () => {
+        if (this.#stale.has(key)) await pause(Math.max(0, (this.#quietUntil.get(key) ?? 0) - performance.now()));
+        this.#nextTurns.delete(key);
+        if (this.#stale.delete(key)) await this.#write(key);
+      });
+    this.#nextTurns.set(key, turn);
+    return turn;
+  }
+
+  async #write(key: string): Promise<void> {
+    const members = [...this.#members.values()].filter(({ revision }) => familyKey(revision) === key);
+    if (members.length > 0) this.#quietUntil.set(key, performance.now() + PAUSE_PER_MEMBER_MS * members.length);
+    else this.#quietUntil.delete(key);
+    const policy = this.#hooks.policy();
+    this.#judge(
+      members.map(({ revision }) => revision),
+      policy,
+    );
+    try {
+      await this.#store.replace(key, familyRoles(key.slice(FAMILY_ROLE_PREFIX.length), members, policy));
+    } catch (error) {
+      this.#stale.add(key);
+      throw error;
+    }
   }
 
   #judge(revisions: readonly ProviderRevision[], { publishers }: FamilyPolicy): void {

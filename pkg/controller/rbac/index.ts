@@ -21,7 +21,7 @@ const DEFERRAL_MS = 30_000;
 /** No watch tells when the manager's own permissions change. */
 const FORBIDDEN_RETRY_MS = 15_000;
 /** A member mostly waits for its family's role, and all that wait share one write. */
-const TURNS_AT_ONCE = 400;
+const TURNS_AT_ONCE = 200;
 
 export async function startRbac(context: Context, options: { readonly familyAccess: FamilyAccess }): Promise<Grants> {
   const store = await openRoleStore(context);

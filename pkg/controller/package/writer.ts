@@ -1,10 +1,15 @@
 // Sends one package's writes, through the caches.
 import pLimit, { type LimitFunction } from 'p-limit';
 import { apiVersionOf, type KubeObject } from '../../../apis/kubernetes.ts';
-import type { Kube } from '../../kube/api.ts';
+import type { Cache, Kube } from '../../kube/api.ts';
 import { ApiError, hasStatus } from '../../kube/errors.ts';
+import { childOf, pause } from '../../kube/timing.ts';
+import { CRD } from '../../lifecycle/state.ts';
 import type { Writer } from './ports.ts';
 import type { Watched } from './watched.ts';
+
+/** How long a write keeps its place for the API server to take a new CRD up. */
+const UPTAKE_MS = 2000;
 
 /** `shared` bounds the writes of all packages. One gets only part of it, so that none is stuck behind a monolith. */
 export function writerFor(kube: Kube, watched: Pick<Watched, 'storeOf'>, shared: LimitFunction): Writer {
@@ -30,8 +35,18 @@ export function writerFor(kube: Kube, watched: Pick<Watched, 'storeOf'>, shared:
     return (await cache.refresh(object.metadata.name)) ?? written;
   }
 
+  /**
+   * The API server establishes new CRDs one at a time, and far more slowly than it stores them. So a write lasts until
+   * the server has touched its CRD. Otherwise a monolith would fill that queue, and every other package wait behind it.
+   */
+  async function create(object: KubeObject): Promise<KubeObject> {
+    const written = await send('create', object);
+    if (object.kind === CRD) await untilChanged(watched.storeOf(CRD).cache, written, UPTAKE_MS);
+    return written;
+  }
+
   return {
-    create: (object) => send('create', object),
+    create,
     replace: (object) => send('update', object),
     edit: async ({ object, patch }) => {
       const { name, resourceVersion } = object.metadata;
@@ -45,4 +60,13 @@ export function writerFor(kube: Kube, watched: Pick<Watched, 'storeOf'>, shared:
     },
     inTurn: (write) => own(() => shared(write)),
   };
+}
+
+async function untilChanged(cache: Cache<KubeObject>, { metadata }: KubeObject, atMostMs: number): Promise<void> {
+  const waiting = childOf();
+  const look = () => cache.get(metadata.name)?.metadata.resourceVersion !== metadata.resourceVersion && waiting.abort();
+  const unsubscribe = cache.subscribe(look);
+  look();
+  await pause(atMostMs, waiting.signal);
+  unsubscribe();
 }

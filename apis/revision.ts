@@ -59,7 +59,6 @@ export const ConfigurationRevision = objectOf('ConfigurationRevision', {
 export type ConfigurationRevision = z.infer<typeof ConfigurationRevision>;
 
 export type Revision = ProviderRevision | ConfigurationRevision;
-export type RevisionStatus = NonNullable<ProviderRevision['status']>;
 
 const shared = { group: PKG_GROUP, version: 'v1', categories: ['crossplane', 'pkgrev'] };
 const health = conditionColumn('HEALTHY', 'RevisionHealthy');

@@ -4,7 +4,6 @@ import { withExamples } from './options.ts';
 
 export function devCommand(): Command {
   const command = new Command('dev')
-    .summary('try xfam in a local sandbox')
     .description('Start a throwaway control plane and registry on loopback, with xfam and an example family.')
     .option('--once', 'exit as soon as the example is healthy')
     .option('--feature-gates <list>', "gates for the sandbox's manager, as in +A,-B")

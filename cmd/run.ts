@@ -5,7 +5,6 @@ import { withRegistryFlags } from './source.ts';
 
 export function runCommand(): Command {
   const command = new Command('run')
-    .summary('run the controllers')
     .description('Run the controllers for packages, RBAC and families. Each job stands by while Crossplane does it.')
     .action(async (flags: RunFlags) => {
       const { run } = await import('./run-manager.ts');

@@ -48,7 +48,7 @@ describe('the family file', () => {
   it('converts to the internal form, with paths from its folder', () => {
     const spec = specOf(FamilyFile.parse(file), '/repo');
     expect(spec.to).to.equal('r.io/a/provider-x-{service}:v1.0.0');
-    expect(spec.source).to.deep.equal({ kind: 'path', path: '/repo/package/crds' });
+    expect(spec.source).to.deep.equal({ kind: 'path', path: '/repo/package/crds', ignore: undefined });
     expect(spec.runtime).to.include({ kind: 'binaries', folder: '/repo/bin' });
   });
 

@@ -35,7 +35,7 @@ export function versionProblem(constraint: string | undefined, ignore: boolean):
 }
 
 /** The override names one version, so that it cannot linger and wave a later upgrade through. */
-export function isAllowed(pkg: Package, digest: string): boolean {
+function isAllowed(pkg: Package, digest: string): boolean {
   const allowed = annotationOf(pkg, ALLOW_UPGRADE);
   return allowed !== undefined && [pkg.spec.package, splitReference(pkg.spec.package).tag, digest].includes(allowed);
 }

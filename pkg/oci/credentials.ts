@@ -29,7 +29,7 @@ export function firstOf(...keychains: readonly (Keychain | undefined)[]): Keycha
 }
 
 const text = z.string().nullish();
-export const Auths = z.record(
+const Auths = z.record(
   z.string(),
   z.object({ auth: text, username: text, password: text, identitytoken: text, registrytoken: text }).nullable(),
 );

@@ -92,7 +92,7 @@ export function rolloutOf(deployments: readonly Deployment[] = []): string {
 
 type Verdict = Omit<Standing, 'id'>;
 
-export function standingOf(
+function standingOf(
   goal: Goal,
   object: Package | ProviderFamily | undefined,
   deployments: readonly Deployment[] = [],

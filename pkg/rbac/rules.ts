@@ -9,7 +9,7 @@ export type Rule = k8s.V1PolicyRule;
 
 export const ALL = ['*'];
 export const READ = ['get', 'list', 'watch'];
-export const MANAGE = [...READ, 'update', 'patch', 'create'];
+const MANAGE = [...READ, 'update', 'patch', 'create'];
 
 const RBAC_GROUP = 'rbac.authorization.k8s.io';
 

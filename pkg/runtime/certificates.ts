@@ -66,7 +66,7 @@ export function isManagedElsewhere(secret: Secret): boolean {
   return annotationOf(secret, 'cert-manager.io/certificate-name') !== undefined;
 }
 
-export function isDue(certificate: X509Certificate, now: Date): boolean {
+function isDue(certificate: X509Certificate, now: Date): boolean {
   return renewalTime(certificate) <= now.getTime();
 }
 

@@ -10,7 +10,7 @@ import { splitDocuments, type RawDocument } from './yaml.ts';
 export const PACKAGE_FILE = 'package.yaml';
 export const LAYER_ANNOTATION = 'io.crossplane.xpkg';
 
-export function isBaseLayer(layer: Descriptor): boolean {
+function isBaseLayer(layer: Descriptor): boolean {
   return layer.annotations?.[LAYER_ANNOTATION] === 'base';
 }
 

@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import fc from 'fast-check';
 import { UserError } from '../util/errors.ts';
 import { parseJson, stringifyJson } from '../util/json.ts';
-import { documentsOf, parseYaml, splitDocuments } from './yaml.ts';
+import { parseYaml, splitDocuments } from './yaml.ts';
 
 describe('YAML as Kubernetes reads it', () => {
   const cases = {
@@ -41,8 +41,14 @@ describe('YAML as Kubernetes reads it', () => {
 });
 
 describe('splitting a YAML stream', () => {
-  it('splits at separator lines alone', () => {
-    const documents = documentsOf(Buffer.from('---\na: |\n  ---\n----\n--- # note\r\nb: 1\n---'));
+  async function documentsOf(...chunks: Buffer[]) {
+    const found = [];
+    for await (const document of splitDocuments(chunks)) found.push(document);
+    return found;
+  }
+
+  it('splits at separator lines alone', async () => {
+    const documents = await documentsOf(Buffer.from('---\na: |\n  ---\n----\n--- # note\r\nb: 1\n---'));
     const found = documents.map(({ bytes, line }) => [line, bytes.toString()]);
     expect(found).to.deep.equal([
       [2, 'a: |\n  ---\n----\n'],
@@ -57,9 +63,7 @@ describe('splitting a YAML stream', () => {
       const chunks = Array.from({ length: Math.ceil(bytes.length / step) }, (_, n) =>
         bytes.subarray(n * step, (n + 1) * step),
       );
-      const found = [];
-      for await (const document of splitDocuments(chunks)) found.push(document);
-      expect(found).to.deep.equal(documentsOf(bytes));
+      expect(await documentsOf(...chunks)).to.deep.equal(await documentsOf(bytes));
     });
     await fc.assert(property, { seed: 7, numRuns: 500 });
   });

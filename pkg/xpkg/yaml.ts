@@ -91,12 +91,6 @@ export async function* splitDocuments(
   yield* splitter.end();
 }
 
-/** The same for bytes that are at hand. */
-export function documentsOf(bytes: Uint8Array): RawDocument[] {
-  const splitter = new Splitter();
-  return [...splitter.push(bytes), ...splitter.end()];
-}
-
 const NEWLINE = 0x0a;
 const DASH = 0x2d;
 const SEPARATOR = /^---([ \t]+#[^\n]*|[ \t\r]*)\n?$/;

@@ -7,7 +7,7 @@ import { CRDS } from '../../apis/builtin.ts';
 import { holds } from '../../apis/conditions.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { table } from '../../pkg/util/layout.ts';
-import { documentsOf } from '../../pkg/xpkg/yaml.ts';
+import { splitDocuments } from '../../pkg/xpkg/yaml.ts';
 import { pushImage } from '../../test/support/images.ts';
 import { packagesIn } from '../../test/support/packages.ts';
 import { startTestSandbox, until } from '../../test/support/sandbox.ts';
@@ -33,7 +33,8 @@ async function installSmall(name: string): Promise<string[]> {
 }
 
 try {
-  const crds = documentsOf(gunzipSync(readFileSync(file))).map(({ bytes }) => bytes.toString());
+  const crds: string[] = [];
+  for await (const { bytes } of splitDocuments([gunzipSync(readFileSync(file))])) crds.push(bytes.toString());
   const meta = { apiVersion: 'meta.pkg.crossplane.io/v1', kind: 'Provider', metadata: { name: 'monolith' } };
   await pushImage(packages.reference('monolith', 'v1.0.0'), [meta, ...crds]);
   await box.startManager();

@@ -24,7 +24,6 @@ import { STOPS } from '../../runtime/stops.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
 
-export type Workloads = Awaited<ReturnType<typeof watchWorkloads>>;
 export type Watched = Awaited<ReturnType<typeof watchRuntimes>>;
 
 export function ownerUids(object: KubeObject): string[] {

@@ -90,7 +90,7 @@ function versionsOf({ from, to }: PackageChange): string {
   return `${after} (${to.reference.includes('@') ? 'pinned' : 'unpinned'})`;
 }
 
-export function shortVersion(reference: string): string {
+function shortVersion(reference: string): string {
   const { tag, digest } = splitReference(reference);
   return tag ?? digest?.slice(0, 'sha256:'.length + 8) ?? 'latest';
 }

@@ -103,7 +103,7 @@ export const REASONS = {
   },
   OwnershipConflict: {
     stage: 'stalled',
-    meaning: 'Something else controls one of its objects.',
+    meaning: 'Something else controls one of its objects, or has the name of one of its kinds.',
     next: 'Delete or deactivate the other package. To move off a monolith, run xfam migrate.',
   },
   CRDTerminating: {

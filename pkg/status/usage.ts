@@ -1,6 +1,7 @@
 // Finds out which CRDs are in use, when that is cheap or asked for.
 import { census } from '../cluster/objects.ts';
 import type { Kube } from '../kube/api.ts';
+import { childOf } from '../kube/timing.ts';
 import type { Usage } from './kinds.ts';
 
 /** Each CRD costs one list of one object, so beyond this many a status would no longer be quick. */
@@ -11,5 +12,7 @@ const PATIENCE_MS = 5000;
 export async function readUsage(kube: Kube, crds: readonly string[], asked: boolean): Promise<Usage | undefined> {
   if (asked) return census(kube, crds, { atMost: 1 });
   if (crds.length > MOST_CRDS_UNASKED) return undefined;
-  return census(kube, crds, { atMost: 1, signal: AbortSignal.timeout(PATIENCE_MS) }).catch(() => undefined);
+  // Many requests listen at once, which Node warns of on a plain signal.
+  const { signal } = childOf(AbortSignal.timeout(PATIENCE_MS));
+  return census(kube, crds, { atMost: 1, signal }).catch(() => undefined);
 }

@@ -180,6 +180,21 @@ describe("a package's revisions and objects", () => {
     });
   });
 
+  it('names a kind that another CRD has taken, and goes on when that is gone', async () => {
+    const rival = crd('olds.clash.io');
+    await box.kube
+      .objects(CRDS)
+      .create({ ...rival, spec: { ...rival.spec, names: { plural: 'olds', kind: 'Thing' } } });
+    const packages = packagesIn(box, 'clash');
+    await packages.publish('clash', 'v1.0.0', ['things.clash.io', 'zones.clash.io']);
+    await packages.install('clash', 'v1.0.0');
+    expect(await reason('clash', 'OwnershipConflict')).to.match(
+      /things\.clash\.io is not served: "Thing\w*" is already/,
+    );
+    await box.kube.objects(CRDS).delete('olds.clash.io');
+    await packages.healthy('clash');
+  });
+
   it("installs those of a Configuration's objects that the cluster serves, and names the rest", async () => {
     const packages = packagesIn(box, 'platform');
     const composition = {

@@ -18,6 +18,7 @@ describe('xfam status', () => {
   async function status(...args: string[]): Promise<string> {
     const { code, stdout, stderr } = await box.cli(['status', ...args]);
     expect(code, stderr).to.equal(0);
+    expect(stderr).not.to.include('(node:');
     return stdout;
   }
 
@@ -97,6 +98,16 @@ describe('xfam status', () => {
     expect(await prose()).to.include(
       'nothing needs it any more. To remove it: kubectl delete provider.pkg home-provider-family-home',
     );
+  });
+
+  it('looks into many CRDs at once', async () => {
+    const p = packagesIn(box, 'many');
+    const crds = Array.from({ length: 16 }, (_, index) => `kind${index}s.many.io`);
+    await p.publish('many', 'v1.0.0', crds);
+    await p.install('many', 'v1.0.0');
+    await p.healthy('many');
+    await p.keep('kind15s.many.io');
+    expect((await report('many')).packages[0]?.crds).to.deep.equal({ installed: 16, inUse: ['kind15s.many.io'] });
   });
 
   it('answers bad input with one line', async () => {

@@ -1,4 +1,5 @@
 // Asks the API server what one package's turns need to know, and remembers the answers for as long as they hold.
+import { CRDS } from '../../../apis/builtin.ts';
 import { resourceOf } from '../../../apis/crd.ts';
 import { apiVersionOf, type KubeObject } from '../../../apis/kubernetes.ts';
 import { census, deleteIfEmpty } from '../../cluster/objects.ts';
@@ -116,6 +117,11 @@ export class ClusterInspector implements Inspector {
     if (open.slice(-1).every(({ one }) => served.has(stateOf(one)))) await Promise.all(groups.slice(1).map(ask));
     this.#served = served;
     return open.filter(({ one }) => !served.has(stateOf(one))).map(({ one }) => one.name);
+  }
+
+  async nameClash(crdName: string): Promise<string | undefined> {
+    const crd = await this.#context.kube.objects(CRDS).get(crdName);
+    return crd?.status?.conditions?.find(({ type, status }) => type === 'NamesAccepted' && status === 'False')?.message;
   }
 
   #now(): number {

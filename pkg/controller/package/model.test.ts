@@ -104,6 +104,7 @@ class World {
         deleteIfEmpty: async (crd) =>
           !cluster.stored.get(crd.metadata.name) && this.write(() => cluster.delete(crd, key) ?? true),
         unserved: async () => [],
+        nameClash: async () => undefined,
       },
       runtimes: {
         confirm: () => Promise.resolve(),

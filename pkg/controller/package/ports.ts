@@ -50,6 +50,8 @@ export interface Inspector {
   deleteIfEmpty(live: KubeObject): Promise<boolean>;
   /** The CRDs among `wanted` that discovery does not list yet. */
   unserved(wanted: readonly Wanted[]): Promise<string[]>;
+  /** The API server's words for why it does not accept a CRD's names, if it does not. */
+  nameClash(crdName: string): Promise<string | undefined>;
 }
 
 export interface Ports {

@@ -18,6 +18,9 @@ import { fetchProblem, type Turn } from './turn.ts';
 
 type Found = Partial<RevisionReport>;
 
+/** A CRD that is not served after this long is worth reading whole. */
+const SUSPICIOUS_MS = 2000;
+
 /** `alone` says that the pods of every other revision are gone. */
 export async function serve(turn: Turn, revision: Revision, outcome: Outcome, alone: boolean): Promise<RevisionReport> {
   const { name } = revision.metadata;
@@ -57,7 +60,7 @@ function frozenProblem(revision: Revision): Problem | undefined {
 }
 
 async function withContent(turn: Turn, revision: Revision, content: PackageContent, alone: boolean): Promise<Found> {
-  const { view, inspector, timeIn, resourceVersionOf } = turn.ports;
+  const { view, inspector } = turn.ports;
   const problem = await establish(turn, revision, content);
   const wanted = wantedObjects(turn.subject, content, view);
   if (alone) await keepOthers(turn, wanted);
@@ -65,16 +68,24 @@ async function withContent(turn: Turn, revision: Revision, content: PackageConte
   if (alone) await removeMrds(turn);
 
   const found = { objectRefs: referencesTo(wanted), warnings: [...content.warnings, ...skippedKinds(content, view)] };
-  const unserved = await inspector.unserved(wanted);
-  const last = unserved.at(-1);
-  if (last === undefined) return found;
+  const last = (await inspector.unserved(wanted)).at(-1);
+  return last === undefined ? found : { ...found, problem: await unservedProblem(turn, last) };
+}
 
-  // Discovery cannot be watched. It lists a CRD moments after the API server has marked it established, and the server
-  // takes them in the order of writing. So ask again after each change to the last one, and then less and less often.
-  const unchangedMs = timeIn(`unserved ${last} ${resourceVersionOf(last)}`);
+/**
+ * Discovery cannot be watched. It lists a CRD moments after the API server has marked it established, and the server
+ * takes them in the order of writing. So ask again after each change to the last one, and then less and less often.
+ */
+async function unservedProblem(turn: Turn, crdName: string): Promise<Problem> {
+  const { inspector, timeIn, resourceVersionOf } = turn.ports;
+  const unchangedMs = timeIn(`unserved ${crdName} ${resourceVersionOf(crdName)}`);
+  const clash = unchangedMs > SUSPICIOUS_MS ? await inspector.nameClash(crdName) : undefined;
+  if (clash !== undefined) {
+    const message = `${crdName} is not served: ${clash} by another CRD of its group. Delete that one if it is unused.`;
+    return { reason: 'OwnershipConflict', message };
+  }
   turn.retryAfter(Math.min(30_000, 150 + unchangedMs));
-  const message = `waiting for the API server to serve ${last}. If this lasts, read that CRD's conditions.`;
-  return { ...found, problem: { reason: 'Installing', message } };
+  return { reason: 'Installing', message: `waiting for the API server to serve ${crdName}` };
 }
 
 /** Neither the cache nor the registry has the package. What is installed stays healthy for as long as it is intact. */

@@ -56,7 +56,9 @@ describe('runtimes', () => {
 
   const ready = (subject: RuntimeSubject) => until('readiness', async () => (await turn(subject)).ready);
 
-  it('makes one authority for packages that ask at once', async () => {
+  it('makes an authority at its start, and one more for packages that ask at once when that is gone', async () => {
+    expect(await secret(AUTHORITY_SECRET)).to.not.equal(undefined);
+    await box.kube.objects(SECRETS).delete(AUTHORITY_SECRET, here);
     const subjects = await Promise.all(['a', 'b', 'c'].map((name) => declare(name)));
     const writes = await box.writesDuring(100, () => Promise.all(subjects.map((subject) => runtimes.prepare(subject))));
     expect(writes.filter((write) => write.endsWith(AUTHORITY_SECRET))).to.have.length(1);

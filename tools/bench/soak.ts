@@ -37,7 +37,12 @@ const memory: MemorySample[] = [];
 
 async function inflict(fault: Fault): Promise<number> {
   if (fault === 'SIGKILL' || fault === 'SIGTERM') return replicas.endLeader(fault);
-  if (fault === 'API server') return Number(await timed(() => box.restartApiServer()));
+  if (fault === 'API server') {
+    const seconds = Number(await timed(() => box.restartApiServer()));
+    // Over an outage, the garbage collector can miss that a dependent has gone, and then never ends a foreground deletion.
+    await box.restartControllers();
+    return seconds;
+  }
   registry.failure = FAILURES[faults.registry.length % FAILURES.length];
   await sleep(OUTAGE_MS);
   registry.failure = undefined;

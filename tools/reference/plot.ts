@@ -4,19 +4,18 @@ import { marked, type Tokens } from 'marked';
 interface Bar {
   readonly label: string;
   readonly ratio: number;
-  readonly isOurs: boolean;
 }
 
-const [WIDTH, LABELS, ROW, TOP] = [720, 230, 24, 34];
+const [WIDTH, LABELS, ROW, TOP] = [640, 150, 24, 34];
 
-/** Reads the first table: a column for each workload and manager, and cells such as `12.3 s, 1.28×`. */
+/** Reads the first table: a column for each workload, and cells such as `12.3 s, 1.28×`. */
 function barsIn(page: string): Bar[] {
   const table = marked.lexer(page).find((token): token is Tokens.Table => token.type === 'table');
   return (table?.rows ?? []).flatMap(([figure, ...cells]) =>
     cells.flatMap(({ text }, index) => {
       const [ratio, column = ''] = [/([\d.]+)×/.exec(text)?.[1], table?.header[index + 1]?.text];
       const label = `${figure?.text ?? ''}: ${column}`;
-      return ratio ? [{ label, ratio: Number(ratio), isOurs: !column.includes('Crossplane') }] : [];
+      return ratio ? [{ label, ratio: Number(ratio) }] : [];
     }),
   );
 }
@@ -25,11 +24,11 @@ export function plotOf(page: string): string {
   const bars = barsIn(page);
   const scale = (WIDTH - LABELS - 60) / Math.max(1, ...bars.map(({ ratio }) => ratio));
   const [floor, height] = [Math.round(LABELS + scale), TOP + ROW * bars.length + 10];
-  const rows = bars.map(({ label, ratio, isOurs }, index) => {
+  const rows = bars.map(({ label, ratio }, index) => {
     const [y, length] = [TOP + ROW * index, Math.round(scale * ratio)];
     return [
       `<text x="${LABELS - 8}" y="${y + 13}" text-anchor="end">${label}</text>`,
-      `<rect x="${LABELS}" y="${y}" width="${length}" height="17" fill="${isOurs ? '#2b6cb0' : '#a0aec0'}"/>`,
+      `<rect x="${LABELS}" y="${y}" width="${length}" height="17" fill="#2b6cb0"/>`,
       `<text x="${Math.max(LABELS + length, floor) + 6}" y="${y + 13}">${ratio}×</text>`,
     ].join('');
   });

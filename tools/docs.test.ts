@@ -5,7 +5,7 @@ import { expect } from 'chai';
 import type { Command } from 'commander';
 import Slugger from 'github-slugger';
 import { marked, type Token, type Tokens } from 'marked';
-import { program } from '../cmd/program.ts';
+import { commandTree } from '../cmd/commands.ts';
 import { FamilyFile } from '../pkg/family/file.ts';
 import { parseDocuments, valueAt } from '../pkg/manifests/document.ts';
 import { selectManifests } from '../pkg/manifests/objects.ts';
@@ -83,7 +83,8 @@ function manifestProblems(file: string, text: string): string[] {
 }
 
 describe('the manual', () => {
-  const root = program();
+  let root: Command;
+  before(async () => (root = await commandTree(() => true)));
   const scripts = Object.keys(JSON.parse(readFileSync('package.json', 'utf8')).scripts);
 
   for (const page of PAGES) {

@@ -1,5 +1,4 @@
 // Writes the files that are derived from the source. With --check, fails when one is stale instead.
-import { readFileSync } from 'node:fs';
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import yaml from 'js-yaml';
@@ -11,12 +10,12 @@ import { commandReference } from './reference/commands.ts';
 import { plotOf } from './reference/plot.ts';
 import { gateReference, reasonReference } from './reference/tables.ts';
 
-function generatedFiles(): Map<string, string> {
+async function generatedFiles(): Promise<Map<string, string>> {
   const files = new Map([
     ...familySchemas(),
-    ['docs/performance.svg', plotOf(readFileSync('docs/performance.md', 'utf8'))],
+    ['docs/performance.svg', plotOf(await readFile('docs/performance.md', 'utf8'))],
     ['docs/reference/api.md', apiReference()],
-    ['docs/reference/commands.md', commandReference()],
+    ['docs/reference/commands.md', await commandReference()],
     ['docs/reference/gates.md', gateReference()],
     ['docs/reference/reasons.md', reasonReference()],
   ]);
@@ -27,7 +26,7 @@ function generatedFiles(): Map<string, string> {
   return files;
 }
 
-for (const [path, text] of generatedFiles()) {
+for (const [path, text] of await generatedFiles()) {
   if (!process.argv.includes('--check')) {
     await mkdir(dirname(path), { recursive: true });
     await writeFile(path, text);

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import { objectOf, PKG_GROUP } from '../../apis/kind.ts';
 import { apiVersionOf, NameReference, StringMap, type Resource } from '../../apis/kubernetes.ts';
-import { PROVIDERS } from '../../apis/package.ts';
+import type { Package } from '../../apis/package.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
 import type { Kube } from '../kube/api.ts';
 import { listIfServed } from './snapshot.ts';
@@ -58,11 +58,12 @@ export interface ControllerConfigUse {
 }
 
 /** By the name of each Provider that refers to one. */
-export async function controllerConfigsInUse(kube: Kube): Promise<Map<string, ControllerConfigUse>> {
-  const [providers, configs] = await Promise.all([
-    listIfServed(kube.objects(PROVIDERS)),
-    listIfServed(kube.objects(CONTROLLER_CONFIGS)),
-  ]);
+export async function controllerConfigsInUse(
+  kube: Kube,
+  packages: readonly Package[],
+): Promise<Map<string, ControllerConfigUse>> {
+  const configs = await listIfServed(kube.objects(CONTROLLER_CONFIGS));
+  const providers = packages.filter((pkg) => pkg.kind === 'Provider');
   return new Map(
     providers.flatMap(({ metadata, spec: { controllerConfigRef } }) => {
       if (!controllerConfigRef) return [];

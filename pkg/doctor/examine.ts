@@ -40,7 +40,8 @@ const SEVERITIES = ['problem', 'warning', 'note'];
 
 /** The findings that take a few lists to make. Every repair is among them. */
 export async function examineStructure(place: Place): Promise<{ scene: Scene; findings: Finding[] }> {
-  const [scene, legacy] = await Promise.all([look(place), controllerConfigsInUse(place.kube)]);
+  const scene = await look(place);
+  const legacy = await controllerConfigsInUse(place.kube, scene.packages);
   const findings = [
     ...vanishedControllers(scene),
     ...duplicateFindings(scene),

@@ -9,8 +9,14 @@ import { throwProblems } from '../manifests/problems.ts';
 import { readDocuments } from '../manifests/read.ts';
 import { parseStrictly } from '../manifests/strict.ts';
 import { UserError } from '../util/errors.ts';
-import { Annotations, DependencyRepository, DependencyVersion, Labels } from './fields.ts';
-import { ObjectName, VersionConstraint } from './fields.ts';
+import {
+  Annotations,
+  DependencyRepository,
+  DependencyVersion,
+  Labels,
+  ObjectName,
+  VersionConstraint,
+} from './fields.ts';
 import { FamilyFile, specOf } from './file.ts';
 import { refuseEscape } from './folder.ts';
 import type { FamilySpec } from './spec.ts';

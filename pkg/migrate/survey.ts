@@ -36,7 +36,8 @@ export interface Survey {
 
 export async function survey(place: Place, name: string): Promise<Survey> {
   const { kube } = place;
-  const [scene, served, legacy] = await Promise.all([look(place), kube.discoverAll(), controllerConfigsInUse(kube)]);
+  const [scene, served] = await Promise.all([look(place), kube.discoverAll()]);
+  const legacy = await controllerConfigsInUse(kube, scene.packages);
   const { monolith, revision } = monolithIn(scene, name);
   const known = identities(scene.aliases, scene.imageConfigs);
   const crds = scene.crdsOf(providerKey(name));

@@ -4,6 +4,18 @@ import { Conditions } from './conditions.ts';
 import { defineKind, objectOf } from './kind.ts';
 import type { Resource } from './kubernetes.ts';
 
+/** The policy that `xfam trim` writes. */
+export const TRIM_POLICY = 'xfam-trim';
+/**
+ * On a policy: a time. Empty CRDs that no policy activates are removed, if they were created no later than that or than
+ * the policy. So the instruction does not reach a kind that is activated afterwards.
+ */
+export const REMOVE_INACTIVE = 'xfam.dev/remove-inactive-kinds';
+/** On a policy that `xfam trim` has narrowed: its patterns before that, as JSON. None for one that did not exist. */
+export const BEFORE_TRIM = 'xfam.dev/activate-before-trim';
+/** A policy needs one pattern. This one changes nothing, as ProviderConfigs are always installed. */
+export const NO_KINDS = 'providerconfigs.*';
+
 const api = { group: 'apiextensions.crossplane.io', version: 'v1alpha1' };
 
 export const ActivationPolicy = objectOf('ManagedResourceActivationPolicy', {

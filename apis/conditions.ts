@@ -17,7 +17,7 @@ export const Conditions = z
   .meta({ 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['type'] });
 
 /** A condition as a decision states it, before it has a time and a generation. */
-export interface Verdict {
+export interface ConditionUpdate {
   readonly type: string;
   readonly status: 'True' | 'False' | 'Unknown';
   readonly reason: string;
@@ -44,14 +44,14 @@ export function holds(object: Conditioned | undefined, type: string): boolean {
  */
 export function mergeConditions(
   present: readonly Condition[] | undefined,
-  verdicts: readonly Verdict[],
+  updates: readonly ConditionUpdate[],
   options: { readonly now: Date; readonly generation?: number; readonly owned?: readonly string[] },
 ): Condition[] {
   const merged = new Map(present?.map((condition) => [condition.type, condition]));
   for (const type of options.owned ?? []) {
-    if (!verdicts.some((verdict) => verdict.type === type)) merged.delete(type);
+    if (!updates.some((update) => update.type === type)) merged.delete(type);
   }
-  for (const { type, status, reason, message } of verdicts) {
+  for (const { type, status, reason, message } of updates) {
     const before = merged.get(type);
     merged.set(type, {
       type,

@@ -96,6 +96,8 @@ export interface CrdSummary {
   readonly conversionWebhook: boolean;
   readonly labels?: StringMap;
   readonly annotations?: StringMap;
+  /** The labels and annotations are too large to keep, and are in the document alone. */
+  readonly abridged?: boolean;
 }
 
 export function summarize({ metadata, spec }: CustomResourceDefinition): CrdSummary {

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { Conditions } from './conditions.ts';
 import { column, conditionColumn, defineKind, objectOf, rules, XFAM_GROUP } from './kind.ts';
 import { StringMap } from './kubernetes.ts';
-import { STATE_PREFIX } from './marks.ts';
+import { STATE_PREFIX } from './metadata.ts';
 import { PullSecrets, RuntimeConfigReference } from './package.ts';
 
 export const SERVICE_PLACEHOLDER = '{service}';
@@ -12,6 +12,8 @@ export const SERVICE_PLACEHOLDER = '{service}';
 export const FAMILY_FINALIZER = 'xfam.dev/protect-members';
 /** On a family: the version that was chosen for its spec, as JSON. Writing it is what commits to that version. */
 export const FAMILY_CHOICE = `${STATE_PREFIX}choice`;
+/** On a family whose upgrade is held: its UID and a hash of what it asks for, so that the hold outlasts a restore. */
+export const FAMILY_HOLD = `${STATE_PREFIX}held`;
 /** On a member: what its family has set on it, as JSON. */
 export const MEMBERSHIP = `${STATE_PREFIX}membership`;
 
@@ -46,10 +48,19 @@ const MemberStatus = z.object({
 });
 export type MemberStatus = z.infer<typeof MemberStatus>;
 
+export const VersionChoice = z.object({
+  spec: z.string().describe('The hash of the spec that it was made for.'),
+  version: z.string(),
+  shared: z.array(z.string()).describe('The members that the services depend on, such as the config provider.'),
+  names: StringMap.optional().describe('By repository, the name of the Provider of each member.'),
+});
+export type VersionChoice = z.infer<typeof VersionChoice>;
+
 const FamilyStatus = z.object({
   conditions: Conditions,
   observedGeneration: z.int().optional(),
   version: z.string().optional().describe('The version of every member.'),
+  choice: VersionChoice.optional().describe('A copy of what xfam chose, for when its annotation is taken off.'),
   members: z.array(MemberStatus).optional(),
   healthyMembers: z.string().optional().describe('Such as 3/4.'),
   crds: z.int().optional().describe('How many CRDs the members have installed.'),
@@ -82,6 +93,12 @@ export const ProviderFamily = objectOf('ProviderFamily', {
       .max(1000)
       .describe('What takes the place of {service}. One that is removed goes once its kinds hold no objects.')
       .meta({ 'x-kubernetes-list-type': 'set' }),
+    kinds: z
+      .array(z.string().min(1).max(253))
+      .optional()
+      .describe(
+        'Globs over CRD names. Members with safe-start get only these kinds and those that a policy names, whatever a catch-all says.',
+      ),
     ...settings,
   }),
   // With this default, tools that wait do not take a family that nobody has looked at yet for a finished one.

@@ -20,7 +20,19 @@ export function defineKind<T extends KubeObject>(
   kind: Omit<Kind<T>, 'parse' | 'namespaced'>,
   stored = kind.schema,
 ): Kind<T> {
-  return { ...kind, namespaced: false, parse: (raw) => stored.parse(raw) };
+  return {
+    ...kind,
+    namespaced: false,
+    parse: (raw) => stored.safeParse(raw).data ?? stored.parse(withSafeIntegers(raw)),
+  };
+}
+
+/** The API server takes any int64. Beyond what a double holds, every one of them means "no limit". */
+function withSafeIntegers(raw: unknown): unknown {
+  const { MIN_SAFE_INTEGER: least, MAX_SAFE_INTEGER: most } = Number;
+  return JSON.parse(JSON.stringify(raw), (_key, value: unknown) =>
+    typeof value === 'number' ? Math.min(most, Math.max(least, value)) : value,
+  );
 }
 
 /** The schema of an object of `kind`, with `fields` beside its metadata. */

@@ -88,3 +88,30 @@ export function referenceTo(owner: KubeObject, controller?: boolean): OwnerRefer
   const reference = { apiVersion, kind, name: metadata.name, uid: metadata.uid ?? '' };
   return controller === undefined ? reference : { ...reference, controller, blockOwnerDeletion: true };
 }
+
+export function isControlledBy(object: KubeObject, owner: KubeObject | undefined): boolean {
+  return owner !== undefined && controllerOf(object)?.uid === owner.metadata.uid;
+}
+
+/** Whether the garbage collector is working through the dependents of `owner`, and would undo any write to them. */
+export function isBeingCollected(owner: KubeObject): boolean {
+  const collecting = (finalizer: string) => finalizer === 'foregroundDeletion' || finalizer === 'orphan';
+  return isDeleting(owner) && (owner.metadata.finalizers?.some(collecting) ?? false);
+}
+
+/** `ImageConfig/mirror`. For a package, this is its package key. */
+export function idOf({ kind, metadata }: Pick<KubeObject, 'kind' | 'metadata'>): string {
+  return `${kind}/${metadata.name}`;
+}
+
+export function namesOf(objects: readonly KubeObject[]): string[] {
+  return objects.map(({ metadata }) => metadata.name);
+}
+
+/** Whether a cache has left out some of its labels or annotations. Such an object can be patched, but not sent whole. */
+export function isAbridged({ metadata }: Pick<KubeObject, 'metadata'>): boolean {
+  return 'abridged' in metadata;
+}
+
+/** The name under which xfam writes. */
+export const FIELD_MANAGER = 'xfam';

@@ -2,8 +2,12 @@
 import { z } from 'zod';
 import { Conditions } from './conditions.ts';
 import { defineKind, objectOf, PKG_GROUP } from './kind.ts';
+import { MetaKind, type Dependency } from './package-meta.ts';
 
 export const LOCK_NAME = 'lock';
+
+/** Begins the name of an entry that has no revision. It keeps Crossplane from installing a Provider that xfam has. */
+export const STAND_IN_PREFIX = 'xfam-stand-in-';
 
 const typeFields = {
   apiVersion: z.string().optional(),
@@ -30,3 +34,17 @@ export const Lock = objectOf('Lock', {
 export type Lock = z.infer<typeof Lock>;
 
 export const LOCKS = defineKind({ group: PKG_GROUP, version: 'v1beta1', kind: 'Lock', plural: 'locks', schema: Lock });
+
+/** The dependencies of an entry, as its package declared them. */
+export function dependenciesIn(entry: LockEntry): Dependency[] {
+  return entry.dependencies.map(({ package: repository, constraints, apiVersion, kind, type }) => ({
+    kind: MetaKind.safeParse(kind ?? type).data ?? 'Provider',
+    package: repository,
+    constraint: constraints,
+    ...(apiVersion !== undefined && { apiVersion }),
+  }));
+}
+
+export function isStandIn({ name }: LockEntry): boolean {
+  return name.startsWith(STAND_IN_PREFIX);
+}

@@ -1,6 +1,7 @@
 // The record of a migration. It is kept in a ConfigMap, so this is a stored format: add optional fields only, and
 // give any other change a new version.
 import { z } from 'zod';
+import { ActivationPolicy } from './activation-policy.ts';
 import { ObjectMeta } from './kubernetes.ts';
 import { LockDependency } from './lock.ts';
 
@@ -14,7 +15,7 @@ export const WrittenPackage = Written.extend({
 });
 export type WrittenPackage = z.infer<typeof WrittenPackage>;
 
-const Member = z.object({
+const MigrationMember = z.object({
   provider: WrittenPackage,
   /** Absent for a dependency that the template does not match, such as the config provider. */
   service: z.string().optional(),
@@ -27,7 +28,7 @@ const Member = z.object({
   /** Whether it is to have a Deployment. */
   runs: z.boolean(),
 });
-export type Member = z.infer<typeof Member>;
+export type MigrationMember = z.infer<typeof MigrationMember>;
 
 const Dependent = z.object({
   package: WrittenPackage,
@@ -41,12 +42,22 @@ const Inventory = z.object({
   chunks: z.int(),
   objects: z.int(),
   synced: z.int(),
-  /** The UID of each CRD that has an heir. */
+  /** The UID of each CRD that has a successor. */
   crds: z.record(z.string(), z.string()),
   /** Those of them that held objects. */
   occupied: z.array(z.string()),
 });
 export type Inventory = z.infer<typeof Inventory>;
+
+const MigrationTrim = z.object({
+  /** In the order to write them. */
+  policies: z.array(ActivationPolicy),
+  /** Those of them that existed, as they were before the migration. */
+  replaced: z.array(ActivationPolicy),
+  /** The monolith's CRDs that members take over only to remove them. */
+  removed: z.array(z.string()),
+});
+export type MigrationTrim = z.infer<typeof MigrationTrim>;
 
 export const Migration = z.object({
   version: z.literal(MIGRATION_VERSION),
@@ -61,9 +72,11 @@ export const Migration = z.object({
     /** CRDs that it owned without control, as an earlier version of it left them. */
     dropped: z.array(z.string()),
   }),
-  members: z.array(Member),
+  members: z.array(MigrationMember),
   /** The DeploymentRuntimeConfig that is made for the members, where the monolith's will not do. */
   runtimeConfig: Written.optional(),
+  /** With --trim, where a member has safe-start. */
+  trim: MigrationTrim.optional(),
   /** The packages that depend on the monolith. */
   dependents: z.array(Dependent),
   /** The names of the finished steps, of the rollback while `rollingBack`. */

@@ -1,9 +1,11 @@
 // The names that Crossplane derives, derived the same way.
 
+export const LABEL_LENGTH = 63;
+
 /** Turns text into a DNS label. */
 export function labelForm(text: string): string {
   return text
-    .slice(0, 63)
+    .slice(0, LABEL_LENGTH)
     .replace(/[./:]/g, '-')
     .replace(/[^a-z0-9-]/g, '')
     .replace(/^-+|-+$/g, '');

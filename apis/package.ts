@@ -1,4 +1,4 @@
-// Provider and Configuration: a user's wish to have a package installed.
+// Provider, Configuration and Function: a user's request to have a package installed.
 import { z } from 'zod';
 import { Conditions } from './conditions.ts';
 import { column, conditionColumn, defineKind, objectOf, PKG_GROUP, rules } from './kind.ts';
@@ -86,7 +86,10 @@ export const Configuration = objectOf('Configuration', {
 }).describe('Installs a configuration package: its dependencies, and those of its objects that the cluster serves.');
 export type Configuration = z.infer<typeof Configuration>;
 
-export type Package = Provider | Configuration;
+/** Crossplane's alone: xfam ships no CRD for it. */
+const FunctionPackage = objectOf('Function', Provider.pick({ spec: true, status: true }).shape);
+
+export type Package = Provider | Configuration | z.infer<typeof FunctionPackage>;
 export type PackageKind = Package['kind'];
 
 const shared = {
@@ -111,6 +114,8 @@ export const CONFIGURATIONS = defineKind({
   schema: Configuration,
 });
 
+export const FUNCTIONS = defineKind({ ...shared, kind: 'Function', plural: 'functions', schema: FunctionPackage });
+
 /** Why the API server would refuse `reference` as a spec.package, if it would. */
 export function packageReferenceProblem(reference: string): string | undefined {
   return new RegExp(QUALIFIED).test(reference) ? undefined : QUALIFIED_HINT;
@@ -123,4 +128,20 @@ export function packageKey(kind: PackageKind, name: string): string {
 
 export function keyOf({ kind, metadata }: Package): string {
   return packageKey(kind, metadata.name);
+}
+
+export function providerKey(name: string): string {
+  return packageKey('Provider', name);
+}
+
+export function nameInKey(key: string): string {
+  return key.slice(key.indexOf('/') + 1);
+}
+
+export function pullSecretsOf({ spec }: { readonly spec: Pick<Package['spec'], 'packagePullSecrets'> }): string[] {
+  return spec.packagePullSecrets?.map(({ name }) => name) ?? [];
+}
+
+export function isManual(pkg: Package | undefined): boolean {
+  return pkg?.spec.revisionActivationPolicy === 'Manual';
 }

@@ -52,8 +52,8 @@ export const REASONS = {
   },
   PermissionsMissing: {
     stage: 'waiting',
-    meaning: 'Its roles or bindings could not be written.',
-    next: "Check the RBAC manager's own permissions.",
+    meaning: "Its roles or bindings are not in place, or it is outside its family's role.",
+    next: 'Check that the RBAC manager runs and has its permissions, or create the PackageAlias that the message names.',
   },
   WriteFailed: {
     stage: 'waiting',
@@ -63,7 +63,7 @@ export const REASONS = {
   Stopped: { stage: 'waiting', meaning: 'Its runtime was halted on purpose.', next: 'Run xfam resume.' },
   Paused: {
     stage: 'waiting',
-    meaning: 'It or its revision has the annotation crossplane.io/paused.',
+    meaning: 'It or its revision has the annotation xfam.dev/paused or crossplane.io/paused.',
     next: 'Remove the annotation.',
   },
   DeletionWaiting: {
@@ -78,7 +78,7 @@ export const REASONS = {
   },
   UpgradeHeld: {
     stage: 'stalled',
-    meaning: 'Its CRDs would be refused, or would break stored objects. The old revision keeps running.',
+    meaning: 'It would be refused, would not start, or would break stored objects. The old revision keeps running.',
     next: 'Go back to the old version, or fix what the message names. xfam plan shows every finding.',
   },
   RolledBack: {

@@ -3,9 +3,9 @@ import { z } from 'zod';
 import { Conditions } from './conditions.ts';
 import { column, conditionColumn, defineKind, objectOf, PKG_GROUP } from './kind.ts';
 import { controllerOf } from './kubernetes.ts';
-import { annotationOf, DIGEST, isAnchored, PACKAGE_LABEL, RECORDED_META } from './marks.ts';
+import { annotationOf, COMMITTED_AT, DIGEST, jsonAnnotationOf, PACKAGE_LABEL, RECORDED_META } from './metadata.ts';
 import { PackageMeta } from './package-meta.ts';
-import { AppliedImageConfigs, inheritedFields, legacyFields, packageKey, runtimeFields } from './package.ts';
+import { AppliedImageConfigs, inheritedFields, legacyFields, runtimeFields } from './package.ts';
 
 export const ObjectReference = z.object({
   apiVersion: z.string(),
@@ -58,7 +58,9 @@ export const ConfigurationRevision = objectOf('ConfigurationRevision', {
 }).describe('One digest of a Configuration. The manager makes these.');
 export type ConfigurationRevision = z.infer<typeof ConfigurationRevision>;
 
-export type Revision = ProviderRevision | ConfigurationRevision;
+const FunctionRevision = objectOf('FunctionRevision', ProviderRevision.pick({ spec: true, status: true }).shape);
+
+export type Revision = ProviderRevision | ConfigurationRevision | z.infer<typeof FunctionRevision>;
 
 const shared = { group: PKG_GROUP, version: 'v1', categories: ['crossplane', 'pkgrev'] };
 const health = conditionColumn('HEALTHY', 'RevisionHealthy');
@@ -89,6 +91,13 @@ export const CONFIGURATION_REVISIONS = defineKind({
   columns: [health, ...details],
 });
 
+export const FUNCTION_REVISIONS = defineKind({
+  ...shared,
+  kind: 'FunctionRevision',
+  plural: 'functionrevisions',
+  schema: FunctionRevision,
+});
+
 export function isActive(revision: Revision): boolean {
   return revision.spec.desiredState === 'Active';
 }
@@ -98,29 +107,24 @@ export function packageNameOf(revision: Revision): string {
   return controllerOf(revision)?.name ?? revision.metadata.labels?.[PACKAGE_LABEL] ?? '';
 }
 
-export function packageKeyOf(revision: Revision): string {
-  return packageKey(revision.kind === 'ProviderRevision' ? 'Provider' : 'Configuration', packageNameOf(revision));
-}
-
 /** The part of a package's meta document that its revision records. */
 export const RecordedMeta = PackageMeta.pick({ dependencies: true, capabilities: true, crossplaneConstraint: true });
 export type RecordedMeta = z.infer<typeof RecordedMeta>;
 
 /** Undefined for a revision that Crossplane made and xfam has not read yet. */
 export function recordedMetaOf(revision: Revision): RecordedMeta | undefined {
-  try {
-    return RecordedMeta.parse(JSON.parse(annotationOf(revision, RECORDED_META) ?? ''));
-  } catch {
-    return undefined;
-  }
+  return jsonAnnotationOf(revision, RECORDED_META, RecordedMeta);
 }
 
-/**
- * The one revision of a package that runs, or is taking over. Anchoring a revision is what commits to it, so among
- * the anchored ones the newest wins. An Active revision that xfam has never handled is Crossplane's, and serves too.
- */
-export function servingRevision<R extends Revision>(revisions: readonly R[]): R | undefined {
-  const newestFirst = revisions.toSorted((a, b) => b.spec.revision - a.spec.revision);
-  const foreign = (revision: R) => isActive(revision) && annotationOf(revision, DIGEST) === undefined;
-  return newestFirst.find(isAnchored) ?? newestFirst.find(foreign);
+/** Crossplane keeps no digest on its revisions, so xfam has yet to read such a one. */
+export function isUnread(revision: Revision): boolean {
+  return annotationOf(revision, DIGEST) === undefined;
+}
+
+/** Whether it has taken over before. Crossplane lists the objects of a revision that it has established. */
+export function hasRun(revision: Revision | undefined): boolean {
+  if (!revision) return false;
+  return isUnread(revision)
+    ? revision.spec.desiredState === 'Inactive' && Boolean(revision.status?.objectRefs?.length)
+    : annotationOf(revision, COMMITTED_AT) !== undefined;
 }

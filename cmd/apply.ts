@@ -22,7 +22,8 @@ export function applyCommand(): Command {
   return withExamples(command, {
     'Install or upgrade': 'xfam apply -f providers.yaml',
     'Keep a set equal to a folder, from a pipeline': 'xfam apply -f providers/ --set platform --prune --yes',
-    'Apply what another tool renders': 'kustomize build . | xfam apply -f - --yes',
+    'Apply an overlay': 'xfam apply -k overlays/prod',
+    'Apply what another tool renders': 'helm template . | xfam apply -f - --yes',
   });
 }
 

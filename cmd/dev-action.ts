@@ -25,9 +25,9 @@ export async function runSandbox(flags: DevFlags): Promise<void> {
   try {
     progress('Starting etcd, kube-apiserver, kube-controller-manager and a registry on loopback.');
     sandbox = await startSandbox({ env, controllers: true, progress, signal });
-    progress('There is no kubelet: Deployments are marked available, and no pod runs.');
+    progress("There is no kubelet: the example's controllers run as local processes, and no other pod runs.");
     const demo = await startDemo(sandbox, { entry, gates, progress, signal });
-    for await (const _ of arrivals(demo)) {
+    for await (const _ of showUntilHealthy(demo)) {
       healthy = true;
       if (flags.once) return print('\nEvery package is healthy.');
       print(`\n${suggestionsFor(sandbox, demo.published, entry)}\n`);
@@ -43,17 +43,17 @@ export async function runSandbox(flags: DevFlags): Promise<void> {
 }
 
 /** Shows the tree at each change, and yields once: when it has first become healthy. */
-async function* arrivals(demo: Demo): AsyncGenerator<void> {
-  let arrived = false;
+async function* showUntilHealthy(demo: Demo): AsyncGenerator<void> {
+  let wasHealthy = false;
   let shown = '';
   let erase = '';
   for await (const { report, complete } of demo.reports) {
     const tree = `\n${renderTree(report)}`;
-    if (tree === shown && (arrived || !complete)) continue;
+    if (tree === shown && (wasHealthy || !complete)) continue;
     shown = tree;
     process.stderr.write(erase);
-    if (complete && !arrived) {
-      [arrived, erase] = [true, ''];
+    if (complete && !wasHealthy) {
+      [wasHealthy, erase] = [true, ''];
       print(tree);
       yield;
     } else {

@@ -1,10 +1,10 @@
 // The action of `xfam doctor`.
 import { IMAGE_CONFIGS } from '../apis/image-config.ts';
-import { listIfServed } from '../pkg/cluster/snapshot.ts';
+import { listIfServed } from '../pkg/cluster/read.ts';
 import { CRD_BUDGET } from '../pkg/crd/budget.ts';
-import { describeFindings } from '../pkg/doctor/describe.ts';
+import { describeDiagnoses } from '../pkg/doctor/describe.ts';
+import type { Diagnosis } from '../pkg/doctor/diagnosis.ts';
 import { examine, type Examination } from '../pkg/doctor/examine.ts';
-import type { Finding } from '../pkg/doctor/finding.ts';
 import { repairAll } from '../pkg/doctor/repair.ts';
 import { connect } from './connect.ts';
 import type { ClusterFlags } from './options.ts';
@@ -27,7 +27,7 @@ export async function run(flags: DoctorFlags): Promise<void> {
     const source = flags.offline ? undefined : await openSource(flags, { kube, namespace, imageConfigs });
     const { findings, repaired } = await treat({ kube, namespace, source, budget }, flags);
     if (flags.output === 'json') printJson({ findings: findings.map(plain), repaired: repaired.map(plain) });
-    else print(describeFindings(findings, columns()));
+    else print(describeDiagnoses(findings, columns()));
     if (findings.some(({ severity }) => severity === 'problem')) process.exitCode = 1;
   } finally {
     await kube.close();
@@ -37,18 +37,18 @@ export async function run(flags: DoctorFlags): Promise<void> {
 async function treat(
   examination: Examination,
   flags: DoctorFlags,
-): Promise<{ findings: Finding[]; repaired: Finding[] }> {
+): Promise<{ findings: Diagnosis[]; repaired: Diagnosis[] }> {
   const findings = await examine(examination);
   const repairable = findings.filter(({ repair }) => repair);
   if (!flags.fix || repairable.length === 0) return { findings, repaired: [] };
   const say = flags.output === 'json' ? progress : print;
-  say(`${describeFindings(repairable, columns())}\n`);
+  say(`${describeDiagnoses(repairable, columns())}\n`);
   await confirm('Make these repairs?', flags);
   const repaired = await repairAll(examination, findings, say);
   say('\nAfter the repairs:\n');
   return { findings: await examine(examination), repaired };
 }
 
-function plain({ repair, ...finding }: Finding) {
+function plain({ repair, ...finding }: Diagnosis) {
   return { ...finding, repairable: repair !== undefined };
 }

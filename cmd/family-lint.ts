@@ -1,21 +1,23 @@
 // `xfam family lint`.
-import { discoverRelease, newestIn, type Lister } from '../pkg/family/lint-targets.ts';
-import { lint, lintUnbuilt, type LintReport } from '../pkg/family/lint.ts';
-import { loadBuildable } from '../pkg/family/load.ts';
-import { expandTargets, isTemplate, retargeted } from '../pkg/family/template.ts';
-import type { Workshop } from '../pkg/family/workshop.ts';
-import { listRepositories } from '../pkg/oci/catalog.ts';
+import { existsSync } from 'node:fs';
+import type { BuildContext } from '../pkg/authoring/context.ts';
+import { discoverRelease, newestIn, type RepositoryLister } from '../pkg/authoring/lint-targets.ts';
+import { lintFile, lintPublished, lintUnbuilt, type LintReport } from '../pkg/authoring/lint.ts';
+import { loadSpec } from '../pkg/authoring/load.ts';
+import { holdsImages } from '../pkg/authoring/source.ts';
+import { expandTargets, isTemplate, parsePackage, retargeted } from '../pkg/authoring/template.ts';
 import { openLayout } from '../pkg/oci/layout-archive.ts';
 import { isTag } from '../pkg/oci/reference.ts';
 import type { RegistryClient } from '../pkg/oci/registry.ts';
 import { groupBy } from '../pkg/util/collections.ts';
-import { UsageError, UserError } from '../pkg/util/errors.ts';
+import { UsageError } from '../pkg/util/errors.ts';
 import { wrap } from '../pkg/util/layout.ts';
 import { count, listOf } from '../pkg/util/text.ts';
-import { inWorkshop, type FamilyFlags } from './family-workshop.ts';
+import { withBuildContext, type FamilyFlags } from './family-context.ts';
+import { withFlags, type SourceFlags } from './family-spec.ts';
 import { columns, print, printJson } from './terminal.ts';
 
-export interface LintFlags extends FamilyFlags {
+export interface LintFlags extends FamilyFlags, SourceFlags {
   readonly filename?: string;
   readonly to?: string;
   readonly tag?: string;
@@ -28,32 +30,37 @@ export interface LintFlags extends FamilyFlags {
 
 export async function lintFamily(targets: readonly string[], flags: LintFlags): Promise<void> {
   const { filename, from, previous } = flags;
-  if (filename && targets.length > 0) throw new UsageError('Give packages or a family file, not both.');
-  if (!filename && (flags.to ?? flags.tag)) throw new UsageError('--to and --tag go with a family file.');
+  const [first = '', second] = targets;
+  if (!filename && !from && !second && existsSync(first)) return lintFamily([], { ...flags, filename: first });
+  if (filename && targets.length > 0) throw new UsageError('Give packages or a file, not both.');
+  if (!filename && (flags.to ?? flags.tag ?? flags.ignore ?? flags.conversionWebhook)) {
+    throw new UsageError('--to, --tag, --ignore and --conversion-webhook go with -f.');
+  }
   if (!filename && !from && targets.length === 0) {
-    throw new UsageError('Name packages, or give a family file with -f, or a layout with --from.');
+    throw new UsageError('Name packages, or give a file or folder with -f, or a layout with --from.');
   }
   if (previous !== undefined && !isTag(previous)) throw new UsageError('--previous takes a version such as v1.20.0.');
 
-  const report = await inWorkshop(flags, (workshop, registries) => check(targets, flags, workshop, registries));
+  const report = await withBuildContext(flags, (context, registries) => check(targets, flags, context, registries));
   if (flags.output === 'json') printJson(report);
   else print(describe(report));
   if (report.findings.some(({ severity }) => flags.strict || severity === 'error')) process.exitCode = 1;
 }
 
-async function check(targets: readonly string[], flags: LintFlags, workshop: Workshop, registries: RegistryClient) {
+async function check(targets: readonly string[], flags: LintFlags, context: BuildContext, registries: RegistryClient) {
   const { filename, services, from, previous, maxCrds } = flags;
-  const layout = from ? await openLayout(from, workshop.spool) : undefined;
-  const request = { previous, maxCrds, history: previous === 'none' ? [] : [layout ?? [], registries].flat() };
-  if (filename) {
-    const buildable = await loadBuildable(filename, process.stdin);
-    if (buildable.kind !== 'family') throw new UserError(`${buildable.file} describes one package, not a family.`);
-    return lintUnbuilt({ ...buildable.spec, to: retargeted(buildable.spec.to, flags) }, request, workshop);
+  const layout = from ? await openLayout(from, context.spool) : undefined;
+  const options = { previous, maxCrds, history: previous === 'none' ? [] : [layout ?? [], registries].flat() };
+  if (filename && (await holdsImages(filename))) {
+    const to = flags.to && retargeted(flags.to, flags);
+    if (to) parsePackage(to, { tagged: true });
+    return lintFile(filename, to, options, context);
   }
+  if (filename) return lintUnbuilt(withFlags(await loadSpec(filename, process.stdin), flags), options, context);
 
   const source = layout ?? registries;
-  const list: Lister = async (reference) =>
-    layout ? layout.repositoriesOf(reference.registry) : listRepositories(registries.repository(reference));
+  const list: RepositoryLister = async (reference) =>
+    layout ? layout.repositoriesOf(reference.registry) : registries.repository(reference).catalog();
   const open = services ? [] : targets.filter(isTemplate);
   const references = expandTargets(
     targets.filter((target) => !open.includes(target)),
@@ -61,21 +68,23 @@ async function check(targets: readonly string[], flags: LintFlags, workshop: Wor
   );
   for (const template of open) references.push(...(await discoverRelease(template, source, list)));
   if (layout && targets.length === 0) references.push(...newestIn(layout));
-  return lint({ ...request, references: [...new Set(references)] }, { ...workshop, source });
+  const isFamily = targets.some(isTemplate) || undefined;
+  return lintPublished([...new Set(references)], { ...options, isFamily }, { ...context, source });
 }
 
-function describe({ packages, findings }: LintReport): string {
-  const sections = [...groupBy(findings, (finding) => finding.package)].map(([reference, own]) => {
-    const lines = own.map(({ severity, rule, message }) =>
-      wrap(`${severity} ${rule}: ${message}`, columns(), '  ', '    '),
-    );
-    return [reference, ...lines].join('\n');
-  });
+function describe({ packages, findings, accepted }: LintReport): string {
+  const entries = [
+    ...findings.map((it) => ({ ...it, text: `${it.severity} ${it.rule}: ${it.message}` })),
+    ...accepted.map((it) => ({ ...it, text: `accepted: ${it.message} Reason: ${it.reason}` })),
+  ];
+  const sections = [...groupBy(entries, (entry) => entry.package)].map(([reference, own]) =>
+    [reference, ...own.map(({ text }) => wrap(text, columns(), '  ', '    '))].join('\n'),
+  );
   const errors = findings.filter(({ severity }) => severity === 'error').length;
   const crds = packages.reduce((sum, item) => sum + item.crds, 0);
   const versions = [...new Set(packages.flatMap(({ previous }) => previous ?? []))];
   const checked = `${count(packages.length, 'package')} with ${count(crds, 'CRD')}`;
   const compared = `compared with ${listOf(versions) || 'no earlier release'}`;
-  const verdict = `${count(errors, 'error')}, ${count(findings.length - errors, 'warning')}`;
-  return [...sections, `${checked}, ${compared}: ${verdict}.`].join('\n\n');
+  const totals = `${count(errors, 'error')}, ${count(findings.length - errors, 'warning')}`;
+  return [...sections, `${checked}, ${compared}: ${totals}.`].join('\n\n');
 }

@@ -1,18 +1,18 @@
 // `xfam family mirror`.
-import { dump } from 'js-yaml';
 import { catalogOf } from '../pkg/cluster/catalog.ts';
-import { metaSourceOf } from '../pkg/family/catalog.ts';
-import { withDependencies } from '../pkg/family/closure.ts';
-import { imageConfigsFor, mirror, packagesIn, parsePrefix, type MirroredPackage } from '../pkg/family/mirror.ts';
-import { expandTargets } from '../pkg/family/template.ts';
-import { wantedIn } from '../pkg/family/wanted.ts';
-import type { Workshop } from '../pkg/family/workshop.ts';
+import { metaSourceOf } from '../pkg/authoring/mirror-source.ts';
+import { withDependencies } from '../pkg/authoring/mirror-dependencies.ts';
+import { imageConfigsFor, mirror, packagesIn, parsePrefix, type MirroredPackage } from '../pkg/authoring/mirror.ts';
+import { expandTargets } from '../pkg/authoring/template.ts';
+import { requestedIn } from '../pkg/authoring/mirror-manifests.ts';
+import type { BuildContext } from '../pkg/authoring/context.ts';
 import type { ImageTarget } from '../pkg/oci/artifact.ts';
 import { intoArchive, openLayout } from '../pkg/oci/layout-archive.ts';
 import { RegistryTarget } from '../pkg/oci/push.ts';
 import { UsageError } from '../pkg/util/errors.ts';
 import { table } from '../pkg/util/layout.ts';
-import { inWorkshop, shortDigest, summaryOf, type PublishFlags } from './family-workshop.ts';
+import { toYamlStream } from '../pkg/yaml/emit.ts';
+import { withBuildContext, shortDigest, summaryOf, type PublishFlags } from './family-context.ts';
 import { print, printJson, progress } from './terminal.ts';
 
 export interface MirrorFlags extends PublishFlags {
@@ -31,21 +31,24 @@ export async function mirrorPackages(targets: readonly string[], flags: MirrorFl
   if (!flags.to && !toArchive) throw new UsageError('Say where the packages go, with --to or --to-archive.');
   const prefix = flags.to && parsePrefix(flags.to);
 
-  const packages = await inWorkshop(flags, async (outer, registries) => {
+  const packages = await withBuildContext(flags, async (outer, registries) => {
     const layout = from ? await openLayout(from, outer.spool) : undefined;
-    const workshop = { ...outer, source: layout ?? outer.source };
-    const copies = layout && !isNamed ? packagesIn(layout) : await resolve(references, files, workshop);
-    const copyTo = (target: ImageTarget) => mirror(copies, prefix, { target, overwrite, dryRun }, workshop);
-    return toArchive ? intoArchive(toArchive, workshop.spool, copyTo) : copyTo(new RegistryTarget(registries));
+    const context = { ...outer, source: layout ?? outer.source };
+    const copies = layout && !isNamed ? packagesIn(layout) : await resolve(references, files, context);
+    const copyTo = (target: ImageTarget) => mirror(copies, prefix, { target, overwrite, dryRun }, context);
+    return toArchive ? intoArchive(toArchive, context.spool, copyTo) : copyTo(new RegistryTarget(registries));
   });
   report(packages, prefix, flags);
 }
 
-async function resolve(references: readonly string[], files: readonly string[], workshop: Workshop) {
-  const source = metaSourceOf(workshop.source);
-  const wanted = [...references.map((reference) => ({ reference })), ...(await wantedIn(files, process.stdin, source))];
-  workshop.progress('Resolving dependencies');
-  return withDependencies(wanted, catalogOf(source), (text) => workshop.warn(text));
+async function resolve(references: readonly string[], files: readonly string[], context: BuildContext) {
+  const source = metaSourceOf(context.source);
+  const requested = [
+    ...references.map((reference) => ({ reference })),
+    ...(await requestedIn(files, process.stdin, source)),
+  ];
+  context.progress('Resolving dependencies');
+  return withDependencies(requested, catalogOf(source), (text) => context.warn(text));
 }
 
 /** Standard output has the ImageConfigs alone, so that it can be applied as it is. */
@@ -62,10 +65,5 @@ function report(packages: readonly MirroredPackage[], prefix: string | undefined
   if (!prefix) progress(`To publish them: xfam family mirror --from ${flags.toArchive} --to REGISTRY`);
   if (imageConfigs.length === 0) return;
   print(`# Pull secrets and signature policies are matched after the rewrite: give them the prefix ${prefix}/.`);
-  print(
-    imageConfigs
-      .map((config) => dump(config, { lineWidth: -1 }))
-      .join('---\n')
-      .trimEnd(),
-  );
+  print(toYamlStream(imageConfigs).trimEnd());
 }

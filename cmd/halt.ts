@@ -1,19 +1,12 @@
 // The actions of `xfam stop` and `xfam resume`.
 import { timestamp } from '../apis/conditions.ts';
-import { packageNameOf } from '../apis/revision.ts';
-import {
-  checkTargets,
-  coveredBy,
-  readFleet,
-  scaleDown,
-  scaleUp,
-  webhooksOf,
-  type Runtime,
-} from '../pkg/cluster/halt.ts';
-import { whoManages } from '../pkg/cluster/manager.ts';
+import { packageKeyOf } from '../apis/package-kinds.ts';
+import { packageNameOf, type ProviderRevision, type Revision } from '../apis/revision.ts';
+import { checkTargets, coveredBy, readRuntimes, scaleDown, scaleUp, webhooksServedBy } from '../pkg/cluster/halt.ts';
 import { liftStops, readStops, recordStops } from '../pkg/cluster/stops.ts';
 import type { Kube } from '../pkg/kube/api.ts';
 import { describeStop, stopKey, stopOf, type Stop, type StopTarget } from '../pkg/runtime/stops.ts';
+import type { ClusterState } from '../pkg/state/cluster-state.ts';
 import { UsageError, UserError } from '../pkg/util/errors.ts';
 import { table, wrap } from '../pkg/util/layout.ts';
 import { count, listOf } from '../pkg/util/text.ts';
@@ -53,16 +46,19 @@ function targetsOf(packages: readonly string[], { family = [] }: HaltFlags): Sto
 
 async function stopTargets(kube: Kube, targets: readonly StopTarget[], flags: HaltFlags): Promise<void> {
   const { namespace, reason } = flags;
-  const [fleet, managers] = await Promise.all([readFleet(kube, namespace), whoManages(kube, namespace)]);
-  if (managers.packages === 'crossplane') {
+  const state = await readRuntimes({ kube, namespace });
+  checkTargets(state, targets);
+  const runtimes = coveredBy(targets, state);
+  if (
+    state.environment.manager === 'crossplane' &&
+    runtimes.some((revision) => state.isCrossplanes(packageKeyOf(revision)))
+  ) {
     throw new UserError(
       'Crossplane manages these packages and would start them again. Annotate their active ProviderRevisions with ' +
         'crossplane.io/paused=true, then scale their Deployments to zero.',
     );
   }
-  checkTargets(fleet, targets);
-  const runtimes = coveredBy(targets, fleet);
-  print(listing(runtimes, namespace));
+  print(listing(state, runtimes, namespace));
 
   // Finding the webhooks reads every CRD of these packages. Someone who has said yes should not wait for that.
   if (!flags.yes) await printWebhookLoss(kube, runtimes);
@@ -73,39 +69,41 @@ async function stopTargets(kube: Kube, targets: readonly StopTarget[], flags: Ha
     namespace,
     targets.map((target) => ({ ...target, since, reason })),
   );
-  const stopped = coveredBy(targets, await readFleet(kube, namespace));
-  await scaleDown(kube, stopped);
+  const latest = await readRuntimes({ kube, namespace });
+  const stopped = coveredBy(targets, latest);
+  await scaleDown(kube, latest, stopped);
   const words = targets.map(({ scope, name }) => (scope === 'family' ? `--family ${name}` : name));
-  print(`Stopped ${count(deploymentCount(stopped), 'Deployment')}. To start again: xfam resume ${words.join(' ')}`);
+  print(
+    `Stopped ${count(deploymentCount(latest, stopped), 'Deployment')}. To start again: xfam resume ${words.join(' ')}`,
+  );
   if (flags.yes) await printWebhookLoss(kube, runtimes);
 }
 
 async function resumeTargets(kube: Kube, targets: readonly StopTarget[], flags: HaltFlags): Promise<void> {
   const { namespace } = flags;
-  const [fleet, stops] = await Promise.all([readFleet(kube, namespace), readStops(kube, namespace)]);
-  const lifted = flags.all ? stops : targets.map((target) => stopAt(target, stops, coveredBy([target], fleet)));
+  const [state, stops] = await Promise.all([readRuntimes({ kube, namespace }), readStops(kube, namespace)]);
+  const lifted = flags.all ? stops : targets.map((target) => stopAt(target, stops, state));
   if (lifted.length === 0) return print('Nothing is stopped.');
 
   const remaining = stops.filter((candidate) => !lifted.includes(candidate));
-  const stopLeftOn = ({ revision, provider }: Runtime) => stopOf(remaining, revision, provider);
-  const covered = coveredBy(lifted, fleet);
-  const freed = covered.filter((runtime) => !stopLeftOn(runtime));
-  print(listing(freed, namespace));
-  for (const runtime of covered.filter(({ deployments }) => deployments.length > 0)) {
-    const left = stopLeftOn(runtime);
-    if (left) print(`${packageNameOf(runtime.revision)} stays down. ${describeStop(left)}`);
+  const covered = coveredBy(lifted, state);
+  const freed = covered.filter((revision) => !stopOf(remaining, revision, state));
+  print(listing(state, freed, namespace));
+  for (const revision of covered.filter((one) => state.deploymentsOf(one).length > 0)) {
+    const left = stopOf(remaining, revision, state);
+    if (left) print(`${packageNameOf(revision)} stays down. ${describeStop(left)}`);
   }
   await confirm('Resume them?', flags);
   await liftStops(kube, namespace, lifted);
-  await scaleUp(kube, freed);
-  print(`Resumed ${count(deploymentCount(freed), 'Deployment')}.`);
+  await scaleUp(kube, state, freed);
+  print(`Resumed ${count(deploymentCount(state, freed), 'Deployment')}.`);
 }
 
 /** Throws unless exactly this target has been stopped. */
-function stopAt(target: StopTarget, stops: readonly Stop[], runtimes: readonly Runtime[]): Stop {
+function stopAt(target: StopTarget, stops: readonly Stop[], state: ClusterState): Stop {
   const exact = stops.find((candidate) => stopKey(candidate) === stopKey(target));
   if (exact) return exact;
-  const [other] = runtimes.flatMap(({ revision, provider }) => stopOf(stops, revision, provider) ?? []);
+  const [other] = coveredBy([target], state).flatMap((revision) => stopOf(stops, revision, state) ?? []);
   const present =
     stops.length > 0
       ? `There are stops on ${listOf(stops.map(({ scope, name }) => `${scope} ${name}`))}.`
@@ -114,22 +112,24 @@ function stopAt(target: StopTarget, stops: readonly Stop[], runtimes: readonly R
   throw new UserError(`The ${target.scope} ${target.name} has no stop of its own. ${advice}`);
 }
 
-function listing(runtimes: readonly Runtime[], namespace: string): string {
-  const rows = runtimes.flatMap(({ revision, deployments }) =>
-    deployments.map(({ metadata, spec }) => [packageNameOf(revision), metadata.name, String(spec?.replicas ?? 1)]),
+function listing(state: ClusterState, revisions: readonly Revision[], namespace: string): string {
+  const rows = revisions.flatMap((revision) =>
+    state
+      .deploymentsOf(revision)
+      .map(({ metadata, spec }) => [packageNameOf(revision), metadata.name, String(spec?.replicas ?? 1)]),
   );
   return rows.length > 0
     ? table([['PACKAGE', 'DEPLOYMENT', 'REPLICAS'], ...rows])
     : `No Deployment in namespace ${namespace} is affected at present.`;
 }
 
-function deploymentCount(runtimes: readonly Runtime[]): number {
-  return runtimes.flatMap(({ deployments }) => deployments).length;
+function deploymentCount(state: ClusterState, revisions: readonly Revision[]): number {
+  return revisions.flatMap((revision) => state.deploymentsOf(revision)).length;
 }
 
-async function printWebhookLoss(kube: Kube, runtimes: readonly Runtime[]): Promise<void> {
+async function printWebhookLoss(kube: Kube, runtimes: readonly ProviderRevision[]): Promise<void> {
   progress('Looking for webhooks that they serve.');
-  const { conversions, admissions } = await webhooksOf(kube, runtimes);
+  const { conversions, admissions } = await webhooksServedBy(kube, runtimes);
   const section = (heading: string, names: readonly string[]) => {
     if (names.length > 0) print([wrap(heading, columns()), ...names.map((name) => `  ${name}`)].join('\n'));
   };

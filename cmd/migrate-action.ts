@@ -1,13 +1,20 @@
 // The action of `xfam migrate`.
 import { IMAGE_CONFIGS } from '../apis/image-config.ts';
-import { listIfServed } from '../pkg/cluster/snapshot.ts';
-import { parseTemplate } from '../pkg/family/template.ts';
+import { parseTemplate } from '../pkg/authoring/template.ts';
+import { listIfServed } from '../pkg/cluster/read.ts';
 import { readDocuments } from '../pkg/manifests/read.ts';
 import { selectFromFiles } from '../pkg/migrate/files.ts';
-import { migrate, rollBack, verifyPhase, writeGitOps, type Dialogue, type Order } from '../pkg/migrate/migrate.ts';
+import {
+  migrate,
+  rollBack,
+  verifyPhase,
+  writeGitOps,
+  type MigrateOptions,
+  type Prompter,
+} from '../pkg/migrate/migrate.ts';
 import type { Risk, Session } from '../pkg/migrate/session.ts';
-import { describeSelection, describeSummary, type Summary } from '../pkg/migrate/summary.ts';
-import { parseDuration } from '../pkg/util/duration.ts';
+import { describeSelection, describeSummary, type MigrationSummary } from '../pkg/migrate/summary.ts';
+import { durationOf } from '../pkg/util/duration.ts';
 import { UsageError } from '../pkg/util/errors.ts';
 import { connect } from './connect.ts';
 import type { ClusterFlags } from './options.ts';
@@ -17,6 +24,7 @@ import { columns, confirm, print, printJson, progress } from './terminal.ts';
 export interface MigrateFlags extends ClusterFlags, RegistryFlags {
   readonly to?: string;
   readonly keep?: readonly string[];
+  readonly trim?: boolean;
   readonly dryRun?: boolean;
   readonly finalize?: boolean;
   readonly rollback?: boolean;
@@ -32,8 +40,8 @@ export interface MigrateFlags extends ClusterFlags, RegistryFlags {
 }
 
 export async function run(monolith: string, flags: MigrateFlags): Promise<void> {
-  const order = orderOf(monolith, flags);
-  if (flags.fromFiles) return fromFiles(order, flags.fromFiles, flags);
+  const options = orderOf(monolith, flags);
+  if (flags.fromFiles) return fromFiles(options, flags.fromFiles, flags);
   if (!/^[a-z0-9][a-z0-9.-]*$/.test(monolith))
     throw new UsageError(`"${monolith}" is not the name of a Provider. See kubectl get providers.`);
 
@@ -48,7 +56,7 @@ export async function run(monolith: string, flags: MigrateFlags): Promise<void> 
     });
     await inCluster(
       { kube, namespace, source, timeoutMs, settleMs, accepted, backupDir, report: progress },
-      order,
+      options,
       flags,
     );
   } finally {
@@ -56,10 +64,10 @@ export async function run(monolith: string, flags: MigrateFlags): Promise<void> 
   }
 }
 
-async function inCluster(session: Session, order: Order, flags: MigrateFlags): Promise<void> {
+async function inCluster(session: Session, options: MigrateOptions, flags: MigrateFlags): Promise<void> {
   const json = flags.output === 'json';
-  let plan: Summary | undefined;
-  const dialogue: Dialogue = {
+  let plan: MigrationSummary | undefined;
+  const prompter: Prompter = {
     show(summary) {
       plan = summary;
       (json ? progress : print)(`${describeSummary(summary, columns())}\n`);
@@ -68,21 +76,25 @@ async function inCluster(session: Session, order: Order, flags: MigrateFlags): P
     insist: process.stdin.isTTY && !flags.yes ? (question) => confirm(question, {}) : undefined,
   };
   const act = () => {
-    if (flags.verify !== undefined) return verifyPhase(session, order, flags.verify);
-    if (flags.gitops !== undefined) return writeGitOps(session, order, flags.gitops, dialogue);
-    return (flags.rollback ? rollBack : migrate)(session, order, dialogue);
+    if (flags.verify !== undefined) return verifyPhase(session, options, flags.verify);
+    if (flags.gitops !== undefined) return writeGitOps(session, options, flags.gitops, prompter);
+    return (flags.rollback ? rollBack : migrate)(session, options, prompter);
   };
   const outcome = await act();
   if (json) printJson({ ...plan, outcome });
   else print(outcome);
 }
 
-async function fromFiles({ template, ...order }: Order, paths: readonly string[], flags: MigrateFlags): Promise<void> {
+async function fromFiles(
+  { template, ...options }: MigrateOptions,
+  paths: readonly string[],
+  flags: MigrateFlags,
+): Promise<void> {
   if (template === undefined) throw new UsageError('--from-files needs --to.');
   const selection = await selectFromFiles(
     await readDocuments(paths, process.stdin),
-    { ...order, template },
-    await openSource(flags),
+    { ...options, template },
+    (imageConfigs) => openSource(flags, { namespace: flags.namespace, imageConfigs }),
   );
   if (flags.output === 'json') printJson(selection);
   else print(describeSelection(selection, columns()));
@@ -90,17 +102,11 @@ async function fromFiles({ template, ...order }: Order, paths: readonly string[]
 
 function orderOf(
   monolith: string,
-  { to: template, keep: lists = [], dryRun = false, finalize = false }: MigrateFlags,
-): Order {
+  { to: template, keep: lists = [], trim = false, dryRun = false, finalize = false }: MigrateFlags,
+): MigrateOptions {
   if (template !== undefined) parseTemplate(template);
   const keep = lists.flatMap((list) => list.split(','));
   const odd = keep.find((service) => !/^[a-z0-9][a-z0-9._-]*$/.test(service));
   if (odd !== undefined) throw new UsageError(`--keep takes the name of a service, such as s3, and not "${odd}".`);
-  return { monolith, template, keep, dryRun, finalize };
-}
-
-function durationOf(flag: string, text: string): number {
-  const ms = text === '0' ? 0 : parseDuration(text);
-  if (ms === undefined) throw new UsageError(`${flag} takes a duration such as 90s or 15m, and not "${text}".`);
-  return ms;
+  return { monolith, template, keep, trim, dryRun, finalize };
 }

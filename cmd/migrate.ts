@@ -9,6 +9,13 @@ export function migrateCommand(): Command {
     .argument('<monolith>', 'the name of the Provider')
     .option('--to <template>', "the family's packages, as in host/org/provider-aws-{service}:v1.21.0")
     .option('--keep <service>', 'a service to install even if nothing uses it yet; may be repeated', repeated)
+    .addOption(
+      new Option('--trim', 'give members with safe-start only the kinds that are in use').conflicts([
+        'rollback',
+        'fromFiles',
+        'verify',
+      ]),
+    )
     .option('--dry-run', 'show the plan, and change nothing')
     .option('--finalize', 'delete the monolith once the family has taken over')
     .addOption(new Option('--rollback', 'restore the monolith').conflicts(['finalize', 'keep']))
@@ -48,6 +55,7 @@ export function migrateCommand(): Command {
   return withExamples(withRegistryFlags(withClusterFlags(command)), {
     'See the plan': `xfam migrate provider-aws ${to} --dry-run`,
     'Migrate, and keep the monolith for now': `xfam migrate provider-aws ${to}`,
+    'Go straight to the kinds in use': `xfam migrate provider-aws ${to.replace('v1.21.0', 'v2.6.0')} --trim`,
     'Delete the monolith later': 'xfam migrate provider-aws --finalize',
     'Or go back to it': 'xfam migrate provider-aws --rollback',
     'Under Argo CD or Flux': `xfam migrate provider-aws ${to} --gitops phases`,

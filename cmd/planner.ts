@@ -1,51 +1,69 @@
 // From the flags of `plan` and `apply` to a plan on the screen. Their actions load this; `--help` does not.
 import { writeFile } from 'node:fs/promises';
 import { parseGates } from '../pkg/controller/gates.ts';
+import { isValidGlob } from '../pkg/crd/selection.ts';
 import type { Kube } from '../pkg/kube/api.ts';
+import { hasKustomization, renderKustomization } from '../pkg/manifests/kustomize.ts';
 import { isLabelValue, LABEL_VALUE_RULE } from '../pkg/manifests/metadata.ts';
 import { closest, throwProblems } from '../pkg/manifests/problems.ts';
-import { readDocuments } from '../pkg/manifests/read.ts';
-import { emptyCluster, readCluster } from '../pkg/plan/cluster.ts';
-import { declaredIn } from '../pkg/plan/files.ts';
+import { mergeDocuments, readDocuments } from '../pkg/manifests/read.ts';
+import { readPlanTarget } from '../pkg/plan/context.ts';
+import { declaredIn, type Files } from '../pkg/plan/files.ts';
 import type { Plan } from '../pkg/plan/model.ts';
 import { makePlan, type Planned } from '../pkg/plan/plan.ts';
 import { detailsOf, TOPICS } from '../pkg/plan/render/details.ts';
 import { renderMarkdown } from '../pkg/plan/render/markdown.ts';
 import { renderText } from '../pkg/plan/render/text.ts';
 import { messageOf, UsageError, UserError } from '../pkg/util/errors.ts';
-import type { PlanningFlags } from './planning.ts';
+import type { FileFlags, PlanningFlags } from './planning.ts';
 import { openSource } from './source.ts';
 import { columns, print, printJson, progress } from './terminal.ts';
 
 /** Plans against a cluster as it is now, or without one against an empty cluster. */
 export type Planner = (kube?: Kube) => Promise<Planned>;
 
+export async function readFiles({ filename = [], kustomize = [], exclude = [] }: FileFlags): Promise<Files> {
+  const broken = exclude.find((glob) => !isValidGlob(glob));
+  if (broken !== undefined) throw new UsageError(`--exclude takes a glob such as 'charts/*', and not "${broken}".`);
+  const parts = [readDocuments(filename, process.stdin, exclude), ...kustomize.map(renderKustomization)];
+  return declaredIn(mergeDocuments(await Promise.all(parts)));
+}
+
 /** Reads the files once, and reports all of their problems before anything is sent. */
 export async function readPlanner(flags: PlanningFlags & { readonly base?: readonly string[] }): Promise<Planner> {
   const { set, prune, namespace, maxCrds, familyAccess, serverDryRun = false } = flags;
   if (set === '' || !isLabelValue(set)) throw new UsageError(`--set takes ${LABEL_VALUE_RULE}.`);
-  if (flags.filename.includes('-') && flags.base?.includes('-'))
+  if (!flags.filename && !flags.kustomize) throw new UsageError('Name the manifests with -f or -k.');
+  if (flags.filename?.includes('-') && flags.base?.includes('-'))
     throw new UsageError('Only one of -f and --base can be -.');
   const gates = parseGates(flags.featureGates ?? '');
 
-  const files = await declaredIn(await readDocuments(flags.filename, process.stdin));
-  const old = flags.base && (await declaredIn(await readDocuments(flags.base, process.stdin)));
-  throwProblems([...files.problems, ...(old?.problems ?? [])]);
+  const files = await readFiles(flags);
+  const isOverlay = (path: string) => hasKustomization(path) && files.unrendered.length === 0;
+  const old =
+    flags.base &&
+    (await readFiles({
+      filename: flags.base.filter((path) => !isOverlay(path)),
+      kustomize: flags.base.filter(isOverlay),
+      exclude: flags.exclude,
+    }));
+  // A mistake in the base must not stop the commit that mends it.
+  throwProblems([...files.problems, ...(old?.unreadable ?? [])]);
   // Most often, the command before the pipe has failed.
   if (files.manifests.length === 0 && prune && !flags.allowEmpty) {
     throw new UserError(
       'The files declare nothing, so --prune would remove the whole set. If you mean that, add --allow-empty.',
     );
   }
-  if (files.manifests.length + files.notices.length === 0 && !prune && !old)
+  if (files.manifests.length + files.others.length + files.unrendered.length === 0 && !prune && !old)
     throw new UserError('The files are empty.');
-  const request = { files, set, prune, base: old?.manifests.map(({ object }) => object) };
+  const request = { files, set, prune, base: old };
 
   return async (kube) => {
     if (process.stderr.isTTY) progress('Planning…');
-    const cluster = kube ? await readCluster(kube, namespace, flags.manager) : emptyCluster(flags.manager ?? 'xfam');
+    const target = await readPlanTarget(kube, namespace, flags.manager);
     const options = { ...request, namespace, gates, familyAccess, maxCrds, serverDryRun };
-    return makePlan(cluster, {
+    return makePlan(target, {
       ...options,
       openSource: (imageConfigs) => openSource(flags, { kube, namespace, imageConfigs }),
     });

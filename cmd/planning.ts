@@ -3,8 +3,21 @@ import { Option, type Command } from 'commander';
 import { outputOption, repeated, wholeNumber, withClusterFlags, type ClusterFlags } from './options.ts';
 import { withRegistryFlags, type RegistryFlags } from './source.ts';
 
-export interface PlanningFlags extends ClusterFlags, RegistryFlags {
-  readonly filename: readonly string[];
+export interface FileFlags {
+  readonly filename?: readonly string[];
+  readonly kustomize?: readonly string[];
+  readonly exclude?: readonly string[];
+}
+
+export function withFileFlags(command: Command): Command {
+  return command
+    .option('-f, --filename <path...>', 'files, folders, or - for standard input; may be repeated', repeated)
+    .option('-k, --kustomize <folder>', 'a folder to render with kustomize or kubectl; may be repeated', repeated)
+    .option('--exclude <glob>', 'leave out the files and folders that match; may be repeated', repeated)
+    .addOption(new Option('-R, --recursive', 'as in kubectl; folders are always read at every depth').hideHelp());
+}
+
+export interface PlanningFlags extends ClusterFlags, RegistryFlags, FileFlags {
   readonly set: string;
   readonly prune?: boolean;
   readonly allowEmpty?: boolean;
@@ -19,10 +32,6 @@ export interface PlanningFlags extends ClusterFlags, RegistryFlags {
 
 export function withPlanningFlags(command: Command): Command {
   const own = [
-    new Option('-f, --filename <path...>', 'files, folders, or - for standard input; may be repeated')
-      .argParser(repeated)
-      .makeOptionMandatory(),
-    new Option('-R, --recursive', 'as in kubectl; folders are always read at every depth').hideHelp(),
     new Option('--set <name>', 'the name under which apply records what it creates').default('default'),
     new Option('--prune', 'remove what an earlier apply of this set created and the files lack'),
     new Option('--allow-empty', 'let files that declare nothing prune the whole set'),
@@ -32,7 +41,7 @@ export function withPlanningFlags(command: Command): Command {
     new Option('--server-dry-run', 'also try each object and CRD on the API server, which takes write access'),
     new Option(
       '--detail [filter...]',
-      'show everything, or only these packages and topics: objects, packages, crds, schemas, permissions, pods',
+      'show everything, or only these packages and topics: objects, packages, crds, schemas, compositions, permissions, pods',
     ),
     outputOption('json', 'markdown'),
   ];
@@ -43,6 +52,7 @@ export function withPlanningFlags(command: Command): Command {
       .choices(['write', 'read'])
       .default('write'),
   ].map((option) => option.helpGroup('How the package manager runs:'));
+  withFileFlags(command);
   for (const option of [...own, ...manager]) command.addOption(option);
   return withRegistryFlags(withClusterFlags(command));
 }

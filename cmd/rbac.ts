@@ -24,11 +24,11 @@ export function rbacCommand(): Command {
 }
 
 async function printRoles(flags: Flags): Promise<void> {
-  const [{ connect }, { neededRoles }, { print, printJson, progress }, { dump }] = await Promise.all([
+  const [{ connect }, { neededRoles }, { print, printJson, progress }, { toYamlStream }] = await Promise.all([
     import('./connect.ts'),
     import('../pkg/cluster/roles.ts'),
     import('./terminal.ts'),
-    import('js-yaml'),
+    import('../pkg/yaml/emit.ts'),
   ]);
   const kube = await connect(flags);
   const { objects, exclusions } = await neededRoles(kube, flags.namespace, flags.familyAccess).finally(() =>
@@ -37,11 +37,5 @@ async function printRoles(flags: Flags): Promise<void> {
   for (const [revision, why] of exclusions) progress(`warning: ${revision}: ${why}`);
   if (flags.output === 'json') printJson({ apiVersion: 'v1', kind: 'List', items: objects });
   else if (objects.length === 0) progress('No provider has installed a CRD, so there are no roles.');
-  else
-    print(
-      objects
-        .map((object) => `---\n${dump(object, { noRefs: true })}`)
-        .join('')
-        .trimEnd(),
-    );
+  else print(`---\n${toYamlStream(objects)}`.trimEnd());
 }

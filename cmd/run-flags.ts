@@ -1,5 +1,7 @@
 // The flags of `xfam run`. They keep the names that Crossplane's have, so that existing settings carry over.
 import { InvalidArgumentError, Option, type Command } from 'commander';
+import { MANAGED_LABEL } from '../apis/metadata.ts';
+import { MANAGE_PROVIDERS, type ManageProviders } from '../pkg/state/managers.ts';
 import { repeated, type ClusterFlags } from './options.ts';
 import type { RegistryFlags } from './source.ts';
 
@@ -7,6 +9,9 @@ export interface RunFlags extends ClusterFlags, RegistryFlags {
   readonly only?: string;
   readonly serviceAccount: string;
   readonly leaderElection: boolean;
+  readonly waitForRbac: boolean;
+  readonly manageProviders: ManageProviders;
+  readonly besideCrossplane: boolean;
   readonly featureGates?: string;
   readonly provider?: readonly string[];
   readonly configuration?: readonly string[];
@@ -70,6 +75,14 @@ function port(flag: string, pages: string, fallback: number, variable: string): 
 export function withRunFlags(command: Command): Command {
   const options = [
     new Option('--only <jobs>', 'do only some of the jobs packages,rbac,families'),
+    new Option(
+      '--manage-providers <which>',
+      `the Providers to take from a running Crossplane: those with the label ${MANAGED_LABEL}=true, or all`,
+    )
+      .choices(MANAGE_PROVIDERS)
+      .env('XFAM_MANAGE_PROVIDERS')
+      .default('labelled'),
+    toggle('--beside-crossplane', 'leave the other packages to Crossplane even while it is stopped').default(false),
     new Option('--provider <image>', 'a provider to install; repeatable').argParser<string[]>(repeated),
     new Option('--configuration <image>', 'a configuration to install; repeatable').argParser<string[]>(repeated),
     new Option('--function <image>').argParser<string[]>(repeated).hideHelp(),
@@ -78,6 +91,9 @@ export function withRunFlags(command: Command): Command {
     ),
     new Option('--feature-gates <list>', 'gates to turn on and off, as in +A,-B').env('XFAM_FEATURE_GATES'),
     toggle('-l, --leader-election', 'let one of several replicas work').env('LEADER_ELECTION').default(false),
+    toggle('--wait-for-rbac', 'another xfam does the rbac job: start a provider only once it has its permissions')
+      .env('XFAM_WAIT_FOR_RBAC')
+      .default(false),
     new Option('--service-account <name>', "the manager's account, whose pull secrets reach every package")
       .env('POD_SERVICE_ACCOUNT')
       .default('crossplane'),

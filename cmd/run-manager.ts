@@ -1,12 +1,12 @@
 // Builds what `xfam run` needs, and runs it until it is told to stop.
 import winston from 'winston';
 import { VERSION } from '../apis/version.ts';
-import { serve, type Listener } from '../pkg/controller/manager/endpoints.ts';
+import { serve, type ListenAddress } from '../pkg/controller/manager/endpoints.ts';
 import { startJobs } from '../pkg/controller/manager/jobs.ts';
 import { runManager } from '../pkg/controller/manager/manager.ts';
 import { Monitor } from '../pkg/controller/manager/monitor.ts';
 import { findConnection } from '../pkg/kube/connection.ts';
-import { childOf } from '../pkg/kube/timing.ts';
+import { linkedAbortController } from '../pkg/kube/timing.ts';
 import { openTransport } from '../pkg/kube/transport.ts';
 import { messageOf } from '../pkg/util/errors.ts';
 import type { LogFields, Logger } from '../pkg/util/logger.ts';
@@ -20,20 +20,20 @@ const EXIT_GRACE_MS = 500;
 
 export async function run(flags: RunFlags): Promise<void> {
   const { jobs, gates, seeds, externalRuntime, notes } = settingsOf(flags);
-  const { kubeconfig, context, namespace, serviceAccount, leaderElection, familyAccess } = flags;
+  const { kubeconfig, context, namespace, serviceAccount, leaderElection, familyAccess, manageProviders } = flags;
   const source = await sourceOptions(flags);
   const connection = await findConnection({ kubeconfig, context, env: process.env });
   const log = jsonLogger(flags.debug ? 'debug' : 'info');
   const monitor = new Monitor(gates);
   const transport = openTransport(connection, monitor.telemetry);
-  const running = childOf(interruption());
+  const running = linkedAbortController(interruption());
   const { signal } = running;
   const writesAtOnce = flags.maxConcurrentPackageEstablishers;
-  const jobOptions = { seeds, externalRuntime, writesAtOnce, familyAccess, source, monitor };
+  const jobOptions = { seeds, manageProviders, writesAtOnce, familyAccess, source, monitor };
 
   log.info('Starting', { version: VERSION, server: transport.server, namespace, jobs, leaderElection, gates });
   for (const note of notes) log.warn(note);
-  // Work that is cut off at the end of a term may reject with nobody waiting for it.
+  // Work that is cut off at the end of a leadership may reject with nobody waiting for it.
   process.on('unhandledRejection', (error) => log.error('Background work failed', { error: messageOf(error) }));
   try {
     await serve(listener('--health-probe-port', flags.healthProbePort, 8081), monitor.probes, log, signal);
@@ -46,10 +46,14 @@ export async function run(flags: RunFlags): Promise<void> {
       signal,
       jobs,
       leaderElection,
+      manageProviders,
+      besideCrossplane: flags.besideCrossplane,
+      waitForRbac: flags.waitForRbac,
       maxConcurrency: flags.maxConcurrentReconciles,
       telemetry: monitor.telemetry,
+      environment: { externalRuntime, listedProviders: seeds.providers },
       report: (state) => monitor.report(state),
-      start: (term, active) => startJobs(term, active, jobOptions),
+      start: (leadership, active) => startJobs(leadership, active, jobOptions),
     });
     log.info('Stopped');
   } finally {
@@ -60,7 +64,7 @@ export async function run(flags: RunFlags): Promise<void> {
 }
 
 /** Outside a pod nobody else needs these pages, and several managers may share the machine. */
-function listener(flag: string, port: number | undefined, fallback: number): Listener {
+function listener(flag: string, port: number | undefined, fallback: number): ListenAddress {
   const inPod = process.env['KUBERNETES_SERVICE_HOST'] !== undefined && process.env['POD_NAMESPACE'] !== undefined;
   return { flag, port: port ?? fallback, host: inPod ? undefined : '127.0.0.1', required: inPod || port !== undefined };
 }

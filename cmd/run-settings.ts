@@ -1,10 +1,10 @@
 // Turns the flags of `xfam run` into the manager's settings. A wrong one stops start-up before anything is sent.
 import { Option } from 'commander';
 import { packageReferenceProblem } from '../apis/package.ts';
-import { JOBS, type Job } from '../pkg/cluster/manager.ts';
 import { parseGates, type Gates } from '../pkg/controller/gates.ts';
 import type { Seeds } from '../pkg/controller/manager/seed.ts';
 import { parseReference, sourceOf } from '../pkg/oci/reference.ts';
+import { JOBS, type Job } from '../pkg/state/managers.ts';
 import { messageOf, UsageError } from '../pkg/util/errors.ts';
 import { NEEDLESS_FLAGS, type RunFlags } from './run-flags.ts';
 
@@ -76,8 +76,8 @@ function checkReferences(flag: string, references: readonly string[]): void {
     } catch (error) {
       throw new UsageError(`${flag}: ${messageOf(error)}`);
     }
-    const rival = references.find((other) => other !== reference && sourceOf(other) === sourceOf(reference));
-    if (rival) throw new UsageError(`${flag}: ${reference} and ${rival} are versions of one package. Choose one.`);
+    const other = references.find((other) => other !== reference && sourceOf(other) === sourceOf(reference));
+    if (other) throw new UsageError(`${flag}: ${reference} and ${other} are versions of one package. Choose one.`);
   }
 }
 

@@ -1,8 +1,8 @@
-import { childOf } from '../pkg/kube/timing.ts';
+import { linkedAbortController } from '../pkg/kube/timing.ts';
 
 /** Fires at the first Ctrl-C or SIGTERM. A second one ends the process at once. */
 export function interruption(): AbortSignal {
-  const controller = childOf();
+  const controller = linkedAbortController();
   const signals = ['SIGINT', 'SIGTERM'] as const;
   const stop = () => {
     for (const name of signals) process.off(name, stop);

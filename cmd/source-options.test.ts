@@ -24,7 +24,7 @@ describe('registry flags', () => {
     [{ caBundlePath: 'no-such-file' }, {}, 'cannot read'],
     [{ caBundlePath: 'package.json' }, {}, 'no PEM certificate'],
     [{ trustedRoot: 'package.json' }, {}, 'no Sigstore trusted root'],
-    [{}, { HTTPS_PROXY: 'socks5://me:hunter2@proxy.test' }, 'HTTPS_PROXY'],
+    [{}, { HTTPS_PROXY: 'socks4://me:hunter2@proxy.test' }, 'HTTPS_PROXY'],
   ];
   for (const [flags, env, words] of wrong) {
     it(`refuses with "${words}"`, async () => {

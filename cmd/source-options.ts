@@ -1,13 +1,16 @@
 // From the registry flags and the environment to options. Whatever is wrong with them shows now, not at the first pull.
 import { X509Certificate } from 'node:crypto';
+import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { VERSION } from '../apis/version.ts';
 import type { SourceOptions } from '../pkg/cluster/source.ts';
+import { proxySettingsOf } from '../pkg/net/proxy.ts';
+import { certificatesIn, systemAuthorities } from '../pkg/net/trust.ts';
 import { firstOf } from '../pkg/oci/credentials.ts';
+import { dockerCertificates } from '../pkg/oci/docker-certificates.ts';
 import { dockerKeychain } from '../pkg/oci/docker-keychain.ts';
 import { ecrKeychain } from '../pkg/oci/ecr-keychain.ts';
-import { bypassList } from '../pkg/oci/network.ts';
 import { isRegistry } from '../pkg/oci/reference.ts';
 import { parseDuration } from '../pkg/util/duration.ts';
 import { messageOf, UsageError } from '../pkg/util/errors.ts';
@@ -22,19 +25,16 @@ export async function readSourceOptions(
   const home = env['HOME'] ?? env['USERPROFILE'];
   const caches = env['XDG_CACHE_HOME'] || (home && join(home, '.cache'));
   const docker = env['DOCKER_CONFIG'] || (home && join(home, '.docker'));
-  const local = docker ? dockerKeychain(join(docker, 'config.json'), env) : undefined;
+  const logins = loginFile(docker, env);
+  const local = logins ? dockerKeychain(logins, env) : undefined;
   return {
     cacheDir: flags.cacheDir ?? env['XPKG_CACHE_DIR'] ?? env['CACHE_DIR'] ?? (caches && join(caches, 'xfam')),
     cacheBytes: flags.cacheSize === undefined ? undefined : bytesOf(flags.cacheSize),
     userAgent: userAgentOf(flags.userAgent),
     stallMs: flags.registryTimeout === undefined ? undefined : timeoutOf(flags.registryTimeout),
-    ...(await certificateAuthorities(flags, env)),
+    ...(await tlsSettings(flags, env, docker)),
     plainHttp: flags.plainHttp?.map((host) => hostOf('--plain-http', host, 'http')),
-    proxy: {
-      https: proxyIn(env, 'HTTPS_PROXY'),
-      http: proxyIn(env, 'HTTP_PROXY'),
-      bypass: bypassList(env['NO_PROXY'] || env['no_proxy'] || ''),
-    },
+    proxy: proxySettingsOf(env),
     keychain: (transport) => firstOf(local, ecrKeychain(env, transport)),
     trustedRoot: flags.trustedRoot ? await readTrustedRoot(flags.trustedRoot) : undefined,
     allowUnlogged: flags.allowUnloggedSignatures,
@@ -64,35 +64,32 @@ function hostOf(flag: string, text: string, scheme: string): string {
   return new URL(`${scheme}://${text}`).host;
 }
 
-function proxyIn(env: NodeJS.ProcessEnv, name: string): URL | undefined {
-  const text = env[name] || env[name.toLowerCase()];
-  if (!text) return undefined;
-  const address = text.includes('://') ? text : `http://${text}`;
-  if (/^https?:/i.test(address) && URL.canParse(address)) return new URL(address);
-  // The value may hold a password, so it is not repeated.
-  throw new UsageError(`${name} must be an http:// or https:// address, such as http://proxy.example.com:3128.`);
-}
-
-async function certificateAuthorities({ caBundlePath, registryCa = [] }: RegistryFlags, env: NodeJS.ProcessEnv) {
-  const hostCas = new Map<string, string>();
+async function tlsSettings(flags: RegistryFlags, env: NodeJS.ProcessEnv, dockerFolder: string | undefined) {
+  const { caBundlePath, registryCa = [] } = flags;
+  const dockerFolders = [...(dockerFolder ? [dockerFolder] : []), '/etc/docker'];
+  const hostTls = await dockerCertificates(dockerFolders.map((folder) => join(folder, 'certs.d')));
   for (const entry of registryCa) {
     const [, text, file] = /^([^=]+)=(.+)$/.exec(entry) ?? [];
     if (!text || !file) throw new UsageError(`--registry-ca takes HOST=FILE, not "${entry}".`);
     const host = hostOf('--registry-ca', text, 'https');
-    hostCas.set(host, `${hostCas.get(host) ?? ''}\n${await readCertificates('--registry-ca', file)}`);
+    const known = hostTls.get(host);
+    hostTls.set(host, { ...known, ca: `${known?.ca ?? ''}\n${await readCertificates('--registry-ca', file)}` });
   }
   const bundle = caBundlePath ? await readCertificates('--ca-bundle-path', caBundlePath) : '';
-  if (!bundle && hostCas.size === 0) return {};
+  return { hostTls, caBundle: `${systemAuthorities(env)}\n${bundle}` };
+}
 
-  // Node leaves out its extra CAs as soon as a connection is given any others.
-  const extra = await readFile(env['NODE_EXTRA_CA_CERTS'] ?? '', 'utf8').catch(() => '');
-  return { hostCas, caBundle: `${bundle}\n${extra}`.trim() || undefined };
+/** Docker's, or else Podman's, as for Crossplane's and crane's logins. */
+function loginFile(dockerFolder: string | undefined, env: NodeJS.ProcessEnv): string | undefined {
+  const docker = dockerFolder && join(dockerFolder, 'config.json');
+  const podman = env['XDG_RUNTIME_DIR'] && join(env['XDG_RUNTIME_DIR'], 'containers', 'auth.json');
+  return [docker, env['REGISTRY_AUTH_FILE'], podman].find((file) => file && existsSync(file)) ?? docker;
 }
 
 async function readCertificates(flag: string, file: string): Promise<string> {
-  const blocks = (await readText(flag, file)).match(/-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----/g);
+  const blocks = certificatesIn(await readText(flag, file));
   try {
-    if (blocks) return blocks.map((block) => new X509Certificate(block).toString()).join('');
+    if (blocks.length > 0) return blocks.map((block) => new X509Certificate(block).toString()).join('');
   } catch {
     throw new UsageError(`${flag}: ${file} holds a damaged certificate.`);
   }
@@ -101,7 +98,7 @@ async function readCertificates(flag: string, file: string): Promise<string> {
 
 async function readTrustedRoot(file: string): Promise<unknown> {
   const text = await readText('--trusted-root', file);
-  const { trustMaterialOf } = await import('../pkg/xpkg/signature/judge.ts');
+  const { trustMaterialOf } = await import('../pkg/xpkg/signature/verify.ts');
   try {
     const root: unknown = JSON.parse(text);
     trustMaterialOf(root);

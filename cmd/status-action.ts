@@ -1,17 +1,28 @@
 // What `xfam status` does. It loads only when the command runs.
 import { closest } from 'fastest-levenshtein';
+import { ACTIVATION_POLICIES } from '../apis/activation-policy.ts';
+import { ACTIVATION_RULES } from '../apis/activation-rule.ts';
+import { FAMILIES } from '../apis/family.ts';
 import { keyOf } from '../apis/package.ts';
+import { FUNCTION_STATE, FUNCTIONS_FORBIDDEN, withFunctions } from '../pkg/cluster/functions.ts';
+import { type AnyResource, PACKAGE_STATE } from '../pkg/cluster/kinds.ts';
+import { readClusterState } from '../pkg/cluster/read.ts';
+import { ClusterWatch } from '../pkg/cluster/watch.ts';
+import type { Mentions } from '../pkg/compositions/mentions.ts';
+import { readCompositions } from '../pkg/compositions/read.ts';
 import type { Kube } from '../pkg/kube/api.ts';
 import { createCaches } from '../pkg/kube/caches.ts';
 import { kubeOver } from '../pkg/kube/client.ts';
 import { findConnection } from '../pkg/kube/connection.ts';
-import { childOf } from '../pkg/kube/timing.ts';
+import { linkedAbortController } from '../pkg/kube/timing.ts';
 import { openTransport, type Transport } from '../pkg/kube/transport.ts';
+import type { ClusterEnvironment, ClusterState } from '../pkg/state/cluster-state.ts';
+import { readMigrations } from '../pkg/status/circumstances.ts';
 import { crdsByPackage } from '../pkg/status/kinds.ts';
 import { renderPackage, renderStatus } from '../pkg/status/render.ts';
 import { buildReport, type StatusReport } from '../pkg/status/report.ts';
-import { readState, watchState, type ClusterState } from '../pkg/status/state.ts';
 import { readUsage } from '../pkg/status/usage.ts';
+import { inactiveKinds } from '../pkg/trim/kinds.ts';
 import { UserError } from '../pkg/util/errors.ts';
 import { SILENT, type LogFields } from '../pkg/util/logger.ts';
 import type { ClusterFlags } from './options.ts';
@@ -25,6 +36,7 @@ export interface StatusFlags extends ClusterFlags {
   readonly crdBudget?: number;
 }
 
+const STATUS_STATE = [...PACKAGE_STATE, FAMILIES, ACTIVATION_POLICIES, ACTIVATION_RULES];
 const CLEAR_SCREEN = '\u001b[H\u001b[2J';
 
 export async function showStatus(names: readonly string[], flags: StatusFlags): Promise<void> {
@@ -33,10 +45,13 @@ export async function showStatus(names: readonly string[], flags: StatusFlags): 
   try {
     const kube = kubeOver(transport);
     // A watch would try for ever, so even then one plain read shows first that the cluster can be read.
-    const state = await readState(kube);
-    if (flags.watch) return await follow(transport, names, flags);
+    const read = await readClusterState({ kube, namespace: flags.namespace }, STATUS_STATE);
+    const { state, functions } = await withFunctions(kube, read);
+    if (functions === 'forbidden') progress(FUNCTIONS_FORBIDDEN);
+    const kinds = functions === 'read' ? [...STATUS_STATE, ...FUNCTION_STATE] : STATUS_STATE;
+    if (flags.watch) return await follow(transport, { kinds, environment: state.environment }, names, flags);
     requirePackages(names, state);
-    const report = await reportOn(kube, state, names, flags);
+    const report = await reportOn(kube, state, names, flags, () => readCompositions(kube));
     show(report, names, flags);
     if (flags.usage === undefined && names.length === 0 && report.crds.inUse === undefined) {
       progress('Add --usage to see which CRDs are in use.');
@@ -46,16 +61,25 @@ export async function showStatus(names: readonly string[], flags: StatusFlags): 
   }
 }
 
-async function follow(transport: Transport, names: readonly string[], flags: StatusFlags): Promise<void> {
-  const life = childOf(interruption());
+async function follow(
+  transport: Transport,
+  { kinds, environment }: { kinds: readonly AnyResource[]; environment: ClusterEnvironment },
+  names: readonly string[],
+  flags: StatusFlags,
+): Promise<void> {
+  const life = linkedAbortController(interruption());
   const warn = (message: string, fields?: LogFields) => progress(`${message}: ${JSON.stringify(fields)}`);
   const caches = createCaches(transport, { signal: life.signal, log: { ...SILENT, warn } });
   const redraws = flags.output === 'text' && process.stdout.isTTY && !process.env['NO_COLOR'];
   process.stdout.once('error', () => life.abort());
+  const kube = kubeOver(transport);
+  let compositions: Promise<Mentions> | undefined;
+  // Without --usage a watch sends nothing after its start, so it reads them once.
+  const readOnce = () => (flags.usage ? readCompositions(kube) : (compositions ??= readCompositions(kube)));
   let shown = '';
   try {
-    for await (const state of watchState(caches, life.signal)) {
-      const report = await reportOn(kubeOver(transport), state, names, { ...flags, usage: flags.usage ?? false });
+    for await (const state of new ClusterWatch(caches, flags.namespace, environment).changes(kinds, life.signal)) {
+      const report = await reportOn(kube, state, names, { ...flags, usage: flags.usage ?? false }, readOnce);
       const latest = flags.output === 'json' ? JSON.stringify(report) : textOf(report, names);
       if (latest === shown) continue;
       if (flags.output === 'text') process.stdout.write(redraws ? CLEAR_SCREEN : shown && '\n---\n');
@@ -69,7 +93,13 @@ async function follow(transport: Transport, names: readonly string[], flags: Sta
   }
 }
 
-async function reportOn(kube: Kube, state: ClusterState, names: readonly string[], flags: StatusFlags) {
+async function reportOn(
+  kube: Kube,
+  state: ClusterState,
+  names: readonly string[],
+  flags: StatusFlags,
+  compositions: () => Promise<Mentions>,
+) {
   const wanted = (key: string) => names.length === 0 || names.some((name) => isNamed(key, name));
   const owned = crdsByPackage(state);
   const crds = state.packages
@@ -77,7 +107,15 @@ async function reportOn(kube: Kube, state: ClusterState, names: readonly string[
     .filter(wanted)
     .flatMap((key) => owned.get(key) ?? []);
   const usage = flags.usage === false ? undefined : await readUsage(kube, crds, flags.usage === true);
-  const report = buildReport(state, { usage, budget: flags.crdBudget });
+  const migrations = await readMigrations({ kube, namespace: flags.namespace }, state);
+  const options = { usage, migrations, budget: flags.crdBudget };
+  const first = buildReport(state, options);
+  // Compositions can be large, and matter only to the advice to remove a package and to kinds that are not active.
+  const mayAdviseRemoval = usage && first.packages.some(({ unneeded }) => unneeded);
+  const report =
+    mayAdviseRemoval || inactiveKinds(state).length > 0
+      ? buildReport(state, { ...options, compositions: await compositions() })
+      : first;
   return { ...report, packages: report.packages.filter(({ key }) => wanted(key)) };
 }
 

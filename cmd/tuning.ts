@@ -9,4 +9,6 @@ export function tuneEngine(): void {
   setFlagsFromString('--no-wasm-dynamic-tiering');
   // The heap may otherwise grow to four times what is live before it is collected.
   setFlagsFromString('--heap-growing-percent=40');
+  // The room for short-lived objects would otherwise grow to 32 MiB or more.
+  setFlagsFromString('--semi-space-growth-factor=1');
 }

@@ -88,6 +88,15 @@ spec:
                     type: string
                     maxLength: 128
                     pattern: ^[a-z0-9]([a-z0-9._-]*[a-z0-9])?$
+                kinds:
+                  description: >-
+                    Globs over CRD names. Members with safe-start get only these kinds and those that a policy names,
+                    whatever a catch-all says.
+                  type: array
+                  items:
+                    type: string
+                    minLength: 1
+                    maxLength: 253
                 runtimeConfigRef:
                   description: The DeploymentRuntimeConfig of every member's runtime.
                   type: object
@@ -182,6 +191,29 @@ spec:
                 version:
                   description: The version of every member.
                   type: string
+                choice:
+                  description: A copy of what xfam chose, for when its annotation is taken off.
+                  type: object
+                  required:
+                    - spec
+                    - version
+                    - shared
+                  properties:
+                    spec:
+                      type: string
+                      description: The hash of the spec that it was made for.
+                    version:
+                      type: string
+                    shared:
+                      type: array
+                      description: The members that the services depend on, such as the config provider.
+                      items:
+                        type: string
+                    names:
+                      description: By repository, the name of the Provider of each member.
+                      type: object
+                      additionalProperties:
+                        type: string
                 members:
                   type: array
                   items:

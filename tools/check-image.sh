@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Checks the Dockerfile without a Docker engine: runs its steps in clean folders, on its Node from conda-forge, and
-# starts the result as its user, who can write nowhere in it. Needs root, micromamba, setpriv and curl.
+# starts the result as its user, who can write nowhere in it. Needs root, micromamba, setpriv, openssl and curl.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 repo=$PWD
@@ -46,6 +46,25 @@ as_user=(setpriv --reuid "${user%:*}" --regid "${user#*:}" --clear-groups --no-n
 # Much is imported on first use, so a missing dependency would otherwise show only in production.
 find dist -name '*.js' ! -path dist/cmd/xfam.js -print0 | xargs -0 "${as_user[@]}" node --input-type=module \
   -e 'for (const file of process.argv.slice(1)) await import(`${process.cwd()}/${file}`)'
+
+grep -q 'BEGIN CERTIFICATE' "$stage/etc/ssl/certs/ca-certificates.crt" || fail 'the image has no CA store'
+
+# A registry whose CA is known through SSL_CERT_DIR alone.
+mkdir -m 755 "$work/cas"
+openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=registry -addext subjectAltName=IP:127.0.0.1 \
+  -keyout "$work/registry.key" -out "$work/cas/registry.crt" 2>/dev/null
+chmod 644 "$work/registry.key" "$work/cas/registry.crt"
+"${as_user[@]}" "SSL_CERT_DIR=$work/cas" node --input-type=module - "$work" <<'EOF' || fail 'SSL_CERT_DIR is not trusted'
+import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
+import { createServer } from 'node:https';
+import { openRegistry } from './dist/cmd/source.js';
+const [cert, key] = ['cas/registry.crt', 'registry.key'].map((file) => readFileSync(`${process.argv[2]}/${file}`));
+const server = createServer({ cert, key }, (_request, response) => response.end('{}')).listen(0, '127.0.0.1');
+await once(server, 'listening');
+await (await openRegistry({})).repository({ registry: `127.0.0.1:${server.address().port}`, repository: 'a/b' }).tags();
+process.exit();
+EOF
 
 # No cluster listens at this address: the manager must stay alive, say that it is not ready, and stop when asked.
 read -r closed port < <(node --input-type=module \

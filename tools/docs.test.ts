@@ -6,7 +6,7 @@ import type { Command } from 'commander';
 import Slugger from 'github-slugger';
 import { marked, type Token, type Tokens } from 'marked';
 import { commandTree } from '../cmd/commands.ts';
-import { FamilyFile } from '../pkg/family/file.ts';
+import { FamilyFile } from '../pkg/authoring/family-file.ts';
 import { parseDocuments, valueAt } from '../pkg/manifests/document.ts';
 import { selectManifests } from '../pkg/manifests/objects.ts';
 import { parseStrictly } from '../pkg/manifests/strict.ts';

@@ -1,10 +1,11 @@
 // Writes the files that are derived from the source. With --check, fails when one is stale instead.
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import yaml from 'js-yaml';
 import { definitionOf } from '../apis/definition.ts';
 import { KINDS } from '../apis/kinds.ts';
-import { familySchemas } from '../pkg/family/file.ts';
+import { familySchemas } from '../pkg/authoring/family-file.ts';
+import { toYaml } from '../pkg/yaml/emit.ts';
+import { deploymentSchemaSource } from './deployment-schema.ts';
 import { apiReference } from './reference/api.ts';
 import { commandReference } from './reference/commands.ts';
 import { plotOf } from './reference/plot.ts';
@@ -13,6 +14,7 @@ import { gateReference, reasonReference } from './reference/tables.ts';
 async function generatedFiles(): Promise<Map<string, string>> {
   const files = new Map([
     ...familySchemas(),
+    ['pkg/manifests/deployment.generated.ts', deploymentSchemaSource()],
     ['docs/performance.svg', plotOf(await readFile('docs/performance.md', 'utf8'))],
     ['docs/reference/api.md', apiReference()],
     ['docs/reference/commands.md', await commandReference()],
@@ -20,7 +22,7 @@ async function generatedFiles(): Promise<Map<string, string>> {
     ['docs/reference/reasons.md', reasonReference()],
   ]);
   for (const kind of KINDS) {
-    const text = yaml.dump(definitionOf(kind), { lineWidth: 120, noRefs: true });
+    const text = toYaml(definitionOf(kind), 120);
     files.set(`crds/${kind.group}_${kind.plural}.yaml`, `# Generated from apis/ by \`npm run generate\`.\n${text}`);
   }
   return files;

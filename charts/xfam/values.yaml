@@ -9,8 +9,11 @@ image:
 # Secrets for xfam's image. They also reach every package and every provider's pod.
 imagePullSecrets: []
 
-# Leave packages to a Crossplane in the same cluster, and share no object with its chart.
+# Share no object with Crossplane's chart, and leave it the packages that xfam is not given, even while it is stopped.
 besideCrossplane: false
+
+# The Providers that xfam takes from a running Crossplane: labelled (with xfam.dev/managed=true) or all.
+manageProviders: labelled
 
 # Create crossplane, crossplane-admin, -edit, -view and -browse. Turn it off while Crossplane's release owns them.
 aggregatedRoles: true

@@ -6,7 +6,7 @@ version: v1.0.0
 source:
   path: crds
 runtime:
-  # Text files, not programs. They give each member a Deployment in the sandbox, where no pod ever starts.
+  # Scripts that start controller.mjs. The sandbox runs them itself; for a cluster with nodes, see README.md.
   binaries:
     path: bin
     base: scratch

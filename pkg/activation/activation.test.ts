@@ -1,10 +1,10 @@
 import { expect } from 'chai';
 import { ActivationRule, type Requirement, type Selector } from '../../apis/activation-rule.ts';
 import type { StringMap } from '../../apis/kubernetes.ts';
-import { ADMITTED, PACKAGE_LABEL, RECORDED_META } from '../../apis/marks.ts';
+import { COMMITTED_AT, PACKAGE_LABEL, RECORDED_META } from '../../apis/metadata.ts';
 import { ProviderRevision } from '../../apis/revision.ts';
 import { conflictsOf } from './conflicts.ts';
-import { holdOn, stateOf, suspensionOf, type Standing } from './enforcement.ts';
+import { holdOn, stateOf, suspensionOf, type AssessedRule } from './enforcement.ts';
 import { ruleStatus } from './report.ts';
 import { assess, essentialsOf } from './requirement.ts';
 import { covers, selects } from './selector.ts';
@@ -39,7 +39,7 @@ function revision(name: string, annotations: StringMap = {}): ProviderRevision {
   });
 }
 
-function standing(of: ActivationRule, ...met: (boolean | undefined)[]): Standing {
+function assessed(of: ActivationRule, ...met: (boolean | undefined)[]): AssessedRule {
   return {
     rule: of,
     now: NOW,
@@ -107,52 +107,52 @@ describe('a selector', () => {
 describe('enforcement', () => {
   const continuous = { enforcement: 'Continuous' };
   const since = (seconds: number) => ({ unmetSince: new Date(NOW.getTime() - 1000 * seconds).toISOString() });
-  const [s3, admitted] = [revision('s3'), revision('s3', { [ADMITTED]: 'once' })];
+  const [s3, hasRunBefore] = [revision('s3'), revision('s3', { [COMMITTED_AT]: 'once' })];
   const cases = [
-    ['holds until every requirement is met', s3, false, standing(rule('a'), true, false), 'Held'],
-    ['holds when it cannot tell', s3, false, standing(rule('a'), undefined), 'Held'],
-    ['only reports in a dry run', s3, false, standing(rule('a', { dryRun: true }), false), 'WouldHold'],
-    ['leaves a running revision alone', s3, true, standing(rule('a'), false), 'Released'],
-    ['lets a rollback through', admitted, false, standing(rule('a'), false), 'Released'],
-    ['Continuous holds even that', admitted, false, standing(rule('a', continuous), false), 'Held'],
+    ['holds until every requirement is met', s3, false, assessed(rule('a'), true, false), 'Held'],
+    ['holds when it cannot tell', s3, false, assessed(rule('a'), undefined), 'Held'],
+    ['only reports in a dry run', s3, false, assessed(rule('a', { dryRun: true }), false), 'WouldHold'],
+    ['leaves a running revision alone', s3, true, assessed(rule('a'), false), 'Released'],
+    ['lets a rollback through', hasRunBefore, false, assessed(rule('a'), false), 'Released'],
+    ['Continuous holds even that', hasRunBefore, false, assessed(rule('a', continuous), false), 'Held'],
     [
       'Continuous waits out the grace period',
       s3,
       true,
-      standing(rule('a', continuous, since(29)), false),
+      assessed(rule('a', continuous, since(29)), false),
       'InGracePeriod',
     ],
-    ['Continuous then suspends', s3, true, standing(rule('a', continuous, since(30)), false), 'Suspended'],
-    ['Continuous resumes', s3, true, standing(rule('a', continuous, since(30)), true), 'Released'],
+    ['Continuous then suspends', s3, true, assessed(rule('a', continuous, since(30)), false), 'Suspended'],
+    ['Continuous resumes', s3, true, assessed(rule('a', continuous, since(30)), true), 'Released'],
     [
       'blindness stops no runtime',
       s3,
       true,
-      standing(rule('a', { ...continuous, gracePeriod: '0s' }), undefined),
+      assessed(rule('a', { ...continuous, gracePeriod: '0s' }), undefined),
       'InGracePeriod',
     ],
-    ['blindness starts none', s3, true, standing(rule('a', continuous, since(30)), undefined), 'Suspended'],
+    ['blindness starts none', s3, true, assessed(rule('a', continuous, since(30)), undefined), 'Suspended'],
   ] as const;
-  for (const [why, subject, serving, how, state] of cases) {
-    it(why, () => expect(stateOf(subject, serving, how)).to.equal(state));
+  for (const [why, subject, committed, how, state] of cases) {
+    it(why, () => expect(stateOf(subject, committed, how)).to.equal(state));
   }
 
   it('names every matching rule that is unmet', () => {
     const all = [
-      standing(rule('b'), false),
-      standing(rule('a'), true, false),
-      standing(rule('c', { selector: only('x') }), false),
+      assessed(rule('b'), false),
+      assessed(rule('a'), true, false),
+      assessed(rule('c', { selector: only('x') }), false),
     ];
     expect(holdOn(s3, all)).to.equal('ActivationRule a waits for r1 (no). ActivationRule b waits for r0 (no).');
     expect(suspensionOf(s3, all)).to.equal(undefined);
   });
 
   it('records a release once for each revision, but not from a dry run', () => {
-    const facts = { candidates: [{ revision: s3, serving: false }], conflict: undefined, converters: [] };
-    const after = (spec: object) => rule('a', {}, ruleStatus(standing(rule('a', spec), true), facts));
-    expect(stateOf(s3, false, standing(after({}), false))).to.equal('Released');
-    expect(stateOf(revision('ec2'), false, standing(after({}), false))).to.equal('Held');
-    expect(stateOf(s3, false, standing(after({ dryRun: true }), false))).to.equal('Held');
+    const facts = { candidates: [{ revision: s3, committed: false }], conflict: undefined, converters: [] };
+    const after = (spec: object) => rule('a', {}, ruleStatus(assessed(rule('a', spec), true), facts));
+    expect(stateOf(s3, false, assessed(after({}), false))).to.equal('Released');
+    expect(stateOf(revision('ec2'), false, assessed(after({}), false))).to.equal('Held');
+    expect(stateOf(s3, false, assessed(after({ dryRun: true }), false))).to.equal('Held');
   });
 });
 

@@ -1,7 +1,8 @@
 // Finds ActivationRules that can never let their revisions through.
 import type { ActivationRule, Requirement } from '../../apis/activation-rule.ts';
 import { PKG_GROUP } from '../../apis/kind.ts';
-import { packageKeyOf, recordedMetaOf, type Revision } from '../../apis/revision.ts';
+import { packageKeyOf } from '../../apis/package-kinds.ts';
+import { recordedMetaOf, type Revision } from '../../apis/revision.ts';
 import { sourceOf } from '../oci/reference.ts';
 import { closure } from '../util/collections.ts';
 import { listOf } from '../util/text.ts';

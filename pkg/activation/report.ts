@@ -1,69 +1,71 @@
 // An ActivationRule's status.
 import type { RevisionState, RuleStatus } from '../../apis/activation-rule.ts';
-import { mergeConditions, type Verdict } from '../../apis/conditions.ts';
-import { packageKeyOf, servingRevision, type Revision } from '../../apis/revision.ts';
+import { mergeConditions, type ConditionUpdate } from '../../apis/conditions.ts';
+import { packageKeyOf } from '../../apis/package-kinds.ts';
+import type { Revision } from '../../apis/revision.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { groupBy } from '../util/collections.ts';
 import { listOf } from '../util/text.ts';
 import type { Conflict } from './conflicts.ts';
-import { describeUnmet, isBootstrapped, isSatisfied, stateOf, unmetSince, type Standing } from './enforcement.ts';
+import { describeUnmet, isBootstrapped, isSatisfied, stateOf, unmetSince, type AssessedRule } from './enforcement.ts';
 import { selects } from './selector.ts';
 
-export interface Candidate {
+export interface RuleTarget {
   readonly revision: Revision;
-  readonly serving: boolean;
+  readonly committed: boolean;
 }
 
 export interface RuleFacts {
-  readonly candidates: readonly Candidate[];
+  readonly candidates: readonly RuleTarget[];
   readonly conflict: Conflict | undefined;
   /** The selected revisions whose runtimes serve conversion. */
   readonly converters: readonly string[];
 }
 
-/** The revisions that rules bear on, by name: of each package, the one that serves and the newest. */
-export function candidatesOf(revisions: readonly Revision[]): Candidate[] {
-  const candidates = [...groupBy(revisions, packageKeyOf).values()].flatMap((history) => {
-    const serving = servingRevision(history);
+/** The revisions that rules bear on, by name: of each package, the one that runs and the newest. */
+export function ruleTargetsOf(state: ClusterState): RuleTarget[] {
+  const candidates = [...groupBy(state.revisions, packageKeyOf)].flatMap(([key, history]) => {
+    const committed = state.committedRevision(key);
     const newest = Math.max(...history.map(({ spec }) => spec.revision));
-    const current = history.filter((revision) => revision === serving || revision.spec.revision === newest);
-    return current.map((revision) => ({ revision, serving: revision === serving }));
+    const current = history.filter((revision) => revision === committed || revision.spec.revision === newest);
+    return current.map((revision) => ({ revision, committed: revision === committed }));
   });
   return candidates.sort((a, b) => (a.revision.metadata.name < b.revision.metadata.name ? -1 : 1));
 }
 
-export function ruleStatus(standing: Standing, facts: RuleFacts): RuleStatus {
-  const { rule, assessments, now } = standing;
+export function ruleStatus(assessed: AssessedRule, facts: RuleFacts): RuleStatus {
+  const { rule, assessments, now } = assessed;
   const { generation } = rule.metadata;
   const selected = facts.candidates.filter(({ revision }) => selects(rule.spec.selector, revision));
-  const verdicts = [readiness(standing, facts), satisfaction(standing), ...warnings(facts)];
+  const verdicts = [readiness(assessed, facts), satisfaction(assessed), ...warnings(facts)];
   return {
     observedGeneration: generation,
     conditions: mergeConditions(rule.status?.conditions, verdicts, { now, generation, owned: ['Warnings'] }),
-    unmetSince: rule.spec.enforcement === 'Continuous' ? unmetSince(standing) : undefined,
+    unmetSince: rule.spec.enforcement === 'Continuous' ? unmetSince(assessed) : undefined,
     requirements: assessments.map(({ requirement, met, message }) => ({ requirement, met: met === true, message })),
-    revisions: selected.map((candidate) => revisionState(candidate, standing)),
+    revisions: selected.map((candidate) => revisionState(candidate, assessed)),
   };
 }
 
-function revisionState({ revision, serving }: Candidate, standing: Standing): RevisionState {
+function revisionState({ revision, committed }: RuleTarget, assessed: AssessedRule): RevisionState {
   const { name, uid } = revision.metadata;
-  const passes = isSatisfied(standing) && !standing.rule.spec.dryRun;
-  const bootstrapped = passes || serving || isBootstrapped(revision, standing.rule);
-  return { name, uid, state: stateOf(revision, serving, standing), ...(bootstrapped && { bootstrapped }) };
+  const passes = isSatisfied(assessed) && !assessed.rule.spec.dryRun;
+  const bootstrapped = passes || committed || isBootstrapped(revision, assessed.rule);
+  return { name, uid, state: stateOf(revision, committed, assessed), ...(bootstrapped && { bootstrapped }) };
 }
 
-function readiness({ rule }: Standing, { conflict }: RuleFacts): Verdict {
+function readiness({ rule }: AssessedRule, { conflict }: RuleFacts): ConditionUpdate {
   if (conflict) return { type: 'Ready', status: 'False', ...conflict };
   return { type: 'Ready', status: 'True', reason: rule.spec.dryRun ? 'DryRun' : 'Enforced' };
 }
 
-function satisfaction(standing: Standing): Verdict {
-  if (isSatisfied(standing)) return { type: 'Satisfied', status: 'True', reason: 'RequirementsMet' };
-  const message = `It waits for ${describeUnmet(standing)}.`;
+function satisfaction(assessed: AssessedRule): ConditionUpdate {
+  if (isSatisfied(assessed)) return { type: 'Satisfied', status: 'True', reason: 'RequirementsMet' };
+  const message = `It waits for ${describeUnmet(assessed)}.`;
   return { type: 'Satisfied', status: 'False', reason: 'RequirementsUnmet', message };
 }
 
-function warnings({ converters }: RuleFacts): Verdict[] {
+function warnings({ converters }: RuleFacts): ConditionUpdate[] {
   if (converters.length === 0) return [];
   const message =
     `The runtime of ${listOf(converters)} serves conversion webhooks. While it is scaled to zero, ` +

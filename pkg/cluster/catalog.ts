@@ -1,8 +1,9 @@
 // A package source, as the solver asks it.
+import { holdsObjects } from '../../apis/installed.ts';
 import type { Catalog } from '../solver/resolution.ts';
 import type { PackageSource } from '../xpkg/source.ts';
 
-export function catalogOf(source: Omit<PackageSource, 'load'>, signal?: AbortSignal): Catalog {
+export function catalogOf(source: Omit<PackageSource, 'load'> & Partial<PackageSource>, signal?: AbortSignal): Catalog {
   return {
     tags: (repository, pullSecrets) => source.tags(repository, { pullSecrets, signal }),
     async release(reference, pullSecrets) {
@@ -10,6 +11,10 @@ export function catalogOf(source: Omit<PackageSource, 'load'>, signal?: AbortSig
       if (digest === undefined) return undefined;
       const { meta } = await source.meta(reference, { pullSecrets, digest, signal });
       return { reference, digest, dependencies: meta.dependencies };
+    },
+    async crds(reference, pullSecrets) {
+      const { objects = [] } = (await source.load?.(reference, { pullSecrets, signal })) ?? {};
+      return objects.filter(holdsObjects).map(({ name }) => name);
     },
   };
 }

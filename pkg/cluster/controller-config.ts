@@ -5,7 +5,7 @@ import { apiVersionOf, NameReference, StringMap, type Resource } from '../../api
 import type { Package } from '../../apis/package.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
 import type { Kube } from '../kube/api.ts';
-import { listIfServed } from './snapshot.ts';
+import { listIfServed } from './read.ts';
 
 export const RUNTIME_CONTAINER = 'package-runtime';
 
@@ -92,7 +92,7 @@ export function convertControllerConfig(
   const runtime = pod.containers.find((container) => container.name === RUNTIME_CONTAINER);
   const pick = (fields: readonly string[]) =>
     Object.fromEntries(Object.entries(spec).filter(([f]) => fields.includes(f)));
-  const marks = ownMarks(config);
+  const entries = ownMarks(config);
 
   const container = {
     ...runtime,
@@ -118,9 +118,9 @@ export function convertControllerConfig(
   };
   return runtimeConfigOf(name, {
     ...base?.spec,
-    serviceAccountTemplate: { metadata: withMarks(account, marks) },
+    serviceAccountTemplate: { metadata: withMarks(account, entries) },
     deploymentTemplate: {
-      metadata: withMarks(deploymentTemplate?.metadata, marks),
+      metadata: withMarks(deploymentTemplate?.metadata, entries),
       spec: { selector: {}, ...deployment, ...pick(['replicas']), template },
     },
   });
@@ -138,15 +138,15 @@ type Marks = z.infer<typeof Marks>;
 const BOOKKEEPING = /^(kubectl\.kubernetes\.io|argocd\.argoproj\.io|\w+\.toolkit\.fluxcd\.io|meta\.helm\.sh)\//;
 
 function ownMarks({ metadata }: ControllerConfig): Marks {
-  const own = (marks: StringMap = {}) =>
-    Object.fromEntries(Object.entries(marks).filter(([k]) => !BOOKKEEPING.test(k)));
+  const own = (entries: StringMap = {}) =>
+    Object.fromEntries(Object.entries(entries).filter(([k]) => !BOOKKEEPING.test(k)));
   return { labels: own(metadata.labels), annotations: own(metadata.annotations) };
 }
 
 function withMarks<M extends Marks>(base: M | undefined, over: Marks | undefined) {
   const merged = (key: keyof Marks) => {
-    const marks = { ...base?.[key], ...over?.[key] };
-    return Object.keys(marks).length > 0 ? marks : undefined;
+    const entries = { ...base?.[key], ...over?.[key] };
+    return Object.keys(entries).length > 0 ? entries : undefined;
   };
   return { ...base, labels: merged('labels'), annotations: merged('annotations') };
 }

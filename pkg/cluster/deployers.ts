@@ -1,12 +1,12 @@
 // Whether Argo CD or Flux would undo a change to an object.
 import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
-import { annotationOf, labelOf } from '../../apis/marks.ts';
+import { annotationOf, labelOf } from '../../apis/metadata.ts';
 import type { Kube } from '../kube/api.ts';
 import { hasStatus } from '../kube/errors.ts';
 import { valueAt } from '../manifests/document.ts';
 
 /** What an object's labels and annotations say about who deployed it. */
-export interface Claim {
+export interface GitOpsOwner {
   readonly tool: 'Argo CD' | 'Flux';
   readonly group: string;
   readonly kind: 'Application' | 'Kustomization' | 'HelmRelease';
@@ -23,8 +23,8 @@ export interface Deployer {
   readonly heals: boolean;
 }
 
-export function claimsOn(object: KubeObject): Claim[] {
-  const flux = (group: string, kind: Claim['kind'], optOut: string): Claim[] => {
+export function gitOpsOwnersOf(object: KubeObject): GitOpsOwner[] {
+  const flux = (group: string, kind: GitOpsOwner['kind'], optOut: string): GitOpsOwner[] => {
     const name = labelOf(object, `${group}/name`);
     const ignored = [annotationOf, labelOf].some((read) => read(object, `${group}/${optOut}`) === 'disabled');
     return name && !ignored
@@ -45,9 +45,9 @@ export function claimsOn(object: KubeObject): Claim[] {
 }
 
 /** `deployer` is undefined when it cannot be seen, as when it runs in another cluster. It is then taken to heal. */
-export function judgeClaim(claim: Claim, deployer: unknown): Deployer | undefined {
-  const name = `${claim.tool} ${claim.kind} ${claim.name}`;
-  if (deployer === undefined) return claim.ambiguous ? undefined : { name: `${name} (not found here)`, heals: true };
+export function deployerFor(owner: GitOpsOwner, deployer: unknown): Deployer | undefined {
+  const name = `${owner.tool} ${owner.kind} ${owner.name}`;
+  if (deployer === undefined) return owner.ambiguous ? undefined : { name: `${name} (not found here)`, heals: true };
   const spec = (...path: string[]) => valueAt(deployer, ['spec', ...path]);
   const heals = {
     Application:
@@ -55,21 +55,21 @@ export function judgeClaim(claim: Claim, deployer: unknown): Deployer | undefine
     Kustomization: spec('suspend') !== true,
     HelmRelease: spec('suspend') !== true && spec('driftDetection', 'mode') === 'enabled',
   };
-  return { name, heals: heals[claim.kind] };
+  return { name, heals: heals[owner.kind] };
 }
 
 export async function deployersOf(kube: Kube, served: readonly Resource[], object: KubeObject): Promise<Deployer[]> {
-  const judged = claimsOn(object).map(async (claim) => judgeClaim(claim, await find(kube, served, claim)) ?? []);
+  const judged = gitOpsOwnersOf(object).map(async (owner) => deployerFor(owner, await find(kube, served, owner)) ?? []);
   return (await Promise.all(judged)).flat();
 }
 
-async function find(kube: Kube, served: readonly Resource[], claim: Claim): Promise<KubeObject | undefined> {
-  const resource = served.find(({ group, kind }) => group === claim.group && kind === claim.kind);
+async function find(kube: Kube, served: readonly Resource[], owner: GitOpsOwner): Promise<KubeObject | undefined> {
+  const resource = served.find(({ group, kind }) => group === owner.group && kind === owner.kind);
   if (!resource) return undefined;
   try {
-    const namesakes = await kube.objects(resource).list({ fieldSelector: `metadata.name=${claim.name}` });
-    const meant = namesakes.filter(({ metadata }) => (claim.namespace ?? metadata.namespace) === metadata.namespace);
-    return meant.find((deployer) => judgeClaim(claim, deployer)?.heals) ?? meant[0];
+    const namesakes = await kube.objects(resource).list({ fieldSelector: `metadata.name=${owner.name}` });
+    const meant = namesakes.filter(({ metadata }) => (owner.namespace ?? metadata.namespace) === metadata.namespace);
+    return meant.find((deployer) => deployerFor(owner, deployer)?.heals) ?? meant[0];
   } catch (error) {
     if (hasStatus(error, 400, 403, 404)) return undefined;
     throw error;

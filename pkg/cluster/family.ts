@@ -1,17 +1,27 @@
 // Asks the registry which version a ProviderFamily gets, and which packages its services share.
-import pLimit from 'p-limit';
-import type { ProviderFamily } from '../../apis/family.ts';
-import { FAMILY_LABEL } from '../../apis/marks.ts';
+import { type ProviderFamily, VersionChoice } from '../../apis/family.ts';
+import { FAMILY_LABEL } from '../../apis/metadata.ts';
 import type { Dependency, PackageMeta } from '../../apis/package-meta.ts';
-import { isDigest, sourceOf, withVersion } from '../oci/reference.ts';
+import { PROVIDERS } from '../../apis/package.ts';
+import { isDigest, sourceOf, splitReference, withVersion } from '../oci/reference.ts';
 import { highestFirst, parseConstraint, satisfies, type Constraint } from '../solver/constraint.ts';
 import { componentsOf } from '../solver/graph.ts';
 import type { Identities } from '../solver/identity.ts';
-import { choiceOf, expand, repositoryOf, type Choice, type Expansion, type Surroundings } from '../solver/members.ts';
+import {
+  choiceOf,
+  expand,
+  type Expansion,
+  isMemberOf,
+  lastChoiceOf,
+  membershipOf,
+  repositoryOf,
+} from '../solver/members.ts';
+import { isInstallable } from '../solver/package-index.ts';
 import { spellingsOf } from '../solver/requirement.ts';
-import { isInstallable } from '../solver/roster.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { UserError } from '../util/errors.ts';
 import { hashOf } from '../util/hash.ts';
+import { mapParallel } from '../util/parallel.ts';
 import { listOf } from '../util/text.ts';
 import type { PackageSource, PullOptions } from '../xpkg/source.ts';
 
@@ -25,21 +35,40 @@ export class NoVersionError extends UserError {
 /** The Providers that a family leads to. Asks the registry only if no version was chosen for this very spec. */
 export async function expandFamily(
   family: ProviderFamily,
-  around: Surroundings,
+  state: ClusterState,
   source: PackageSource,
 ): Promise<Expansion> {
-  return expand(family, choiceOf(family) ?? (await chooseVersion(family, source, around.identities)), around);
+  return expand(family, choiceOf(family) ?? (await chooseInCluster(family, state, source)), state);
 }
 
-type Surveyed = Omit<PackageSource, 'load'>;
+/**
+ * A family that has lost all record of its choice, as when it is made anew over its members, keeps their version. The
+ * names of the members are recorded, so that one that is put back has the revision and the account that it had.
+ */
+export async function chooseInCluster(
+  family: ProviderFamily,
+  state: ClusterState,
+  source: MetaSource,
+  signal?: AbortSignal,
+): Promise<VersionChoice> {
+  const members = lastChoiceOf(family) ? [] : state.list(PROVIDERS).filter((it) => isMemberOf(it, family));
+  const preferred = members.flatMap((it) => splitReference(membershipOf(it)?.reference ?? '').tag ?? []);
+  const choice = await chooseVersion(family, source, state.identities, { signal, preferred });
+  const names = expand(family, { ...choice, names: lastChoiceOf(family)?.names }, state).members.map(
+    ({ provider }) => [sourceOf(provider.spec.package), provider.metadata.name] as const,
+  );
+  return { ...choice, names: Object.fromEntries(names) };
+}
 
-/** The highest version at which every member exists. Releases are often pushed in part. */
+type MetaSource = Omit<PackageSource, 'load'>;
+
+/** The highest version at which every member exists, a `preferred` one first. Releases are often pushed in part. */
 export async function chooseVersion(
   family: ProviderFamily,
-  source: Surveyed,
+  source: MetaSource,
   identities: Identities,
-  signal?: AbortSignal,
-): Promise<Choice> {
+  { signal, preferred = [] }: { readonly signal?: AbortSignal; readonly preferred?: readonly string[] } = {},
+): Promise<VersionChoice> {
   const { version: text } = family.spec;
   const constraint = parseConstraint(text);
   if (!constraint) {
@@ -48,27 +77,28 @@ export async function chooseVersion(
     );
   }
   const pullSecrets = family.spec.packagePullSecrets?.map(({ name }) => name);
-  const survey = new Survey(family, source, identities, { pullSecrets, signal });
-  const gaps: string[] = [];
-  for (const version of await survey.versions(constraint)) {
-    const found = await survey.release(version);
+  const search = new VersionSearch(family, source, identities, { pullSecrets, signal });
+  const incomplete: string[] = [];
+  for (const version of new Set([...highestFirst(preferred, constraint), ...(await search.versions(constraint))])) {
+    const found = await search.release(version);
     if ('shared' in found) return { spec: hashOf(family.spec), version, shared: found.shared };
-    gaps.push(`${version} lacks ${found.missing}`);
+    incomplete.push(`${version} lacks ${found.missing}`);
   }
-  const detail = gaps.length > 0 ? listOf(gaps, 3) : `the registry lists none for ${listOf(survey.services, 2)}`;
+  const detail =
+    incomplete.length > 0 ? listOf(incomplete, 3) : `the registry lists none for ${listOf(search.services, 2)}`;
   throw new NoVersionError(
     `No version that meets ${text} has every member: ${detail}. Check spec.package and spec.services, or widen spec.version.`,
   );
 }
 
-class Survey {
+class VersionSearch {
   readonly services: readonly string[];
-  readonly #source: Surveyed;
+  readonly #source: MetaSource;
   readonly #identities: Identities;
   readonly #options: PullOptions;
   readonly #listed = new Map<string, readonly string[]>();
 
-  constructor(family: ProviderFamily, source: Surveyed, identities: Identities, options: PullOptions) {
+  constructor(family: ProviderFamily, source: MetaSource, identities: Identities, options: PullOptions) {
     this.services = family.spec.services.map((service) => repositoryOf(family, service));
     this.#source = source;
     this.#identities = identities;
@@ -148,7 +178,6 @@ class Survey {
   }
 
   #each<T>(items: readonly string[], ask: (item: string) => Promise<T>): Promise<T[]> {
-    const limit = pLimit(SIDE_BY_SIDE);
-    return Promise.all(items.map((item) => limit(ask, item))).finally(() => limit.clearQueue());
+    return mapParallel(items, SIDE_BY_SIDE, ask);
   }
 }

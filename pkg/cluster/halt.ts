@@ -1,62 +1,36 @@
 // What `xfam stop` and `xfam resume` do to runtimes. They scale the Deployments themselves, so they need no manager.
-import pLimit from 'p-limit';
 import { CRDS, DEPLOYMENTS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, type Deployment } from '../../apis/builtin.ts';
-import { summarize } from '../../apis/crd.ts';
 import { IMAGE_CONFIGS } from '../../apis/image-config.ts';
-import { controllerOf, isOwnedBy, type KubeObject } from '../../apis/kubernetes.ts';
-import { annotationOf, labelOf, MEMBER_LABEL } from '../../apis/marks.ts';
-import { PROVIDERS, type Provider } from '../../apis/package.ts';
+import { isControlledBy, namesOf, type KubeObject } from '../../apis/kubernetes.ts';
+import { annotationOf, labelOf, MEMBER_LABEL } from '../../apis/metadata.ts';
+import { packageKeyOf } from '../../apis/package-kinds.ts';
+import { PROVIDERS } from '../../apis/package.ts';
 import { packageNameOf, PROVIDER_REVISIONS, type ProviderRevision } from '../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
+import { convertsByWebhook } from '../crd/spec.ts';
 import type { Kube } from '../kube/api.ts';
 import { hasStatus } from '../kube/errors.ts';
 import { familyOf } from '../rbac/membership.ts';
 import { replicasOf, runtimeSettings } from '../runtime/settings.ts';
 import { covers, SUSPENDED, type StopTarget } from '../runtime/stops.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { UserError } from '../util/errors.ts';
+import { mapParallel } from '../util/parallel.ts';
 import { listOf } from '../util/text.ts';
-import { listIfServed } from './snapshot.ts';
+import type { AnyResource } from './kinds.ts';
+import { readClusterState, type ClusterClient } from './read.ts';
 
 const CONCURRENCY = 8;
 
-export interface Fleet {
-  readonly providers: readonly Provider[];
-  readonly runtimes: readonly Runtime[];
-}
-
-export interface Runtime {
-  readonly provider: Provider | undefined;
-  readonly revision: ProviderRevision;
-  readonly deployments: readonly Deployment[];
-}
-
-export async function readFleet(kube: Kube, namespace: string): Promise<Fleet> {
-  const [providers, revisions, deployments] = await Promise.all([
-    listIfServed(kube.objects(PROVIDERS)),
-    listIfServed(kube.objects(PROVIDER_REVISIONS)),
-    kube.objects(DEPLOYMENTS).list({ namespace }),
-  ]);
-  const byName = new Map(providers.map((provider) => [provider.metadata.name, provider]));
-  const runtimes = revisions.map((revision) => ({
-    provider: byName.get(packageNameOf(revision)),
-    revision,
-    deployments: deployments.filter((deployment) => isOwnedBy(deployment, revision)),
-  }));
-  return { providers, runtimes };
-}
-
 /** Throws on a name that matches nothing: in an incident, a typing error must not pass for a stop. */
-export function checkTargets({ providers, runtimes }: Fleet, targets: readonly StopTarget[]): void {
+export function checkTargets(state: ClusterState, targets: readonly StopTarget[]): void {
+  const [providers, revisions] = [state.list(PROVIDERS), state.list(PROVIDER_REVISIONS)];
   const known = {
-    package: new Set([
-      ...providers.map(({ metadata }) => metadata.name),
-      ...runtimes.map(({ revision }) => packageNameOf(revision)),
-    ]),
+    package: new Set([...namesOf(providers), ...revisions.map(packageNameOf)]),
     family: new Set(
-      [
-        ...runtimes.map(({ revision }) => familyOf(revision)),
-        ...providers.map((provider) => labelOf(provider, MEMBER_LABEL)),
-      ].flatMap((name) => name ?? []),
+      [...revisions.map(familyOf), ...providers.map((provider) => labelOf(provider, MEMBER_LABEL))].flatMap(
+        (name) => name ?? [],
+      ),
     ),
   };
   const unknown = targets.find(({ scope, name }) => !known[scope].has(name));
@@ -68,28 +42,35 @@ export function checkTargets({ providers, runtimes }: Fleet, targets: readonly S
   throw new UserError(`There is no ${scope === 'package' ? 'Provider' : 'family'} named ${name}. ${hint}`);
 }
 
-export function coveredBy(targets: readonly StopTarget[], { runtimes }: Fleet): Runtime[] {
-  return runtimes.filter(({ revision, provider }) => targets.some((target) => covers(target, revision, provider)));
+/** No more than a stop needs, so that it is quick in an incident. */
+export function readRuntimes(client: ClusterClient): Promise<ClusterState> {
+  return readClusterState(client, [PROVIDERS, PROVIDER_REVISIONS, DEPLOYMENTS, IMAGE_CONFIGS, RUNTIME_CONFIGS]);
 }
 
-export async function scaleDown(kube: Kube, runtimes: readonly Runtime[]): Promise<void> {
+export function coveredBy(targets: readonly StopTarget[], state: ClusterState): ProviderRevision[] {
+  const isCovered = (revision: ProviderRevision) =>
+    targets.some((target) => covers(target, revision, state.packageOf(packageKeyOf(revision))));
+  return state.list(PROVIDER_REVISIONS).filter(isCovered);
+}
+
+export async function scaleDown(
+  kube: Kube,
+  state: ClusterState,
+  revisions: readonly ProviderRevision[],
+): Promise<void> {
   await scale(
     kube,
-    runtimes.flatMap(({ deployments }) => deployments.map((deployment) => ({ deployment, replicas: 0 }))),
+    revisions.flatMap((revision) => state.deploymentsOf(revision).map((deployment) => ({ deployment, replicas: 0 }))),
   );
 }
 
 /** Back to what the runtime config asks for. One that is suspended, or has no usable config, is left to the manager. */
-export async function scaleUp(kube: Kube, runtimes: readonly Runtime[]): Promise<void> {
-  const [imageConfigs, configs] = await Promise.all([
-    listIfServed(kube.objects(IMAGE_CONFIGS)),
-    listIfServed(kube.objects(RUNTIME_CONFIGS)),
-  ]);
-  const runtimeConfig = (name: string) => configs.find(({ metadata }) => metadata.name === name);
-  const changes = runtimes.flatMap(({ revision, deployments }) => {
-    const settings = runtimeSettings(revision, { imageConfigs, runtimeConfig });
+export async function scaleUp(kube: Kube, state: ClusterState, revisions: readonly ProviderRevision[]): Promise<void> {
+  const changes = revisions.flatMap((revision) => {
+    const settings = runtimeSettings(revision, state);
     if (typeof settings === 'string') return [];
-    return deployments
+    return state
+      .deploymentsOf(revision)
       .filter((deployment) => annotationOf(deployment, SUSPENDED) === undefined)
       .map((deployment) => ({ deployment, replicas: replicasOf(settings) }));
   });
@@ -97,7 +78,7 @@ export async function scaleUp(kube: Kube, runtimes: readonly Runtime[]): Promise
 }
 
 async function scale(kube: Kube, changes: readonly { deployment: Deployment; replicas: number }[]): Promise<void> {
-  await sideBySide(changes, async ({ deployment: { metadata }, replicas }) => {
+  await mapParallel(changes, CONCURRENCY, async ({ deployment: { metadata }, replicas }) => {
     try {
       await kube.objects(DEPLOYMENTS).patch(metadata.name, { spec: { replicas } }, { namespace: metadata.namespace });
     } catch (error) {
@@ -113,23 +94,15 @@ export interface WebhookLoss {
   readonly admissions: readonly string[];
 }
 
-export async function webhooksOf(kube: Kube, runtimes: readonly Runtime[]): Promise<WebhookLoss> {
-  const uids = new Set(runtimes.map(({ revision }) => revision.metadata.uid));
+export async function webhooksServedBy(kube: Kube, revisions: readonly ProviderRevision[]): Promise<WebhookLoss> {
   const controlled = (objects: readonly KubeObject[]) =>
-    objects.filter((object) => uids.has(controllerOf(object)?.uid ?? '')).map(({ metadata }) => metadata.name);
-  const [crds, validating, mutating] = await Promise.all([
-    kube.metadata(CRDS).list(),
-    kube.metadata(VALIDATING_WEBHOOKS).list(),
-    kube.metadata(MUTATING_WEBHOOKS).list(),
-  ]);
-  const converted = await sideBySide(controlled(crds), async (name) => {
+    namesOf(objects.filter((object) => revisions.some((revision) => isControlledBy(object, revision))));
+  const [crds = [], ...configurations] = await Promise.all(
+    [CRDS, VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS].map((resource: AnyResource) => kube.metadata(resource).list()),
+  );
+  const converted = await mapParallel(controlled(crds), CONCURRENCY, async (name) => {
     const crd = await kube.objects(CRDS).get(name);
-    return crd && summarize(crd).conversionWebhook ? [name] : [];
+    return crd && convertsByWebhook(crd) ? [name] : [];
   });
-  return { conversions: converted.flat(), admissions: [...new Set(controlled([...validating, ...mutating]))] };
-}
-
-function sideBySide<T, R>(items: readonly T[], work: (item: T) => Promise<R>): Promise<R[]> {
-  const limit = pLimit(CONCURRENCY);
-  return Promise.all(items.map((item) => limit(() => work(item))));
+  return { conversions: converted.flat(), admissions: [...new Set(controlled(configurations.flat()))] };
 }

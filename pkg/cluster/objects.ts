@@ -1,17 +1,18 @@
 // Finds out whether CRDs hold objects. When it cannot tell, it says so.
-import pLimit from 'p-limit';
 import { CRDS } from '../../apis/builtin.ts';
 import { resourceOf, summarize, type CustomResourceDefinition } from '../../apis/crd.ts';
 import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
+import type { ObjectCount } from '../crd/counts.ts';
 import type { Kube } from '../kube/api.ts';
 import { hasStatus } from '../kube/errors.ts';
+import { decideWith } from '../lifecycle/facts.ts';
+import { decideRemoval, type DeletionPolicy, type RemovalFacts, type RemovalVerdict } from '../lifecycle/removal.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { groupBy } from '../util/collections.ts';
 import { messageOf, UserError } from '../util/errors.ts';
+import { mapParallel } from '../util/parallel.ts';
 
-/** How many objects a CRD holds, or why that is not known. */
-export type Population = number | { readonly unknown: string };
-
-export interface CensusOptions {
+export interface CountOptions {
   readonly signal?: AbortSignal;
   /** Stop counting a kind here. 1 asks only whether there are any. */
   readonly atMost?: number;
@@ -23,17 +24,28 @@ const SIDE_BY_SIDE = 6;
 const FEW = 20;
 
 /** Counts in all namespaces, from consistent lists of metadata. A CRD that does not exist holds 0. */
-export async function census(
+export async function countObjects(
   kube: Kube,
   crdNames: Iterable<string>,
-  options: CensusOptions = {},
-): Promise<Map<string, Population>> {
-  const limit = pLimit(SIDE_BY_SIDE);
+  options: CountOptions = {},
+): Promise<Map<string, ObjectCount>> {
   const names = [...new Set(crdNames)];
   const served = names.length > FEW ? await kube.discoverAll({ signal: options.signal }).catch(() => []) : [];
   const versions = groupBy(served, ({ plural, group }) => `${plural}.${group}`);
-  const entry = async (name: string) => [name, await populationOf(kube, name, versions.get(name), options)] as const;
-  return new Map(await Promise.all(names.map((name) => limit(entry, name))));
+  const entry = async (name: string) => [name, await countOf(kube, name, versions.get(name), options)] as const;
+  return new Map(await mapParallel(names, SIDE_BY_SIDE, entry));
+}
+
+/** What removing package `key` would come to, with its objects counted now. */
+export function judgeRemoval(
+  kube: Kube,
+  key: string,
+  policy: DeletionPolicy,
+  state: ClusterState,
+  options?: CountOptions,
+): Promise<RemovalVerdict> {
+  const counts = (crds: readonly string[]) => countObjects(kube, crds, options);
+  return decideWith<RemovalFacts, RemovalVerdict>({ counts }, (facts) => decideRemoval(key, policy, state, facts));
 }
 
 /**
@@ -44,7 +56,7 @@ export async function deleteIfEmpty(kube: Kube, crd: KubeObject): Promise<boolea
   const { name, uid } = crd.metadata;
   const live = await kube.objects(CRDS).get(name);
   if (!live) return true;
-  if (live.metadata.uid !== uid || (await countObjects(kube, live, { atMost: 1 })) > 0) return false;
+  if (live.metadata.uid !== uid || (await countObjectsOf(kube, live, { atMost: 1 })) > 0) return false;
   try {
     await kube.metadata(CRDS).delete(name, { preconditions: { uid } });
     return true;
@@ -63,15 +75,15 @@ export function servedResource(crd: CustomResourceDefinition, version?: string):
 }
 
 /** A kind that discovery shows in one version is listed there. For any other, only its CRD tells where to look. */
-async function populationOf(
+async function countOf(
   kube: Kube,
   name: string,
   [only, ...others]: readonly Resource[] = [],
-  options: CensusOptions,
-): Promise<Population> {
+  options: CountOptions,
+): Promise<ObjectCount> {
   const byDefinition = async () => {
     const crd = await kube.objects(CRDS).get(name, { signal: options.signal });
-    return crd ? countObjects(kube, crd, options) : 0;
+    return crd ? countObjectsOf(kube, crd, options) : 0;
   };
   try {
     return await (only && others.length === 0 ? countIn(kube, only, options).catch(byDefinition) : byDefinition());
@@ -81,7 +93,7 @@ async function populationOf(
   }
 }
 
-async function countObjects(kube: Kube, crd: CustomResourceDefinition, options: CensusOptions): Promise<number> {
+async function countObjectsOf(kube: Kube, crd: CustomResourceDefinition, options: CountOptions): Promise<number> {
   try {
     return await countIn(kube, servedResource(crd), options);
   } catch (error) {
@@ -91,7 +103,7 @@ async function countObjects(kube: Kube, crd: CustomResourceDefinition, options: 
   }
 }
 
-async function countIn(kube: Kube, resource: Resource, { signal, atMost = Infinity }: CensusOptions): Promise<number> {
+async function countIn(kube: Kube, resource: Resource, { signal, atMost = Infinity }: CountOptions): Promise<number> {
   let total = 0;
   for await (const page of kube.metadata(resource).pages({ signal, pageSize: Math.min(atMost, PAGE_SIZE) })) {
     total += page.length;

@@ -1,16 +1,23 @@
 // The check before cutover: a package's CRDs against the live ones and the objects stored under them.
-import pLimit from 'p-limit';
 import { CRDS } from '../../apis/builtin.ts';
 import type { CustomResourceDefinition } from '../../apis/crd.ts';
+import { keyOf } from '../../apis/package.ts';
+import { hasRun } from '../../apis/revision.ts';
+import { isUpToDate } from '../crd/applied.ts';
 import { compareCrds, type CrdChange } from '../crd/changes.ts';
 import { findingsOf, forRollback, refusalFinding, unreadableFinding, type Finding } from '../crd/findings.ts';
 import { judged, tally, versionsToRead, type JudgedChange, type Tally } from '../crd/judgement.ts';
-import { convertsByWebhook, sameSpec, storageVersionOf } from '../crd/spec.ts';
+import { convertsByWebhook, sameSpec, storageVersionOf, storedVersionsOf, versionOf } from '../crd/spec.ts';
 import type { Body, Kube } from '../kube/api.ts';
-import { hasStatus } from '../kube/errors.ts';
+import { hasStatus, isRefusal } from '../kube/errors.ts';
+import { wantedObjects, type WantedObject } from '../lifecycle/objects.ts';
+import type { PendingRevision } from '../lifecycle/release-check.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { messageOf } from '../util/errors.ts';
 import { stringifyJson } from '../util/json.ts';
+import { mapParallel } from '../util/parallel.ts';
 import type { PackageContent, PackagedObject } from '../xpkg/content.ts';
+import { findNameClashes } from './name-clashes.ts';
 import { servedResource } from './objects.ts';
 
 export interface PreflightOptions {
@@ -52,10 +59,12 @@ export async function preflight(
   objects: readonly PackagedObject[],
   options: PreflightOptions,
 ): Promise<Preflight> {
-  const limit = pLimit(SIDE_BY_SIDE);
-  const check = async (object: PackagedObject) => checkCrd(kube, await readCrd(content, object), options);
-  const checked = await Promise.all(objects.filter(({ crd }) => crd).map((object) => limit(check, object))).finally(
-    () => limit.clearQueue(),
+  const check = (object: PackagedObject) =>
+    content.use(object, (crd) => checkCrd(kube, crd as unknown as CustomResourceDefinition, options));
+  const checked = await mapParallel(
+    objects.filter(({ crd }) => crd),
+    SIDE_BY_SIDE,
+    check,
   );
   const findings = checked.flatMap((crd) => crd.findings);
   return {
@@ -65,9 +74,25 @@ export async function preflight(
   };
 }
 
-/** `object` must be one with a `crd` summary, whose shape was checked when the package was read. */
-export async function readCrd(content: PackageContent, object: PackagedObject): Promise<CustomResourceDefinition> {
-  return (await content.read(object)) as unknown as CustomResourceDefinition;
+/** The check of a revision that is to take over. It leaves out the CRDs that are known to stay as they are. */
+export async function preflightRelease(
+  kube: Kube,
+  pending: PendingRevision,
+  state: ClusterState,
+  options: Omit<PreflightOptions, 'rollback'>,
+): Promise<Preflight> {
+  const objects = changingCrds(pending, state, options.dryRun).map(({ object }) => object);
+  const checked = await preflight(kube, pending.content, objects, { ...options, rollback: hasRun(pending.revision) });
+  const isUpgrade = state.committedRevision(keyOf(pending.pkg)) !== undefined;
+  const clashes = isUpgrade ? await findNameClashes(kube, pending, state, options.signal) : [];
+  return { ...checked, findings: [...checked.findings, ...clashes] };
+}
+
+/** With `added`, those that the cluster lacks count too. */
+export function changingCrds({ pkg, content }: PendingRevision, state: ClusterState, added: boolean): WantedObject[] {
+  return wantedObjects(keyOf(pkg), content, state).filter(
+    ({ object, live }) => object.crd && (live ? !isUpToDate(live, object) : added),
+  );
 }
 
 /** Reads the objects once for each version that a change needs. `unreadable` is why some could not be read. */
@@ -114,8 +139,13 @@ async function checkCrd(kube: Kube, next: CustomResourceDefinition, options: Pre
   if (unreadable !== undefined && risks.some(({ impact }) => impact === 'breaking')) {
     findings.push(unreadableFinding(name, unreadable));
   }
-  if (dryRun && !findings.some(({ severity }) => severity === 'refused')) {
-    findings.push(...(await tryOut(kube, live, next, signal)));
+  if (dryRun && !findings.some(({ severity, code }) => severity === 'refused' && code !== 'StoredVersionDropped')) {
+    // As it will be judged once a storage migration has cleared the way.
+    const kept = live.spec.versions
+      .filter((version) => storedVersionsOf(live).includes(version.name) && !versionOf(next, version.name))
+      .map((version) => ({ ...version, storage: false }));
+    const versions = [...next.spec.versions, ...kept];
+    findings.push(...(await tryOut(kube, live, { ...next, spec: { ...next.spec, versions } }, signal)));
   }
   return { name, change: 'changed', changes, findings: rollback ? findings.map(forRollback) : findings };
 }
@@ -136,10 +166,7 @@ async function tryOut(
     if (hasStatus(error, 404, 409) && retries > 0) {
       return tryOut(kube, await kube.objects(CRDS).get(name, { signal }), next, signal, retries - 1);
     }
-    // A 403 is a refusal of the CRD when admission gives it, and xfam's own trouble when authorization does.
-    const refused =
-      hasStatus(error, 400, 413, 422) || (hasStatus(error, 403) && /denied (the )?request/.test(error.message));
-    if (refused) return [refusalFinding(name, messageOf(error))];
+    if (isRefusal(error)) return [refusalFinding(name, messageOf(error))];
     throw error;
   }
 }

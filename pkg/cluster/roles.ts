@@ -1,13 +1,14 @@
 // The roles and bindings that a cluster's providers need, for an administrator to apply by hand.
 import { DEPLOYMENTS } from '../../apis/builtin.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
+import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
 import type { Kube } from '../kube/api.ts';
 import { granteesIn, rolesFor } from '../rbac/cluster.ts';
-import { compositeRoles, XRDS } from '../rbac/composite.ts';
+import { compositeRoles, XRD_SPECS } from '../rbac/composite.ts';
 import type { FamilyAccess } from '../rbac/family.ts';
 import { exclusionsOf } from '../rbac/membership.ts';
-import { identities } from '../solver/identity.ts';
-import { listIfServed, readSnapshot } from './snapshot.ts';
+import { PACKAGE_STATE } from './kinds.ts';
+import { listIfServed, readClusterState } from './read.ts';
 
 export interface NeededRoles {
   /** In an order that is safe to apply. They have no owners, whose UIDs would tie them to one cluster. */
@@ -17,16 +18,15 @@ export interface NeededRoles {
 }
 
 export async function neededRoles(kube: Kube, namespace: string, access: FamilyAccess): Promise<NeededRoles> {
-  const [snapshot, deployments, xrds] = await Promise.all([
-    readSnapshot(kube),
-    kube.objects(DEPLOYMENTS).list({ namespace }),
-    listIfServed(kube.objects(XRDS)),
+  const [state, xrds] = await Promise.all([
+    readClusterState({ kube, namespace }, [...PACKAGE_STATE, RUNTIME_CONFIGS, DEPLOYMENTS]),
+    listIfServed(kube.objects(XRD_SPECS)),
   ]);
-  const publishers = identities(snapshot.aliases, snapshot.imageConfigs);
-  const sets = rolesFor(granteesIn({ ...snapshot, deployments }), { publishers, access, namespace });
+  const publishers = state.identities;
+  const sets = rolesFor(granteesIn(state), { publishers, access, namespace });
   const objects = [...sets.flatMap(({ roles, bindings }) => [...roles, ...bindings]), ...xrds.flatMap(compositeRoles)];
   return {
     objects: objects.map((object) => ({ ...object, metadata: { ...object.metadata, ownerReferences: undefined } })),
-    exclusions: exclusionsOf(snapshot.revisions, publishers),
+    exclusions: exclusionsOf(state.revisions, publishers),
   };
 }

@@ -1,15 +1,19 @@
 // Packages by reference: ImageConfigs, credentials and signature policies in front of the registry and the cache.
+import { join } from 'node:path';
+import type { Problem } from '../../apis/reasons.ts';
 import { ContentError, RegistryError } from '../oci/errors.ts';
-import { LimitError } from '../oci/limits.ts';
 import type { BlobSource } from '../oci/manifest.ts';
 import { formatReference, isDigest, parseReference, versionOf, type Reference } from '../oci/reference.ts';
 import { RegistryClient, type RegistryOptions } from '../oci/registry.ts';
 import type { Repository } from '../oci/repository.ts';
-import { UserError } from '../util/errors.ts';
-import { onAbort } from '../util/flights.ts';
-import { Cache, type CacheOptions } from '../xpkg/cache.ts';
-import type { PackageContent } from '../xpkg/content.ts';
-import { settingsFor, type ImageSettings } from '../xpkg/image-configs.ts';
+import { messageOf, UserError } from '../util/errors.ts';
+import { LimitError } from '../util/limits.ts';
+import { Budget } from '../util/memory.ts';
+import { onAbort } from '../util/abort.ts';
+import { PackageCache, type CacheOptions } from '../xpkg/cache.ts';
+import type { PackageContent, PackagedObject } from '../xpkg/content.ts';
+import { settingsFor, type PullSettings } from '../xpkg/image-configs.ts';
+import { findSideLoaded, sideLoadNames, type SideLoadedFile } from '../xpkg/side-load.ts';
 import { SignatureError, SignaturePolicy, type TrustOptions } from '../xpkg/signature/policy.ts';
 import type { LoadOptions, PackageSource, PullOptions } from '../xpkg/source.ts';
 import { PackageStore, type Origin } from '../xpkg/store.ts';
@@ -26,7 +30,7 @@ interface Target {
   /** For messages: the reference, and what it was rewritten to. */
   readonly label: string;
   readonly reference: Reference;
-  readonly settings: ImageSettings;
+  readonly settings: PullSettings;
   readonly repository: Repository;
   readonly origin: Origin;
 }
@@ -51,25 +55,28 @@ export function createSource(options: SourceOptions): PackageSource {
 class Source implements PackageSource {
   readonly #settings: SourceSettings;
   readonly #signal: AbortSignal | undefined;
+  readonly #cacheDir: string | undefined;
   readonly #client: RegistryClient;
-  readonly #cache: Cache;
+  readonly #cache: PackageCache;
   readonly #store: PackageStore;
   readonly #policy: SignaturePolicy;
 
   constructor(options: SourceOptions) {
     this.#settings = options.settings;
     this.#signal = options.signal;
+    this.#cacheDir = options.cacheDir;
     this.#client = new RegistryClient(options);
-    this.#cache = new Cache(options);
-    this.#store = new PackageStore(this.#cache);
-    this.#policy = new SignaturePolicy(this.#cache, options);
+    this.#cache = new PackageCache(options);
+    const largeReads = new Budget(1);
+    this.#store = new PackageStore(this.#cache, largeReads);
+    this.#policy = new SignaturePolicy(this.#cache, options, largeReads);
     onAbort(options.signal, () => void this.#client.close());
   }
 
   resolve(text: string, options: PullOptions = {}): Promise<string | undefined> {
     return this.#attempt('resolve', text, options, async (target, signal) => {
       const { digest } = target.reference;
-      return digest && (await this.#store.cached(digest)) ? digest : this.#lookUp(target, signal);
+      return digest && this.#store.cached(digest) ? digest : this.#lookUp(target, signal);
     });
   }
 
@@ -79,13 +86,17 @@ class Source implements PackageSource {
 
   load(text: string, options: LoadOptions = {}): Promise<PackageContent> {
     return this.#attempt('load', text, options, async (target, signal) => {
-      const digest = await this.#verifiedDigest(target, options, signal);
-      const { meta, objects, warnings } = await this.#store.load(digest, target.origin, signal);
+      const file = options.cacheOnly ? await this.#sideLoaded(text, target, options) : undefined;
+      const digest = await this.#verifiedDigest(target, options, signal, file);
+      const { meta, objects, warnings, keys } = await this.#store.load(digest, { ...target.origin, file }, signal);
       // Content outlives the call that loaded it, and so does not keep that call's signal.
       const later = { ...options, signal: undefined };
-      const read: PackageContent['read'] = (object) =>
-        this.#attempt('load', text, later, ({ origin }, stop) => this.#store.read(digest, object, origin, stop));
-      return { digest, meta, objects, warnings, read };
+      const jsonOf = (object: PackagedObject) =>
+        this.#attempt('load', text, later, ({ origin }, stop) =>
+          this.#store.jsonOf({ digest, keys }, object, { ...origin, file }, stop),
+        );
+      const use: PackageContent['use'] = (object, work) => this.#store.use(() => jsonOf(object), work);
+      return { digest, meta, objects, warnings, use, read: (object) => use(object, async (document) => document) };
     });
   }
 
@@ -122,12 +133,32 @@ class Source implements PackageSource {
     return { label, reference, settings, repository, origin };
   }
 
+  /** Undefined when the cache has the package by its digest. A revision keeps its content when the file is replaced. */
+  async #sideLoaded(text: string, target: Target, options: LoadOptions): Promise<SideLoadedFile | undefined> {
+    const known = options.digest ?? target.reference.digest;
+    if (!this.#cacheDir || (known && this.#store.cached(known))) return undefined;
+    const file = await findSideLoaded(this.#cacheDir, text);
+    if (file && (options.digest ?? file.digest) === file.digest) return file;
+    if (file) throw new RegistryError(`${file.path} has been replaced, and the cache has lost what it held before`);
+    const recalled = known ?? this.#recall(target);
+    if (recalled && this.#store.cached(recalled)) return undefined;
+    throw new RegistryError(
+      `${NOT_CACHED}; to side-load it, copy its gzipped package.yaml to ${join(this.#cacheDir, sideLoadNames(text)[0] ?? '')}`,
+    );
+  }
+
   /** The policy is enforced on every call, so it covers cached content too. */
-  async #verifiedDigest(target: Target, options: LoadOptions, signal: AbortSignal | undefined): Promise<string> {
+  async #verifiedDigest(
+    target: Target,
+    options: LoadOptions,
+    signal: AbortSignal | undefined,
+    file?: SideLoadedFile,
+  ): Promise<string> {
     const { repository, reference, settings } = target;
     const { cacheOnly } = options;
-    const digest =
-      reference.digest ?? options.digest ?? (await (cacheOnly ? this.#recall(target) : this.#lookUp(target, signal)));
+    const digest = cacheOnly
+      ? (file?.digest ?? options.digest ?? reference.digest ?? this.#recall(target))
+      : (reference.digest ?? options.digest ?? (await this.#lookUp(target, signal)));
     if (digest === undefined && cacheOnly) throw new RegistryError(NOT_CACHED);
     if (digest === undefined) throw new RegistryError('it is not found; check its name and tag', { status: 404 });
     if (!isDigest(digest)) throw new RegistryError('the digest on record for it is malformed');
@@ -141,12 +172,12 @@ class Source implements PackageSource {
   /** Notes the answer, for when no registry may be asked. */
   async #lookUp(target: Target, signal: AbortSignal | undefined): Promise<string | undefined> {
     const digest = await target.repository.resolve(versionOf(target.reference), signal);
-    if (digest && digest !== (await this.#recall(target))) await this.#cache.put(tagKey(target), digest);
+    if (digest && digest !== this.#recall(target)) await this.#cache.put(tagKey(target), digest);
     return digest;
   }
 
-  async #recall(target: Target): Promise<string | undefined> {
-    return (await this.#cache.get(tagKey(target)))?.toString();
+  #recall(target: Target): string | undefined {
+    return this.#cache.get(tagKey(target))?.toString();
   }
 }
 
@@ -166,4 +197,12 @@ function named(error: unknown, verb: string, { label, settings }: Target): unkno
   const message = `Cannot ${verb} ${label}: ${error.message.replace(/\.$/, '')}.`;
   if (error instanceof ContentError || error instanceof LimitError) return new ContentError(message);
   return new RegistryError(message, error instanceof RegistryError ? error : {});
+}
+
+/** What a failure to load a package means for it. */
+export function loadProblem(error: unknown): Problem {
+  return {
+    reason: error instanceof SignatureError ? 'VerificationFailed' : 'PackageUnavailable',
+    message: messageOf(error),
+  };
 }

@@ -10,8 +10,9 @@ import { bridgeVersion, convertsByWebhook, storageVersionOf, storedVersionsOf, v
 import type { Kube, MergePatch } from '../kube/api.ts';
 import { hasStatus } from '../kube/errors.ts';
 import { messageOf, UserError } from '../util/errors.ts';
+import { mapParallel } from '../util/parallel.ts';
 import { listOf } from '../util/text.ts';
-import { servedResource } from './objects.ts';
+import { countObjects, servedResource } from './objects.ts';
 import { judgeStored } from './preflight.ts';
 
 export interface MigrationOptions {
@@ -43,12 +44,14 @@ export async function migrateStorage(
   { signal, settleMs = SETTLE_MS }: MigrationOptions = {},
 ): Promise<void> {
   const { name } = next.metadata;
-  const live = await kube.objects(CRDS).get(name, { signal });
-  const dropped =
-    live?.spec.versions.map((version) => version.name).filter((version) => !versionOf(next, version)) ?? [];
-  if (!live || dropped.length === 0) return;
+  const found = await kube.objects(CRDS).get(name, { signal });
+  const dropped = found?.spec.versions.map((version) => version.name).filter((one) => !versionOf(next, one)) ?? [];
+  if (!found || dropped.length === 0) return;
 
   const failure = `${name}: its objects cannot be moved out of ${listOf(dropped)}.`;
+  const bridged =
+    bridgeVersion(found, next) === undefined && (await bridgeIfEmpty(kube, found, next, { signal, settleMs }));
+  const live = bridged || found;
   const target = bridgeVersion(live, next);
   if (target === undefined) throw new UserError(`${failure} ${storageRemedy(live, next)}`);
   const move = { live, target, dropped, signal };
@@ -66,6 +69,31 @@ export async function migrateStorage(
   }
   const trim = { metadata: { resourceVersion: latest.resourceVersion }, status: { storedVersions: [target] } };
   await kube.metadata(CRDS).patch(name, trim, { subresource: 'status', signal });
+}
+
+/**
+ * Gives an empty CRD the storage version of `next`, as the only one that it serves. No object can then be written in an
+ * old version, and the storage has not moved yet, so the package can still undo this if one came in just before.
+ */
+async function bridgeIfEmpty(
+  kube: Kube,
+  live: CustomResourceDefinition,
+  next: CustomResourceDefinition,
+  { signal, settleMs }: MigrationOptions,
+): Promise<CustomResourceDefinition | undefined> {
+  const { name } = live.metadata;
+  const isEmpty = async () => (await countObjects(kube, [name], { atMost: 1, signal })).get(name) === 0;
+  if (!(await isEmpty())) return undefined;
+  const versions = [
+    ...live.spec.versions.map((version) => ({ ...version, served: false })),
+    ...next.spec.versions
+      .filter(({ storage }) => storage)
+      .map((version) => ({ ...version, served: true, storage: false })),
+  ];
+  const spec = { ...live.spec, versions, conversion: undefined };
+  await kube.metadata(CRDS).update({ ...live, spec }, { signal });
+  await sleep(settleMs, undefined, { signal });
+  return (await isEmpty()) ? kube.objects(CRDS).get(name, { signal }) : undefined;
 }
 
 /** With no webhook to convert them, objects are merely relabelled, and lose what the target's schema lacks. */
@@ -117,16 +145,13 @@ async function rewriteObjects(kube: Kube, move: Move, which: 'all' | 'stale'): P
       )
         return;
       if (hasStatus(error, 409) && retries > 0) return rewrite(item, retries - 1);
-      pending.length = 0;
+
       const subject = nameOf({ metadata: item });
       throw new UserError(`${live.metadata.name}: ${subject} cannot be rewritten as ${target}: ${messageOf(error)}`);
     }
   }
 
-  const work = async () => {
-    for (let item = pending.pop(); item; item = pending.pop()) await rewrite(item);
-  };
-  await Promise.all(Array.from({ length: SIDE_BY_SIDE }, work));
+  await mapParallel(pending, SIDE_BY_SIDE, (item) => rewrite(item));
 }
 
 /** The patch that keeps every field's owner, under the target version. Undefined when none is needed. */

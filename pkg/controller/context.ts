@@ -1,4 +1,5 @@
 // What every controller is given. `manager/context.ts` builds it.
+import type { ClusterWatch } from '../cluster/watch.ts';
 import type { Caches, Kube, Queue, Reconciler, Recorder } from '../kube/api.ts';
 import type { Logger } from '../util/logger.ts';
 import type { Gates } from './gates.ts';
@@ -9,10 +10,13 @@ export interface Context {
   /** Refuses every write once `signal` has fired. */
   readonly kube: Kube;
   readonly caches: Caches;
+  readonly cluster: ClusterWatch;
   readonly namespace: string;
   /** The manager's own account, whose pull secrets reach every package. */
   readonly serviceAccount: string;
   readonly gates: Gates;
+  /** Another process of xfam does the RBAC job. */
+  readonly waitForRbac: boolean;
   readonly log: Logger;
   readonly events: Recorder;
   /** Fires when this job must stop: on shutdown, on a lost lease, or because Crossplane came back. */

@@ -13,6 +13,7 @@ export const GATES = {
   DependencyPruning: { stage: 'alpha', purpose: 'Dependencies that nothing needs and that hold no objects go.' },
   KindPruning: { stage: 'alpha', purpose: 'Empty CRDs that no activation policy selects any more go.' },
   DependencyUpgrades: { stage: 'beta', purpose: 'Dependencies that xfam installed move when a dependent needs that.' },
+  StartCheck: { stage: 'beta', purpose: "A pod tries an upgrade's image before the running one is stopped." },
   SignatureVerification: { stage: 'GA', purpose: "ImageConfigs' signature policies are enforced." },
 } as const satisfies Record<string, Gate>;
 

@@ -1,24 +1,24 @@
-// What the package controller asks of its neighbours. Each of them wakes a package, by key, when its answer changes.
+// What the package controller asks of its neighbours. Those that can be subscribed to wake a package, by key, when their answer changes.
 import type { Package } from '../../apis/package.ts';
 import type { ProviderRevision, Revision } from '../../apis/revision.ts';
 import type { Webhooks } from '../lifecycle/render.ts';
+import type { StartVerdict } from '../runtime/start-check.ts';
 import type { Outcome, Release } from '../solver/resolution.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 
-export interface Waker {
+export interface Subscribable {
   subscribe(wake: (packageKey: string) => void): void;
 }
 
-export interface Dependencies extends Waker {
+export interface Dependencies extends Subscribable {
   /**
    * States what `pkg` wants to run, or with undefined that it wants nothing beyond what runs. Returns the outcome for
    * exactly that release, or `unknown` until there is one.
    */
-  offer(pkg: Package, wanted: Release | undefined): Outcome;
+  request(pkg: Package, wanted: Release | undefined): Outcome;
   /** The latest outcome of any package. */
   outcomeOf(packageKey: string): Outcome;
 }
-
-export type WebhookTarget = Webhooks;
 
 export interface Readiness {
   readonly ready: boolean;
@@ -28,40 +28,50 @@ export interface Readiness {
   readonly retryAfterMs?: number;
 }
 
-export interface RuntimeSubject {
+export interface RuntimeInput {
+  /** The package's own, so that a change to what the runtime has read wakes it. */
+  readonly state: ClusterState;
   /** Undefined when the Provider is gone and its revision lives on. */
   readonly provider: Package | undefined;
   readonly revision: ProviderRevision;
 }
 
-/** Every call is idempotent, and sends nothing when all is as it should be. */
-export interface Runtimes extends Waker {
-  /** Why this revision's runtime could not be built, such as a missing runtime config. Writes nothing. */
-  obstacle(subject: RuntimeSubject): string | undefined;
-  /** Makes the certificates and the Service. Undefined for a package with nothing to run. */
-  prepare(subject: RuntimeSubject): Promise<WebhookTarget | undefined>;
-  /** Says that every installed object carries `target`. Only now is a certificate swapped, or an old Service deleted. */
-  confirm(subject: RuntimeSubject, target: WebhookTarget): Promise<void>;
-  /**
-   * Makes the account and the Deployment. With `suspended`, a reason, the Deployment has no replicas. `halted` says
-   * that it is down on purpose.
-   */
-  run(subject: RuntimeSubject, suspended?: string): Promise<Readiness & { readonly halted?: boolean }>;
-  hasDeployment(revision: ProviderRevision): boolean;
-  /** Removes this revision's Deployment. Resolves to whether its pods are gone too. */
-  stop(revision: ProviderRevision): Promise<boolean>;
+/** With either, the Deployment has no replicas. */
+export interface Scaling {
+  /** Why ActivationRules hold it. */
+  readonly suspended?: string;
+  /** It has nothing to do, and is ready without a pod. */
+  readonly idle?: boolean;
 }
 
-export interface Grants extends Waker {
+/** Every call is idempotent, and sends nothing when all is as it should be. */
+export interface Runtimes {
+  /** Tries the image of a revision that is to take over. Undefined where there is nothing to try. */
+  checkStart(request: RuntimeInput): Promise<StartVerdict | undefined>;
+  endStartCheck(request: RuntimeInput): Promise<void>;
+  /** Makes the certificates and the Service. Undefined for a package with nothing to run. */
+  prepare(request: RuntimeInput): Promise<Webhooks | undefined>;
+  /** Says that every installed object carries `target`. Only now is a certificate swapped, or an old Service deleted. */
+  confirm(request: RuntimeInput, target: Webhooks): Promise<void>;
+  /** Makes the account and the Deployment. `halted` says that it is down on purpose, though it has work. */
+  run(request: RuntimeInput, scaling?: Scaling): Promise<Readiness & { readonly halted?: boolean }>;
+
+  /** Removes this revision's Deployment. Resolves to whether its pods are gone too. */
+  stop(request: RuntimeInput): Promise<boolean>;
+}
+
+export interface RevisionRoles {
+  /** Another process writes them, and `ensure` only waits for that. */
+  readonly isExternal?: boolean;
   /** Says that a revision's CRDs are being written, so that its roles are written once, when `ensure` is called. */
   defer(revision: ProviderRevision): void;
-  /** Writes the revision's roles and bindings now. `excluded` says why it is left out of its family. */
-  ensure(revision: ProviderRevision): Promise<Readiness & { readonly excluded?: string }>;
+  /** Writes the revision's roles and bindings now. */
+  ensure(revision: ProviderRevision): Promise<Readiness>;
 }
 
-export interface ActivationRules extends Waker {
-  /** Why a revision that is not yet serving must wait, if it must. */
+export interface ActivationRules extends Subscribable {
+  /** Why a revision that is not yet committed must wait, if it must. */
   hold(revision: Revision): string | undefined;
-  /** Why a serving revision's runtime must be scaled to zero, if it must. */
+  /** Why a committed revision's runtime must be scaled to zero, if it must. */
   suspension(revision: Revision): string | undefined;
 }

@@ -1,6 +1,6 @@
 // The manager's package source. It follows ImageConfigs, pull secrets and keys through watches.
 import { SECRETS, SERVICE_ACCOUNTS, type Secret } from '../../apis/builtin.ts';
-import { IMAGE_CONFIGS, type ImageConfig } from '../../apis/image-config.ts';
+import { IMAGE_CONFIGS } from '../../apis/image-config.ts';
 import { createSource, type SourceOptions } from '../cluster/source.ts';
 import { sameJson } from '../util/hash.ts';
 import type { PackageSource } from '../xpkg/source.ts';
@@ -12,7 +12,7 @@ export interface WatchedSourceOptions extends Omit<SourceOptions, 'settings' | '
 }
 
 export async function watchedSource(context: Context, options: WatchedSourceOptions = {}): Promise<PackageSource> {
-  const { caches, namespace, serviceAccount, gates, log, signal } = context;
+  const { caches, namespace, serviceAccount, log, signal } = context;
   const changed = options.onCredentials ?? (() => {});
   const [imageConfigs, accounts, secret] = await Promise.all([
     caches.objects(IMAGE_CONFIGS),
@@ -24,15 +24,11 @@ export async function watchedSource(context: Context, options: WatchedSourceOpti
     if (isOwn && !sameJson(after?.imagePullSecrets, before?.imagePullSecrets)) changed();
   });
   const settings = {
-    imageConfigs: () => (gates.SignatureVerification ? imageConfigs.list() : imageConfigs.list().map(withoutPolicy)),
+    imageConfigs: () => imageConfigs.list(),
     account: async () => accounts.get(serviceAccount),
     secret,
   };
   return createSource({ ...options, settings, log, signal });
-}
-
-function withoutPolicy(config: ImageConfig): ImageConfig {
-  return { ...config, spec: { ...config.spec, verification: undefined } };
 }
 
 /** Watches metadata alone and reads a Secret once per version, so unrelated ones are never held in memory. */

@@ -1,6 +1,6 @@
 // The record of what was applied to an object. From metadata alone, it tells unchanged from changed and tampered with.
 import type { KubeObject } from '../../apis/kubernetes.ts';
-import { annotationOf, APPLIED } from '../../apis/marks.ts';
+import { annotationOf, APPLIED } from '../../apis/metadata.ts';
 
 export interface Applied {
   /** The hash of the object in its package. */

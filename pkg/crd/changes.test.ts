@@ -128,7 +128,7 @@ describe('a change to a field', () => {
   const harmless: [string, JsonSchema, JsonSchema][] = [
     ['integer to number', INTEGER, { type: 'number' }],
     ['string to int-or-string', TEXT, { ...intOrString, anyOf: [INTEGER, TEXT] }],
-    ['a requirement that a default fills', object({ y: TEXT }), object({ y: { ...TEXT, default: 'a' } }, ['y'])],
+
     ['a field that an open object goes on keeping', object({ y: TEXT }), OPEN],
     ['a struct that becomes a map of its type', object({ y: TEXT }), map(TEXT)],
     ['a larger enum', { ...TEXT, enum: ['a'] }, { ...TEXT, enum: ['a', 'b'] }],
@@ -182,10 +182,10 @@ describe('a change to versions', () => {
 
   it('is refused for a version that the live CRD has ever stored, with the way on', () => {
     const live = { ...versions('v1', 'v2'), status: { storedVersions: ['v1', 'v2'] } };
-    expect(check(live, versions('v2'))[0]?.message).to.match(
+    expect(check(live, versions('v2'), stored({}))[0]?.message).to.match(
       /^buckets.s3.acme.io: version v1 .*migrate-storage=true.* v2/,
     );
-    expect(check(versions('v1'), versions('v2'))[0]?.message).to.include('share no version');
+    expect(check(versions('v1'), versions('v2'), stored({}))[0]?.message).to.include('share no version');
     expect(codes(versions('v1', 'v2'), versions('v2'))).to.eql(['warning ServedVersionRemoved']);
   });
 
@@ -291,4 +291,55 @@ describe('the judgement of random schemas', () => {
     });
     fc.assert(property, { seed: 4, numRuns: 3000 });
   });
+});
+
+describe('a default', () => {
+  for (const [what, before, after, words] of [
+    [
+      'fills a new requirement',
+      object({ y: TEXT }),
+      object({ y: { ...TEXT, default: 'a' } }, ['y']),
+      'x.y defaults to "a".',
+    ],
+    ['changes', { ...TEXT, default: 'a' }, { ...TEXT, default: 'b' }, 'spec.x defaults to "b" in place of "a"'],
+    ['comes with a new field', undefined, { type: 'boolean', default: false }, 'spec.x defaults to false'],
+  ]) {
+    it(`that ${what} is reported, and holds nothing`, () => {
+      const [finding, ...rest] = check(withField(before), withField(after), stored({ spec: {} }));
+      expect([finding.severity, finding.code, rest]).to.eql(['warning', 'DefaultChanged', []]);
+      expect(finding.message).to.contain(words);
+    });
+  }
+});
+
+describe('a conversion webhook', () => {
+  const site = object({ url: TEXT });
+  const crdOf = (v2, conversion?) => {
+    const crd = bucketCrd([
+      version('v1', { spec: object({ web: list(site) }) }),
+      version('v2', { spec: object({ web: v2 }) }),
+    ]);
+    const versions = crd.spec.versions.map((one) => ({ ...one, storage: one.name === 'v1' }));
+    return { ...crd, spec: { ...crd.spec, versions, conversion } };
+  };
+  const webhook = { strategy: 'Webhook' };
+  for (const [what, before, after, web, isHeld] of [
+    ['goes over versions that differ', crdOf(site, webhook), crdOf(site), [{ url: 'a' }], true],
+    ['goes where no object has the field', crdOf(site, webhook), crdOf(site), undefined, false],
+    ['goes over versions that are alike', crdOf(list(site), webhook), crdOf(list(site)), [{ url: 'a' }], false],
+    [
+      "comes to an object that was stored in another version's shape",
+      crdOf(site),
+      crdOf(site, webhook),
+      { url: 'a' },
+      true,
+    ],
+    ['comes to objects of the stored shape', crdOf(site), crdOf(site, webhook), [{ url: 'a' }], false],
+  ]) {
+    it(`that ${what} ${isHeld ? 'holds' : 'does not hold'} the upgrade`, () => {
+      const holds = holdsOf(before, after, stored({ spec: { web } }));
+      expect(holds.length > 0).to.equal(isHeld);
+      for (const { message } of holds) expect(message).to.contain('conversion webhook');
+    });
+  }
 });

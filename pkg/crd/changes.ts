@@ -1,7 +1,7 @@
 // Compares two releases of one CRD, with no regard to what is stored.
 import type { CustomResourceDefinition } from '../../apis/crd.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
-import { MIGRATE_STORAGE } from '../../apis/marks.ts';
+import { MIGRATE_STORAGE } from '../../apis/metadata.ts';
 import { formatPath } from './field-path.ts';
 import { compareSchemas, type SchemaChange } from './schema-changes.ts';
 import { bridgeVersion, convertsByWebhook, storageVersionOf, storedVersionsOf, versionOf } from './spec.ts';
@@ -48,6 +48,7 @@ export function compareCrds(before: CustomResourceDefinition, after: CustomResou
     ...storageChanges(before, after),
     ...servingChanges(before, after),
     ...fields,
+    ...conversionChanges(before, after),
   ]);
 }
 
@@ -57,12 +58,12 @@ export function compareVersions(
   from: string,
   after: CustomResourceDefinition,
   to: string,
+  where = from === to ? '' : ` when ${from} is stored as ${to}`,
 ): CrdChange[] {
   const schemaOf = (crd: CustomResourceDefinition, name: string) => versionOf(crd, name)?.schema?.openAPIV3Schema;
   return compareSchemas(schemaOf(before, from), schemaOf(after, to)).map((change) => {
     const impact = impactOf(change, after.spec.names.kind);
     const field = formatPath(change.path);
-    const where = from === to ? '' : ` when ${from} is stored as ${to}`;
     return {
       code: change.code,
       impact,
@@ -97,6 +98,32 @@ function schemaPairs(before: CustomResourceDefinition, after: CustomResourceDefi
   ];
 }
 
+/** What a conversion webhook that goes, or comes, does to the objects. Versions that are alike need none. */
+function conversionChanges(before: CustomResourceDefinition, after: CustomResourceDefinition): CrdChange[] {
+  if (convertsByWebhook(before) === convertsByWebhook(after)) return [];
+  const [stored, storage] = [storageVersionOf(before), storageVersionOf(after)];
+  if (convertsByWebhook(after)) {
+    // With no conversion, a write in another version was stored in that version's shape.
+    const where = (name: string) => ` from ${name} to ${stored}, and the new conversion webhook expects ${stored}`;
+    return servedBy(before)
+      .flatMap((name) => compareVersions(before, name, before, stored, where(name)))
+      .filter(({ code }) => code === 'FieldRetyped')
+      .map((change) => ({ ...change, probes: new Map([...change.probes.values()].map((probe) => [stored, probe])) }));
+  }
+  const reads = servedBy(after).map((name) => [stored, name] as const);
+  const writes = servedBy(after).flatMap((name) => (servedBy(before).includes(name) ? [[name, storage] as const] : []));
+  return [...reads, ...writes]
+    .filter(([from, to]) => from !== to && (from !== stored || to !== storage))
+    .flatMap(([from, to]) =>
+      compareVersions(before, from, after, to, ` from ${from} to ${to}, and the conversion webhook is dropped`),
+    )
+    .filter(({ impact }) => impact === 'breaking');
+}
+
+function servedBy({ spec }: CustomResourceDefinition): string[] {
+  return spec.versions.filter(({ served }) => served).map(({ name }) => name);
+}
+
 function* identityChanges({ spec: before }: CustomResourceDefinition, { spec: after }: CustomResourceDefinition) {
   if (before.scope !== after.scope) {
     yield whole('ScopeChanged', 'refused', [], `its scope changes from ${before.scope} to ${after.scope}`);
@@ -108,12 +135,9 @@ function* identityChanges({ spec: before }: CustomResourceDefinition, { spec: af
 
 function* storageChanges(before: CustomResourceDefinition, after: CustomResourceDefinition) {
   for (const name of storedVersionsOf(before).filter((stored) => !versionOf(after, stored))) {
-    yield whole(
-      'StoredVersionDropped',
-      'refused',
-      [name],
-      `version ${name} is dropped while objects may be stored in it`,
-    );
+    const description = `version ${name} is dropped while objects may be stored in it`;
+    const probes = new Map([[storageVersionOf(before), () => true]]);
+    yield { ...whole('StoredVersionDropped', 'refused', [name], description), probes };
   }
   const [from, to] = [storageVersionOf(before), storageVersionOf(after)];
   if (from === to) return;
@@ -124,7 +148,6 @@ function* storageChanges(before: CustomResourceDefinition, after: CustomResource
 }
 
 function* servingChanges(before: CustomResourceDefinition, after: CustomResourceDefinition) {
-  const servedBy = ({ spec }: CustomResourceDefinition) => spec.versions.filter((v) => v.served).map((v) => v.name);
   const [old, next] = [servedBy(before), servedBy(after)];
   const onStored = (probe: Probe) => new Map([[storageVersionOf(before), probe]]);
   for (const name of next.filter((version) => !old.includes(version))) {

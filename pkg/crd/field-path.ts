@@ -2,13 +2,14 @@
 import { isRecord, plain } from './spec.ts';
 
 /** A field's name, every item of a list, or every key of a map but some. */
-export type Step = string | { readonly each: 'item' } | { readonly each: 'key'; readonly except: readonly string[] };
+export type PathStep =
+  string | { readonly each: 'item' } | { readonly each: 'key'; readonly except: readonly string[] };
 
-export type FieldPath = readonly Step[];
+export type FieldPath = readonly PathStep[];
 
 /** Such as `spec.rules[*].tags.*`. */
 export function formatPath(path: FieldPath): string {
-  const text = (step: Step) => (typeof step === 'string' ? `.${step}` : step.each === 'item' ? '[*]' : '.*');
+  const text = (step: PathStep) => (typeof step === 'string' ? `.${step}` : step.each === 'item' ? '[*]' : '.*');
   return path.map(text).join('').slice(1) || '.';
 }
 

@@ -2,9 +2,11 @@
 import type { CustomResourceDefinition } from '../../apis/crd.ts';
 import { count, listOf } from '../util/text.ts';
 import { storageRemedy, type ChangeCode } from './changes.ts';
+import type { ObjectCounts } from './counts.ts';
 import type { JudgedChange, Touched } from './judgement.ts';
 
-export type FindingCode = ChangeCode | 'DryRunRefused' | 'ObjectsUnreadable' | 'SchemaChanged' | 'CrdDropped';
+export type FindingCode =
+  ChangeCode | 'DryRunRefused' | 'ObjectsUnreadable' | 'SchemaChanged' | 'CrdDropped' | 'NamesTaken';
 
 export interface Finding {
   /** `refused`: the API server would. `hold`: xfam's own judgement, which a user can override. */
@@ -25,6 +27,7 @@ const IN_BULK: Partial<Record<FindingCode, string>> = {
   Irreversible: 'This cannot be rolled back without a storage migration, as storage moves to a new version in',
   ServedVersionRemoved: 'An API version is no longer served by',
   ValidationAdded: 'New validation rules, which xfam cannot try on stored objects, come with',
+  DefaultChanged: 'Objects that leave a field out get another default in',
   ObjectsUnreadable: 'Stored objects could not be checked for',
   CrdDropped: 'No longer in the package, but kept for their objects:',
 };
@@ -37,7 +40,7 @@ export function findingsOf(
 ): Finding[] {
   const crd = after.metadata.name;
   const findings: Finding[] = [];
-  const [untouched, untried]: [string[], string[]] = [[], []];
+  const [untouched, untried, defaulted]: [string[], string[], string[]] = [[], [], []];
   for (const change of changes.filter(({ impact }) => impact !== 'harmless')) {
     const { code, field, touched, description } = change;
     const verdict = verdictOn(change, before, after);
@@ -46,6 +49,8 @@ export function findingsOf(
       findings.push({ severity: verdict.severity, crd, code: verdict.code ?? code, field, message, touched });
     } else if (touched || field?.match(/^status\b/)) {
       untouched.push(description);
+    } else if (code === 'DefaultChanged') {
+      defaulted.push(description);
     } else if (change.impact === 'notable') {
       untried.push(description);
     }
@@ -54,6 +59,7 @@ export function findingsOf(
     clauses.length > 0 ? [{ severity: 'warning', crd, code, message: `${crd}: ${listOf(clauses, 3)}. ${sequel}` }] : [];
   return [
     ...findings,
+    ...summary('DefaultChanged', defaulted, 'That alters the objects which leave the field out.'),
     ...summary('ValidationAdded', untried, 'xfam cannot try this on stored objects.'),
     ...summary('SchemaChanged', untouched, 'No stored object is harmed.'),
   ];
@@ -66,7 +72,10 @@ function verdictOn(
 ): { severity: Finding['severity']; sequel: string; code?: FindingCode } | undefined {
   const objects = touched?.count ? objectsOf(before.spec.names.kind, touched) : undefined;
   const warning = (sequel: string) => ({ severity: 'warning', sequel }) as const;
-  if (code === 'StoredVersionDropped') return { severity: 'refused', sequel: `. ${storageRemedy(before, after)}` };
+  if (code === 'StoredVersionDropped') {
+    const empty = 'It has no objects, so xfam takes the version out of its storedVersions. Crossplane does not.';
+    return { severity: 'refused', sequel: `. ${touched?.count === 0 ? empty : storageRemedy(before, after)}` };
+  }
   if (impact === 'refused') return { severity: 'refused', sequel: ', which the API server does not allow.' };
   if (impact === 'breaking' && code === 'ServedVersionRemoved') {
     if (!objects) return warning('.');
@@ -110,9 +119,9 @@ export function refusalFinding(crd: string, answer: string): Finding {
   return { severity: 'refused', crd, code: 'DryRunRefused', message: `${crd}: the API server refuses it: ${answer}` };
 }
 
-/** Warnings for the CRDs that an upgrade drops, from their census. Empty ones get none. */
-export function droppedFindings(census: ReadonlyMap<string, number | { readonly unknown: string }>): Finding[] {
-  return [...census].flatMap(([crd, objects]): Finding[] => {
+/** Warnings for the CRDs that an upgrade drops, from their counts. Empty ones get none. */
+export function droppedFindings(counts: ObjectCounts): Finding[] {
+  return [...counts].flatMap(([crd, objects]): Finding[] => {
     if (objects === 0) return [];
     const held = typeof objects === 'number' ? `its ${count(objects, 'object')}` : 'any objects that it has';
     const message = `${crd}: it is no longer in the package. It stays for ${held}, which nothing will reconcile.`;

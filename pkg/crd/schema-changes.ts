@@ -1,13 +1,14 @@
 // Walks two schemas of one kind side by side, and says what the second does to the objects of the first.
 import type { JsonSchema } from '../../apis/crd.ts';
 import { sameJson } from '../util/hash.ts';
+import { stringifyJson } from '../util/json.ts';
 import { listOf } from '../util/text.ts';
 import { enumValuesBeyond, narrowings, retyping, typesOf, type Narrowing } from './constraints.ts';
 import { hasValueAt, someValueAt, type FieldPath } from './field-path.ts';
 import { isRecord } from './spec.ts';
 
 export interface SchemaChange {
-  readonly code: Narrowing['code'] | 'FieldRemoved' | 'FieldRequired' | 'FieldAdded' | 'EnumWidened';
+  readonly code: Narrowing['code'] | 'FieldRemoved' | 'FieldRequired' | 'FieldAdded' | 'EnumWidened' | 'DefaultChanged';
   readonly path: FieldPath;
   /** Completes a sentence that begins with the field. */
   readonly detail: string;
@@ -68,6 +69,10 @@ function* compareField(
     yield { code: 'FieldRemoved', path, detail: 'is removed', touches: (object) => someValueAt(object, path, matters) };
   } else if (after) {
     yield { code: 'FieldAdded', path, detail: 'is added' };
+  }
+  if (after?.default !== undefined && !sameJson(before?.default, after.default)) {
+    const earlier = before?.default === undefined ? '' : ` in place of ${stringifyJson(before.default)}`;
+    yield { code: 'DefaultChanged', path, detail: `defaults to ${stringifyJson(after.default)}${earlier}` };
   }
 }
 

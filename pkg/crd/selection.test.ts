@@ -43,7 +43,7 @@ describe('selecting kinds', () => {
   ];
   for (const [title, capabilities, globs, existing, expected] of cases) {
     it(`takes ${title}`, () => {
-      const policies = globs.map((activate) => ({ spec: { activate } }));
+      const policies = globs.length > 0 ? globs.flat() : undefined;
       const names = selectObjects({ meta: { capabilities }, objects }, policies, (name) => existing.includes(name)).map(
         ({ name }) => name.split('.')[0],
       );

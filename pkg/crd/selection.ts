@@ -1,5 +1,5 @@
 // Which kinds of a package are installed.
-import type { ActivationPolicy } from '../../apis/activation-policy.ts';
+import type { CrdSummary } from '../../apis/crd.ts';
 import { hasCapability } from '../../apis/package-meta.ts';
 import type { PackageContent, PackagedObject } from '../xpkg/content.ts';
 
@@ -18,25 +18,41 @@ export function isValidGlob(glob: string): boolean {
   return piecesOf(glob) !== undefined;
 }
 
-/** The objects that the package and the policies ask for. A CRD that exists is kept besides: see `selectObjects`. */
-export function requestedObjects(content: PackageContent, policies: readonly ActivationPolicy[]): PackagedObject[] {
-  if (policies.length === 0) return [...content.objects];
-  const safeStart = hasCapability(content.meta.capabilities, 'safe-start');
-  const activated = matcherOf(policies.flatMap((policy) => policy.spec.activate));
-  // A provider without safe-start crashes when one of its kinds is missing, so it gets them all.
-  return content.objects.filter(
-    ({ crd, name, declaredState }) =>
-      !safeStart || !crd || isConfigCrd(name) || declaredState === 'Active' || activated(name),
+/** Whether a glob matches every name. */
+export function isCatchAll(glob: string): boolean {
+  return /^\*+(\.\*+)?$/.test(glob);
+}
+
+/** Whether policies decide on `object`. A provider without safe-start crashes when one of its kinds is missing. */
+export function isOptional(
+  { meta }: Pick<PackageContent, 'meta'>,
+  { crd, name, declaredState }: PackagedObject,
+): boolean {
+  return (
+    crd !== undefined &&
+    !isConfigCrd(name) &&
+    declaredState !== 'Active' &&
+    hasCapability(meta.capabilities, 'safe-start')
   );
+}
+
+export function optionalCrds(content: Pick<PackageContent, 'meta' | 'objects'>): CrdSummary[] {
+  return content.objects.flatMap((object) => (object.crd && isOptional(content, object) ? [object.crd] : []));
+}
+
+/** The objects that the package and the policies ask for. A CRD that exists is kept besides: see `selectObjects`. */
+export function requestedObjects(content: PackageContent, globs: readonly string[] | undefined): PackagedObject[] {
+  const activated = globs && matcherOf(globs);
+  return content.objects.filter((object) => !activated || !isOptional(content, object) || activated(object.name));
 }
 
 /** The objects to install: those that are asked for, and the CRDs that are there already. */
 export function selectObjects(
   content: PackageContent,
-  policies: readonly ActivationPolicy[],
+  globs: readonly string[] | undefined,
   crdExists: (name: string) => boolean,
 ): PackagedObject[] {
-  const requested = new Set(requestedObjects(content, policies));
+  const requested = new Set(requestedObjects(content, globs));
   return content.objects.filter((object) => requested.has(object) || crdExists(object.name));
 }
 

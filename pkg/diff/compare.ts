@@ -1,18 +1,20 @@
 // Compares two releases of a package, with no cluster.
-import { FAMILY_LABEL } from '../../apis/marks.ts';
+import { FAMILY_LABEL } from '../../apis/metadata.ts';
 import type { PackageMeta } from '../../apis/package-meta.ts';
-import { packageReferenceProblem } from '../../apis/package.ts';
-import { readCrd } from '../cluster/preflight.ts';
-import { compareCrds } from '../crd/changes.ts';
-import { judged, type JudgedChange } from '../crd/judgement.ts';
-import { sameSpec } from '../crd/spec.ts';
-import { isDigest, isTag, withVersion } from '../oci/reference.ts';
-import { UsageError } from '../util/errors.ts';
-import type { PackageContent, PackagedObject } from '../xpkg/content.ts';
+import { compareObjects, type ApiChange } from '../authoring/changes.ts';
+import type { StoredObject } from '../authoring/documents.ts';
+import { groupBy } from '../util/collections.ts';
+import { UserError } from '../util/errors.ts';
+import { listOf } from '../util/text.ts';
 
-export interface Side {
+export interface DiffSide {
   readonly reference: string;
-  readonly content: PackageContent;
+  /** Several for a family. A folder of CRDs has no meta document, and no files have a digest. */
+  readonly packages: readonly {
+    readonly meta?: PackageMeta;
+    readonly digest?: string;
+    readonly objects: readonly StoredObject[];
+  }[];
 }
 
 export interface MetaDifference {
@@ -26,12 +28,12 @@ export interface ObjectDifference {
   readonly kind: string;
   readonly name: string;
   readonly change: 'added' | 'changed' | 'removed';
-  /** For a changed CRD. Empty when only descriptions, columns, defaults or the like differ, or bounds widen. */
-  readonly changes?: readonly JudgedChange[];
+  /** For a changed CRD, XRD or input. Empty when only descriptions, columns, defaults or the like differ, or bounds widen. */
+  readonly changes?: readonly ApiChange[];
 }
 
 export interface PackageDiff {
-  readonly from: { readonly reference: string; readonly digest: string; readonly crds: number };
+  readonly from: { readonly reference: string; readonly digest?: string; readonly crds: number };
   readonly to: PackageDiff['from'];
   /** Whether they install and need the same things. Their runtimes may still differ. */
   readonly same: boolean;
@@ -41,25 +43,13 @@ export interface PackageDiff {
   readonly objects: readonly ObjectDifference[];
 }
 
-/** The two packages of a command line, where the second may be only a tag or a digest. */
-export function referencesOf(from: string, to: string): [string, string] {
-  const references: [string, string] = [from, isTag(to) || isDigest(to) ? withVersion(from, to) : to];
-  for (const reference of references) {
-    const problem = packageReferenceProblem(reference);
-    if (problem) throw new UsageError(`${reference} ${problem}.`);
-  }
-  return references;
-}
-
-export async function diffPackages(from: Side, to: Side): Promise<PackageDiff> {
-  const meta = metaDifferences(from.content.meta, to.content.meta);
-  const objects = await objectDifferences(from.content, to.content);
-  const side = ({ reference, content }: Side) => {
-    return { reference, digest: content.digest, crds: content.objects.filter(({ crd }) => crd).length };
-  };
+export async function diffPackages(first: DiffSide, second: DiffSide): Promise<PackageDiff> {
+  const [from, to] = [narrowed(first, second), narrowed(second, first)];
+  const meta = metaDifferences(metasOf(from), metasOf(to));
+  const objects = await objectDifferences(from, to);
   return {
-    from: side(from),
-    to: side(to),
+    from: summaryOf(from),
+    to: summaryOf(to),
     same: meta.length + objects.length === 0,
     reversible: !objects.some(({ changes }) => changes?.some(({ code }) => code === 'Irreversible')),
     meta,
@@ -67,36 +57,62 @@ export async function diffPackages(from: Side, to: Side): Promise<PackageDiff> {
   };
 }
 
-function metaDifferences(before: PackageMeta, after: PackageMeta): MetaDifference[] {
-  const facts = (meta: PackageMeta) =>
-    new Map<string, string | undefined>([
-      ['kind', meta.kind],
-      ['family', meta.labels[FAMILY_LABEL]],
-      ['Crossplane version', meta.crossplaneConstraint],
-      ['capabilities', meta.capabilities.toSorted().join(', ') || undefined],
-      ...meta.dependencies.map((dependency) => [`dependency ${dependency.package}`, dependency.constraint] as const),
-    ]);
-  const [old, next] = [facts(before), facts(after)];
+/** Against one of its members, a family stands for that member. Against a monolith, it stands for all. */
+function narrowed(side: DiffSide, other: DiffSide): DiffSide {
+  const [meta, another] = metasOf(other);
+  if (side.packages.length === 1 || !meta || another) return side;
+  const packages = side.packages.filter((item) => item.meta?.name === meta.name);
+  if (packages.length > 0) return { reference: `${side.reference} (${meta.name})`, packages };
+  if (!meta.labels[FAMILY_LABEL]) return side;
+  const names = listOf(metasOf(side).map(({ name }) => name));
+  throw new UserError(`${side.reference} has no package ${meta.name} to compare. It has ${names}.`);
+}
+
+function metasOf({ packages }: DiffSide): PackageMeta[] {
+  return packages.flatMap(({ meta }) => meta ?? []);
+}
+
+function summaryOf({ reference, packages }: DiffSide): PackageDiff['from'] {
+  const crds = packages.flatMap(({ objects }) => objects).filter(({ crd }) => crd).length;
+  return { reference, digest: packages.length === 1 ? packages[0]?.digest : undefined, crds };
+}
+
+function metaDifferences(before: readonly PackageMeta[], after: readonly PackageMeta[]): MetaDifference[] {
+  if (before.length === 0 || after.length === 0) return [];
+  const [old, next] = [factsOf(before), factsOf(after)];
   return [...new Set([...old.keys(), ...next.keys()])]
     .map((what) => ({ what, from: old.get(what), to: next.get(what) }))
     .filter(({ from, to }) => from !== to);
 }
 
-/** Holds one pair of CRDs in memory at a time. */
-async function objectDifferences(before: PackageContent, after: PackageContent): Promise<ObjectDifference[]> {
-  const byKey = ({ objects }: PackageContent) =>
-    new Map<string, PackagedObject>(objects.map((object) => [`${object.kind}/${object.name}`, object]));
+/** Of a family: every value that a member has. */
+function factsOf(metas: readonly PackageMeta[]): Map<string, string | undefined> {
+  const facts = metas.flatMap((meta): [string, string | undefined][] => [
+    ['kind', meta.kind],
+    ['family', meta.labels[FAMILY_LABEL]],
+    ['Crossplane version', meta.crossplaneConstraint],
+    ['capabilities', meta.capabilities.toSorted().join(', ')],
+    ...meta.dependencies.map((it): [string, string] => [`dependency ${it.package}`, it.constraint]),
+  ]);
+  return new Map(
+    [...groupBy(facts, ([what]) => what)].map(([what, alike]) => {
+      const values = new Set(alike.flatMap(([, value]) => value || []));
+      return [what, [...values].sort().join('; ') || undefined];
+    }),
+  );
+}
+
+/** Holds one pair of objects in memory at a time. */
+async function objectDifferences(before: DiffSide, after: DiffSide): Promise<ObjectDifference[]> {
+  const byKey = ({ packages }: DiffSide) =>
+    new Map(packages.flatMap(({ objects }) => objects.map((it) => [`${it.kind}/${it.name}`, it] as const)));
   const [olds, nexts] = [byKey(before), byKey(after)];
+  const packageKind = (metasOf(after)[0] ?? metasOf(before)[0])?.kind;
   const differences: ObjectDifference[] = [];
   for (const [key, { kind, name }] of [...new Map([...olds, ...nexts])].sort(([a], [b]) => (a < b ? -1 : 1))) {
     const [old, next] = [olds.get(key), nexts.get(key)];
-    if (old?.hash === next?.hash) continue;
-    if (!old || !next || !next.crd) {
-      differences.push({ kind, name, change: !old ? 'added' : next ? 'changed' : 'removed' });
-      continue;
-    }
-    const [a, b] = await Promise.all([readCrd(before, old), readCrd(after, next)]);
-    if (!sameSpec(a, b)) differences.push({ kind, name, change: 'changed', changes: judged(compareCrds(a, b)) });
+    const found = old && next ? await compareObjects(old, next, packageKind) : {};
+    if (found) differences.push({ kind, name, change: !old ? 'added' : next ? 'changed' : 'removed', ...found });
   }
   return differences;
 }

@@ -1,5 +1,6 @@
 // A package diff as text: the summary first, and a change that many CRDs share only once.
 import { CRDS } from '../../apis/builtin.ts';
+import { XRD_KIND } from '../authoring/definitions.ts';
 import type { Impact } from '../crd/changes.ts';
 import { groupBy } from '../util/collections.ts';
 import { wrap } from '../util/layout.ts';
@@ -18,16 +19,21 @@ const HEADINGS = {
   notable: 'Worth knowing',
 } satisfies Partial<Record<Impact, string>>;
 
+const NOUNS: ReadonlyMap<string, string> = new Map([
+  [CRDS.kind, 'CRD'],
+  [XRD_KIND, 'XRD'],
+]);
 const SIGNS = { added: '+', changed: '~', removed: '-' };
 const MOST_LINES = 12;
 
 export function renderDiff(diff: PackageDiff, style: DiffStyle): string {
   const heading = `from ${diff.from.reference}\nto   ${diff.to.reference}`;
   if (diff.same) {
-    const verdict = diff.from.digest === diff.to.digest ? 'are one image' : 'install and need the same things';
-    return `${heading}\n\nThe two ${verdict}.`;
+    const sameness =
+      diff.from.digest && diff.from.digest === diff.to.digest ? 'are one image' : 'install and need the same things';
+    return `${heading}\n\nThe two ${sameness}.`;
   }
-  const sections = style.detail ? [everyObject(diff.objects, style)] : digest(diff.objects, style);
+  const sections = style.detail ? [everyObject(diff.objects, style)] : changesByImpact(diff.objects, style);
   return [heading, summary(diff, style), ...sections].filter((section) => section !== '').join('\n\n');
 }
 
@@ -36,9 +42,11 @@ function summary({ from, to, objects, meta, reversible }: PackageDiff, { width }
     Object.keys(SIGNS)
       .map((word) => `${group.filter(({ change }) => change === word).length} ${word}`)
       .join(', ');
-  const others = objects.filter(({ kind }) => kind !== CRDS.kind);
+  const ofKind = (wanted: string) => objects.filter(({ kind }) => kind === wanted);
+  const others = objects.filter(({ kind }) => !NOUNS.has(kind));
   const lines = [
-    `CRDs: ${from.crds} to ${to.crds} (${tally(objects.filter(({ kind }) => kind === CRDS.kind))})`,
+    ...(from.crds + to.crds > 0 ? [`CRDs: ${from.crds} to ${to.crds} (${tally(ofKind(CRDS.kind))})`] : []),
+    ...(ofKind(XRD_KIND).length > 0 ? [`XRDs: ${tally(ofKind(XRD_KIND))}`] : []),
     ...(others.length > 0 ? [`Other objects: ${tally(others)}`] : []),
     ...meta.map(metaLine),
     ...(reversible ? [] : ['Rollback: only after a storage migration']),
@@ -50,9 +58,11 @@ function metaLine({ what, from, to }: MetaDifference): string {
   return `${what.charAt(0).toUpperCase()}${what.slice(1)}: ${from ?? 'none'} to ${to ?? 'none'}`;
 }
 
-function digest(objects: readonly ObjectDifference[], { width }: DiffStyle): string[] {
-  const changes = objects.flatMap(({ name, changes: all = [] }) => all.map((change) => ({ ...change, name })));
-  const removed = objects.filter(({ change }) => change === 'removed').map(({ name }) => name);
+function changesByImpact(objects: readonly ObjectDifference[], { width }: DiffStyle): string[] {
+  const changes = objects.flatMap(({ kind, name, changes: all = [] }) =>
+    all.map((change) => ({ ...change, kind, name })),
+  );
+  const removed = objects.filter(({ change }) => change === 'removed').map(labelOf);
   const sections = Object.entries(HEADINGS).map(([impact, heading]) => {
     const alike = groupBy(
       changes.filter((change) => change.impact === impact),
@@ -62,12 +72,18 @@ function digest(objects: readonly ObjectDifference[], { width }: DiffStyle): str
       .sort(([, a], [, b]) => b.length - a.length)
       .map(
         ([description, where]) =>
-          (where.length > 1 ? `${count(where.length, 'CRD')}: ` : `${where[0]?.name}: `) + description,
+          (where.length > 1
+            ? `${count(where.length, NOUNS.get(where[0]?.kind ?? '') ?? 'object')}: `
+            : `${where[0]?.name}: `) + description,
       );
     return section(heading, lines, width);
   });
   const hint = objects.length > 0 ? 'Add --detail for every change. xfam plan tries them on your stored objects.' : '';
   return [section('Removed', removed, width), ...sections, hint];
+}
+
+function labelOf({ kind, name }: Pick<ObjectDifference, 'kind' | 'name'>): string {
+  return kind === CRDS.kind ? name : `${kind} ${name}`;
 }
 
 function section(heading: string, lines: readonly string[], width: number): string {
@@ -79,7 +95,7 @@ function section(heading: string, lines: readonly string[], width: number): stri
 
 function everyObject(objects: readonly ObjectDifference[], { width }: DiffStyle): string {
   const lines = objects.flatMap(({ kind, name, change, changes }) => [
-    `${SIGNS[change]} ${kind === CRDS.kind ? '' : `${kind} `}${name}`,
+    `${SIGNS[change]} ${labelOf({ kind, name })}`,
     ...(changes?.length === 0 ? ['    nothing that bears on stored objects'] : []),
     ...(changes ?? []).map(({ impact, description, field, versions }) =>
       wrap(field ? `${description} (${listOf(versions)})` : description, width, `    ${impact.padEnd(10)}`),

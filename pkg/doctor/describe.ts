@@ -1,9 +1,9 @@
 // Findings as text.
 import { wrap } from '../util/layout.ts';
 import { count } from '../util/text.ts';
-import type { Finding } from './finding.ts';
+import type { Diagnosis } from './diagnosis.ts';
 
-export function describeFindings(findings: readonly Finding[], width: number): string {
+export function describeDiagnoses(findings: readonly Diagnosis[], width: number): string {
   const blocks = findings.map(({ severity, code, summary, cause, remedy, repair }) =>
     [
       `${severity}: ${code}`,
@@ -12,7 +12,7 @@ export function describeFindings(findings: readonly Finding[], width: number): s
       wrap(`${remedy}${repair ? ' (--fix does this.)' : ''}`, width, '  Remedy: '),
     ].join('\n'),
   );
-  const total = (wanted: Finding['severity']) =>
+  const total = (wanted: Diagnosis['severity']) =>
     count(findings.filter(({ severity }) => severity === wanted).length, wanted);
   const repairable = findings.filter(({ repair }) => repair).length;
   const tally = `${total('problem')}, ${total('warning')}.${repairable > 0 ? ` --fix can repair ${repairable}.` : ''}`;

@@ -1,11 +1,11 @@
 import { expect } from 'chai';
 import { referenceTo } from '../../apis/kubernetes.ts';
-import { DIGEST, PROTECTION_FINALIZER } from '../../apis/marks.ts';
+import { DIGEST, PROTECTION_FINALIZER } from '../../apis/metadata.ts';
 import { podTemplate, revisionOf, runtimeConfig, settingsOf } from '../../test/support/runtime.ts';
-import { crdOf, entryOf, lockOf, providerOf, sceneWith } from '../../test/support/scene.ts';
+import { crdOf, entryOf, lockOf, providerOf, stateWith } from '../../test/support/state.ts';
 import { renderDeployment } from '../runtime/deployment.ts';
 import { nextService } from '../runtime/service.ts';
-import { describeFindings } from './describe.ts';
+import { describeDiagnoses } from './describe.ts';
 import { duplicateFindings } from './duplicates.ts';
 import { legacyFindings } from './legacy.ts';
 import { lockFindings } from './lock.ts';
@@ -35,7 +35,7 @@ describe('doctor: the Lock', () => {
   for (const [name, [revisions, entries, expected, left]] of Object.entries(rewrites)) {
     it(`is rewritten for ${name}, and keeps a Function's entry`, () => {
       const fn = { name: 'fn-1', type: 'Function', source: 'r.example.com/acme/fn', version: 'v1', dependencies: [] };
-      const findings = lockFindings(sceneWith({ revisions, lock: lockOf(fn, ...entries) }));
+      const findings = lockFindings(stateWith({ revisions, lock: lockOf(fn, ...entries) }));
       expect(gist(findings)).to.eql([expected]);
       expect(findings[0].repair.patches[0].patch).to.eql({ packages: [fn, ...left] });
     });
@@ -52,7 +52,7 @@ describe('doctor: the Lock', () => {
   };
   for (const [name, [revisions, expected]] of Object.entries(repeats)) {
     it(`judges a source with ${name}`, () => {
-      const findings = lockFindings(sceneWith({ revisions, lock: lockOf(...revisions.map(entryOf)) }));
+      const findings = lockFindings(stateWith({ revisions, lock: lockOf(...revisions.map(entryOf)) }));
       expect(gist(findings)).to.eql(expected);
       for (const { object } of findings.flatMap(({ repair }) => repair?.patches ?? []))
         expect(object).to.equal(revisions[0]);
@@ -64,31 +64,35 @@ describe('doctor: duplicates', () => {
   const FAMILY = 'provider-family-acme';
   const EXTRA = `acme-${FAMILY}`;
   const image = (host = 'r.example.com') => `${host}/acme/${FAMILY}:v1`;
-  const alias = { metadata: { name: 'a' }, spec: { prefixes: ['r.example.com/acme', 'm.example.com/acme'] } };
+  const alias = {
+    kind: 'PackageAlias',
+    metadata: { name: 'a' },
+    spec: { prefixes: ['r.example.com/acme', 'm.example.com/acme'] },
+  };
 
-  function findingsFor({ marks = {}, host = 'r.example.com', aliases = [], staged = true }) {
-    const extra = providerOf(EXTRA, { metadata: marks, spec: { package: image() } });
-    const keeper = providerOf('config', { spec: { package: image(host) } });
+  function findingsFor({ entries = {}, host = 'r.example.com', aliases = [], staged = true }) {
+    const extra = providerOf(EXTRA, { metadata: entries, spec: { package: image() } });
+    const kept = providerOf('config', { spec: { package: image(host) } });
     const revisions = [
       revisionOf(EXTRA, { family: FAMILY, spec: { image: image() } }),
       revisionOf('config', { family: FAMILY, spec: { image: image(host), desiredState: '' } }),
     ].slice(0, staged ? 2 : 1);
     const crds = [crdOf('providerconfigs.acme.io', revisions[0], extra)];
-    return duplicateFindings(sceneWith({ packages: [extra, keeper], revisions, crds, aliases }));
+    return duplicateFindings(stateWith({ packages: [extra, kept], revisions, crds, aliases }));
   }
 
   const table = {
     'a dependency beside a declared one': [{}, true],
     'one that kubectl applied': [
-      { marks: { annotations: { 'kubectl.kubernetes.io/last-applied-configuration': '{}' } } },
+      { entries: { annotations: { 'kubectl.kubernetes.io/last-applied-configuration': '{}' } } },
       false,
     ],
-    'one that Argo CD tracks': [{ marks: { annotations: { 'argocd.argoproj.io/tracking-id': 'app:x' } } }, false],
+    'one that Argo CD tracks': [{ entries: { annotations: { 'argocd.argoproj.io/tracking-id': 'app:x' } } }, false],
     'a declared one with no revision yet': [{ staged: false }, false],
     'two publishers': [{ host: 'm.example.com' }, false],
     'an alias, which Crossplane does not know': [{ host: 'm.example.com', aliases: [alias] }, false],
     'an alias under xfam': [
-      { host: 'm.example.com', aliases: [alias], marks: { finalizers: [PROTECTION_FINALIZER] } },
+      { host: 'm.example.com', aliases: [alias], entries: { finalizers: [PROTECTION_FINALIZER] } },
       true,
     ],
   };
@@ -99,7 +103,7 @@ describe('doctor: duplicates', () => {
     });
   }
 
-  it('adds the heir without taking control', () => {
+  it('adds the successor without taking control', () => {
     const { ownerReferences } = findingsFor({})[0].repair.patches[0].patch.metadata;
     expect(ownerReferences.map(({ name }) => name)).to.eql([`${EXTRA}-1`, EXTRA, 'config', 'config-1']);
     expect(ownerReferences.filter(({ controller }) => controller)).to.have.length(1);
@@ -109,7 +113,7 @@ describe('doctor: duplicates', () => {
 describe('doctor: ownership', () => {
   it('takes only vanished owners off a CRD', () => {
     const crds = [crdOf(KIND, revisionOf('gone'), providerOf('gone'), s3), crdOf('others.s3.io', first)];
-    const findings = vanishedControllers(sceneWith({ packages: [s3], revisions: [first], crds }));
+    const findings = vanishedControllers(stateWith({ packages: [s3], revisions: [first], crds }));
     expect(findings.flatMap(({ repair }) => repair.patches.map(({ patch }) => patch))).to.eql([
       { metadata: { ownerReferences: [referenceTo(s3, false)] } },
     ]);
@@ -129,7 +133,7 @@ describe('doctor: ownership', () => {
     it(`explains a CRD ${name}`, () => {
       const crds = [crdOf(KIND, undefined, ...packages), crdOf('certificates.other.io')];
       const findings = uncontrolledCrds(
-        sceneWith({ packages, revisions, crds }),
+        stateWith({ packages, revisions, crds }),
         new Set([KIND]),
         new Map([[KIND, objects]]),
       );
@@ -151,7 +155,7 @@ describe('doctor: ownership', () => {
 
   it('lists again what a revision controls, and nothing that it only owns', () => {
     const crds = [crdOf(KIND, first), crdOf('olds.s3.io', undefined, first)];
-    const [{ repair }] = unlistedObjects(sceneWith({ revisions: [first], crds }));
+    const [{ repair }] = unlistedObjects(stateWith({ revisions: [first], crds }));
     expect(repair.patches[0].patch.status.objectRefs.map(({ name }) => name)).to.eql([KIND]);
   });
 });
@@ -166,7 +170,7 @@ describe('doctor: permissions', () => {
       crdOf('providerconfigusages.io.io', config),
     ];
     const deployments = [deploymentFor(member, podTemplate({ serviceAccountName: 'irsa' }))];
-    return sceneWith({ revisions: [member, config], crds, deployments });
+    return stateWith({ revisions: [member, config], crds, deployments });
   };
 
   it("asks for the account that runs, about its own kinds and the family's config", () => {
@@ -186,11 +190,11 @@ describe('doctor: permissions', () => {
     ['other', 'PackageAlias'],
   ]) {
     it(`blames "${words}" when the config provider is published by ${org}`, () => {
-      const scene = sceneBeside(org);
+      const state = sceneBeside(org);
       expect(
         permissionFindings(
-          scene,
-          questionsFor(scene).filter(({ shared }) => shared),
+          state,
+          questionsFor(state).filter(({ shared }) => shared),
         )[0].cause,
       ).to.contain(words);
     });
@@ -200,24 +204,24 @@ describe('doctor: permissions', () => {
 describe('doctor: conversion webhooks', () => {
   const services = [nextService(undefined, settingsOf(first), s3)];
   const [down, up] = [0, 1].map((availableReplicas) => [{ ...deploymentFor(first), status: { availableReplicas } }]);
+  const [failure, tried] = [{ failure: 'x509' }, 'A conversion was tried: x509'];
   const table = {
-    'no Service': [{}, 1, 'problem: Its Service, ns/s3, does not exist.'],
-    'no Service and no objects': [{}, 0, 'warning: Its Service, ns/s3, does not exist.'],
-    'no Deployment': [{ services }, 1, 'problem: No pod stands behind its Service, ns/s3.'],
-    'no pod': [{ services, deployments: down }, 1, 'problem: Deployment s3-1 has no available pod.'],
-    'a pod': [{ services, deployments: up }, 1],
-    'an endpoint of an external runtime': [{ ready: new Set(['s3']) }, 1],
-    'a pod that does not convert': [
-      { services, deployments: up },
-      { unknown: 'x509' },
-      'problem: Its objects cannot be listed: x509',
+    'no Service': [{}, failure, `problem: Its Service, ns/s3, does not exist. ${tried}`],
+    'no Deployment': [{ services }, failure, `problem: No pod stands behind its Service, ns/s3. ${tried}`],
+    'no pod and no objects': [
+      { services, deployments: down },
+      'untried',
+      'warning: Deployment s3-1 has no available pod. No object could be read to try it on.',
     ],
-    'no Service and one version': [{ needed: false }, 1],
+    'a pod and no objects': [{ services, deployments: up }, 'untried'],
+    'an endpoint of an external runtime': [{ ready: new Set(['s3']) }, 'untried'],
+    'a pod that does not convert': [{ services, deployments: up }, failure, `problem: ${tried}`],
+    'no pod to be seen, that converts': [{}, 'works'],
   };
-  for (const [name, [{ needed = true, ...backends }, objects, ...expected]] of Object.entries(table)) {
+  for (const [name, [backends, trial, ...expected]] of Object.entries(table)) {
     it(`judges one with ${name}`, () => {
       const all = { namespace: 'ns', services: [], deployments: [], ready: new Set<string>(), ...backends };
-      const findings = deadWebhooks([{ crd: KIND, service: 'ns/s3', needed }], all, new Map([[KIND, objects]]));
+      const findings = deadWebhooks([{ crd: KIND, service: 'ns/s3', trial }], all);
       expect(findings.map(({ severity, cause }) => `${severity}: ${cause}`)).to.eql(expected);
     });
   }
@@ -245,20 +249,20 @@ describe('doctor: what only Crossplane 1 reads', () => {
         [deploymentFor(first, running(image))],
         [runtimeConfig('default', config)],
       ];
-      const scene = sceneWith({ packages: [s3], revisions: [revision], deployments, runtimeConfigs });
-      expect(gist(legacyFindings(scene, new Map()))).to.eql(expected);
+      const state = stateWith({ packages: [s3], revisions: [revision], deployments, runtimeConfigs });
+      expect(gist(legacyFindings(state, new Map()))).to.eql(expected);
     });
   }
 
   it('guesses no registry where no pod shows it', () => {
-    const scene = sceneWith({ packages: [providerOf('s3', { spec: { package: 'acme/s3:v1' } })] });
-    expect(gist(legacyFindings(scene, new Map()))).to.eql(['warning MissingRegistry']);
+    const state = stateWith({ packages: [providerOf('s3', { spec: { package: 'acme/s3:v1' } })] });
+    expect(gist(legacyFindings(state, new Map()))).to.eql(['warning MissingRegistry']);
   });
 
   it('overwrites no runtime config that bears the name of the ControllerConfig', () => {
     const config = { metadata: { name: 'tuning' }, spec: { args: ['--debug'] } };
-    const scene = sceneWith({ packages: [s3], runtimeConfigs: [runtimeConfig('tuning')] });
-    const [{ repair }] = legacyFindings(scene, new Map([['s3', { name: 'tuning', config }]]));
+    const state = stateWith({ packages: [s3], runtimeConfigs: [runtimeConfig('tuning')] });
+    const [{ repair }] = legacyFindings(state, new Map([['s3', { name: 'tuning', config }]]));
     expect(repair.create.metadata.name).to.equal('tuning-converted');
   });
 });
@@ -273,7 +277,7 @@ describe('doctor: text', () => {
       remedy: 'C.',
       repair: { patches: [] },
     } as const;
-    expect(describeFindings([finding], 80).split('\n')).to.eql([
+    expect(describeDiagnoses([finding], 80).split('\n')).to.eql([
       'problem: StaleLockEntry',
       '  A.',
       '  Cause:  B.',

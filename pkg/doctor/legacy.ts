@@ -1,34 +1,35 @@
 // What only Crossplane 1 understands. Neither Crossplane 2 nor xfam would run such a package as it runs now.
-import { keyOf, type Package, type Provider } from '../../apis/package.ts';
+import { annotationOf, DIGEST } from '../../apis/metadata.ts';
+import { keyOf, providerKey, type Package, type Provider } from '../../apis/package.ts';
 import { isActive, packageNameOf, type ProviderRevision, type Revision } from '../../apis/revision.ts';
-import { annotationOf, DIGEST } from '../../apis/marks.ts';
+import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
 import {
   convertControllerConfig,
   RUNTIME_CONTAINER,
   type ControllerConfig,
   type ControllerConfigUse,
 } from '../cluster/controller-config.ts';
-import { currentRevision, deploymentOf, providerKey, type Scene } from '../cluster/scene.ts';
 import { hasRegistry, sourceOf } from '../oci/reference.ts';
 import { runtimeSettings } from '../runtime/settings.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { sameJson } from '../util/hash.ts';
 import { settingsFor } from '../xpkg/image-configs.ts';
-import type { Finding, Repair } from './finding.ts';
+import type { Diagnosis, Repair } from './diagnosis.ts';
 
-export function legacyFindings(scene: Scene, uses: ReadonlyMap<string, ControllerConfigUse>): Finding[] {
-  const running = scene.revisions.filter((one) => one.kind === 'ProviderRevision').filter(isActive);
+export function legacyFindings(state: ClusterState, uses: ReadonlyMap<string, ControllerConfigUse>): Diagnosis[] {
+  const running = state.revisions.filter((one) => one.kind === 'ProviderRevision').filter(isActive);
   return [
-    ...scene.packages.flatMap((pkg) => missingRegistry(scene, pkg) ?? []),
-    ...controllerConfigFindings(scene, uses),
-    ...running.flatMap((revision) => controllerSection(scene, revision) ?? []),
+    ...state.packages.flatMap((pkg) => missingRegistry(state, pkg) ?? []),
+    ...controllerConfigFindings(state, uses),
+    ...running.flatMap((revision) => controllerSection(state, revision) ?? []),
   ];
 }
 
-function missingRegistry(scene: Scene, pkg: Package): Finding | undefined {
+function missingRegistry(state: ClusterState, pkg: Package): Diagnosis | undefined {
   const reference = pkg.spec.package;
-  if (hasRegistry(settingsFor(reference, scene.imageConfigs).image)) return undefined;
+  if (hasRegistry(settingsFor(reference, state.imageConfigs).image)) return undefined;
   // The pod's image shows which registry Crossplane filled in.
-  const [registry, ...path] = sourceOf(imageOf(scene, currentRevision(scene, pkg)) ?? '').split('/');
+  const [registry, ...path] = sourceOf(imageOf(state, state.currentRevision(keyOf(pkg))) ?? '').split('/');
   const qualified = path.join('/') === sourceOf(reference) ? `${registry}/${reference}` : undefined;
   return {
     code: 'MissingRegistry',
@@ -41,10 +42,10 @@ function missingRegistry(scene: Scene, pkg: Package): Finding | undefined {
 }
 
 /** What `spec.controller` of a package's meta document asked for. */
-function controllerSection(scene: Scene, revision: ProviderRevision): Finding | undefined {
+function controllerSection(state: ClusterState, revision: ProviderRevision): Diagnosis | undefined {
   if (annotationOf(revision, DIGEST)) return undefined;
   const name = packageNameOf(revision);
-  const image = foreignImage(scene, revision);
+  const image = foreignImage(state, revision);
   const requests = revision.status?.permissionRequests?.length;
   if (!image && !requests) return undefined;
   const needs = [
@@ -64,10 +65,10 @@ function controllerSection(scene: Scene, revision: ProviderRevision): Finding | 
 }
 
 /** The image of a revision's pods, where neither its package nor a config accounts for it. */
-function foreignImage(scene: Scene, revision: ProviderRevision): string | undefined {
-  const runtimeConfig = (name: string) => scene.runtimeConfigs.find(({ metadata }) => metadata.name === name);
-  const settings = runtimeSettings(revision, { imageConfigs: scene.imageConfigs, runtimeConfig });
-  const image = imageOf(scene, revision);
+function foreignImage(state: ClusterState, revision: ProviderRevision): string | undefined {
+  const runtimeConfig = (name: string) => state.list(RUNTIME_CONFIGS).find(({ metadata }) => metadata.name === name);
+  const settings = runtimeSettings(revision, { imageConfigs: state.imageConfigs, runtimeConfig });
+  const image = imageOf(state, revision);
   if (!image || typeof settings === 'string' || revision.spec.controllerConfigRef) return undefined;
   const configured = settings.template.template?.spec?.containers?.find(({ name }) => name === RUNTIME_CONTAINER);
   // Admission webhooks often move an image to a mirror, and leave its last segment.
@@ -75,15 +76,15 @@ function foreignImage(scene: Scene, revision: ProviderRevision): string | undefi
   return configured?.image || nameOf(image) === nameOf(settings.image) ? undefined : image;
 }
 
-function imageOf(scene: Scene, revision: Revision | undefined): string | undefined {
-  return deploymentOf(scene, revision)?.spec?.template.spec?.containers[0]?.image;
+function imageOf(state: ClusterState, revision: Revision | undefined): string | undefined {
+  return state.deploymentsOf(revision)[0]?.spec?.template.spec?.containers[0]?.image;
 }
 
-function controllerConfigFindings(scene: Scene, uses: ReadonlyMap<string, ControllerConfigUse>): Finding[] {
-  return [...uses].flatMap(([provider, { name, config }]): Finding[] => {
-    const pkg = scene.packageOf(providerKey(provider));
+function controllerConfigFindings(state: ClusterState, uses: ReadonlyMap<string, ControllerConfigUse>): Diagnosis[] {
+  return [...uses].flatMap(([provider, { name, config }]): Diagnosis[] => {
+    const pkg = state.packageOf(providerKey(provider));
     if (pkg?.kind !== 'Provider') return [];
-    const repair = config && conversion(scene, pkg, config);
+    const repair = config && conversion(state, pkg, config);
     return [
       {
         code: 'ControllerConfig',
@@ -98,8 +99,8 @@ function controllerConfigFindings(scene: Scene, uses: ReadonlyMap<string, Contro
   });
 }
 
-function conversion(scene: Scene, pkg: Provider, config: ControllerConfig): Repair | undefined {
-  const named = (name: string) => scene.runtimeConfigs.find(({ metadata }) => metadata.name === name);
+function conversion(state: ClusterState, pkg: Provider, config: ControllerConfig): Repair | undefined {
+  const named = (name: string) => state.list(RUNTIME_CONFIGS).find(({ metadata }) => metadata.name === name);
   const base = pkg.spec.runtimeConfigRef.name;
   const name = base === 'default' ? config.metadata.name : `${base}-${config.metadata.name}`;
   // A config that is in the way is never overwritten. One that says the same came from a sibling's repair.
@@ -116,7 +117,7 @@ function conversion(scene: Scene, pkg: Provider, config: ControllerConfig): Repa
     packagePullSecrets: secrets.size > 0 ? [...secrets].map((secret) => ({ name: secret })) : undefined,
   };
   // Crossplane 1 hands a reference down to the revision, but never its removal.
-  const stale = scene
+  const stale = state
     .revisionsOf(keyOf(pkg))
     .filter((one) => one.kind === 'ProviderRevision' && one.spec.controllerConfigRef);
   return {

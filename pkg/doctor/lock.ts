@@ -1,17 +1,23 @@
 // Lock entries that should not be there. Crossplane resolves no dependency at all while a source is listed twice.
 import { isDeleting } from '../../apis/kubernetes.ts';
-import type { Lock, LockEntry } from '../../apis/lock.ts';
-import { packageKeyOf, packageNameOf, type Revision } from '../../apis/revision.ts';
-import type { Scene } from '../cluster/scene.ts';
+import { isStandIn, type Lock, type LockEntry } from '../../apis/lock.ts';
+import { isHandedOver } from '../../apis/metadata.ts';
+import { packageKeyOf } from '../../apis/package-kinds.ts';
+import { packageNameOf, type Revision } from '../../apis/revision.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { groupBy } from '../util/collections.ts';
 import { listOf } from '../util/text.ts';
-import type { Finding, Repair } from './finding.ts';
+import type { Diagnosis, Repair } from './diagnosis.ts';
 
-export function lockFindings(scene: Scene): Finding[] {
-  const { lock } = scene;
+export function lockFindings(state: ClusterState, hasFunctions = false): Diagnosis[] {
+  const { lock } = state;
   if (!lock) return [];
-  const revisions = new Map(scene.revisions.map((revision) => [revision.metadata.name, revision]));
-  const entries = (lock.packages ?? []).filter((entry) => (entry.kind ?? entry.type) !== 'Function');
+  const revisions = new Map(state.revisions.map((revision) => [revision.metadata.name, revision]));
+  // Functions that were not read would all seem to be gone.
+  const isKnown = (entry: LockEntry) => hasFunctions || (entry.kind ?? entry.type) !== 'Function';
+  // xfam's stand-ins have no revision, and are needed for as long as it has Providers of Crossplane's.
+  const isShared = state.revisions.some(isHandedOver) || state.packages.some(isHandedOver);
+  const entries = (lock.packages ?? []).filter((entry) => isKnown(entry) && !(isShared && isStandIn(entry)));
   const namesakes = groupBy(entries, ({ name }) => name);
   const flaws = new Map(
     entries.flatMap((entry) => {
@@ -22,7 +28,7 @@ export function lockFindings(scene: Scene): Finding[] {
   const repair = rewrite(lock, flaws);
   const sound = entries.filter((entry) => !flaws.get(entry)?.remove);
   return [
-    ...[...flaws].map(([{ name }, { code, cause, remove }]): Finding => ({
+    ...[...flaws].map(([{ name }, { code, cause, remove }]): Diagnosis => ({
       code,
       severity: 'problem',
       summary: `The Lock has a ${code === 'StaleLockEntry' ? 'stale' : 'second'} entry for ${name}.`,
@@ -34,7 +40,7 @@ export function lockFindings(scene: Scene): Finding[] {
       twins.length > 1
         ? [
             repeatedSource(
-              scene,
+              state,
               source,
               twins.flatMap(({ name }) => revisions.get(name) ?? []),
             ),
@@ -75,13 +81,14 @@ function rewrite(lock: Lock, flaws: ReadonlyMap<LockEntry, Flaw>): Repair {
   return { patches: [{ object: lock, patch: { packages } }] };
 }
 
-function repeatedSource(scene: Scene, source: string, revisions: readonly Revision[]): Finding {
+function repeatedSource(state: ClusterState, source: string, revisions: readonly Revision[]): Diagnosis {
   const names = (some: readonly Revision[]) => listOf(some.map(({ metadata }) => metadata.name));
   const superseded = revisions.filter(
-    (revision) => revision.spec.desiredState === '' && scene.revisionsOf(packageKeyOf(revision))[0] !== revision,
+    (revision) => revision.spec.desiredState === '' && state.revisionsOf(packageKeyOf(revision))[0] !== revision,
   );
   const common = {
     code: 'DuplicateLockEntry',
+    packages: revisions.map(packageKeyOf),
     summary: `The Lock lists ${source} more than once: ${names(revisions)}.`,
   } as const;
   const effect = 'Crossplane resolves no dependency while that lasts.';

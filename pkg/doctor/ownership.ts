@@ -1,4 +1,5 @@
 // CRDs whose controller is gone or missing, and revisions that do not list what they own.
+import { MRDS } from '../../apis/activation-policy.ts';
 import { conditionOf } from '../../apis/conditions.ts';
 import {
   controllerOf,
@@ -8,19 +9,21 @@ import {
   type KubeObject,
   type OwnerReference,
 } from '../../apis/kubernetes.ts';
+import { isRevisionKind, packageKeyOf, REVISION_RESOURCES } from '../../apis/package-kinds.ts';
 import { keyOf, type Package } from '../../apis/package.ts';
-import { isActive, packageKeyOf, type ObjectReference, type Revision } from '../../apis/revision.ts';
-import { isDanglingIn, type Scene } from '../cluster/scene.ts';
-import type { Census } from '../lifecycle/deletion.ts';
+import { isActive, type ObjectReference, type Revision } from '../../apis/revision.ts';
+import type { ObjectCounts } from '../crd/counts.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { standbyAdvice } from '../status/advice.ts';
 import { groupBy } from '../util/collections.ts';
 import { count, listOf } from '../util/text.ts';
-import type { Finding } from './finding.ts';
+import type { Diagnosis } from './diagnosis.ts';
 
-export function vanishedControllers(scene: Scene): Finding[] {
-  const isDangling = (owner: OwnerReference) => isDanglingIn(scene, owner);
-  const orphans = [...scene.crds, ...scene.mrds].filter((object) => {
+export function vanishedControllers(state: ClusterState): Diagnosis[] {
+  const isDangling = (owner: OwnerReference) => state.isDangling(owner);
+  const orphans = [...state.crds, ...state.list(MRDS)].filter((object) => {
     const controller = controllerOf(object);
-    return controller?.kind === 'ProviderRevision' && isDangling(controller) && !isDeleting(object);
+    return controller !== undefined && isRevisionKind(controller.kind) && isDangling(controller) && !isDeleting(object);
   });
   return [...groupBy(orphans, (object) => controllerOf(object)?.name)].map(([revision, objects]) => ({
     code: 'VanishedController',
@@ -40,14 +43,14 @@ export function vanishedControllers(scene: Scene): Finding[] {
 }
 
 /** `managed` names the CRDs that hold managed resources, which need a provider even if none owns them any more. */
-export function uncontrolledCrds(scene: Scene, managed: ReadonlySet<string>, usage: Census): Finding[] {
-  const owners = new Map(scene.packages.flatMap((pkg) => scene.crdsOf(keyOf(pkg)).map((crd) => [crd, pkg] as const)));
-  const loose = scene.crds.filter(
+export function uncontrolledCrds(state: ClusterState, managed: ReadonlySet<string>, usage: ObjectCounts): Diagnosis[] {
+  const owners = new Map(state.packages.flatMap((pkg) => state.crdsOf(keyOf(pkg)).map((crd) => [crd, pkg] as const)));
+  const loose = state.crds.filter(
     (crd) => !controllerOf(crd) && !isDeleting(crd) && (owners.has(crd) || managed.has(crd.metadata.name)),
   );
   return [...groupBy(loose, (crd) => owners.get(crd))].map(([pkg, crds]) => {
     const used = crds.filter(({ metadata }) => usage.get(metadata.name) !== 0);
-    const { cause, remedy } = whyUncontrolled(scene, pkg);
+    const { cause, remedy } = whyUncontrolled(state, pkg);
     return {
       code: 'NoController',
       severity: used.length > 0 ? 'problem' : 'note',
@@ -56,18 +59,19 @@ export function uncontrolledCrds(scene: Scene, managed: ReadonlySet<string>, usa
           ? `${crdsNamed(used)} controlled by no revision, so nothing reconciles the objects.`
           : `${crdsNamed(crds)} empty, and controlled by no revision.`,
       cause,
-      remedy: used.length > 0 ? remedy : `${remedy} Empty CRDs can also be deleted.`,
+      remedy,
+      packages: pkg && [keyOf(pkg)],
     };
   });
 }
 
-function whyUncontrolled(scene: Scene, pkg: Package | undefined): Pick<Finding, 'cause' | 'remedy'> {
+function whyUncontrolled(state: ClusterState, pkg: Package | undefined): Pick<Diagnosis, 'cause' | 'remedy'> {
   const adoption = 'Install a package that holds them, and it adopts them.';
   if (!pkg) return { cause: 'Their Provider was deleted and left them behind.', remedy: adoption };
   const { name } = pkg.metadata;
-  const active = scene.revisionsOf(keyOf(pkg)).find(isActive);
+  const active = state.revisionsOf(keyOf(pkg)).find(isActive);
   if (!active) {
-    const remedy = `Activate ${name} or, after a migration, run xfam migrate with --finalize.`;
+    const remedy = standbyAdvice(keyOf(pkg), state) ?? `Activate ${name} or, in a migration, go on with xfam migrate.`;
     return { cause: `${name} owns them, but is staged or deactivated.`, remedy };
   }
   const health = conditionOf(active, 'RevisionHealthy') ?? conditionOf(active, 'Healthy');
@@ -76,8 +80,8 @@ function whyUncontrolled(scene: Scene, pkg: Package | undefined): Pick<Finding, 
     : { cause: `The version of ${name} that runs no longer holds them.`, remedy: adoption };
 }
 
-export function terminatingCrds(crds: readonly KubeObject[], usage: Census): Finding[] {
-  return crds.filter(isDeleting).flatMap(({ metadata: { name } }): Finding[] => {
+export function terminatingCrds(crds: readonly KubeObject[], usage: ObjectCounts): Diagnosis[] {
+  return crds.filter(isDeleting).flatMap(({ metadata: { name } }): Diagnosis[] => {
     const objects = usage.get(name);
     const common = {
       code: 'TerminatingCrd',
@@ -96,36 +100,39 @@ export function terminatingCrds(crds: readonly KubeObject[], usage: Census): Fin
 }
 
 /** What an active revision controls and does not list. Crossplane derives permissions from that list. */
-export function unlistedObjects(scene: Scene): Finding[] {
-  return scene.revisions.filter(isActive).flatMap((revision): Finding[] => {
-    const listed = new Set(revision.status?.objectRefs?.map(({ name }) => name));
-    const missing = scene
-      .crdsOf(packageKeyOf(revision))
-      .filter((crd) => !listed.has(crd.metadata.name) && controllerOf(crd)?.uid === revision.metadata.uid)
-      .flatMap((crd) => scene.keepersOf(crd).findLast((keeper) => isOwnedBy(keeper, revision)) ?? []);
-    if (missing.length === 0 || isDeleting(revision)) return [];
-    const objectRefs = [...(revision.status?.objectRefs ?? []), ...missing.map(referenceOf)];
-    return [
-      {
-        ...truncated(
-          revision,
-          missing.map(({ metadata }) => metadata.name),
-        ),
-        cause:
-          "Its status was lost in a restore, or written from a damaged cache. Crossplane's RBAC manager grants only what is listed.",
-        remedy: `Add the CRDs that ${revision.metadata.name} controls to its status.objectRefs.`,
-        repair: { patches: [{ object: revision, subresource: 'status', patch: { status: { objectRefs } } }] },
-      },
-    ];
-  });
+export function unlistedObjects(state: ClusterState): Diagnosis[] {
+  return state
+    .list(...REVISION_RESOURCES)
+    .filter(isActive)
+    .flatMap((revision): Diagnosis[] => {
+      const listed = new Set(revision.status?.objectRefs?.map(({ name }) => name));
+      const missing = state
+        .crdsOf(packageKeyOf(revision))
+        .filter((crd) => !listed.has(crd.metadata.name) && controllerOf(crd)?.uid === revision.metadata.uid)
+        .flatMap((crd) => state.withMrd(crd).findLast((definition) => isOwnedBy(definition, revision)) ?? []);
+      if (missing.length === 0 || isDeleting(revision)) return [];
+      const objectRefs = [...(revision.status?.objectRefs ?? []), ...missing.map(referenceOf)];
+      return [
+        {
+          ...truncated(
+            revision,
+            missing.map(({ metadata }) => metadata.name),
+          ),
+          cause:
+            "Its status was lost in a restore, or written from a damaged cache. Crossplane's RBAC manager grants only what is listed.",
+          remedy: `Add the CRDs that ${revision.metadata.name} controls to its status.objectRefs.`,
+          repair: { patches: [{ object: revision, patch: { status: { objectRefs } } }] },
+        },
+      ];
+    });
 }
 
 /** `packaged` gives, by revision name, the CRDs that its package holds and that must be installed. */
-export function uninstalledObjects(scene: Scene, packaged: ReadonlyMap<string, readonly string[]>): Finding[] {
-  return scene.revisions.flatMap((revision): Finding[] => {
+export function uninstalledObjects(state: ClusterState, packaged: ReadonlyMap<string, readonly string[]>): Diagnosis[] {
+  return state.revisions.flatMap((revision): Diagnosis[] => {
     const listed = new Set(revision.status?.objectRefs?.map(({ name }) => name));
     const isOwn = (name: string) => {
-      const crd = scene.crd(name);
+      const crd = state.crd(name);
       return crd !== undefined && controllerOf(crd)?.uid === revision.metadata.uid;
     };
     const missing = packaged.get(revision.metadata.name)?.filter((name) => !listed.has(name) && !isOwn(name)) ?? [];

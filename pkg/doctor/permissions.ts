@@ -1,16 +1,16 @@
 // Asks the API server what each running provider may do.
-import pLimit from 'p-limit';
 import { splitCrdName } from '../../apis/crd.ts';
-import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
-import { isActive, packageKeyOf, packageNameOf, type Revision } from '../../apis/revision.ts';
-import { deploymentOf, type Place, type Scene } from '../cluster/scene.ts';
+import { isControlledBy, type KubeObject, type Resource } from '../../apis/kubernetes.ts';
+import { hasRoles, packageKeyOf } from '../../apis/package-kinds.ts';
+import { isActive, packageNameOf, type Revision } from '../../apis/revision.ts';
+import type { ClusterClient } from '../cluster/read.ts';
 import { isConfigCrd } from '../crd/selection.ts';
-import { isControlledBy } from '../lifecycle/objects.ts';
 import { exclusionsOf, familyOf } from '../rbac/membership.ts';
-import { identities } from '../solver/identity.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { groupBy } from '../util/collections.ts';
+import { mapParallel } from '../util/parallel.ts';
 import { listOf } from '../util/text.ts';
-import type { Finding } from './finding.ts';
+import type { Diagnosis } from './diagnosis.ts';
 
 export interface Question {
   readonly revision: Revision;
@@ -37,10 +37,10 @@ const REVIEWS: Resource<Review> = {
 };
 
 /** Each kind is asked about once. The other verbs are tried on one kind of each group, as roles grant them by group. */
-export function questionsFor(scene: Scene): Question[] {
-  const active = scene.revisions.filter(isActive);
+export function questionsFor(state: ClusterState): Question[] {
+  const active = state.revisions.filter(hasRoles).filter(isActive);
   const kindsOf = (revision: Revision) =>
-    scene.crdsOf(packageKeyOf(revision)).flatMap((crd) => (isControlledBy(crd, revision) ? [crd.metadata.name] : []));
+    state.crdsOf(packageKeyOf(revision)).flatMap((crd) => (isControlledBy(crd, revision) ? [crd.metadata.name] : []));
   const configs = new Map(
     [...groupBy(active, familyOf)].map(([family, members]) => [
       family,
@@ -48,7 +48,7 @@ export function questionsFor(scene: Scene): Question[] {
     ]),
   );
   return active.flatMap((revision) => {
-    const deployment = deploymentOf(scene, revision);
+    const deployment = state.deploymentsOf(revision)[0];
     if (!deployment) return [];
     const asker = { revision, account: deployment.spec?.template.spec?.serviceAccountName ?? 'default' };
     const own = kindsOf(revision);
@@ -74,8 +74,10 @@ export function questionsFor(scene: Scene): Question[] {
   });
 }
 
-export async function deniedAmong({ kube, namespace }: Place, questions: readonly Question[]): Promise<Question[]> {
-  const limit = pLimit(8);
+export async function deniedAmong(
+  { kube, namespace }: ClusterClient,
+  questions: readonly Question[],
+): Promise<Question[]> {
   const ask = async (question: Question) => {
     const { account, verb, resource, subresource } = question;
     const { plural, group } = splitCrdName(resource);
@@ -87,13 +89,11 @@ export async function deniedAmong({ kube, namespace }: Place, questions: readonl
     const review = { apiVersion: 'authorization.k8s.io/v1', kind: REVIEWS.kind, metadata: { name: '' }, spec };
     return (await kube.objects(REVIEWS).create(review)).status?.allowed ? [] : [question];
   };
-  return (
-    await Promise.all(questions.map((question) => limit(ask, question))).finally(() => limit.clearQueue())
-  ).flat();
+  return (await mapParallel(questions, 8, ask)).flat();
 }
 
-export function permissionFindings(scene: Scene, denied: readonly Question[]): Finding[] {
-  const exclusions = exclusionsOf(scene.revisions, identities(scene.aliases, scene.imageConfigs));
+export function permissionFindings(state: ClusterState, denied: readonly Question[]): Diagnosis[] {
+  const exclusions = exclusionsOf(state.revisions, state.identities);
   return [...groupBy(denied, ({ revision }) => revision)].map(([revision, questions]) => {
     const acts = questions.map(
       ({ verb, resource, subresource }) => `${verb} ${resource}${subresource ? `/${subresource}` : ''}`,

@@ -1,13 +1,15 @@
 // Makes the repairs that cannot lose an object.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { PROVIDERS } from '../../apis/package.ts';
+import { isProtected } from '../../apis/metadata.ts';
+import { providerKey, PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
-import { applyPatches } from '../cluster/patches.ts';
-import { heirless, isProtected, look, providerKey, type Place } from '../cluster/scene.ts';
+import { applyEdits } from '../cluster/patch.ts';
+import { readClusterState, type ClusterClient } from '../cluster/read.ts';
+import { crdsGoingWith } from '../lifecycle/removal.ts';
 import { groupBy } from '../util/collections.ts';
+import type { Diagnosis, Repair } from './diagnosis.ts';
 import { examineStructure } from './examine.ts';
-import type { Finding, Repair } from './finding.ts';
 
 const ROUNDS = 8;
 const PAUSE_MS = 400;
@@ -17,11 +19,11 @@ const PAUSE_MS = 400;
  * lists are not read at one instant, and a manager may be halfway through a change. Gives what was repaired.
  */
 export async function repairAll(
-  place: Place,
-  seen: readonly Finding[],
+  place: ClusterClient,
+  seen: readonly Diagnosis[],
   report: (line: string) => void,
-): Promise<Finding[]> {
-  const repaired = new Map<string, Finding>();
+): Promise<Diagnosis[]> {
+  const repaired = new Map<string, Diagnosis>();
   let earlier = seen;
   for (let round = 0; round < ROUNDS; round++) {
     await sleep(PAUSE_MS);
@@ -40,19 +42,19 @@ export async function repairAll(
   return [...repaired.values()];
 }
 
-async function make(place: Place, { create, patches, deleteProvider }: Repair): Promise<boolean> {
+async function make(place: ClusterClient, { create, patches, deleteProvider }: Repair): Promise<boolean> {
   if (create) await place.kube.metadata(RUNTIME_CONFIGS).apply(create);
-  if (!(await applyPatches(place.kube, patches))) return false;
+  if (!(await applyEdits(place.kube, patches))) return false;
   return deleteProvider === undefined || deleteIfCoOwned(place, deleteProvider);
 }
 
-async function deleteIfCoOwned(place: Place, name: string): Promise<boolean> {
-  const scene = await look(place);
-  const pkg = scene.packageOf(providerKey(name));
-  if (!pkg || heirless(scene, name).length > 0) return false;
+async function deleteIfCoOwned(place: ClusterClient, name: string): Promise<boolean> {
+  const state = await readClusterState(place);
+  const pkg = state.packageOf(providerKey(name));
+  if (!pkg || crdsGoingWith(providerKey(name), state).length > 0) return false;
   await place.kube.metadata(PROVIDERS).delete(name, { preconditions: { uid: pkg.metadata.uid } });
   // The Lock is free once its revisions go, and the garbage collector can be slow to take them.
-  for (const { metadata } of isProtected(pkg) ? [] : scene.revisionsOf(providerKey(name))) {
+  for (const { metadata } of isProtected(pkg) ? [] : state.revisionsOf(providerKey(name))) {
     await place.kube.metadata(PROVIDER_REVISIONS).delete(metadata.name, { preconditions: { uid: metadata.uid } });
   }
   return true;

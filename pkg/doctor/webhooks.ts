@@ -1,16 +1,18 @@
 // Conversion webhooks that nothing answers.
 import type { Deployment, Service } from '../../apis/builtin.ts';
-import type { Census } from '../lifecycle/deletion.ts';
 import { groupBy } from '../util/collections.ts';
 import { listOf } from '../util/text.ts';
-import type { Finding } from './finding.ts';
+import type { Trial } from './conversions.ts';
+import type { Diagnosis } from './diagnosis.ts';
 
+/** Of a CRD with several versions. With one, the webhook is never called. */
 export interface Conversion {
   readonly crd: string;
-  /** `<namespace>/<name>`. */
+  /** `<namespace>/<name>`, or a URL. */
   readonly service: string;
-  /** It has, or has stored objects in, more than one version. Otherwise the webhook is never called. */
-  readonly needed: boolean;
+  readonly trial: Trial;
+  /** The key of the package that has the CRD. */
+  readonly package?: string;
 }
 
 export interface Backends {
@@ -21,21 +23,26 @@ export interface Backends {
   readonly ready: ReadonlySet<string>;
 }
 
-export function deadWebhooks(conversions: readonly Conversion[], backends: Backends, usage: Census): Finding[] {
-  const called = conversions.filter(({ needed }) => needed);
-  return [...groupBy(called, ({ service }) => service)].flatMap(([service, group]): Finding[] => {
-    const crds = group.map(({ crd }) => crd);
-    const failure = crds.map((crd) => usage.get(crd)).find((found) => typeof found === 'object');
-    const cause = whyDead(service, backends) ?? (failure && `Its objects cannot be listed: ${failure.unknown}`);
-    if (cause === undefined) return [];
-    const used = crds.filter((crd) => usage.get(crd) !== 0);
+/** Only a conversion that failed is a problem. Where none could be tried, a webhook with no pod is a warning. */
+export function deadWebhooks(conversions: readonly Conversion[], backends: Backends | undefined): Diagnosis[] {
+  return [...groupBy(conversions, ({ service }) => service)].flatMap(([service, group]): Diagnosis[] => {
+    const failed = group.flatMap(({ crd, trial }) => (typeof trial === 'object' ? [{ crd, ...trial }] : []));
+    const dead = backends && whyDead(service, backends);
+    if (failed.length === 0 && (!dead || group.some(({ trial }) => trial === 'works'))) return [];
+    const crds = (failed.length > 0 ? failed : group).map(({ crd }) => crd);
     return [
       {
         code: 'DeadConversionWebhook',
-        severity: used.length > 0 ? 'problem' : 'warning',
-        summary: `Nothing converts ${listOf(used.length > 0 ? used : crds, 3)}. Reading an object in another version than it is stored in fails, which can also stall the garbage collector.`,
-        cause,
-        remedy: `Bring the provider behind ${service} back, or activate another package that holds these CRDs.`,
+        severity: failed.length > 0 ? 'problem' : 'warning',
+        summary: `Nothing converts ${listOf(crds, 3)}. Reading an object in another version than it is stored in fails, which can also stall the garbage collector.`,
+        cause: [
+          dead,
+          failed[0] ? `A conversion was tried: ${failed[0].failure}` : 'No object could be read to try it on.',
+        ]
+          .filter(Boolean)
+          .join(' '),
+        remedy: `Get the provider behind ${service} to answer: look at its pod, its log and its certificate.`,
+        packages: [...new Set(group.flatMap((one) => one.package ?? []))],
       },
     ];
   });

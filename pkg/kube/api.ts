@@ -20,6 +20,7 @@ export interface WriteOptions extends RequestOptions {
 }
 
 export interface DeleteOptions extends RequestOptions {
+  readonly dryRun?: boolean;
   /** Background unless given. */
   readonly propagation?: 'Background' | 'Foreground' | 'Orphan';
   readonly preconditions?: { readonly uid?: string; readonly resourceVersion?: string };
@@ -102,6 +103,7 @@ export interface WatchOptions<T> {
  */
 export interface Caches {
   objects<T extends KubeObject>(resource: Resource<T>, options?: WatchOptions<T>): Promise<Cache<T>>;
+  /** Holds only so much of an object's labels and annotations: see `isAbridged`. */
   metadata<T extends KubeObject>(
     resource: Resource<T>,
     options?: WatchOptions<KubeObject>,
@@ -110,7 +112,7 @@ export interface Caches {
 
 /**
  * Brings one key to its desired state. A rejection is logged and retried with backoff, a 409 silently and soon.
- * Resolving with `retryAfterMs` asks for another turn although nothing watched has changed.
+ * Resolving with `retryAfterMs` asks for another reconcile although nothing watched has changed.
  */
 export type Reconciler = (key: string) => Promise<{ readonly retryAfterMs?: number } | void>;
 

@@ -3,15 +3,16 @@ import { CRDS } from '../../apis/builtin.ts';
 import { isDeleting, type KubeObject, type Resource } from '../../apis/kubernetes.ts';
 import { messageOf } from '../util/errors.ts';
 import type { Logger } from '../util/logger.ts';
+import { abridged } from './abridge.ts';
 import type { Cache, Caches, Listener, Objects, WatchOptions, WriteOptions } from './api.ts';
 import { kubeOver, parsed } from './client.ts';
 import { Reflector, type Definition } from './reflector.ts';
 import { selects } from './selector.ts';
 import { Store } from './store.ts';
 import { NO_TELEMETRY, type Telemetry } from './telemetry.ts';
-import { childOf, whenAborted } from './timing.ts';
+import { linkedAbortController, whenAborted } from './timing.ts';
 import { fenced, type Transport } from './transport.ts';
-import { isGone, pathOf, qualifiedName, type View } from './wire.ts';
+import { isGone, pathOf, qualifiedName, type ResourceView } from './wire.ts';
 
 export interface CachesOptions {
   /** Ends every watch, and refuses every write. */
@@ -28,14 +29,14 @@ export function createCaches(transport: Transport, settings: CachesOptions): Cac
   const shared = new Map<string, Promise<unknown>>();
 
   async function open<T extends KubeObject, Out extends KubeObject>(
-    view: View,
+    view: ResourceView,
     objects: Objects<T, Out>,
     parse: (raw: KubeObject) => Out,
     options: WatchOptions<Out>,
   ): Promise<Cache<T, Out>> {
     const { namespace, labelSelector, fieldSelector, onFailure } = options;
     if (view.resource.namespaced && !namespace) throw new Error(`A cache of ${view.resource.plural} needs a namespace`);
-    const { signal } = childOf(settings.signal, options.signal);
+    const { signal } = linkedAbortController(settings.signal, options.signal);
     const store = new Store<Out>();
     await new Promise<void>((filled, stopped) => {
       const reflector = new Reflector({
@@ -57,7 +58,7 @@ export function createCaches(transport: Transport, settings: CachesOptions): Cac
     return cacheOver(store, objects, options, log);
   }
 
-  function share<C, Out>(view: View, options: WatchOptions<Out>, make: () => Promise<C>): Promise<C> {
+  function share<C, Out>(view: ResourceView, options: WatchOptions<Out>, make: () => Promise<C>): Promise<C> {
     const { namespace, labelSelector, fieldSelector, managedFields = false } = options;
     if (options.trim ?? options.signal ?? options.onFailure) return make();
     const path = pathOf(view.resource, namespace);
@@ -81,7 +82,12 @@ export function createCaches(transport: Transport, settings: CachesOptions): Cac
     },
     metadata(resource, options = {}) {
       const view = { resource, metadataOnly: true };
-      return share(view, options, () => open(view, kube.metadata(resource), (raw) => raw, options));
+      return share(view, options, () =>
+        open(view, kube.metadata(resource), (raw) => raw, {
+          ...options,
+          trim: (object) => abridged(options.trim?.(object) ?? object),
+        }),
+      );
     },
   };
   return caches;
@@ -104,7 +110,7 @@ function definitionIn(
       return crd !== undefined && !isDeleting(crd);
     },
     async changed() {
-      const wait = childOf(signal);
+      const wait = linkedAbortController(signal);
       const unsubscribe = crds.subscribe((after) => {
         if (after?.metadata.name === name) wait.abort();
       });

@@ -1,16 +1,15 @@
 // Typed calls on objects, over a transport.
 import pLimit from 'p-limit';
 import { z } from 'zod';
-import { isDeleting, type KubeObject, type Resource } from '../../apis/kubernetes.ts';
+import { FIELD_MANAGER, isAbridged, isDeleting, type KubeObject, type Resource } from '../../apis/kubernetes.ts';
 import { messageOf, UserError } from '../util/errors.ts';
 import { stringifyJson } from '../util/json.ts';
 import type { Body, Kube, ListOptions, Objects, WriteOptions } from './api.ts';
 import { discover, discoverAll } from './discovery.ts';
 import { hasStatus } from './errors.ts';
-import type { Request, Transport } from './transport.ts';
-import { acceptOf, isGone, pagesOf, pathOf, typed, type View } from './wire.ts';
+import type { ApiRequest, Transport } from './transport.ts';
+import { acceptOf, isGone, pagesOf, pathOf, typed, type ResourceView } from './wire.ts';
 
-const FIELD_MANAGER = 'xfam';
 /** Each request in flight holds a connection. */
 const MAX_IN_FLIGHT = 64;
 
@@ -31,23 +30,32 @@ export function parsed<T extends KubeObject>(resource: Resource<T>, raw: KubeObj
   try {
     return resource.parse ? resource.parse(raw) : (raw as T);
   } catch (error) {
-    const issues = error instanceof z.ZodError ? error.issues : [];
-    const problem = issues.map(({ path, message }) => `${path.join('.')}: ${message}`).join('; ') || messageOf(error);
-    throw new UserError(`${resource.kind} ${raw.metadata.name} cannot be read (${problem}). Correct or delete it.`);
+    throw new UserError(
+      `${resource.kind} ${raw.metadata.name} cannot be read (${describeIssues(error)}). Correct or delete it.`,
+    );
   }
+}
+
+export function describeIssues(error: unknown): string {
+  const issues = error instanceof z.ZodError ? error.issues : [];
+  return issues.map(({ path, message }) => `${path.join('.')}: ${message}`).join('; ') || messageOf(error);
 }
 
 function objectsOf<T extends KubeObject, Out extends KubeObject>(
   transport: Transport,
-  view: View,
+  view: ResourceView,
   parse: (raw: KubeObject) => Out,
 ): Objects<T, Out> {
   const { resource } = view;
   const read = (raw: KubeObject) => parse(typed(view, raw));
-  const send = async (request: Request) =>
+  const send = async (request: ApiRequest) =>
     (await transport.json({ accept: acceptOf(view), exact: !view.metadataOnly, ...request })) as KubeObject;
 
-  async function write(request: Omit<Request, 'path'>, name: string | undefined, options: WriteOptions): Promise<Out> {
+  async function write(
+    request: Omit<ApiRequest, 'path'>,
+    name: string | undefined,
+    options: WriteOptions,
+  ): Promise<Out> {
     const path = pathOf(resource, options.namespace, name, options.subresource);
     const query = { fieldManager: FIELD_MANAGER, dryRun: options.dryRun ? 'All' : undefined, ...request.query };
     return read(await send({ ...request, path, query, signal: options.signal }));
@@ -83,8 +91,12 @@ function objectsOf<T extends KubeObject, Out extends KubeObject>(
       const request = { contentType: 'application/apply-patch+yaml', body: stringifyJson(body), query };
       return write({ method: 'PATCH', ...request }, body.metadata.name, placed(body, options));
     },
-    async delete(name, { namespace, signal, preconditions, propagation = 'Background' } = {}) {
-      const body = JSON.stringify({ propagationPolicy: propagation, preconditions });
+    async delete(name, { namespace, signal, preconditions, dryRun, propagation = 'Background' } = {}) {
+      const body = JSON.stringify({
+        propagationPolicy: propagation,
+        preconditions,
+        dryRun: dryRun ? ['All'] : undefined,
+      });
       const path = pathOf(resource, namespace, name);
       const raw = await send({ method: 'DELETE', path, body, signal }).catch(ifNotFound);
       return raw && isDeleting(raw) && !isGone(typed(view, raw)) ? read(raw) : undefined;
@@ -93,6 +105,7 @@ function objectsOf<T extends KubeObject, Out extends KubeObject>(
 }
 
 function jsonOf(body: Body<KubeObject>): string | Buffer {
+  if (isAbridged(body)) throw new Error(`Writing ${body.metadata.name} from a cache would drop labels or annotations`);
   return 'json' in body && !('kind' in body) ? body.json : stringifyJson(body);
 }
 

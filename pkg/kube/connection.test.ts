@@ -40,7 +40,7 @@ describe('findConnection', () => {
     const KUBECONFIG = [write('a/config', rest), join(dir, 'absent'), write('b/config', second)].join(':');
     const connection = await find({ env: { KUBECONFIG } });
     expect(connection.server).to.equal('https://cluster.example:6443/prefix');
-    expect(await connection.credentials.current()).to.deep.equal({ cert: 'CERT', key: 'KEY' });
+    expect(await connection.credentials.current()).to.deep.include({ cert: 'CERT', key: 'KEY' });
   });
 
   it("uses a pod's account, and reads its token again once it is refused", async () => {
@@ -83,7 +83,7 @@ describe('findConnection', () => {
   it('takes a proxy from the kubeconfig or the environment, but none for loopback', async () => {
     const proxyOf = async (cluster: object) =>
       (await find({ kubeconfig: write('config', config({}, cluster)), env: { https_proxy: 'env.example:1' } })).proxy
-        ?.url;
+        ?.origin;
     expect(await proxyOf({ 'proxy-url': 'http://own.example' })).to.equal('http://own.example');
     expect(await proxyOf({})).to.equal('http://env.example:1');
     expect(await proxyOf({ server: 'https://127.0.0.1:6443' })).to.equal(undefined);

@@ -5,7 +5,7 @@ import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
 import { UserError } from '../util/errors.ts';
-import { tokenFile, type Credentials } from './credentials.ts';
+import { readToken, renewing, type Credentials } from './credentials.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
 
@@ -14,7 +14,9 @@ export interface Connection {
   readonly ca?: string;
   readonly insecure?: boolean;
   readonly serverName?: string;
-  readonly proxy?: { readonly url: string; readonly except?: string };
+  readonly proxy?: URL;
+  /** For an https:// proxy. */
+  readonly proxyCa?: string;
   /** Sent with every request, for impersonation. */
   readonly headers?: Readonly<Record<string, string | string[]>>;
   readonly credentials: Credentials;
@@ -51,6 +53,6 @@ export async function findConnection(options: ConnectionOptions): Promise<Connec
   return {
     server: `https://${isIPv6(host) ? `[${host}]` : host}:${env['KUBERNETES_SERVICE_PORT'] ?? '443'}`,
     ca: await readFile(join(accountDir, 'ca.crt'), 'utf8'),
-    credentials: tokenFile(join(accountDir, 'token')),
+    credentials: renewing(() => readToken(join(accountDir, 'token'))),
   };
 }

@@ -16,7 +16,8 @@ export interface Credentials {
   refused(credential: Credential): void;
 }
 
-const REREAD_MS = 60_000;
+/** Tokens and certificates in files are replaced long before they expire, so reading them once a minute is enough. */
+export const REREAD_MS = 60_000;
 
 /** Keeps what `fetch` gave until it expires or is refused. Callers that come together share one fetch. */
 export function renewing(fetch: () => Promise<Credential>): Credentials {
@@ -35,12 +36,9 @@ export function renewing(fetch: () => Promise<Credential>): Credentials {
   };
 }
 
-/** The kubelet replaces a pod's token long before it expires, so reading it once a minute is enough. */
-export function tokenFile(path: string, rest: Credential = {}): Credentials {
-  return renewing(async () => {
-    const token = await readFile(path, 'utf8').catch((error: unknown) => {
-      throw new UserError(`Cannot read the token for the cluster: ${messageOf(error)}`);
-    });
-    return { ...rest, authorization: `Bearer ${token.trim()}`, expires: Date.now() + REREAD_MS };
+export async function readToken(path: string): Promise<Credential> {
+  const token = await readFile(path, 'utf8').catch((error: unknown) => {
+    throw new UserError(`Cannot read the token for the cluster: ${messageOf(error)}`);
   });
+  return { authorization: `Bearer ${token.trim()}`, expires: Date.now() + REREAD_MS };
 }

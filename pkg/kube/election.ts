@@ -4,7 +4,7 @@ import type { Logger } from '../util/logger.ts';
 import type { Cache } from './api.ts';
 import { hasStatus } from './errors.ts';
 import { holderOf, lapseOf, type Lease } from './lease.ts';
-import { childOf, pause } from './timing.ts';
+import { linkedAbortController, sleep } from './timing.ts';
 
 export interface ElectionOptions {
   readonly leases: Cache<Lease>;
@@ -25,7 +25,7 @@ export class Election {
   #takenUntil = 0;
   /** When our last successful renewal was sent. */
   #renewed = -Infinity;
-  #term: AbortController | undefined;
+  #leadership: AbortController | undefined;
   #wake: AbortController | undefined;
 
   constructor(options: ElectionOptions) {
@@ -42,27 +42,27 @@ export class Election {
   async lead(signal: AbortSignal, work: (signal: AbortSignal) => Promise<void>): Promise<void> {
     const { name, log } = this.#options;
     while (await this.#acquire(signal)) {
-      const term = (this.#term = childOf(signal));
+      const leadership = (this.#leadership = linkedAbortController(signal));
       log.info('Became the leader', { lease: name });
-      await Promise.all([work(term.signal), this.#keep(term.signal)]).finally(() => term.abort());
-      this.#term = undefined;
+      await Promise.all([work(leadership.signal), this.#renew(leadership.signal)]).finally(() => leadership.abort());
+      this.#leadership = undefined;
       if (!signal.aborted) log.warn('Lost the lease, and stopped working', { lease: name });
     }
     await this.#release();
   }
 
-  /** Holds the lease without contest, only to show that someone is at work. */
+  /** Holds the lease without an election, only to show that someone is at work. */
   async announce(signal: AbortSignal): Promise<void> {
     while (!signal.aborted) {
       await this.#write(signal, 'debug');
-      await pause(this.#durationMs / 3, signal);
+      await sleep(this.#durationMs / 3, signal);
     }
     await this.#release();
   }
 
-  /** Ends the term if its time is up. Call it before a write: after a freeze, other work may run before any timer. */
+  /** Stops leading if its time is up. Call it before a write: after a freeze, other work may run before any timer. */
   check(): void {
-    if (performance.now() >= this.#deadline()) this.#term?.abort();
+    if (performance.now() >= this.#deadline()) this.#leadership?.abort();
   }
 
   #deadline(): number {
@@ -72,7 +72,7 @@ export class Election {
   #observe(lease: Lease | undefined): void {
     const ours = holderOf(lease) === this.#options.identity;
     this.#takenUntil = ours ? 0 : lapseOf(lease, performance.now());
-    if (!ours) this.#term?.abort();
+    if (!ours) this.#leadership?.abort();
     this.#wake?.abort();
   }
 
@@ -80,23 +80,23 @@ export class Election {
     while (!signal.aborted) {
       const waitMs = this.#takenUntil - performance.now();
       if (waitMs <= 0 && (await this.#write(signal)) && this.#takenUntil === 0) return !signal.aborted;
-      const wake = (this.#wake = childOf(signal));
-      await pause(waitMs > 0 ? waitMs : RETRY_MS, wake.signal);
+      const wake = (this.#wake = linkedAbortController(signal));
+      await sleep(waitMs > 0 ? waitMs : RETRY_MS, wake.signal);
       wake.abort();
     }
     return false;
   }
 
-  async #keep(signal: AbortSignal): Promise<void> {
+  async #renew(signal: AbortSignal): Promise<void> {
     const watchdog = async () => {
       while (!signal.aborted) {
-        await pause(this.#deadline() - performance.now(), signal);
+        await sleep(this.#deadline() - performance.now(), signal);
         this.check();
       }
     };
     const renewals = async () => {
       for (let renewed = true; !signal.aborted; renewed = await this.#write(signal)) {
-        await pause(renewed ? this.#durationMs / 5 : Math.min(RETRY_MS, this.#durationMs / 10), signal);
+        await sleep(renewed ? this.#durationMs / 5 : Math.min(RETRY_MS, this.#durationMs / 10), signal);
       }
     };
     await Promise.all([watchdog(), renewals()]);
@@ -137,11 +137,11 @@ export class Election {
 function heldBy(identity: string, name: string, seen: Lease | undefined, leaseDurationSeconds: number): Lease {
   const now = new Date().toISOString().replace('Z', '000Z');
   const leaseTransitions = seen ? (seen.spec?.leaseTransitions ?? 0) + 1 : 0;
-  const tenure = holderOf(seen) === identity ? seen?.spec : { acquireTime: now, leaseTransitions };
+  const acquisition = holderOf(seen) === identity ? seen?.spec : { acquireTime: now, leaseTransitions };
   return {
     apiVersion: 'coordination.k8s.io/v1',
     kind: 'Lease',
     metadata: seen?.metadata ?? { name },
-    spec: { ...tenure, holderIdentity: identity, leaseDurationSeconds, renewTime: now },
+    spec: { ...acquisition, holderIdentity: identity, leaseDurationSeconds, renewTime: now },
   };
 }

@@ -18,6 +18,11 @@ export function hasStatus(error: unknown, ...statuses: readonly number[]): error
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
+/** Whether validation or admission refused the object. A 403 from authorization speaks of the sender, and is none. */
+export function isRefusal(error: unknown): error is ApiError {
+  return hasStatus(error, 400, 413, 422) || (hasStatus(error, 403) && !/User ".*" cannot /.test(error.message));
+}
+
 /** No answer came. A write may or may not have happened. */
 export class UnreachableError extends UserError {
   override name = 'UnreachableError';

@@ -27,7 +27,9 @@ describe('the Kubernetes client, when things go wrong', () => {
       seen.push(
         query.has('watch')
           ? `watch ${query.get('resourceVersion')}`
-          : `${request.method} ${request.headers.authorization}`,
+          : query.get('limit') === '1'
+            ? 'version'
+            : `${request.method} ${request.headers.authorization}`,
       );
       script.shift()?.(response, request);
     });
@@ -82,7 +84,9 @@ describe('the Kubernetes client, when things go wrong', () => {
     script = [
       list('5', item('a', '4')),
       (response) => response.end(line('ADDED', item('b', '6')) + line('ADDED', item('half', '7')).slice(0, 30)),
+      list('8'),
       (response) => response.write(line('BOOKMARK', item('', '9'))),
+      list('9'),
       (response) => response.end(line('ERROR', { code: 410, message: 'too old' })),
       list('20', item('b', '6'), item('c', '12')),
       (response) => response.flushHeaders(),
@@ -91,7 +95,28 @@ describe('the Kubernetes client, when things go wrong', () => {
       NAMESPACES,
     );
     await until('the script to end', () => script.length === 0, 15_000);
-    expect(seen.slice(0, 6)).to.deep.equal(['GET token-1', 'watch 5', 'watch 6', 'watch 9', 'GET token-1', 'watch 20']);
+    expect(seen.slice(0, 8).join()).to.equal(
+      'GET token-1,watch 5,version,watch 6,version,watch 9,GET token-1,watch 20',
+    );
     expect(cache.list().map(({ metadata }) => metadata.name)).to.deep.equal(['b', 'c']);
   });
+
+  for (const [what, steps, requests] of [
+    ['versions have gone backwards', [list('7')], ['version']],
+    ['the server was down, whatever its version now', [cut, cut], ['version', 'version']],
+  ] as const) {
+    it(`lists again when ${what}`, async () => {
+      script = [
+        list('9', item('lost', '8')),
+        (response) => response.end(),
+        ...steps,
+        list('7', item('restored', '3')),
+        (response) => response.flushHeaders(),
+      ];
+      const cache = await createCaches(transport, { signal: stop.signal, log: SILENT }).objects(NAMESPACES);
+      await until('the script to end', () => script.length === 0, 15_000);
+      expect(seen.slice(1)).to.deep.equal(['watch 9', ...requests, 'GET token-1', 'watch 7']);
+      expect(cache.list().map(({ metadata }) => metadata.name)).to.deep.equal(['restored']);
+    });
+  }
 });

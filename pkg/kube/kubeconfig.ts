@@ -1,13 +1,15 @@
-// Reads kubeconfigs. The Kubernetes client library costs 75 MiB to load, so only the old auth providers use it.
+// Reads kubeconfigs.
 import { readFile } from 'node:fs/promises';
-import { dirname, resolve } from 'node:path';
-import yaml from 'js-yaml';
+import { dirname } from 'node:path';
 import { z } from 'zod';
+import { environmentProxyFor, parseProxy } from '../net/proxy.ts';
+import { systemAuthorities } from '../net/trust.ts';
 import { messageOf, UserError } from '../util/errors.ts';
 import { listOf } from '../util/text.ts';
+import { decode } from '../yaml/encoding.ts';
+import { parseYaml, YamlError } from '../yaml/parse.ts';
 import type { Connection, Environment } from './connection.ts';
-import { renewing, tokenFile, type Credential, type Credentials } from './credentials.ts';
-import { ExecPlugin, runPlugin } from './exec-plugin.ts';
+import { credentialsOf, impersonationOf, pem, User } from './kubeconfig-user.ts';
 
 const text = z.string().nullish();
 
@@ -21,24 +23,6 @@ const Cluster = z.object({
   extensions: z.array(z.object({ name: z.string(), extension: z.unknown() })).nullish(),
 });
 type Cluster = z.infer<typeof Cluster>;
-
-const User = z.object({
-  token: text,
-  tokenFile: text,
-  username: text,
-  password: text,
-  'client-certificate': text,
-  'client-certificate-data': text,
-  'client-key': text,
-  'client-key-data': text,
-  as: text,
-  'as-uid': text,
-  'as-groups': z.array(z.string()).nullish(),
-  'as-user-extra': z.record(z.string(), z.array(z.string())).nullish(),
-  exec: ExecPlugin.nullish(),
-  'auth-provider': z.object({ name: z.string(), config: z.unknown() }).nullish(),
-});
-type User = z.infer<typeof User>;
 
 const name = z.coerce.string();
 const Kubeconfig = z.object({
@@ -70,38 +54,48 @@ export async function readKubeconfig(
   const current = wanted ?? configs.map((config) => config['current-context']).find(Boolean);
   const { context } = named('context', contexts, current);
   const { cluster, dir } = named('cluster', clusters, context.cluster);
-  const account = context.user ? named('user', users, context.user) : undefined;
-  const server = serverOf(cluster);
-  const ca = await pem(cluster['certificate-authority-data'], cluster['certificate-authority'], dir);
+  const account = users.find((entry) => entry.name === context.user);
   const user = account?.user ?? {};
+  const server = serverOf(cluster, user);
+  // As in kubectl, credentials are sent over TLS alone.
+  const secure = server.startsWith('https:');
+  if (secure && context.user) named('user', users, context.user);
+  const ca = await pem(cluster['certificate-authority-data'], cluster['certificate-authority'], dir);
+  const proxy = cluster['proxy-url']
+    ? parseProxy(cluster['proxy-url'], "The kubeconfig's proxy-url")
+    : environmentProxyFor(new URL(server), env);
   return {
     server,
-    ca,
+    ca: ca ?? (secure ? systemAuthorities(env) : undefined),
     insecure: cluster['insecure-skip-tls-verify'] ?? false,
     serverName: cluster['tls-server-name'] ?? undefined,
-    proxy: proxyOf(cluster, new URL(server), env),
+    proxy,
+    proxyCa: proxy?.protocol === 'https:' ? `${systemAuthorities(env)}\n${ca ?? ''}` : undefined,
     headers: impersonationOf(user),
-    credentials: await credentialsOf(user, account?.dir ?? dir, clusterInfo(cluster, ca), env),
+    credentials: await credentialsOf(secure ? user : {}, account?.dir ?? dir, clusterInfo(cluster, ca), env),
   };
 }
 
 async function parse(file: string): Promise<z.infer<typeof Kubeconfig>> {
   try {
-    return Kubeconfig.parse(yaml.load(await readFile(file, 'utf8'), { json: true }) ?? {});
+    return Kubeconfig.parse(parseYaml(decode(await readFile(file)).text) ?? {});
   } catch (error) {
     throw new UserError(`Cannot read the kubeconfig ${file}: ${problemOf(error)}`);
   }
 }
 
-/** A YAML error's message quotes the lines around it, and those may hold a token. */
+/** A YAML error's message may quote the line, and that may hold a token. */
 function problemOf(error: unknown): string {
-  if (error instanceof yaml.YAMLException) return `line ${error.mark.line + 1} is not valid YAML`;
+  if (error instanceof YamlError) return `line ${error.line} is not valid YAML`;
   if (!(error instanceof z.ZodError)) return messageOf(error);
   return error.issues.map(({ path, message }) => `${path.join('.') || 'the document'}: ${message}`).join('; ');
 }
 
-function serverOf({ server }: Cluster): string {
-  const url = server?.includes('://') ? server : `https://${server ?? ''}`;
+/** A bare `host:port` with nothing that TLS would need, as for `kubectl proxy`, is plain HTTP. */
+function serverOf(cluster: Cluster, user: User): string {
+  const { server, 'certificate-authority': file, 'certificate-authority-data': data } = cluster;
+  const secure = [file, data, cluster['insecure-skip-tls-verify'], ...Object.values(user)].some(Boolean);
+  const url = server?.includes('://') ? server : `${secure ? 'https' : 'http'}://${server ?? ''}`;
   if (!/^https?:/.test(url) || !URL.canParse(url)) {
     throw new UserError(`The kubeconfig's server "${server ?? ''}" is not an http or https URL.`);
   }
@@ -109,65 +103,8 @@ function serverOf({ server }: Cluster): string {
   return origin + pathname.replace(/\/+$/, '');
 }
 
-function proxyOf(cluster: Cluster, server: URL, env: Environment): Connection['proxy'] {
-  if (cluster['proxy-url']) return { url: cluster['proxy-url'] };
-  const variable = (key: string) => env[key.toUpperCase()] || env[key];
-  const url = variable(`${server.protocol.slice(0, -1)}_proxy`);
-  if (!url || /^(localhost|127(\.\d+){3}|\[::1\])$/.test(server.hostname)) return undefined;
-  return { url: url.includes('://') ? url : `http://${url}`, except: variable('no_proxy') };
-}
-
-function impersonationOf(user: User): Connection['headers'] {
-  if (!user.as) return undefined;
-  const extras = Object.entries(user['as-user-extra'] ?? {});
-  return {
-    'impersonate-user': user.as,
-    ...(user['as-uid'] && { 'impersonate-uid': user['as-uid'] }),
-    ...(user['as-groups'] && { 'impersonate-group': user['as-groups'] }),
-    ...Object.fromEntries(extras.map(([key, values]) => [`impersonate-extra-${encodeURIComponent(key)}`, values])),
-  };
-}
-
 /** What a credential plugin is told of the cluster, if it asks. */
 function clusterInfo({ extensions, 'certificate-authority': _file, ...cluster }: Cluster, ca: string | undefined) {
   const config = extensions?.find((entry) => entry.name === 'client.authentication.k8s.io/exec')?.extension;
   return { ...cluster, 'certificate-authority-data': ca && Buffer.from(ca).toString('base64'), config };
-}
-
-async function credentialsOf(user: User, dir: string, cluster: object, env: Environment): Promise<Credentials> {
-  const pair = {
-    cert: await pem(user['client-certificate-data'], user['client-certificate'], dir),
-    key: await pem(user['client-key-data'], user['client-key'], dir),
-  };
-  if (user.tokenFile) return tokenFile(resolve(dir, user.tokenFile), pair);
-  return renewing(async () => ({ ...pair, ...(await login(user, dir, cluster, env)) }));
-}
-
-async function login(user: User, dir: string, cluster: object, env: Environment): Promise<Credential> {
-  const { token, username, password, exec, 'auth-provider': authProvider } = user;
-  if (token) return { authorization: `Bearer ${token.trim()}` };
-  if (username) return { authorization: `Basic ${Buffer.from(`${username}:${password ?? ''}`).toString('base64')}` };
-  if (exec) {
-    const command = exec.command.includes('/') ? resolve(dir, exec.command) : exec.command;
-    return runPlugin({ ...exec, command }, cluster, env);
-  }
-  return authProvider ? fromAuthProvider(authProvider) : {};
-}
-
-/** The library refreshes the token when it has expired, and keeps the new one in `authProvider`. */
-async function fromAuthProvider(authProvider: NonNullable<User['auth-provider']>): Promise<Credential> {
-  const { KubeConfig } = await import('@kubernetes/client-node');
-  const config = new KubeConfig();
-  config.loadFromClusterAndUser({ name: 'cluster', server: '', skipTLSVerify: false }, { name: 'user', authProvider });
-  const options: { headers: Record<string, string> } = { headers: {} };
-  await config.applyToHTTPSOptions(options);
-  return { authorization: options.headers['Authorization'] };
-}
-
-async function pem(data: string | null | undefined, file: string | null | undefined, dir: string) {
-  if (data) return Buffer.from(data, 'base64').toString();
-  if (!file) return undefined;
-  return readFile(resolve(dir, file), 'utf8').catch((error: unknown) => {
-    throw new UserError(`Cannot read a file that the kubeconfig names: ${messageOf(error)}`);
-  });
 }

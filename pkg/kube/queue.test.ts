@@ -1,4 +1,4 @@
-import { setImmediate as turn } from 'node:timers/promises';
+import { setImmediate as reconcile } from 'node:timers/promises';
 import { expect } from 'chai';
 import { until } from '../../test/support/until.ts';
 import { UserError } from '../util/errors.ts';
@@ -29,13 +29,13 @@ describe('the work queue', () => {
   it('merges repeats, bounds its workers, and runs a key again if it was added while it ran', async () => {
     const { queue, started, finish } = held();
     for (const key of ['a', 'a', 'b', 'c', 'a']) queue.add(key);
-    await turn();
+    await reconcile();
     expect(started).to.deep.equal(['a', 'b']);
     queue.add('a');
     finish.get('b')?.();
     await until('c', () => finish.get('c'));
     finish.get('c')?.();
-    await turn().then(turn);
+    await reconcile().then(reconcile);
     expect(started, 'a is still running').to.deep.equal(['a', 'b', 'c']);
     finish.get('a')?.();
     await until('a again', () => started.join('') === 'abca');
@@ -49,7 +49,7 @@ describe('the work queue', () => {
       () => Promise.resolve(),
     ];
     queueOf(async (key) => script.shift()?.(key)).add('a');
-    await until('all four turns', () => script.length === 0);
+    await until('all four runs', () => script.length === 0);
     expect(warnings).to.deep.equal(['registry down']);
   });
 
@@ -59,7 +59,7 @@ describe('the work queue', () => {
     queue.add('soon', 3_600_000);
     queue.add('soon', 20);
     queue.add('soon', 3_600_000);
-    await until('the early turn', () => started.length > 0);
+    await until('the early run', () => started.length > 0);
     expect(started).to.deep.equal(['soon']);
   });
 
@@ -68,7 +68,7 @@ describe('the work queue', () => {
     queue.add('a');
     stop.abort();
     queue.add('b');
-    await turn().then(turn);
+    await reconcile().then(reconcile);
     expect(started).to.deep.equal([]);
   });
 

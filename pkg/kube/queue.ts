@@ -13,7 +13,7 @@ export interface QueueOptions {
   readonly telemetry?: Telemetry;
 }
 
-/** A conflict means that a cache is a moment behind. One that outlasts this many turns is worth a log line. */
+/** A conflict means that a cache is a moment behind. One that outlasts this many reconciles is worth a log line. */
 const QUIET_CONFLICTS = 8;
 /** Node fires a timer that is any longer at once. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;

@@ -1,5 +1,6 @@
 // Kubernetes Events. They are a courtesy: one that cannot be sent is dropped, and never holds work up.
 import { randomBytes } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import { timestamp } from '../../apis/conditions.ts';
 import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
@@ -14,15 +15,13 @@ const MAX_MESSAGE = 1024;
 
 export function createRecorder(kube: Kube, log: Logger): Recorder {
   const limit = pLimit(2);
-  /** Each object's latest event, oldest first. To say the same again is no change. */
-  const latest = new Map<string, string>();
+  /** Each object's latest event. To say the same again is no change. */
+  const latest = new LRUCache<string, string>({ max: MAX_REMEMBERED });
 
   function isRepeat({ kind, metadata }: KubeObject, text: string): boolean {
     const key = metadata.uid ?? `${kind}/${metadata.name}`;
     if (latest.get(key) === text) return true;
-    latest.delete(key);
     latest.set(key, text);
-    if (latest.size > MAX_REMEMBERED) latest.delete(latest.keys().next().value ?? '');
     return false;
   }
 

@@ -1,15 +1,18 @@
 // Keeps a store equal to the cluster: lists once, then watches, and lists again only when it has to.
+//
+// After etcd is restored from a backup, a watch from a version that it has not reached yet is accepted and stays silent.
+// A restore takes every API server down, so an outage leads to a list, and a watch that was cut to a look at the version.
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import { messageOf } from '../util/errors.ts';
 import type { Logger } from '../util/logger.ts';
 import type { ListOptions } from './api.ts';
-import { hasStatus } from './errors.ts';
+import { hasStatus, UnreachableError } from './errors.ts';
 import type { Store } from './store.ts';
 import type { Telemetry } from './telemetry.ts';
-import { backoff, pause } from './timing.ts';
+import { backoff, sleep } from './timing.ts';
 import type { Transport } from './transport.ts';
 import { openWatch } from './watch.ts';
-import { pagesOf, qualifiedName, typed, type View } from './wire.ts';
+import { listEach, listPage, qualifiedName, typed, type ResourceView } from './wire.ts';
 
 /** The CRD of a kind, as far as a reflector needs it. */
 export interface Definition {
@@ -20,7 +23,7 @@ export interface Definition {
 
 export interface ReflectorOptions<T extends KubeObject> {
   readonly transport: Transport;
-  readonly view: View;
+  readonly view: ResourceView;
   readonly scope: ListOptions & { readonly signal: AbortSignal; readonly silenceMs?: number };
   readonly store: Store<T>;
   /** Throws for an object that cannot be read. */
@@ -37,13 +40,18 @@ const TRIES_WHILE_DEFINED = 8;
 /** A watch that ends sooner than this is not reopened at once. */
 const SHORT_WATCH_MS = 1000;
 const LONGEST_RETRY_MS = 5000;
+/** A watch asks to be ended after once to twice this. */
+const WATCH_SECONDS = 300;
+const TIMEOUT_TOLERANCE_MS = 5000;
 
 export class Reflector<T extends KubeObject> {
   readonly #options: ReflectorOptions<T>;
   readonly #name: string;
   /** Where the next watch starts. Undefined when a list is due. */
   #resourceVersion: string | undefined;
-  #setbacks = 0;
+  /** Whether the last watch ended otherwise than at its timeout. */
+  #interrupted = false;
+  #retries = 0;
   #notFound = 0;
   #failure: string | undefined;
 
@@ -63,16 +71,19 @@ export class Reflector<T extends KubeObject> {
         if (signal.aborted) break;
         if (hasStatus(error, 410) || isFromTheFuture(error)) this.#resourceVersion = undefined;
         else this.#failed(error);
+        if (error instanceof UnreachableError) this.#resourceVersion = undefined;
       }
       const lasted = this.#failure === undefined && performance.now() - began > SHORT_WATCH_MS;
-      this.#setbacks = lasted ? 0 : this.#setbacks + 1;
-      if (!lasted) await pause(Math.min(backoff(this.#setbacks, 50), LONGEST_RETRY_MS), signal);
+      this.#retries = lasted ? 0 : this.#retries + 1;
+      if (!lasted) await sleep(Math.min(backoff(this.#retries, 50), LONGEST_RETRY_MS), signal);
     }
     if (this.#failure !== undefined) this.#options.telemetry.watchFailing(this.#name, false);
   }
 
   async #follow(): Promise<void> {
     try {
+      if (this.#resourceVersion && this.#interrupted && (await this.#wentBackwards()))
+        this.#resourceVersion = undefined;
       this.#resourceVersion ??= await this.#list();
       await this.#watch(this.#resourceVersion);
     } catch (error) {
@@ -82,20 +93,25 @@ export class Reflector<T extends KubeObject> {
     }
   }
 
+  async #wentBackwards(): Promise<boolean> {
+    const { transport, view, scope, store, log } = this.#options;
+    const seen = store.newestVersion();
+    const page = await listPage(transport, { ...view, metadataOnly: true }, { ...scope, pageSize: 1 });
+    if (BigInt(page.metadata.resourceVersion) >= seen) return false;
+    log.warn('Resource versions went backwards, as after a restore of etcd; listing again', { resource: this.#name });
+    return true;
+  }
+
   async #list(): Promise<string> {
     const { transport, view, scope, store, telemetry, report } = this.#options;
     const replace = store.beginList();
     const objects: T[] = [];
     const unreadable = new Set<string>();
-    let resourceVersion = '0';
-    for await (const page of pagesOf(transport, view, scope)) {
-      resourceVersion = page.metadata.resourceVersion;
-      for (const raw of page.items ?? []) {
-        const object = this.#read(raw);
-        if (object) objects.push(object);
-        else unreadable.add(raw.metadata.name);
-      }
-    }
+    const resourceVersion = await listEach(transport, view, scope, (raw) => {
+      const object = this.#read(raw);
+      if (object) objects.push(object);
+      else unreadable.add(raw.metadata.name);
+    });
     replace(objects, resourceVersion, unreadable);
     this.#notFound = 0;
     telemetry.listed(this.#name);
@@ -105,7 +121,10 @@ export class Reflector<T extends KubeObject> {
 
   async #watch(from: string): Promise<void> {
     const { transport, view, scope, store } = this.#options;
-    const events = await openWatch(transport, view, from, scope);
+    const timeoutSeconds = Math.round(WATCH_SECONDS * (1 + Math.random()));
+    const due = Date.now() + 1000 * timeoutSeconds;
+    this.#interrupted = true;
+    const events = await openWatch(transport, view, from, { ...scope, timeoutSeconds });
     this.#recovered();
     for await (const { type, object: raw } of events) {
       const object = type === 'ADDED' || type === 'MODIFIED' ? this.#read(raw) : undefined;
@@ -114,6 +133,7 @@ export class Reflector<T extends KubeObject> {
       else if (type === 'DELETED') store.watchedRemoval(raw);
       else store.advance(this.#resourceVersion);
     }
+    this.#interrupted = Math.abs(Date.now() - due) > TIMEOUT_TOLERANCE_MS;
   }
 
   /** An object that cannot be read keeps its last good state, since leaving it out would look like its deletion. */
@@ -136,7 +156,7 @@ export class Reflector<T extends KubeObject> {
     this.#recovered();
     report();
     await definition.changed();
-    this.#notFound = this.#setbacks = 0;
+    this.#notFound = this.#retries = 0;
   }
 
   #failed(error: unknown): void {

@@ -49,6 +49,14 @@ describe('Store', () => {
     expect(versionIn(store, 'a')).to.equal('9');
   });
 
+  it('takes other content under a version that it knows, and changes to what it could not read', () => {
+    const store = new Store();
+    for (const it of [object('a', 7, 'old'), object('unreadable', 100)]) store.watched(it);
+    store.beginList()([object('a', 7, 'new')], '8', new Set(['unreadable']));
+    store.watched(object('unreadable', 9));
+    expect([store.get('a')?.metadata.uid, versionIn(store, 'unreadable')]).to.eql(['new', '9']);
+  });
+
   it('keeps an index in step', () => {
     const store = new Store();
     store.watched(object('a', 1, 'a', { team: 'red' }));

@@ -1,6 +1,7 @@
-// The contents of a cache. News of an object comes from two sides, the watch and the answers to our own requests,
+// The contents of a cache. An object arrives from two sides, the watch and the answers to our own requests,
 // in either order. Resource versions decide which is newer, so that nothing is ever taken back. No I/O.
 import type { KubeObject } from '../../apis/kubernetes.ts';
+import { sameJson } from '../util/hash.ts';
 import type { Listener } from './api.ts';
 
 interface Entry<T> {
@@ -8,7 +9,7 @@ interface Entry<T> {
   readonly object?: T;
   readonly version: bigint;
   /** The answer to a deletion has no version, so the tombstone names the object that can never come back. */
-  readonly deadUid?: string;
+  readonly deletedUid?: string;
   /** Which of our own requests this came from, if the watch has yet to confirm it. */
   readonly answer?: number;
 }
@@ -68,13 +69,23 @@ export class Store<T extends KubeObject> {
         const entry = this.#entries.get(name);
         const object = listed.get(name);
         const recent = (entry?.answer ?? 0) > answersBefore;
-        if (entry && recent && (entry.version > this.#position || buries(entry, object))) continue;
-        if (unreadable?.has(name) || (object && entry?.object && entry.version === versionOf(object))) continue;
+        if (entry && recent && (entry.version > this.#position || isTombstoneOf(entry, object))) continue;
+        // After etcd is restored, a version may be ahead of the list's, or be used again for other content.
+        if (entry && entry.version > this.#position) this.#entries.set(name, { ...entry, version: this.#position });
+        if (unreadable?.has(name) || (object && sameJson(entry?.object, object))) continue;
         changes.push(this.#set(name, object && { object, version: versionOf(object) }));
       }
       // Listeners read the cache, so they hear nothing until all of it is in place.
-      for (const change of changes) this.#announce(change);
+      for (const change of changes) this.#notify(change);
     };
+  }
+
+  /** The highest version that the API server has shown, through the watch or in an answer. */
+  newestVersion(): bigint {
+    return [...this.#entries.values()].reduce(
+      (newest, { version }) => (version > newest ? version : newest),
+      this.#position,
+    );
   }
 
   /** The watch has nothing more up to this version. */
@@ -85,34 +96,34 @@ export class Store<T extends KubeObject> {
   watched(object: T): void {
     const { name } = object.metadata;
     const version = (this.#position = versionOf(object));
-    if (this.#isNews(object)) this.#announce(this.#set(name, { object, version }));
+    if (this.#isNewer(object)) this.#notify(this.#set(name, { object, version }));
   }
 
   watchedRemoval(object: KubeObject): void {
     const { name } = object.metadata;
     this.#position = versionOf(object);
     const entry = this.#entries.get(name);
-    if (entry && entry.version <= this.#position) this.#announce(this.#set(name, undefined));
+    if (entry && entry.version <= this.#position) this.#notify(this.#set(name, undefined));
   }
 
   /** The API server answered with this object. `belongs` is false when the cache's selectors no longer match it. */
   answered(object: T, belongs = true): void {
     const { name } = object.metadata;
     const version = versionOf(object);
-    if (version <= this.#position || !this.#isNews(object) || (!belongs && !this.get(name))) return;
-    this.#announce(this.#set(name, { object: belongs ? object : undefined, version, answer: ++this.#answers }));
+    if (version <= this.#position || !this.#isNewer(object) || (!belongs && !this.get(name))) return;
+    this.#notify(this.#set(name, { object: belongs ? object : undefined, version, answer: ++this.#answers }));
   }
 
   /** The API server answered that this object, which the cache held when it was asked, is gone. */
   answeredGone({ metadata: { name, uid } }: KubeObject): void {
     const entry = this.#entries.get(name);
     if (!entry?.object || entry.object.metadata.uid !== uid) return;
-    this.#announce(this.#set(name, { version: entry.version, deadUid: uid, answer: ++this.#answers }));
+    this.#notify(this.#set(name, { version: entry.version, deletedUid: uid, answer: ++this.#answers }));
   }
 
-  #isNews(object: T): boolean {
+  #isNewer(object: T): boolean {
     const entry = this.#entries.get(object.metadata.name);
-    return !entry || (versionOf(object) > entry.version && !buries(entry, object));
+    return !entry || (versionOf(object) > entry.version && !isTombstoneOf(entry, object));
   }
 
   #set(name: string, entry: Entry<T> | undefined): Change<T> {
@@ -123,13 +134,13 @@ export class Store<T extends KubeObject> {
     return change;
   }
 
-  #announce([after, before]: Change<T>): void {
+  #notify([after, before]: Change<T>): void {
     if (after !== before) for (const listener of this.#listeners) listener(after, before);
   }
 }
 
-function buries(entry: Entry<KubeObject>, object: KubeObject | undefined): boolean {
-  return entry.deadUid !== undefined && entry.deadUid === object?.metadata.uid;
+function isTombstoneOf(entry: Entry<KubeObject>, object: KubeObject | undefined): boolean {
+  return entry.deletedUid !== undefined && entry.deletedUid === object?.metadata.uid;
 }
 
 function reindex<T>({ keysOf, buckets }: Index<T>, name: string, [after, before]: Change<T>): void {

@@ -1,6 +1,7 @@
 // Waiting and cancelling.
 import { setMaxListeners } from 'node:events';
-import { setTimeout as sleep } from 'node:timers/promises';
+import { setTimeout } from 'node:timers/promises';
+import { onAbort } from '../util/abort.ts';
 
 const LONGEST_BACKOFF_MS = 20_000;
 
@@ -10,31 +11,37 @@ export function backoff(failures: number, firstMs: number): number {
 }
 
 /** Resolves after `ms`, or as soon as `signal` fires. */
-export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
-  await sleep(ms, undefined, { signal }).catch(() => {});
+export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  await setTimeout(ms, undefined, { signal }).catch(() => {});
 }
 
 /**
  * A controller that also fires with any of `parents`. Abort it when its work is over: that detaches it, whereas
  * Node 20's `AbortSignal.any` keeps something for every child of a long-lived signal.
  */
-export function childOf(...parents: readonly (AbortSignal | undefined)[]): AbortController {
+export function linkedAbortController(...parents: readonly (AbortSignal | undefined)[]): AbortController {
   const child = new AbortController();
   setMaxListeners(0, child.signal);
   for (const parent of parents) {
-    if (!parent || child.signal.aborted) continue;
-    const follow = () => child.abort(parent.reason);
-    if (parent.aborted) follow();
-    setMaxListeners(0, parent);
-    parent.addEventListener('abort', follow);
-    child.signal.addEventListener('abort', () => parent.removeEventListener('abort', follow));
+    const detach = onAbort(parent, () => child.abort(parent?.reason));
+    onAbort(child.signal, detach);
   }
   return child;
 }
 
 export function whenAborted(signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    if (signal.aborted) resolve();
-    else signal.addEventListener('abort', () => resolve(), { once: true });
-  });
+  return new Promise((resolve) => onAbort(signal, () => resolve()));
+}
+
+/** Spaces out the writes of one large object that many changes touch. */
+export class Pacer {
+  #quietUntil = 0;
+
+  get waitMs(): number {
+    return Math.max(0, this.#quietUntil - performance.now());
+  }
+
+  holdFor(ms: number): void {
+    this.#quietUntil = performance.now() + ms;
+  }
 }

@@ -1,16 +1,18 @@
 // HTTP to the API server: one pool, credentials, and the retries that are always safe.
-import { Agent, EnvHttpProxyAgent, type Dispatcher } from 'undici';
+import { setMaxListeners } from 'node:events';
+import type { Dispatcher } from 'undici';
 import { z } from 'zod';
 import { VERSION } from '../../apis/version.ts';
-import { messageOf } from '../util/errors.ts';
+import { createDispatcher } from '../net/dispatcher.ts';
+import { codeOf, messageOf } from '../util/errors.ts';
 import { parseJson } from '../util/json.ts';
 import type { Connection } from './connection.ts';
 import type { Credential } from './credentials.ts';
 import { ApiError, UnreachableError } from './errors.ts';
 import { NO_TELEMETRY, type Telemetry } from './telemetry.ts';
-import { childOf, pause } from './timing.ts';
+import { linkedAbortController, sleep } from './timing.ts';
 
-export interface Request {
+export interface ApiRequest {
   readonly method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   readonly path: string;
   readonly query?: Readonly<Record<string, string | number | boolean | undefined>>;
@@ -27,16 +29,18 @@ export interface Request {
 /** Calls reject with an ApiError, an UnreachableError, or the reason of the signal that stopped them. */
 export interface Transport {
   readonly server: string;
-  json(request: Request): Promise<unknown>;
+  json(request: ApiRequest): Promise<unknown>;
   /** Resolves once the server has accepted the request. */
-  stream(request: Request): Promise<AsyncIterable<Buffer>>;
+  stream(request: ApiRequest): Promise<AsyncIterable<Buffer>>;
   close(): Promise<void>;
 }
 
 /** The API server gives up on a request after 60 s, and says so. */
 const SILENCE_MS = 70_000;
+const CONNECT_TIMEOUT_MS = 10_000;
 const MAX_ATTEMPTS = 10;
 const LONGEST_RETRY_AFTER_S = 60;
+const RESETS = ['UND_ERR_SOCKET', 'ECONNRESET'];
 
 const Status = z.object({ reason: z.string().default(''), message: z.string() });
 
@@ -45,7 +49,7 @@ export function openTransport(connection: Connection, telemetry: Telemetry = NO_
   const { origin } = new URL(server);
   const pool = poolOf(connection);
 
-  async function attempt(request: Request, credential: Credential): Promise<Dispatcher.ResponseData> {
+  async function attempt(request: ApiRequest, credential: Credential): Promise<Dispatcher.ResponseData> {
     const { method, body, signal, silenceMs = SILENCE_MS } = request;
     const path = server.slice(origin.length) + request.path + queryString(request.query);
     const headers = {
@@ -58,7 +62,8 @@ export function openTransport(connection: Connection, telemetry: Telemetry = NO_
     const options = { origin, path, method, headers, body, signal, headersTimeout: silenceMs, bodyTimeout: silenceMs };
     let status = 0;
     try {
-      const response = await pool.as(credential).request(options);
+      // Unless told not to, undici closes the connection after a DELETE that has a body.
+      const response = await pool.as(credential).request({ ...options, reset: false });
       status = response.statusCode;
       return response;
     } finally {
@@ -66,13 +71,15 @@ export function openTransport(connection: Connection, telemetry: Telemetry = NO_
     }
   }
 
-  async function send(request: Request): Promise<Dispatcher.ResponseData['body']> {
+  async function send(request: ApiRequest): Promise<Dispatcher.ResponseData['body']> {
+    // Many requests may listen to one signal, which Node would warn of as a leak.
+    if (request.signal) setMaxListeners(0, request.signal);
     for (let attempts = 1; ; attempts++) {
       const credential = await credentials.current();
       request.signal?.throwIfAborted();
       const response = await attempt(request, credential).catch((error: unknown) => {
         // A kept connection may have been closed just now. Only a read is safe to send again.
-        if (attempts === 1 && request.method === 'GET' && isReset(error)) return undefined;
+        if (attempts === 1 && request.method === 'GET' && RESETS.includes(codeOf(error))) return undefined;
         throw unreachable(error, request);
       });
       if (!response) continue;
@@ -82,15 +89,18 @@ export function openTransport(connection: Connection, telemetry: Telemetry = NO_
       if (response.statusCode === 401) credentials.refused(credential);
       const waitMs = response.statusCode === 401 && attempts === 1 ? 0 : retryAfterMs(response, request);
       if (waitMs === undefined || attempts === MAX_ATTEMPTS) throw error;
-      await pause(waitMs, request.signal);
+      await sleep(waitMs, request.signal);
     }
   }
 
-  function unreachable(error: unknown, { signal }: Request): unknown {
+  function unreachable(error: unknown, { signal }: ApiRequest): unknown {
     if (signal?.aborted) return signal.reason;
     const cause = messageOf(error instanceof AggregateError ? error.errors[0] : error);
-    const advice = 'Check that it is running, and that the kubeconfig and context are the right ones.';
-    return new UnreachableError(`Cannot reach the cluster at ${server}: ${cause}. ${advice}`, { cause: error });
+    const route = connection.proxy ? `${server} through the proxy ${connection.proxy.host}` : server;
+    const advice = /certificate/i.test(cause)
+      ? "Check the kubeconfig's certificate-authority and tls-server-name."
+      : 'Check that it is running, and that the kubeconfig and context are the right ones.';
+    return new UnreachableError(`Cannot reach the cluster at ${route}: ${cause}. ${advice}`, { cause: error });
   }
 
   return {
@@ -112,7 +122,7 @@ export function fenced(transport: Transport, signal: AbortSignal): Transport {
     ...transport,
     async json(request) {
       if (!request.signal) return transport.json({ ...request, signal });
-      const both = childOf(signal, request.signal);
+      const both = linkedAbortController(signal, request.signal);
       try {
         return await transport.json({ ...request, signal: both.signal });
       } finally {
@@ -124,18 +134,19 @@ export function fenced(transport: Transport, signal: AbortSignal): Transport {
 }
 
 /** A client certificate belongs to the connection, so a new one needs a new pool. */
-function poolOf({ ca, insecure, serverName, proxy }: Connection) {
+function poolOf({ ca, insecure, serverName, proxy, proxyCa }: Connection) {
   let current: { readonly cert?: string; readonly dispatcher: Dispatcher } | undefined;
   return {
     as({ cert, key }: Credential): Dispatcher {
       if (current && current.cert === cert) return current.dispatcher;
+      const dispatcher = createDispatcher({
+        tls: { ca, cert, key, insecure, serverName },
+        proxy,
+        proxyCa,
+        connectTimeoutMs: CONNECT_TIMEOUT_MS,
+        pool: { keepAliveTimeout: 30_000 },
+      });
       current?.dispatcher.close().catch(() => {});
-      const tls = { ca, cert, key, rejectUnauthorized: !insecure, ...(serverName && { servername: serverName }) };
-      const options = { connect: tls, keepAliveTimeout: 30_000 };
-      const through = proxy && { httpProxy: proxy.url, httpsProxy: proxy.url, noProxy: proxy.except ?? '' };
-      const dispatcher = through
-        ? new EnvHttpProxyAgent({ ...options, ...through, requestTls: tls })
-        : new Agent(options);
       current = { cert, dispatcher };
       return dispatcher;
     },
@@ -143,18 +154,14 @@ function poolOf({ ca, insecure, serverName, proxy }: Connection) {
   };
 }
 
-function queryString(query: Request['query'] = {}): string {
+function queryString(query: ApiRequest['query'] = {}): string {
   const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== '');
   const pairs = given.map(([key, value]) => `${key}=${encodeURIComponent(String(value))}`);
   return pairs.length > 0 ? `?${pairs.join('&')}` : '';
 }
 
-function isReset(error: unknown): boolean {
-  return error instanceof Error && 'code' in error && ['UND_ERR_SOCKET', 'ECONNRESET'].includes(String(error.code));
-}
-
 /** A 429 was not acted on, whatever the method. A 503 that names a time comes from a server that is starting. */
-function retryAfterMs({ statusCode, headers }: Dispatcher.ResponseData, { method }: Request): number | undefined {
+function retryAfterMs({ statusCode, headers }: Dispatcher.ResponseData, { method }: ApiRequest): number | undefined {
   const seconds = Number(headers['retry-after']);
   const named = seconds >= 0 ? Math.min(seconds, LONGEST_RETRY_AFTER_S) * 1000 : undefined;
   if (statusCode === 429) return named ?? 1000;

@@ -3,7 +3,7 @@ import type { KubeObject } from '../../apis/kubernetes.ts';
 import type { ListOptions } from './api.ts';
 import { ApiError } from './errors.ts';
 import type { Transport } from './transport.ts';
-import { acceptOf, pathOf, type View } from './wire.ts';
+import { acceptOf, pathOf, type ResourceView } from './wire.ts';
 
 interface WatchEvent {
   readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
@@ -22,12 +22,11 @@ const NEWLINE = 0x0a;
 /** Resolves once the server has accepted. The events end when the connection does, for whatever reason. */
 export async function openWatch(
   transport: Transport,
-  view: View,
+  view: ResourceView,
   resourceVersion: string,
-  options: ListOptions & { readonly silenceMs?: number },
+  options: ListOptions & { readonly timeoutSeconds: number; readonly silenceMs?: number },
 ): Promise<AsyncIterable<WatchEvent>> {
-  const { namespace, labelSelector, fieldSelector, signal, silenceMs = SILENCE_MS } = options;
-  const timeoutSeconds = Math.round(300 * (1 + Math.random()));
+  const { namespace, labelSelector, fieldSelector, signal, timeoutSeconds, silenceMs = SILENCE_MS } = options;
   const query = { watch: 1, allowWatchBookmarks: true, resourceVersion, labelSelector, fieldSelector, timeoutSeconds };
   const path = pathOf(view.resource, namespace);
   return eventsOf(await transport.stream({ method: 'GET', path, query, accept: acceptOf(view), signal, silenceMs }));

@@ -1,9 +1,14 @@
 // Builds the smallest patch that makes an object as wanted.
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import { sameJson } from '../util/hash.ts';
-import type { Edit } from './state.ts';
 
 type Fields = Readonly<Record<string, unknown>>;
+
+/** A merge patch that holds only while `object` is as it was read. */
+export interface Edit<T extends KubeObject = KubeObject> {
+  readonly object: T;
+  readonly patch: Fields & { readonly metadata?: Fields; readonly status?: unknown };
+}
 
 /**
  * The edit that gives `object` these fields, or undefined when it has them. Fields that are not named stay, as do the
@@ -37,6 +42,15 @@ export function statusEdit<T extends KubeObject & { status?: unknown }>(
   unkept: Fields,
 ): Edit<T> | undefined {
   return editOf(object, { status }) && editOf(object, { status: { ...status, ...unkept } });
+}
+
+/** Half of what etcd takes for an object, which is some 5,000 references to CRDs. */
+const STATUS_LIST_BYTES = 750_000;
+
+/** As many of the first `items` as a status can hold. */
+export function fittingStatus<T>(items: readonly T[]): T[] {
+  let bytes = 0;
+  return items.filter((item) => (bytes += JSON.stringify(item).length + 1) <= STATUS_LIST_BYTES);
 }
 
 export function withFinalizer(object: KubeObject, finalizer: string): string[] {

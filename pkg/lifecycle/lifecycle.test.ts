@@ -1,9 +1,11 @@
 import { expect } from 'chai';
-import { ADMITTED, ALLOW_UPGRADE, MIGRATE_STORAGE, RUNTIME_DEADLINE } from '../../apis/marks.ts';
+import { ALLOW_UPGRADE, COMMITTED_AT, MIGRATE_STORAGE, RUNTIME_DEADLINE } from '../../apis/metadata.ts';
 import { Provider } from '../../apis/package.ts';
 import { REASONS } from '../../apis/reasons.ts';
-import { blockingFindings, versionProblem } from './admission.ts';
-import { editOf } from './edits.ts';
+import { revisionOf } from '../../test/support/runtime.ts';
+import { stateWith } from '../../test/support/state.ts';
+import { editOf, fittingStatus } from './edits.ts';
+import { blockingFindings, versionProblem } from './release-check.ts';
 import { newRevision, surplusRevisions } from './revisions.ts';
 import { packageStatus } from './status.ts';
 import { judgeTrial } from './trial.ts';
@@ -39,6 +41,14 @@ describe('edits', () => {
   for (const [title, wanted, patch] of cases) {
     it(`patch ${title}`, () => expect(JSON.stringify(editOf(object, wanted)?.patch)).to.equal(JSON.stringify(patch)));
   }
+
+  it('keep a list whole while a status can hold it, and its start otherwise', () => {
+    const items = Array.from({ length: 19_000 }, (_, n) => ({ name: `${n}`.padEnd(120, 'x') }));
+    expect(fittingStatus(items.slice(0, 2000))).to.have.length(2000);
+    const kept = fittingStatus(items);
+    expect(kept).to.eql(items.slice(0, kept.length));
+    expect(JSON.stringify(kept).length).to.be.within(500_000, 2 ** 20);
+  });
 });
 
 describe('admission', () => {
@@ -51,7 +61,15 @@ describe('admission', () => {
   ];
   for (const [constraint, ignore, blocked] of constraints) {
     it(`${blocked ? 'stops' : 'passes'} crossplane.version ${constraint}${ignore ? ', ignored' : ''}`, () => {
-      expect(versionProblem(constraint, ignore) !== undefined).to.equal(blocked);
+      expect(
+        versionProblem(
+          {
+            pkg: provider({ ignoreCrossplaneConstraints: ignore }),
+            content: { meta: { crossplaneConstraint: constraint } },
+          },
+          stateWith({}),
+        ) !== undefined,
+      ).to.equal(blocked);
     });
   }
 
@@ -71,7 +89,7 @@ describe('admission', () => {
   for (const [annotations, expected] of annotated) {
     it(`with ${JSON.stringify(annotations)}, is blocked by ${expected}`, () => {
       expect(
-        blockingFindings(provider({}, annotations), 'sha256:2', findings)
+        blockingFindings({ pkg: provider({}, annotations), content: { digest: 'sha256:2' } }, stateWith({}), findings)
           .map(({ code }) => code)
           .join(' '),
       ).to.equal(expected);
@@ -81,22 +99,28 @@ describe('admission', () => {
 
 describe('revisions', () => {
   it("take the package's labels, but no say in xfam's state", () => {
-    const annotations = { note: 'kept', [ADMITTED]: 'forged', 'crossplane.io/paused': 'true' };
+    const annotations = { note: 'kept', [COMMITTED_AT]: 'forged', 'crossplane.io/paused': 'true' };
     const meta = {
       labels: { family: 'x', 'pkg.crossplane.io/package': 'forged' },
       annotations,
       dependencies: [],
       capabilities: [],
     };
-    const { metadata } = newRevision(provider(), [], { digest: 'sha256:0123456789abcdef', meta }, false);
+    const { metadata } = newRevision(
+      provider(),
+      { digest: 'sha256:0123456789abcdef', meta, objects: [] },
+      stateWith({}),
+    );
     expect(metadata.name).to.equal('s3-0123456789ab');
     expect(metadata.labels).to.deep.equal({ family: 'x', 'pkg.crossplane.io/package': 's3' });
-    expect(metadata.annotations).to.include({ note: 'kept' }).and.not.have.any.keys(ADMITTED, 'crossplane.io/paused');
+    expect(metadata.annotations)
+      .to.include({ note: 'kept' })
+      .and.not.have.any.keys(COMMITTED_AT, 'crossplane.io/paused');
   });
 
   const history = (ran) =>
     ran.map((did, index) => ({
-      metadata: { name: `${index + 1}`, annotations: did ? { [ADMITTED]: 'x' } : {} },
+      metadata: { name: `${index + 1}`, annotations: did ? { [COMMITTED_AT]: 'x' } : {} },
       spec: { revision: index + 1 },
     }));
   const cases = [
@@ -124,14 +148,15 @@ describe("a new runtime's trial", () => {
     ['fails at the deadline', '5m', false, 300, 'failed'],
     ['falls back on ten minutes', 'soon', false, 599, 'open'],
     ['is not passed by a moment of availability', '5m', true, 101, 'open'],
-    ['is passed by half a minute of it', '5m', true, 130, 'passed'],
+    ["outlasts a provider's two minutes of waiting for its caches", '1m', true, 225, 'open'],
+    ['is passed after that', '5m', true, 250, 'passed'],
   ];
   for (const [title, deadline, available, seconds, verdict] of cases) {
     it(title, () => {
       const conditions = [
         { type: 'RuntimeHealthy', status: available ? 'True' : 'False', lastTransitionTime: at(100).toISOString() },
       ];
-      const revision = { metadata: { annotations: { [ADMITTED]: at(0).toISOString() } }, status: { conditions } };
+      const revision = { metadata: { annotations: { [COMMITTED_AT]: at(0).toISOString() } }, status: { conditions } };
       expect(
         judgeTrial(provider({}, { [RUNTIME_DEADLINE]: deadline }), revision, available, at(seconds)).verdict,
       ).to.equal(verdict);
@@ -140,17 +165,16 @@ describe("a new runtime's trial", () => {
 });
 
 describe("a package's conditions", () => {
-  const settingsOf = (image) => ({ image, applied: [] });
-  const revisions = [{ metadata: { name: 'r' }, spec: { desiredState: 'Active', image: 'r.io/a/s3:v2' } }];
+  const state = stateWith({ revision: revisionOf('s3', { metadata: { name: 'r' }, spec: { image: 'r.io/a/s3:v2' } }) });
   const reportOf = (reason) => ({
-    serving: { name: 'r', problem: REASONS[reason].stage === 'ready' ? undefined : { reason, message: 'why' } },
+    committed: { name: 'r', problem: REASONS[reason].stage === 'ready' ? undefined : { reason, message: 'why' } },
   });
 
   for (const [reason, { stage }] of Object.entries(REASONS)) {
     it(`read as kstatus expects after any other state, and are written once, for ${reason}`, () => {
       const apply = (pkg, report, seconds) => ({
         ...pkg,
-        status: { ...pkg.status, ...packageStatus(pkg, revisions, report, settingsOf, at(seconds))?.patch.status },
+        status: { ...pkg.status, ...packageStatus(pkg, report, state, at(seconds))?.patch.status },
       });
       const pkg = ['UpgradeHeld', 'Installing', reason].reduce(
         (before, next) => apply(before, reportOf(next), 1),
@@ -162,7 +186,7 @@ describe("a package's conditions", () => {
       expect([pkg.status, ...pkg.status.conditions].map(({ observedGeneration }) => observedGeneration)).to.satisfy(
         (all) => all.every((one) => one === 7),
       );
-      expect(packageStatus(pkg, revisions, reportOf(reason), settingsOf, at(99))).to.equal(undefined);
+      expect(packageStatus(pkg, reportOf(reason), state, at(99))).to.equal(undefined);
     });
   }
 });

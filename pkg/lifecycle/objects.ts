@@ -1,59 +1,87 @@
 // The writes that bring a revision's objects into the cluster.
 import { z } from 'zod';
 import { holds } from '../../apis/conditions.ts';
-import { controllerOf, isDeleting, type KubeObject, type ObjectMeta, type StringMap } from '../../apis/kubernetes.ts';
+import { installedKindOf, isWebhookConfiguration } from '../../apis/installed.ts';
 import {
-  annotationOf,
+  idOf,
+  isControlledBy,
+  isDeleting,
+  type KubeObject,
+  type ObjectMeta,
+  type StringMap,
+} from '../../apis/kubernetes.ts';
+import {
   APPLIED,
   APPLIED_KEYS,
+  jsonAnnotationOf,
   labelOf,
   OWNER_LABEL,
   STATE_PREFIX,
   stateAnnotations,
-} from '../../apis/marks.ts';
-import type { ObjectReference, Revision } from '../../apis/revision.ts';
+} from '../../apis/metadata.ts';
+import { packageKeyOf } from '../../apis/package-kinds.ts';
+import { nameInKey } from '../../apis/package.ts';
+import { packageNameOf, type ObjectReference, type Revision } from '../../apis/revision.ts';
 import { isTamperedWith } from '../crd/applied.ts';
-import { claimed, withoutVanished, type Claim } from '../crd/ownership.ts';
 import { selectObjects } from '../crd/selection.ts';
-import { sameJson } from '../util/hash.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { listOf } from '../util/text.ts';
 import type { PackageContent, PackagedObject } from '../xpkg/content.ts';
-import { editOf } from './edits.ts';
-import { CRD, MRD, type ClusterView, type Edit, type Subject } from './state.ts';
+import { policiesFor } from './activation.ts';
+import { type Edit, editOf, fittingStatus } from './edits.ts';
+import { withOwners, type DesiredOwners } from './owners.ts';
 
 /** An object of a package, under the name that it has in the cluster. */
-export interface Wanted {
+export interface WantedObject {
   readonly object: PackagedObject;
   readonly name: string;
   readonly live: KubeObject | undefined;
 }
 
-export function isWebhookConfiguration({ kind }: { readonly kind: string }): boolean {
-  return kind.endsWith('WebhookConfiguration');
-}
-
-export function objectKey(kind: string, name: string): string {
-  return `${kind}/${name}`;
-}
-
 /** The objects of `content` that belong in this cluster, each with what is there now. */
-export function wantedObjects(subject: Subject, content: PackageContent, view: ClusterView): Wanted[] {
-  const selected = selectObjects(content, view.policies(), (name) => view.live(CRD, name) !== undefined);
-  const wanted = new Map<string, Wanted>();
-  for (const object of selected.filter(({ kind }) => view.serves(kind))) {
-    const name = isWebhookConfiguration(object) ? `crossplane-provider-${subject.name}` : object.name;
-    wanted.set(objectKey(object.kind, name), { object, name, live: view.live(object.kind, name) });
+export function wantedObjects(key: string, content: PackageContent, state: ClusterState): WantedObject[] {
+  const selected = selectObjects(content, policiesFor(key, state), (name) => state.crd(name) !== undefined);
+  const wanted = new Map<string, WantedObject>();
+  for (const object of selected.filter((one) => isServed(one, state))) {
+    const name = isWebhookConfiguration(object) ? `crossplane-provider-${nameInKey(key)}` : object.name;
+    wanted.set(`${object.kind}/${name}`, { object, name, live: state.get(object.kind, name) });
   }
   return [...wanted.values()];
 }
 
-export function referencesTo(wanted: readonly Wanted[]): ObjectReference[] {
-  return wanted.map(({ object: { apiVersion, kind }, name, live }) => ({
-    apiVersion,
-    kind,
-    name,
-    uid: live?.metadata.uid,
-  }));
+function isServed({ kind }: PackagedObject, state: ClusterState): boolean {
+  const installed = installedKindOf(kind);
+  return installed !== undefined && state.serves(installed.resource);
+}
+
+/** Says which of a Configuration's objects have no API in this cluster. */
+export function skippedKinds(content: PackageContent, state: ClusterState): string[] {
+  const skipped = content.objects
+    .filter((object) => !isServed(object, state))
+    .map(({ kind, name }) => `${kind} ${name}`);
+  return skipped.length === 0 ? [] : [`Skipped, as the cluster does not serve their kinds: ${listOf(skipped, 10)}.`];
+}
+
+/** The package's objects that `except` does not cover, such as those that an upgrade dropped. */
+export function otherOwnedObjects(key: string, except: readonly WantedObject[], state: ClusterState): KubeObject[] {
+  const covered = new Set(except.map(({ object, name }) => `${object.kind}/${name}`));
+  return state.ownedObjects(key).filter((live) => !covered.has(idOf(live)));
+}
+
+/** Gives a package a part in `live`, and changes no content. The label goes only on what the package has controlled. */
+export function ownershipEdit(live: KubeObject, desired: DesiredOwners, state: ClusterState): Edit | undefined {
+  const [name, present] = [nameInKey(desired.key), labelOf(live, OWNER_LABEL)];
+  const other = present === name ? undefined : present;
+  const label = desired.controller ? name : (other ?? (state.hasControlled(desired.key, live) ? name : undefined));
+  return editOf(live, {
+    metadata: { ownerReferences: withOwners(live, desired, state), labels: { [OWNER_LABEL]: label } },
+  });
+}
+
+export function referencesTo(wanted: readonly WantedObject[]): ObjectReference[] {
+  return fittingStatus(
+    wanted.map(({ object: { apiVersion, kind }, name, live }) => ({ apiVersion, kind, name, uid: live?.metadata.uid })),
+  );
 }
 
 type OwnMetadata = Pick<ObjectMeta, 'labels' | 'annotations'>;
@@ -69,17 +97,17 @@ const Keys = z.object({ labels: z.array(z.string()), annotations: z.array(z.stri
 export function controlledMetadata(
   live: KubeObject,
   own: OwnMetadata,
-  { subject, revision, applied }: { subject: Subject; revision: Revision; applied: string },
-  view: ClusterView,
+  { revision, applied }: { revision: Revision; applied: string },
+  state: ClusterState,
 ): Metadata {
   const labels = withoutState({ ...own.labels, ...revision.spec.commonLabels });
   const annotations = withoutState({ ...own.annotations, ...revision.spec.commonAnnotations });
   const keys = { labels: Object.keys(labels).sort(), annotations: Object.keys(annotations).sort() };
-  const before = keysOf(live);
+  const before = jsonAnnotationOf(live, APPLIED_KEYS, Keys);
   const removed = (names: readonly string[] = []) => Object.fromEntries(names.map((name) => [name, undefined]));
   return {
-    ownerReferences: ownersFor(live, { key: subject.key, anchor: view.anchor, controller: revision }, view),
-    labels: { ...removed(before?.labels), ...labels, [OWNER_LABEL]: subject.name },
+    ownerReferences: withOwners(live, { key: packageKeyOf(revision), controller: revision }, state),
+    labels: { ...removed(before?.labels), ...labels, [OWNER_LABEL]: packageNameOf(revision) },
     annotations: {
       ...removed(before?.annotations),
       ...stateAnnotations({ ...annotations, [APPLIED]: applied }),
@@ -88,71 +116,18 @@ export function controlledMetadata(
   };
 }
 
-/** Gives the package a part in `live`, and changes no content. */
-export function claimEdit(
-  live: KubeObject,
-  subject: Subject,
-  part: Pick<Claim, 'controller' | 'coOwner'>,
-  view: ClusterView,
-): Edit | undefined {
-  const ownerReferences = ownersFor(live, { key: subject.key, anchor: view.anchor, ...part }, view);
-  const label = part.controller ? subject.name : (labelOf(live, OWNER_LABEL) ?? subject.name);
-  return editOf(live, { metadata: { ownerReferences, labels: { [OWNER_LABEL]: label } } });
-}
-
-/**
- * The package's objects that `except` does not cover, such as those that an upgrade dropped. A CRD that Crossplane made
- * from an MRD counts, although only the MRD may name the package.
- */
-export function otherBelongings(subject: Subject, except: readonly Wanted[], view: ClusterView): KubeObject[] {
-  const others = new Map<string, KubeObject>();
-  for (const belonging of view.belongingsOf(subject.key)) {
-    const live = belonging.kind === MRD ? view.live(CRD, belonging.metadata.name) : belonging;
-    if (live) others.set(objectKey(live.kind, live.metadata.name), live);
-  }
-  for (const { object, name } of except) others.delete(objectKey(object.kind, name));
-  return [...others.values()];
-}
-
-export function isControlledBy(live: KubeObject, revision: Revision | undefined): boolean {
-  return revision !== undefined && controllerOf(live)?.uid === revision.metadata.uid;
-}
-
 /**
  * Whether a revision's objects are as it left them, judged without its package: for when neither the cache nor the
  * registry has it. Status only says where to look.
  */
-export function isIntact(revision: Revision, view: ClusterView): boolean {
+export function isIntact(revision: Revision, state: ClusterState): boolean {
   const isSound = ({ kind, name }: ObjectReference) => {
-    const live = view.live(kind, name);
+    const live = state.get(kind, name);
     return live !== undefined && isControlledBy(live, revision) && !isDeleting(live) && !isTamperedWith(live);
   };
   return holds(revision, 'RevisionHealthy') && (revision.status?.objectRefs ?? []).every(isSound);
 }
 
-/** References to what has vanished are not worth a write of their own: the garbage collector removes those. */
-function ownersFor(live: KubeObject, claim: Claim, view: ClusterView) {
-  const references = claimed(live, claim, view);
-  return sameJson(references, live.metadata.ownerReferences)
-    ? references
-    : withoutVanished(references, view.anchor, view);
-}
-
 function withoutState(map: StringMap): StringMap {
   return Object.fromEntries(Object.entries(map).filter(([key]) => !key.startsWith(STATE_PREFIX)));
-}
-
-function keysOf(live: KubeObject) {
-  const text = annotationOf(live, APPLIED_KEYS);
-  try {
-    return text === undefined ? undefined : Keys.parse(JSON.parse(text));
-  } catch {
-    return undefined;
-  }
-}
-
-/** Says which of a Configuration's objects have no API in this cluster. */
-export function skippedKinds(content: PackageContent, view: ClusterView): string[] {
-  const skipped = content.objects.filter(({ kind }) => !view.serves(kind)).map(({ kind, name }) => `${kind} ${name}`);
-  return skipped.length === 0 ? [] : [`Skipped, as the cluster does not serve their kinds: ${listOf(skipped, 10)}.`];
 }

@@ -1,14 +1,16 @@
 // Turns an object of a package into what is sent to the API server.
 import type { CustomResourceDefinition, WebhookClientConfig } from '../../apis/crd.ts';
-import type { KubeObject, StringMap, Unstructured } from '../../apis/kubernetes.ts';
-import { annotationOf, APPLIED, DIGEST } from '../../apis/marks.ts';
+import { isWebhookConfiguration } from '../../apis/installed.ts';
+import { isAbridged, type KubeObject, type StringMap, type Unstructured } from '../../apis/kubernetes.ts';
+import { annotationOf, APPLIED, DIGEST } from '../../apis/metadata.ts';
+import { packageKeyOf } from '../../apis/package-kinds.ts';
 import type { Revision } from '../../apis/revision.ts';
 import { appliedOf, formatApplied, isUpToDate } from '../crd/applied.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { hashOf } from '../util/hash.ts';
 import type { PackagedObject } from '../xpkg/content.ts';
-import { editOf } from './edits.ts';
-import { claimEdit, controlledMetadata, isWebhookConfiguration, type Wanted } from './objects.ts';
-import type { ClusterView, Edit, Subject } from './state.ts';
+import { editOf, type Edit } from './edits.ts';
+import { controlledMetadata, ownershipEdit, type WantedObject } from './objects.ts';
 
 /** Where a revision's webhooks are served. */
 export interface Webhooks {
@@ -20,40 +22,59 @@ export interface Webhooks {
 }
 
 /** Everything besides the package that decides how its objects look. */
-export interface Setting {
-  readonly subject: Subject;
+export interface RenderOptions {
   readonly revision: Revision;
   readonly webhooks: Webhooks | undefined;
   /** The hash of `webhooks`, taken once for all objects. */
   readonly webhooksHash: string;
 }
 
-export function settingOf(subject: Subject, revision: Revision, webhooks: Webhooks | undefined): Setting {
-  return { subject, revision, webhooks, webhooksHash: webhooks ? hashOf(webhooks).slice(0, 12) : '' };
+export function renderOptionsOf(revision: Revision, webhooks: Webhooks | undefined): RenderOptions {
+  return { revision, webhooks, webhooksHash: webhooks ? hashOf(webhooks).slice(0, 12) : '' };
 }
 
 /** The cheapest write that makes `wanted` right: none, a patch of its metadata, or the whole object. */
-export function writeFor({ object, live }: Wanted, setting: Setting, view: ClusterView): Edit | 'whole' | undefined {
-  if (!live || !isUpToDate(live, object) || appliedOf(live)?.additions !== additionsOf(object, setting)) return 'whole';
-  if (!object.crd) return claimEdit(live, setting.subject, { controller: setting.revision }, view);
+export function writeFor(
+  { object, live }: WantedObject,
+  options: RenderOptions,
+  state: ClusterState,
+): Edit | 'whole' | undefined {
+  if (!live || !isUpToDate(live, object) || appliedOf(live)?.additions !== additionsOf(object, options)) return 'whole';
+  if (!object.crd || needsWholeMetadata({ object, live }))
+    return ownershipEdit(live, { key: packageKeyOf(options.revision), controller: options.revision }, state);
+  return metadataEdit(live, object.crd, options, state);
+}
+
+/** Whether a CRD's labels and annotations are too large to be in memory, so that `writeFor` cannot compare them. */
+export function needsWholeMetadata({ object, live }: Pick<WantedObject, 'object' | 'live'>): boolean {
+  return object.crd !== undefined && live !== undefined && (object.crd.abridged === true || isAbridged(live));
+}
+
+/** Gives `live` its owners, and the labels and annotations that `own` and the revision have. */
+export function metadataEdit(
+  live: KubeObject,
+  own: Pick<KubeObject['metadata'], 'labels' | 'annotations'>,
+  options: RenderOptions,
+  state: ClusterState,
+): Edit | undefined {
   const applied = annotationOf(live, APPLIED) ?? '';
-  return editOf(live, { metadata: controlledMetadata(live, object.crd, { ...setting, applied }, view) });
+  return editOf(live, { metadata: controlledMetadata(live, own, { ...options, applied }, state) });
 }
 
 /** The whole object. It names the generation that it will lead to, so that one write is enough. */
 export function render(
-  { object, name, live }: Wanted,
+  { object, name, live }: WantedObject,
   document: Unstructured,
-  setting: Setting,
-  view: ClusterView,
+  options: RenderOptions,
+  state: ClusterState,
 ): Unstructured {
   const base = live ?? { apiVersion: document.apiVersion, kind: document.kind, metadata: { name } };
-  const applied = appliedRecord(object, setting, (live?.metadata.generation ?? 0) + 1);
+  const applied = appliedRecord(object, options, (live?.metadata.generation ?? 0) + 1);
   const { labels, annotations, ownerReferences } = controlledMetadata(
     base,
     document.metadata,
-    { ...setting, applied },
-    view,
+    { ...options, applied },
+    state,
   );
   const metadata = {
     ...base.metadata,
@@ -61,20 +82,24 @@ export function render(
     labels: defined({ ...base.metadata.labels, ...labels }),
     annotations: defined({ ...base.metadata.annotations, ...annotations }),
   };
-  return { ...(setting.webhooks ? withWebhooks(object, document, setting.webhooks) : document), metadata };
+  return { ...(options.webhooks ? withWebhooks(object, document, options.webhooks) : document), metadata };
 }
 
 /** A write that changed no content leaves the generation where it was, so the record has to follow. */
-export function generationCorrection(written: KubeObject, object: PackagedObject, setting: Setting): Edit | undefined {
-  const applied = appliedRecord(object, setting, written.metadata.generation ?? 0);
+export function generationCorrection(
+  written: KubeObject,
+  object: PackagedObject,
+  options: RenderOptions,
+): Edit | undefined {
+  const applied = appliedRecord(object, options, written.metadata.generation ?? 0);
   return editOf(written, { metadata: { annotations: { [APPLIED]: applied } } });
 }
 
-function appliedRecord(object: PackagedObject, setting: Setting, generation: number): string {
-  return formatApplied({ content: object.hash, additions: additionsOf(object, setting), generation });
+function appliedRecord(object: PackagedObject, options: RenderOptions, generation: number): string {
+  return formatApplied({ content: object.hash, additions: additionsOf(object, options), generation });
 }
 
-function additionsOf(object: PackagedObject, { revision, webhooksHash }: Setting): string {
+function additionsOf(object: PackagedObject, { revision, webhooksHash }: RenderOptions): string {
   if (object.crd) return object.crd.conversionWebhook ? webhooksHash : '';
   // Only a CRD's summary has its labels, so other objects are rewritten whenever theirs may differ.
   const { commonLabels, commonAnnotations } = revision.spec;

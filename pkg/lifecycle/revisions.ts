@@ -1,45 +1,45 @@
-// A package's revisions: which is current, what it looks like, and which leave the history.
+// A package's revisions: what each looks like, and which leave the history. Lists of them are newest first.
 import { timestamp } from '../../apis/conditions.ts';
-import { PKG_GROUP } from '../../apis/kind.ts';
-import { isDeleting, ownersOf, referenceTo, type OwnerReference } from '../../apis/kubernetes.ts';
+import { apiVersionOf, isDeleting, ownersOf, referenceTo, type OwnerReference } from '../../apis/kubernetes.ts';
 import {
-  ADMITTED,
   annotationOf,
+  COMMITTED_AT,
+  COMMITTED_UID,
   DIGEST,
   FALLBACK,
+  INHERITED_RUNTIME,
   isAnchor,
   isAnchored,
   isPaused,
   PACKAGE_LABEL,
+  PAUSED,
   RECORDED_META,
   REVISION_FINALIZER,
   ROLLED_BACK,
   STATE_PREFIX,
   stateAnnotations,
   WARNINGS,
-  PAUSED,
-} from '../../apis/marks.ts';
+  XFAM_PAUSED,
+} from '../../apis/metadata.ts';
 import { revisionName } from '../../apis/names.ts';
-import type { Package } from '../../apis/package.ts';
-import { isActive, type RecordedMeta, type Revision } from '../../apis/revision.ts';
-import { canonicalJson } from '../util/hash.ts';
+import { kindInfoOf, packageKeyOf } from '../../apis/package-kinds.ts';
+import { isManual, keyOf, type Package } from '../../apis/package.ts';
+import { isActive, packageNameOf, type RecordedMeta, type Revision } from '../../apis/revision.ts';
+import { asTaken } from '../sharing/marks.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { canonicalJson, hashOf } from '../util/hash.ts';
 import type { PackageContent } from '../xpkg/content.ts';
-import { editOf, withFinalizer } from './edits.ts';
-import type { Edit, Subject } from './state.ts';
+import { OPTIONAL_KINDS, recordOfKinds } from './activation.ts';
+import { editOf, withFinalizer, type Edit } from './edits.ts';
 
-type Identified = Pick<PackageContent, 'digest' | 'meta'>;
+type Identified = Pick<PackageContent, 'digest' | 'meta' | 'objects'>;
 
-export function isManual(pkg: Package | undefined): boolean {
-  return pkg?.spec.revisionActivationPolicy === 'Manual';
-}
-
-export function newestFirst(revisions: readonly Revision[]): Revision[] {
-  return revisions.toSorted((a, b) => b.spec.revision - a.spec.revision);
-}
+/** Stands for the UID that a restored revision once had. */
+export const UNKNOWN_UID = 'unknown';
 
 /** The revision that spec.package has already been resolved to, which spares the registry. */
 export function knownRevision(pkg: Package, revisions: readonly Revision[]): Revision | undefined {
-  return newestFirst(revisions).find(
+  return revisions.find(
     (revision) =>
       revision.spec.image === pkg.spec.package &&
       !isDeleting(revision) &&
@@ -47,35 +47,55 @@ export function knownRevision(pkg: Package, revisions: readonly Revision[]): Rev
   );
 }
 
-/** The revision of `digest`. One that Crossplane made is recognised by its name or, whatever its name, its image. */
+/** The digest to fetch, unless the reference is to be looked up again. */
+export function knownDigest(pkg: Package, revisions: readonly Revision[]): string | undefined {
+  const { packagePullPolicy: policy, package: reference } = pkg.spec;
+  // Each side-loaded build replaces the file of the same made-up digest.
+  const mayMove = policy === 'Always' || (policy === 'Never' && reference.includes('@'));
+  return mayMove ? undefined : annotationOf(knownRevision(pkg, revisions), DIGEST);
+}
+
+/**
+ * The revision of `digest`. One that Crossplane made is recognised by its name or, whatever its name, its image.
+ * Crossplane 2.4 makes several of one digest, and then it is the one that runs.
+ */
 export function revisionOfDigest(pkg: Package, revisions: readonly Revision[], digest: string): Revision | undefined {
-  const unread = newestFirst(revisions).filter((revision) => annotationOf(revision, DIGEST) === undefined);
+  const unread = revisions.filter((it) => annotationOf(it, DIGEST) === undefined && it.spec.image === pkg.spec.package);
   return (
     revisions.find((revision) => annotationOf(revision, DIGEST) === digest) ??
+    unread.find(isActive) ??
     revisions.find((revision) => revision.metadata.name === revisionName(pkg.metadata.name, digest)) ??
-    unread.find((revision) => revision.spec.image === pkg.spec.package)
+    unread[0]
   );
 }
 
 /** An upgrade starts Inactive: it becomes Active only once it is known to be installable. */
-export function newRevision(
-  pkg: Package,
-  revisions: readonly Revision[],
-  content: Identified,
-  serving: boolean,
-): Revision {
+export function newRevision(pkg: Package, content: Identified, state: ClusterState): Revision {
+  const key = keyOf(pkg);
+  const { revisions: resource } = kindInfoOf(key);
+  const usual = revisionName(pkg.metadata.name, content.digest);
+  const namesake = state.get<Revision>(resource.kind, usual);
+  // Only the first 50 characters of a package's name go into the usual one.
+  const isTaken = namesake !== undefined && packageKeyOf(namesake) !== key;
+  const { labels, annotations } = recordOf(pkg.metadata.name, content);
+  // `kubectl replace` may have stripped it from the package.
+  const runtimeConfig =
+    annotationOf(pkg, INHERITED_RUNTIME) ?? annotationOf(state.committedRevision(key), INHERITED_RUNTIME);
   const metadata = {
-    name: revisionName(pkg.metadata.name, content.digest),
-    ...recordOf(pkg.metadata.name, content),
+    name: isTaken ? revisionName(pkg.metadata.name, hashOf([key, content.digest])) : usual,
+    labels,
+    annotations: { ...annotations, ...(runtimeConfig && { [INHERITED_RUNTIME]: runtimeConfig }) },
     finalizers: [REVISION_FINALIZER],
     ownerReferences: [referenceTo(pkg, true)],
   };
-  const desiredState = isManual(pkg) ? '' : serving ? 'Inactive' : 'Active';
-  const state = { desiredState, revision: highestNumber(revisions) + 1 };
-  const apiVersion = `${PKG_GROUP}/v1`;
-  return pkg.kind === 'Provider'
-    ? { apiVersion, kind: 'ProviderRevision', metadata, spec: { ...inherited(pkg), ...runtimeSpec(pkg), ...state } }
-    : { apiVersion, kind: 'ConfigurationRevision', metadata, spec: { ...inherited(pkg), ...state } };
+  const desiredState = isManual(pkg) ? '' : state.committedRevision(key) ? 'Inactive' : 'Active';
+  const spec = { ...inherited(pkg), desiredState, revision: highestNumber(state.revisionsOf(key)) + 1 };
+  const revision = resource.parse({ apiVersion: apiVersionOf(resource), kind: resource.kind, metadata, spec });
+  return state.isHandedOver(key) ? asTaken(revision) : revision;
+}
+
+export function withSettingsOf(pkg: Package, revision: Revision): Revision {
+  return Object.assign({}, revision, { spec: { ...revision.spec, ...inherited(pkg) } });
 }
 
 /** Hands the package's settings down to its current revision, and makes that the newest. */
@@ -88,7 +108,6 @@ export function followPackage(
   return editOf(revision, {
     spec: {
       ...inherited(pkg),
-      ...(pkg.kind === 'Provider' && runtimeSpec(pkg)),
       ...(!rolledBack && { revision: numberAsNewest(revision, revisions) }),
     },
   });
@@ -99,27 +118,34 @@ export function recordContent(name: string, revision: Revision, content: Identif
   return editOf(revision, { metadata: recordOf(name, content) });
 }
 
-/** Ties a revision to its package again, as after a restore, and anchors one that serves. */
-export function secure(
-  subject: Subject,
+/** Ties a revision to its package again, as after a restore, and anchors one that runs. */
+export function ensureOwnerRefs(
+  pkg: Package | undefined,
   revision: Revision,
   anchor: OwnerReference | undefined,
 ): Edit<Revision> | undefined {
-  const { pkg } = subject;
   if (isDeleting(revision) || isPaused(revision)) return undefined;
   let owners = ownersOf(revision);
   if (pkg && !isDeleting(pkg) && !owners.some(({ uid }) => uid === pkg.metadata.uid)) {
     owners = [...owners.filter(({ kind }) => kind !== pkg.kind), referenceTo(pkg, true)];
   }
-  if (anchor && !owners.some(({ uid }) => uid === anchor.uid))
-    owners = [...owners.filter((one) => !isAnchor(one)), anchor];
+  const isAnchoring = anchor && !owners.some(({ uid }) => uid === anchor.uid);
+  if (isAnchoring) owners = [...owners.filter((one) => !isAnchor(one)), anchor];
+  // One that has taken over before and lacks this cluster's anchor was restored.
+  const uid = annotationOf(revision, COMMITTED_AT) === undefined ? revision.metadata.uid : UNKNOWN_UID;
+  const annotations = isAnchoring ? { [COMMITTED_UID]: annotationOf(revision, COMMITTED_UID) ?? uid } : {};
   const finalizers = withFinalizer(revision, REVISION_FINALIZER);
   return editOf(revision, {
-    metadata: { ownerReferences: owners, finalizers, labels: { [PACKAGE_LABEL]: subject.name } },
+    metadata: {
+      ownerReferences: owners,
+      finalizers,
+      annotations,
+      labels: { [PACKAGE_LABEL]: packageNameOf(revision) },
+    },
   });
 }
 
-export interface Admission {
+export interface CommitOptions {
   readonly anchor: OwnerReference;
   readonly now: Date;
   readonly warnings: string | undefined;
@@ -127,19 +153,20 @@ export interface Admission {
   readonly fallback: Revision | undefined;
 }
 
-/** The one write that commits to a revision. Whatever happens after it, the next turn finishes the cutover. */
-export function admit(
+/** The one write that commits to a revision. Whatever happens after it, the next reconcile finishes the cutover. */
+export function commitRevision(
   revision: Revision,
   revisions: readonly Revision[],
-  admission: Admission,
+  options: CommitOptions,
 ): Edit<Revision> | undefined {
   return editOf(revision, {
     metadata: {
-      ownerReferences: [...ownersOf(revision).filter((owner) => !isAnchor(owner)), admission.anchor],
+      ownerReferences: [...ownersOf(revision).filter((owner) => !isAnchor(owner)), options.anchor],
       annotations: {
-        [ADMITTED]: timestamp(admission.now),
-        [WARNINGS]: admission.warnings,
-        [FALLBACK]: admission.fallback?.metadata.name,
+        [COMMITTED_AT]: timestamp(options.now),
+        [COMMITTED_UID]: revision.metadata.uid,
+        [WARNINGS]: options.warnings,
+        [FALLBACK]: options.fallback?.metadata.name,
         [ROLLED_BACK]: undefined,
       },
     },
@@ -158,9 +185,9 @@ export function deactivate(revision: Revision): Edit<Revision> | undefined {
   });
 }
 
-/** Under the Manual policy, the user's word stops even the revision that serves. */
-export function isSwitchedOff({ pkg }: Subject, serving: Revision): boolean {
-  return isManual(pkg) && !isActive(serving) && !isPaused(serving);
+/** Under the Manual policy, the user's word stops even the revision that runs. */
+export function isSwitchedOff(pkg: Package | undefined, committed: Revision): boolean {
+  return isManual(pkg) && !isActive(committed) && !isPaused(committed);
 }
 
 /** The revisions beyond the history limit. Those that never ran go first, as they are no place to roll back to. */
@@ -172,12 +199,12 @@ export function surplusRevisions(
   const limit = pkg.spec.revisionHistoryLimit;
   if (limit <= 0) return [];
   const names = new Set(needed.flatMap((revision) => revision?.metadata.name ?? []));
-  const spare = newestFirst(revisions).filter(
-    (revision) => !isDeleting(revision) && !names.has(revision.metadata.name),
-  );
-  const ran = (revision: Revision) => Number(annotationOf(revision, ADMITTED) !== undefined);
+  const spare = revisions.filter((revision) => !isDeleting(revision) && !names.has(revision.metadata.name));
+  const ran = (revision: Revision) => Number(annotationOf(revision, COMMITTED_AT) !== undefined);
   // A revision that waits to take over does not push the last good one out.
-  return spare.toSorted((a, b) => ran(b) - ran(a)).slice(isManual(pkg) ? Math.max(0, limit + 1 - names.size) : limit);
+  return spare
+    .toSorted((a, b) => ran(b) - ran(a) || b.spec.revision - a.spec.revision)
+    .slice(isManual(pkg) ? Math.max(0, limit + 1 - names.size) : limit);
 }
 
 function highestNumber(revisions: readonly Revision[]): number {
@@ -189,7 +216,7 @@ function numberAsNewest(revision: Revision, revisions: readonly Revision[]): num
   return revision.spec.revision > highest ? revision.spec.revision : highest + 1;
 }
 
-function inherited({ spec }: Package) {
+function inherited({ metadata, spec }: Package) {
   const { packagePullPolicy, packagePullSecrets, ignoreCrossplaneConstraints, skipDependencyResolution } = spec;
   const { commonLabels, commonAnnotations } = spec;
   return {
@@ -200,28 +227,30 @@ function inherited({ spec }: Package) {
     skipDependencyResolution,
     commonLabels,
     commonAnnotations,
+    ...('runtimeConfigRef' in spec && {
+      runtimeConfigRef: spec.runtimeConfigRef,
+      tlsServerSecretName: `${metadata.name}-tls-server`,
+      tlsClientSecretName: `${metadata.name}-tls-client`,
+    }),
   };
 }
 
-function runtimeSpec({ metadata, spec }: Extract<Package, { kind: 'Provider' }>) {
-  return {
-    runtimeConfigRef: spec.runtimeConfigRef,
-    tlsServerSecretName: `${metadata.name}-tls-server`,
-    tlsClientSecretName: `${metadata.name}-tls-client`,
-  };
-}
-
-function recordOf(packageName: string, { digest, meta }: Identified) {
+function recordOf(packageName: string, content: Identified) {
+  const { digest, meta } = content;
+  const optionalKinds = recordOfKinds(content);
   const { dependencies, capabilities, crossplaneConstraint } = meta;
   const recorded: RecordedMeta = { dependencies, capabilities, crossplaneConstraint };
   // A package has no say in xfam's state, and cannot pause its own revision.
-  const own = Object.entries(meta.annotations).filter(([key]) => !key.startsWith(STATE_PREFIX) && key !== PAUSED);
+  const own = Object.entries(meta.annotations).filter(
+    ([key]) => !key.startsWith(STATE_PREFIX) && key !== PAUSED && key !== XFAM_PAUSED,
+  );
   return {
     labels: { ...meta.labels, [PACKAGE_LABEL]: packageName },
     annotations: stateAnnotations({
       ...Object.fromEntries(own),
       [DIGEST]: digest,
       [RECORDED_META]: canonicalJson(recorded),
+      ...(optionalKinds && { [OPTIONAL_KINDS]: optionalKinds }),
     }),
   };
 }

@@ -1,14 +1,15 @@
-// The one place that turns what a turn found into the status of a package and its revisions.
-import { conditionOf, mergeConditions, type Verdict } from '../../apis/conditions.ts';
+// The one place that reconciles what a reconcile found into the status of a package and its revisions.
+import { conditionOf, mergeConditions, type ConditionUpdate } from '../../apis/conditions.ts';
 import { isDeleting } from '../../apis/kubernetes.ts';
-import { isPaused, PAUSED } from '../../apis/marks.ts';
-import type { Package } from '../../apis/package.ts';
+import { HANDOVER_CONDITION, isHandedOver, isPaused, pauseAnnotationOf } from '../../apis/metadata.ts';
+import { hasRuntime } from '../../apis/package-kinds.ts';
+import { keyOf, type Package } from '../../apis/package.ts';
 import { isReason, REASONS, type Problem } from '../../apis/reasons.ts';
 import { isActive, recordedMetaOf, type ObjectReference, type Revision } from '../../apis/revision.ts';
-import type { ImageSettings } from '../xpkg/image-configs.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { settingsFor } from '../xpkg/image-configs.ts';
 import type { DependencyCounts } from './dependencies.ts';
-import { editOf, statusEdit } from './edits.ts';
-import type { Edit } from './state.ts';
+import { editOf, statusEdit, type Edit } from './edits.ts';
 
 /** What was found of one revision. What is undefined was not looked at, and keeps its present value. */
 export interface RevisionReport {
@@ -16,6 +17,8 @@ export interface RevisionReport {
   /** With its objects or its dependencies. */
   readonly problem?: Problem;
   readonly runtimeProblem?: Problem;
+  /** False while it has no pod for lack of an active kind. */
+  readonly runtimeActive?: boolean;
   readonly objectRefs?: readonly ObjectReference[];
   readonly counts?: DependencyCounts;
   readonly warnings?: readonly string[];
@@ -26,60 +29,81 @@ export interface RevisionReport {
 export interface Report {
   /** A problem of the package itself, rather than of one revision. */
   readonly problem?: Problem;
-  readonly serving?: RevisionReport;
-  /** The revision of spec.package, where that is not the one that serves. */
+  readonly committed?: RevisionReport;
+  /** The revision of spec.package, where that is not the one that runs. */
   readonly candidate?: RevisionReport;
   /** The revisions were not looked at. */
   readonly partial?: boolean;
 }
 
-type SettingsOf = (reference: string) => ImageSettings;
-
-const PAUSED_VERDICT = {
+const PAUSED_CONDITION = {
   type: 'Synced',
   status: 'False',
   reason: 'ReconcilePaused',
-  message: `the annotation ${PAUSED} is set`,
 } as const;
+const IDLE = {
+  reason: 'AwaitingActivation',
+  message: 'None of its kinds is active, so it has no pod. To activate some: xfam trim --no-remove --keep GLOB',
+};
 const UNPACKING = new Set(['PackageUnavailable', 'VerificationFailed']);
-const OPTIONAL_TYPES = ['Synced', 'Stalled', 'Reconciling'];
+const OPTIONAL_TYPES = ['Stalled', 'Reconciling'];
+
+/** Stamps `verdicts` and a user's pause over the object's conditions. Beside Crossplane, `Synced` is Crossplane's. */
+function stamped(
+  object: Package | Revision,
+  verdicts: readonly ConditionUpdate[],
+  owned: readonly string[],
+  now: Date,
+  isShared: boolean,
+) {
+  const pause = isShared ? undefined : pauseAnnotationOf(object);
+  const synced = pause ? [{ ...PAUSED_CONDITION, message: `the annotation ${pause} is set` }] : [];
+  return mergeConditions(object.status?.conditions, [...verdicts, ...synced], {
+    now,
+    generation: object.metadata.generation,
+    owned: isShared ? owned : [...owned, 'Synced', HANDOVER_CONDITION],
+  });
+}
+
+/** Unless xfam has its own verdict, these go at a takeover: nobody would keep them true. */
+const LEFT_BY_CROSSPLANE = ['Healthy', 'Verified', 'RuntimeActive'];
 
 /** The gravest thing to say of a package. A deletion or an upgrade that is stuck comes before the runtime. */
-export function summaryOf({ problem, serving, candidate }: Report): Problem {
-  const found = problem ?? candidate?.problem ?? serving?.problem ?? serving?.runtimeProblem;
+export function summaryOf({ problem, committed, candidate }: Report): Problem {
+  const found = problem ?? candidate?.problem ?? committed?.problem ?? committed?.runtimeProblem;
   if (found) return found;
   return candidate
     ? { reason: 'Staged', message: `revision ${candidate.name} is not active` }
     : { reason: 'Available', message: '' };
 }
 
-export function packageStatus(
-  pkg: Package,
-  revisions: readonly Revision[],
-  report: Report,
-  settingsOf: SettingsOf,
-  now: Date,
-): Edit<Package> | undefined {
+export function packageStatus(pkg: Package, report: Report, state: ClusterState, now: Date): Edit<Package> | undefined {
+  const revisions = state.revisionsOf(keyOf(pkg));
   const { generation } = pkg.metadata;
-  const stamp = (verdicts: readonly Verdict[], owned: readonly string[]) =>
-    mergeConditions(pkg.status?.conditions, verdicts, { now, generation, owned });
-  const ready = [...readiness(summaryOf(report)), ...(isPaused(pkg) ? [PAUSED_VERDICT] : [])];
+  const stamp = (verdicts: readonly ConditionUpdate[], owned: readonly string[]) =>
+    stamped(pkg, verdicts, owned, now, state.isHandedOver(keyOf(pkg)));
+  const ready = readiness(summaryOf(report));
   if (report.partial || isPaused(pkg)) {
     return statusEdit(pkg, { conditions: stamp(ready, OPTIONAL_TYPES) }, { observedGeneration: generation });
   }
-  const { serving, candidate } = report;
+  const { committed, candidate } = report;
   // An upgrade that has not taken over is not current. One that the user has to activate is.
-  const current = serving && candidate?.problem ? serving : (candidate ?? serving);
+  const current = committed && candidate?.problem ? committed : (candidate ?? committed);
   const revision = revisions.find(({ metadata }) => metadata.name === current?.name);
-  const warnings = (candidate?.problem ? serving : (candidate ?? serving))?.warnings;
+  const warnings = (candidate?.problem ? committed : (candidate ?? committed))?.warnings;
   const verdicts = [
     installed(report, revision),
-    healthy('Healthy', healthProblem(report)),
+    ...packageHealth(healthProblem(report), committed),
     ...ready,
-    ...notes(warnings, serving?.excluded),
+    ...notes(warnings, committed?.excluded),
   ];
-  const owned = [...OPTIONAL_TYPES, 'FamilyMember', ...(warnings || !serving ? ['Warnings'] : [])];
-  const settings = settingsOf(pkg.spec.package);
+  const owned = [
+    ...OPTIONAL_TYPES,
+    ...LEFT_BY_CROSSPLANE,
+    'FamilyMember',
+    ...(warnings || !committed ? ['Warnings'] : []),
+  ];
+  const settings = settingsFor(pkg.spec.package, state.imageConfigs);
   const resolved = revisions.some(({ spec }) => spec.image === pkg.spec.package);
   const status = {
     conditions: stamp(verdicts, owned),
@@ -94,26 +118,28 @@ export function packageStatus(
 export function revisionStatus(
   revision: Revision,
   report: Report,
-  settingsOf: SettingsOf,
+  state: ClusterState,
   now: Date,
 ): Edit<Revision> | undefined {
-  const { name, generation } = revision.metadata;
-  const stamp = (verdicts: readonly Verdict[], owned: readonly string[]) =>
-    mergeConditions(revision.status?.conditions, verdicts, { now, generation, owned });
-  if (isPaused(revision)) return editOf(revision, { status: { conditions: stamp([PAUSED_VERDICT], []) } });
-  const found = [report.serving, report.candidate].find((one) => one?.name === name);
+  const { name } = revision.metadata;
+  const isShared = isHandedOver(revision);
+  const stamp = (verdicts: readonly ConditionUpdate[], owned: readonly string[]) =>
+    stamped(revision, verdicts, owned, now, isShared);
+  if (isPaused(revision)) return editOf(revision, { status: { conditions: stamp([], []) } });
+  const found = [report.committed, report.candidate].find((one) => one?.name === name);
   if (report.partial || (isDeleting(revision) && !found)) return undefined;
 
   const waiting =
     found === report.candidate && found?.problem ? { message: 'the revision has not taken over' } : undefined;
-  const runtime =
-    revision.kind === 'ProviderRevision' ? [healthy('RuntimeHealthy', found?.runtimeProblem ?? waiting)] : [];
+  const runtime = hasRuntime(revision)
+    ? [healthy('RuntimeHealthy', found?.runtimeProblem ?? waiting), ...activity(found)]
+    : [];
   const verdicts = [healthy('RevisionHealthy', found?.problem), ...runtime, ...notes([], found?.excluded)];
-  const conditions = stamp(verdicts, ['Synced', 'FamilyMember']);
+  const conditions = stamp(verdicts, ['FamilyMember', ...LEFT_BY_CROSSPLANE]);
   if (!found) return editOf(revision, { status: { conditions } });
 
-  const [settings, recorded] = [settingsOf(revision.spec.image), recordedMetaOf(revision)];
-  const tls = revision.kind === 'ProviderRevision' && {
+  const [settings, recorded] = [settingsFor(revision.spec.image, state.imageConfigs), recordedMetaOf(revision)];
+  const tls = hasRuntime(revision) && {
     tlsServerSecretName: revision.spec.tlsServerSecretName,
     tlsClientSecretName: revision.spec.tlsClientSecretName,
   };
@@ -122,7 +148,10 @@ export function revisionStatus(
     resolvedImage: settings.image,
     appliedImageConfigRefs: settings.applied,
     ...(found.objectRefs && { objectRefs: found.objectRefs }),
-    ...found.counts,
+    // Crossplane drops a count of zero whenever it notes the pause.
+    ...Object.fromEntries(
+      Object.entries({ ...found.counts }).map(([key, n]) => [key, isShared && n === 0 ? undefined : n]),
+    ),
   };
   return statusEdit(revision, status, { ...(recorded && { capabilities: recorded.capabilities }), ...tls });
 }
@@ -140,14 +169,14 @@ export function mayWait(pkg: Package, summary: Problem, tentative: boolean): boo
 }
 
 /** A deletion that waits leaves the package usable. */
-function healthProblem({ problem, serving, candidate }: Report): Problem | undefined {
-  const own = problem?.reason === 'DeletionWaiting' && serving ? undefined : problem;
-  return own ?? candidate?.problem ?? serving?.problem ?? serving?.runtimeProblem;
+function healthProblem({ problem, committed, candidate }: Report): Problem | undefined {
+  const own = problem?.reason === 'DeletionWaiting' && committed ? undefined : problem;
+  return own ?? candidate?.problem ?? committed?.problem ?? committed?.runtimeProblem;
 }
 
-function installed({ problem, serving }: Report, current: Revision | undefined): Verdict {
+function installed({ problem, committed }: Report, current: Revision | undefined): ConditionUpdate {
   const type = 'Installed';
-  if (problem && (UNPACKING.has(problem.reason) || (!current && !serving))) {
+  if (problem && (UNPACKING.has(problem.reason) || (!current && !committed))) {
     return { type, status: 'False', reason: 'UnpackingPackage', message: problem.message };
   }
   return current && isActive(current)
@@ -155,14 +184,26 @@ function installed({ problem, serving }: Report, current: Revision | undefined):
     : { type, status: 'False', reason: 'InactivePackageRevision', message: 'its current revision is not active' };
 }
 
-function healthy(type: string, problem: { readonly message: string } | undefined): Verdict {
+function healthy(type: string, problem: { readonly message: string } | undefined): ConditionUpdate {
   return problem
     ? { type, status: 'False', reason: 'UnhealthyPackageRevision', message: problem.message }
     : { type, status: 'True', reason: 'HealthyPackageRevision' };
 }
 
+/** Crossplane has RuntimeActive on the revision, and tells of an idle package in the reason of Healthy. */
+function packageHealth(problem: Problem | undefined, committed: RevisionReport | undefined): ConditionUpdate[] {
+  const isIdle = !problem && committed?.runtimeActive === false;
+  return [{ ...healthy('Healthy', problem), ...(isIdle && IDLE) }, ...activity(committed)];
+}
+
+function activity(found: RevisionReport | undefined): ConditionUpdate[] {
+  const type = 'RuntimeActive';
+  if (found?.runtimeActive === undefined) return [];
+  return [found.runtimeActive ? { type, status: 'True', reason: 'ActiveRuntime' } : { type, status: 'False', ...IDLE }];
+}
+
 /** The conditions that kstatus and Flux read. `Reconciling` and `Stalled` are present only while they hold. */
-function readiness({ reason, message }: Problem): Verdict[] {
+function readiness({ reason, message }: Problem): ConditionUpdate[] {
   const { stage } = REASONS[reason];
   if (stage === 'ready') return [{ type: 'Ready', status: 'True', reason, message }];
   return [
@@ -171,8 +212,8 @@ function readiness({ reason, message }: Problem): Verdict[] {
   ];
 }
 
-function notes(warnings: readonly string[] | undefined, excluded: string | undefined): Verdict[] {
-  const verdicts: Verdict[] = [];
+function notes(warnings: readonly string[] | undefined, excluded: string | undefined): ConditionUpdate[] {
+  const verdicts: ConditionUpdate[] = [];
   if (warnings?.length)
     verdicts.push({ type: 'Warnings', status: 'True', reason: 'Noted', message: warnings.join(' ') });
   if (excluded)

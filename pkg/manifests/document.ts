@@ -1,9 +1,12 @@
 // Parses YAML or JSON into documents that remember where each value was written.
 import * as yaml from 'yaml';
 import { messageOf } from '../util/errors.ts';
-import { decode } from './encoding.ts';
-import type { Path, Position, Problem } from './problems.ts';
-import { KUBERNETES_SCALARS } from './scalars.ts';
+import { LongInteger } from '../util/json.ts';
+import { AliasCounter } from '../yaml/limits.ts';
+import { YAML_TAGS } from '../yaml/schema.ts';
+import { decode } from '../yaml/encoding.ts';
+import type { Path, Position, FileProblem } from './problems.ts';
+import { isMergeKey, valueOf } from './value.ts';
 
 export interface Document {
   /** Plain data, with anchors and merge keys resolved. Never null: empty documents are left out. */
@@ -16,13 +19,10 @@ export interface Document {
 
 export interface Documents {
   readonly documents: readonly Document[];
-  readonly problems: readonly Problem[];
+  readonly problems: readonly FileProblem[];
 }
 
 type Locator = (offset: number) => Position;
-
-/** Far above what people write, and low enough to stop aliases that multiply each other. */
-const ALIAS_LIMIT = 10_000;
 
 /** A document with a syntax error is left out, and the others are still read. */
 export function parseDocuments(file: string, content: Uint8Array | string): Documents {
@@ -31,22 +31,22 @@ export function parseDocuments(file: string, content: Uint8Array | string): Docu
     return { documents: [], problems: [{ file, message: 'This is not a text file. Save it as UTF-8 or UTF-16.' }] };
   }
   const documents: Document[] = [];
-  const problems: Problem[] = [];
+  const problems: FileProblem[] = [];
+  const aliases = new AliasCounter();
   for (const part of splitJsonStream(text)) {
     const lineCounter = new yaml.LineCounter();
     const at: Locator = (offset) => ({ file, line: part.linesBefore + lineCounter.linePos(offset).line });
-    const options = { schema: 'failsafe', customTags: [...KUBERNETES_SCALARS], merge: true, prettyErrors: false };
+    const options = { schema: 'failsafe', customTags: [...YAML_TAGS], merge: true, prettyErrors: false };
     for (const tree of yaml.parseAllDocuments(part.text, { ...options, uniqueKeys: false, lineCounter })) {
       const broken = syntaxProblems(tree, part.text, at);
       problems.push(...(broken.length > 0 ? broken : spellingProblems(tree, at, damaged)));
       if (broken.length > 0) continue;
       try {
-        // The round trip unties aliased values, and rejects an alias that contains itself.
-        const value: unknown = JSON.parse(JSON.stringify(tree.toJS({ maxAliasCount: ALIAS_LIMIT })));
+        const value = valueOf(tree, aliases);
         if (value !== null) documents.push(documentOf(value, tree, at));
       } catch (error) {
-        const [cause] = messageOf(error).split('\n');
-        problems.push({ ...at(tree.range[0]), message: `The aliases of this document cannot be expanded: ${cause}.` });
+        const message = `The aliases of this document cannot be expanded: ${messageOf(error)}. Write the values out.`;
+        return { documents, problems: [...problems, { ...at(tree.range[0]), message }] };
       }
     }
   }
@@ -63,7 +63,7 @@ export function partOf(whole: Document, prefix: Path, value: unknown): Document 
 }
 
 export function isMapping(value: unknown): value is Record<string, unknown> {
-  return typeof value === 'object' && value !== null && !Array.isArray(value);
+  return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof LongInteger);
 }
 
 export function valueAt(value: unknown, path: Path): unknown {
@@ -106,7 +106,7 @@ const STRAYS: readonly (readonly [RegExp, string])[] = [
 ];
 
 /** What leaves a document without a meaning. Only the first error counts: those after it mostly follow from it. */
-function syntaxProblems(tree: yaml.Document, text: string, at: Locator): Problem[] {
+function syntaxProblems(tree: yaml.Document, text: string, at: Locator): FileProblem[] {
   const [error] = tree.errors;
   if (error) {
     const [offset] = error.pos;
@@ -116,7 +116,7 @@ function syntaxProblems(tree: yaml.Document, text: string, at: Locator): Problem
       `This is not valid YAML or JSON: ${error.message}. ${HINTS[error.code] ?? ''}`.trimEnd();
     return [{ ...at(offset), message }];
   }
-  const problems: Problem[] = [];
+  const problems: FileProblem[] = [];
   const anchors = new Set<string | undefined>();
   yaml.visit(tree, {
     Value: (_key, node) => void anchors.add(node.anchor),
@@ -139,8 +139,8 @@ function syntaxProblems(tree: yaml.Document, text: string, at: Locator): Problem
 }
 
 /** What YAML accepts, although it cannot be what the author meant. */
-function spellingProblems(tree: yaml.Document, at: Locator, damaged: boolean): Problem[] {
-  const problems: Problem[] = [];
+function spellingProblems(tree: yaml.Document, at: Locator, damaged: boolean): FileProblem[] {
+  const problems: FileProblem[] = [];
   const report = (node: unknown, message: string) => problems.push({ ...at(startOf(node)), message });
   yaml.visit(tree, {
     Map(_key, { items }) {
@@ -212,10 +212,6 @@ function childOf(tree: yaml.Document, parent: unknown, key: string | number): Ch
 
 function resolved(tree: yaml.Document, node: unknown): unknown {
   return yaml.isAlias(node) ? node.resolve(tree) : node;
-}
-
-function isMergeKey(key: unknown): boolean {
-  return yaml.isScalar(key) && key.source === '<<' && key.type === 'PLAIN';
 }
 
 function nameOf(key: unknown): string {

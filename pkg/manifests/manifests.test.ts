@@ -8,9 +8,10 @@ import { z } from 'zod';
 import { FAMILIES } from '../../apis/family.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import { PROVIDERS } from '../../apis/package.ts';
+import { parseJson } from '../util/json.ts';
 import { parseDocuments } from './document.ts';
 import { selectManifests } from './objects.ts';
-import { describePosition, throwProblems, type Problem } from './problems.ts';
+import { describePosition, throwProblems, type FileProblem } from './problems.ts';
 import { readDocuments } from './read.ts';
 import { parseStrictly } from './strict.ts';
 
@@ -25,7 +26,7 @@ const object = (name: string) => ({
 });
 const select = (content: string | Uint8Array) =>
   selectManifests<KubeObject>(parseDocuments('f.yaml', content), [PROVIDERS, FAMILIES]);
-const lines = (problems: readonly Problem[]) => problems.map((p) => `${describePosition(p)}: ${p.message}`);
+const lines = (problems: readonly FileProblem[]) => problems.map((p) => `${describePosition(p)}: ${p.message}`);
 
 describe('files as people write them', () => {
   const clean = `${text('a')}---\n${text('b')}`;
@@ -79,10 +80,10 @@ describe('files as people write them', () => {
     expect(document?.value).to.deep.equal(expected);
   });
 
-  it('reads any JSON as JSON.parse does', () => {
+  it('reads any JSON as the JSON parser does', () => {
     const property = fc.property(fc.dictionary(fc.string(), fc.jsonValue({ stringUnit: 'grapheme' })), (value) => {
       const json = JSON.stringify({ value }, undefined, 1);
-      expect(parseDocuments('f', json).documents.map((document) => document.value)).to.deep.equal([JSON.parse(json)]);
+      expect(parseDocuments('f', json).documents.map((document) => document.value)).to.deep.equal([parseJson(json)]);
     });
     fc.assert(property, { seed: 9, numRuns: 100 });
   });

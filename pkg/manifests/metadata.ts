@@ -1,7 +1,7 @@
 // The API server's rules for names, labels and annotations, checked before anything is sent.
 import { labelForm } from '../../apis/names.ts';
 import { isMapping, valueAt, type Document } from './document.ts';
-import type { Path, Problem } from './problems.ts';
+import type { Path, FileProblem } from './problems.ts';
 
 const SUBDOMAIN = /^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$/;
 const LABEL_VALUE = /^([A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?)?$/;
@@ -12,8 +12,8 @@ export function isLabelValue(text: string): boolean {
   return LABEL_VALUE.test(text);
 }
 
-export function metadataProblems(document: Document): Problem[] {
-  const problems: Problem[] = [];
+export function metadataProblems(document: Document): FileProblem[] {
+  const problems: FileProblem[] = [];
   const report = (path: Path, message: string) => problems.push({ ...document.locate(['metadata', ...path]), message });
   const name = valueAt(document.value, ['metadata', 'name']);
   if (typeof name === 'string' && !isSubdomain(name)) {

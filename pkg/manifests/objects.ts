@@ -1,11 +1,11 @@
 // Picks the Kubernetes objects of some kinds out of documents.
 import type { z } from 'zod';
 import { apiVersionOf, type KubeObject, type Resource, type Unstructured } from '../../apis/kubernetes.ts';
-import { STATE_PREFIX } from '../../apis/marks.ts';
+import { STATE_PREFIX } from '../../apis/metadata.ts';
 import { sameJson } from '../util/hash.ts';
 import { isMapping, partOf, valueAt, type Document, type Documents } from './document.ts';
 import { metadataProblems } from './metadata.ts';
-import { closest, describePosition, type Problem } from './problems.ts';
+import { closest, describePosition, type FileProblem } from './problems.ts';
 import { parseStrictly, withoutNulls } from './strict.ts';
 
 export interface ManifestKind<T extends KubeObject> extends Pick<
@@ -26,12 +26,12 @@ export interface Manifest<T extends KubeObject = KubeObject> {
 
 export interface Manifests<T extends KubeObject> {
   readonly manifests: readonly Manifest<T>[];
-  /** Objects of the wanted kinds that did not parse. */
+  /** Objects that seem to be of the wanted kinds, and did not parse. */
   readonly rejected: readonly Document[];
   /** Documents of other kinds, with Lists taken apart. */
   readonly skipped: readonly Document[];
   /** Those of the documents too. */
-  readonly problems: readonly Problem[];
+  readonly problems: readonly FileProblem[];
 }
 
 /** Parses every object of `kinds` strictly. An object that is given twice counts once if both say the same. */
@@ -49,7 +49,7 @@ export function selectManifests<T extends KubeObject>(
     if (!kind) {
       const problem = typeProblem(document, kinds);
       if (problem) problems.push(problem);
-      else skipped.push(document);
+      (problem ? rejected : skipped).push(document);
       continue;
     }
     const written = withoutServerFields(document.value, kind.namespaced);
@@ -95,7 +95,7 @@ function itemsOf(document: Document): Document[] {
 }
 
 /** Tells a misspelt object of a wanted kind, which must not be skipped, from an unrelated document. */
-function typeProblem(document: Document, kinds: readonly ManifestKind<KubeObject>[]): Problem | undefined {
+function typeProblem(document: Document, kinds: readonly ManifestKind<KubeObject>[]): FileProblem | undefined {
   const { apiVersion, kind } = typeOf(document);
   if (!apiVersion || !kind) return headProblem(document, apiVersion ? 'kind' : 'apiVersion');
   const [group = ''] = apiVersion.split('/');
@@ -115,7 +115,7 @@ function typeProblem(document: Document, kinds: readonly ManifestKind<KubeObject
 }
 
 /** A mapping with nothing of an object in it, such as a chart's values beside the manifests, is no problem. */
-function headProblem(document: Document, missing: string): Problem | undefined {
+function headProblem(document: Document, missing: string): FileProblem | undefined {
   if (!isMapping(document.value)) {
     return { ...document.locate(), message: 'This is not a Kubernetes object: it has no apiVersion and kind.' };
   }

@@ -9,7 +9,7 @@ export interface Position {
   readonly line?: number;
 }
 
-export interface Problem extends Position {
+export interface FileProblem extends Position {
   readonly message: string;
 }
 
@@ -29,7 +29,7 @@ export function describePath(path: Path): string {
 }
 
 /** Reports all of `problems` in one error, in the order of the files. Returns when there are none. */
-export function throwProblems(problems: readonly Problem[]): void {
+export function throwProblems(problems: readonly FileProblem[]): void {
   if (problems.length === 0) return;
   const sorted = problems.toSorted((a, b) => a.file.localeCompare(b.file) || (a.line ?? 0) - (b.line ?? 0));
   const lines = [...new Set(sorted.map((problem) => `${describePosition(problem)}: ${problem.message}`))];

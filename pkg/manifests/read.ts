@@ -1,10 +1,12 @@
 // Reads what `-f` names: files, folders and standard input.
 import { readdir, readFile, realpath, stat } from 'node:fs/promises';
-import { join } from 'node:path';
+import { basename, join, normalize, relative } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { messageOf } from '../util/errors.ts';
+import { matcherOf } from '../crd/selection.ts';
+import { codeOf, messageOf } from '../util/errors.ts';
 import { parseDocuments, type Document, type Documents } from './document.ts';
-import type { Problem } from './problems.ts';
+import { isKustomizationFile } from './kustomize.ts';
+import type { FileProblem } from './problems.ts';
 
 const MANIFEST_FILE = /\.(ya?ml|json)$/i;
 
@@ -15,11 +17,15 @@ const REASONS: Readonly<Record<string, string>> = {
 
 /**
  * The documents of `paths`, where `-` is `stdin`. A folder gives its YAML and JSON files at any depth, by name, hidden
- * ones aside. A file that is reached twice is read once. Never rejects: pass the problems to `throwProblems`.
+ * and `excluded` ones aside. A file that is reached twice is read once. Never rejects: pass the problems to `throwProblems`.
  */
-export async function readDocuments(paths: readonly string[], stdin?: NodeJS.ReadableStream): Promise<Documents> {
+export async function readDocuments(
+  paths: readonly string[],
+  stdin?: NodeJS.ReadableStream,
+  excluded: readonly string[] = [],
+): Promise<Documents> {
   const documents: Document[] = [];
-  const problems: Problem[] = [];
+  const problems: FileProblem[] = [];
   const visited = new Set<string>();
   let files = 0;
 
@@ -30,17 +36,23 @@ export async function readDocuments(paths: readonly string[], stdin?: NodeJS.Rea
     files++;
   };
 
-  const visit = async (path: string, named: boolean): Promise<void> => {
+  const isExcluded = matcherOf(excluded.map((glob) => normalize(glob).replace(/^(\*\*\/)+|\/$/g, '')));
+  const visit = async (path: string, root: string): Promise<void> => {
+    const named = path === root;
+    const tails = relative(root, path)
+      .split('/')
+      .map((_name, at, names) => names.slice(at).join('/'));
+    if ([normalize(path), ...(named ? [basename(path)] : tails)].some(isExcluded)) return;
     try {
       const isFolder = (await stat(path)).isDirectory();
-      if (!isFolder && !named && !MANIFEST_FILE.test(path)) return;
+      if (!isFolder && !named && !MANIFEST_FILE.test(path) && !isKustomizationFile(path)) return;
       // A pipe from process substitution has no real path.
       const real = await realpath(path).catch(() => path);
       if (visited.has(real)) return;
       visited.add(real);
       if (!isFolder) return add(path, await readFile(path));
       const names = (await readdir(path)).filter((name) => !name.startsWith('.') && name !== 'node_modules');
-      for (const name of names.sort()) await visit(join(path, name), false);
+      for (const name of names.sort()) await visit(join(path, name), root);
       if (named && files === 0) problems.push({ file: path, message: 'This folder has no .yaml, .yml or .json file.' });
     } catch (error) {
       if (named || MANIFEST_FILE.test(path) || codeOf(error) !== 'ENOENT') problems.push(unreadable(path, error));
@@ -49,16 +61,16 @@ export async function readDocuments(paths: readonly string[], stdin?: NodeJS.Rea
 
   for (const path of new Set(paths)) {
     if (path === '-' && stdin) add('<stdin>', await buffer(stdin));
-    else await visit(path, true);
+    else await visit(path, path);
   }
   return { documents, problems };
 }
 
-function unreadable(file: string, error: unknown): Problem {
-  if (/^https?:\/\//.test(file)) return { file, message: 'URLs are not read. Download it, or pipe it to -f -.' };
-  return { file, message: REASONS[codeOf(error)] ?? `This cannot be read: ${messageOf(error)}.` };
+export function mergeDocuments(parts: readonly Documents[]): Documents {
+  return { documents: parts.flatMap((part) => part.documents), problems: parts.flatMap((part) => part.problems) };
 }
 
-function codeOf(error: unknown): string {
-  return error instanceof Error && 'code' in error ? String(error.code) : '';
+function unreadable(file: string, error: unknown): FileProblem {
+  if (/^https?:\/\//.test(file)) return { file, message: 'URLs are not read. Download it, or pipe it to -f -.' };
+  return { file, message: REASONS[codeOf(error)] ?? `This cannot be read: ${messageOf(error)}.` };
 }

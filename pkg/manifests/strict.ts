@@ -2,12 +2,12 @@
 import { z } from 'zod';
 import { isMapping, valueAt, type Document } from './document.ts';
 import { unknownFields } from './fields.ts';
-import { closest, describePath, type Path, type Problem } from './problems.ts';
+import { closest, describePath, type Path, type FileProblem } from './problems.ts';
 
 export interface Parsed<T> {
   /** With the schema's defaults. Undefined when a value is missing or of the wrong type. */
   readonly value: T | undefined;
-  readonly problems: readonly Problem[];
+  readonly problems: readonly FileProblem[];
 }
 
 type Issue = z.core.$ZodIssue;
@@ -17,7 +17,8 @@ type Issue = z.core.$ZodIssue;
  * with no value counts as absent.
  */
 export function parseStrictly<T>(document: Document, schema: z.ZodType<T>): Parsed<T> {
-  const written = withoutNulls(document.value);
+  // The round trip turns 64-bit integers into the nearest numbers, which a schema can check.
+  const written = withoutNulls(JSON.parse(JSON.stringify(document.value) ?? 'null'));
   const unknown = unknownFields(written, z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' }));
   const result = schema.safeParse(written);
 

@@ -6,10 +6,10 @@ import { pipeline } from 'node:stream/promises';
 import { CRDS, type ConfigMap } from '../../apis/builtin.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import type { Inventory, Migration } from '../../apis/migration.ts';
-import type { Place } from '../cluster/scene.ts';
+import type { ClusterClient } from '../cluster/read.ts';
 import { messageOf, UserError } from '../util/errors.ts';
 import { stringifyJson } from '../util/json.ts';
-import { CHUNK_SIZE, chunkObject, entryOf, pagesOf, type Entry } from './inventory.ts';
+import { CHUNK_SIZE, chunkObject, entryOf, pagesOf, type InventoryEntry } from './inventory.ts';
 import { monolithName } from './journal.ts';
 
 /**
@@ -17,7 +17,7 @@ import { monolithName } from './journal.ts';
  * and it gets its name once it is whole. `keep` is given each ConfigMap of the inventory.
  */
 export async function saveBackup(
-  place: Place,
+  place: ClusterClient,
   migration: Migration,
   folder: string,
   keep: (chunk: ConfigMap) => Promise<unknown>,
@@ -41,12 +41,12 @@ export async function saveBackup(
 }
 
 async function* lines(
-  { kube, namespace }: Place,
+  { kube, namespace }: ClusterClient,
   migration: Migration,
   inventory: Inventory,
   keep: (chunk: ConfigMap) => Promise<unknown>,
 ): AsyncGenerator<string> {
-  const entries: Entry[] = [];
+  const entries: InventoryEntry[] = [];
   const flush = () =>
     keep(chunkObject(monolithName(migration), namespace, inventory.chunks++, entries.splice(0, CHUNK_SIZE)));
 

@@ -1,41 +1,48 @@
 // The read-only checks that stand before each step with consequences. `--verify` makes the same ones.
 import type { Migration } from '../../apis/migration.ts';
-import type { Scene } from '../cluster/scene.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { count } from '../util/text.ts';
-import { dependentGaps, lostCrds, servingGaps, stagingGaps, stoppingGaps } from './gaps.ts';
+import { strandedKinds } from './actions.ts';
+import { lostCrds, unmetForDependents, unmetForRunning, unmetForStaging, unmetForStopping } from './conditions.ts';
 import { missingObjects, unsyncedObjects, type Sample } from './inventory.ts';
 import { monolithName } from './journal.ts';
-import { strandedKinds } from './moves.ts';
 import type { Session } from './session.ts';
 
 /** Before the monolith stops. */
-export function handoverGaps(scene: Scene, { members, dependents }: Migration): string[] {
+export function unmetForHandover(state: ClusterState, migration: Migration): string[] {
   return [
-    ...members.flatMap((member) => stagingGaps(scene, member)),
-    ...dependents.flatMap((dependent) => dependentGaps(scene, dependent)),
+    ...migration.members.flatMap((member) => unmetForStaging(state, member)),
+    ...unmetForDependents(state, migration),
   ];
 }
 
 /** The family runs, and the monolith does not. */
-export function familyGaps(scene: Scene, migration: Migration): string[] {
+export function unmetForFamily(state: ClusterState, migration: Migration): string[] {
   const { members } = migration;
-  return [...stoppingGaps(scene, monolithName(migration)), ...members.flatMap((member) => servingGaps(scene, member))];
+  return [
+    ...unmetForStopping(state, monolithName(migration)),
+    ...members.flatMap((member) => unmetForRunning(state, member)),
+  ];
 }
 
 /** Objects of kinds that no member takes over. Waiting does not mend this. */
-export async function strandedProblems({ kube }: Session, scene: Scene, migration: Migration): Promise<string[]> {
-  const kinds = await strandedKinds(kube, scene, monolithName(migration));
+export async function strandedProblems(
+  { kube }: Session,
+  state: ClusterState,
+  migration: Migration,
+): Promise<string[]> {
+  const kinds = await strandedKinds(kube, state, monolithName(migration));
   return kinds.map((kind) => `${kind} has no heir: add its service with --keep, or delete its objects`);
 }
 
 /** What the inventory lists, and is no longer there. */
-export async function lossProblems(session: Session, scene: Scene, migration: Migration): Promise<string[]> {
+export async function lossProblems(session: Session, state: ClusterState, migration: Migration): Promise<string[]> {
   const { inventory, backup } = migration;
   if (session.accepted.includes('missing-objects')) return [];
   if (!inventory) return ['the record has no inventory'];
   const missing = await missingObjects(session, monolithName(migration), inventory);
   return [
-    ...lostCrds(scene, inventory).map((name) => `the CRD ${name} is not the one that it was; the backup is ${backup}`),
+    ...lostCrds(state, inventory).map((name) => `the CRD ${name} is not the one that it was; the backup is ${backup}`),
     ...described(missing, 'gone or made anew since the backup; if that is meant, add --accept missing-objects'),
   ];
 }

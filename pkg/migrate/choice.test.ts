@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { choose } from './choice.ts';
-import { distinctNeeds, needsOfMentions, needsOfObjects } from './needs.ts';
+import { distinctNeeds, needsOfMentions, needsOfObjects } from '../trim/needs.ts';
 
 const need = (id, optional = false) => ({ id, group: '', reason: '', optional });
 
@@ -33,30 +33,30 @@ describe('choosing services', () => {
     it(`takes ${name}`, () => {
       const needs = (used.match(/\w+/g) ?? []).map((id) => need(id));
       const choice = choose(needs, packages(...candidates), kept);
-      expect([keysOf(choice), choice.heirless]).to.deep.equal([expected, []]);
+      expect([keysOf(choice), choice.unmet]).to.deep.equal([expected, []]);
     });
   }
 
   it('names the needs that nothing holds, unless they are optional', () => {
     const choice = choose([need('queue'), need('topic', true), need('bucket', true)], packages(...family), []);
-    expect([keysOf(choice), choice.heirless]).to.deep.equal(['config | s3', [need('queue')]]);
+    expect([keysOf(choice), choice.unmet]).to.deep.equal(['config | s3', [need('queue')]]);
   });
 
   it('covers every need that can be covered, with no package to spare', () => {
     const kinds = fc.subarray([...'abcdef']);
     const property = fc.property(fc.array(kinds, { maxLength: 6 }), kinds, (holdings, used) => {
       const candidates = holdings.map((holds, at) => ({ key: `p${at}`, holds: new Set(holds), requires: [] }));
-      const { layers, heirless } = choose(
+      const { layers, unmet } = choose(
         used.map((id) => need(id)),
         candidates,
         [],
       );
       const uncovered = (some) => used.filter((id) => !some.some(({ holds }) => holds.has(id)));
       const chosen = layers.flat();
-      expect(heirless.map(({ id }) => id)).to.deep.equal(uncovered(candidates));
+      expect(unmet.map(({ id }) => id)).to.deep.equal(uncovered(candidates));
       expect(uncovered(chosen)).to.deep.equal(uncovered(candidates));
       for (const one of chosen) {
-        expect(uncovered(chosen.filter((other) => other !== one))).to.have.length.above(heirless.length);
+        expect(uncovered(chosen.filter((other) => other !== one))).to.have.length.above(unmet.length);
       }
     });
     fc.assert(property, { seed: 1, numRuns: 300 });
@@ -65,12 +65,12 @@ describe('choosing services', () => {
 
 describe('needs', () => {
   it('come from objects, and from kinds that could not be counted', () => {
-    const census = new Map(Object.entries({ 'as.x.io': 0, 'bs.x.io': 1200, 'cs.x.io': { unknown: 'timeout' } }));
-    const needs = needsOfObjects(['as.x.io', 'bs.x.io', 'cs.x.io', 'ds.x.io'], census);
+    const counts = new Map(Object.entries({ 'as.x.io': 0, 'bs.x.io': 1200, 'cs.x.io': { unknown: 'timeout' } }));
+    const needs = needsOfObjects(['as.x.io', 'bs.x.io', 'cs.x.io', 'ds.x.io'], counts);
     expect(needs.map(({ id, reason }) => `${id}: ${reason}`)).to.deep.equal([
       'bs.x.io: 1,200 objects',
       'cs.x.io: may hold objects: timeout',
-      'ds.x.io: may hold objects: it was not counted',
+      'ds.x.io: may hold objects: no answer',
     ]);
   });
 

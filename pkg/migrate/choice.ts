@@ -1,8 +1,8 @@
 // Chooses the fewest packages that hold every needed kind.
 import { closure } from '../util/collections.ts';
-import type { Need } from './needs.ts';
+import type { NeededKind } from '../trim/needs.ts';
 
-export interface Candidate {
+export interface PackageOption {
   /** Its identity. */
   readonly key: string;
   /** The names of its CRDs, and their `Kind.group`. */
@@ -11,21 +11,21 @@ export interface Candidate {
   readonly requires: readonly string[];
 }
 
-export interface Choice<C extends Candidate> {
+export interface ServiceChoice<C extends PackageOption> {
   /** Each layer depends on earlier ones alone. */
   readonly layers: readonly (readonly C[])[];
-  readonly heirless: readonly Need[];
+  readonly unmet: readonly NeededKind[];
 }
 
 /**
  * `kept` are keys that are taken whatever they hold. Where packages overlap, sets in which no kind has two holders
  * come first, then those with fewer packages, then those with fewer kinds.
  */
-export function choose<C extends Candidate>(
-  needs: readonly Need[],
+export function choose<C extends PackageOption>(
+  needs: readonly NeededKind[],
   candidates: readonly C[],
   kept: readonly string[],
-): Choice<C> {
+): ServiceChoice<C> {
   const byKey = new Map(candidates.map((candidate) => [candidate.key, candidate]));
   const named = (keys: readonly string[]) => keys.flatMap((key) => byKey.get(key) ?? []);
   const withDependencies = (some: readonly C[]) => closure(some, ({ requires }) => named(requires));
@@ -44,15 +44,15 @@ export function choose<C extends Candidate>(
   };
   search(withDependencies(named(kept)));
 
-  const heirless = needs.filter((need, index) => !need.optional && holders[index]?.length === 0);
-  return { layers: inLayers([...(best?.chosen ?? [])]), heirless };
+  const unmet = needs.filter((need, index) => !need.optional && holders[index]?.length === 0);
+  return { layers: inLayers([...(best?.chosen ?? [])]), unmet };
 }
 
-function keysOf(candidates: Iterable<Candidate>): string[] {
+function keysOf(candidates: Iterable<PackageOption>): string[] {
   return [...candidates].map(({ key }) => key);
 }
 
-function costOf(chosen: ReadonlySet<Candidate>): number[] {
+function costOf(chosen: ReadonlySet<PackageOption>): number[] {
   const kinds = [...chosen].flatMap(({ holds }) => [...holds]);
   return [new Set(kinds).size === kinds.length ? 0 : 1, chosen.size, kinds.length];
 }
@@ -62,7 +62,7 @@ function isLower(a: readonly number[], b: readonly number[]): boolean {
 }
 
 /** Packages in a cycle end up together in the last layer; the solver is what refuses them. */
-function inLayers<C extends Candidate>(chosen: readonly C[]): C[][] {
+function inLayers<C extends PackageOption>(chosen: readonly C[]): C[][] {
   if (chosen.length === 0) return [];
   const waiting = new Set(keysOf(chosen));
   const ready = chosen.filter(({ requires }) => !requires.some((key) => waiting.has(key)));

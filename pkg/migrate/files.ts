@@ -1,36 +1,45 @@
 // Finds the services that a set of manifests needs, with no cluster.
+import { IMAGE_CONFIGS, ImageConfig } from '../../apis/image-config.ts';
 import { PROVIDERS } from '../../apis/package.ts';
-import { parseTemplate } from '../family/template.ts';
+import { parseTemplate } from '../authoring/template.ts';
+import type { KnownKind } from '../lifecycle/activation.ts';
 import { valueAt, type Document, type Documents } from '../manifests/document.ts';
+import { selectManifests, typeOf } from '../manifests/objects.ts';
 import { describePosition, throwProblems } from '../manifests/problems.ts';
 import { hasRegistry } from '../oci/reference.ts';
 import { reservedGroupProblem } from '../rbac/groups.ts';
 import { identities } from '../solver/identity.ts';
+import { groupBy } from '../util/collections.ts';
 import { UserError } from '../util/errors.ts';
 import type { PackageSource } from '../xpkg/source.ts';
 import { freeName } from './members.ts';
-import { mentionsIn, mergeMentions, type Mention } from './mentions.ts';
-import { distinctNeeds, kindId, needsOfMentions, type KnownKind, type Need } from './needs.ts';
-import type { Request } from './plan.ts';
-import { findHeirs, refuseHeirless, type Heir, type Hunt } from './search.ts';
+import { mentionsIn, mergeMentions, type Mention } from '../compositions/mentions.ts';
+import { distinctNeeds, kindId, needsOfMentions, type NeededKind } from '../trim/needs.ts';
+import type { MigrationRequest } from './plan.ts';
+import { findServices, refuseUnmet, type ServicePackage, type SearchOptions } from './search.ts';
 import { serviceRows, type Selection } from './summary.ts';
 
 /** The monolith is an image, or the name of a Provider among the files. Failing both, the family's groups decide. */
 export async function selectFromFiles(
   read: Documents,
-  request: Omit<Request, 'mode'>,
-  source: PackageSource,
+  request: Omit<MigrationRequest, 'mode'>,
+  openSource: (imageConfigs: readonly ImageConfig[]) => Promise<PackageSource>,
 ): Promise<Selection> {
-  throwProblems(read.problems);
+  const { manifests, problems } = selectManifests({ ...read, documents: read.documents.filter(mayBeImageConfig) }, [
+    IMAGE_CONFIGS,
+  ]);
+  throwProblems(problems);
+  const imageConfigs = manifests.map(({ object }) => object);
+  const source = await openSource(imageConfigs);
   const template = parseTemplate(request.template);
   const { mentions, unread } = mergeMentions(
     read.documents.map((one) => mentionsIn(one.value, describePosition(one.locate()))),
   );
-  const hunt = {
+  const search = {
     template,
     source,
     pullSecrets: [],
-    identities: identities([], []),
+    identities: identities([], imageConfigs),
     installed: new Map(),
     keep: request.keep,
   };
@@ -38,18 +47,37 @@ export async function selectFromFiles(
   const reference = hasRegistry(request.monolith) ? request.monolith : packageNamed(request.monolith, read.documents);
   const content = reference === undefined ? undefined : await source.load(reference);
   const kinds = content?.objects.flatMap(({ crd }) => crd ?? []);
-  const needs = kinds ? distinctNeeds(needsOfMentions(kinds, mentions)) : await needsWithoutMonolith(mentions, hunt);
-  const found = await findHeirs(needs, { ...hunt, kinds: kinds ?? [] });
-  refuseHeirless(found, template);
-  const heirs = found.layers.flat();
-  if (heirs.length === 0) {
+  const needs = kinds ? distinctNeeds(needsOfMentions(kinds, mentions)) : await needsWithoutMonolith(mentions, search);
+  const found = await findServices(needs, { ...search, kinds: kinds ?? [] });
+  refuseUnmet(found, template);
+  const services = found.layers.flat();
+  if (services.length === 0) {
     throw new UserError(
       [`These files use no kind that was found in ${request.template}.`, ...found.failures.slice(0, 3)].join('\n  '),
     );
   }
-  const required = new Set(heirs.flatMap(({ requires }) => requires));
-  const members = heirs.map((heir) => ({ heir, name: freeName(heir, required.has(heir.key), new Set()) }));
-  return { monolith: request.monolith, members: serviceRows(members, needs, request.keep), unread };
+  const required = new Set(services.flatMap(({ requires }) => requires));
+  const members = services.map((servicePackage) => ({
+    servicePackage,
+    name: freeName(servicePackage, required.has(servicePackage.key), new Set()),
+  }));
+  const leftOut = kindsLeftOut(mentions, services);
+  return { monolith: request.monolith, members: serviceRows(members, needs, request.keep), unread, leftOut };
+}
+
+/** Other documents need not be objects at all. */
+function mayBeImageConfig(document: Document): boolean {
+  return /^(ImageConfig|\w*List)$/.test(typeOf(document).kind);
+}
+
+/** Kubernetes' and Crossplane's own kinds aside. A kind that only stood near a group in some text counts by its group. */
+function kindsLeftOut(mentions: readonly Mention[], services: readonly ServicePackage[]): string[] {
+  const held = services.flatMap(kindsOf);
+  const left = mentions.flatMap(({ group, kind, body, by }) => {
+    const isHeld = held.some((known) => known.group === group && (!body || known.kind === kind));
+    return isHeld || reservedGroupProblem(group) ? [] : [{ id: kindId({ group, kind: kind ?? '*' }), by }];
+  });
+  return [...groupBy(left, ({ id }) => id)].map(([id, [first]]) => `${id} (${first?.by})`).sort();
 }
 
 function packageNamed(name: string, documents: readonly Document[]): string | undefined {
@@ -61,11 +89,14 @@ function packageNamed(name: string, documents: readonly Document[]): string | un
   return typeof reference === 'string' && hasRegistry(reference) ? reference : undefined;
 }
 
-/** Looks for a service for every group that is mentioned. A kind under a group of what is found must have an heir. */
-async function needsWithoutMonolith(mentions: readonly Mention[], hunt: Omit<Hunt, 'kinds'>): Promise<Need[]> {
+/** Looks for a service for every group that is mentioned. A kind under a group of what is found must have a successor. */
+async function needsWithoutMonolith(
+  mentions: readonly Mention[],
+  search: Omit<SearchOptions, 'kinds'>,
+): Promise<NeededKind[]> {
   const foreign = mentions.filter(({ group }) => !reservedGroupProblem(group));
   const probes = foreign.map(({ group }) => ({ id: group, group, reason: '', optional: true }));
-  const { seen } = await findHeirs(probes, { ...hunt, kinds: [] });
+  const { seen } = await findServices(probes, { ...search, kinds: [] });
   const kinds = seen.flatMap(kindsOf);
   const groups = [...new Set(kinds.map(({ group }) => group))];
   const isOurs = (group: string) => groups.some((known) => group === known || group.endsWith(`.${known}`));
@@ -77,6 +108,6 @@ async function needsWithoutMonolith(mentions: readonly Mention[], hunt: Omit<Hun
   return distinctNeeds(needsOfMentions([...kinds, ...named], foreign));
 }
 
-function kindsOf({ content }: Heir): KnownKind[] {
+function kindsOf({ content }: ServicePackage): KnownKind[] {
   return content.objects.flatMap(({ crd }) => (crd ? [{ ...crd, name: kindId(crd) }] : []));
 }

@@ -2,25 +2,28 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CONFIG_MAPS } from '../../apis/builtin.ts';
 import { referenceTo } from '../../apis/kubernetes.ts';
-import type { Migration } from '../../apis/migration.ts';
+import type { Migration, MigrationTrim } from '../../apis/migration.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
+import { readClusterState } from '../cluster/read.ts';
+import { untilTrimmed, writePolicies } from '../trim/apply.ts';
 import { refuse } from '../util/refusal.ts';
 import { listOf } from '../util/text.ts';
 import { saveBackup } from './backup.ts';
-import { familyGaps, handoverGaps, lossProblems, strandedProblems, syncProblems } from './checks.ts';
-import { removalGaps } from './gaps.ts';
+import { unmetForFamily, unmetForHandover, lossProblems, strandedProblems, syncProblems } from './checks.ts';
+import { unmetForRemoval } from './conditions.ts';
 import { layersOf, memberName, monolithName, type Journal } from './journal.ts';
-import { detach, removeWebhooks, retire, stage, switchOff, switchOn } from './moves.ts';
+import { detach, removeWebhooks, deleteProvider, stage, switchOff, switchOn } from './actions.ts';
 import { outageBegins, outageEnds } from './outage.ts';
-import { seconds, settle, step, type Session, type Step } from './session.ts';
+import { type MigrationStep, pollUntil, seconds, step, type StepSession } from './session.ts';
 
 export const LAST_STEP = 'delete-monolith';
 
-export function forwardSteps(migration: Migration, finalize: boolean): Step[] {
+export function forwardSteps(migration: Migration, finalize: boolean): MigrationStep[] {
   const monolith = monolithName(migration);
+  const { trim } = migration;
   const staging = layersOf(migration).map((members, layer) =>
     step(`stage-${layer}`, `Stage ${listOf(members.map(memberName), 3)}`, (session) =>
-      settle(session, (scene) => stage(session.kube, scene, members)),
+      pollUntil(session, (state) => stage(session.kube, state, members)),
     ),
   );
   const dependents = listOf(
@@ -30,16 +33,18 @@ export function forwardSteps(migration: Migration, finalize: boolean): Step[] {
   return [
     step('backup', 'Save a backup', backUp),
     ...(migration.runtimeConfig ? [step('runtime-config', 'Create the runtime config', createRuntimeConfig)] : []),
+    ...(trim ? [step('policies', 'Write the activation policies', (session) => chooseKinds(session, trim))] : []),
     ...staging,
     ...(dependents ? [step('detach', `Stop ${dependents} from asking for ${monolith}`, detachDependents)] : []),
     step('deactivate', `Verify co-ownership, and deactivate ${monolith}`, deactivate),
     step('activate', 'Activate the family', activate),
+    ...(trim ? [step('trim', 'Wait until the unused CRDs have gone', (session) => awaitTrim(session, trim))] : []),
     step('verify', 'Verify health and object UIDs', verify),
     ...(finalize ? [step(LAST_STEP, `Check the objects once more, and delete ${monolith}`, deleteMonolith)] : []),
   ];
 }
 
-async function backUp(session: Session, journal: Journal): Promise<void> {
+async function backUp(session: StepSession, journal: Journal): Promise<void> {
   const ownerReferences = [referenceTo(journal.object)];
   const saved = await saveBackup(session, journal.migration, session.backupDir, (chunk) =>
     session.kube.metadata(CONFIG_MAPS).apply({ ...chunk, metadata: { ...chunk.metadata, ownerReferences } }),
@@ -47,57 +52,65 @@ async function backUp(session: Session, journal: Journal): Promise<void> {
   await journal.note(saved);
 }
 
-async function createRuntimeConfig({ kube }: Session, { migration }: Journal): Promise<void> {
+async function createRuntimeConfig({ kube }: StepSession, { migration }: Journal): Promise<void> {
   await kube.metadata(RUNTIME_CONFIGS).apply(RUNTIME_CONFIGS.parse(migration.runtimeConfig));
 }
 
-function detachDependents(session: Session, { migration }: Journal): Promise<void> {
-  return settle(session, async (scene) => {
-    const gaps = [];
-    for (const dependent of migration.dependents) gaps.push(...(await detach(session.kube, scene, dependent)));
-    return gaps;
-  });
+async function chooseKinds(session: StepSession, { policies }: MigrationTrim): Promise<void> {
+  await session.assertInCharge();
+  await writePolicies(session.kube, await readClusterState(session), { policies, deleted: [] });
 }
 
-async function deactivate(session: Session, journal: Journal): Promise<void> {
+async function awaitTrim(session: StepSession, { removed }: MigrationTrim): Promise<void> {
+  const report = (line: string) => session.report(`      ${line}`);
+  const late = await untilTrimmed(session, { added: [], removed }, { timeoutMs: session.timeoutMs, report });
+  if (late.length > 0) report(`these gained an object meanwhile, and stay: ${listOf(late, 20)}`);
+}
+
+function detachDependents(session: StepSession, { migration }: Journal): Promise<void> {
+  return pollUntil(session, (state) => detach(session.kube, state, migration));
+}
+
+async function deactivate(session: StepSession, journal: Journal): Promise<void> {
   const { migration } = journal;
   const monolith = monolithName(migration);
-  await settle(session, async (scene) => {
-    const gaps = handoverGaps(scene, migration);
-    if (gaps.length === 0) refuse(`${monolith} was not deactivated`, await strandedProblems(session, scene, migration));
-    return gaps;
+  await pollUntil(session, async (state) => {
+    const unmet = unmetForHandover(state, migration);
+    if (unmet.length === 0)
+      refuse(`${monolith} was not deactivated`, await strandedProblems(session, state, migration));
+    return unmet;
   });
   // When a service is added to a family that runs, nothing stops.
   if (!migration.healthyAt) await outageBegins(journal);
-  await settle(session, async (scene) => {
-    const gaps = await switchOff(session.kube, scene, monolith);
-    if (gaps.length === 0) await removeWebhooks(session.kube, scene, monolith);
-    return gaps;
+  await pollUntil(session, async (state) => {
+    const unmet = await switchOff(session.kube, state, monolith);
+    if (unmet.length === 0) await removeWebhooks(session.kube, state, monolith);
+    return unmet;
   });
 }
 
-export async function activate(session: Session, journal: Journal): Promise<void> {
+export async function activate(session: StepSession, journal: Journal): Promise<void> {
   await journal.note({ activated: true });
   const { migration } = journal;
-  await settle(session, async (scene) => {
-    const gaps = await switchOff(session.kube, scene, monolithName(migration));
-    if (gaps.length > 0) return gaps;
+  await pollUntil(session, async (state) => {
+    const unmet = await switchOff(session.kube, state, monolithName(migration));
+    if (unmet.length > 0) return unmet;
     for (const member of layersOf(migration).flat())
-      gaps.push(...(await switchOn(session.kube, scene, member, 'Automatic')));
-    return gaps;
+      unmet.push(...(await switchOn(session.kube, state, member, 'Automatic')));
+    return unmet;
   });
   await outageEnds(journal, { healthyAt: new Date().toISOString() });
 }
 
-function verify(session: Session, { migration }: Journal): Promise<void> {
-  return settle(session, async (scene) => {
-    const gaps = familyGaps(scene, migration);
-    if (gaps.length === 0) refuse('The family runs, but', await lossProblems(session, scene, migration));
-    return gaps;
+function verify(session: StepSession, { migration }: Journal): Promise<void> {
+  return pollUntil(session, async (state) => {
+    const unmet = unmetForFamily(state, migration);
+    if (unmet.length === 0) refuse('The family runs, but', await lossProblems(session, state, migration));
+    return unmet;
   });
 }
 
-async function deleteMonolith(session: Session, { migration }: Journal): Promise<void> {
+async function deleteMonolith(session: StepSession, { migration }: Journal): Promise<void> {
   const monolith = monolithName(migration);
   const unsettled = Date.parse(migration.healthyAt ?? '') + session.settleMs - Date.now();
   if (unsettled > 0 && migration.inventory?.synced) {
@@ -105,17 +118,17 @@ async function deleteMonolith(session: Session, { migration }: Journal): Promise
     await sleep(unsettled);
   }
   // Objects that have gone since `verify` are ordinary deletions by now.
-  await settle(session, async (scene) => {
-    const gaps = familyGaps(scene, migration);
-    if (gaps.length > 0) return gaps;
+  await pollUntil(session, async (state) => {
+    const unmet = unmetForFamily(state, migration);
+    if (unmet.length > 0) return unmet;
     const unsynced = await syncProblems(session, migration);
-    if (unsynced.length === 0) refuse(`${monolith} was not deleted`, await strandedProblems(session, scene, migration));
+    if (unsynced.length === 0) refuse(`${monolith} was not deleted`, await strandedProblems(session, state, migration));
     return unsynced;
   });
-  await settle(session, (scene) => {
-    // Were a member missing now, its CRDs would count as having no heir.
-    const gaps = [...handoverGaps(scene, migration), ...familyGaps(scene, migration)];
-    return gaps.length > 0 ? gaps : retire(session.kube, scene, monolith);
+  await pollUntil(session, (state) => {
+    // Were a member missing now, its CRDs would count as having no successor.
+    const unmet = [...unmetForHandover(state, migration), ...unmetForFamily(state, migration)];
+    return unmet.length > 0 ? unmet : deleteProvider(session.kube, state, monolith);
   });
-  await settle(session, (scene) => removalGaps(scene, monolith));
+  await pollUntil(session, (state) => unmetForRemoval(state, monolith));
 }

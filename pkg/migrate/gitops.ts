@@ -1,19 +1,21 @@
 // Writes the phases of a migration to a folder, and tells when one of them has taken effect.
 import { mkdir, readdir, writeFile } from 'node:fs/promises';
 import { join, relative, resolve, sep } from 'node:path';
-import { stringify } from 'yaml';
-import type { KubeObject } from '../../apis/kubernetes.ts';
+import { type KubeObject, namesOf } from '../../apis/kubernetes.ts';
 import type { Migration } from '../../apis/migration.ts';
-import { look, providerKey, type Scene } from '../cluster/scene.ts';
-import { isManual } from '../lifecycle/revisions.ts';
+import { isManual, keyOf, providerKey } from '../../apis/package.ts';
+import { isActive } from '../../apis/revision.ts';
+import { readClusterState } from '../cluster/read.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { messageOf, UsageError, UserError } from '../util/errors.ts';
+import { toYamlStream } from '../yaml/emit.ts';
+import { webhooksOf } from './actions.ts';
 import { saveBackup } from './backup.ts';
-import { familyGaps, handoverGaps, lossProblems, strandedProblems, syncProblems } from './checks.ts';
-import { lostCrds, removalGaps, servingGaps, stagingGaps, stoppingGaps } from './gaps.ts';
+import { lossProblems, strandedProblems, syncProblems, unmetForFamily, unmetForHandover } from './checks.ts';
+import { lostCrds, unmetForRemoval, unmetForRunning, unmetForStaging, unmetForStopping } from './conditions.ts';
 import { memberName, monolithName, recordObject } from './journal.ts';
-import { webhooksOf } from './moves.ts';
-import { manifestsOf, phasesOf, type Phase } from './phases.ts';
-import type { Plan } from './plan.ts';
+import { manifestsOf, type Phase, type PhaseRevisions, phasesOf } from './phases.ts';
+import type { MigrationPlan } from './plan.ts';
 import { seconds, type Session } from './session.ts';
 
 /** Refuses a folder in which phases would mix with older ones, or in which the backup would be committed. */
@@ -28,20 +30,17 @@ export async function checkFolder(folder: string, backupDir: string): Promise<vo
 }
 
 /** The record and the inventory are among the manifests, so that `--verify` needs nothing but the cluster. */
-export async function writePhases(session: Session, plan: Plan, folder: string): Promise<Migration> {
+export async function writePhases(session: Session, plan: MigrationPlan, folder: string): Promise<Migration> {
   const chunks: KubeObject[] = [];
   const saved = await saveBackup(session, plan.migration, session.backupDir, async (chunk) => chunks.push(chunk));
   const migration = { ...plan.migration, ...saved };
   const record = [recordObject(migration, session.namespace), ...chunks];
   try {
     for (const phase of phasesOf(migration)) {
-      const files = { ...manifestsOf(phase, migration, plan.found.revision), 'record.yaml': record };
+      const files = { ...manifestsOf(phase, migration, revisionsOf(plan)), 'record.yaml': record };
       await mkdir(join(folder, phase.name), { recursive: true });
       for (const [file, objects] of Object.entries(files).filter(([, all]) => all.length > 0)) {
-        const documents = objects.map((object) =>
-          stringify(object, { version: '1.1', aliasDuplicateObjects: false, lineWidth: 0 }),
-        );
-        await writeFile(join(folder, phase.name, file), documents.join('---\n'), { flag: 'wx' });
+        await writeFile(join(folder, phase.name, file), toYamlStream(objects), { flag: 'wx' });
       }
     }
   } catch (error) {
@@ -50,46 +49,75 @@ export async function writePhases(session: Session, plan: Plan, folder: string):
   return migration;
 }
 
-/** Why the next phase is not safe yet. Only reads. */
-export async function phaseGaps(session: Session, migration: Migration, phase: Phase): Promise<string[]> {
-  const scene = await look(session);
+/**
+ * Crossplane's names for revisions cannot be foretold. And a family is not to be stopped for a monolith that cannot
+ * take its CRDs back.
+ */
+function revisionsOf({ found, revisions, summary }: MigrationPlan): PhaseRevisions {
+  const canStop = summary.rollback.possibleAfterActivation && !found.state.isCrossplanes(keyOf(found.monolith));
+  return {
+    monolith: found.revision,
+    members: canStop ? revisions : [],
+    isHandedOver: !isActive(found.revision) && revisions.some(isActive),
+  };
+}
+
+/** After going back from the activation. */
+function unmetForReturn(state: ClusterState, migration: Migration): string[] {
+  const active = migration.members.flatMap((one) => state.revisionsOf(providerKey(memberName(one))).filter(isActive));
   const monolith = monolithName(migration);
-  const pkg = scene.packageOf(providerKey(monolith));
+  if (!state.revisionsOf(providerKey(monolith)).some(isActive))
+    return active.length > 0 ? [] : [`${monolith} is not active`];
+  const stop = `kubectl patch providerrevision ${namesOf(active).join(' ')} --type merge -p '{"spec":{"desiredState":""}}'`;
+  return active.length > 0
+    ? [`the family is still active. If the plan said that rollback is possible, stop it: ${stop}`]
+    : [];
+}
+
+/** Why the next phase is not safe yet. Only reads. */
+export async function unmetForPhase(session: Session, migration: Migration, phase: Phase): Promise<string[]> {
+  const state = await readClusterState(session);
+  const monolith = monolithName(migration);
+  const pkg = state.packageOf(providerKey(monolith));
   const automatic = pkg && !isManual(pkg) ? [`${monolith} is not Manual`] : [];
-  const orElse = async (gaps: string[], more: () => Promise<string[]>) => (gaps.length > 0 ? gaps : more());
+  const orElse = async (unmet: string[], more: () => Promise<string[]>) => (unmet.length > 0 ? unmet : more());
   switch (phase.stage) {
     case 'staging':
-      return [...automatic, ...phase.members.flatMap((member) => stagingGaps(scene, member))];
+      return [
+        ...automatic,
+        ...phase.members.flatMap((member) => unmetForStaging(state, member)),
+        ...unmetForReturn(state, migration),
+      ];
     case 'staged':
-      return orElse([...automatic, ...handoverGaps(scene, migration)], () =>
-        strandedProblems(session, scene, migration),
+      return orElse([...automatic, ...unmetForHandover(state, migration), ...unmetForReturn(state, migration)], () =>
+        strandedProblems(session, state, migration),
       );
     case 'deactivate':
-      return orElse([...handoverGaps(scene, migration), ...stoppingGaps(scene, monolith)], async () =>
-        (await webhooksOf(session.kube, scene, monolith)).map(
+      return orElse([...unmetForHandover(state, migration), ...unmetForStopping(state, monolith)], async () =>
+        (await webhooksOf(session.kube, state, monolith)).map(
           ({ kind, metadata }) =>
             `nothing serves the monolith's webhooks any more: kubectl delete ${kind} ${metadata.name}`,
         ),
       );
     case 'activate':
-      return orElse([...handoverGaps(scene, migration), ...familyGaps(scene, migration)], async () => [
-        ...(await lossProblems(session, scene, migration)),
+      return orElse([...unmetForHandover(state, migration), ...unmetForFamily(state, migration)], async () => [
+        ...(await lossProblems(session, state, migration)),
         ...(await syncProblems(session, migration)),
-        ...(await strandedProblems(session, scene, migration)),
-        ...settlingGaps(session, scene, migration),
+        ...(await strandedProblems(session, state, migration)),
+        ...unmetForSettling(session, state, migration),
       ]);
     case 'finalize':
       return [
-        ...removalGaps(scene, monolith),
-        ...migration.members.flatMap((member) => servingGaps(scene, member)),
-        ...(migration.inventory ? lostCrds(scene, migration.inventory) : []).map((name) => `the CRD ${name} was lost`),
+        ...unmetForRemoval(state, monolith),
+        ...migration.members.flatMap((member) => unmetForRunning(state, member)),
+        ...(migration.inventory ? lostCrds(state, migration.inventory) : []).map((name) => `the CRD ${name} was lost`),
       ];
   }
 }
 
-function settlingGaps({ settleMs }: Session, scene: Scene, { members, inventory }: Migration): string[] {
+function unmetForSettling({ settleMs }: Session, state: ClusterState, { members, inventory }: Migration): string[] {
   const conditions = members.flatMap(
-    (member) => scene.packageOf(providerKey(memberName(member)))?.status?.conditions ?? [],
+    (member) => state.packageOf(providerKey(memberName(member)))?.status?.conditions ?? [],
   );
   const left =
     Math.max(...conditions.map(({ lastTransitionTime }) => Date.parse(lastTransitionTime))) + settleMs - Date.now();

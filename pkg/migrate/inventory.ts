@@ -6,14 +6,14 @@ import type { CustomResourceDefinition } from '../../apis/crd.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import type { Inventory } from '../../apis/migration.ts';
 import { servedResource } from '../cluster/objects.ts';
-import type { Place } from '../cluster/scene.ts';
+import type { ClusterClient } from '../cluster/read.ts';
 import { nameOf } from '../crd/judgement.ts';
 import type { Kube } from '../kube/api.ts';
 import { isMapping, valueAt } from '../manifests/document.ts';
 import { UserError } from '../util/errors.ts';
 
-const Entry = z.object({ crd: z.string(), name: z.string(), uid: z.string(), synced: z.boolean() });
-export type Entry = z.infer<typeof Entry>;
+const InventoryEntry = z.object({ crd: z.string(), name: z.string(), uid: z.string(), synced: z.boolean() });
+export type InventoryEntry = z.infer<typeof InventoryEntry>;
 
 /** About 70 kB in a ConfigMap, which also fits the annotation that kubectl apply keeps. */
 export const CHUNK_SIZE = 2000;
@@ -21,14 +21,19 @@ const KEY = 'objects.json.gz';
 const PAGE_SIZE = 250;
 const NAMES_KEPT = 5;
 
-export function entryOf(crd: string, object: KubeObject): Entry {
+export function entryOf(crd: string, object: KubeObject): InventoryEntry {
   const conditions = valueAt(object, ['status', 'conditions']);
   const isSynced = (one: unknown) => isMapping(one) && one['type'] === 'Synced' && one['status'] === 'True';
   const synced = Array.isArray(conditions) && conditions.some(isSynced);
   return { crd, name: nameOf(object), uid: object.metadata.uid ?? '', synced };
 }
 
-export function chunkObject(monolith: string, namespace: string, index: number, entries: readonly Entry[]): ConfigMap {
+export function chunkObject(
+  monolith: string,
+  namespace: string,
+  index: number,
+  entries: readonly InventoryEntry[],
+): ConfigMap {
   const binaryData = { [KEY]: gzipSync(JSON.stringify(entries)).toString('base64') };
   return { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: chunkName(monolith, index), namespace }, binaryData };
 }
@@ -54,12 +59,12 @@ export interface Difference {
   readonly unsynced: Sample;
 }
 
-export async function missingObjects(place: Place, monolith: string, inventory: Inventory): Promise<Sample> {
+export async function missingObjects(place: ClusterClient, monolith: string, inventory: Inventory): Promise<Sample> {
   const now = live(place.kube, inventory.occupied, 'metadata');
   return (await compareEntries(recorded(place, monolith, inventory), now)).missing;
 }
 
-export async function unsyncedObjects(place: Place, monolith: string, inventory: Inventory): Promise<Sample> {
+export async function unsyncedObjects(place: ClusterClient, monolith: string, inventory: Inventory): Promise<Sample> {
   const now = live(place.kube, inventory.occupied, 'whole');
   return (await compareEntries(recorded(place, monolith, inventory), now)).unsynced;
 }
@@ -68,9 +73,12 @@ export async function unsyncedObjects(place: Place, monolith: string, inventory:
  * Reads both lists in step and forgets each pair as it is found. Any order gives the right answer; the order in which
  * the API server lists keeps no more in memory than the two differ by.
  */
-export async function compareEntries(before: AsyncIterable<Entry>, after: AsyncIterable<Entry>): Promise<Difference> {
+export async function compareEntries(
+  before: AsyncIterable<InventoryEntry>,
+  after: AsyncIterable<InventoryEntry>,
+): Promise<Difference> {
   const [earlier, later] = [before[Symbol.asyncIterator](), after[Symbol.asyncIterator]()];
-  const [unmatched, unclaimed] = [new Map<string, Entry>(), new Map<string, Entry>()];
+  const [unmatched, unclaimed] = [new Map<string, InventoryEntry>(), new Map<string, InventoryEntry>()];
   const difference: Difference = { missing: { count: 0, names: [] }, unsynced: { count: 0, names: [] } };
   const match = (uid: string) => {
     const [was, is] = [unmatched.get(uid), unclaimed.get(uid)];
@@ -90,11 +98,15 @@ export async function compareEntries(before: AsyncIterable<Entry>, after: AsyncI
   return difference;
 }
 
-function add(sample: Sample, { crd, name }: Entry): void {
+function add(sample: Sample, { crd, name }: InventoryEntry): void {
   if (++sample.count <= NAMES_KEPT) sample.names.push(`${crd} ${name}`);
 }
 
-async function* recorded({ kube, namespace }: Place, monolith: string, { chunks }: Inventory): AsyncGenerator<Entry> {
+async function* recorded(
+  { kube, namespace }: ClusterClient,
+  monolith: string,
+  { chunks }: Inventory,
+): AsyncGenerator<InventoryEntry> {
   for (let index = 0; index < chunks; index++) {
     const name = chunkName(monolith, index);
     const stored = await kube.objects(CONFIG_MAPS).get(name, { namespace });
@@ -104,15 +116,15 @@ async function* recorded({ kube, namespace }: Place, monolith: string, { chunks 
   }
 }
 
-function parseChunk(text: string): Entry[] | undefined {
+function parseChunk(text: string): InventoryEntry[] | undefined {
   try {
-    return z.array(Entry).parse(JSON.parse(gunzipSync(Buffer.from(text, 'base64')).toString()));
+    return z.array(InventoryEntry).parse(JSON.parse(gunzipSync(Buffer.from(text, 'base64')).toString()));
   } catch {
     return undefined;
   }
 }
 
-async function* live(kube: Kube, crdNames: readonly string[], depth: Depth): AsyncGenerator<Entry> {
+async function* live(kube: Kube, crdNames: readonly string[], depth: Depth): AsyncGenerator<InventoryEntry> {
   for (const name of crdNames) {
     const crd = await kube.objects(CRDS).get(name);
     for await (const page of crd ? pagesOf(kube, crd, depth) : []) yield* page.map((object) => entryOf(name, object));

@@ -1,24 +1,26 @@
 // Keeps the record of a migration in the cluster.
 import { z } from 'zod';
 import { CONFIG_MAPS, type ConfigMap } from '../../apis/builtin.ts';
-import { Migration, MIGRATION_VERSION, type Member } from '../../apis/migration.ts';
-import type { Place } from '../cluster/scene.ts';
+import { Migration, MIGRATION_VERSION, type MigrationMember } from '../../apis/migration.ts';
+import type { ClusterClient } from '../cluster/read.ts';
 import type { Kube } from '../kube/api.ts';
 import { hasStatus } from '../kube/errors.ts';
 import { UserError } from '../util/errors.ts';
 
 const KEY = 'migration.json';
+const TAKEN_OVER =
+  'Another xfam migrate has changed the record of this migration, so this one stopped. Let the other end, then see xfam status.';
 
 export function monolithName({ monolith }: Migration): string {
   return monolith.provider.metadata.name;
 }
 
-export function memberName({ provider }: Member): string {
+export function memberName({ provider }: MigrationMember): string {
   return provider.metadata.name;
 }
 
 /** Dependencies first. */
-export function layersOf({ members }: Migration): Member[][] {
+export function layersOf({ members }: Migration): MigrationMember[][] {
   const layers = [...new Set(members.map(({ layer }) => layer))].sort((a, b) => a - b);
   return layers.map((layer) => members.filter((member) => member.layer === layer));
 }
@@ -40,12 +42,12 @@ export class Journal {
     this.#migration = parseRecord(stored);
   }
 
-  static async open({ kube, namespace }: Place, monolith: string): Promise<Journal | undefined> {
+  static async open({ kube, namespace }: ClusterClient, monolith: string): Promise<Journal | undefined> {
     const stored = await kube.objects(CONFIG_MAPS).get(recordName(monolith), { namespace });
     return stored && new Journal(kube, stored);
   }
 
-  static async begin({ kube, namespace }: Place, migration: Migration): Promise<Journal> {
+  static async begin({ kube, namespace }: ClusterClient, migration: Migration): Promise<Journal> {
     const created = kube.objects(CONFIG_MAPS).create(recordObject(migration, namespace));
     return new Journal(kube, await created.catch(explainConflict));
   }
@@ -62,17 +64,32 @@ export class Journal {
   async note(changes: Partial<Migration>): Promise<void> {
     const migration = { ...this.#migration, ...changes };
     const body = { ...this.#stored, data: { [KEY]: JSON.stringify(migration) } };
-    this.#stored = await this.#kube.objects(CONFIG_MAPS).update(body).catch(explainConflict);
+    this.#stored = await this.#kube
+      .objects(CONFIG_MAPS)
+      .update(body)
+      .catch(async (error: unknown) => {
+        if (hasStatus(error, 404)) await this.assertUnchanged();
+        return explainConflict(error);
+      });
     this.#migration = migration;
   }
 
+  async assertUnchanged(): Promise<void> {
+    const { name, namespace, resourceVersion } = this.#stored.metadata;
+    const live = await this.#kube.metadata(CONFIG_MAPS).get(name, { namespace });
+    if (live?.metadata.resourceVersion !== resourceVersion) throw new UserError(TAKEN_OVER);
+  }
+
   async discard(): Promise<void> {
-    const { name, namespace, uid } = this.#stored.metadata;
-    await this.#kube.objects(CONFIG_MAPS).delete(name, { namespace, preconditions: { uid } });
+    const { name, namespace, uid, resourceVersion } = this.#stored.metadata;
+    await this.#kube
+      .objects(CONFIG_MAPS)
+      .delete(name, { namespace, preconditions: { uid, resourceVersion } })
+      .catch(explainConflict);
   }
 }
 
-function recordName(monolith: string): string {
+export function recordName(monolith: string): string {
   return `xfam-migration.${monolith}`;
 }
 
@@ -92,8 +109,5 @@ function parseRecord({ metadata, data }: ConfigMap): Migration {
 }
 
 function explainConflict(error: unknown): never {
-  if (!hasStatus(error, 409)) throw error;
-  throw new UserError(
-    'Another xfam migrate has changed the record of this migration. Let it end, then run this again.',
-  );
+  throw hasStatus(error, 409) ? new UserError(TAKEN_OVER) : error;
 }

@@ -39,7 +39,9 @@ describe('the steps of a migration', () => {
 });
 
 describe('GitOps phases', () => {
-  const filesOf = (whole, phase) => manifestsOf(phaseNamed(phasesOf(whole), phase), whole, revisionOf('aws'));
+  const revisions = { monolith: revisionOf('aws'), members: [revisionOf('config'), revisionOf('s3')] };
+  const filesOf = (whole, phase, more = {}) =>
+    manifestsOf(phaseNamed(phasesOf(whole), phase), whole, { ...revisions, ...more });
   const layouts = [
     [[['s3']], '1-services 2-deactivate 3-activate 4-finalize'],
     [[['config'], ['s3']], '1-config 2-services 3-deactivate 4-activate 5-finalize'],
@@ -50,16 +52,22 @@ describe('GitOps phases', () => {
   }
 
   const contents = [
-    ['1', 'aws=Manual config=Manual'],
-    ['services', 'aws=Manual config=Manual ec2=Manual s3=Manual'],
+    ['1', 'aws=Manual aws-1=Active config=Manual config-1='],
+    ['services', 'aws=Manual aws-1=Active config=Manual ec2=Manual s3=Manual config-1= s3-1='],
+    ['services', 'aws=Manual aws-1=Inactive config=Manual ec2=Manual s3=Manual', { isHandedOver: true }],
     ['3-deactivate', 'aws=Manual aws-1=Inactive config=Manual ec2=Manual s3=Manual'],
     ['activate', 'aws=Manual aws-1=Inactive config=Automatic ec2=Automatic s3=Automatic'],
     ['finalize', 'config=Automatic ec2=Automatic s3=Automatic'],
   ];
-  for (const [phase, expected] of contents) {
+  for (const [phase, expected, more] of contents) {
     it(`have ${expected} in phase ${phase}`, () => {
       const state = ({ metadata, spec }) => `${metadata.name}=${spec.revisionActivationPolicy ?? spec.desiredState}`;
-      expect(Object.values(filesOf(plain, phase)).flat().map(state).join(' ')).to.equal(expected);
+      expect(
+        Object.values(filesOf(plain, phase, more))
+          .flat()
+          .map(state)
+          .join(' '),
+      ).to.equal(expected);
     });
   }
 

@@ -1,12 +1,12 @@
 // A migration as a series of commits, for clusters where Argo CD or Flux makes every change.
 import type { KubeObject } from '../../apis/kubernetes.ts';
-import { ON_DELETE } from '../../apis/marks.ts';
-import type { Member, Migration, WrittenPackage } from '../../apis/migration.ts';
-import type { Revision } from '../../apis/revision.ts';
+import { ON_DELETE, PACKAGE_LABEL } from '../../apis/metadata.ts';
+import type { MigrationMember, Migration, WrittenPackage } from '../../apis/migration.ts';
+import { packageNameOf, type Revision } from '../../apis/revision.ts';
 import { UsageError } from '../util/errors.ts';
 import { listOf } from '../util/text.ts';
 import { layersOf, memberName, monolithName } from './journal.ts';
-import { withPolicy } from './moves.ts';
+import { withPolicy } from './actions.ts';
 
 export interface Phase {
   /** Its folder, such as `3-deactivate`. */
@@ -14,12 +14,13 @@ export interface Phase {
   readonly purpose: string;
   readonly stage: 'staging' | 'staged' | 'deactivate' | 'activate' | 'finalize';
   /** The members that exist by the end of it. */
-  readonly members: readonly Member[];
+  readonly members: readonly MigrationMember[];
 }
 
 /** The revision belongs to its Provider, and goes with that. */
 const NEVER_PRUNED = {
   'argocd.argoproj.io/sync-options': 'Prune=false',
+  'argocd.argoproj.io/compare-options': 'IgnoreExtraneous',
   'kustomize.toolkit.fluxcd.io/prune': 'disabled',
 };
 
@@ -59,35 +60,54 @@ export function phaseNamed(phases: readonly Phase[], text: string): Phase {
   return phase;
 }
 
-/** Everything that is to exist once the phase is applied, by file. What a later phase leaves out is pruned. */
+export interface PhaseRevisions {
+  readonly monolith: Revision;
+  /** Those of the members, where going back to a staging phase is to stop them. */
+  readonly members: readonly Revision[];
+  /** The family runs already, and a service is being added to it. */
+  readonly isHandedOver: boolean;
+}
+
+/**
+ * Everything that is to exist once the phase is applied, by file. What a later phase leaves out is pruned, but a
+ * revision never is. So the staging phases state which revisions run, for those who come back to them.
+ */
 export function manifestsOf(
   { stage, members }: Phase,
   migration: Migration,
-  revision: Revision,
+  revisions: PhaseRevisions,
 ): Record<string, KubeObject[]> {
   const running = stage === 'activate' || stage === 'finalize';
-  const { apiVersion, kind, metadata, spec } = revision;
-  const stopped = {
-    apiVersion,
-    kind,
-    metadata: { name: metadata.name, annotations: NEVER_PRUNED },
-    spec: { image: spec.image, revision: spec.revision, desiredState: 'Inactive' },
-  };
-  // The monolith is Manual from the first phase on. That changes nothing until its revision is made Inactive.
+  const monolithRuns = stage.startsWith('stag') && !revisions.isHandedOver;
+  const staged = revisions.members.filter(
+    (one) => monolithRuns && members.map(memberName).includes(packageNameOf(one)),
+  );
   const monolith = [
     protect(withPolicy(migration.monolith.provider, 'Manual')),
-    ...(stage.startsWith('stag') ? [] : [stopped]),
+    withState(revisions.monolith, monolithRuns ? 'Active' : 'Inactive'),
   ];
   return {
     'monolith.yaml': stage === 'finalize' ? [] : monolith,
     'family.yaml': [
       ...(migration.runtimeConfig ? [migration.runtimeConfig] : []),
       ...members.map(({ provider }) => withPolicy(provider, running ? 'Automatic' : 'Manual')),
+      ...staged.map((revision) => withState(revision, '')),
     ],
+    ...(migration.trim && { 'activation.yaml': migration.trim.policies }),
     'dependents.yaml': migration.dependents.map(({ package: pkg }) => ({
       ...pkg,
       spec: { ...pkg.spec, skipDependencyResolution: true },
     })),
+  };
+}
+
+function withState(revision: Revision, desiredState: string) {
+  const { apiVersion, kind, metadata, spec } = revision;
+  return {
+    apiVersion,
+    kind,
+    metadata: { name: metadata.name, labels: { [PACKAGE_LABEL]: packageNameOf(revision) }, annotations: NEVER_PRUNED },
+    spec: { image: spec.image, revision: spec.revision, desiredState },
   };
 }
 

@@ -2,12 +2,12 @@ import { expect } from 'chai';
 import { ORG } from '../../test/support/catalog.ts';
 import { MemorySource } from '../../test/support/memory-source.ts';
 import { resourceNamed } from '../../test/support/packages.ts';
-import { parseTemplate } from '../family/template.ts';
+import { parseTemplate } from '../authoring/template.ts';
 import { parseDocuments } from '../manifests/document.ts';
 import { identities } from '../solver/identity.ts';
 import { selectFromFiles } from './files.ts';
-import { needsOfObjects } from './needs.ts';
-import { findHeirs, refuseHeirless } from './search.ts';
+import { needsOfObjects } from '../trim/needs.ts';
+import { findServices, refuseUnmet } from './search.ts';
 
 const TEMPLATE = `${ORG}/provider-aws-{service}:v1.0.0`;
 const CONFIG = 'provider-family-aws';
@@ -31,9 +31,9 @@ async function search(source, used, more = {}) {
   const template = parseTemplate(TEMPLATE);
   const needs = needsOfObjects(named(...used), new Map(named(...used).map((name) => [name, 1])));
   const kinds = named(...KINDS).map((name) => resourceNamed(name));
-  const hunt = { template, source, kinds, pullSecrets: [], identities: identities([], []), installed: new Map() };
-  const found = await findHeirs(needs, { ...hunt, keep: [], ...more });
-  refuseHeirless(found, template);
+  const options = { template, source, kinds, pullSecrets: [], identities: identities([], []), installed: new Map() };
+  const found = await findServices(needs, { ...options, keep: [], ...more });
+  refuseUnmet(found, template);
   return found.layers.flat().map(({ reference }) => reference.replace(/.*\/provider-(aws-)?/, ''));
 }
 
@@ -53,7 +53,7 @@ describe('finding the packages of a family', () => {
     });
   }
 
-  it('asks for no other service once every kind has an heir', async () => {
+  it('asks for no other service once every kind has a successor', async () => {
     const source = family();
     await search(source, ['buckets.s3']);
     expect([...source.asked]).to.have.members(['provider-aws-s3', CONFIG]);
@@ -66,7 +66,7 @@ describe('finding the packages of a family', () => {
     expect(await search(demanding, ['buckets.s3'])).to.include('family-aws:v1.5.0');
   });
 
-  it('names the kinds without an heir, and what the registry answered', async () => {
+  it('names the kinds without a successor, and what the registry answered', async () => {
     const source = family();
     source.denied.add('provider-aws-s3');
     expect(await refusal(search(source, ['buckets.s3', 'vpcs.ec2'])))
@@ -86,7 +86,7 @@ describe('finding services from files', () => {
   const provider = `${object('pkg.crossplane.io', 'Provider')}metadata: {name: aws}\nspec: {package: '${ORG}/provider-aws:v0.9.0'}\n`;
   const select = async (monolith, documents, keep = []) => {
     const read = parseDocuments('all.yaml', documents.join('---\n'));
-    const { members } = await selectFromFiles(read, { monolith, template: TEMPLATE, keep }, family());
+    const { members } = await selectFromFiles(read, { monolith, template: TEMPLATE, keep }, async () => family());
     return members.flatMap(({ service, why }) => (service ? `${service}: ${why}` : []));
   };
   const monoliths = [
@@ -101,7 +101,21 @@ describe('finding services from files', () => {
     });
   }
 
-  it('refuses a kind without an heir, files that use nothing, and broken files, and says where', async () => {
+  it('opens the registry with the ImageConfigs among the files, and names every kind that it left out', async () => {
+    const mirror =
+      'apiVersion: pkg.crossplane.io/v1beta1\nkind: ImageConfig\nmetadata: {name: mirror}\n' +
+      'spec: {matchImages: [{prefix: up.example.com}], rewriteImage: {prefix: mirror.example.com}}\n';
+    const documents = [object('s3.aws.io', 'Bucket'), object('cert-manager.io', 'Issuer'), mirror];
+    const opened = [];
+    const { leftOut } = await selectFromFiles(
+      parseDocuments('all.yaml', documents.join('---\n')),
+      { monolith: 'aws', template: TEMPLATE, keep: [] },
+      async (imageConfigs) => opened.push(...imageConfigs.map(({ metadata }) => metadata.name)) && family(),
+    );
+    expect([opened, leftOut]).to.deep.equal([['mirror'], ['Issuer.cert-manager.io (all.yaml:4)']]);
+  });
+
+  it('refuses a kind without a successor, files that use nothing, and broken files, and says where', async () => {
     const queue = [object('s3.aws.io', 'Bucket'), object('sqs.aws.io', 'Queue')];
     expect(await refusal(select('aws', queue))).to.include('Queue.sqs.aws.io (all.yaml:4)');
     expect(await refusal(select('aws', [object('cert-manager.io', 'Issuer')]))).to.include('use no kind');

@@ -1,27 +1,27 @@
 // Finds a family's packages. A registry cannot be listed, so names are guessed from API groups; what a package holds
 // is then read from the package itself.
-import pLimit from 'p-limit';
 import type { Dependency } from '../../apis/package-meta.ts';
-import { rootGroups, serviceOfGroup, type GroupedKind } from '../family/groups.ts';
-import { configNameIn, nameIn, referenceIn, serviceIn, type Template } from '../family/template.ts';
+import { rootGroups, serviceOfGroup, type GroupedKind } from '../authoring/groups.ts';
+import { configNameIn, nameIn, referenceIn, serviceIn, type Template } from '../authoring/template.ts';
 import { sourceOf, tryParseReference, withVersion } from '../oci/reference.ts';
 import { releaseVersionOf } from '../solver/constraint.ts';
 import type { Identities } from '../solver/identity.ts';
 import { meets, parseRequirement, versionLabel } from '../solver/requirement.ts';
 import { messageOf, UserError } from '../util/errors.ts';
+import { mapParallel } from '../util/parallel.ts';
 import { refuse } from '../util/refusal.ts';
 import type { PackageContent } from '../xpkg/content.ts';
 import type { PackageSource } from '../xpkg/source.ts';
-import { choose, type Candidate, type Choice } from './choice.ts';
-import { describeNeed, kindId, type Need } from './needs.ts';
+import { choose, type PackageOption, type ServiceChoice } from './choice.ts';
+import { describeNeed, kindId, type NeededKind } from '../trim/needs.ts';
 
-export interface Heir extends Candidate {
+export interface ServicePackage extends PackageOption {
   readonly reference: string;
   readonly service: string | undefined;
   readonly content: PackageContent;
 }
 
-export interface Hunt {
+export interface SearchOptions {
   readonly template: Template;
   readonly source: PackageSource;
   readonly pullSecrets: readonly string[];
@@ -33,110 +33,109 @@ export interface Hunt {
   readonly keep: readonly string[];
 }
 
-export interface Findings extends Choice<Heir> {
+export interface SearchResult extends ServiceChoice<ServicePackage> {
   /** Everything that was looked at, chosen or not. */
-  readonly seen: readonly Heir[];
+  readonly seen: readonly ServicePackage[];
   /** What registries answered, other than that there is no such image. */
   readonly failures: readonly string[];
 }
 
 const SIDE_BY_SIDE = 4;
 
-/** Widens the search only while a need has no heir. */
-export async function findHeirs(needs: readonly Need[], hunt: Hunt): Promise<Findings> {
-  const { template, identities } = hunt;
-  const shelf = new Shelf(hunt);
-  const roots = rootGroups(hunt.kinds);
+/** Widens the search only while a need has no successor. */
+export async function findServices(needs: readonly NeededKind[], options: SearchOptions): Promise<SearchResult> {
+  const { template, identities } = options;
+  const cache = new PackageCache(options);
+  const roots = rootGroups(options.kinds);
   const servicesOf = (some: readonly { group: string }[]) => some.map(({ group }) => serviceOfGroup(group, roots));
   const named = (services: readonly string[]) => [...new Set(services)].map((service) => nameIn(template, service));
-  const kept = named(hunt.keep).map((name) => referenceIn(template, name));
+  const kept = named(options.keep).map((name) => referenceIn(template, name));
   for (const reference of kept) {
-    if (!(await shelf.take(reference))) throw new UserError(`There is no ${reference}. Check --keep and --to.`);
+    if (!(await cache.take(reference))) throw new UserError(`There is no ${reference}. Check --keep and --to.`);
   }
-  const choice = () => choose(needs, shelf.heirs(), kept.map(identities.of));
+  const choice = () => choose(needs, cache.packages(), kept.map(identities.of));
 
-  await shelf.tryAll(named(servicesOf(needs)));
+  await cache.tryAll(named(servicesOf(needs)));
   const guesses = [
     ...[configNameIn(template) ?? []].flat(),
-    ...named(servicesOf(choice().heirless).map((service) => `${service}-core`)),
-    ...named(servicesOf(hunt.kinds)),
+    ...named(servicesOf(choice().unmet).map((service) => `${service}-core`)),
+    ...named(servicesOf(options.kinds)),
   ];
-  while (guesses.length > 0 && choice().heirless.length > 0) await shelf.tryAll(guesses.splice(0, SIDE_BY_SIDE));
-  return { ...choice(), seen: shelf.heirs(), failures: shelf.failures };
+  while (guesses.length > 0 && choice().unmet.length > 0) await cache.tryAll(guesses.splice(0, SIDE_BY_SIDE));
+  return { ...choice(), seen: cache.packages(), failures: cache.failures };
 }
 
-export function refuseHeirless({ heirless, seen, failures }: Findings, template: Template): void {
+export function refuseUnmet({ unmet, seen, failures }: SearchResult, template: Template): void {
   const pattern = referenceIn(template, nameIn(template, '{service}'));
   const advice =
     seen.length === 0
       ? 'No service was found there at all. Check --to and the credentials.'
       : 'If a service of another name holds them, add --keep SERVICE. Otherwise choose another version, or stop using them.';
-  const details = heirless.length === 0 ? [] : [...heirless.map(describeNeed), ...failures.slice(0, 3), advice];
+  const details = unmet.length === 0 ? [] : [...unmet.map(describeNeed), ...failures.slice(0, 3), advice];
   refuse(`Nothing was changed. These kinds are in use, and no package of ${pattern} holds them`, details);
 }
 
 /** The packages that have been read, each with its dependencies. */
-class Shelf {
+class PackageCache {
   readonly failures: string[] = [];
-  readonly #hunt: Hunt;
-  readonly #reads = new Map<string, Promise<Heir | undefined>>();
-  readonly #whole = new Map<string, Heir>();
+  readonly #options: SearchOptions;
+  readonly #reads = new Map<string, Promise<ServicePackage | undefined>>();
+  readonly #whole = new Map<string, ServicePackage>();
   /** Crossplane matches a dependency by its spelling, so that spelling wins over the template's. */
   readonly #spellings = new Map<string, string>();
 
-  constructor(hunt: Hunt) {
-    this.#hunt = hunt;
+  constructor(options: SearchOptions) {
+    this.#options = options;
   }
 
-  heirs(): Heir[] {
+  packages(): ServicePackage[] {
     return [...this.#whole.values()]
-      .map((heir) => {
-        const spelling = this.#hunt.installed.has(heir.key) ? undefined : this.#spellings.get(heir.key);
-        return spelling ? { ...heir, reference: withVersion(spelling, versionLabel(heir.reference)) } : heir;
+      .map((found) => {
+        const spelling = this.#options.installed.has(found.key) ? undefined : this.#spellings.get(found.key);
+        return spelling ? { ...found, reference: withVersion(spelling, versionLabel(found.reference)) } : found;
       })
       .sort((a, b) => (a.key < b.key ? -1 : 1));
   }
 
   /** Many registries answer "denied" for a repository that does not exist, so a failed guess is only noted. */
   async tryAll(names: readonly string[]): Promise<void> {
-    const limit = pLimit(SIDE_BY_SIDE);
     const attempt = (name: string) =>
-      this.take(referenceIn(this.#hunt.template, name)).catch((error: unknown) => {
+      this.take(referenceIn(this.#options.template, name)).catch((error: unknown) => {
         if (!this.failures.includes(messageOf(error))) this.failures.push(messageOf(error));
       });
-    await Promise.all(names.map((name) => limit(attempt, name)));
+    await mapParallel(names, SIDE_BY_SIDE, attempt);
   }
 
-  /** Shelves a package together with all that it needs. Resolves to whether there is such an image. */
+  /** Reads a package together with all that it needs. Resolves to whether there is such an image. */
   async take(reference: string): Promise<boolean> {
     const first = await this.#once(reference, async () => reference);
     const closure = new Set(first ? [first] : []);
-    for (const heir of closure) {
-      for (const dependency of providersNeededBy(heir.content)) {
+    for (const found of closure) {
+      for (const dependency of providersNeededBy(found.content)) {
         const next = await this.#once(dependency.package, () => this.#versionFor(dependency));
         if (!next)
           throw new UserError(
-            `${heir.reference} needs ${dependency.package} ${dependency.constraint}, which does not exist.`,
+            `${found.reference} needs ${dependency.package} ${dependency.constraint}, which does not exist.`,
           );
         this.#spellings.set(next.key, dependency.package);
         closure.add(next);
       }
     }
-    for (const heir of closure) this.#whole.set(heir.key, heir);
+    for (const found of closure) this.#whole.set(found.key, found);
     return first !== undefined;
   }
 
   /** One version of each package is read. One that is not there may still be found at another version. */
-  async #once(repository: string, find: () => Promise<string | undefined>): Promise<Heir | undefined> {
-    const key = this.#hunt.identities.of(repository);
+  async #once(repository: string, find: () => Promise<string | undefined>): Promise<ServicePackage | undefined> {
+    const key = this.#options.identities.of(repository);
     const earlier = this.#reads.get(key);
     const read = (async () => (await earlier) ?? this.#read(key, await find()))();
     this.#reads.set(key, read);
     return read;
   }
 
-  async #read(key: string, reference: string | undefined): Promise<Heir | undefined> {
-    const { source, pullSecrets, identities, template } = this.#hunt;
+  async #read(key: string, reference: string | undefined): Promise<ServicePackage | undefined> {
+    const { source, pullSecrets, identities, template } = this.#options;
     const digest = reference && (await source.resolve(reference, { pullSecrets }));
     if (!reference || !digest) return undefined;
     const content = await source.load(reference, { pullSecrets, digest });
@@ -153,7 +152,7 @@ class Shelf {
 
   /** The family's own version where that fits, so that the family starts out without skew. */
   async #versionFor({ package: repository, constraint }: Dependency): Promise<string | undefined> {
-    const { source, pullSecrets, identities, installed, template } = this.#hunt;
+    const { source, pullSecrets, identities, installed, template } = this.#options;
     const present = installed.get(identities.of(repository));
     if (present) return present;
     const pin = parseRequirement(constraint)?.pin;

@@ -1,7 +1,7 @@
 // What the steps of a migration work with, and how they wait and are run.
-import { setTimeout as sleep } from 'node:timers/promises';
-import { look, type Place, type Scene } from '../cluster/scene.ts';
-import { ApiError, UnreachableError } from '../kube/errors.ts';
+import { poll } from '../cluster/poll.ts';
+import { readClusterState, type ClusterClient } from '../cluster/read.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { UserError } from '../util/errors.ts';
 import { listOf } from '../util/text.ts';
 import type { PackageSource } from '../xpkg/source.ts';
@@ -9,7 +9,7 @@ import type { Journal } from './journal.ts';
 
 export type Risk = 'service-accounts' | 'missing-objects' | 'unsynced-objects';
 
-export interface Session extends Place {
+export interface Session extends ClusterClient {
   readonly source: PackageSource;
   /** For each wait. */
   readonly timeoutMs: number;
@@ -20,20 +20,25 @@ export interface Session extends Place {
   report(line: string): void;
 }
 
-export interface Step {
+export interface StepSession extends Session {
+  /** Rejects once another command has taken the migration over. */
+  assertInCharge(): Promise<void>;
+}
+
+export interface MigrationStep {
   /** Stored in the record once the step is done. */
   readonly name: string;
   readonly title: string;
   /** Idempotent. */
-  readonly run: (session: Session, journal: Journal) => Promise<void>;
+  readonly run: (session: StepSession, journal: Journal) => Promise<void>;
 }
 
-export function step(name: string, title: string, run: Step['run']): Step {
+export function step(name: string, title: string, run: MigrationStep['run']): MigrationStep {
   return { name, title, run };
 }
 
 /** Runs the steps that the record does not list as done. */
-export async function runSteps(session: Session, journal: Journal, steps: readonly Step[]): Promise<void> {
+export async function runSteps(session: Session, journal: Journal, steps: readonly MigrationStep[]): Promise<void> {
   for (const [index, { name, title, run }] of steps.entries()) {
     const heading = `[${index + 1}/${steps.length}] ${title}`;
     if (journal.migration.done.includes(name)) {
@@ -41,44 +46,45 @@ export async function runSteps(session: Session, journal: Journal, steps: readon
       continue;
     }
     session.report(heading);
-    await run(session, journal);
+    await run({ ...session, assertInCharge: () => journal.assertUnchanged() }, journal).catch((error: unknown) => {
+      if (!(error instanceof GaveUp) || !journal.migration.downSince) throw error;
+      throw new UserError(`${error.message}\nUntil then no controller may be running for these kinds.`);
+    });
     await journal.note({ done: [...journal.migration.done, name] });
   }
 }
 
 const REPORT_EVERY_MS = 10_000;
 
+class GaveUp extends UserError {}
+
 /**
- * Takes turns until one finds no gap. A turn may write: it is given a fresh look each time, so it also puts right
- * what a manager with a stale cache has undone.
+ * Repeats `attempt` until it leaves no condition unmet. It may write: it is given the state afresh each time, so it
+ * also puts right what a manager with a stale cache has undone. The state is read before the record is
+ * checked, so a write that is conditional on it fails if another command takes over in between.
  */
-export async function settle(session: Session, turn: (scene: Scene) => Promise<string[]> | string[]): Promise<void> {
+export async function pollUntil(
+  session: StepSession,
+  attempt: (state: ClusterState) => Promise<string[]> | string[],
+): Promise<void> {
   const began = Date.now();
   let reported = began;
-  for (;;) {
-    const turnBegan = Date.now();
-    const gaps = await look(session).then(turn).catch(asGap);
-    if (gaps.length === 0) return;
-    const now = Date.now();
-    if (now - began >= session.timeoutMs) {
-      const next = 'Run the same command again to keep waiting, or add --rollback.';
-      throw new UserError([`Gave up after ${seconds(now - began)}:`, ...gaps].join('\n  ') + `\n${next}`);
+  let unmet: string[] = [];
+  const isDone = async () => {
+    if (unmet.length > 0 && Date.now() - reported >= REPORT_EVERY_MS) {
+      session.report(`      waiting: ${listOf(unmet, 2)}`);
+      reported = Date.now();
     }
-    if (now - reported >= REPORT_EVERY_MS) {
-      session.report(`      waiting: ${listOf(gaps, 2)}`);
-      reported = now;
-    }
-    // A busy API server is asked less often.
-    await sleep(Math.min(3000, Math.max(150, now - turnBegan, (now - began) / 20)));
-  }
+    const state = await readClusterState(session);
+    await session.assertInCharge();
+    unmet = await attempt(state);
+    return unmet.length === 0;
+  };
+  if (await poll(session.timeoutMs, isDone, ({ message }) => (unmet = [message]))) return;
+  const next = 'Run the same command again to keep waiting, or add --rollback.';
+  throw new GaveUp([`Gave up after ${seconds(Date.now() - began)}:`, ...unmet].join('\n  ') + `\n${next}`);
 }
 
 export function seconds(ms: number): string {
   return `${(ms / 1000).toFixed(1)} s`;
-}
-
-function asGap(error: unknown): string[] {
-  const passing = error instanceof ApiError && (error.status === 409 || error.status >= 500);
-  if (passing || error instanceof UnreachableError) return [error.message];
-  throw error;
 }

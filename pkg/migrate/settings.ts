@@ -15,7 +15,7 @@ import { UserError } from '../util/errors.ts';
 import { listOf } from '../util/text.ts';
 import { settingsFor } from '../xpkg/image-configs.ts';
 
-export interface Surroundings {
+export interface CarrySources {
   readonly imageConfigs: readonly ImageConfig[];
   readonly runtimeConfigs: readonly DeploymentRuntimeConfig[];
   readonly controllerConfig: ControllerConfigUse | undefined;
@@ -31,7 +31,7 @@ export interface Carried {
 }
 
 /** `newName` is for the runtime config, should one have to be made. */
-export function carryOver({ spec }: Provider, around: Surroundings, newName: string): Carried {
+export function carryOver({ spec }: Provider, around: CarrySources, newName: string): Carried {
   const { name } = settingsFor(spec.package, around.imageConfigs).runtimeConfigRef ?? spec.runtimeConfigRef;
   const own = around.runtimeConfigs.find(({ metadata }) => metadata.name === name);
   const legacy = around.controllerConfig;

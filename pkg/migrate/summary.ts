@@ -1,11 +1,13 @@
 // A plan as users see it. `-o json` prints these types: add fields freely, and change none.
+import type { ActivationPolicy } from '../../apis/activation-policy.ts';
 import { splitCrdName } from '../../apis/crd.ts';
+import { namesOf } from '../../apis/kubernetes.ts';
 import { groupBy } from '../util/collections.ts';
-import { table, wrap } from '../util/layout.ts';
+import { bullets, paragraphs, table, wrap } from '../util/layout.ts';
 import { count, listOf } from '../util/text.ts';
 import { crdNamesOf } from './members.ts';
-import type { Need } from './needs.ts';
-import type { Heir } from './search.ts';
+import type { NeededKind } from '../trim/needs.ts';
+import type { ServicePackage } from './search.ts';
 
 export interface ServiceRow {
   /** Of its Provider. */
@@ -24,9 +26,11 @@ export interface Selection {
   /** Dependencies first. */
   readonly members: readonly ServiceRow[];
   readonly unread: readonly string[];
+  /** From files alone: the kinds that they name and no member holds. */
+  readonly leftOut?: readonly string[];
 }
 
-export interface Summary extends Selection {
+export interface MigrationSummary extends Selection {
   /** `before` and `after` count every CRD of the cluster. */
   readonly crds: {
     readonly before: number;
@@ -35,6 +39,8 @@ export interface Summary extends Selection {
     readonly added: readonly string[];
     readonly dropped: readonly string[];
   };
+  /** With --trim: the activation policies that are written. */
+  readonly policies?: readonly ActivationPolicy[];
   readonly pods: { readonly before: number; readonly after: number };
   readonly serviceAccounts: { readonly before?: string; readonly after: readonly string[]; readonly changed: boolean };
   readonly rollback: { readonly possibleAfterActivation: boolean; readonly storageMoves: readonly string[] };
@@ -42,19 +48,26 @@ export interface Summary extends Selection {
 }
 
 export function serviceRows(
-  members: readonly { readonly heir: Heir; readonly name: string }[],
-  needs: readonly Need[],
+  members: readonly { readonly servicePackage: ServicePackage; readonly name: string }[],
+  needs: readonly NeededKind[],
   keep: readonly string[],
 ): ServiceRow[] {
-  return members.map(({ heir, name }) => {
-    const uses = needs.filter(({ id }) => heir.holds.has(id)).map(({ id, reason }) => ({ kind: id, reason }));
-    const kept = heir.service !== undefined && keep.includes(heir.service);
+  return members.map(({ servicePackage, name }) => {
+    const uses = needs.filter(({ id }) => servicePackage.holds.has(id)).map(({ id, reason }) => ({ kind: id, reason }));
+    const kept = servicePackage.service !== undefined && keep.includes(servicePackage.service);
     const why = uses.length > 0 ? `${count(uses.length, 'kind')} in use` : kept ? '--keep' : 'a dependency';
-    return { name, package: heir.reference, service: heir.service, crds: crdNamesOf(heir).length, uses, why };
+    return {
+      name,
+      package: servicePackage.reference,
+      service: servicePackage.service,
+      crds: crdNamesOf(servicePackage).length,
+      uses,
+      why,
+    };
   });
 }
 
-export function describeSelection({ monolith, members, unread }: Selection, width: number): string {
+export function describeSelection({ monolith, members, unread, leftOut = [] }: Selection, width: number): string {
   const rows = members.map(({ name, crds, why }) => [`  ${name}`, String(crds), why]);
   const uses = members.flatMap(({ uses }) => uses).map(({ kind, reason }) => `${kind} (${reason})`);
   return paragraphs([
@@ -62,11 +75,12 @@ export function describeSelection({ monolith, members, unread }: Selection, widt
     table([['  PROVIDER', 'CRDS', 'WHY'], ...rows]),
     ['Packages:', ...members.map((member) => `  ${member.package}`)].join('\n'),
     uses.length > 0 ? wrap(`${listOf(uses, 8)}.`, width, 'In use: ', '  ') : '',
+    bullets('Left out, as none of these packages holds them:', leftOut, width),
     bullets('Could not read these. If they compose other kinds, add --keep SERVICE:', unread, width),
   ]);
 }
 
-export function describeSummary(summary: Summary, width: number): string {
+export function describeSummary(summary: MigrationSummary, width: number): string {
   const { crds, pods, serviceAccounts: accounts, rollback } = summary;
   const fact = (label: string, text: string) => wrap(text, width, label.padEnd(10));
   const groups = [...groupBy(crds.dropped, (name) => splitCrdName(name).group).keys()];
@@ -77,7 +91,10 @@ export function describeSummary(summary: Summary, width: number): string {
       'CRDs',
       `${crds.before} before, ${crds.after} after: ${crds.kept} handed over, ${crds.added.length} added, ${crds.dropped.length} dropped`,
     ),
-    ...(crds.dropped.length > 0 ? [fact('Dropped', `with the monolith, all empty: ${dropped}`)] : []),
+    ...(crds.dropped.length > 0
+      ? [fact('Dropped', `${summary.policies ? '' : 'with the monolith, '}all empty: ${dropped}`)]
+      : []),
+    ...(summary.policies ? [fact('Policies', listOf(namesOf(summary.policies)))] : []),
     fact('Pods', `${pods.before} before, ${pods.after} after`),
     fact(
       'Accounts',
@@ -93,14 +110,6 @@ export function describeSummary(summary: Summary, width: number): string {
   return paragraphs([describeSelection(summary, width), facts.join('\n'), bullets('Notes:', summary.notes, width)]);
 }
 
-export function describeAccounts({ serviceAccounts: { before = 'the present one', after } }: Summary): string {
+export function describeAccounts({ serviceAccounts: { before = 'the present one', after } }: MigrationSummary): string {
   return `the ServiceAccount changes from ${before} to ${listOf(after, after.length)}. Cloud trust policies that name it must allow ${after.length === 1 ? 'that' : 'these'} first`;
-}
-
-function bullets(heading: string, items: readonly string[], width: number): string {
-  return items.length > 0 ? [heading, ...items.map((item) => wrap(item, width, '  - '))].join('\n') : '';
-}
-
-function paragraphs(parts: readonly string[]): string {
-  return parts.filter((part) => part !== '').join('\n\n');
 }

@@ -1,24 +1,26 @@
 // Reads what a plan starts from: the monolith, the kinds in use, and what else has a stake in it.
-import { isDeleting, type KubeObject, type Resource } from '../../apis/kubernetes.ts';
-import { isPaused, PAUSED, STATE_PREFIX } from '../../apis/marks.ts';
+import { isDeleting, namesOf, type KubeObject, type Resource } from '../../apis/kubernetes.ts';
+import { isHandedOver, pauseAnnotationOf, PAUSED, STATE_PREFIX } from '../../apis/metadata.ts';
 import { WrittenPackage, type Dependent } from '../../apis/migration.ts';
-import { CONFIGURATIONS, PROVIDERS, type Package, type Provider } from '../../apis/package.ts';
+import { PACKAGE_KINDS } from '../../apis/package-kinds.ts';
+import { keyOf, providerKey, PROVIDERS, type Package, type Provider } from '../../apis/package.ts';
 import type { Revision } from '../../apis/revision.ts';
 import { controllerConfigsInUse, type ControllerConfigUse } from '../cluster/controller-config.ts';
 import { deployersOf, type Deployer } from '../cluster/deployers.ts';
-import { census } from '../cluster/objects.ts';
-import { currentRevision, lockEntryOf, look, providerKey, type Place, type Scene } from '../cluster/scene.ts';
+import { countObjects } from '../cluster/objects.ts';
+import { readClusterState, type ClusterClient } from '../cluster/read.ts';
+import { readCompositions } from '../compositions/read.ts';
 import type { Kube } from '../kube/api.ts';
-import { hasStatus } from '../kube/errors.ts';
+import type { KnownKind } from '../lifecycle/activation.ts';
 import { closest } from '../manifests/problems.ts';
-import { identities, type Identities } from '../solver/identity.ts';
-import { messageOf, UserError } from '../util/errors.ts';
+import type { Identities } from '../solver/identity.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { UserError } from '../util/errors.ts';
 import { listOf } from '../util/text.ts';
-import { mentionsIn, mergeMentions, type Mentions } from './mentions.ts';
-import { distinctNeeds, needsOfMentions, needsOfObjects, type KnownKind, type Need } from './needs.ts';
+import { distinctNeeds, needsOfMentions, needsOfObjects, type NeededKind } from '../trim/needs.ts';
 
-export interface Survey {
-  readonly scene: Scene;
+export interface MonolithState {
+  readonly state: ClusterState;
   readonly identities: Identities;
   readonly monolith: Provider;
   readonly written: WrittenPackage;
@@ -26,7 +28,7 @@ export interface Survey {
   /** Those of the monolith. */
   readonly crds: readonly KubeObject[];
   readonly kinds: readonly KnownKind[];
-  readonly needs: readonly Need[];
+  readonly needs: readonly NeededKind[];
   readonly unread: readonly string[];
   readonly dependents: readonly Dependent[];
   readonly controllerConfig: ControllerConfigUse | undefined;
@@ -34,28 +36,28 @@ export interface Survey {
   readonly deployers: readonly (Deployer & { readonly of: string })[];
 }
 
-export async function survey(place: Place, name: string): Promise<Survey> {
+export async function readMonolith(place: ClusterClient, name: string): Promise<MonolithState> {
   const { kube } = place;
-  const [scene, served] = await Promise.all([look(place), kube.discoverAll()]);
-  const legacy = await controllerConfigsInUse(kube, scene.packages);
-  const { monolith, revision } = monolithIn(scene, name);
-  const known = identities(scene.aliases, scene.imageConfigs);
-  const crds = scene.crdsOf(providerKey(name));
+  const [state, served] = await Promise.all([readClusterState(place), kube.discoverAll()]);
+  const legacy = await controllerConfigsInUse(kube, state.packages);
+  const { monolith, revision } = monolithIn(state, name);
+  const known = state.identities;
+  const crds = state.crdsOf(providerKey(name));
   const names = crds.map(({ metadata }) => metadata.name).sort();
   const kinds = kindsOf(names, served);
 
-  const { mentions, unread } = await compositionMentions(kube, served);
+  const { mentions, unread } = await readCompositions(kube);
   const needs = distinctNeeds([
-    ...needsOfObjects(names, await census(kube, names)),
+    ...needsOfObjects(names, await countObjects(kube, names)),
     ...needsOfMentions(kinds, mentions),
   ]);
 
-  const dependents = dependentsOf(scene, monolith, known);
+  const dependents = dependentsOf(state, monolith, known);
   const deployers = [monolith, ...dependents.map(({ pkg }) => pkg)].map(async (pkg) =>
     (await deployersOf(kube, served, pkg)).map((deployer) => ({ ...deployer, of: `${pkg.kind} ${pkg.metadata.name}` })),
   );
   return {
-    scene,
+    state,
     identities: known,
     monolith,
     written: await asWritten(kube, monolith),
@@ -72,10 +74,10 @@ export async function survey(place: Place, name: string): Promise<Survey> {
   };
 }
 
-function monolithIn(scene: Scene, name: string): { monolith: Provider; revision: Revision } {
-  const monolith = scene.packageOf(providerKey(name));
-  if (monolith?.kind !== 'Provider') {
-    const names = scene.packages.filter(({ kind }) => kind === 'Provider').map(({ metadata }) => metadata.name);
+function monolithIn(state: ClusterState, name: string): { monolith: Provider; revision: Revision } {
+  const monolith = state.get(PROVIDERS, name);
+  if (!monolith) {
+    const names = namesOf(state.list(PROVIDERS));
     const meant = closest(name, names);
     const hint = meant
       ? `Did you mean ${meant}?`
@@ -84,11 +86,11 @@ function monolithIn(scene: Scene, name: string): { monolith: Provider; revision:
         : 'Check --context.';
     throw new UserError(`There is no Provider named ${name}. ${hint}`);
   }
-  const revision = currentRevision(scene, monolith);
+  const revision = state.currentRevision(keyOf(monolith));
   if (isDeleting(monolith)) throw new UserError(`${name} is being deleted. Run xfam doctor to see where that stands.`);
   if (!revision) throw new UserError(`${name} has no revision, so it has nothing to hand over.`);
-  if (isPaused(monolith) || isPaused(revision))
-    throw new UserError(`${name} is paused. Remove the annotation ${PAUSED}.`);
+  const pause = pauseAnnotationOf(monolith) ?? pauseAnnotationOf(revision);
+  if (pause) throw new UserError(`${name} is paused. Remove the annotation ${pause}.`);
   if (revision.spec.image !== monolith.spec.package) {
     throw new UserError(
       `${name} is between versions. Finish its upgrade, or set spec.package back to ${revision.spec.image}.`,
@@ -105,38 +107,26 @@ function kindsOf(crdNames: readonly string[], served: readonly Resource[]): Know
   });
 }
 
-async function compositionMentions(kube: Kube, served: readonly Resource[]): Promise<Mentions> {
-  const resource = served.find(({ group, kind }) => group === 'apiextensions.crossplane.io' && kind === 'Composition');
-  const parts: Mentions[] = [];
-  try {
-    for await (const page of resource ? kube.objects(resource).pages({ pageSize: 100 }) : []) {
-      parts.push(...page.map((composition) => mentionsIn(composition, `Composition ${composition.metadata.name}`)));
-    }
-  } catch (error) {
-    if (!hasStatus(error, 403)) throw error;
-    parts.push({ mentions: [], unread: [`any Composition: ${messageOf(error)}`] });
-  }
-  return mergeMentions(parts);
-}
-
-function dependentsOf(scene: Scene, monolith: Provider, known: Identities) {
+function dependentsOf(state: ClusterState, monolith: Provider, known: Identities) {
   const identity = known.of(monolith.spec.package);
-  return scene.packages.flatMap((pkg) => {
-    const revision = currentRevision(scene, pkg);
-    const dependencies = (revision && lockEntryOf(scene, revision)?.dependencies) ?? [];
+  return state.packages.flatMap((pkg) => {
+    const revision = state.currentRevision(keyOf(pkg));
+    const dependencies = (revision && state.lockEntryOf(revision)?.dependencies) ?? [];
     return dependencies.some((needed) => known.of(needed.package) === identity) ? [{ pkg, dependencies }] : [];
   });
 }
 
 /** Read anew, because parsing drops the fields of Crossplane 1 that a rollback must restore. */
 async function asWritten(kube: Kube, pkg: Package): Promise<WrittenPackage> {
-  const resource = pkg.kind === 'Provider' ? PROVIDERS : CONFIGURATIONS;
+  const resource = PACKAGE_KINDS[pkg.kind].packages;
   const { name } = pkg.metadata;
   const raw = await kube.objects({ ...resource, parse: (value) => WrittenPackage.parse(value) }).get(name);
   if (!raw) throw new UserError(`${pkg.kind} ${name} has just been deleted.`);
-  const own = (marks: Record<string, string> = {}) => {
-    const kept = Object.entries(marks).filter(
-      ([key]) => !key.startsWith(STATE_PREFIX) && !key.endsWith('/last-applied-configuration'),
+  // A copy with the pause that keeps Crossplane off it would count as paused by a user.
+  const isState = (key: string) => key.startsWith(STATE_PREFIX) || (key === PAUSED && isHandedOver(pkg));
+  const own = (entries: Record<string, string> = {}) => {
+    const kept = Object.entries(entries).filter(
+      ([key]) => !isState(key) && !key.endsWith('/last-applied-configuration'),
     );
     return kept.length > 0 ? Object.fromEntries(kept) : undefined;
   };

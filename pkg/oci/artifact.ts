@@ -2,14 +2,15 @@
 import { getSystemErrorMap } from 'node:util';
 import { messageOf, UserError } from '../util/errors.ts';
 import { RegistryError } from './errors.ts';
-import { enforce, REGISTRY_LIMITS } from './limits.ts';
+import { enforce } from '../util/limits.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
 import { digestOf, OCI_INDEX, OCI_MANIFEST, parseManifest } from './manifest.ts';
-import type { BlobSource, Descriptor, Manifest, RawManifest } from './manifest.ts';
+import type { BlobSource, Descriptor, ImageManifest, RawManifest } from './manifest.ts';
 import { formatReference, versionOf, type Reference } from './reference.ts';
 import type { Bytes } from './spool.ts';
 
 /** One repository, in a registry or in a layout. A version is a tag or a digest. */
-export interface Images extends BlobSource {
+export interface ImageRepository extends BlobSource {
   manifest(version: string): Promise<RawManifest | undefined>;
   resolve(version: string): Promise<string | undefined>;
   tags(): Promise<string[]>;
@@ -17,7 +18,7 @@ export interface Images extends BlobSource {
 }
 
 export interface ImageSource {
-  repository(reference: Reference): Images;
+  repository(reference: Reference): ImageRepository;
 }
 
 export interface ImageTarget extends ImageSource {
@@ -45,13 +46,13 @@ export function descriptorOf({ mediaType, digest, bytes }: RawManifest): Descrip
   return { mediaType, digest, size: bytes.length };
 }
 
-export function rawManifest(manifest: Manifest & { readonly mediaType: string }): RawManifest {
+export function rawManifest(manifest: ImageManifest & { readonly mediaType: string }): RawManifest {
   const bytes = Buffer.from(JSON.stringify({ schemaVersion: 2, ...manifest }));
   return { digest: digestOf(bytes), mediaType: manifest.mediaType, bytes };
 }
 
 /** A manifest's own word counts for more than the header that it was served with. */
-export function mediaTypeOf({ mediaType, manifests }: Manifest): string {
+export function mediaTypeOf({ mediaType, manifests }: ImageManifest): string {
   return mediaType ?? (manifests ? OCI_INDEX : OCI_MANIFEST);
 }
 

@@ -2,7 +2,8 @@
 import { canonicalJson } from '../util/hash.ts';
 import { rawManifest, readArtifact, type Artifact, type ImageSource, type ImageTarget } from './artifact.ts';
 import { RegistryError } from './errors.ts';
-import { enforce, REGISTRY_LIMITS } from './limits.ts';
+import { enforce } from '../util/limits.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
 import { OCI_INDEX, parseManifest, type Descriptor, type RawManifest } from './manifest.ts';
 import type { Reference } from './reference.ts';
 

@@ -2,10 +2,11 @@
 import { readFile } from 'node:fs/promises';
 import { z } from 'zod';
 import { excerpt, jsonAs, RegistryError } from './errors.ts';
-import { collect, REGISTRY_LIMITS } from './limits.ts';
-import { isLoopback } from './network.ts';
+import { collect } from '../util/limits.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
+import { isLoopback } from '../net/hosts.ts';
 import { withRetries } from './retry.ts';
-import type { HttpRequest, Transport } from './transport.ts';
+import type { HttpRequest, RegistryTransport } from './transport.ts';
 
 export interface AwsKeys {
   readonly accessKeyId: string;
@@ -18,7 +19,11 @@ const AGENT_HOSTS = ['169.254.170.23', '[fd00:ec2::23]'];
 const AgentAnswer = z.object({ AccessKeyId: z.string(), SecretAccessKey: z.string(), Token: z.string().optional() });
 
 /** Fixed keys, a role for the service account, or Pod Identity, in that order. Undefined with none of them. */
-export async function awsKeys(env: NodeJS.ProcessEnv, sts: URL, transport: Transport): Promise<AwsKeys | undefined> {
+export async function awsKeys(
+  env: NodeJS.ProcessEnv,
+  sts: URL,
+  transport: RegistryTransport,
+): Promise<AwsKeys | undefined> {
   const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = env;
   if (accessKeyId && secretAccessKey) return { accessKeyId, secretAccessKey, sessionToken: env['AWS_SESSION_TOKEN'] };
   const { AWS_ROLE_ARN: role, AWS_WEB_IDENTITY_TOKEN_FILE: tokenFile } = env;
@@ -34,16 +39,21 @@ export function endpointOf(address: string): URL {
 }
 
 /** The body of a successful answer. A failure gives AWS's code alone, since its text may quote the request. */
-export async function callAws(service: string, url: URL, request: HttpRequest, transport: Transport): Promise<string> {
+export async function callAws(
+  service: string,
+  url: URL,
+  request: HttpRequest,
+  transport: RegistryTransport,
+): Promise<string> {
   const { status, body } = await withRetries(() => transport.send(url, request), undefined);
   const text = (await collect(body, REGISTRY_LIMITS.token)).toString();
   if (status === 200) return text;
   const code = /(?:<Code>|"__type"\s*:\s*")([\w.#]{1,100})/.exec(text)?.[1];
-  const verdict = `HTTP ${status}${code ? ` ${code}` : ''}`;
-  throw new RegistryError(`${service} at ${url.host} answered ${verdict}; check the AWS role and its policies`);
+  const outcome = `HTTP ${status}${code ? ` ${code}` : ''}`;
+  throw new RegistryError(`${service} at ${url.host} answered ${outcome}; check the AWS role and its policies`);
 }
 
-async function assumeRole(sts: URL, role: string, token: string, transport: Transport): Promise<AwsKeys> {
+async function assumeRole(sts: URL, role: string, token: string, transport: RegistryTransport): Promise<AwsKeys> {
   const form = new URLSearchParams({
     Action: 'AssumeRoleWithWebIdentity',
     Version: '2011-06-15',
@@ -60,7 +70,7 @@ async function assumeRole(sts: URL, role: string, token: string, transport: Tran
   return { accessKeyId, secretAccessKey, sessionToken };
 }
 
-async function askAgent(agent: URL, env: NodeJS.ProcessEnv, transport: Transport): Promise<AwsKeys> {
+async function askAgent(agent: URL, env: NodeJS.ProcessEnv, transport: RegistryTransport): Promise<AwsKeys> {
   const file = env['AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE'];
   const authorization = file ? await readToken(file) : env['AWS_CONTAINER_AUTHORIZATION_TOKEN'];
   const request: HttpRequest = { headers: authorization ? { authorization } : {} };

@@ -2,20 +2,30 @@
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { ByteReader } from './byte-reader.ts';
+import type { WindowListener } from './zstd.ts';
 
 const GZIP = /^1f8b08/;
 const ZSTD = /^(28b52ffd|5.2a4d18)/;
 
+/** From the first bytes. Empty for none. */
+export function compressionOf(head: Uint8Array): 'gzip' | 'zstd' | '' {
+  const magic = Buffer.from(head.subarray(0, 4)).toString('hex');
+  return GZIP.test(magic) ? 'gzip' : ZSTD.test(magic) ? 'zstd' : '';
+}
+
 /** Gzip, zstd or as it is. Nothing is unpacked far ahead of the reader, so a bomb costs no memory. */
-export async function* decompress(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+export async function* decompress(
+  chunks: AsyncIterable<Uint8Array>,
+  onWindow?: WindowListener,
+): AsyncGenerator<Uint8Array> {
   const reader = new ByteReader(chunks);
-  const magic = (await reader.peek(4)).toString('hex');
-  if (GZIP.test(magic)) {
+  const compression = compressionOf(await reader.peek(4));
+  if (compression === 'gzip') {
     const packed = Readable.from(reader.rest(), { objectMode: false });
     yield* pipeline(packed, createGunzip({ chunkSize: 128 * 1024 }), () => {});
-  } else if (ZSTD.test(magic)) {
+  } else if (compression === 'zstd') {
     const { unzstd } = await import('./zstd.ts');
-    yield* unzstd(reader);
+    yield* unzstd(reader, onWindow);
   } else {
     yield* reader.rest();
   }

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import { jsonAs } from './errors.ts';
 import { canonicalRegistry, DOCKER_HUB, type Reference } from './reference.ts';
 
-export interface Credential {
+export interface RegistryCredential {
   /** Where it came from, for messages. */
   readonly origin: string;
   readonly username?: string;
@@ -15,7 +15,7 @@ export interface Credential {
 }
 
 /** Asked only once a registry wants a login. `renew` says that its last answer was refused. */
-export type Keychain = (target: Reference, renew: boolean) => Promise<Credential | undefined>;
+export type Keychain = (target: Reference, renew: boolean) => Promise<RegistryCredential | undefined>;
 
 /** The first keychain that has a credential for the target. */
 export function firstOf(...keychains: readonly (Keychain | undefined)[]): Keychain {
@@ -43,7 +43,7 @@ export const DockerConfig = z.object({
 export interface Login {
   /** A host, which may have `*` within a label, maybe with a scheme, a port and a path. */
   readonly key: string;
-  readonly credential: Credential;
+  readonly credential: RegistryCredential;
 }
 
 export function loginsOf(auths: z.infer<typeof Auths>, origin: string): Login[] {
@@ -69,7 +69,7 @@ export function loginsInSecret(data: Readonly<Record<string, string>>, origin: s
 }
 
 /** The matching key that sorts last, so the longer path and a name before `*`. Among equal keys, the first. */
-export function bestLogin(logins: readonly Login[], target: Reference): Credential | undefined {
+export function bestLogin(logins: readonly Login[], target: Reference): RegistryCredential | undefined {
   let best: Login | undefined;
   for (const login of logins) {
     const key = canonicalKey(login.key);

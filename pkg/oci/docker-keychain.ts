@@ -1,10 +1,17 @@
 // The local Docker config, and the credential helpers that it names.
 import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
+import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
-import { Flights } from '../util/flights.ts';
-import { Recent } from '../util/recent.ts';
-import { bestLogin, canonicalKey, DockerConfig, loginsOf, type Credential, type Keychain } from './credentials.ts';
+import { SingleFlight } from '../util/single-flight.ts';
+import {
+  bestLogin,
+  canonicalKey,
+  DockerConfig,
+  loginsOf,
+  type RegistryCredential,
+  type Keychain,
+} from './credentials.ts';
 import { excerpt, jsonAs, RegistryError } from './errors.ts';
 import { DOCKER_HUB } from './reference.ts';
 
@@ -15,10 +22,10 @@ const HelperAnswer = z.object({ Username: z.string().nullish(), Secret: z.string
 
 /** Reads `file` at each use, so a mounted Secret may rotate. Helpers are found on the PATH of `env`. */
 export function dockerKeychain(file: string, env: NodeJS.ProcessEnv): Keychain {
-  const answers = new Recent<{ credential: Credential | undefined; until: number }>(1000);
-  const flights = new Flights<Credential | undefined>();
+  const answers = new LRUCache<string, { credential: RegistryCredential | undefined; until: number }>({ max: 1000 });
+  const flights = new SingleFlight<RegistryCredential | undefined>();
 
-  async function fromHelper(helper: string, registry: string, renew: boolean): Promise<Credential | undefined> {
+  async function fromHelper(helper: string, registry: string, renew: boolean): Promise<RegistryCredential | undefined> {
     const key = `${helper} ${registry}`;
     const known = answers.get(key);
     if (known && !renew && known.until > Date.now()) return known.credential;
@@ -46,7 +53,11 @@ async function readConfig(file: string): Promise<z.infer<typeof DockerConfig>> {
   return config;
 }
 
-async function askHelper(helper: string, registry: string, env: NodeJS.ProcessEnv): Promise<Credential | undefined> {
+async function askHelper(
+  helper: string,
+  registry: string,
+  env: NodeJS.ProcessEnv,
+): Promise<RegistryCredential | undefined> {
   const program = `docker-credential-${helper}`;
   if (!/^[\w.-]+$/.test(helper)) throw new RegistryError(`"${excerpt(helper)}" is no name of a credential helper`);
   const { failure, output } = await run(program, registry === DOCKER_HUB ? `https://${DOCKER_HUB}/v1/` : registry, env);

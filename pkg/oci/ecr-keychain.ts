@@ -1,9 +1,9 @@
 // Logs in to Amazon ECR with the pod's AWS identity. For any other host it does nothing, and loads nothing.
 import { z } from 'zod';
-import { Flights } from '../util/flights.ts';
-import type { Credential, Keychain } from './credentials.ts';
+import { SingleFlight } from '../util/single-flight.ts';
+import type { RegistryCredential, Keychain } from './credentials.ts';
 import { jsonAs, RegistryError } from './errors.ts';
-import type { Transport } from './transport.ts';
+import type { RegistryTransport } from './transport.ts';
 
 const ECR_HOST = /^\d{12}\.dkr[.-]ecr(-fips)?\.([a-z]{2,4}(?:-[a-z]+)+-\d+)\.(?:amazonaws\.com(\.cn)?|on\.aws)$/;
 const RENEW_EARLY_MS = 300_000;
@@ -19,13 +19,13 @@ interface Region {
 }
 
 interface Login {
-  readonly credential: Credential;
+  readonly credential: RegistryCredential;
   readonly renewAt: number;
 }
 
-export function ecrKeychain(env: NodeJS.ProcessEnv, transport: Transport): Keychain {
+export function ecrKeychain(env: NodeJS.ProcessEnv, transport: RegistryTransport): Keychain {
   const logins = new Map<string, Login | undefined>();
-  const flights = new Flights<Login | undefined>();
+  const flights = new SingleFlight<Login | undefined>();
   return async ({ registry }, renew) => {
     const region = regionOf(registry, env);
     if (!region) return undefined;
@@ -45,7 +45,7 @@ function regionOf(registry: string, env: NodeJS.ProcessEnv): Region | undefined 
   return { name, sts: endpoint('STS', 'sts'), api: endpoint('ECR', fips ? 'ecr-fips' : 'api.ecr') };
 }
 
-async function logIn(region: Region, env: NodeJS.ProcessEnv, transport: Transport): Promise<Login | undefined> {
+async function logIn(region: Region, env: NodeJS.ProcessEnv, transport: RegistryTransport): Promise<Login | undefined> {
   const { awsKeys, callAws, endpointOf } = await import('./aws-identity.ts');
   const keys = await awsKeys(env, endpointOf(region.sts), transport);
   if (!keys) return undefined;

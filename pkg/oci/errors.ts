@@ -18,6 +18,10 @@ export class RegistryError extends UserError {
   }
 }
 
+export function isDenied(error: unknown): error is RegistryError {
+  return error instanceof RegistryError && (error.status === 401 || error.status === 403);
+}
+
 /** The bytes are what the digest says, and are no valid image or package. Trying again will not help. */
 export class ContentError extends UserError {
   override name = 'ContentError';

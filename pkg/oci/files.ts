@@ -5,24 +5,27 @@ import { extract } from 'tar-stream';
 import { messageOf, UserError } from '../util/errors.ts';
 import { decompress } from './compression.ts';
 import { ContentError, excerpt } from './errors.ts';
-import { enforce, LimitError, REGISTRY_LIMITS, type Limit } from './limits.ts';
+import { enforce, LimitError, type Limit } from '../util/limits.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
 import type { BlobSource, Descriptor } from './manifest.ts';
+import type { WindowListener } from './zstd.ts';
 
 export interface FileRequest {
   readonly name: string;
   readonly limit: Limit;
   /** What it is given is unverified until `readRootFile` resolves. */
   consume(chunks: AsyncIterable<Uint8Array>): Promise<void>;
+  readonly onWindow?: WindowListener;
   readonly signal?: AbortSignal;
 }
 
 /** Room for an entry's headers and alignment. */
 const ENTRY_OVERHEAD = 4096;
 
-type Finding = 'read' | 'deleted' | 'absent';
+type SearchResult = 'read' | 'deleted' | 'absent';
 
 /** What has been passed over so far, in all layers. */
-interface Tally {
+interface ReadTotals {
   bytes: number;
   /** As many bytes as the files so far account for. */
   declared: number;
@@ -35,21 +38,21 @@ export async function readRootFile(
   layers: readonly Descriptor[],
   request: FileRequest,
 ): Promise<boolean> {
-  const tally = { bytes: 0, declared: 0, files: 0 };
+  const totals = { bytes: 0, declared: 0, files: 0 };
   for (const layer of layers.toReversed()) {
     enforce(REGISTRY_LIMITS.layer, layer.size);
-    const finding = await searchLayer(source, layer, request, tally);
-    if (finding !== 'absent') return finding === 'read';
+    const result = await searchLayer(source, layer, request, totals);
+    if (result !== 'absent') return result === 'read';
   }
   return false;
 }
 
-async function searchLayer(source: BlobSource, layer: Descriptor, request: FileRequest, tally: Tally) {
+async function searchLayer(source: BlobSource, layer: Descriptor, request: FileRequest, totals: ReadTotals) {
   const download = new Download(source.blob(layer, request.signal));
   try {
-    const finding = await searchArchive(counted(decompress(download), tally), request, tally);
+    const result = await searchArchive(counted(decompress(download, request.onWindow), totals), request, totals);
     await download.finish();
-    return finding;
+    return result;
   } catch (error) {
     if (error instanceof LimitError || request.signal?.aborted) throw error;
     // Damage on the way shows first as bad gzip or YAML. The digest tells whether that is the cause.
@@ -62,32 +65,36 @@ async function searchLayer(source: BlobSource, layer: Descriptor, request: FileR
   }
 }
 
-async function searchArchive(tar: AsyncIterable<Uint8Array>, request: FileRequest, tally: Tally): Promise<Finding> {
+async function searchArchive(
+  tar: AsyncIterable<Uint8Array>,
+  request: FileRequest,
+  totals: ReadTotals,
+): Promise<SearchResult> {
   const entries = extract();
   pipeline(Readable.from(tar, { objectMode: false }), entries, () => {});
-  let finding: Finding = 'absent';
+  let result: SearchResult = 'absent';
   for await (const entry of entries) {
     const { name, type, size } = entry.header;
     const path = posix.join('/', name).slice(1);
-    tally.declared += size + ENTRY_OVERHEAD;
+    totals.declared += size + ENTRY_OVERHEAD;
     if (path === request.name) {
       if (type !== 'file') throw new ContentError(`${request.name} is not a regular file`);
       enforce(request.limit, size);
       await request.consume(entry as AsyncIterable<Uint8Array>);
       return 'read';
     }
-    enforce(REGISTRY_LIMITS.files, ++tally.files);
-    enforce(REGISTRY_LIMITS.unpacked, tally.declared);
+    enforce(REGISTRY_LIMITS.files, ++totals.files);
+    enforce(REGISTRY_LIMITS.unpacked, totals.declared);
     // A whiteout hides the file in the layers below, not in its own.
-    if (path === `.wh.${request.name}` || path === '.wh..wh..opq') finding = 'deleted';
+    if (path === `.wh.${request.name}` || path === '.wh..wh..opq') result = 'deleted';
     entry.resume();
   }
-  return finding;
+  return result;
 }
 
-async function* counted(chunks: AsyncIterable<Uint8Array>, tally: Tally): AsyncGenerator<Uint8Array> {
+async function* counted(chunks: AsyncIterable<Uint8Array>, totals: ReadTotals): AsyncGenerator<Uint8Array> {
   for await (const chunk of chunks) {
-    enforce(REGISTRY_LIMITS.padding, (tally.bytes += chunk.length) - tally.declared);
+    enforce(REGISTRY_LIMITS.padding, (totals.bytes += chunk.length) - totals.declared);
     if (chunk.length > 0) yield chunk;
   }
 }

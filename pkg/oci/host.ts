@@ -1,14 +1,23 @@
 // One registry: how it is reached, how it wants to be logged in to, and how much is asked of it at once.
+import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
-import { Flights } from '../util/flights.ts';
-import { Recent } from '../util/recent.ts';
+import { Budget } from '../util/memory.ts';
+import { SingleFlight } from '../util/single-flight.ts';
 import { preferredChallenge, type Challenge } from './challenge.ts';
-import type { Credential } from './credentials.ts';
-import { explanationIn, RegistryError } from './errors.ts';
-import { collect, REGISTRY_LIMITS } from './limits.ts';
+import type { RegistryCredential } from './credentials.ts';
+import { explanationIn, isDenied, RegistryError } from './errors.ts';
+import { collect } from '../util/limits.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
 import { retryAfterMs, withRetries } from './retry.ts';
 import { refusal, Tokens } from './tokens.ts';
-import { NO_TLS, PROXY_LOGIN, UNTRUSTED, type HttpRequest, type HttpResponse, type Transport } from './transport.ts';
+import {
+  NO_TLS,
+  PROXY_LOGIN,
+  UNTRUSTED,
+  type HttpRequest,
+  type HttpResponse,
+  type RegistryTransport,
+} from './transport.ts';
 
 export interface RequestEvent {
   readonly registry: string;
@@ -23,7 +32,7 @@ export interface HostRequest extends HttpRequest {
   /** A path from the registry's root, or a URL that it gave. On another host, it is sent with no credentials. */
   readonly target: string | URL;
   readonly scopes: readonly string[];
-  credential(renew: boolean): Promise<Credential | undefined>;
+  credential(renew: boolean): Promise<RegistryCredential | undefined>;
 }
 
 interface Endpoint {
@@ -38,18 +47,18 @@ const RULES_OUT_HTTP = [UNTRUSTED, PROXY_LOGIN];
 export class Host {
   /** Apart, so that a tag lookup never waits for downloads. */
   readonly requests = pLimit(16);
-  readonly downloads = pLimit(12);
+  readonly downloads = new Budget(12);
 
   readonly #name: string;
-  readonly #transport: Transport;
+  readonly #transport: RegistryTransport;
   readonly #tokens: Tokens;
   readonly #onRequest: ((event: RequestEvent) => void) | undefined;
-  readonly #probes = new Flights<Endpoint>();
+  readonly #probes = new SingleFlight<Endpoint>();
   /** By scope, since a registry may throttle one repository alone. */
-  readonly #pausedUntil = new Recent<number>(1000);
+  readonly #pausedUntil = new LRUCache<string, number>({ max: 1000 });
   #endpoint: Endpoint | undefined;
 
-  constructor(name: string, transport: Transport, onRequest?: (event: RequestEvent) => void) {
+  constructor(name: string, transport: RegistryTransport, onRequest?: (event: RequestEvent) => void) {
     this.#name = name;
     this.#transport = transport;
     this.#tokens = new Tokens(transport);
@@ -67,6 +76,21 @@ export class Host {
     await response.discard();
     this.#pausedUntil.set(scope, Date.now() + Math.min(retryAfterMs(response, Date.now()) ?? 0, LONGEST_PAUSE_MS));
     throw this.#throttled();
+  }
+
+  /** After a refusal: whether the login itself is good, as `docker login` would find, or none is asked for. */
+  async acceptsLogin(credential: HostRequest['credential']): Promise<boolean> {
+    if (!this.#endpoint?.challenge) return true;
+    const { base, challenge } = this.#endpoint;
+    const request = { target: '/v2/', scopes: [], credential };
+    try {
+      if (!(await this.#logIn(base, challenge, request, undefined)).credential) return false;
+      if (challenge.scheme === 'basic') await (await this.open(request)).discard();
+      return true;
+    } catch (error) {
+      if (isDenied(error)) return false;
+      throw error;
+    }
   }
 
   #throttled(): RegistryError {
@@ -122,7 +146,7 @@ export class Host {
 
   async #logIn(base: URL, challenge: Challenge | undefined, request: HostRequest, refused: string | undefined) {
     if (!challenge) return { credential: undefined, authorization: undefined };
-    const attempt = async (credential: Credential | undefined) => {
+    const attempt = async (credential: RegistryCredential | undefined) => {
       const { scopes, signal } = request;
       const authorization = await this.#tokens.authorization({ base, challenge, credential, scopes, refused, signal });
       return { credential, authorization };

@@ -1,25 +1,22 @@
 // Container images, taken apart and put together. Nothing in one depends on when or where it was built.
-import { createHash, type Hash } from 'node:crypto';
-import { pipeline, Readable } from 'node:stream';
-import { createGzip } from 'node:zlib';
 import { z } from 'zod';
 import { canonicalJson } from '../util/hash.ts';
-import { blobIn, descriptorOf, rawManifest, type Artifact, type Blob } from './artifact.ts';
+import { blobIn, descriptorOf, rawManifest, type Artifact } from './artifact.ts';
 import { ContentError, jsonAs } from './errors.ts';
-import { collect, enforce, REGISTRY_LIMITS } from './limits.ts';
+import { collect, enforce } from '../util/limits.ts';
+import { type Layer, OCI_LAYER } from './layer.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
 import { digestOf, OCI_INDEX, OCI_MANIFEST, parseManifest } from './manifest.ts';
-import type { BlobSource, Descriptor, Manifest } from './manifest.ts';
+import type { BlobSource, Descriptor, ImageManifest } from './manifest.ts';
 import type { Reference } from './reference.ts';
-import { bytesOf, type Spool } from './spool.ts';
-import { writeTar, type TarFile } from './tar.ts';
+import { bytesOf } from './spool.ts';
 
 const OCI_CONFIG = 'application/vnd.oci.image.config.v1+json';
-export const OCI_LAYER = 'application/vnd.oci.image.layer.v1.tar';
 const DOCKER_LAYER = /^application\/vnd\.docker\.image\.rootfs\.diff\.tar(?:\.(\w+))?$/;
 
 const Words = z.array(z.string()).nullish();
 
-export const ImageSettings = z.looseObject({
+export const ImageConfiguration = z.looseObject({
   os: z.string().nullish(),
   architecture: z.string().nullish(),
   variant: z.string().nullish(),
@@ -28,32 +25,25 @@ export const ImageSettings = z.looseObject({
     .nullish(),
   rootfs: z.object({ diff_ids: Words }).nullish(),
 });
-export type ImageSettings = z.infer<typeof ImageSettings>;
-
-export interface Layer extends Blob {
-  readonly mediaType: string;
-  /** The digest of the unpacked archive. */
-  readonly diffId: string;
-  readonly annotations?: Descriptor['annotations'];
-}
+export type ImageConfiguration = z.infer<typeof ImageConfiguration>;
 
 export interface Image {
   /** Such as `linux/amd64` or `linux/arm/v7`. */
   readonly platform: string;
-  readonly settings: ImageSettings;
+  readonly configuration: ImageConfiguration;
   readonly layers: readonly Layer[];
 }
 
-export const USUAL_PLATFORM = 'linux/amd64';
+export const DEFAULT_PLATFORM = 'linux/amd64';
 
 /** Drops a variant that goes without saying. */
-export function platformOf({ os, architecture, variant }: Pick<ImageSettings, 'os' | 'architecture' | 'variant'>) {
+export function platformOf({ os, architecture, variant }: Pick<ImageConfiguration, 'os' | 'architecture' | 'variant'>) {
   const platform = [os || 'linux', architecture || 'amd64', variant].filter(Boolean).join('/');
   return platform.replace(/(arm64)\/v8$|(amd64)\/v1$/, '$1$2');
 }
 
 export function emptyImage(platform: string): Image {
-  return { platform, settings: {}, layers: [] };
+  return { platform, configuration: {}, layers: [] };
 }
 
 /** One image for each platform. Undefined when there is no such manifest. `home` is where its layers can be mounted. */
@@ -75,10 +65,15 @@ export async function readImages(source: BlobSource, version: string, home?: Ref
   return top && visit(top.bytes, undefined, 0);
 }
 
-async function readImage(source: BlobSource, manifest: Manifest, entry?: Descriptor, home?: Reference): Promise<Image> {
+async function readImage(
+  source: BlobSource,
+  manifest: ImageManifest,
+  entry?: Descriptor,
+  home?: Reference,
+): Promise<Image> {
   const bytes = manifest.config && (await collect(source.blob(manifest.config), REGISTRY_LIMITS.manifest));
-  const settings = bytes && jsonAs(ImageSettings, bytes);
-  if (!settings) throw new ContentError('it is no container image: it has no readable configuration');
+  const configuration = bytes && jsonAs(ImageConfiguration, bytes);
+  if (!configuration) throw new ContentError('it is no container image: it has no readable configuration');
   const layers = (manifest.layers ?? []).map((layer, index) => ({
     ...blobIn(source, layer, home),
     mediaType: layer.mediaType.replace(
@@ -86,52 +81,9 @@ async function readImage(source: BlobSource, manifest: Manifest, entry?: Descrip
       (_all, packing?: string) => OCI_LAYER + (packing ? `+${packing}` : ''),
     ),
     annotations: layer.annotations,
-    diffId: settings.rootfs?.diff_ids?.[index] ?? '',
+    diffId: configuration.rootfs?.diff_ids?.[index] ?? '',
   }));
-  return { platform: platformOf(ImageSettings.parse(entry?.platform ?? settings)), settings, layers };
-}
-
-/** Compresses off the main thread, into `spool`. */
-export async function buildLayer(files: readonly TarFile[], spool: Spool): Promise<Layer> {
-  const [plain, packed] = [createHash('sha256'), createHash('sha256')];
-  const tar = Readable.from(inEvenChunks(hashed(writeTar(files), plain)), { objectMode: true, highWaterMark: 2 });
-  const gzip = pipeline(tar, createGzip({ chunkSize: 64 * 1024 }), () => {});
-  const bytes = await spool.keep(hashed(withoutSystemMark(gzip), packed));
-  const [diffId = '', digest = ''] = [plain, packed].map((hash) => `sha256:${hash.digest('hex')}`);
-  return { ...bytes, mediaType: `${OCI_LAYER}+gzip`, digest, diffId };
-}
-
-async function* hashed(chunks: AsyncIterable<Uint8Array>, hash: Hash): AsyncGenerator<Uint8Array> {
-  for await (const chunk of chunks) {
-    hash.update(chunk);
-    yield chunk;
-  }
-}
-
-/** What zlib writes depends on how its input is cut. */
-async function* inEvenChunks(chunks: AsyncIterable<Uint8Array>, size = 256 * 1024): AsyncGenerator<Uint8Array> {
-  let [even, filled] = [Buffer.allocUnsafe(size), 0];
-  for await (let chunk of chunks) {
-    while (chunk.length > 0) {
-      const taken = chunk.subarray(0, size - filled);
-      even.set(taken, filled);
-      [chunk, filled] = [chunk.subarray(taken.length), filled + taken.length];
-      if (filled < size) continue;
-      yield even;
-      [even, filled] = [Buffer.allocUnsafe(size), 0];
-    }
-  }
-  yield even.subarray(0, filled);
-}
-
-/** Byte 9 of a gzip stream names the operating system. 255 is "unknown". */
-async function* withoutSystemMark(chunks: AsyncIterable<Buffer>): AsyncGenerator<Uint8Array> {
-  let offset = 0;
-  for await (const chunk of chunks) {
-    if (offset <= 9 && offset + chunk.length > 9) chunk[9 - offset] = 255;
-    offset += chunk.length;
-    yield chunk;
-  }
+  return { platform: platformOf(ImageConfiguration.parse(entry?.platform ?? configuration)), configuration, layers };
 }
 
 /** A plain manifest for one image, an index for several. */
@@ -151,7 +103,7 @@ function platformFields({ platform }: Image) {
 /** The history goes, since it would no longer match the layers. */
 function manifestOf(image: Image): Artifact {
   const rootfs = { type: 'layers', diff_ids: image.layers.map(({ diffId }) => diffId) };
-  const text = canonicalJson({ ...image.settings, ...platformFields(image), rootfs, history: undefined });
+  const text = canonicalJson({ ...image.configuration, ...platformFields(image), rootfs, history: undefined });
   const config = { ...bytesOf(text), digest: digestOf(text) };
   const manifest = rawManifest({
     mediaType: OCI_MANIFEST,

@@ -1,20 +1,17 @@
 // A layout as one tar file, to carry across an air gap.
-import { createWriteStream } from 'node:fs';
-import { readdir, rename, rm, stat } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { readdir, rm } from 'node:fs/promises';
 import { join, sep } from 'node:path';
-import { pipeline } from 'node:stream/promises';
 import { attempt, type ImageTarget } from './artifact.ts';
-import { filesIn, INDEX, isBlobPath, Layout, LayoutFolder, MARKER } from './layout.ts';
+import { LayoutFolder } from './layout-folder.ts';
+import { filesAt, filesIn, INDEX, isBlobPath, OciLayout, MARKER } from './layout.ts';
 import type { Spool } from './spool.ts';
 import { filesOfTar, writeTar, type TarFile } from './tar.ts';
+import { writeWhole } from './write-whole.ts';
 
 /** A folder or an archive, to read from. */
-export function openLayout(path: string, spool: Spool): Promise<Layout> {
-  return attempt('read', path, async () => {
-    if ((await stat(path)).isDirectory()) return Layout.read(filesIn(path));
-    const files = await filesOfTar(path, spool);
-    return Layout.read((name) => Promise.resolve(files.get(name)));
-  });
+export function openLayout(path: string, spool: Spool): Promise<OciLayout> {
+  return attempt('read', path, async () => OciLayout.read(await filesAt(path, spool)));
 }
 
 /**
@@ -28,14 +25,12 @@ export async function intoArchive<T>(
 ): Promise<T> {
   const folder = `${path}.partial`;
   const staged = await attempt('write', path, async () => {
-    if (await stat(path).catch(() => undefined)) await unpack(path, folder, spool);
+    if (existsSync(path)) await unpack(path, folder, spool);
     return LayoutFolder.open(folder);
   });
   const result = await work(staged);
   await attempt('write', path, async () => {
-    const draft = join(folder, '.archive');
-    await pipeline(writeTar(await filesToPack(folder)), createWriteStream(draft));
-    await rename(draft, path);
+    await writeWhole(path, writeTar(await filesToPack(folder)), folder);
     await rm(folder, { recursive: true });
   });
   return result;
@@ -43,7 +38,7 @@ export async function intoArchive<T>(
 
 async function unpack(path: string, folder: string, spool: Spool): Promise<void> {
   const files = await filesOfTar(path, spool);
-  await Layout.read((name) => Promise.resolve(files.get(name)));
+  await OciLayout.read((name) => Promise.resolve(files.get(name)));
   const staged = await LayoutFolder.open(folder);
   await rm(join(folder, INDEX), { force: true });
   for (const [name, content] of files) if (name === INDEX || isBlobPath(name)) await staged.add(name, content);

@@ -1,14 +1,5 @@
 // How much xfam accepts from a registry. Each limit is well above what real packages need.
-import { UserError } from '../util/errors.ts';
-
-export const MIB = 1024 * 1024;
-
-export interface Limit {
-  /** How messages and the docs call it. */
-  readonly name: string;
-  readonly max: number;
-  readonly bytes?: boolean;
-}
+import { MIB, type Limit } from '../util/limits.ts';
 
 export const REGISTRY_LIMITS = {
   manifest: { name: 'manifest size', max: 4 * MIB, bytes: true },
@@ -25,26 +16,3 @@ export const REGISTRY_LIMITS = {
   token: { name: 'token answer size', max: MIB, bytes: true },
   redirects: { name: 'redirects', max: 10 },
 } as const satisfies Record<string, Limit>;
-
-export class LimitError extends UserError {
-  override name = 'LimitError';
-
-  constructor({ name, max, bytes }: Limit) {
-    super(`the limit on ${name} (${bytes ? `${max / MIB} MiB` : max.toLocaleString('en-US')}) is exceeded`);
-  }
-}
-
-export function enforce(limit: Limit, amount: number): void {
-  if (amount > limit.max) throw new LimitError(limit);
-}
-
-/** Gathers a stream, and stops at the first chunk past the limit. */
-export async function collect(chunks: AsyncIterable<Uint8Array>, limit: Limit): Promise<Buffer> {
-  const parts: Uint8Array[] = [];
-  let size = 0;
-  for await (const chunk of chunks) {
-    enforce(limit, (size += chunk.length));
-    parts.push(chunk);
-  }
-  return Buffer.concat(parts, size);
-}

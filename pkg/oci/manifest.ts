@@ -2,7 +2,8 @@
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { ContentError, jsonAs, RegistryError, shaped } from './errors.ts';
-import { enforce, REGISTRY_LIMITS } from './limits.ts';
+import { enforce } from '../util/limits.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
 
 export const OCI_MANIFEST = 'application/vnd.oci.image.manifest.v1+json';
 export const OCI_INDEX = 'application/vnd.oci.image.index.v1+json';
@@ -26,7 +27,7 @@ export const Descriptor = z.looseObject({
 export type Descriptor = z.infer<typeof Descriptor>;
 
 /** An index has `manifests`; an image has `config` and `layers`. Unknown fields are kept. */
-export const Manifest = z.looseObject({
+export const ImageManifest = z.looseObject({
   mediaType: z.string().nullish(),
   artifactType: z.string().nullish(),
   manifests: z.array(Descriptor).nullish(),
@@ -35,7 +36,7 @@ export const Manifest = z.looseObject({
   subject: Descriptor.nullish(),
   annotations: Annotations.nullish(),
 });
-export type Manifest = z.infer<typeof Manifest>;
+export type ImageManifest = z.infer<typeof ImageManifest>;
 
 export interface RawManifest {
   readonly digest: string;
@@ -78,7 +79,7 @@ export async function* verified(
   }
 }
 
-export function parseManifest(bytes: Buffer): Manifest {
+export function parseManifest(bytes: Buffer): ImageManifest {
   enforce(REGISTRY_LIMITS.manifest, bytes.length);
   const value = jsonAs(z.looseObject({ schemaVersion: z.unknown().optional() }), bytes);
   if (!value) throw new ContentError('the manifest is not a JSON object');
@@ -86,11 +87,11 @@ export function parseManifest(bytes: Buffer): Manifest {
   for (const list of [value['layers'], value['manifests']]) {
     if (Array.isArray(list)) enforce(REGISTRY_LIMITS.entries, list.length);
   }
-  return shaped(Manifest, value, 'the manifest');
+  return shaped(ImageManifest, value, 'the manifest');
 }
 
 /** The image behind a digest. From an index: the first entry for linux/amd64 or for no platform, or a lone entry. */
-export async function imageOf(source: BlobSource, digest: string, signal?: AbortSignal): Promise<Manifest> {
+export async function imageOf(source: BlobSource, digest: string, signal?: AbortSignal): Promise<ImageManifest> {
   for (let depth = 0; ; depth++) {
     enforce(REGISTRY_LIMITS.indexDepth, depth);
     const found = await source.manifest(digest, signal);

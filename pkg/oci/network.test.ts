@@ -1,6 +1,7 @@
 import { expect } from 'chai';
-import { bypassList, isLocal, proxyFor } from './network.ts';
-import { Transport } from './transport.ts';
+import { isLocal } from '../net/hosts.ts';
+import { environmentProxyFor, proxyFor, proxySettingsOf } from '../net/proxy.ts';
+import { RegistryTransport } from './transport.ts';
 
 describe('network rules', () => {
   const local = ['localhost:5000', 'a.localhost', '127.0.0.1:1', '[::1]', '10.1.2.3', '172.31.0.1', '192.168.0.1'];
@@ -25,15 +26,16 @@ describe('network rules', () => {
   ] as const;
   for (const [noProxy, host, proxied] of cases) {
     it(`with NO_PROXY="${noProxy}", reaches ${host} ${proxied ? 'through the proxy' : 'directly'}`, () => {
-      const settings = { https: new URL('http://proxy.test'), bypass: bypassList(noProxy) };
-      expect(proxyFor(new URL(`https://${host}`), settings) !== undefined).to.equal(proxied);
+      const [url, env] = [new URL(`https://${host}`), { HTTPS_PROXY: 'proxy.test', NO_PROXY: noProxy }];
+      expect(proxyFor(url, proxySettingsOf(env)) !== undefined).to.equal(proxied);
+      expect(environmentProxyFor(url, env) !== undefined).to.equal(proxied);
     });
   }
 
   it('lets a registry point neither down to HTTP nor at a metadata service', () => {
     // `follow` only judges an address. It sends nothing.
     const follow = (target: string) =>
-      new Transport({ plainHttp: ['old.test'] }).follow(new URL('https://r.test'), target);
+      new RegistryTransport({ plainHttp: ['old.test'] }).follow(new URL('https://r.test'), target);
     expect(() => follow('http://r.test/token')).to.throw('--plain-http r.test');
     expect(() => follow('http://10.0.0.1/')).to.throw('without TLS');
     expect(() => follow('https://169.254.0.1/')).to.throw('metadata');

@@ -21,14 +21,14 @@ export interface PublishOptions {
   progress(text: string): void;
 }
 
-export type Change = 'new' | 'unchanged' | 'replaced';
+export type TagChange = 'new' | 'unchanged' | 'replaced';
 
 interface Step<T> {
   readonly item: T;
-  readonly change: Change;
+  readonly change: TagChange;
   readonly attachments: readonly Attachment[];
   /** The tags that would lose what they have. */
-  readonly clashes: readonly string[];
+  readonly overwrites: readonly string[];
 }
 
 const WIDTH = 6;
@@ -38,10 +38,10 @@ export async function publish<T extends Publication>(
   target: ImageTarget,
   items: readonly T[],
   options: PublishOptions,
-): Promise<(T & { readonly change: Change })[]> {
-  refuseRivals(items);
+): Promise<(T & { readonly change: TagChange })[]> {
+  refuseDuplicateTags(items);
   const steps = await mapParallel(items, WIDTH, (item) => stepFor(target, item));
-  refuseClashes(steps, options);
+  refuseOverwrites(steps, options);
   const pending = steps.filter(({ change, attachments }) => change !== 'unchanged' || attachments.length > 0);
   if (!options.dryRun && pending.length > 0) {
     let done = 0;
@@ -62,21 +62,21 @@ function stepFor<T extends Publication>(target: ImageTarget, item: T): Promise<S
     const change = present === undefined ? 'new' : present === artifact.digest ? 'unchanged' : 'replaced';
     const pending = await pendingAttachments(target, reference, item.attachments ?? []);
     const tags = [...(change === 'replaced' ? [reference.tag] : []), ...pending.clashingTags];
-    const clashes = tags.map((tag) => formatReference({ ...reference, tag, digest: undefined }));
-    return { item, change, attachments: pending.attachments, clashes };
+    const overwrites = tags.map((tag) => formatReference({ ...reference, tag, digest: undefined }));
+    return { item, change, attachments: pending.attachments, overwrites };
   });
 }
 
-function refuseRivals(items: readonly Publication[]): void {
+function refuseDuplicateTags(items: readonly Publication[]): void {
   const tagged = items.filter(({ reference }) => reference.tag);
-  for (const [name, rivals] of groupBy(tagged, (item) => formatReference({ ...item.reference, digest: undefined }))) {
-    if (new Set(rivals.map(({ artifact }) => artifact.digest)).size === 1) continue;
+  for (const [name, sameTag] of groupBy(tagged, (item) => formatReference({ ...item.reference, digest: undefined }))) {
+    if (new Set(sameTag.map(({ artifact }) => artifact.digest)).size === 1) continue;
     throw new UserError(`Two different packages would both become ${name}. Publish them to different places.`);
   }
 }
 
-function refuseClashes(steps: readonly Step<unknown>[], { overwrite }: PublishOptions): void {
-  const tags = steps.flatMap(({ clashes }) => clashes);
+function refuseOverwrites(steps: readonly Step<unknown>[], { overwrite }: PublishOptions): void {
+  const tags = steps.flatMap(({ overwrites }) => overwrites);
   if (overwrite || tags.length === 0) return;
   const [have, them] = tags.length === 1 ? ['has', 'it'] : ['have', 'them'];
   throw new UserError(
@@ -99,7 +99,7 @@ async function upload(target: ImageTarget, repository: Reference, artifact: Arti
 async function nameItem(target: ImageTarget, item: Publication, options: PublishOptions): Promise<void> {
   // Uploads take long, and someone else may have published meanwhile.
   const step = await stepFor(target, item);
-  refuseClashes([step], options);
+  refuseOverwrites([step], options);
   await attempt('tag', item.reference, async () => {
     await attach(target, item.reference, step.attachments);
     await target.name(item.reference, item.artifact);

@@ -1,6 +1,6 @@
 // The push side of the OCI distribution API.
-import type { Blob, ImageTarget } from './artifact.ts';
-import { RegistryError } from './errors.ts';
+import type { Blob, ImageRepository, ImageTarget } from './artifact.ts';
+import { isDenied, RegistryError } from './errors.ts';
 import type { RawManifest } from './manifest.ts';
 import type { Reference } from './reference.ts';
 import type { RegistryClient } from './registry.ts';
@@ -10,20 +10,44 @@ export class RegistryTarget implements ImageTarget {
   readonly #client: RegistryClient;
   /** By registry and digest: the first repository that got the blob. The others wait for it, and then mount. */
   readonly #homes = new Map<string, Promise<string | undefined>>();
+  /** By registry and repository: the digest of a manifest that was stored there. */
+  readonly #stored = new Map<string, string>();
 
   constructor(client: RegistryClient) {
     this.#client = client;
   }
 
-  repository(reference: Reference): Repository {
-    return this.#client.repository(reference);
+  /** Quay, Artifactory and others deny access to what does not exist yet, so here a denial may mean absence. */
+  repository(reference: Reference): ImageRepository {
+    const repository = this.#client.repository(reference);
+    const orAbsent = <T>(read: Promise<T>, absent: T) =>
+      read.catch(async (error: unknown) => {
+        if (isDenied(error) && (await this.#mayRead(repository))) return absent;
+        throw error;
+      });
+    return {
+      blob: (descriptor) => repository.blob(descriptor),
+      manifest: (version) => orAbsent(repository.manifest(version), undefined),
+      resolve: (version) => orAbsent(repository.resolve(version), undefined),
+      tags: () => orAbsent(repository.tags(), []),
+      referrers: (digest) => orAbsent(repository.referrers(digest), []),
+    };
+  }
+
+  /**
+   * Until something is stored, only the login can be checked. Tags are looked up again after that, so a login that may
+   * write and not read never moves a tag unseen.
+   */
+  async #mayRead(repository: Repository): Promise<boolean> {
+    const stored = this.#stored.get(`${repository.registry}/${repository.repository}`);
+    return stored ? (await repository.resolve(stored)) !== undefined : repository.acceptsLogin();
   }
 
   async putBlob(reference: Reference, blob: Blob): Promise<void> {
     const key = `${reference.registry} ${blob.digest}`;
     const known = this.#homes.get(key);
     const origin = blob.home?.registry === reference.registry ? blob.home.repository : undefined;
-    const store = async () => storeBlob(this.repository(reference), blob, (await known) ?? origin);
+    const store = async () => storeBlob(this.#client.repository(reference), blob, (await known) ?? origin);
     const stored = store();
     if (!known) {
       this.#homes.set(
@@ -37,18 +61,21 @@ export class RegistryTarget implements ImageTarget {
     await stored;
   }
 
-  putManifest(reference: Reference, manifest: RawManifest): Promise<void> {
-    return storeManifest(this.repository(reference), manifest.digest, manifest);
+  async putManifest(reference: Reference, manifest: RawManifest): Promise<void> {
+    await storeManifest(this.#client.repository(reference), manifest.digest, manifest);
+    this.#stored.set(`${reference.registry}/${reference.repository}`, manifest.digest);
   }
 
   async name(reference: Reference, manifest: RawManifest): Promise<void> {
-    if (reference.tag) await storeManifest(this.repository(reference), reference.tag, manifest);
+    if (reference.tag) await storeManifest(this.#client.repository(reference), reference.tag, manifest);
   }
 }
 
 async function storeBlob(repository: Repository, blob: Blob, home: string | undefined): Promise<void> {
-  const present = await repository.request(`blobs/${blob.digest}`, { method: 'HEAD', access: 'push' });
-  if (present.status === 200) return;
+  const present = await repository
+    .request(`blobs/${blob.digest}`, { method: 'HEAD', access: 'push' })
+    .catch((error: unknown) => (isDenied(error) ? undefined : Promise.reject(error)));
+  if (present?.status === 200) return;
   const mounted = home === undefined ? undefined : await mount(repository, blob, home);
   if (mounted?.status === 201) return;
 

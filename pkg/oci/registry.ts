@@ -3,22 +3,22 @@ import { firstOf, type Keychain } from './credentials.ts';
 import { Host, type RequestEvent } from './host.ts';
 import { DOCKER_HUB, type Reference } from './reference.ts';
 import { Repository } from './repository.ts';
-import { Transport, type TransportOptions } from './transport.ts';
+import { RegistryTransport, type TransportOptions } from './transport.ts';
 
 export interface RegistryOptions extends TransportOptions {
   /** The credentials of the machine that xfam runs on. It may use the transport to obtain them. */
-  readonly keychain?: (transport: Transport) => Keychain;
+  readonly keychain?: (transport: RegistryTransport) => Keychain;
   readonly onRequest?: (event: RequestEvent) => void;
 }
 
 export class RegistryClient {
-  readonly #transport: Transport;
+  readonly #transport: RegistryTransport;
   readonly #keychain: Keychain | undefined;
   readonly #onRequest: RegistryOptions['onRequest'];
   readonly #hosts = new Map<string, Host>();
 
   constructor(options: RegistryOptions = {}) {
-    this.#transport = new Transport(options);
+    this.#transport = new RegistryTransport(options);
     this.#keychain = options.keychain?.(this.#transport);
     this.#onRequest = options.onRequest;
   }

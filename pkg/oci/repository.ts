@@ -1,15 +1,17 @@
 // The pull side of the OCI distribution API, for one repository.
 import { z } from 'zod';
+import { referrersTag } from './attachments.ts';
 import { nextLink } from './challenge.ts';
 import type { Keychain } from './credentials.ts';
 import { explanationIn, jsonAs, RegistryError } from './errors.ts';
 import type { Host } from './host.ts';
-import { collect, enforce, REGISTRY_LIMITS, type Limit } from './limits.ts';
+import { collect, enforce, type Limit } from '../util/limits.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
 import { digestOf, MANIFEST_TYPES, OCI_INDEX, parseManifest, verified } from './manifest.ts';
 import type { BlobSource, Descriptor, RawManifest } from './manifest.ts';
 import { isDigest, isTag, type Reference } from './reference.ts';
 import { wasDropped } from './retry.ts';
-import type { HttpRequest, HttpResponse, Transport } from './transport.ts';
+import type { HttpRequest, HttpResponse, RegistryTransport } from './transport.ts';
 
 export interface RegistryRequest extends HttpRequest {
   /** What the token must allow; `pull` unless given. */
@@ -27,15 +29,16 @@ export interface Reply extends Pick<HttpResponse, 'status' | 'url' | 'header'> {
 const ACCEPT_MANIFESTS = { accept: MANIFEST_TYPES.join(', ') };
 const MOST_RESUMES = 5;
 const TagPage = z.object({ tags: z.custom<unknown[]>(Array.isArray).nullish() });
+const CatalogPage = z.object({ repositories: z.array(z.string()).nullish() });
 
 export class Repository implements BlobSource {
   readonly registry: string;
   readonly repository: string;
   readonly #host: Host;
-  readonly #transport: Transport;
+  readonly #transport: RegistryTransport;
   readonly #keychain: Keychain;
 
-  constructor({ registry, repository }: Reference, host: Host, transport: Transport, keychain: Keychain) {
+  constructor({ registry, repository }: Reference, host: Host, transport: RegistryTransport, keychain: Keychain) {
     this.registry = registry;
     this.repository = repository;
     this.#host = host;
@@ -52,6 +55,11 @@ export class Repository implements BlobSource {
       const response = await this.#open(target, request);
       return { ...response, body: await collect(response.body, request.limit ?? REGISTRY_LIMITS.manifest) };
     });
+  }
+
+  acceptsLogin(): Promise<boolean> {
+    const { registry, repository } = this;
+    return this.#host.acceptsLogin((renew) => this.#keychain({ registry, repository }, renew));
   }
 
   /** The URL that a Location or Link header of `reply` names. */
@@ -83,9 +91,7 @@ export class Repository implements BlobSource {
 
   /** Starts when it is first read, and throws at the end unless it matches its digest. */
   async *blob(descriptor: Descriptor, signal?: AbortSignal): AsyncGenerator<Uint8Array> {
-    const release = await new Promise<() => void>((granted) => {
-      void this.#host.downloads(() => new Promise<void>((done) => granted(done)));
-    });
+    const release = await this.#host.downloads.take(1);
     try {
       yield* verified(this.#resuming(descriptor, signal), descriptor);
     } finally {
@@ -106,6 +112,23 @@ export class Repository implements BlobSource {
     return [...tags];
   }
 
+  /** Of the whole registry, asked with this one's credentials. Undefined when it keeps the list to itself, as many do. */
+  async catalog(): Promise<string[] | undefined> {
+    const paths: string[] = [];
+    const path = `${'../'.repeat(this.repository.split('/').length)}_catalog?n=1000`;
+    try {
+      for await (const reply of this.#pages(path, 'the catalog', {}, [])) {
+        const page = jsonAs(CatalogPage, reply.body);
+        if (!page) return undefined;
+        for (const name of page.repositories ?? []) enforce(REGISTRY_LIMITS.tags, paths.push(name));
+      }
+    } catch (error) {
+      if (error instanceof RegistryError && error.status) return undefined;
+      throw error;
+    }
+    return paths;
+  }
+
   /** The manifests whose subject is `digest`, from the referrers API or else from the tag that stands in for it. */
   async referrers(digest: string, signal?: AbortSignal): Promise<Descriptor[]> {
     const request = { headers: { accept: OCI_INDEX }, signal };
@@ -115,7 +138,7 @@ export class Repository implements BlobSource {
       enforce(REGISTRY_LIMITS.entries, found.length);
     }
     if (found) return found;
-    const index = await this.manifest(digest.replace(':', '-'), signal);
+    const index = await this.manifest(referrersTag(digest), signal);
     return (index && parseManifest(index.bytes).manifests) ?? [];
   }
 

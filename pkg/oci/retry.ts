@@ -8,7 +8,7 @@ const BUSY = [408, 429, 500, 502, 503, 504];
 const DROPPED = ['ECONNRESET', 'EPIPE', 'UND_ERR_SOCKET', 'UND_ERR_RES_CONTENT_LENGTH_MISMATCH', 'EAI_AGAIN'];
 
 /** The longest Retry-After that a request waits out. */
-const PATIENCE_MS = 30_000;
+const MAX_RETRY_AFTER_MS = 30_000;
 
 export function wasDropped(error: unknown): boolean {
   return error instanceof RegistryError && DROPPED.includes(error.code ?? '');
@@ -31,7 +31,7 @@ export async function withRetries(
       throw error;
     });
     const wait = Math.max((response && retryAfterMs(response, Date.now())) ?? 0, backoff);
-    if (response && (!BUSY.includes(response.status) || wait > PATIENCE_MS)) return response;
+    if (response && (!BUSY.includes(response.status) || wait > MAX_RETRY_AFTER_MS)) return response;
     await response?.discard();
     await sleep(wait, undefined, { signal });
   }

@@ -6,7 +6,7 @@ import { buffer, text } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import { pack } from 'tar-stream';
-import { buildLayer } from './image.ts';
+import { buildLayer } from './layer.ts';
 import { bytesOf, joinBytes, Spool } from './spool.ts';
 import { filesOfTar, writeTar } from './tar.ts';
 

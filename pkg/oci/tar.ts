@@ -2,12 +2,14 @@
 import { createReadStream } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { posix } from 'node:path';
-import { pipeline, Readable } from 'node:stream';
+import { pipeline, promises, Readable } from 'node:stream';
 import { extract, pack } from 'tar-stream';
 import { messageOf, UserError } from '../util/errors.ts';
+import { ByteReader } from './byte-reader.ts';
 import { decompress } from './compression.ts';
 import { ContentError, excerpt } from './errors.ts';
-import { enforce, REGISTRY_LIMITS } from './limits.ts';
+import { enforce } from '../util/limits.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
 import { bytesInFile, type Bytes, type Spool } from './spool.ts';
 
 export interface TarFile {
@@ -37,11 +39,7 @@ export function writeTar(files: readonly TarFile[]): AsyncIterable<Uint8Array> {
   async function fill(): Promise<void> {
     for (const { name, content, mode = 0o644 } of files) {
       const entry = archive.entry({ name, size: content.size, mode, mtime: new Date(0) });
-      await new Promise<void>((resolve, reject) => {
-        pipeline(Readable.from(content.open(), { objectMode: false }), entry, (error) =>
-          error ? reject(error) : resolve(),
-        );
-      });
+      await promises.pipeline(Readable.from(content.open(), { objectMode: false }), entry);
     }
     archive.finalize();
   }
@@ -78,9 +76,7 @@ export async function* readTar(chunks: AsyncIterable<Uint8Array>): AsyncGenerato
 export async function isTar(path: string): Promise<boolean> {
   const stream = createReadStream(path);
   try {
-    let head = Buffer.alloc(0);
-    for await (const chunk of decompress(stream)) if ((head = Buffer.concat([head, chunk])).length >= BLOCK) break;
-    return hasTarMagic(head);
+    return hasTarMagic(await new ByteReader(decompress(stream)).peek(BLOCK));
   } finally {
     stream.destroy();
   }

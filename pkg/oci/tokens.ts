@@ -1,20 +1,21 @@
 // Turns a registry's challenge and a credential into an Authorization header. Tokens are reused until nearly spent.
 import { createHash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
-import { Flights } from '../util/flights.ts';
-import { Recent } from '../util/recent.ts';
+import { SingleFlight } from '../util/single-flight.ts';
 import type { Challenge } from './challenge.ts';
-import type { Credential } from './credentials.ts';
+import type { RegistryCredential } from './credentials.ts';
 import { jsonAs, RegistryError } from './errors.ts';
-import { collect, REGISTRY_LIMITS } from './limits.ts';
+import { collect } from '../util/limits.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
 import { withRetries } from './retry.ts';
-import type { HttpRequest, Transport } from './transport.ts';
+import type { HttpRequest, RegistryTransport } from './transport.ts';
 
 export interface LoginRequest {
   /** The registry. */
   readonly base: URL;
   readonly challenge: Challenge;
-  readonly credential: Credential | undefined;
+  readonly credential: RegistryCredential | undefined;
   readonly scopes: readonly string[];
   /** A header that the registry has just refused. */
   readonly refused?: string;
@@ -33,11 +34,14 @@ const TokenAnswer = z.object({
 });
 
 export class Tokens {
-  readonly #transport: Transport;
-  readonly #tokens = new Recent<Token>(4_000_000, ({ header }) => header.length + 200);
-  readonly #flights = new Flights<Token>();
+  readonly #transport: RegistryTransport;
+  readonly #tokens = new LRUCache<string, Token>({
+    maxSize: 4_000_000,
+    sizeCalculation: ({ header }) => header.length + 200,
+  });
+  readonly #requests = new SingleFlight<Token>();
 
-  constructor(transport: Transport) {
+  constructor(transport: RegistryTransport) {
     this.#transport = transport;
   }
 
@@ -51,7 +55,7 @@ export class Tokens {
       .digest('hex');
     const known = this.#tokens.get(key);
     if (known && known.renewAt > Date.now() && known.header !== refused) return known.header;
-    const token = await this.#flights.run(key, login.signal, (signal) => this.#obtain({ ...login, signal }));
+    const token = await this.#requests.run(key, login.signal, (signal) => this.#obtain({ ...login, signal }));
     this.#tokens.set(key, token);
     return token.header;
   }
@@ -81,15 +85,20 @@ export class Tokens {
   }
 }
 
-export function refusal(host: string, status: number, credential: Credential | undefined, detail = ''): RegistryError {
+export function refusal(
+  host: string,
+  status: number,
+  credential: RegistryCredential | undefined,
+  detail = '',
+): RegistryError {
   const advice = credential
     ? `check the repository's name, and the credentials in ${credential.origin}`
     : "check the repository's name; if it is private, give credentials for it in a pull secret or the Docker config";
-  const verdict = status === 403 ? 'forbidden' : 'unauthorized';
-  return new RegistryError(`${host} denies access: ${status} ${verdict}${detail}; ${advice}`, { status });
+  const word = status === 403 ? 'forbidden' : 'unauthorized';
+  return new RegistryError(`${host} denies access: ${status} ${word}${detail}; ${advice}`, { status });
 }
 
-function basic(credential: Credential | undefined): string | undefined {
+function basic(credential: RegistryCredential | undefined): string | undefined {
   if (!credential?.username && !credential?.password) return undefined;
   return `Basic ${Buffer.from(`${credential.username ?? ''}:${credential.password ?? ''}`).toString('base64')}`;
 }

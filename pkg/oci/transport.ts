@@ -1,20 +1,22 @@
 // HTTP to registries and the hosts that they point to: pooled, through proxies, with a deadline on every stall.
-import { unescape } from 'node:querystring';
 import { Readable } from 'node:stream';
-import { createSecureContext, rootCertificates, type SecureContext } from 'node:tls';
-import { Agent, Pool, ProxyAgent, type Dispatcher } from 'undici';
-import { messageOf, UserError } from '../util/errors.ts';
-import { abortable, onAbort } from '../util/flights.ts';
+import { rootCertificates } from 'node:tls';
+import type { Dispatcher } from 'undici';
+import { createDispatcher, type TlsSettings } from '../net/dispatcher.ts';
+import { isLocal, isMetadataService } from '../net/hosts.ts';
+import { proxyFor, type ProxySettings } from '../net/proxy.ts';
+import { codeOf, messageOf, UserError } from '../util/errors.ts';
+import { abortable, onAbort } from '../util/abort.ts';
 import { excerpt, RegistryError } from './errors.ts';
-import { enforce, MIB, REGISTRY_LIMITS } from './limits.ts';
-import { isLocal, isMetadataService, proxyFor, type ProxySettings } from './network.ts';
+import { enforce, MIB } from '../util/limits.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
 
 export interface TransportOptions {
   readonly userAgent?: string;
-  /** PEM certificates to trust for every host, beside Node's own. */
+  /** PEM certificates to trust for every host; Node's own unless given. */
   readonly caBundle?: string;
-  /** PEM certificates to trust for one `host[:port]` each. */
-  readonly hostCas?: ReadonlyMap<string, string>;
+  /** More CAs, and a client certificate, for one `host[:port]` each. */
+  readonly hostTls?: ReadonlyMap<string, TlsSettings>;
   /** Each `host[:port]` that may be spoken to without TLS, beside local and private addresses. */
   readonly plainHttp?: readonly string[];
   readonly proxy?: ProxySettings;
@@ -53,7 +55,7 @@ export const NO_TLS = 'NO_TLS';
 export const PROXY_LOGIN = 'PROXY_LOGIN';
 export const UNTRUSTED = 'UNTRUSTED';
 
-export class Transport {
+export class RegistryTransport {
   readonly #options: TransportOptions;
   readonly #stallMs: number;
   readonly #dispatchers = new Map<string, Dispatcher>();
@@ -144,38 +146,33 @@ export class Transport {
 
   #dispatcherFor(url: URL): Dispatcher {
     const proxy = proxyFor(url, this.#options.proxy);
-    const hostCa = this.#options.hostCas?.get(url.host);
-    const key = `${proxy?.href ?? ''} ${hostCa === undefined ? '' : url.host}`;
-    const dispatcher = this.#dispatchers.get(key) ?? this.#newDispatcher(proxy, hostCa);
+    const hostTls = this.#options.hostTls?.get(url.host);
+    const key = `${proxy?.href ?? ''} ${hostTls === undefined ? '' : url.host}`;
+    const dispatcher = this.#dispatchers.get(key) ?? this.#newDispatcher(proxy, hostTls);
     this.#dispatchers.set(key, dispatcher);
     return dispatcher;
   }
 
-  #newDispatcher(proxy: URL | undefined, hostCa: string | undefined): Dispatcher {
+  #newDispatcher(proxy: URL | undefined, hostTls: TlsSettings | undefined): Dispatcher {
     const { caBundle } = this.#options;
-    const timeout = this.#stallMs / 3;
-    const connect = { timeout, autoSelectFamily: true, secureContext: trusting(caBundle, hostCa) };
-    if (!proxy) return new Agent({ connect, connections: CONNECTIONS });
-    const login = proxy.username && `${unescape(proxy.username)}:${unescape(proxy.password)}`;
-    return new ProxyAgent({
-      uri: proxy.origin,
-      token: login ? `Basic ${Buffer.from(login).toString('base64')}` : undefined,
-      connections: CONNECTIONS,
-      requestTls: connect,
-      proxyTls: { timeout, secureContext: trusting(caBundle) },
-      proxyTunnel: false,
-      clientFactory: (origin, options) => new Pool(origin, { ...options, headersTimeout: this.#stallMs }),
+    const ca = hostTls?.ca ? `${caBundle ?? rootCertificates.join('\n')}\n${hostTls.ca}` : caBundle;
+    return createDispatcher({
+      tls: { ...hostTls, ca },
+      proxy,
+      proxyCa: caBundle,
+      connectTimeoutMs: this.#stallMs / 3,
+      pool: { connections: CONNECTIONS },
     });
   }
 
   /** Names the host alone: the rest of a URL may hold a signed token. */
   #explain(url: URL, error: unknown): Error {
     if (error instanceof UserError) return error;
-    const code = error instanceof Error && 'code' in error ? String(error.code) : '';
+    const code = codeOf(error);
     const proxy = proxyFor(url, this.#options.proxy);
     const host = proxy ? `${url.host} (through the proxy ${proxy.host})` : url.host;
     if (STALLS.includes(code)) return new RegistryError(`${host} timed out: it sent nothing`);
-    if (proxy && /^Proxy (response \(40[17]\)|Authentication)/.test(messageOf(error))) {
+    if (proxy && /^Proxy response \(40[17]\)|authentication/i.test(messageOf(error))) {
       const problem = `the proxy ${proxy.host} wants a login; check the user and password in HTTPS_PROXY`;
       return new RegistryError(problem, { code: PROXY_LOGIN });
     }
@@ -214,9 +211,4 @@ async function* explained(body: AsyncIterable<Buffer>, explain: (error: unknown)
   } catch (error) {
     throw explain(error);
   }
-}
-
-function trusting(...bundles: readonly (string | undefined)[]): SecureContext | undefined {
-  const extra = bundles.filter((bundle) => bundle !== undefined);
-  return extra.length > 0 ? createSecureContext({ ca: [...rootCertificates, ...extra] }) : undefined;
 }

@@ -3,17 +3,21 @@
 import { setImmediate } from 'node:timers/promises';
 import { Decompress } from 'fzstd';
 import type { ByteReader } from './byte-reader.ts';
-import { enforce, REGISTRY_LIMITS } from './limits.ts';
+import { enforce } from '../util/limits.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
+
+/** Awaited before a window of so many bytes is allocated. */
+export type WindowListener = (bytes: number) => Promise<void>;
 
 const FRAME = 0xfd2fb528;
 const SKIPPABLE = 0x184d2a5;
 const LARGEST_BLOCK = 128 * 1024;
 const RUN_LENGTH_BLOCK = 1;
 
-export async function* unzstd(reader: ByteReader): AsyncGenerator<Uint8Array> {
+export async function* unzstd(reader: ByteReader, onWindow?: WindowListener): AsyncGenerator<Uint8Array> {
   while ((await reader.peek(1)).length > 0) {
     const magic = await reader.take(4);
-    if (magic.readUInt32LE() === FRAME) yield* frame(reader, magic);
+    if (magic.readUInt32LE() === FRAME) yield* frame(reader, magic, onWindow);
     else if (magic.readUInt32LE() >>> 4 === SKIPPABLE) await skip(reader);
     else throw new RangeError('invalid zstd frame');
     await setImmediate();
@@ -25,8 +29,13 @@ async function skip(reader: ByteReader): Promise<void> {
   while (left > 0) left -= (await reader.take(Math.min(left, LARGEST_BLOCK))).length;
 }
 
-async function* frame(reader: ByteReader, magic: Buffer): AsyncGenerator<Uint8Array> {
-  const { header, hasChecksum } = await frameHeader(reader);
+async function* frame(
+  reader: ByteReader,
+  magic: Buffer,
+  onWindow: WindowListener | undefined,
+): AsyncGenerator<Uint8Array> {
+  const { header, hasChecksum, window } = await frameHeader(reader);
+  await onWindow?.(window);
   const output: Uint8Array[] = [];
   const decoder = new Decompress((block) => output.push(block));
   decoder.push(Buffer.concat([magic, header]));
@@ -43,7 +52,7 @@ async function* frame(reader: ByteReader, magic: Buffer): AsyncGenerator<Uint8Ar
   }
 }
 
-async function frameHeader(reader: ByteReader): Promise<{ header: Buffer; hasChecksum: boolean }> {
+async function frameHeader(reader: ByteReader): Promise<{ header: Buffer; hasChecksum: boolean; window: number }> {
   const flags = (await reader.peek(1)).readUInt8();
   const isOneSegment = (flags & 0x20) !== 0;
   const dictionaryBytes = [0, 1, 2, 4][flags & 3] ?? 0;
@@ -54,5 +63,5 @@ async function frameHeader(reader: ByteReader): Promise<{ header: Buffer; hasChe
     ? header.subarray(-sizeBytes).reduceRight((sum, byte) => sum * 256 + byte, 0)
     : 2 ** (10 + (header.readUInt8(1) >>> 3)) * (1 + (header.readUInt8(1) & 7) / 8);
   enforce(REGISTRY_LIMITS.zstdWindow, window);
-  return { header, hasChecksum: (flags & 4) !== 0 };
+  return { header, hasChecksum: (flags & 4) !== 0, window };
 }

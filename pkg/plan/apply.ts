@@ -1,15 +1,15 @@
 // Carries a plan out: shows it, asks, writes in order, and waits.
-import { isDeleting } from '../../apis/kubernetes.ts';
+import { idOf, isDeleting } from '../../apis/kubernetes.ts';
+import { isPackage } from '../../apis/package-kinds.ts';
 import type { Kube } from '../kube/api.ts';
 import { UserError } from '../util/errors.ts';
 import { sameJson } from '../util/hash.ts';
 import { count, listOf } from '../util/text.ts';
-import type { Edit } from './edits.ts';
-import { idOf, isPackage } from './kinds.ts';
+import type { DeclaredChange } from './edits.ts';
 import { isStopped, noticesOf, type Plan } from './model.ts';
 import type { Planned } from './plan.ts';
-import { nameIn } from './render/summary.ts';
-import { deploymentsIn, rolloutOf, waitFor, type Goal } from './wait.ts';
+import { displayName } from './render/summary.ts';
+import { readProgress, rolloutOf, waitFor, type Goal } from './wait.ts';
 import { StalePlanError, write } from './write.ts';
 
 export interface Consent {
@@ -78,7 +78,7 @@ async function carryOut(planned: Planned, options: ApplyOptions): Promise<void> 
   const { kube, namespace, progress } = options;
   const deadline = Date.now() + options.timeoutMs;
   const goals = options.wait ? await withRollouts(planned, options) : planned.goals;
-  const send = async (edit: Edit) => {
+  const send = async (edit: DeclaredChange) => {
     await write(kube, edit);
     progress(`${edit.object.kind} ${edit.object.metadata.name} ${DONE[edit.action]}`);
   };
@@ -86,7 +86,7 @@ async function carryOut(planned: Planned, options: ApplyOptions): Promise<void> 
     const open = await waitFor(kube, wanted, { namespace, deadline, progress });
     if (open.length === 0) return;
     const cause = Date.now() >= deadline ? 'in time' : 'and will not be until somebody acts';
-    const lines = open.map(({ id, text }) => `\n  ${nameIn(id)}: ${text}`).join('');
+    const lines = open.map(({ id, text }) => `\n  ${displayName(id)}: ${text}`).join('');
     throw new UserError(
       `${open.length} of ${wanted.length} not ready ${cause}:${lines}\n${undone}Run xfam status for the next step.`,
     );
@@ -94,8 +94,7 @@ async function carryOut(planned: Planned, options: ApplyOptions): Promise<void> 
 
   for (const [index, wave] of planned.waves.entries()) {
     for (const edit of wave) await send(edit);
-    // Crossplane installs a second copy of a dependency that is not in its Lock yet. xfam needs no such pause.
-    if (planned.plan.cluster.manager === 'crossplane' && index < planned.waves.length - 1) {
+    if (index < planned.awaitedWaves) {
       const written = new Set(wave.filter(({ object }) => isPackage(object)).map(({ object }) => idOf(object)));
       await reach(
         goals.filter(({ id }) => written.has(id)),
@@ -113,8 +112,8 @@ async function carryOut(planned: Planned, options: ApplyOptions): Promise<void> 
   }
   if (options.wait) await reach(goals);
   const failures = [
-    ...noticesOf(planned.plan, 'hold').map(({ subject = '' }) => nameIn(subject)),
-    ...planned.plan.packages.filter(isStopped).map(({ kind, name }) => nameIn(`${kind}/${name}`)),
+    ...noticesOf(planned.plan, 'hold').map(({ subject = '' }) => displayName(subject)),
+    ...planned.plan.packages.filter(isStopped).map(({ kind, name }) => displayName(`${kind}/${name}`)),
   ];
   if (failures.length > 0)
     throw new UserError(`As the plan says, this did not go through: ${listOf([...new Set(failures)])}.`);
@@ -128,9 +127,8 @@ async function withRollouts({ goals, plan }: Planned, { kube, namespace }: Apply
     plan.pods.filter(({ action }) => ['restart', 'scale'].includes(action)).map((pod) => pod.package),
   );
   if (rolling.size === 0) return [...goals];
-  const before = await deploymentsIn(kube, namespace);
-  const isWatched = ({ id }: Goal) => rolling.has(id) && before.has(id);
-  return goals.map((goal) => (isWatched(goal) ? { ...goal, rollout: rolloutOf(before.get(goal.id)) } : goal));
+  const state = await readProgress({ kube, namespace }, goals);
+  return goals.map((goal) => ({ ...goal, rollout: (rolling.has(goal.id) && rolloutOf(goal.id, state)) || undefined }));
 }
 
 /** Objects may have been created while the other changes went through, and a deletion has no undo. */
@@ -138,7 +136,7 @@ async function checkAgain({ plan, destroyObjects }: ApplyOptions): Promise<void>
   const [destruction] = destroyObjects ? [] : noticesOf((await plan()).plan, 'destruction');
   if (destruction) {
     throw new UserError(
-      `Nothing was pruned. ${nameIn(destruction.subject ?? '')}: ${destruction.message} If you mean that, add --destroy-objects.`,
+      `Nothing was pruned. ${displayName(destruction.subject ?? '')}: ${destruction.message} If you mean that, add --destroy-objects.`,
     );
   }
 }

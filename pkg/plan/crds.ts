@@ -1,35 +1,34 @@
 // What a forecast means for the cluster's CRDs.
-import { keyOf } from '../../apis/package.ts';
 import { splitCrdName } from '../../apis/crd.ts';
-import type { Population } from '../cluster/objects.ts';
-import { heirsOf, rivalOf } from '../crd/ownership.ts';
-import { controllerOf } from '../../apis/kubernetes.ts';
-import { takesOver, type Course } from './course.ts';
+import { isControlledBy, namesOf } from '../../apis/kubernetes.ts';
+import { keyOf } from '../../apis/package.ts';
+import type { ObjectCount } from '../crd/counts.ts';
+import { spareCrds } from '../lifecycle/activation.ts';
+import { countIn, type PlanContext } from './context.ts';
 import type { Forecast } from './forecast.ts';
-import type { CrdChange, SchemaChange } from './model.ts';
-import { countObjects } from './removals.ts';
-import { isCrossplane, type Scene } from './scene.ts';
+import type { PlannedCrd, PlannedSchemaChange } from './model.ts';
+import { takesOver, type PackagePlan } from './package-plan.ts';
 
-export async function crdChanges({ courses, removals }: Forecast, scene: Scene): Promise<CrdChange[]> {
-  const { cluster, gates } = scene;
-  const installing = courses.filter((course) => takesOver(course) || (course.heading === 'stay' && !course.problem));
+export async function crdChanges({ plans, removals }: Forecast, context: PlanContext): Promise<PlannedCrd[]> {
+  const { state, gates } = context;
+  const installing = plans.filter((plan) => takesOver(plan) || (plan.action === 'stay' && !plan.problem));
   const shipped = new Set(installing.flatMap(({ crds }) => crds.map(({ name }) => name)));
-  const dropped = courses
+  const dropped = plans
     .filter(takesOver)
-    .flatMap((course) => droppedBy(course, scene).filter(({ name }) => !shipped.has(name)));
-  const spare = (gates.KindPruning && !isCrossplane(scene) ? installing : []).flatMap(({ key, unrequested }) =>
-    unrequested.map((name) => ({ name, package: key })),
+    .flatMap((plan) => droppedBy(plan, context).filter(({ name }) => !shipped.has(name)));
+  const spare = installing.flatMap(({ key, unrequested }) =>
+    namesOf(spareCrds(key, unrequested, state, gates.KindPruning)).map((name) => ({ name, package: key })),
   );
-  const counts = await countObjects(
+  const counts = await countIn(
+    context,
     [...dropped, ...spare].map(({ name }) => name),
-    scene,
   );
 
-  const removed: CrdChange[] = [
+  const removed: PlannedCrd[] = [
     ...removals
       .filter(({ hold }) => !hold)
       .flatMap(({ pkg, crds, policy }) =>
-        [...crds].map(([name, objects]): CrdChange => ({
+        [...crds].map(([name, objects]): PlannedCrd => ({
           action: policy === 'Orphan' ? 'keep' : 'remove',
           name,
           package: keyOf(pkg),
@@ -38,29 +37,29 @@ export async function crdChanges({ courses, removals }: Forecast, scene: Scene):
       ),
     ...spare
       .filter(({ name }) => counts.get(name) === 0)
-      .map((crd): CrdChange => ({ action: 'remove', ...crd, objects: 0 })),
+      .map((crd): PlannedCrd => ({ action: 'remove', ...crd, objects: 0 })),
   ];
   const gone = new Set(removed.filter(({ action }) => action === 'remove').map(({ name }) => name));
-  const exists = (name: string) => cluster.crds.has(name) && !gone.has(name);
+  const exists = (name: string) => state.crd(name) !== undefined && !gone.has(name);
   return [
-    ...installing.flatMap((course) => writtenBy(course, exists, gone, scene)),
-    ...dropped.map((crd): CrdChange => ({ action: 'keep', ...crd, objects: amountOf(counts.get(crd.name) ?? 0) })),
+    ...installing.flatMap((plan) => writtenBy(plan, exists, gone, context)),
+    ...dropped.map((crd): PlannedCrd => ({ action: 'keep', ...crd, objects: amountOf(counts.get(crd.name) ?? 0) })),
     ...new Map(removed.map((change) => [change.name, change])).values(),
   ];
 }
 
 function writtenBy(
-  course: Course,
+  plan: PackagePlan,
   exists: (name: string) => boolean,
   gone: ReadonlySet<string>,
-  { cluster }: Scene,
-): CrdChange[] {
-  const { key, crds, check, unrequested } = course;
-  const changed = new Set(check?.crds.filter(({ change }) => change === 'changed').map(({ name }) => name));
+  { state }: PlanContext,
+): PlannedCrd[] {
+  const { key, crds, check, unrequested } = plan;
+  const changed = new Set(check?.preflight?.crds.filter(({ change }) => change === 'changed').map(({ name }) => name));
   const own = new Set(
-    cluster
+    state
       .crdsOf(key)
-      .filter((crd) => !rivalOf(crd, key, cluster.owners))
+      .filter((crd) => !state.otherControllerOf(crd, key))
       .map(({ metadata }) => metadata.name),
   );
   const actionOn = (name: string) =>
@@ -69,24 +68,21 @@ function writtenBy(
     .map(({ name }) => name)
     .filter((name) => !gone.has(name) || !unrequested.includes(name))
     .sort(byGroup)
-    .flatMap((name): CrdChange[] => {
+    .flatMap((name): PlannedCrd[] => {
       const action = actionOn(name);
       return action ? [{ action, name, package: key }] : [];
     });
 }
 
-/** The CRDs that its serving revision controls and its next one lacks. They stay for as long as the package does. */
-function droppedBy({ key, serving }: Course, { cluster }: Scene) {
-  return cluster
+/** The CRDs that its committed revision controls and its next one lacks. They stay for as long as the package does. */
+export function droppedBy({ key, committed }: PackagePlan, { state }: PlanContext) {
+  return state
     .crdsOf(key)
-    .filter(
-      (crd) =>
-        serving && controllerOf(crd)?.uid === serving.metadata.uid && heirsOf(crd, key, cluster.owners).length === 0,
-    )
+    .filter((crd) => isControlledBy(crd, committed) && state.isLastOwner(key, crd))
     .map(({ metadata }) => ({ name: metadata.name, package: key }));
 }
 
-function amountOf(objects: Population): number | 'unknown' {
+function amountOf(objects: ObjectCount): number | 'unknown' {
   return typeof objects === 'number' ? objects : 'unknown';
 }
 
@@ -95,9 +91,9 @@ function byGroup(a: string, b: string): number {
 }
 
 /** Of held and staged packages too: these are what a user has to weigh. */
-export function schemaChanges({ courses }: Forecast): SchemaChange[] {
-  return courses.flatMap(({ key, check }) =>
-    (check?.crds ?? []).flatMap(({ name, changes }) =>
+export function schemaChanges({ plans }: Forecast): PlannedSchemaChange[] {
+  return plans.flatMap(({ key, check }) =>
+    (check?.preflight?.crds ?? []).flatMap(({ name, changes }) =>
       changes.map(({ code, impact, versions, field, description, touched }) => ({
         package: key,
         crd: name,

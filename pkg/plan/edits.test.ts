@@ -1,8 +1,9 @@
 import { expect } from 'chai';
+import { idOf } from '../../apis/kubernetes.ts';
 import { parseDocuments } from '../manifests/document.ts';
-import { afterEdits, changedFields, editsFor, patchFor, pruneBase, pruneSet } from './edits.ts';
+import { changedFields, editsFor, patchFor, pruneBase, pruneSet } from './edits.ts';
 import { declaredIn } from './files.ts';
-import { idOf, type Declared } from './kinds.ts';
+import type { Declared } from './kinds.ts';
 
 function provider(metadata: object = {}, spec: object = {}) {
   return {
@@ -20,14 +21,14 @@ async function manifestsOf(object: object) {
 }
 
 /** The cluster after applying `object`, with `marks` that somebody else then added. */
-async function clusterWith(object: object, marks: Pick<Declared['metadata'], 'labels' | 'annotations'> = {}) {
-  const [created] = afterEdits(new Map(), editsFor(await manifestsOf(object), new Map(), 'prod')).values();
+async function clusterWith(object: object, entries: Pick<Declared['metadata'], 'labels' | 'annotations'> = {}) {
+  const [created] = editsFor(await manifestsOf(object), new Map(), 'prod').map((edit) => edit.object);
   if (!created) throw new Error('Nothing was created');
   const { labels, annotations } = created.metadata;
   const metadata = {
     ...created.metadata,
-    labels: { ...labels, ...marks.labels },
-    annotations: { ...annotations, ...marks.annotations },
+    labels: { ...labels, ...entries.labels },
+    annotations: { ...annotations, ...entries.annotations },
   };
   return new Map([[idOf(created), { ...created, metadata }]]);
 }
@@ -93,7 +94,7 @@ describe('pruning', () => {
   for (const [why, annotations, bySet, byBase] of cases) {
     it(`judges an object ${why}`, async () => {
       const live = await clusterWith(provider(), { annotations });
-      const prunings = [pruneSet(live, new Set(), 'prod'), pruneBase(live, new Set(), [...live.values()])];
+      const prunings = [pruneSet(live, new Set(), 'prod'), pruneBase(live, new Set(), [...live.keys()])];
       expect(prunings.map(({ edits }) => edits.length > 0)).to.deep.equal([bySet, byBase]);
     });
   }

@@ -1,15 +1,24 @@
 // The writes that bring a cluster's objects in line with the files. Pure.
-import type { ObjectMeta, StringMap } from '../../apis/kubernetes.ts';
-import { annotationOf, APPLY_SET_LABEL, AUTOMATIC, labelOf, STATE_PREFIX, stateAnnotations } from '../../apis/marks.ts';
+import { z } from 'zod';
+import { idOf, type ObjectMeta, type StringMap } from '../../apis/kubernetes.ts';
+import {
+  annotationOf,
+  APPLY_SET_LABEL,
+  AUTOMATIC,
+  jsonAnnotationOf,
+  labelOf,
+  STATE_PREFIX,
+  stateAnnotations,
+} from '../../apis/metadata.ts';
 import { isMapping, valueAt } from '../manifests/document.ts';
 import type { Manifest } from '../manifests/objects.ts';
 import { describePath, type Path } from '../manifests/problems.ts';
 import { sameJson } from '../util/hash.ts';
-import { idOf, type Declared } from './kinds.ts';
+import type { Declared } from './kinds.ts';
 import type { FieldChange } from './model.ts';
 
 /** `object` is what the cluster holds afterwards or, for a deletion, what it held. */
-export type Edit =
+export type DeclaredChange =
   | { readonly action: 'create'; readonly object: Declared }
   | { readonly action: 'update'; readonly object: Declared; readonly live: Declared }
   | { readonly action: 'delete'; readonly object: Declared; readonly reason: string };
@@ -34,8 +43,8 @@ type Live = ReadonlyMap<string, Declared>;
  * The files own an object's whole spec, and only those labels and annotations that they name. What is created joins
  * `set`; what exists already never does, so that a prune cannot take what somebody else made.
  */
-export function editsFor(manifests: readonly Manifest<Declared>[], live: Live, set: string): Edit[] {
-  return manifests.flatMap((manifest): Edit[] => {
+export function editsFor(manifests: readonly Manifest<Declared>[], live: Live, set: string): DeclaredChange[] {
+  return manifests.flatMap((manifest): DeclaredChange[] => {
     const present = live.get(idOf(manifest.object));
     const object = { ...manifest.object, metadata: metadataFor(manifest, present, set) };
     if (!present) return [{ action: 'create', object }];
@@ -70,21 +79,13 @@ function metadataFor({ object, document }: Manifest<Declared>, live: Declared | 
 
 /** The keys that the last apply gave, be it xfam's or kubectl's. */
 function earlierKeys(live: Declared | undefined, field: 'labels' | 'annotations'): string[] {
-  const own = valueAt(jsonOf(annotationOf(live, DECLARED_KEYS)), [field]);
-  const kubectl = valueAt(jsonOf(annotationOf(live, KUBECTL_RECORD)), ['metadata', field]);
+  const own = valueAt(jsonAnnotationOf(live, DECLARED_KEYS, z.unknown()), [field]);
+  const kubectl = valueAt(jsonAnnotationOf(live, KUBECTL_RECORD, z.unknown()), ['metadata', field]);
   const keys = Array.isArray(own) ? own.map(String) : Object.keys(isMapping(kubectl) ? kubectl : {});
   // A GitOps tool's tracking marks are in kubectl's record although no file has them.
   return keys.filter(
     (key) => key !== APPLY_SET_LABEL && (Array.isArray(own) || key.match(/^(xfam\.dev|crossplane\.io)\//)),
   );
-}
-
-function jsonOf(text: string | undefined): unknown {
-  try {
-    return JSON.parse(text ?? '');
-  } catch {
-    return undefined;
-  }
 }
 
 function without(map: StringMap | undefined, keys: readonly string[]): StringMap {
@@ -130,9 +131,8 @@ function differences(before: unknown, after: unknown, path: Path): FieldChange[]
 }
 
 /** The merge patch from one to the other. It leaves alone the fields that xfam does not know. */
-export function patchFor(before: Declared, after: Declared, resourceVersion?: string): Record<string, unknown> {
-  const [from, to] = [editable(before), editable(after)];
-  return mergePatch(from, { ...to, metadata: { ...to.metadata, resourceVersion } });
+export function patchFor(before: Declared, after: Declared): Record<string, unknown> {
+  return mergePatch(editable(before), editable(after));
 }
 
 function mergePatch(before: Record<string, unknown>, after: Record<string, unknown>): Record<string, unknown> {
@@ -145,14 +145,14 @@ function mergePatch(before: Record<string, unknown>, after: Record<string, unkno
   );
 }
 
-export interface Pruning {
-  readonly edits: readonly Edit[];
+export interface PruneResult {
+  readonly edits: readonly DeclaredChange[];
   /** Objects that would go but for an annotation, which is named. */
   readonly exempt: readonly { readonly object: Declared; readonly annotation: string }[];
 }
 
 /** Deletes what an earlier apply of `set` created, and that is no longer among `wanted`. */
-export function pruneSet(live: Live, wanted: ReadonlySet<string>, set: string): Pruning {
+export function pruneSet(live: Live, wanted: ReadonlySet<string>, set: string): PruneResult {
   const gone = [...live.values()].filter(
     (object) => labelOf(object, APPLY_SET_LABEL) === set && !wanted.has(idOf(object)),
   );
@@ -162,8 +162,8 @@ export function pruneSet(live: Live, wanted: ReadonlySet<string>, set: string): 
 }
 
 /** Deletes what a GitOps tool would, when its source goes from `base` to `wanted`. */
-export function pruneBase(live: Live, wanted: ReadonlySet<string>, base: readonly Declared[]): Pruning {
-  const gone = base.map(idOf).flatMap((id) => (wanted.has(id) ? [] : (live.get(id) ?? [])));
+export function pruneBase(live: Live, wanted: ReadonlySet<string>, base: readonly string[]): PruneResult {
+  const gone = base.flatMap((id) => (wanted.has(id) ? [] : (live.get(id) ?? [])));
   const exemption = (object: Declared) =>
     Object.entries(GITOPS_EXEMPTIONS).find(([key, value]) =>
       value.test(annotationOf(object, key) ?? labelOf(object, key) ?? ''),
@@ -175,22 +175,12 @@ function prune(
   gone: readonly Declared[],
   exemption: (object: Declared) => string | undefined,
   reason: string,
-): Pruning {
+): PruneResult {
   const judged = gone.map((object) => ({ object, annotation: exemption(object) }));
   return {
-    edits: judged.flatMap(({ object, annotation }): Edit[] =>
+    edits: judged.flatMap(({ object, annotation }): DeclaredChange[] =>
       annotation ? [] : [{ action: 'delete', object, reason }],
     ),
     exempt: judged.flatMap(({ object, annotation }) => (annotation ? [{ object, annotation }] : [])),
   };
-}
-
-/** The objects of a cluster once `edits` are made. */
-export function afterEdits(live: Live, edits: readonly Edit[]): Map<string, Declared> {
-  const objects = new Map(live);
-  for (const { action, object } of edits) {
-    if (action === 'delete') objects.delete(idOf(object));
-    else objects.set(idOf(object), object);
-  }
-  return objects;
 }

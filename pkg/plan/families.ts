@@ -1,51 +1,59 @@
 // Puts the Providers that ProviderFamilies stand for among a plan's objects, as the family controller would.
-import type { ProviderFamily } from '../../apis/family.ts';
-import { isDeleting } from '../../apis/kubernetes.ts';
-import { annotationOf, ON_DELETE } from '../../apis/marks.ts';
-import { keyOf, type Provider } from '../../apis/package.ts';
+import { FAMILIES, type ProviderFamily } from '../../apis/family.ts';
+import { idOf, isDeleting } from '../../apis/kubernetes.ts';
+import { isPackage } from '../../apis/package-kinds.ts';
+import { keyOf, nameInKey, PROVIDERS, type Provider } from '../../apis/package.ts';
 import type { Problem } from '../../apis/reasons.ts';
 import { expandFamily } from '../cluster/family.ts';
-import { blockingFindings } from '../lifecycle/admission.ts';
+import {
+  changesVersion,
+  decideFamilyGate,
+  releaseReason,
+  restoredHold,
+  survivesDeletion,
+} from '../lifecycle/family.ts';
 import { isMemberOf, type Expansion } from '../solver/members.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { messageOf } from '../util/errors.ts';
-import type { Course, Examine } from './course.ts';
-import type { Edit } from './edits.ts';
-import { idOf, ofKind, type Declared } from './kinds.ts';
+import type { PlanContext } from './context.ts';
+import type { DeclaredChange } from './edits.ts';
 import type { Notice } from './model.ts';
+import type { PlanPackage } from './plan-package.ts';
 import type { Departure } from './removals.ts';
-import type { Scene } from './scene.ts';
 import type { Goal } from './wait.ts';
 
-export interface Families {
-  /** The scene's objects, with every member as it is to be. */
-  readonly objects: Map<string, Declared>;
+export interface FamilyPlans {
+  /** With every member as it is to be. */
+  readonly state: ClusterState;
   /** By key, for each member of a family that the files declare. */
   readonly reasons: Map<string, string>;
   /** By key: the members that their family will not write, as one of them does not pass the check. */
   readonly withheld: Map<string, Problem>;
+  /** The keys of those that cease to be members, whether they go or stay as plain Providers. */
+  readonly leavers: Set<string>;
   readonly departures: Departure[];
   readonly notices: Notice[];
   readonly goals: Goal[];
 }
 
 export async function familiesOf(
-  scene: Scene,
+  context: PlanContext,
   declared: readonly string[],
-  edits: readonly Edit[],
-  examine: Examine,
-): Promise<Families> {
-  const found: Families = {
-    objects: new Map(scene.objects),
+  edits: readonly DeclaredChange[],
+  planPackage: PlanPackage,
+): Promise<FamilyPlans> {
+  const found: FamilyPlans = {
+    state: context.state.with([]),
     reasons: new Map(),
     withheld: new Map(),
+    leavers: new Set(),
     departures: [],
     notices: [],
     goals: [],
   };
-  const providers = () => ofKind(found.objects.values(), 'Provider');
-  const families = ofKind(scene.objects.values(), 'ProviderFamily');
-  const leave = (family: ProviderFamily, members: readonly Provider[]) => {
-    if (annotationOf(family, ON_DELETE) === 'Orphan') return;
+  const leave = (family: ProviderFamily, leaving: readonly Provider[]) => {
+    const members = leaving.filter((pkg) => releaseReason(family, pkg) === undefined);
+    for (const pkg of leaving) found.leavers.add(keyOf(pkg));
     for (const pkg of members)
       found.departures.push({ pkg, reason: `left family ${family.metadata.name}`, by: 'family' });
     found.notices.push(
@@ -53,23 +61,20 @@ export async function familiesOf(
     );
   };
 
-  for (const family of ofKind(
-    edits.flatMap(({ action, object }) => (action === 'delete' ? object : [])),
-    'ProviderFamily',
-  )) {
+  for (const { action, object: family } of edits) {
+    if (action !== 'delete' || family.kind !== 'ProviderFamily') continue;
     found.goals.push({ id: idOf(family), state: 'gone' });
     leave(
       family,
-      providers().filter((pkg) => isMemberOf(pkg, family)),
+      found.state.list(PROVIDERS).filter((pkg) => isMemberOf(pkg, family)),
     );
   }
-  for (const family of families.filter((one) => declared.includes(idOf(one)) && !isDeleting(one))) {
-    const around = { providers: providers(), families, identities: scene.identities };
-    const expansion = await expandFamily(family, around, scene.source).catch(messageOf);
-    const flaw = typeof expansion === 'string' ? expansion : expansion.conflict;
+  for (const family of context.state.list(FAMILIES).filter((one) => declared.includes(idOf(one)) && !isDeleting(one))) {
+    const expansion = await expandFamily(family, found.state, context.source).catch(messageOf);
+    const flaw = typeof expansion === 'string' ? expansion : (expansion.conflict ?? restoredHold(family));
     if (typeof expansion === 'string' || flaw !== undefined) {
       found.notices.push({ severity: 'hold', code: 'FamilyUnresolved', subject: idOf(family), message: flaw ?? '' });
-    } else if (await addMembers(family, expansion, found, examine)) {
+    } else if (await addMembers(family, expansion, found, planPackage)) {
       leave(family, expansion.leaving);
       if (family.spec.revisionActivationPolicy !== 'Manual') found.goals.push({ id: idOf(family), state: 'healthy' });
     }
@@ -77,31 +82,58 @@ export async function familiesOf(
   return found;
 }
 
-/** Resolves to whether every member passes the check. Until then, the family changes none. */
+/** Resolves to whether every member passes the family's gate. Until then, the family changes none. */
 async function addMembers(
   family: ProviderFamily,
-  { members }: Expansion,
-  found: Families,
-  examine: Examine,
+  expansion: Expansion,
+  found: FamilyPlans,
+  planPackage: PlanPackage,
 ): Promise<boolean> {
-  const moving = members.filter(({ provider, present }) => provider.spec.package !== present?.spec.package);
-  const courses = await Promise.all(moving.map(({ provider }) => examine(provider)));
-  const culprit = courses.find(ownProblem);
-  for (const { provider, present } of members) {
-    const key = keyOf(provider);
-    const course = courses.find((one) => one.key === key);
+  const verdicts = await Promise.all(
+    expansion.members.filter(changesVersion).map(async (member) => {
+      const { check, pending, problem } = await planPackage(member.provider);
+      return [member, check ?? (pending ? {} : { problem })] as const;
+    }),
+  );
+  const hold = decideFamilyGate(family, expansion, new Map(verdicts), found.state);
+  const [culprit = ''] = hold?.culprits.keys() ?? [];
+  const message = `its family changes no member until ${nameInKey(culprit)} passes the check.`;
+  for (const member of expansion.members) {
+    const key = keyOf(member.provider);
     found.reasons.set(key, `family ${family.metadata.name}`);
-    found.objects.set(key, culprit && !course && present ? present : provider);
-    if (!culprit || !course) continue;
-    const message = `its family changes no member until ${culprit.pkg.metadata.name} passes the check.`;
-    found.withheld.set(key, ownProblem(course) ?? { reason: 'WaitingForDependencies', message });
+    if (!hold || changesVersion(member)) found.state.index.set(member.provider);
+    if (hold && changesVersion(member))
+      found.withheld.set(key, hold.culprits.get(key) ?? { reason: 'WaitingForDependencies', message });
   }
-  return culprit === undefined;
+  return hold === undefined;
 }
 
-/** A family holds for xfam's reasons even beside Crossplane. */
-function ownProblem({ problem, risk, pkg, content, check }: Course): Problem | undefined {
-  return problem ?? (blockingFindings(pkg, content?.digest ?? '', check?.findings ?? []).length > 0 ? risk : undefined);
+export interface Prunes {
+  /** Without the deletions that come to nothing. */
+  readonly edits: readonly DeclaredChange[];
+  readonly departures: readonly Departure[];
+  readonly notices: readonly Notice[];
+}
+
+/** `apply` does not prune a family's member. A GitOps tool does, and then the family makes it again. */
+export function prunesOf(edits: readonly DeclaredChange[], { state, leavers }: FamilyPlans, byGitOps: boolean): Prunes {
+  const departures: Departure[] = [];
+  const notices: Notice[] = [];
+  const effective = edits.filter((edit) => {
+    if (edit.action !== 'delete' || !isPackage(edit.object)) return true;
+    const key = keyOf(edit.object);
+    const member = leavers.has(key) ? undefined : state.get(PROVIDERS, nameInKey(key));
+    const family = member?.kind === edit.object.kind && state.list(FAMILIES).find((one) => isMemberOf(member, one));
+    const returns = member && family ? `ProviderFamily ${family.metadata.name} has it as a member` : undefined;
+    if (!member || !returns || (byGitOps && !survivesDeletion(member, state))) {
+      departures.push({ pkg: edit.object, reason: edit.reason, by: 'user', isBeyondApply: byGitOps, returns });
+      return true;
+    }
+    const message = `it stays, as ${returns}${byGitOps ? ', and puts it back over the running revision when it is pruned' : ''}.`;
+    notices.push({ severity: 'note', code: 'Adopted', subject: key, message });
+    return false;
+  });
+  return { edits: effective, departures, notices };
 }
 
 function declaredMemberNotice(pkg: Provider, { metadata }: ProviderFamily): Notice {

@@ -1,27 +1,39 @@
 // Plays the controllers through: which packages arrive, move and go, and what stops the others.
 import { isDeleting } from '../../apis/kubernetes.ts';
 import { keyOf, type Package } from '../../apis/package.ts';
-import { automaticPackage } from '../solver/installations.ts';
+import { catalogOf } from '../cluster/catalog.ts';
+import { releaseOf } from '../lifecycle/dependencies.ts';
 import { componentsOf } from '../solver/graph.ts';
+import { automaticPackage, installationsOf } from '../solver/installations.ts';
 import type { Resolution } from '../solver/resolution.ts';
-import type { Course, Examine } from './course.ts';
-import { dependenciesOf, keyOfChange, resolveDependencies } from './dependencies.ts';
-import { ofKind } from './kinds.ts';
-import { withObstacles } from './obstacles.ts';
+import { resolveCluster } from '../solver/resolve.ts';
+import { keyOfInstallation } from '../solver/slot.ts';
+import type { PlanContext } from './context.ts';
+import { isCrossplaneAlone, resolveAsCrossplane } from './crossplane.ts';
+import { playCutovers } from './cutovers.ts';
+import { resolveFunctions } from './functions.ts';
+import { dependencyKeysOf, type PackagePlan } from './package-plan.ts';
+import type { PlanPackage } from './plan-package.ts';
 import { judgeRemovals, type Departure, type Removal } from './removals.ts';
-import type { Scene } from './scene.ts';
+import { resolveBeside } from './shared-resolution.ts';
 
 export interface Forecast {
   /** Every package that is there afterwards. Dependencies come before their dependents. */
-  readonly courses: readonly Course[];
+  readonly plans: readonly PackagePlan[];
   /** Those that are to go, held ones included. */
   readonly removals: readonly Removal[];
   readonly resolution: Resolution;
 }
 
-export async function forecast(scene: Scene, asked: readonly Departure[], examine: Examine): Promise<Forecast> {
-  const packages = ofKind(scene.objects.values(), 'Provider', 'Configuration');
-  const underWay = packages.filter(isDeleting).map((pkg): Departure => ({ pkg, reason: 'being deleted', by: 'user' }));
+export async function forecast(
+  context: PlanContext,
+  asked: readonly Departure[],
+  planPackage: PlanPackage,
+): Promise<Forecast> {
+  const packages = context.state.packages;
+  const underWay = packages
+    .filter(isDeleting)
+    .map((pkg): Departure => ({ pkg, reason: 'being deleted', by: 'user', isBeyondApply: true }));
   const departures = new Map([...underWay, ...asked].map((departure) => [keyOf(departure.pkg), departure]));
   const held = new Map<string, Removal>();
 
@@ -29,19 +41,19 @@ export async function forecast(scene: Scene, asked: readonly Departure[], examin
   for (;;) {
     const leaving = [...departures].flatMap(([key, departure]) => (held.has(key) ? [] : departure));
     const staying = packages.filter((pkg) => !departures.has(keyOf(pkg)) || held.has(keyOf(pkg)));
-    const { courses, resolution } = await withDependencies(staying, scene, examine);
-    const all = [...leaving, ...displaced(courses, resolution, scene).filter(({ pkg }) => !held.has(keyOf(pkg)))];
+    const { plans, resolution } = await withDependencies(staying, context, planPackage);
+    const all = [...leaving, ...displaced(plans, resolution, context).filter(({ pkg }) => !held.has(keyOf(pkg)))];
     const gone = new Set(all.map(({ pkg }) => keyOf(pkg)));
-    const settled = withObstacles(
-      courses.filter(({ key }) => !gone.has(key)),
+    const settled = await playCutovers(
+      plans.filter(({ key }) => !gone.has(key)),
       gone,
       resolution,
-      scene,
+      context,
     );
-    const removals = await judgeRemovals(all, settled, resolution, scene);
+    const removals = await judgeRemovals(all, settled, resolution, context);
     const stopped = removals.filter(({ hold }) => hold !== undefined);
     if (stopped.length === 0)
-      return { courses: settled, removals: [...removals, ...[...held.values()].filter(isNews)], resolution };
+      return { plans: settled, removals: [...removals, ...[...held.values()].filter(isNews)], resolution };
     for (const removal of stopped) held.set(keyOf(removal.pkg), removal);
   }
 }
@@ -51,24 +63,48 @@ function isNews({ by, hold }: Removal): boolean {
   return by === 'user' || (by === 'family' && hold?.code !== 'StillNeeded');
 }
 
-async function withDependencies(packages: readonly Package[], scene: Scene, examine: Examine) {
-  const declared = await Promise.all(packages.map(examine));
-  const resolution = await resolveDependencies(declared, scene);
+async function withDependencies(packages: readonly Package[], context: PlanContext, planPackage: PlanPackage) {
+  const declared = await Promise.all(packages.map(planPackage));
+  const solved = await resolveDependencies(declared, context);
+  const resolution = context.functions
+    ? solved
+    : await resolveFunctions(solved, declared, context.state, catalogOf(context.source));
   const automatic = await Promise.all(
     resolution.changes.map((change) => {
-      const present = scene.cluster.owners.packageOf(keyOfChange(change));
+      const present = context.state.packageOf(keyOfInstallation(change));
       const pkg = automaticPackage(change);
-      return examine(present && change.action === 'move' ? { ...pkg, metadata: present.metadata } : pkg);
+      return planPackage(present && change.action === 'move' ? { ...pkg, metadata: present.metadata } : pkg);
     }),
   );
-  const byKey = new Map([...declared, ...automatic].map((course) => [course.key, course]));
-  const order = componentsOf([...byKey.keys()].sort(), (key) => dependenciesOf(key, resolution)).flat();
-  return { courses: order.flatMap((key) => byKey.get(key) ?? []), resolution };
+  const byKey = new Map([...declared, ...automatic].map((plan) => [plan.key, plan]));
+  const order = componentsOf([...byKey.keys()].sort(), (key) => dependencyKeysOf(key, resolution)).flat();
+  return { plans: order.flatMap((key) => byKey.get(key) ?? []), resolution };
+}
+
+function resolveDependencies(
+  plans: readonly PackagePlan[],
+  { state, source, gates }: PlanContext,
+): Promise<Resolution> {
+  const byPackage = new Map(plans.map((plan) => [plan.pkg, plan]));
+  const installations = installationsOf([...byPackage.keys()], state, (pkg, running) => {
+    const plan = byPackage.get(pkg);
+    // Dependencies are not moved for a release that cannot be installed anyway.
+    if (!plan || plan.problem) return undefined;
+    return plan.pending ? releaseOf(plan.pending) : running;
+  });
+  const catalog = catalogOf(source);
+  if (isCrossplaneAlone(state)) return resolveAsCrossplane(installations, catalog);
+  const input = { installations, identities: state.identities, moveDependencies: gates.DependencyUpgrades };
+  return state.manager === 'crossplane' ? resolveBeside(input, state, catalog) : resolveCluster(input, catalog);
 }
 
 /** The dependencies that xfam removes by itself. */
-function displaced(courses: readonly Course[], { outcomes, unneeded }: Resolution, { gates }: Scene): Departure[] {
-  return courses.flatMap(({ key, pkg }): Departure[] => {
+function displaced(
+  plans: readonly PackagePlan[],
+  { outcomes, unneeded }: Resolution,
+  { gates }: PlanContext,
+): Departure[] {
+  return plans.flatMap(({ key, pkg }): Departure[] => {
     const outcome = outcomes.get(key);
     if (outcome?.state === 'replaced')
       return [{ pkg, reason: `replaced by ${outcome.by.replace(/^.*\//, '')}`, by: 'solver' }];

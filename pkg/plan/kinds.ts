@@ -5,9 +5,10 @@ import { ALIASES, type PackageAlias } from '../../apis/alias.ts';
 import { FAMILIES, type ProviderFamily } from '../../apis/family.ts';
 import { IMAGE_CONFIGS, type ImageConfig } from '../../apis/image-config.ts';
 import type { Kind } from '../../apis/kind.ts';
-import type { KubeObject } from '../../apis/kubernetes.ts';
-import { CONFIGURATIONS, PROVIDERS, type Package } from '../../apis/package.ts';
+import { idOf } from '../../apis/kubernetes.ts';
+import { CONFIGURATIONS, FUNCTIONS, type Package, PROVIDERS } from '../../apis/package.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 
 /** An object that a user may declare. */
 export type Declared =
@@ -22,6 +23,7 @@ export const DECLARED_KINDS: readonly Kind<Declared>[] = [
   ACTIVATION_RULES,
   PROVIDERS,
   FAMILIES,
+  FUNCTIONS,
   CONFIGURATIONS,
 ];
 
@@ -31,17 +33,7 @@ export function kindOf({ kind }: Declared): Kind<Declared> {
   return found;
 }
 
-/** `ImageConfig/mirror`. For a package, this is its package key. */
-export function idOf({ kind, metadata }: KubeObject): string {
-  return `${kind}/${metadata.name}`;
-}
-
-export function ofKind<K extends Declared['kind']>(objects: Iterable<Declared>, ...kinds: readonly K[]) {
-  return [...objects].filter((object): object is Extract<Declared, { kind: K }> =>
-    kinds.some((k) => k === object.kind),
-  );
-}
-
-export function isPackage(object: Declared): object is Package {
-  return object.kind === 'Provider' || object.kind === 'Configuration';
+/** Everything of a cluster that files may declare, by id. */
+export function declaredObjects(state: ClusterState): Map<string, Declared> {
+  return new Map(state.list(...DECLARED_KINDS).map((object) => [idOf(object), object]));
 }

@@ -1,6 +1,6 @@
 // A plan, as `-o json` prints it. Pipelines read this: add fields freely, but change none without a new version.
 import type { PackageKind } from '../../apis/package.ts';
-import type { Manager } from '../cluster/manager.ts';
+import type { Manager } from '../state/managers.ts';
 
 export const PLAN_FORMAT = 1;
 
@@ -10,12 +10,15 @@ export interface Plan {
   readonly cluster: { readonly server?: string; readonly manager: Manager };
   /** Whether applying the files would change anything. */
   readonly changed: boolean;
+  /** Whether a notice is of harm, which is what `--fail-on harm` goes by. */
+  readonly harmful: boolean;
   /** What is written, in that order. All else in the plan follows from these. */
   readonly objects: readonly ObjectChange[];
   /** Dependencies before their dependents. */
   readonly packages: readonly PackageChange[];
-  readonly crds: readonly CrdChange[];
-  readonly schemaChanges: readonly SchemaChange[];
+  readonly crds: readonly PlannedCrd[];
+  readonly schemaChanges: readonly PlannedSchemaChange[];
+  readonly compositions: readonly CompositionBreak[];
   readonly permissions: readonly PermissionChange[];
   readonly pods: readonly PodChange[];
   readonly totals: Totals;
@@ -36,7 +39,7 @@ export interface FieldChange {
   readonly after?: unknown;
 }
 
-export interface Version {
+export interface PackageVersion {
   readonly reference: string;
   /** Absent when it cannot be told, as for an image that cannot be fetched. */
   readonly digest?: string;
@@ -46,9 +49,11 @@ export interface PackageChange {
   readonly action: 'add' | 'move' | 'remove';
   readonly kind: PackageKind;
   readonly name: string;
-  readonly from?: Version;
-  readonly to?: Version;
+  readonly from?: PackageVersion;
+  readonly to?: PackageVersion;
   readonly reason: string;
+  /** Who carries it out. */
+  readonly manager: Exclude<Manager, 'none'>;
   /**
    * `staged`: it waits for a user to activate its revision. `held`: it does not happen, and a notice says why.
    * `fails`: Crossplane, which holds nothing, tries it and leaves the package unhealthy.
@@ -58,7 +63,7 @@ export interface PackageChange {
   readonly reversible?: boolean;
 }
 
-export interface CrdChange {
+export interface PlannedCrd {
   /** `keep`: no package ships it any more, yet it stays. `handover`: another package takes it over as it is. */
   readonly action: 'add' | 'change' | 'remove' | 'keep' | 'handover';
   readonly name: string;
@@ -69,7 +74,7 @@ export interface CrdChange {
 }
 
 /** A change to a CRD that could break its objects or its clients. */
-export interface SchemaChange {
+export interface PlannedSchemaChange {
   readonly package: string;
   readonly crd: string;
   readonly field?: string;
@@ -83,7 +88,18 @@ export interface SchemaChange {
   readonly touched?: { readonly count: number; readonly names: readonly string[] };
 }
 
-export interface Rule {
+/** Something that a Composition, or an object among the files, names or writes, and that stops working. */
+export interface CompositionBreak {
+  /** Such as `Composition/network`. */
+  readonly subject: string;
+  readonly package: string;
+  /** Absent when it is a Function that goes. */
+  readonly crd?: string;
+  /** Such as `Zone: spec.forProvider.region is removed`. */
+  readonly description: string;
+}
+
+export interface PermissionRule {
   readonly apiGroup: string;
   readonly resources: readonly string[];
   readonly verbs: readonly string[];
@@ -92,8 +108,8 @@ export interface Rule {
 export interface PermissionChange {
   /** A package, or `Family/<label>` for what all members of a family share. */
   readonly subject: string;
-  readonly gained: readonly Rule[];
-  readonly lost: readonly Rule[];
+  readonly gained: readonly PermissionRule[];
+  readonly lost: readonly PermissionRule[];
   /** For a family: the packages that come to share all of its rules, and those that cease to. */
   readonly joined?: readonly string[];
   readonly left?: readonly string[];
@@ -129,6 +145,12 @@ export interface Notice {
   /** The object that it concerns, if it is one. */
   readonly subject?: string;
   readonly message: string;
+  /** On a warning: something breaks, and nothing stops that. The graver severities are always harm. */
+  readonly harm?: boolean;
+}
+
+export function isHarm({ severity, harm }: Notice): boolean {
+  return harm === true || (severity !== 'warning' && severity !== 'note');
 }
 
 export function noticesOf(plan: Plan, ...severities: readonly Notice['severity'][]): Notice[] {

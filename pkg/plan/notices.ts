@@ -1,53 +1,62 @@
 // What a user has to know about a forecast, beyond its figures.
-import { ON_DELETE } from '../../apis/marks.ts';
+import { ON_DELETE } from '../../apis/metadata.ts';
+import { kindInfoOf } from '../../apis/package-kinds.ts';
 import { keyOf } from '../../apis/package.ts';
 import type { Problem } from '../../apis/reasons.ts';
 import { describeFindings, droppedFindings, type Finding } from '../crd/findings.ts';
-import { migratable } from '../lifecycle/admission.ts';
 import { skippedWarnings } from '../lifecycle/dependencies.ts';
-import { isDigest, sourceOf, splitReference } from '../oci/reference.ts';
+import { clearable } from '../lifecycle/release-check.ts';
 import { exclusionsOf } from '../rbac/membership.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { listOf } from '../util/text.ts';
-import { isTriedAnyway, servingAfter, takesOver, type Course } from './course.ts';
+import type { PlanContext } from './context.ts';
+import { identitiesIn, isTriedAnyway, pinNotices } from './crossplane.ts';
 import type { Forecast } from './forecast.ts';
-import type { CrdChange, Notice, Totals } from './model.ts';
+import type { Notice, PlannedCrd, Totals } from './model.ts';
+import { takesOver, type PackagePlan } from './package-plan.ts';
+import { committedAfter } from './plan-package.ts';
 import { describeObjects, type Removal } from './removals.ts';
-import { isCrossplane, type Scene } from './scene.ts';
 
 /** The summary's lines on schemas and rollback already say these. */
 const IN_THE_SUMMARY: readonly Finding['code'][] = ['SchemaChanged', 'Irreversible', 'ValidationAdded'];
 
+const KEEP_FIRST =
+  'To keep it, first commit and sync a change that only annotates it argocd.argoproj.io/sync-options: Prune=false ' +
+  'for Argo CD, or kustomize.toolkit.fluxcd.io/prune: disabled for Flux.';
+
 /** `concerns` says whether the files bear on a package. Trouble that another one has anyway blocks nothing. */
 export function packageNotices(
   forecast: Forecast,
-  crds: readonly CrdChange[],
+  crds: readonly PlannedCrd[],
   concerns: (key: string) => boolean,
-  scene: Scene,
+  context: PlanContext,
 ): Notice[] {
-  const { courses, removals, resolution } = forecast;
+  const { plans, removals, resolution } = forecast;
+  const { state } = context;
   const notices = [
-    ...courses.flatMap((course) => [...problemNotices(course, scene), ...findingNotices(course, crds)]),
-    ...removals.flatMap((removal) => removalNotices(removal, scene)),
+    ...plans.flatMap((plan) => [...problemNotices(plan, context), ...findingNotices(plan, crds, state)]),
+    ...removals.flatMap((removal) => removalNotices(removal, context)),
   ].map((notice): Notice =>
     concerns(notice.subject ?? '')
       ? notice
-      : { ...notice, severity: 'warning', message: `as before, ${notice.message}` },
+      : { ...notice, severity: 'warning', harm: undefined, message: `as before, ${notice.message}` },
   );
 
-  const remarks = courses.filter(takesOver).flatMap(({ key, content }) => {
-    const functions = isCrossplane(scene) ? [] : skippedWarnings(resolution.outcomes.get(key) ?? { state: 'unknown' });
-    return [...(content?.warnings ?? []), ...functions].map((message): Notice => ({
+  const remarks = plans.filter(takesOver).flatMap(({ key, pending }) => {
+    const isSkipped = !state.isCrossplanes(key) && context.functions === 'unserved';
+    const functions = isSkipped ? skippedWarnings(resolution.outcomes.get(key) ?? { state: 'unknown' }) : [];
+    return [...(pending?.content.warnings ?? []), ...functions].map((message): Notice => ({
       severity: 'note',
       code: 'PartSkipped',
       subject: key,
       message,
     }));
   });
-  const unneeded = resolution.unneeded.filter((key) => courses.some((course) => course.key === key));
+  const unneeded = resolution.unneeded.filter((key) => plans.some((plan) => plan.key === key));
   return [
     ...notices,
-    ...exclusionNotices(courses, scene).filter(({ subject = '' }) => concerns(subject)),
-    ...(isCrossplane(scene) ? pinNotices(courses) : []),
+    ...exclusionNotices(plans, context).filter(({ subject = '' }) => concerns(subject)),
+    ...pinNotices(plans, state),
     ...remarks,
     ...(removals.length > 0 ? unneeded : []).map((subject): Notice => ({
       severity: 'note',
@@ -58,33 +67,42 @@ export function packageNotices(
   ];
 }
 
-function problemNotices(course: Course, scene: Scene): Notice[] {
-  const { key: subject, problem, risk, heading, serving } = course;
-  const notice = (severity: Notice['severity'], { reason, message }: Problem, sequel = ''): Notice[] => [
-    { severity, code: reason, subject, message: `${message.replace(/\.?$/, '.')} ${sequel}`.trimEnd() },
-  ];
+function problemNotices(plan: PackagePlan, context: PlanContext): Notice[] {
+  const { key: subject, problem, risk, action, committed } = plan;
+  const notice = (severity: Notice['severity'], { reason, message }: Problem, sequel = ''): Notice[] => {
+    const harm = severity === 'warning' && action !== 'stage' ? true : undefined;
+    const text = message.replace('`xfam plan` shows', '--detail schemas shows').replace(/\.?$/, '.');
+    return [{ severity, code: reason, subject, message: `${text} ${sequel}`.trimEnd(), harm }];
+  };
   if (risk && !problem) {
-    const sequel = heading === 'stage' ? 'This counts once it is activated.' : 'Crossplane goes on regardless.';
+    const sequel = action === 'stage' ? 'This counts once it is activated.' : 'Crossplane goes on regardless.';
     return notice('warning', risk, sequel);
   }
   if (!problem) return [];
-  if (!isTriedAnyway(course, scene)) return notice('hold', problem);
-  const stops = serving && heading !== 'stay' ? ' stops the running pod and' : '';
-  return notice('warning', problem, `Crossplane does not hold this: it${stops} leaves a package unhealthy.`);
+  if (!isTriedAnyway(plan, context.state)) return notice('hold', problem);
+  const stops = committed && action === 'switch' && kindInfoOf(subject).hasRuntime ? ' stops the running pod and' : '';
+  const sequel = `Crossplane does not hold this: it${stops} leaves a package unhealthy.`;
+  return notice('warning', problem, sequel).map((one) => ({ ...one, harm: true }));
 }
 
-function findingNotices(course: Course, crds: readonly CrdChange[]): Notice[] {
-  if (!takesOver(course)) return [];
-  const { key: subject, pkg, check, risk } = course;
+function findingNotices(plan: PackagePlan, crds: readonly PlannedCrd[], state: ClusterState): Notice[] {
+  if (!takesOver(plan)) return [];
+  const { key: subject, pkg, check, risk } = plan;
   const kept = crds.filter((crd) => crd.action === 'keep' && crd.package === subject);
   const dropped = droppedFindings(
     new Map(kept.map(({ name, objects = 0 }) => [name, objects === 'unknown' ? { unknown: '' } : objects])),
   );
-  const findings = [...(check?.findings ?? []), ...dropped];
-  const migrations = migratable(pkg, findings);
-  const warnings = findings.filter(({ severity, code }) => severity === 'warning' && !IN_THE_SUMMARY.includes(code));
+  const findings = [...(check?.facts.findings ?? []), ...dropped];
+  const cleared = clearable(pkg, state, findings);
+  const migrations = cleared.filter(({ touched }) => touched?.count !== 0);
+  const warnings = [
+    ...findings.filter(({ severity, code }) => severity === 'warning' && !IN_THE_SUMMARY.includes(code)),
+    ...cleared.filter((finding) => !migrations.includes(finding)),
+  ];
   const overridden = risk ? [] : findings.filter(({ severity }) => severity === 'hold');
-  const say = (code: string, message: string): Notice[] => [{ severity: 'warning', code, subject, message }];
+  const say = (code: string, message: string): Notice[] => [
+    { severity: 'warning', code, subject, message, harm: ['HoldOverridden', 'CrdDropped'].includes(code) || undefined },
+  ];
   return [
     ...(overridden.length > 0
       ? say('HoldOverridden', `its annotation lets this through. ${describeFindings(overridden)}`)
@@ -104,29 +122,37 @@ function findingNotices(course: Course, crds: readonly CrdChange[]): Notice[] {
   ];
 }
 
-function removalNotices({ pkg, crds, policy, hold }: Removal, scene: Scene): Notice[] {
+function removalNotices({ pkg, crds, policy, hold, returns }: Removal, context: PlanContext): Notice[] {
   const subject = keyOf(pkg);
   if (hold) return [{ severity: 'hold', subject, ...hold }];
   const objects = describeObjects(crds);
+  const isCrossplanes = context.state.isCrossplanes(subject);
+  if (returns && (objects === undefined || policy === 'Orphan')) {
+    const message = `it is removed and then installed again, as ${returns}. ${KEEP_FIRST}`;
+    return [{ severity: 'warning', code: 'InstalledAgain', subject, message }];
+  }
   if (objects === undefined) return [];
   if (policy === 'Orphan') {
-    return [{ severity: 'warning', code: 'ObjectsOrphaned', subject, message: `nothing will reconcile ${objects}.` }];
+    const message = `nothing will reconcile ${objects}.`;
+    return [{ severity: 'warning', code: 'ObjectsOrphaned', subject, message, harm: true }];
   }
-  const cause = isCrossplane(scene)
-    ? 'Crossplane protects nothing. To keep them, first stage the package that is to take over, or run xfam migrate.'
-    : `Its annotation ${ON_DELETE} asks for that.`;
+  const remedy = returns
+    ? `It is installed again, as ${returns}, but only after they are gone. ${KEEP_FIRST}`
+    : 'To keep them, first stage the package that is to take over, or run xfam migrate.';
+  const cause = isCrossplanes ? `Crossplane protects nothing. ${remedy}` : `Its annotation ${ON_DELETE} asks for that.`;
   return [
     { severity: 'destruction', code: 'ObjectsDestroyed', subject, message: `removing it deletes ${objects}. ${cause}` },
   ];
 }
 
-function exclusionNotices(courses: readonly Course[], scene: Scene): Notice[] {
-  const running = courses.flatMap((course) => {
-    const revision = servingAfter(course, scene);
+function exclusionNotices(plans: readonly PackagePlan[], context: PlanContext): Notice[] {
+  const running = plans.flatMap((plan) => {
+    const revision = committedAfter(plan, context.state);
     return revision
       ? [
           {
-            key: course.key,
+            key: plan.key,
+            harm: takesOver(plan) || undefined,
             revision: Object.assign({}, revision, { spec: { ...revision.spec, desiredState: 'Active' } }),
           },
         ]
@@ -134,28 +160,16 @@ function exclusionNotices(courses: readonly Course[], scene: Scene): Notice[] {
   });
   const exclusions = exclusionsOf(
     running.map(({ revision }) => revision),
-    scene.identities,
+    identitiesIn(context.state),
   );
-  return running.flatMap(({ key, revision }): Notice[] => {
-    const message = exclusions.get(revision.metadata.name);
-    return message ? [{ severity: 'warning', code: 'LeftOutOfFamily', subject: key, message }] : [];
+  return running.flatMap(({ key, revision, harm }): Notice[] => {
+    const why = exclusions.get(revision.metadata.name);
+    // Crossplane knows no aliases.
+    const message = context.state.isCrossplanes(key)
+      ? why?.replace(/If the two are one publisher.*/, 'Take all members from one publisher.')
+      : why;
+    return message ? [{ severity: 'warning', code: 'LeftOutOfFamily', subject: key, message, harm }] : [];
   });
-}
-
-/** Crossplane records a pinned package under its digest, which meets no version constraint. */
-function pinNotices(courses: readonly Course[]): Notice[] {
-  const pinned = new Map(
-    courses
-      .filter(({ pkg }) => splitReference(pkg.spec.package).digest)
-      .map(({ key, pkg }) => [sourceOf(pkg.spec.package), key]),
-  );
-  return courses.flatMap(({ key: subject, pkg, content }) =>
-    (pkg.spec.skipDependencyResolution ? [] : (content?.meta.dependencies ?? [])).flatMap((dependency): Notice[] => {
-      const other = isDigest(dependency.constraint) ? undefined : pinned.get(dependency.package);
-      const message = `Crossplane will not see that ${other}, which is pinned to a digest, meets ${dependency.constraint}. Set skipDependencyResolution.`;
-      return other ? [{ severity: 'warning', code: 'PinnedDependency', subject, message }] : [];
-    }),
-  );
 }
 
 /** `strict` makes it a refusal. Files that add no CRD pass even then, so that a cluster can get back under. */

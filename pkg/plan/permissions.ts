@@ -1,6 +1,7 @@
 // What a forecast means for the providers' permissions, from the roles that the RBAC manager would render.
 import type { ClusterRole } from '../../apis/builtin.ts';
-import { packageKeyOf, servingRevision, type Revision } from '../../apis/revision.ts';
+import { hasRoles, packageKeyOf } from '../../apis/package-kinds.ts';
+import type { Revision } from '../../apis/revision.ts';
 import { surplusRevisions } from '../lifecycle/revisions.ts';
 import { granteesIn } from '../rbac/cluster.ts';
 import { familyRoles } from '../rbac/family.ts';
@@ -9,10 +10,12 @@ import { revisionRoleNames, revisionRoles, type Grantee } from '../rbac/revision
 import { hasNothingToRun } from '../runtime/settings.ts';
 import type { Identities } from '../solver/identity.ts';
 import { groupBy } from '../util/collections.ts';
-import { revisionFor, servingAfter, takesOver, type Course } from './course.ts';
+import type { PlanContext } from './context.ts';
+import { identitiesIn } from './crossplane.ts';
 import type { Forecast } from './forecast.ts';
-import type { CrdChange, PermissionChange, Rule } from './model.ts';
-import { identitiesIn, type Scene } from './scene.ts';
+import type { PermissionChange, PermissionRule, PlannedCrd } from './model.ts';
+import { revisionFor, takesOver, type PackagePlan } from './package-plan.ts';
+import { committedAfter } from './plan-package.ts';
 
 /** What one subject may do, as `group resource verb`, and which packages' pods that is. */
 interface Grant {
@@ -20,63 +23,63 @@ interface Grant {
   readonly members: readonly string[];
 }
 
-interface Holder extends Grantee {
+interface PlannedGrantee extends Grantee {
   readonly serves: boolean;
 }
 
 /** A package's own role and its family's are told apart, which keeps the result linear in the size of a family. */
-export function permissionChanges({ courses }: Forecast, crds: readonly CrdChange[], scene: Scene): PermissionChange[] {
-  const { cluster } = scene;
-  const isServing = (revision: Revision) => servingRevision(cluster.revisionsOf(packageKeyOf(revision))) === revision;
-  const present = granteesIn(cluster.snapshot).map((grantee) => ({ ...grantee, serves: isServing(grantee.revision) }));
+export function permissionChanges(
+  { plans }: Forecast,
+  crds: readonly PlannedCrd[],
+  context: PlanContext,
+): PermissionChange[] {
+  const { before: cluster } = context;
+  const isCommitted = (revision: Revision) => cluster.committedRevision(packageKeyOf(revision)) === revision;
+  const present = granteesIn(cluster).map((grantee) => ({ ...grantee, serves: isCommitted(grantee.revision) }));
   const histories = groupBy(present, ({ revision }) => packageKeyOf(revision));
-  const named = (action: CrdChange['action']) =>
+  const named = (action: PlannedCrd['action']) =>
     new Set(crds.filter((crd) => crd.action === action).map(({ name }) => name));
   const [added, removed] = [named('add'), named('remove')];
-  const exists = (name: string) => added.has(name) || (cluster.crds.has(name) && !removed.has(name));
-  const future = courses
-    .flatMap((course) => holdersAfter(course, histories.get(course.key) ?? [], scene))
+  const exists = (name: string) => added.has(name) || (cluster.crd(name) !== undefined && !removed.has(name));
+  const future = plans
+    .flatMap((plan) => holdersAfter(plan, histories.get(plan.key) ?? [], context))
     .map((holder) => ({ ...holder, kinds: holder.kinds.filter(exists) }));
 
-  const before = grantsOf(present, identitiesIn(cluster.objects, cluster.manager), scene);
-  const after = grantsOf(future, scene.identities, scene);
+  const before = grantsOf(present, identitiesIn(cluster), context);
+  const after = grantsOf(future, identitiesIn(context.state), context);
   return [...new Set([...after.keys(), ...before.keys()])].flatMap((subject) =>
     changeOf(subject, before.get(subject), after.get(subject)),
   );
 }
 
 /** Earlier revisions count: a family keeps a kind that an upgrade dropped for as long as one of them owns it. */
-function holdersAfter(course: Course, history: readonly Holder[], scene: Scene): Holder[] {
-  const [current, serving] = [revisionFor(course), servingAfter(course, scene)];
-  if (current?.kind !== 'ProviderRevision') return [...history];
+function holdersAfter(plan: PackagePlan, history: readonly PlannedGrantee[], context: PlanContext): PlannedGrantee[] {
+  const [current, committed] = [revisionFor(plan), committedAfter(plan, context.state)];
+  if (!hasRoles(current)) return [...history];
   const isNamed = (revision: Revision | undefined) => (other: Revision) =>
     other.metadata.name === revision?.metadata.name;
-  const surplus = surplusRevisions(
-    course.pkg,
-    history.map(({ revision }) => revision),
-    [serving, current],
-  );
+  const surplus = surplusRevisions(plan.pkg, context.before.revisionsOf(plan.key), [committed, current]);
   const others = history.filter(({ revision }) => !isNamed(current)(revision) && !surplus.includes(revision));
   const owned = history.find(({ revision }) => isNamed(current)(revision))?.kinds ?? [];
-  const claimed = takesOver(course) || course.heading !== 'switch' ? course.crds.map(({ name }) => name) : [];
+  const claimed = takesOver(plan) || plan.action !== 'switch' ? plan.crds.map(({ name }) => name) : [];
   const holders = [...others, { revision: current, kinds: [...new Set([...owned, ...claimed])], accounts: [] }];
-  return holders.map((holder) => ({ ...holder, serves: isNamed(serving)(holder.revision) }));
+  return holders.map((holder) => ({ ...holder, serves: isNamed(committed)(holder.revision) }));
 }
 
 function grantsOf(
-  holders: readonly Holder[],
+  holders: readonly PlannedGrantee[],
   publishers: Identities,
-  { namespace, familyAccess }: Scene,
+  { namespace, familyAccess }: PlanContext,
 ): Map<string, Grant> {
   const grants = new Map<string, Grant>();
-  const runs = ({ serves, revision }: Holder) => serves && !hasNothingToRun(revision);
+  const runs = ({ serves, revision }: PlannedGrantee) => serves && !hasNothingToRun(revision);
   for (const holder of holders.filter(runs)) {
     const { system } = revisionRoleNames(holder.revision.metadata.name);
     const roles = revisionRoles(holder, namespace).roles.filter(({ metadata }) => metadata.name === system);
     grants.set(packageKeyOf(holder.revision), { permissions: permissionsIn(roles), members: [] });
   }
   const members = holders.filter(({ revision }) => familyOf(revision));
-  const subjectOf = ({ revision }: Holder) =>
+  const subjectOf = ({ revision }: PlannedGrantee) =>
     `Family/${familyOf(revision)} of ${publishers.publisherOf(revision.spec.image)}`;
   for (const [subject, circle] of groupBy(members, subjectOf)) {
     const { roles } = familyRoles(subject, circle, { publishers, access: familyAccess, namespace });
@@ -119,7 +122,7 @@ function changeOf(subject: string, before: Grant | undefined, after: Grant | und
 }
 
 /** One rule for the resources of a group that have the same verbs. */
-function rulesOf(permissions: readonly string[]): Rule[] {
+function rulesOf(permissions: readonly string[]): PermissionRule[] {
   const triples = permissions.map((permission) => permission.split(' '));
   const resources = [...groupBy(triples, ([group, resource]) => `${group} ${resource}`).values()].map((alike) => {
     const [apiGroup = '', resource = ''] = alike[0] ?? [];

@@ -1,18 +1,18 @@
 // The resolved set as manifests that install the same content in any cluster.
-import { stringify } from 'yaml';
-import { apiVersionOf } from '../../apis/kubernetes.ts';
-import { annotationOf, APPLY_SET_LABEL, DIGEST, MEMBER_LABEL } from '../../apis/marks.ts';
+import { apiVersionOf, idOf } from '../../apis/kubernetes.ts';
+import { annotationOf, APPLY_SET_LABEL, DIGEST, MEMBER_LABEL } from '../../apis/metadata.ts';
 import { revisionName } from '../../apis/names.ts';
-import { CONFIGURATIONS, PROVIDERS, type Package } from '../../apis/package.ts';
+import { isPackage, PACKAGE_KINDS } from '../../apis/package-kinds.ts';
+import { PROVIDERS, pullSecretsOf, type Package } from '../../apis/package.ts';
 import type { Manifest } from '../manifests/objects.ts';
 import { closure } from '../util/collections.ts';
 import { UserError } from '../util/errors.ts';
 import { sameJson } from '../util/hash.ts';
-import { pullSecretsOf, type Course } from './course.ts';
-import { dependenciesOf } from './dependencies.ts';
+import { toYamlStream } from '../yaml/emit.ts';
+import type { PlanContext } from './context.ts';
 import type { Forecast } from './forecast.ts';
-import { idOf, isPackage, type Declared } from './kinds.ts';
-import { isCrossplane, type Scene } from './scene.ts';
+import type { Declared } from './kinds.ts';
+import { dependencyKeysOf, type PackagePlan } from './package-plan.ts';
 
 /**
  * The files' settings as they are, then `roots` and all that they depend on, as `tag@digest`. A family becomes its
@@ -21,51 +21,51 @@ import { isCrossplane, type Scene } from './scene.ts';
 export async function pinned(
   manifests: readonly Manifest<Declared>[],
   roots: readonly string[],
-  { courses, resolution }: Forecast,
-  scene: Scene,
+  { plans, resolution }: Forecast,
+  context: PlanContext,
 ): Promise<string> {
-  const keys = closure(roots, (key) => dependenciesOf(key, resolution));
+  const keys = closure(roots, (key) => dependencyKeysOf(key, resolution));
   const given = new Map(manifests.map(({ object }) => [idOf(object), object.metadata]));
   const settings = manifests.filter(({ object }) => !isPackage(object) && object.kind !== 'ProviderFamily');
   const packages = await Promise.all(
-    courses
+    plans
       .filter(({ key }) => keys.has(key))
-      .map(async (course) => {
-        const { name, labels = {}, annotations } = given.get(course.key) ?? { name: course.pkg.metadata.name };
+      .map(async (plan) => {
+        const { name, labels = {}, annotations } = given.get(plan.key) ?? { name: plan.pkg.metadata.name };
         const own = Object.entries(labels).filter(([key]) => key !== APPLY_SET_LABEL && key !== MEMBER_LABEL);
         const metadata = { name, labels: own.length > 0 ? Object.fromEntries(own) : undefined, annotations };
-        const reference = `${course.pkg.spec.package.replace(/@.*/, '')}@${await digestOf(course, scene)}`;
+        const reference = `${plan.pkg.spec.package.replace(/@.*/, '')}@${await digestOf(plan, context)}`;
         // Crossplane cannot tell that a digest meets a constraint, and the set is complete without its help.
         const spec = {
           package: reference,
-          ...chosenSettings(course.pkg),
-          ...(isCrossplane(scene) && { skipDependencyResolution: true }),
+          ...chosenSettings(plan.pkg),
+          ...(context.state.isCrossplanes(plan.key) &&
+            plan.pkg.kind !== 'Function' && { skipDependencyResolution: true }),
         };
-        return { apiVersion: apiVersionOf(PROVIDERS), kind: course.pkg.kind, metadata, spec };
+        return { apiVersion: apiVersionOf(PROVIDERS), kind: plan.pkg.kind, metadata, spec };
       }),
   );
-  // In YAML 1.1, text such as `no` is quoted, as Kubernetes needs it.
-  const options = { version: '1.1', lineWidth: 0, aliasDuplicateObjects: false } as const;
-  return [...settings.map(({ written }) => written), ...packages]
-    .map((object) => stringify(object, options))
-    .join('---\n');
+  return toYamlStream([...settings.map(({ written }) => written), ...packages]);
 }
 
-async function digestOf({ key, pkg, content, serving, problem }: Course, { source }: Scene): Promise<string> {
+async function digestOf(
+  { key, pkg, pending, committed, problem }: PackagePlan,
+  { source }: PlanContext,
+): Promise<string> {
   if (problem && problem.reason !== 'UpgradeHeld') throw new UserError(`${key} cannot be pinned: ${problem.message}`);
-  const known = content?.digest ?? annotationOf(serving, DIGEST);
+  const known = pending?.content.digest ?? annotationOf(committed, DIGEST);
   if (known) return known;
   // Crossplane keeps only the start of a digest, in its revision's name.
   const digest = await source.resolve(pkg.spec.package, { pullSecrets: pullSecretsOf(pkg) });
-  if (digest && revisionName(pkg.metadata.name, digest) === serving?.metadata.name) return digest;
+  if (digest && revisionName(pkg.metadata.name, digest) === committed?.metadata.name) return digest;
   throw new UserError(
     `${key} cannot be pinned: ${pkg.spec.package} is no longer the image that runs. Name its digest.`,
   );
 }
 
 /** Those that differ from the defaults. */
-function chosenSettings(pkg: Package): Record<string, unknown> {
-  const bare = (pkg.kind === 'Provider' ? PROVIDERS : CONFIGURATIONS).parse({
+export function chosenSettings(pkg: Package): Record<string, unknown> {
+  const bare = PACKAGE_KINDS[pkg.kind].packages.parse({
     ...pkg,
     spec: { package: pkg.spec.package },
   });

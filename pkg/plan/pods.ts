@@ -1,46 +1,28 @@
 // What a forecast means for the providers' pods, from the Deployments that the controller would render.
 import type * as k8s from '@kubernetes/client-node';
 import type { Deployment } from '../../apis/builtin.ts';
-import type { ImageConfig } from '../../apis/image-config.ts';
+import { hasRuntime, packageKeyOf } from '../../apis/package-kinds.ts';
 import { keyOf } from '../../apis/package.ts';
-import type { Problem } from '../../apis/reasons.ts';
-import { servingRevision, type Revision } from '../../apis/revision.ts';
-import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
+import type { Revision } from '../../apis/revision.ts';
 import { renderDeployment } from '../runtime/deployment.ts';
-import { hasNothingToRun, runtimeSettings } from '../runtime/settings.ts';
+import { usableSettings } from '../runtime/ownership.ts';
+import { hasNothingToRun } from '../runtime/settings.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { sameJson } from '../util/hash.ts';
-import { revisionFor, servingAfter, type Course } from './course.ts';
+import { withDefaultConfig, type PlanContext } from './context.ts';
 import type { Forecast } from './forecast.ts';
-import { ofKind, type Declared } from './kinds.ts';
 import type { Load, Notice, PodChange, Totals } from './model.ts';
-import type { Scene } from './scene.ts';
+import { committedAfter } from './plan-package.ts';
 
 /** The Deployment of a revision, why it cannot be built, or undefined if there is nothing to run. */
-type Renderer = (revision: Revision | undefined) => Deployment | string | undefined;
-
-/** Both managers make this one when they start. */
-const DEFAULT_CONFIG = RUNTIME_CONFIGS.parse({
-  apiVersion: '',
-  kind: RUNTIME_CONFIGS.kind,
-  metadata: { name: 'default' },
-});
-
-function rendererFor(objects: ReadonlyMap<string, Declared>, namespace: string): Renderer {
-  const imageConfigs: ImageConfig[] = ofKind(objects.values(), 'ImageConfig');
-  const runtimeConfig = (name: string) => {
-    const config = objects.get(`${RUNTIME_CONFIGS.kind}/${name}`);
-    return config?.kind === 'DeploymentRuntimeConfig' ? config : name === 'default' ? DEFAULT_CONFIG : undefined;
-  };
-  return (revision) => {
-    if (revision?.kind !== 'ProviderRevision' || hasNothingToRun(revision)) return undefined;
-    const settings = runtimeSettings(revision, { imageConfigs, runtimeConfig });
-    return typeof settings === 'string' ? settings : renderDeployment(settings, namespace);
-  };
-}
-
-export function runtimeProblem(course: Course, { objects, namespace }: Scene): Problem | undefined {
-  const rendered = rendererFor(objects, namespace)(revisionFor(course));
-  return typeof rendered === 'string' ? { reason: 'RuntimeMisconfigured', message: rendered } : undefined;
+function deploymentFor(
+  revision: Revision | undefined,
+  state: ClusterState,
+  namespace: string,
+): Deployment | string | undefined {
+  if (!hasRuntime(revision) || hasNothingToRun(revision)) return undefined;
+  const settings = usableSettings(state, revision, state.packageOf(packageKeyOf(revision)));
+  return typeof settings === 'string' ? settings : renderDeployment(settings, namespace);
 }
 
 export interface Pods {
@@ -50,28 +32,35 @@ export interface Pods {
   readonly notices: readonly Notice[];
 }
 
-export function podsOf({ courses, removals }: Forecast, scene: Scene): Pods {
-  const { cluster, objects, namespace } = scene;
-  const [renderBefore, renderAfter] = [rendererFor(cluster.objects, namespace), rendererFor(objects, namespace)];
+export function podsOf({ plans, removals }: Forecast, context: PlanContext): Pods {
+  const { state, namespace } = context;
+  const earlier = withDefaultConfig(context.before);
+  const renderBefore = (revision: Revision | undefined) => deploymentFor(revision, earlier, namespace);
   const notices: Notice[] = [];
-  const built = (rendered: ReturnType<Renderer>) => (typeof rendered === 'string' ? undefined : rendered);
+  const built = (rendered: ReturnType<typeof deploymentFor>) => (typeof rendered === 'string' ? undefined : rendered);
   const pairs = [
-    ...courses.map((course) => {
-      const [before, after] = [renderBefore(course.serving), renderAfter(servingAfter(course, scene))];
-      if (typeof after !== 'string') return { key: course.key, before: built(before), after };
+    ...plans.map((plan) => {
+      const [before, after] = [
+        renderBefore(plan.committed),
+        deploymentFor(committedAfter(plan, state), state, namespace),
+      ];
+      if (typeof after !== 'string') return { key: plan.key, before: built(before), after };
+      const isStopped = plan.action !== 'stay' && plan.committed !== undefined && state.isCrossplanes(plan.key);
+      const sequel = isStopped ? ' Crossplane stops the running pod, and starts none.' : '';
       notices.push({
-        severity: before === after ? 'warning' : 'hold',
+        severity: before === after || isStopped ? 'warning' : 'hold',
         code: 'RuntimeMisconfigured',
-        subject: course.key,
-        message: after,
+        subject: plan.key,
+        message: after + (plan.committed ? sequel : ' The package is installed, and its pod waits for that.'),
+        harm: isStopped || undefined,
       });
       // A Deployment that can no longer be built is left as it is.
-      return { key: course.key, before: built(before), after: course.heading === 'stay' ? built(before) : undefined };
+      return { key: plan.key, before: built(before), after: plan.action === 'stay' ? built(before) : undefined };
     }),
     ...removals
       .filter(({ hold }) => !hold)
       .map(({ pkg }) => {
-        const before = renderBefore(servingRevision(cluster.revisionsOf(keyOf(pkg))));
+        const before = renderBefore(state.committedRevision(keyOf(pkg)));
         return { key: keyOf(pkg), before: built(before), after: undefined };
       }),
   ];

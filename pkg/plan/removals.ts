@@ -1,97 +1,104 @@
 // What removing packages does to their CRDs and objects, and whether it may happen.
-import { ON_DELETE } from '../../apis/marks.ts';
+import { timestamp } from '../../apis/conditions.ts';
+import { namesOf } from '../../apis/kubernetes.ts';
+import { ON_DELETE } from '../../apis/metadata.ts';
 import { keyOf, type Package } from '../../apis/package.ts';
-import { census, type Population } from '../cluster/objects.ts';
-import type { Owners } from '../crd/ownership.ts';
-import { deletionPolicyOf, withoutHeir, type DeletionPolicy } from '../lifecycle/deletion.ts';
+import type { ObjectCounts } from '../crd/counts.ts';
+import { decideWith } from '../lifecycle/facts.ts';
+import {
+  decideRemoval,
+  deletionPolicyOf,
+  type DeletionPolicy,
+  type RemovalFacts,
+  type RemovalVerdict,
+} from '../lifecycle/removal.ts';
 import type { Resolution } from '../solver/resolution.ts';
+import { mapParallel } from '../util/parallel.ts';
 import { count, listOf } from '../util/text.ts';
-import type { Course } from './course.ts';
-import { isCrossplane, type Scene } from './scene.ts';
+import { countIn, type PlanContext } from './context.ts';
+import { crossplaneDeletionPolicy, identitiesIn } from './crossplane.ts';
+import type { PackagePlan } from './package-plan.ts';
 
 export interface Departure {
   readonly pkg: Package;
   readonly reason: string;
   /** Who deletes it. xfam's own controllers delete only what is empty, even beside Crossplane. */
   readonly by: 'user' | 'family' | 'solver';
+  /** Another tool deletes it, or has, so nothing that `apply` would hold back stops it. */
+  readonly isBeyondApply?: boolean;
+  /** Why it is installed again afterwards, if it is. */
+  readonly returns?: string;
 }
 
 export interface Removal extends Departure {
   readonly policy: DeletionPolicy;
   /** The CRDs that no other package takes, with what they hold. They go with it, unless the policy is Orphan. */
-  readonly crds: ReadonlyMap<string, Population>;
+  readonly crds: ObjectCounts;
   /** Why it does not go. */
   readonly hold?: { readonly code: string; readonly message: string };
 }
 
-/** `courses` are those of the packages that stay. */
+/** `plans` are those of the packages that stay. */
 export async function judgeRemovals(
   departures: readonly Departure[],
-  courses: readonly Course[],
+  plans: readonly PackagePlan[],
   resolution: Resolution,
-  scene: Scene,
+  context: PlanContext,
 ): Promise<Removal[]> {
-  const { cluster, identities } = scene;
-  const gone = new Set(departures.map(({ pkg }) => keyOf(pkg)));
-  const owners: Owners = {
-    ...cluster.owners,
-    packageOf: (key) => (gone.has(key) ? undefined : cluster.owners.packageOf(key)),
-  };
-  const returning = new Map(
-    resolution.changes
-      .filter(({ action }) => action === 'install')
-      .map((change) => [identities.of(change.reference), change]),
+  if (departures.length === 0) return [];
+  // Packages that go together are no successors to each other.
+  const deletionTimestamp = timestamp(new Date());
+  const deleted = context.state.with(
+    departures.map(({ pkg }) => ({ ...pkg, metadata: { ...pkg.metadata, deletionTimestamp } })),
   );
-  const inherited = new Set(courses.flatMap(({ problem, crds }) => (problem ? [] : crds.map(({ name }) => name))));
+  // Only a deletion that waits gives a package of this same plan the time to take a CRD over.
+  const inherited = plans.flatMap(({ problem, crds }) =>
+    problem ? [] : crds.map(({ kind, name }) => `${kind}/${name}`),
+  );
+  const waited = deleted.with([], inherited);
+  const { of: identityOf } = identitiesIn(deleted);
+  const installs = resolution.changes.filter(({ action }) => action === 'install');
 
-  const judged = departures.map((departure) => {
-    const key = keyOf(departure.pkg);
-    const policy = policyOf(departure, scene);
-    // Only a deletion that waits gives a package of this same plan the time to become an heir.
-    const isLeft = (name: string) => policy === 'Delete' || !inherited.has(name);
-    const names = withoutHeir(cluster.crdsOf(key), key, owners).map(({ metadata }) => metadata.name);
-    return { ...departure, policy, names: names.filter(isLeft) };
-  });
-  const counts = await countObjects(
-    judged.flatMap(({ names }) => names),
-    scene,
-  );
-  return judged.map(({ names, ...departure }) => {
-    const crds = new Map(names.map((name) => [name, counts.get(name) ?? 0]));
-    const need = returning.get(identities.of(departure.pkg.spec.package));
+  return mapParallel(departures, 2, async (departure): Promise<Removal> => {
+    const { pkg, by } = departure;
+    const key = keyOf(pkg);
+    const policy = deleted.isCrossplanes(key) ? crossplaneDeletionPolicy(by === 'user') : deletionPolicyOf(pkg);
+    const state = policy === 'Delete' ? deleted : waited;
+    const verdict = await decideWith<RemovalFacts, RemovalVerdict>(
+      { counts: (crds) => countIn(context, crds) },
+      (facts) => decideRemoval(key, by === 'user' ? policy : 'Protect', state, facts),
+    );
+    const names = namesOf(verdict.definitions.flatMap((live) => state.crdsDefinedBy(live)));
+    const removal = {
+      ...departure,
+      policy,
+      crds: new Map(names.map((name) => [name, verdict.nonEmpty.get(name) ?? 0])),
+    };
+    const held = (code: string, message: string) => ({ ...removal, hold: { code, message } });
+
+    const need = installs.find(({ reference }) => identityOf(reference) === identityOf(pkg.spec.package));
+    if (need && deleted.isCrossplanes(key) && departure.isBeyondApply) return { ...removal, returns: need.reason };
     if (need) {
-      const message = `${need.reason}, so it would only be installed again. Remove its dependents with it, or keep it.`;
-      return { ...departure, crds, hold: { code: 'StillNeeded', message } };
+      const objects = by === 'user' && policy === 'Delete' ? describeObjects(verdict.nonEmpty) : undefined;
+      const loss = objects ? `, and removing it would first destroy ${objects}` : '';
+      const message = `${need.reason}, so it would only be installed again${loss}. Remove its dependents with it, or keep it.`;
+      return held('StillNeeded', message);
     }
-    const objects = describeObjects(crds);
-    const waits = departure.policy === 'Protect' || departure.by === 'family';
-    if (!waits || objects === undefined) return { ...departure, crds };
+    if (verdict.paused) return held('Paused', `${verdict.paused.message}.`);
+    if (verdict.outcome !== 'waits') return removal;
     const ways =
-      departure.by === 'family'
+      by === 'family'
         ? `, or annotate the family ${ON_DELETE}=Orphan to keep the Provider`
         : `, or annotate the package ${ON_DELETE}=Orphan to keep them, or =Delete to destroy them`;
-    return {
-      ...departure,
-      crds,
-      hold: { code: 'DeletionWaiting', message: `its removal waits for ${objects}. Delete those first${ways}.` },
-    };
+    return held(
+      'DeletionWaiting',
+      `its removal waits for ${describeObjects(verdict.nonEmpty)}. Delete those first${ways}.`,
+    );
   });
-}
-
-function policyOf({ pkg, by }: Departure, scene: Scene): DeletionPolicy {
-  if (!isCrossplane(scene)) return deletionPolicyOf(pkg);
-  return by === 'user' ? 'Delete' : 'Protect';
-}
-
-export async function countObjects(
-  names: readonly string[],
-  { cluster }: Scene,
-): Promise<ReadonlyMap<string, Population>> {
-  return cluster.kube ? census(cluster.kube, names) : new Map();
 }
 
 /** Such as `2 objects of buckets.example.org`. Undefined when all are known to be empty. */
-export function describeObjects(crds: ReadonlyMap<string, Population>): string | undefined {
+export function describeObjects(crds: ObjectCounts): string | undefined {
   const parts = [...crds]
     .filter(([, objects]) => objects !== 0)
     .map(([name, objects]) =>

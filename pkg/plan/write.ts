@@ -1,8 +1,9 @@
 // Sends one edit, on condition that its object is still as the plan saw it.
+import { patchIfUnchanged } from '../cluster/patch.ts';
 import type { Kube } from '../kube/api.ts';
 import { hasStatus } from '../kube/errors.ts';
 import { UserError } from '../util/errors.ts';
-import { changedFields, patchFor, type Edit } from './edits.ts';
+import { changedFields, patchFor, type DeclaredChange } from './edits.ts';
 import { kindOf, type Declared } from './kinds.ts';
 
 /** Somebody else changed an object after the plan was made. */
@@ -16,7 +17,11 @@ export class StalePlanError extends UserError {
 
 const CONFLICT_RETRIES = 10;
 
-export async function write(kube: Kube, edit: Edit, options: { readonly dryRun?: boolean } = {}): Promise<void> {
+export async function write(
+  kube: Kube,
+  edit: DeclaredChange,
+  options: { readonly dryRun?: boolean } = {},
+): Promise<void> {
   const objects = kube.objects(kindOf(edit.object));
   if (edit.action === 'create') {
     await objects.create(edit.object, options).catch((error: unknown) => {
@@ -26,11 +31,12 @@ export async function write(kube: Kube, edit: Edit, options: { readonly dryRun?:
   }
   const seen = edit.action === 'update' ? edit.live : edit.object;
   const { name, uid } = seen.metadata;
-  let { resourceVersion } = seen.metadata;
+  let latest = seen;
   for (let attempt = 0; attempt < CONFLICT_RETRIES; attempt++) {
     try {
-      if (edit.action === 'delete') await objects.delete(name, { preconditions: { uid, resourceVersion } });
-      else await objects.patch(name, patchFor(seen, edit.object, resourceVersion), options);
+      if (edit.action === 'delete')
+        await objects.delete(name, { preconditions: { uid, resourceVersion: latest.metadata.resourceVersion } });
+      else await patchIfUnchanged(objects, { object: latest, patch: patchFor(seen, edit.object) }, options);
       return;
     } catch (error) {
       if (!hasStatus(error, 404, 409)) throw error;
@@ -38,7 +44,7 @@ export async function write(kube: Kube, edit: Edit, options: { readonly dryRun?:
     // A new status also makes a conflict, and changes nothing that the plan rests on.
     const now = await objects.get(name);
     if (!now || now.metadata.uid !== uid || changedFields(seen, now).length > 0) break;
-    ({ resourceVersion } = now.metadata);
+    latest = now;
   }
   throw new StalePlanError(seen);
 }

@@ -18,7 +18,7 @@ const Xrd = z.object({
 });
 export type Xrd = z.infer<typeof Xrd>;
 
-export const XRDS: Resource<Xrd> = {
+export const XRD_SPECS: Resource<Xrd> = {
   group: 'apiextensions.crossplane.io',
   version: 'v1',
   kind: 'CompositeResourceDefinition',

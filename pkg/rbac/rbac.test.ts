@@ -1,8 +1,11 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
+import { CRD, MRD } from '../../apis/installed.ts';
 import { referenceTo, type KubeObject } from '../../apis/kubernetes.ts';
-import { RUNTIME } from '../../apis/marks.ts';
-import { revisionOf, runtimeConfig, settingsOf } from '../../test/support/runtime.ts';
+import { RUNTIME } from '../../apis/metadata.ts';
+import { revisionOf, runtimeConfig } from '../../test/support/runtime.ts';
+import { stateWith } from '../../test/support/state.ts';
+import { podSelector } from '../runtime/deployment.ts';
 import { identities } from '../solver/identity.ts';
 import { accountsOf } from './accounts.ts';
 import { granteesIn, rolesFor } from './cluster.ts';
@@ -85,25 +88,19 @@ describe('the roles of revisions and families', () => {
       { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition', name: 'claimed.a.io' },
     ];
     const revision = revisionOf('s3', { status: { objectRefs } });
-    const owned = (name: string, owner?: KubeObject) => ({
+    const owned = (name: string, owner?: KubeObject, kind = CRD) => ({
       apiVersion: 'v1',
-      kind: 'Definition',
+      kind,
       metadata: { name, uid: name, ownerReferences: owner && [referenceTo(owner)] },
     });
-    const mrds = ['active.a.io', 'inactive.a.io', 'claimed.a.io'].map((name) => owned(name, revision));
+    const mrds = ['active.a.io', 'inactive.a.io', 'claimed.a.io'].map((name) => owned(name, revision, MRD));
     const crds = [
       owned('direct.a.io', revision),
       owned('active.a.io', mrds[0]),
       owned('claimed.a.io'),
       owned('roles.rbac.authorization.k8s.io', revision),
     ];
-    const [grantee] = granteesIn({
-      revisions: [revision],
-      crds,
-      mrds,
-      imageConfigs: [],
-      runtimeConfigs: [runtimeConfig('default')],
-    });
+    const [grantee] = granteesIn(stateWith({ revision, crds, mrds, config: runtimeConfig('default') }));
     expect(grantee).to.deep.include({ kinds: ['active.a.io', 'direct.a.io'], accounts: ['s3-1'] });
   });
 
@@ -158,12 +155,9 @@ describe('accountsOf', () => {
     ['that successor is bound', shared, false, [old, next], []],
   ] as const) {
     it(`binds a predecessor to [${expected.join()}] when ${when}`, () => {
-      const accounts = accountsOf(old, [old, next], {
-        settingsOf: (revision) => settingsOf(revision, spec),
-        deploymentsOf: () => [],
-        hasPods: () => hasPods,
-        isBound: (revision) => bound.some((candidate) => candidate === revision),
-      });
+      const pods = hasPods ? [{ kind: 'Pod', metadata: { name: 'old', labels: podSelector(old) } }] : [];
+      const state = stateWith({ old, next, pods, config: runtimeConfig('default', spec) });
+      const accounts = accountsOf(old, state, (revision) => bound.some((candidate) => candidate === revision));
       expect(accounts).to.eql(expected);
     });
   }

@@ -1,10 +1,12 @@
 // The roles of one ProviderRevision. They cover its own kinds; its family's are in the family's role.
 import { splitCrdName } from '../../apis/crd.ts';
-import { isOwnedBy, referenceTo, type KubeObject } from '../../apis/kubernetes.ts';
-import { FAMILY_LABEL, labelOf } from '../../apis/marks.ts';
+import { referenceTo } from '../../apis/kubernetes.ts';
+import { FAMILY_LABEL, labelOf } from '../../apis/metadata.ts';
 import { hasCapability } from '../../apis/package-meta.ts';
 import { recordedMetaOf, type ProviderRevision } from '../../apis/revision.ts';
 import { hasNothingToRun } from '../runtime/settings.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { accountsOf, type IsBound } from './accounts.ts';
 import { reservedGroupProblem } from './groups.ts';
 import {
   aggregatedTo,
@@ -26,6 +28,9 @@ const PLUMBING: Rule = {
   verbs: ALL,
 };
 
+/** Where controller-runtime's newer recorder writes. */
+const EVENTS: Rule = { apiGroups: ['events.k8s.io'], resources: ['events'], verbs: ALL };
+
 /** A safe-start provider watches CRDs, to start each controller when its kind appears. */
 const DEFINITIONS: Rule = {
   apiGroups: ['apiextensions.k8s.io'],
@@ -41,21 +46,10 @@ export interface Grantee {
   readonly accounts: readonly string[];
 }
 
-/** Metadata of the cluster's CRDs, and of the MRDs through which Crossplane's revisions own them. */
-export interface Definitions {
-  readonly crd: (name: string) => KubeObject | undefined;
-  readonly crdsOwnedBy: (uid: string) => readonly KubeObject[];
-  readonly mrdsOwnedBy: (uid: string) => readonly KubeObject[];
-}
-
-/** The live CRDs that a revision owns, outside the reserved groups. Its status has no say. */
-export function grantableKinds({ metadata: { uid = '' } }: ProviderRevision, definitions: Definitions): string[] {
-  const throughMrds = definitions.mrdsOwnedBy(uid).filter((mrd) => {
-    const crd = definitions.crd(mrd.metadata.name);
-    return crd !== undefined && isOwnedBy(crd, mrd);
-  });
-  const names = new Set([...definitions.crdsOwnedBy(uid), ...throughMrds].map(({ metadata }) => metadata.name));
-  return [...names].filter((name) => !reservedGroupProblem(splitCrdName(name).group)).sort();
+/** Its kinds are the live CRDs that it owns, outside the reserved groups. Its status has no say. */
+export function granteeOf(revision: ProviderRevision, state: ClusterState, isBound?: IsBound): Grantee {
+  const kinds = state.crdNamesOf(revision).filter((name) => !reservedGroupProblem(splitCrdName(name).group));
+  return { revision, kinds, accounts: accountsOf(revision, state, isBound) };
 }
 
 export function revisionRoleNames(revision: string) {
@@ -82,6 +76,7 @@ export function revisionRoles({ revision, kinds, accounts }: Grantee, namespace:
   const rules = [
     ...controllerRules(kinds),
     PLUMBING,
+    EVENTS,
     ...(hasCapability(capabilities, 'safe-start') ? [DEFINITIONS] : []),
   ];
   return {

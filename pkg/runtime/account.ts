@@ -1,5 +1,5 @@
 // The ServiceAccount of a runtime, which several providers may share.
-import type { ServiceAccount } from '../../apis/builtin.ts';
+import { SERVICE_ACCOUNTS, type ServiceAccount } from '../../apis/builtin.ts';
 import {
   controllerOf,
   isOwnedBy,
@@ -8,16 +8,31 @@ import {
   type OwnerReference,
   type StringMap,
 } from '../../apis/kubernetes.ts';
-import type { ProviderRevision } from '../../apis/revision.ts';
-import type { DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
+import { packageKeyOf } from '../../apis/package-kinds.ts';
+import { PROVIDER_REVISIONS, type ProviderRevision } from '../../apis/revision.ts';
+import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { mergeMetadata } from './metadata.ts';
-import { accountName, type RuntimeSettings } from './settings.ts';
+import { accountName, managesAccount, runtimeSettings, type RuntimeSettings } from './settings.ts';
 
 export interface AccountInputs {
   readonly settings: RuntimeSettings;
   /** Every runtime config in use that has a template for this account, the revision's own included. */
   readonly configs: readonly DeploymentRuntimeConfig[];
   readonly managerAccount: ServiceAccount | undefined;
+}
+
+export function accountInputs(settings: RuntimeSettings, state: ClusterState, managerAccount: string): AccountInputs {
+  const others = state.list(RUNTIME_CONFIGS).filter(({ metadata, spec }) => {
+    const isSameAccount = spec?.serviceAccountTemplate?.metadata?.name === accountName(settings);
+    return isSameAccount && metadata.name !== settings.config.metadata.name;
+  });
+  const inUse = (others.length > 0 ? state.list(PROVIDER_REVISIONS) : []).flatMap((revision) => {
+    const theirs = state.committedRevision(packageKeyOf(revision)) === revision && runtimeSettings(revision, state);
+    return typeof theirs === 'object' && managesAccount(theirs) ? theirs.config.metadata.name : [];
+  });
+  const configs = [settings.config, ...others.filter(({ metadata }) => inUse.includes(metadata.name))];
+  return { settings, configs, managerAccount: state.get(SERVICE_ACCOUNTS, managerAccount) };
 }
 
 /** What to store in place of `live`. All who share the account come to the same result, so that none fights. */

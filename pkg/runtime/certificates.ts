@@ -7,7 +7,7 @@
 import { createPrivateKey, X509Certificate, type KeyObject } from 'node:crypto';
 import type { Secret } from '../../apis/builtin.ts';
 import { controllerOf } from '../../apis/kubernetes.ts';
-import { annotationOf } from '../../apis/marks.ts';
+import { annotationOf } from '../../apis/metadata.ts';
 
 export const AUTHORITY_SECRET = 'crossplane-root-ca';
 export const TLS_KEYS = ['tls.crt', 'tls.key', 'ca.crt', 'next.crt', 'next.key', 'previous.crt'] as const;
@@ -80,7 +80,7 @@ export function isAuthorityDue(certificate: X509Certificate, now: Date): boolean
 }
 
 /** Whether the Secret has a certificate for `hosts` that will last, in use or waiting to be. */
-export function isSound({ current, next, authority }: TlsState, hosts: readonly string[], now: Date): boolean {
+export function isValidFor({ current, next, authority }: TlsState, hosts: readonly string[], now: Date): boolean {
   if (!current || !authority || isAuthorityDue(authority, now)) return false;
   const { certificate } = next ?? current;
   return !isDue(certificate, now) && hosts.every((host) => certificate.checkHost(host, { subject: 'never' }));

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { ImageConfig } from '../../apis/image-config.ts';
-import { DIGEST } from '../../apis/marks.ts';
+import { DIGEST } from '../../apis/metadata.ts';
 import { podTemplate, revisionOf, runtimeConfig, settingsOf } from '../../test/support/runtime.ts';
 import { renderDeployment } from './deployment.ts';
 import { accountName, managesAccount, runtimeSettings, serviceName, type RuntimeSettings } from './settings.ts';

@@ -2,15 +2,14 @@
 import type * as k8s from '@kubernetes/client-node';
 import type { Deployment } from '../../apis/builtin.ts';
 import { referenceTo, type StringMap } from '../../apis/kubernetes.ts';
+import { annotationOf, KINDS_REMOVED, PROVIDER_LABEL, REVISION_LABEL } from '../../apis/metadata.ts';
 import { packageNameOf, type ProviderRevision } from '../../apis/revision.ts';
+import { RUNTIME_CONTAINER } from './pods.ts';
 import { accountName, deploymentName, replicasOf, secretNames, type RuntimeSettings } from './settings.ts';
 
-export const REVISION_LABEL = 'pkg.crossplane.io/revision';
-export const PROVIDER_LABEL = 'pkg.crossplane.io/provider';
 export const WEBHOOK_PORT = { name: 'webhook', containerPort: 9443 } as const;
 
 const METRICS_PORT = { name: 'metrics', containerPort: 8080 } as const;
-const CONTAINER = 'package-runtime';
 const NON_ROOT = { runAsNonRoot: true, runAsUser: 2000, runAsGroup: 2000 } as const;
 const SIDES = ['client', 'server'] as const;
 
@@ -35,17 +34,21 @@ export function renderDeployment(settings: RuntimeSettings, namespace: string): 
   };
 }
 
-function renderPod(settings: RuntimeSettings): k8s.V1PodTemplateSpec {
+export function renderPod(settings: RuntimeSettings): k8s.V1PodTemplateSpec {
   const { revision, pullSecret } = settings;
   const { metadata, spec } = settings.template.template ?? {};
-  const given = spec?.containers?.find(({ name }) => name === CONTAINER);
-  const container = renderContainer(settings, given ?? { name: CONTAINER });
+  const given = spec?.containers?.find(({ name }) => name === RUNTIME_CONTAINER);
+  const container = renderContainer(settings, given ?? { name: RUNTIME_CONTAINER });
   const pullSecrets = [...(revision.spec.packagePullSecrets ?? []), ...(pullSecret ? [{ name: pullSecret }] : [])];
+  const removedAt = annotationOf(revision, KINDS_REMOVED);
   return {
     metadata: {
       ...metadata,
       labels: { ...metadata?.labels, ...podSelector(revision) },
-      annotations: withScraping(metadata?.annotations ?? {}, container),
+      annotations: withScraping(
+        { ...metadata?.annotations, ...(removedAt && { [KINDS_REMOVED]: removedAt }) },
+        container,
+      ),
     },
     spec: {
       ...spec,

@@ -79,7 +79,7 @@ describe('availabilityOf', () => {
     ['no status', undefined, false, 'kubectl -n ns describe deployment s3-1'],
     ['the status of an earlier spec', { observedGeneration: 1, conditions: [available] }, false, 'not available'],
     ['pods that cannot be made', { observedGeneration: 2, conditions: [quota] }, false, 'exceeded quota'],
-    ['old pods beside a stuck rollout', { observedGeneration: 2, conditions: [available, stuck] }, true, 'timed out'],
+    ['old pods beside a stuck rollout', { observedGeneration: 2, conditions: [available, stuck] }, false, 'timed out'],
   ] as const) {
     it(`reads ${what}`, () => {
       const availability = availabilityOf(edited(wantedFor().deployment, 'status', status), 2);

@@ -1,7 +1,7 @@
 // Tells an edit of a Deployment from what the API server, an admission webhook or another controller added to it.
 import type * as k8s from '@kubernetes/client-node';
 import type { Deployment } from '../../apis/builtin.ts';
-import { annotationOf, STATE_PREFIX } from '../../apis/marks.ts';
+import { annotationOf, STATE_PREFIX } from '../../apis/metadata.ts';
 import type { ProviderRevision } from '../../apis/revision.ts';
 import { isRecord } from '../crd/spec.ts';
 import { hashOf, sameJson } from '../util/hash.ts';

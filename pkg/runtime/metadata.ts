@@ -9,7 +9,7 @@ import {
   type OwnerReference,
   type StringMap,
 } from '../../apis/kubernetes.ts';
-import { annotationOf, STATE_PREFIX, stateAnnotations } from '../../apis/marks.ts';
+import { annotationOf, jsonAnnotationOf, STATE_PREFIX, stateAnnotations } from '../../apis/metadata.ts';
 
 /** On a runtime object: the keys of each map that came from xfam, so that one which is no longer wanted can go. */
 const RUNTIME_KEYS = `${STATE_PREFIX}runtime-keys`;
@@ -28,7 +28,7 @@ export function isRecorded(object: KubeObject): boolean {
  * record of what was wanted. An empty map comes out undefined, as the API server would store it.
  */
 export function mergeMaps(live: KubeObject | undefined, present: Maps, wanted: Maps): Maps {
-  const before = recordedKeys(live);
+  const before = jsonAnnotationOf(live, RUNTIME_KEYS, RecordedKeys) ?? {};
   const merged: Record<string, StringMap> = {};
   const record: Record<string, string[]> = {};
   for (const [name, map = {}] of Object.entries(wanted)) {
@@ -55,33 +55,19 @@ export function mergeMetadata(
   return { labels, annotations };
 }
 
-function recordedKeys(live: KubeObject | undefined): z.infer<typeof RecordedKeys> {
-  try {
-    return RecordedKeys.parse(JSON.parse(annotationOf(live, RUNTIME_KEYS) ?? '{}'));
-  } catch {
-    return {};
-  }
-}
-
-/** Whether the garbage collector is working through the dependents of `owner`, and would undo any write to them. */
-export function isBeingCollected(owner: KubeObject): boolean {
-  const collecting = (finalizer: string) => finalizer === 'foregroundDeletion' || finalizer === 'orphan';
-  return isDeleting(owner) && (owner.metadata.finalizers?.some(collecting) ?? false);
-}
-
 /**
- * The owners of `live` with `controller` in control, in place of any other of its kind. `keeper` holds the object
+ * The owners of `live` with `controller` in control, in place of any other of its kind. `coOwner` holds the object
  * when the controller goes. It is not added while it is being deleted, when the garbage collector takes it off.
  */
 export function controlledBy(
   live: KubeObject | undefined,
   controller: KubeObject,
-  keeper?: KubeObject,
+  coOwner?: KubeObject,
 ): OwnerReference[] {
   const owners = live ? [...ownersOf(live)] : [];
   const present = live && controllerOf(live);
   const others = owners.filter(({ uid }) => uid !== controller.metadata.uid && uid !== present?.uid);
   const next = present?.uid === controller.metadata.uid ? owners : [referenceTo(controller, true), ...others];
-  const kept = !keeper || isDeleting(keeper) || next.some(({ uid }) => uid === keeper.metadata.uid);
-  return kept ? next : [...next, referenceTo(keeper, false)];
+  const kept = !coOwner || isDeleting(coOwner) || next.some(({ uid }) => uid === coOwner.metadata.uid);
+  return kept ? next : [...next, referenceTo(coOwner, false)];
 }

@@ -3,12 +3,13 @@ import type * as k8s from '@kubernetes/client-node';
 import { z } from 'zod';
 import type { ImageConfig } from '../../apis/image-config.ts';
 import { StringMap } from '../../apis/kubernetes.ts';
-import { annotationOf, DIGEST, RUNTIME } from '../../apis/marks.ts';
+import { annotationOf, DIGEST, INHERITED_RUNTIME, RUNTIME } from '../../apis/metadata.ts';
 import { labelForm } from '../../apis/names.ts';
 import { packageNameOf, type ProviderRevision } from '../../apis/revision.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
 import { formatReference, hasRegistry, tryParseReference } from '../oci/reference.ts';
 import { settingsFor } from '../xpkg/image-configs.ts';
+import { RUNTIME_CONTAINER } from './pods.ts';
 
 export interface RuntimeSettings {
   readonly revision: ProviderRevision;
@@ -51,23 +52,53 @@ const Template = z.looseObject({
 /** The settings, or why there are none. */
 export function runtimeSettings(revision: ProviderRevision, sources: RuntimeSources): RuntimeSettings | string {
   const { image, pullSecret, runtimeConfigRef, verification } = settingsFor(revision.spec.image, sources.imageConfigs);
-  if (!hasRegistry(image)) return `${image} names no registry. Add it to spec.package.`;
+  const unqualified = registryProblem(image);
+  if (unqualified) return unqualified;
   const { name, kind } = runtimeConfigRef ?? revision.spec.runtimeConfigRef;
   const referrer = runtimeConfigRef ? "the ImageConfig's runtime.configRef" : 'spec.runtimeConfigRef';
   if (kind !== RUNTIME_CONFIGS.kind) return `${referrer} names a ${kind}. It must name a DeploymentRuntimeConfig.`;
 
-  const config = sources.runtimeConfig(name);
+  const inherited = inheritedConfigOf(revision, sources);
+  const config = inherited ?? sources.runtimeConfig(name);
   if (!config) return `DeploymentRuntimeConfig ${name} does not exist. Create it, or change ${referrer}.`;
   const template = config.spec?.deploymentTemplate?.spec ?? {};
   const flaw = Template.safeParse(template).error?.issues[0];
   if (flaw) {
     const field = ['spec.deploymentTemplate.spec', ...flaw.path].join('.');
-    return `DeploymentRuntimeConfig ${name} is invalid at ${field}: ${flaw.message}.`;
+    return `DeploymentRuntimeConfig ${config.metadata.name} is invalid at ${field}: ${flaw.message}.`;
   }
 
   const digest = verification && annotationOf(revision, DIGEST);
   const pinnedImage = digest && podImage(image, digest);
-  return { revision, config, template, image: podImage(image), pinnedImage, pullSecret };
+  const settings = { revision, config, template, image: podImage(image), pinnedImage, pullSecret };
+  return inherited ? withoutFixedNames(settings) : settings;
+}
+
+/** Its dependent's config, unless it has been given another. */
+export function inheritedConfigOf(
+  revision: ProviderRevision,
+  sources: RuntimeSources,
+): DeploymentRuntimeConfig | undefined {
+  const name = annotationOf(revision, INHERITED_RUNTIME);
+  if (!name || revision.spec.runtimeConfigRef.name !== 'default') return undefined;
+  const { runtimeConfigRef } = settingsFor(revision.spec.image, sources.imageConfigs);
+  return runtimeConfigRef ? undefined : sources.runtimeConfig(name);
+}
+
+/** Whether two packages that name it would fight over one object, or run one image. */
+export function hasFixedNames({ spec }: DeploymentRuntimeConfig): boolean {
+  const containers = Template.safeParse(spec?.deploymentTemplate?.spec ?? {}).data?.template?.spec?.containers;
+  const image = containers?.find(({ name }) => name === RUNTIME_CONTAINER)?.['image'];
+  return [spec?.deploymentTemplate?.metadata?.name, spec?.serviceTemplate?.metadata?.name, image].some(Boolean);
+}
+
+/** A dependency takes its dependent's config, but not what can only be one package's. */
+function withoutFixedNames(given: RuntimeSettings): RuntimeSettings {
+  const settings = { ...given, config: structuredClone(given.config), template: structuredClone(given.template) };
+  delete settings.config.spec?.deploymentTemplate?.metadata?.name;
+  delete settings.config.spec?.serviceTemplate?.metadata?.name;
+  delete settings.template.template?.spec?.containers?.find(({ name }) => name === RUNTIME_CONTAINER)?.image;
+  return settings;
 }
 
 function podImage(image: string, pin?: string): string {
@@ -117,4 +148,10 @@ export function secretNames(revision: ProviderRevision): { readonly server: stri
 
 export function replicasOf({ template }: RuntimeSettings): number {
   return template.replicas ?? 1;
+}
+
+/** Only Crossplane 1 let such a reference in. Its default registry was not Docker Hub, where anyone may own that name. */
+export function registryProblem(image: string): string | undefined {
+  if (hasRegistry(image)) return undefined;
+  return `${image} names no registry. Put the one that Crossplane used before it in spec.package, as xfam doctor --fix does.`;
 }

@@ -1,6 +1,7 @@
 import { expect } from 'chai';
-import { MEMBER_LABEL } from '../../apis/marks.ts';
+import { MEMBER_LABEL } from '../../apis/metadata.ts';
 import { revisionOf } from '../../test/support/runtime.ts';
+import { stateWith } from '../../test/support/state.ts';
 import { describeStop, stopOf, stopsIn } from './stops.ts';
 
 describe('stops', () => {
@@ -24,7 +25,7 @@ describe('stops', () => {
       const stop = stopOf(
         stopsIn({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'x' }, data }),
         revision,
-        provider,
+        stateWith({ provider }),
       );
       if (words === undefined) expect(stop).to.equal(undefined);
       else expect(stop && describeStop(stop)).to.contain(words);

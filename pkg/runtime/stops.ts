@@ -2,13 +2,15 @@
 import { z } from 'zod';
 import type { ConfigMap } from '../../apis/builtin.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
-import { FAMILY_LABEL, labelOf, MEMBER_LABEL, STATE_PREFIX } from '../../apis/marks.ts';
+import { FAMILY_LABEL, labelOf, MEMBER_LABEL, STATE_PREFIX } from '../../apis/metadata.ts';
+import { hasRuntime, packageKeyOf } from '../../apis/package-kinds.ts';
 import { packageNameOf, type Revision } from '../../apis/revision.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 
 /** The ConfigMap's name, in the manager's namespace. */
 export const STOPS = 'xfam-stops';
 
-/** On a Deployment that an ActivationRule holds at zero, so that the end of a stop does not start it. */
+/** On a Deployment that is idle or that an ActivationRule holds at zero, so that the end of a stop does not start it. */
 export const SUSPENDED = `${STATE_PREFIX}suspended`;
 
 export interface StopTarget {
@@ -42,13 +44,13 @@ function detailsIn(value: string): z.infer<typeof Details> {
 
 /** A family goes by its packages' family label, or by the name of the ProviderFamily that keeps them. */
 export function covers({ scope, name }: StopTarget, revision: Revision, provider?: KubeObject): boolean {
-  if (revision.kind !== 'ProviderRevision') return false;
+  if (!hasRuntime(revision)) return false;
   if (scope === 'package') return name === packageNameOf(revision);
   return name === labelOf(revision, FAMILY_LABEL) || name === labelOf(provider, MEMBER_LABEL);
 }
 
-export function stopOf(stops: readonly Stop[], revision: Revision, provider?: KubeObject): Stop | undefined {
-  return stops.find((stop) => covers(stop, revision, provider));
+export function stopOf(stops: readonly Stop[], revision: Revision, state: ClusterState): Stop | undefined {
+  return stops.find((stop) => covers(stop, revision, state.packageOf(packageKeyOf(revision))));
 }
 
 /** Such as `Stopped since 2026-01-01T10:00:00Z (bad release). To start it again: xfam resume s3`. */

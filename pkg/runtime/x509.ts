@@ -8,7 +8,7 @@ const LIFETIME_YEARS = 10;
 /** The API server's clock may be behind the manager's. */
 const CLOCK_SKEW_MS = 3_600_000;
 
-export interface Authority {
+export interface CertificateAuthority {
   /** PEM. */
   readonly certificate: string;
   readonly key: KeyObject;
@@ -29,12 +29,16 @@ export function signAuthority(key: KeyObject, now: Date, previous?: string): Pro
   ]);
 }
 
-export function signCertificate(authority: Authority, request: CertificateRequest, now: Date): Promise<string> {
+export function signCertificate(
+  authority: CertificateAuthority,
+  request: CertificateRequest,
+  now: Date,
+): Promise<string> {
   const { usage, hosts, key } = request;
   const issuer = new x509.X509Certificate(authority.certificate).subjectName;
   return sign({ subject: commonName(hosts[0] ?? ''), issuer, key, signingKey: authority.key, now }, [
     new x509.BasicConstraintsExtension(false, undefined, true),
-    new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature | x509.KeyUsageFlags.keyEncipherment, true),
+    new x509.KeyUsagesExtension(x509.KeyUsageFlags.digitalSignature, true),
     new x509.ExtendedKeyUsageExtension([x509.ExtendedKeyUsage[usage]]),
     new x509.SubjectAlternativeNameExtension(hosts.map((value) => ({ type: 'dns', value }))),
   ]);

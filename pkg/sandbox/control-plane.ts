@@ -7,7 +7,7 @@ import { join } from 'node:path';
 const USERS = ['admin', 'manager', 'cli', 'controllers'] as const;
 export type SandboxUser = (typeof USERS)[number];
 
-export interface Layout {
+export interface ControlPlaneAddresses {
   readonly dir: string;
   readonly apiPort: number;
   readonly etcdPort: number;
@@ -29,8 +29,13 @@ export function kubeconfigPath(dir: string, user: string): string {
   return join(dir, `${user}.kubeconfig`);
 }
 
-export function writeKubeconfig({ dir, apiPort }: Layout, name: string, token: string): string {
-  const cluster = { server: `https://127.0.0.1:${apiPort}`, 'certificate-authority': join(dir, 'apiserver.crt') };
+/** The API server writes it as it starts. */
+export function serverCertificatePath(dir: string): string {
+  return join(dir, 'apiserver.crt');
+}
+
+export function writeKubeconfig({ dir, apiPort }: ControlPlaneAddresses, name: string, token: string): string {
+  const cluster = { server: `https://127.0.0.1:${apiPort}`, 'certificate-authority': serverCertificatePath(dir) };
   const config = {
     apiVersion: 'v1',
     kind: 'Config',
@@ -43,7 +48,7 @@ export function writeKubeconfig({ dir, apiPort }: Layout, name: string, token: s
   return kubeconfigPath(dir, name);
 }
 
-export function writeFiles(layout: Layout): void {
+export function writeFiles(layout: ControlPlaneAddresses): void {
   const tokens = USERS.map((user) => {
     const token = randomBytes(24).toString('hex');
     writeKubeconfig(layout, user, token);
@@ -55,7 +60,7 @@ export function writeFiles(layout: Layout): void {
   writeFileSync(join(layout.dir, 'audit.json'), JSON.stringify(AUDIT_POLICY));
 }
 
-export function etcdArgs({ etcdPort, peerPort }: Layout): string[] {
+export function etcdArgs({ etcdPort, peerPort }: ControlPlaneAddresses): string[] {
   const [client, peer] = [etcdPort, peerPort].map((port) => `http://127.0.0.1:${port}`);
   return [
     '--data-dir=etcd',
@@ -70,7 +75,10 @@ export function etcdArgs({ etcdPort, peerPort }: Layout): string[] {
   ];
 }
 
-export function apiServerArgs({ dir, apiPort, etcdPort }: Layout, audit: boolean): string[] {
+export function apiServerArgs(
+  { dir, apiPort, etcdPort }: ControlPlaneAddresses,
+  { audit = false, profiling = false },
+): string[] {
   return [
     `--etcd-servers=http://127.0.0.1:${etcdPort}`,
     `--cert-dir=${dir}`,
@@ -84,13 +92,13 @@ export function apiServerArgs({ dir, apiPort, etcdPort }: Layout, audit: boolean
     '--service-account-issuer=https://sandbox.invalid',
     '--service-account-key-file=accounts.key',
     '--service-account-signing-key-file=accounts.key',
-    '--profiling=false',
+    `--profiling=${profiling}`,
     ...(audit ? ['--audit-policy-file=audit.json', '--audit-log-path=audit.log', '--audit-log-maxsize=2000'] : []),
   ];
 }
 
-/** Only what packages rely on. Without the Deployment controller, no pod is ever made. */
-export function controllerManagerArgs({ dir }: Layout): string[] {
+/** Only what packages rely on. Without the Deployment controller, no Pod object is ever made. */
+export function controllerManagerArgs({ dir }: ControlPlaneAddresses): string[] {
   return [
     `--kubeconfig=${kubeconfigPath(dir, 'controllers')}`,
     '--controllers=garbagecollector,clusterrole-aggregation,namespace',

@@ -1,13 +1,17 @@
 // What `xfam dev` puts in its sandbox: a manager, the example family, and one of its services.
 import { join } from 'node:path';
+import { FAMILIES } from '../../apis/family.ts';
 import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
 import { Provider, PROVIDERS } from '../../apis/package.ts';
-import { publishExampleFamily } from '../family/example.ts';
-import type { PublishedPackage } from '../family/workshop.ts';
-import { childOf } from '../kube/timing.ts';
+import type { PublishedPackage } from '../authoring/context.ts';
+import { exampleFamilyFolder, publishExampleFamily } from '../authoring/nimbus.ts';
+import { PACKAGE_STATE } from '../cluster/kinds.ts';
+import { ClusterWatch } from '../cluster/watch.ts';
+import { linkedAbortController } from '../kube/timing.ts';
+import { sourceOf } from '../oci/reference.ts';
 import { buildReport, type StatusReport } from '../status/report.ts';
-import { watchState } from '../status/state.ts';
 import { UserError } from '../util/errors.ts';
+import { localPods } from './pods.ts';
 import type { Process } from './processes.ts';
 import type { Sandbox } from './sandbox.ts';
 import { endedError, untilUp } from './waiting.ts';
@@ -37,6 +41,7 @@ export async function startDemo(sandbox: Sandbox, { entry, gates, progress, sign
 
   progress(`Publishing the example family to ${sandbox.registry}.`);
   const published = await publishExampleFamily(sandbox.registry);
+  sandbox.runPodsWith(localPods(sandbox, (image) => controllerOf(image, published)));
   await untilUp([manager], () => kube.objects(LOCKS).get(LOCK_NAME));
 
   const reference = published.find(({ service }) => service === SERVICE)?.reference;
@@ -47,8 +52,14 @@ export async function startDemo(sandbox: Sandbox, { entry, gates, progress, sign
   return { published, reports: reportsOf(sandbox, manager, signal) };
 }
 
+/** The program that the image holds, for any version of a member of the example. */
+function controllerOf(image: string, published: readonly PublishedPackage[]): string | undefined {
+  const service = published.find(({ reference }) => sourceOf(reference) === sourceOf(image))?.service;
+  return service && join(exampleFamilyFolder() ?? '', 'bin', 'linux_amd64', service);
+}
+
 async function* reportsOf(sandbox: Sandbox, manager: Process, interrupted: AbortSignal): Demo['reports'] {
-  const watching = childOf(interrupted);
+  const watching = linkedAbortController(interrupted);
   const { signal } = watching;
   for (const server of [manager, ...sandbox.servers()]) {
     void server.exited.then(() => signal.aborted || watching.abort(endedError(server)));
@@ -59,7 +70,10 @@ async function* reportsOf(sandbox: Sandbox, manager: Process, interrupted: Abort
   }, HEALTHY_WITHIN_MS);
 
   try {
-    for await (const state of watchState(sandbox.caches, signal)) {
+    for await (const state of new ClusterWatch(sandbox.caches, sandbox.namespace).changes(
+      [...PACKAGE_STATE, FAMILIES],
+      signal,
+    )) {
       const report = buildReport(state);
       // The service and its config provider.
       const complete = report.ready && report.packages.length >= 2;

@@ -26,35 +26,35 @@ export interface ProcessGroup {
   stop(): Promise<void>;
 }
 
-/** Reads the living process ids, a line at each change. When its input ends we are gone, even by SIGKILL. */
-const UNDERTAKER =
+/** Reads the running process ids, a line at each change. When its input ends we are gone, even by SIGKILL. */
+const CLEANUP_SCRIPT =
   'while read -r line; do pids=$line; done; [ -z "$pids" ] || { kill -9 $pids; sleep 1; }; rm -rf "$1"';
 
 export async function createProcessGroup(baseEnv: Environment): Promise<ProcessGroup> {
   const dir = await mkdtemp(join(tmpdir(), 'xfam-sandbox-'));
-  const living = new Set<Process>();
-  const undertaker = spawn('/bin/sh', ['-c', UNDERTAKER, 'xfam-sandbox', dir], {
+  const running = new Set<Process>();
+  const cleanup = spawn('/bin/sh', ['-c', CLEANUP_SCRIPT, 'xfam-sandbox', dir], {
     detached: true,
     stdio: ['pipe', 'ignore', 'ignore'],
   });
-  const buried = new Promise((resolve) => undertaker.once('close', resolve));
-  undertaker.stdin.on('error', () => {});
-  const announce = () => undertaker.stdin.write(`${[...living].map(({ pid }) => pid).join(' ')}\n`);
+  const cleanedUp = new Promise((resolve) => cleanup.once('close', resolve));
+  cleanup.stdin.on('error', () => {});
+  const announce = () => cleanup.stdin.write(`${[...running].map(({ pid }) => pid).join(' ')}\n`);
 
   return {
     dir,
     start(name, command, args, env) {
-      if (undertaker.stdin.writableEnded) throw new Error('The sandbox has stopped');
+      if (cleanup.stdin.writableEnded) throw new Error('The sandbox has stopped');
       const started = launch(name, command, args, dir, { ...baseEnv, ...env });
-      if (started.running()) living.add(started);
+      if (started.running()) running.add(started);
       announce();
-      void started.exited.then(() => living.delete(started) && announce());
+      void started.exited.then(() => running.delete(started) && announce());
       return started;
     },
     async stop() {
-      await Promise.all([...living].map((child) => child.kill()));
-      undertaker.stdin.end();
-      await buried;
+      await Promise.all([...running].map((child) => child.kill()));
+      cleanup.stdin.end();
+      await cleanedUp;
     },
   };
 }

@@ -1,13 +1,14 @@
 // A real control plane and a registry on loopback, for `xfam dev` and for the tests.
+import { join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { NAMESPACES, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
 import type { Caches, Kube } from '../kube/api.ts';
 import { createCaches } from '../kube/caches.ts';
 import { kubeOver } from '../kube/client.ts';
 import { findConnection, type Environment } from '../kube/connection.ts';
-import { childOf } from '../kube/timing.ts';
+import { linkedAbortController } from '../kube/timing.ts';
 import { openTransport, type Transport } from '../kube/transport.ts';
-import { onAbort } from '../util/flights.ts';
+import { onAbort } from '../util/abort.ts';
 import { SILENT } from '../util/logger.ts';
 import * as plane from './control-plane.ts';
 import { startKubelet, type Kubelet } from './kubelet.ts';
@@ -21,6 +22,8 @@ export interface SandboxOptions {
   readonly controllers?: boolean;
   /** Log the requests of the users `manager` and `cli` and of service accounts to `audit.log`. */
   readonly audit?: boolean;
+  /** Have the API server answer at `/debug/pprof`. */
+  readonly profiling?: boolean;
   readonly progress?: (text: string) => void;
   /** Stops the sandbox, also while it starts. */
   readonly signal?: AbortSignal;
@@ -47,6 +50,8 @@ export interface Sandbox extends Kubelet {
   restartControllers(): Promise<void>;
   /** Kills the API server, awaits `whileDown`, and starts it again. */
   restartApiServer(whileDown?: () => Promise<unknown>): Promise<void>;
+  /** Kills the API server and etcd, calls `whileDown` with etcd's data folder, and starts both again. */
+  restartEtcd(whileDown: (dataDir: string) => unknown): Promise<void>;
   stop(): Promise<void>;
 }
 
@@ -76,10 +81,10 @@ async function boot(group: ProcessGroup, tools: Tools, options: SandboxOptions):
   const registry = `127.0.0.1:${registryPort}`;
   const kubeconfig = plane.kubeconfigPath(dir, 'admin');
   const run = (tool: keyof Tools, args: string[]) => group.start(tool, tools[tool], args, GO_ENV);
-  const runApiServer = () => run('kube-apiserver', plane.apiServerArgs(layout, options.audit ?? false));
+  const runApiServer = () => run('kube-apiserver', plane.apiServerArgs(layout, options));
 
   plane.writeFiles(layout);
-  const etcd = run('etcd', plane.etcdArgs(layout));
+  let etcd = run('etcd', plane.etcdArgs(layout));
   const crane = run('crane', ['registry', 'serve', '--address', registry]);
   let apiServer = runApiServer();
   let controllers: Process | undefined;
@@ -91,11 +96,17 @@ async function boot(group: ProcessGroup, tools: Tools, options: SandboxOptions):
     await controllers?.kill();
     controllers = run('kube-controller-manager', plane.controllerManagerArgs(layout));
   }
+  async function restartApiServer(whileDown?: () => Promise<unknown>): Promise<void> {
+    await apiServer.kill();
+    await whileDown?.();
+    apiServer = runApiServer();
+    await untilReady();
+  }
   if (options.controllers) await restartControllers();
 
   const transport = await transportOf(kubeconfig);
   const kube = kubeOver(transport);
-  const running = childOf(options.signal);
+  const running = linkedAbortController(options.signal);
   const caches = createCaches(transport, { signal: running.signal, log: SILENT });
   await createNamespace(kube);
   return {
@@ -112,12 +123,13 @@ async function boot(group: ProcessGroup, tools: Tools, options: SandboxOptions):
     spawn: (...args) => group.start(...args),
     servers: () => [etcd, crane, apiServer, ...(controllers ? [controllers] : [])],
     restartControllers,
-    async restartApiServer(whileDown) {
-      await apiServer.kill();
-      await whileDown?.();
-      apiServer = runApiServer();
-      await untilReady();
-    },
+    restartApiServer,
+    restartEtcd: (whileDown) =>
+      restartApiServer(async () => {
+        await etcd.kill();
+        await whileDown(join(dir, 'etcd'));
+        etcd = run('etcd', plane.etcdArgs(layout));
+      }),
     async stop() {
       running.abort();
       await kube.close();

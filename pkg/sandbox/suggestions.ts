@@ -1,8 +1,8 @@
 // Things to try in the sandbox, with the files and commands that they need.
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import yaml from 'js-yaml';
-import type { PublishedPackage } from '../family/workshop.ts';
+import type { PublishedPackage } from '../authoring/context.ts';
+import { toYaml } from '../yaml/emit.ts';
 import type { Sandbox } from './sandbox.ts';
 
 function quoted(word: string): string {
@@ -20,7 +20,7 @@ export function suggestionsFor(sandbox: Sandbox, published: readonly PublishedPa
   });
 
   const manifest = (name: string, object: object) => {
-    writeFileSync(join(dir, name), yaml.dump(object));
+    writeFileSync(join(dir, name), toYaml(object));
     return quoted(join(dir, name));
   };
   const database = manifest('database.yaml', {
@@ -47,11 +47,18 @@ export function suggestionsFor(sandbox: Sandbox, published: readonly PublishedPa
   xfam plan -f ${database}
   xfam apply -f ${database}
 
-  # Delete a provider that has an object: the deletion waits, and says for what
+  # Create a Bucket, which the provider's controller makes ready
   kubectl apply -f ${bucket}
+  kubectl wait -f ${bucket} --for=condition=Ready
+
+  # Delete its provider: the deletion waits, and says for what
   kubectl delete provider.pkg provider-nimbus-storage --wait=false
   xfam status
 
-  # Read the manager's log
-  tail ${quoted(join(dir, 'xfam.log'))}`;
+  # Delete the Bucket: the controller removes its finalizer, and then the provider goes
+  kubectl delete -f ${bucket}
+  kubectl wait provider.pkg/provider-nimbus-storage --for=delete
+
+  # Read the logs of the manager and of the controller
+  tail ${quoted(join(dir, 'xfam.log'))} ${quoted(join(dir, 'provider-nimbus-storage.log'))}`;
 }

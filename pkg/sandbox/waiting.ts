@@ -1,7 +1,7 @@
 // Waiting for servers that say nothing when they are ready.
 import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
-import { pause } from '../kube/timing.ts';
+import { sleep } from '../kube/timing.ts';
 import { messageOf, UserError } from '../util/errors.ts';
 import type { Process } from './processes.ts';
 
@@ -28,7 +28,7 @@ export async function untilUp(servers: readonly Process[], probe: () => Promise<
     } catch (error) {
       problem = messageOf(error);
     }
-    await pause(100);
+    await sleep(100);
   }
   throw new UserError(`The sandbox's ${servers[0]?.name} did not start in time: ${problem}`);
 }

@@ -1,13 +1,14 @@
 // The writes that take a cluster's automatic packages to a solution.
 import { dependencyName } from '../../apis/names.ts';
+import { packageKindOf } from '../../apis/package-kinds.ts';
 import type { Dependency } from '../../apis/package-meta.ts';
 import type { PackageKind } from '../../apis/package.ts';
 import { tryParseReference } from '../oci/reference.ts';
 import { hashOf } from '../util/hash.ts';
 import { componentsOf } from './graph.ts';
+import type { PackageIndex } from './package-index.ts';
 import { meets } from './requirement.ts';
 import type { Change, Installation } from './resolution.ts';
-import type { Roster } from './roster.ts';
 import { dependenciesOf, keyOfInstallation, onSameRegistry, type Candidate, type Slot } from './slot.ts';
 
 /** A package as it is once the solution is carried out. */
@@ -27,21 +28,22 @@ interface Link {
 /** Names the new packages, and links all. Dependencies come before their dependents. */
 export function placementsOf(
   chosen: ReadonlyMap<Slot, Candidate>,
-  roster: Roster,
+  index: PackageIndex,
   installations: readonly Installation[],
 ): Placement[] {
   const needs = [...chosen.values()].flatMap((from) =>
     dependenciesOf(from.holder, from.release).map((dependency) => ({
       from,
       dependency,
-      to: roster.slotOf(dependency),
+      to: index.slotOf(dependency),
     })),
   );
-  const configurations = new Set(needs.filter((need) => need.dependency.kind === 'Configuration').map(({ to }) => to));
+  const kinds = new Map(needs.map(({ to, dependency }) => [to, packageKindOf(dependency.kind)]));
   const taken = new Set(installations.map(keyOfInstallation));
   const placements = new Map<Slot, Placement>();
   for (const [slot, candidate] of chosen) {
-    const kind = candidate.holder?.kind ?? (configurations.has(slot) ? 'Configuration' : 'Provider');
+    const kind = candidate.holder?.kind ?? kinds.get(slot);
+    if (!kind) continue;
     const name =
       candidate.holder?.name ?? freeName(slot.repository, (it) => taken.has(keyOfInstallation({ kind, name: it })));
     taken.add(keyOfInstallation({ kind, name }));
@@ -72,13 +74,18 @@ export function freeName(repository: string, isTaken: (name: string) => boolean)
 
 export function changesOf(placements: readonly Placement[]): Change[] {
   const secrets = new Map<Placement, readonly string[]>();
+  const configs = new Map<Placement, string | undefined>();
   const changes: Change[] = [];
   for (const placement of placements.toReversed()) {
     const { kind, name, candidate } = placement;
     const { holder, reference } = candidate;
-    const isOurs = candidate.slot.open && candidate.role !== 'wish';
+    const isOurs = candidate.slot.open && candidate.role !== 'desired';
     const pullSecrets = isOurs ? pullSecretsOf(placement, secrets) : (holder?.pullSecrets ?? []);
     secrets.set(placement, pullSecrets);
+    const runtimeConfig = holder
+      ? undefined
+      : placement.dependents.flatMap(({ other }) => configs.get(other) ?? []).sort()[0];
+    configs.set(placement, holder?.runtimeConfig ?? runtimeConfig);
     if (!isOurs || (holder?.reference === reference && holder.pullSecrets.length === pullSecrets.length)) continue;
     changes.push({
       action: holder ? 'move' : 'install',
@@ -86,6 +93,7 @@ export function changesOf(placements: readonly Placement[]): Change[] {
       name,
       reference,
       pullSecrets,
+      ...(runtimeConfig && { runtimeConfig }),
       reason: reasonOf(placement),
     });
   }

@@ -1,4 +1,4 @@
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import fc from 'fast-check';
 import { parseConstraint, parseVersion, releaseVersionOf, satisfies } from './constraint.ts';
@@ -32,12 +32,14 @@ describe('constraints', () => {
     });
   }
 
-  it("agrees with every verdict measured on Crossplane's library", function () {
-    const path = '../shared/data/constraints.json';
-    if (!existsSync(path)) this.skip();
-    const rows: { constraint: string; version: string; satisfied: unknown }[] = JSON.parse(readFileSync(path, 'utf8'));
-    expect(rows).to.have.length.above(500);
-    expect(rows.filter((row) => verdict(row.constraint, row.version) !== row.satisfied)).to.deep.equal([]);
+  it("agrees with every answer measured on Crossplane's library", () => {
+    const { versions, answers } = JSON.parse(readFileSync('test/support/constraint-answers.json', 'utf8'));
+    const letter = { true: 'y', false: '-', invalid: '?' };
+    const own = Object.keys(answers).map((text) => [
+      text,
+      versions.map((version) => letter[verdict(text, version)]).join(''),
+    ]);
+    expect(Object.fromEntries(own)).to.deep.equal(answers);
   });
 
   it('knows which constraints name one version', () => {

@@ -1,7 +1,7 @@
 // Tells a user why a release cannot be installed, and what would change that.
 import { messageOf } from '../util/errors.ts';
 import { listOf, printable } from '../util/text.ts';
-import type { Fact, Need } from './facts.ts';
+import type { Fact, Demand } from './facts.ts';
 import { parseRequirement, versionLabel } from './requirement.ts';
 import type { Installation, Outcome } from './resolution.ts';
 import { keyOfInstallation, type Candidate, type Slot } from './slot.ts';
@@ -15,8 +15,8 @@ export function explain(subject: Candidate, facts: readonly Fact[]): Outcome {
   const premises = groupsOf(subject, needs).map(describeNeeds);
   if (origin) {
     const cause = origin.failure?.cause;
-    const trouble = `${origin.repository} cannot be looked up: ${messageOf(cause).replace(/\.$/, '')}.`;
-    return { state: 'unavailable', message: paragraph(premises, [trouble]), cause };
+    const problem = `${origin.repository} cannot be looked up: ${messageOf(cause).replace(/\.$/, '')}.`;
+    return { state: 'unavailable', message: paragraph(premises, [problem]), cause };
   }
   const slots = new Set(facts.map(({ slot }) => slot));
   const remarks = [...slots].flatMap((slot) => describeSlot(slot, subject, facts) ?? []);
@@ -34,19 +34,19 @@ function paragraph(sentences: readonly string[], ending: readonly string[]): str
 }
 
 /** The needs of all versions of one package for one other make one sentence. The subject's own come first. */
-function groupsOf(subject: Candidate, needs: readonly Need[]): (readonly [Need, ...Need[]])[] {
-  const groups = new Map<string, [Need, ...Need[]]>();
+function groupsOf(subject: Candidate, needs: readonly Demand[]): (readonly [Demand, ...Demand[]])[] {
+  const groups = new Map<string, [Demand, ...Demand[]]>();
   for (const need of needs) {
     const key = `${nameOf(need.from)} ${need.slot.identity}`;
     const group = groups.get(key);
     if (group) group.push(need);
     else groups.set(key, [need]);
   }
-  const rank = ([{ from }]: readonly [Need, ...Need[]]) => (from.slot === subject.slot ? 0 : from.holder ? 2 : 1);
+  const rank = ([{ from }]: readonly [Demand, ...Demand[]]) => (from.slot === subject.slot ? 0 : from.holder ? 2 : 1);
   return [...groups.values()].sort((a, b) => rank(a) - rank(b));
 }
 
-function describeNeeds(group: readonly [Need, ...Need[]]): string {
+function describeNeeds(group: readonly [Demand, ...Demand[]]): string {
   const [{ from, dependency }] = group;
   const needs = group.toSorted((a, b) => byVersion(a.from, b.from));
   const candidates = [...new Set(needs.map((need) => need.from))];
@@ -78,8 +78,8 @@ function describeSlot(slot: Slot, subject: Candidate, facts: readonly Fact[]): s
   return `${key} ${state}${isUnversioned ? ', which is no version' : ''}, and is not xfam's to move.`;
 }
 
-function describeRegistry({ repository, candidates, listed, incumbent }: Slot): string {
-  const offers = candidates.filter(({ role }) => role !== 'excuse' && role !== 'wish').sort(byVersion);
+function describeRegistry({ repository, candidates, listed, installed: incumbent }: Slot): string {
+  const offers = candidates.filter(({ role }) => role !== 'unsatisfied' && role !== 'desired').sort(byVersion);
   const missing = offers.filter(({ release }) => release === null).map(({ reference }) => versionLabel(reference));
   const others = offers.filter(({ release }) => release !== null);
   if (!listed) return `${repository} has no ${listOf(missing, 3)}.`;
@@ -87,7 +87,7 @@ function describeRegistry({ repository, candidates, listed, incumbent }: Slot): 
   return `${repository} has ${missing.length > 0 ? `no ${listOf(missing, 3)}, ` : ''}only ${spanOf(others)}.`;
 }
 
-function adviceFor(subject: Candidate, needs: readonly Need[], facts: readonly Fact[]): string {
+function adviceFor(subject: Candidate, needs: readonly Demand[], facts: readonly Fact[]): string {
   const involved = needs.flatMap(({ from, slot }) => [from.holder, slot.open ? undefined : holderOf(slot)]);
   const others = [...new Set(involved)].filter((holder) => holder !== undefined).filter((it) => it !== subject.holder);
   const keys = (holders: readonly Installation[]) => listOf(holders.map(keyOfInstallation), 3);
@@ -104,7 +104,7 @@ function adviceFor(subject: Candidate, needs: readonly Need[], facts: readonly F
 }
 
 function holderOf(slot: Slot): Installation | undefined {
-  return slot.find('wish')?.holder ?? slot.incumbent;
+  return slot.find('desired')?.holder ?? slot.installed;
 }
 
 function nameOf({ holder, slot }: Candidate): string {

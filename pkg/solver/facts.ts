@@ -1,10 +1,10 @@
 // Turns what is known of packages into the search's terms.
 import type { Dependency } from '../../apis/package-meta.ts';
-import type { Roster } from './roster.ts';
+import type { PackageIndex } from './package-index.ts';
 import { reasonsFor, Search, variable, type Variable } from './search.ts';
 import { ABSENT, dependenciesOf, onSameRegistry, type Candidate, type Slot } from './slot.ts';
 
-export interface Need {
+export interface Demand {
   readonly kind: 'need';
   readonly from: Candidate;
   readonly dependency: Dependency;
@@ -12,7 +12,7 @@ export interface Need {
 }
 
 export type Fact =
-  | Need
+  | Demand
   /** The registry has no such image, or no further version. */
   | { readonly kind: 'missing' | 'exhausted'; readonly slot: Slot }
   /** The catalog cannot tell what the slot, or something that it needs, has to offer. */
@@ -20,7 +20,7 @@ export type Fact =
 
 interface Entry {
   readonly variable: Variable<Fact>;
-  readonly needs: Need[];
+  readonly needs: Demand[];
   /** How many candidates the slot had when its needs were last stated. */
   statedFor: number;
   /** How many candidates it had when it was said to have no more. */
@@ -34,13 +34,13 @@ export class Facts {
   readonly slots = new Map<Variable<Fact>, Slot>();
   /** The open ones among them, until the registry has been asked about them. */
   readonly fresh = new Set<Slot>();
-  readonly #roster: Roster;
+  readonly #roster: PackageIndex;
   readonly #entries = new Map<Slot, Entry>();
   readonly #stated = new Set<Candidate>();
   #outdated = false;
 
-  constructor(roster: Roster) {
-    this.#roster = roster;
+  constructor(index: PackageIndex) {
+    this.#roster = index;
   }
 
   /** A pin has named a version of a slot that was said to have no more, so what was learned may be wrong. */
@@ -67,7 +67,7 @@ export class Facts {
       this.search.forbid({ kind: 'missing', slot: from.slot }, [this.variableOf(from.slot), from.bit]);
     }
     for (const dependency of dependenciesOf(from.holder, from.release)) {
-      const need: Need = { kind: 'need', from, dependency, slot: this.#roster.slotOf(dependency) };
+      const need: Demand = { kind: 'need', from, dependency, slot: this.#roster.slotOf(dependency) };
       if (!this.#isLapsed(need)) this.#stateNeed(need);
     }
   }
@@ -97,41 +97,41 @@ export class Facts {
     const entry = this.#entryOf(slot);
     if (entry.frozenBy || !slot.open) return;
     entry.frozenBy = origin;
-    const installed = slot.bitsOf(({ role }) => role !== 'offer');
+    const installed = slot.bitsOf(({ role }) => role !== 'available');
     this.search.forbid({ kind: 'unavailable', slot, origin }, [entry.variable, ~(installed | ABSENT)]);
-    if (slot.incumbent) return;
+    if (slot.installed) return;
     for (const { from } of entry.needs) {
       if (this.variableOf(from.slot).allowed & from.bit) this.freeze(from.slot, origin);
     }
   }
 
   /** A release that is on its way out keeps what it has, but never has anything moved for its sake. */
-  #isLapsed({ from, dependency, slot }: Need): boolean {
+  #isLapsed({ from, dependency, slot }: Demand): boolean {
     const isOutgoing = from.role === 'running' && !from.slot.open;
-    return isOutgoing && (slot.incumbent ? !this.#roster.isMet(dependency) : from.holder?.deleting === true);
+    return isOutgoing && (slot.installed ? !this.#roster.isMet(dependency) : from.holder?.deleting === true);
   }
 
-  #stateNeed(need: Need): void {
+  #stateNeed(need: Demand): void {
     const { from, slot } = need;
     const entry = this.#entryOf(slot);
     const pin = this.#roster.requirementOf(need.dependency)?.pin;
-    if (pin !== undefined) slot.offer(pin);
+    if (pin !== undefined) slot.addAvailable(pin);
     if (slot.candidates.length > (entry.exhaustedAt ?? Infinity)) this.#outdated = true;
 
-    const secrets = from.role === 'offer' ? [...from.slot.pullSecrets] : (from.holder?.pullSecrets ?? []);
+    const secrets = from.role === 'available' ? [...from.slot.pullSecrets] : (from.holder?.pullSecrets ?? []);
     if (secrets.length > 0 && onSameRegistry(from.reference, slot.repository)) {
       for (const name of secrets) slot.pullSecrets.add(name);
     }
     entry.needs.push(need);
     this.#forbidBreach(need);
-    if (entry.frozenBy && !slot.incumbent) this.freeze(from.slot, entry.frozenBy);
+    if (entry.frozenBy && !slot.installed) this.freeze(from.slot, entry.frozenBy);
   }
 
-  #forbidBreach(need: Need): void {
+  #forbidBreach(need: Demand): void {
     const { from, slot } = need;
     const requirement = this.#roster.requirementOf(need.dependency);
-    const isTooLate = slot.incumbent?.deleting && !from.holder?.running;
-    const going = isTooLate ? slot.bitsOf(({ holder }) => holder === slot.incumbent) : 0n;
+    const isTooLate = slot.installed?.deleting && !from.holder?.running;
+    const going = isTooLate ? slot.bitsOf(({ holder }) => holder === slot.installed) : 0n;
     const fitting = requirement ? slot.matching(requirement) & ~going : 0n;
     this.search.require(need, [this.variableOf(from.slot), from.bit], [this.variableOf(slot), fitting]);
   }

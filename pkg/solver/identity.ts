@@ -1,7 +1,7 @@
 // Which repositories are one package, and which are one publisher's.
 import type { PackageAlias } from '../../apis/alias.ts';
 import type { ImageConfig } from '../../apis/image-config.ts';
-import { canonicalRegistry, sourceOf, tryParseReference } from '../oci/reference.ts';
+import { canonicalRegistry, DOCKER_HUB, hasRegistry, sourceOf, tryParseReference } from '../oci/reference.ts';
 import { settingsFor } from '../xpkg/image-configs.ts';
 
 /** Both take a reference or a repository, and never throw. Compare their results; to users, show what they wrote. */
@@ -56,8 +56,10 @@ function segmentsOf(prefix: string): string[] {
 }
 
 function pathOf(source: string): string[] {
-  const reference = tryParseReference(source);
-  return reference ? [reference.registry, ...reference.repository.split('/')] : segmentsOf(source);
+  const segments = segmentsOf(source);
+  // Only Docker Hub has defaults to fill in. Parsing is slow, and a family asks for the path of every member.
+  const reference = hasRegistry(source) && segments[0] !== DOCKER_HUB ? undefined : tryParseReference(source);
+  return reference ? [reference.registry, ...reference.repository.split('/')] : segments;
 }
 
 function current(prefix: Prefix): Prefix {

@@ -1,21 +1,26 @@
 // Between the cluster's objects and the solver's view of them.
 import { apiVersionOf, isDeleting } from '../../apis/kubernetes.ts';
-import type { Lock, LockEntry } from '../../apis/lock.ts';
 import {
   annotationOf,
   APPLY_SET_LABEL,
   AUTOMATIC,
   DIGEST,
+  INHERITED_RUNTIME,
   isPaused,
   labelOf,
   MEMBER_LABEL,
+  SAME_AS,
   stateAnnotations,
-} from '../../apis/marks.ts';
-import { MetaKind, type Dependency } from '../../apis/package-meta.ts';
-import { CONFIGURATIONS, keyOf, PROVIDERS, type Package } from '../../apis/package.ts';
-import { packageKeyOf, recordedMetaOf, servingRevision, type Revision } from '../../apis/revision.ts';
-import { groupBy } from '../util/collections.ts';
+} from '../../apis/metadata.ts';
+import { dependencyName } from '../../apis/names.ts';
+import { PACKAGE_KINDS, packageKeyOf } from '../../apis/package-kinds.ts';
+import { keyOf, pullSecretsOf, type Package } from '../../apis/package.ts';
+import { sourceOf, tryParseReference } from '../oci/reference.ts';
+import { asTaken } from '../sharing/marks.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { dependentsIn } from '../state/dependents.ts';
 import { hashOf } from '../util/hash.ts';
+import { settingsFor } from '../xpkg/image-configs.ts';
 import type { Change, Installation, Release } from './resolution.ts';
 
 const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
@@ -25,20 +30,65 @@ const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
  * spec that it has leaves a trace in `managedFields` alone, so read the package with those.
  */
 export function isAutomatic(pkg: Package): boolean {
-  // xfam is the one writer of the spec. A user who applies equal values becomes a second owner of the fields.
-  const writers = (pkg.metadata.managedFields ?? []).filter(({ fieldsV1 }) => fieldsV1?.['f:spec'] !== undefined);
-  return (
-    annotationOf(pkg, AUTOMATIC) === hashOf(pkg.spec) &&
-    new Set(writers.map(({ manager }) => manager)).size <= 1 &&
-    annotationOf(pkg, LAST_APPLIED) === undefined &&
-    labelOf(pkg, MEMBER_LABEL) === undefined &&
-    labelOf(pkg, APPLY_SET_LABEL) === undefined
-  );
+  // xfam is the one writer of the spec, though Crossplane may have created it. A user who applies equal values becomes
+  // a second owner of the fields.
+  const writers = specWritersOf(pkg).filter((manager) => !isCrossplane(manager));
+  return annotationOf(pkg, AUTOMATIC) === hashOf(pkg.spec) && writers.length <= 1 && !isDeclared(pkg);
+}
+
+/**
+ * Gives the test for whether a package came as a dependency, from xfam or from Crossplane. Crossplane leaves no mark,
+ * and installs its chart's packages and those of `crossplane xpkg install` in the same name. In doubt, it is a user's.
+ */
+export function automaticIn(state: ClusterState): (pkg: Package) => boolean {
+  const { crossplane, listedProviders = [] } = state.environment;
+  const listed = new Set([...(crossplane?.providers ?? []), ...listedProviders].map(sourceOf));
+  let dependentsOf: ReturnType<typeof dependentsIn> | undefined;
+  return (pkg) => {
+    if (listed.has(sourceOf(pkg.spec.package))) return false;
+    if (annotationOf(pkg, AUTOMATIC) !== undefined) return isAutomatic(pkg);
+    const writers = specWritersOf(pkg);
+    const isNamedSo = () => pkg.metadata.name === dependencyName(tryParseReference(pkg.spec.package)?.repository ?? '');
+    if (
+      pkg.kind !== 'Provider' ||
+      writers.length === 0 ||
+      !writers.every(isCrossplane) ||
+      isDeclared(pkg) ||
+      !isNamedSo()
+    )
+      return false;
+    return (dependentsOf ??= dependentsIn(state))(pkg).some(({ revision }) => {
+      const since = state.packageOf(packageKeyOf(revision))?.metadata.creationTimestamp ?? '';
+      return since <= (pkg.metadata.creationTimestamp ?? '');
+    });
+  };
+}
+
+function specWritersOf({ metadata }: Package): string[] {
+  const writers = (metadata.managedFields ?? []).filter(({ fieldsV1 }) => fieldsV1?.['f:spec'] !== undefined);
+  return [...new Set(writers.map(({ manager = '' }) => manager))];
+}
+
+/** Its field manager is the name of its binary. provider-kubernetes, which applies users' manifests, has a like one. */
+function isCrossplane(manager: string): boolean {
+  return manager.startsWith('crossplane') && !manager.includes('provider');
+}
+
+function isDeclared(pkg: Package): boolean {
+  const labels = [MEMBER_LABEL, APPLY_SET_LABEL];
+  return annotationOf(pkg, LAST_APPLIED) !== undefined || labels.some((label) => labelOf(pkg, label) !== undefined);
 }
 
 /** The whole object that a change leads to, with its defaults. */
-export function automaticPackage({ kind, name, reference, pullSecrets }: Omit<Change, 'action' | 'reason'>): Package {
-  const resource = kind === 'Provider' ? PROVIDERS : CONFIGURATIONS;
+export function automaticPackage({
+  kind,
+  name,
+  reference,
+  pullSecrets,
+  runtimeConfig,
+  isTaken,
+}: Omit<Change, 'action' | 'reason'>): Package {
+  const resource = PACKAGE_KINDS[kind].packages;
   const packagePullSecrets = pullSecrets.map((secret) => ({ name: secret }));
   const pkg = resource.parse({
     apiVersion: apiVersionOf(resource),
@@ -46,21 +96,28 @@ export function automaticPackage({ kind, name, reference, pullSecrets }: Omit<Ch
     metadata: { name },
     spec: { package: reference, ...(pullSecrets.length > 0 && { packagePullSecrets }) },
   });
-  return { ...pkg, metadata: { name, annotations: stateAnnotations({ [AUTOMATIC]: hashOf(pkg.spec) }) } };
+  const annotations = stateAnnotations({
+    [AUTOMATIC]: hashOf(pkg.spec),
+    ...(runtimeConfig && { [INHERITED_RUNTIME]: runtimeConfig }),
+  });
+  const marked = { ...pkg, metadata: { name, annotations } };
+  return isTaken ? asTaken(marked) : marked;
 }
 
 /** `wantedOf` gives what a package's spec.package is, if that is known. It is told what runs. */
 export function installationsOf(
   packages: readonly Package[],
-  revisions: readonly Revision[],
-  lock: Lock | undefined,
+  state: ClusterState,
   wantedOf: (pkg: Package, running: Release | undefined) => Release | undefined,
 ): Installation[] {
-  const histories = groupBy(revisions, packageKeyOf);
-  const entries = new Map(lock?.packages?.map((entry) => [entry.name, entry]));
+  const cameAsDependency = automaticIn(state);
   return packages.map((pkg) => {
-    const serving = servingRevision(histories.get(keyOf(pkg)) ?? []);
-    const running = serving && releaseOf(serving, entries.get(serving.metadata.name));
+    const committed = state.committedRevision(keyOf(pkg));
+    const running = committed && {
+      reference: committed.spec.image,
+      digest: annotationOf(committed, DIGEST),
+      dependencies: state.dependenciesOf(committed),
+    };
     return {
       kind: pkg.kind,
       name: pkg.metadata.name,
@@ -68,27 +125,20 @@ export function installationsOf(
       // One that is not stored yet is the newest.
       createdAt: pkg.metadata.creationTimestamp ?? '9999',
       // A paused package is left alone like a declared one.
-      automatic: isAutomatic(pkg) && !isPaused(pkg),
+      automatic: cameAsDependency(pkg) && !isPaused(pkg),
       deleting: isDeleting(pkg),
       skipDependencyResolution: pkg.spec.skipDependencyResolution,
-      pullSecrets: pkg.spec.packagePullSecrets?.map((secret) => secret.name) ?? [],
+      pullSecrets: pullSecretsOf(pkg),
+      runtimeConfig: runtimeConfigOf(pkg, state),
+      sameAs: annotationOf(committed, SAME_AS),
       wanted: wantedOf(pkg, running),
       running,
     };
   });
 }
 
-function releaseOf(revision: Revision, entry: LockEntry | undefined): Release {
-  const dependencies = recordedMetaOf(revision)?.dependencies ?? (entry ? dependenciesIn(entry) : []);
-  return { reference: revision.spec.image, digest: annotationOf(revision, DIGEST), dependencies };
-}
-
-/** The dependencies of an entry of the Lock, as its package declared them. */
-export function dependenciesIn(entry: LockEntry): Dependency[] {
-  return entry.dependencies.map(({ package: repository, constraints, apiVersion, kind, type }) => ({
-    kind: MetaKind.safeParse(kind ?? type).data ?? 'Provider',
-    package: repository,
-    constraint: constraints,
-    ...(apiVersion !== undefined && { apiVersion }),
-  }));
+function runtimeConfigOf(pkg: Package, state: ClusterState): string | undefined {
+  if (!('runtimeConfigRef' in pkg.spec)) return undefined;
+  const { name } = settingsFor(pkg.spec.package, state.imageConfigs).runtimeConfigRef ?? pkg.spec.runtimeConfigRef;
+  return name === 'default' ? annotationOf(pkg, INHERITED_RUNTIME) : name;
 }

@@ -1,24 +1,29 @@
 // The Lock is a report: it follows from the revisions, and xfam decides nothing by it that they can tell.
-import type { Verdict } from '../../apis/conditions.ts';
+import type { ConditionUpdate } from '../../apis/conditions.ts';
 import { isDeleting } from '../../apis/kubernetes.ts';
-import type { LockDependency, LockEntry } from '../../apis/lock.ts';
+import { dependenciesIn, type LockDependency, type LockEntry } from '../../apis/lock.ts';
+import { packageKeyOf, packageKindOf } from '../../apis/package-kinds.ts';
 import type { Dependency } from '../../apis/package-meta.ts';
 import { recordedMetaOf, type Revision } from '../../apis/revision.ts';
 import { CROSSPLANE_VERSION } from '../../apis/version.ts';
 import { splitReference, versionOf, withVersion } from '../oci/reference.ts';
+import { ClusterState } from '../state/cluster-state.ts';
+import { resolvesDependencies } from '../state/dependents.ts';
 import { groupBy } from '../util/collections.ts';
+import { sameJson } from '../util/hash.ts';
 import { listOf } from '../util/text.ts';
 import { parseConstraint, satisfies } from './constraint.ts';
 import { cyclesOf } from './graph.ts';
 import type { Identities } from './identity.ts';
-import { dependenciesIn } from './installations.ts';
 import { meets, versionLabel } from './requirement.ts';
 
 /** Entries keep their place. Those of Functions, and of Crossplane's revisions that xfam has not read, stay as they are. */
-export function lockEntries(present: readonly LockEntry[], revisions: readonly Revision[]): LockEntry[] {
-  const live = revisions.filter((revision) => isLive(revision) && !revision.spec.skipDependencyResolution);
+export function lockEntries(present: readonly LockEntry[], state: ClusterState): LockEntry[] {
+  const live = state.revisions.filter(resolvesDependencies);
   const unread = new Set(live.filter((revision) => !recordedMetaOf(revision)).map(({ metadata }) => metadata.name));
-  const derived = new Map(live.flatMap((revision) => entryOf(revision) ?? []).map((entry) => [entry.name, entry]));
+  const derived = new Map(
+    live.flatMap((revision) => entryOf(revision, state) ?? []).map((entry) => [entry.name, entry]),
+  );
   const kept = present.flatMap((entry) =>
     (entry.kind ?? entry.type) === 'Function' || unread.has(entry.name) ? entry : (derived.get(entry.name) ?? []),
   );
@@ -30,19 +35,27 @@ function isLive(revision: Revision): boolean {
   return revision.spec.desiredState !== 'Inactive' && !isDeleting(revision);
 }
 
-function entryOf(revision: Revision): LockEntry | undefined {
+/** Crossplane writes a `type` of null where xfam writes none. */
+export function isSameEntry(one: LockEntry, other: LockEntry): boolean {
+  const plain = <T extends LockEntry | LockDependency>(it: T) => ({ ...it, type: it.type ?? undefined });
+  const whole = (entry: LockEntry) => ({ ...plain(entry), dependencies: entry.dependencies.map(plain) });
+  return sameJson(whole(one), whole(other));
+}
+
+/** Undefined for a revision that xfam has not read, or that asks for another Crossplane. */
+export function entryOf(revision: Revision, state: ClusterState): LockEntry | undefined {
   const { apiVersion, kind, metadata, spec } = revision;
   const meta = recordedMetaOf(revision);
   const constraint = meta?.crossplaneConstraint ?? '*';
   const fits = spec.ignoreCrossplaneConstraints
     ? parseConstraint(constraint)
-    : satisfies(CROSSPLANE_VERSION, constraint);
+    : satisfies(state.crossplaneVersionFor(packageKeyOf(revision)) ?? CROSSPLANE_VERSION, constraint);
   if (!meta || !fits) return undefined;
   const { source, ...version } = splitReference(spec.image);
   return {
     name: metadata.name,
     apiVersion,
-    kind: kind.replace(/Revision$/, ''),
+    kind: packageKindOf(kind),
     source,
     version: versionOf(version),
     dependencies: meta.dependencies.map(lockDependencyOf),
@@ -58,11 +71,11 @@ function lockDependencyOf({ package: repository, constraint, apiVersion, kind }:
 }
 
 /** Whether the entries' dependencies are all met. `revisions` know the tag beside a digest, which an entry lacks. */
-export function lockVerdict(
+export function lockCondition(
   entries: readonly LockEntry[],
   revisions: readonly Revision[],
   identities: Identities,
-): Verdict {
+): ConditionUpdate {
   const images = [
     ...entries.map(({ source, version }) => withVersion(source, version)),
     ...revisions.filter(isLive).map(({ spec }) => spec.image),

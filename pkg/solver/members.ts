@@ -1,38 +1,35 @@
 // The Providers that a ProviderFamily stands for, once its version is chosen.
 import { z } from 'zod';
 import {
+  FAMILIES,
   FAMILY_CHOICE,
   FamilySetting,
   MEMBERSHIP,
-  SERVICE_PLACEHOLDER,
   type ProviderFamily,
+  SERVICE_PLACEHOLDER,
+  VersionChoice,
 } from '../../apis/family.ts';
-import { apiVersionOf, isDeleting, type KubeObject } from '../../apis/kubernetes.ts';
+import { apiVersionOf, isDeleting } from '../../apis/kubernetes.ts';
 import {
   ALLOW_UPGRADE,
   annotationOf,
+  jsonAnnotationOf,
   labelOf,
   MEMBER_LABEL,
   MIGRATE_STORAGE,
   stateAnnotations,
-} from '../../apis/marks.ts';
-import { PROVIDERS, type Provider } from '../../apis/package.ts';
-import { splitReference, withVersion } from '../oci/reference.ts';
+} from '../../apis/metadata.ts';
+import { type Provider, providerKey, PROVIDERS } from '../../apis/package.ts';
+import type { Revision } from '../../apis/revision.ts';
+import { sourceOf, splitReference, withVersion } from '../oci/reference.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { groupBy } from '../util/collections.ts';
 import { hashOf } from '../util/hash.ts';
 import { freeName } from './changes.ts';
-import type { Identities } from './identity.ts';
-
-const Choice = z.object({
-  /** The hash of the spec that it was made for. */
-  spec: z.string(),
-  version: z.string(),
-  /** The references of the members that the services depend on, such as the config provider. Dependencies first. */
-  shared: z.array(z.string()),
-});
-export type Choice = z.infer<typeof Choice>;
 
 const Membership = z.object({
+  /** The UID of the family that last had it as a member. A restored family has another. */
+  family: z.string().optional(),
   service: z.string().optional(),
   reference: z.string(),
   /** The settings and annotations that came from the family, so that they can go when it drops them. */
@@ -62,33 +59,19 @@ export interface Expansion {
   readonly conflict?: string;
 }
 
-export interface Surroundings {
-  readonly providers: readonly Provider[];
-  readonly families: readonly ProviderFamily[];
-  readonly identities: Identities;
-}
-
-function recorded<T>(schema: z.ZodType<T>, object: KubeObject | undefined, key: string): T | undefined {
-  try {
-    return schema.parse(JSON.parse(annotationOf(object, key) ?? ''));
-  } catch {
-    return undefined;
-  }
-}
-
-/** The last choice, whichever spec it was for. */
-export function lastChoiceOf(family: ProviderFamily): Choice | undefined {
-  return recorded(Choice, family, FAMILY_CHOICE);
+/** The last choice, whichever spec it was for. `kubectl replace` takes the annotation, and a restore the status. */
+export function lastChoiceOf(family: ProviderFamily): VersionChoice | undefined {
+  return jsonAnnotationOf(family, FAMILY_CHOICE, VersionChoice) ?? family.status?.choice;
 }
 
 /** The choice that holds for the present spec, if one was made. */
-export function choiceOf(family: ProviderFamily): Choice | undefined {
+export function choiceOf(family: ProviderFamily): VersionChoice | undefined {
   const choice = lastChoiceOf(family);
   return choice?.spec === hashOf(family.spec) ? choice : undefined;
 }
 
 export function membershipOf(provider: Provider | undefined): Membership | undefined {
-  return recorded(Membership, provider, MEMBERSHIP);
+  return jsonAnnotationOf(provider, MEMBERSHIP, Membership);
 }
 
 export function repositoryOf({ spec }: ProviderFamily, service: string): string {
@@ -100,11 +83,8 @@ export function isMemberOf(provider: Provider, family: ProviderFamily): boolean 
 }
 
 /** An existing Provider of a member's identity is adopted, whatever its name. */
-export function expand(
-  family: ProviderFamily,
-  choice: Choice,
-  { providers, families, identities }: Surroundings,
-): Expansion {
+export function expand(family: ProviderFamily, choice: VersionChoice, state: ClusterState): Expansion {
+  const [providers, families, identities] = [state.list(PROVIDERS), state.list(FAMILIES), state.identities];
   const { version, shared } = choice;
   const twins = groupBy(providers, ({ spec }) => identities.of(spec.package));
   const names = new Set(providers.map(({ metadata }) => metadata.name));
@@ -116,21 +96,31 @@ export function expand(
     ...shared.map((it) => ({ service: undefined, reference: it })),
     ...family.spec.services.map((it) => ({ service: it, reference: withVersion(repositoryOf(family, it), version) })),
   ]) {
-    const present = twins.get(identities.of(reference))?.toSorted((a, b) => byClaim(a, b, family))[0];
-    const keeper = present && others.find((other) => keeps(other, present))?.metadata.name;
-    if (present && keeper !== undefined) {
+    const present = twins.get(identities.of(reference))?.toSorted((a, b) => byPrecedence(a, b, family))[0];
+    const otherFamily = present && others.find((other) => keeps(other, present))?.metadata.name;
+    if (present && otherFamily !== undefined) {
       // Families may share a config provider. It stays with the first, and the package manager judges its version.
       if (service === undefined) continue;
-      conflict ??= `Provider ${present.metadata.name} is a member of ProviderFamily ${keeper}. Remove ${service} from one of the two.`;
+      conflict ??= `Provider ${present.metadata.name} is a member of ProviderFamily ${otherFamily}. Remove ${service} from one of the two.`;
       continue;
     }
-    const name = present?.metadata.name ?? freeName(reference, (it) => names.has(it));
+    const remembered = choice.names?.[sourceOf(reference)];
+    const name =
+      present?.metadata.name ??
+      (remembered && !names.has(remembered) ? remembered : freeName(reference, (it) => names.has(it)));
     names.add(name);
-    members.push({ service, present, provider: memberProvider(family, name, { service, reference }, present) });
+    const earlier = present ?? outlivedBy(state.committedRevision(providerKey(name)));
+    members.push({ service, present, provider: memberProvider(family, name, { service, reference }, earlier) });
   }
   const kept = new Set(members.map(({ present }) => present));
   const leaving = providers.filter((provider) => isMemberOf(provider, family) && !kept.has(provider));
   return { version, members, leaving, conflict };
+}
+
+/** A Provider that is gone while its revision runs on comes back with the settings of that revision. */
+function outlivedBy(revision: Revision | undefined): Provider | undefined {
+  const spec = { ...revision?.spec, package: revision?.spec.image };
+  return revision && PROVIDERS.parse({ apiVersion: '', kind: 'Provider', metadata: { name: '' }, spec });
 }
 
 /** A member that is on its way out of one family is free to join another. */
@@ -140,7 +130,7 @@ function keeps(family: ProviderFamily, provider: Provider): boolean {
   return isMemberOf(provider, family) && isWanted && !isDeleting(family);
 }
 
-function byClaim(a: Provider, b: Provider, family: ProviderFamily): number {
+function byPrecedence(a: Provider, b: Provider, family: ProviderFamily): number {
   const age = ({ metadata }: Provider) => `${metadata.creationTimestamp ?? '9999'} ${metadata.name}`;
   return (
     Number(isDeleting(a)) - Number(isDeleting(b)) ||
@@ -164,6 +154,7 @@ function memberProvider(
 
   const image = present && isSameImage(present.spec.package, reference) ? present.spec.package : reference;
   const membership: Membership = {
+    family: family.metadata.uid,
     service,
     reference,
     settings: [...settings, ...annotations].map(([key]) => key),

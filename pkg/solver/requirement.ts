@@ -3,18 +3,18 @@ import { isDigest, splitReference } from '../oci/reference.ts';
 import { parseConstraint, parseVersion, type Version } from './constraint.ts';
 
 /** What a reference says about its image. In `tag@digest`, the tag is the version and the digest the content. */
-export interface Edition {
+export interface VersionOrDigest {
   readonly version?: Version;
   readonly digest?: string;
 }
 
-export interface Requirement {
-  accepts(edition: Edition): boolean;
+export interface VersionRequirement {
+  accepts(parsed: VersionOrDigest): boolean;
   /** The one tag or digest that it asks for, which needs no list of tags to be found. */
   readonly pin?: string;
 }
 
-export function editionOf(reference: string): Edition {
+export function versionOrDigestOf(reference: string): VersionOrDigest {
   const { tag = '', digest } = splitReference(reference);
   return { version: parseVersion(tag), digest };
 }
@@ -26,7 +26,7 @@ export function versionLabel(reference: string): string {
 }
 
 /** Undefined for text that is neither a digest nor a constraint. */
-export function parseRequirement(text: string): Requirement | undefined {
+export function parseRequirement(text: string): VersionRequirement | undefined {
   if (isDigest(text)) return { accepts: ({ digest }) => digest === text, pin: text };
   const constraint = parseConstraint(text);
   if (!constraint) return undefined;
@@ -35,7 +35,7 @@ export function parseRequirement(text: string): Requirement | undefined {
 
 /** Whether the image at `reference` meets a dependency's constraint or digest. */
 export function meets(reference: string, requirement: string): boolean {
-  return parseRequirement(requirement)?.accepts(editionOf(reference)) ?? false;
+  return parseRequirement(requirement)?.accepts(versionOrDigestOf(reference)) ?? false;
 }
 
 /** The tags under which a pinned version may be found: it may have a `v` where the tag has none, or the other way round. */

@@ -24,9 +24,13 @@ export interface Installation {
   readonly deleting?: boolean;
   readonly skipDependencyResolution: boolean;
   readonly pullSecrets: readonly string[];
+  /** The name of its runtime config, unless that is the default one. */
+  readonly runtimeConfig?: string;
+  /** Another reference that what runs was found to have the digest of. */
+  readonly sameAs?: string;
   /** What `reference` is. Undefined while it is being fetched, or cannot be. */
   readonly wanted?: Release;
-  /** What its serving revision is, if it has one. */
+  /** What its committed revision is, if it has one. */
   readonly running?: Release;
 }
 
@@ -35,6 +39,13 @@ export interface Catalog {
   tags(repository: string, pullSecrets: readonly string[]): Promise<readonly string[]>;
   /** Undefined when there is no such image. */
   release(reference: string, pullSecrets: readonly string[]): Promise<Release | undefined>;
+  /** The names of a release's CRDs. It takes a whole download. */
+  crds?(reference: string, pullSecrets: readonly string[]): Promise<readonly string[]>;
+}
+
+/** What a catalog rejects with while the answer is on its way. */
+export class Pending extends Error {
+  override name = 'Pending';
 }
 
 /** A dependency, and the package that meets it: one that exists, or one that `changes` creates. */
@@ -66,8 +77,12 @@ export interface Change {
   readonly reference: string;
   /** Inherited from its dependents on the same registry. */
   readonly pullSecrets: readonly string[];
+  /** Inherited from a dependent, when it is first installed. */
+  readonly runtimeConfig?: string;
   /** Such as `aws-s3 needs >=v1.21.0`. */
   readonly reason: string;
+  /** It is created paused for a running Crossplane. */
+  readonly isTaken?: boolean;
 }
 
 export interface Resolution {
@@ -77,4 +92,6 @@ export interface Resolution {
   readonly changes: readonly Change[];
   /** Keys of automatic packages that no wanted or running release needs. */
   readonly unneeded: readonly string[];
+  /** By key, the packages that meet a dependency because they have its digest, with its reference. */
+  readonly copies?: ReadonlyMap<string, string>;
 }

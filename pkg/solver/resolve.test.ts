@@ -39,6 +39,33 @@ describe('resolving a cluster', () => {
     };
   }
 
+  describe('a dependency that is installed from another host', () => {
+    const mirrored = (digest) => {
+      Object.assign(registry.get('config', 'v3.0.0'), { digest: DIGEST });
+      Object.assign(registry.publish(`${OTHER}/config`, 'v3.0.0'), { digest });
+      return [registry.running(`${OTHER}/config`, 'v3.0.0'), registry.declare('s3', 'v1.0.0')];
+    };
+
+    it('is met by the package with its digest', async () => {
+      const { changes, outcome } = await resolve(mirrored(DIGEST));
+      expect(changes).to.deep.equal([]);
+      expect(outcome('s3')).to.have.nested.property('edges[0].key', 'Provider/config');
+    });
+
+    it('names the alias, and installs nothing, where one with another digest has its CRDs', async () => {
+      Object.assign(registry, { crds: async () => ['providerconfigs.acme.io'] });
+      const { changes, message } = await resolve(mirrored(`sha256:${'e'.repeat(64)}`));
+      expect(changes).to.deep.equal([]);
+      expect(message('s3')).to.contain(`PackageAlias whose spec.prefixes are ${ORG} and ${OTHER}`);
+    });
+
+    it('is installed beside a package that only shares its last name', async () => {
+      Object.assign(registry, { crds: async (reference) => [reference] });
+      const { changes } = await resolve(mirrored(`sha256:${'e'.repeat(64)}`));
+      expect(changes).to.deep.equal(['install acme-config config:v3.0.0']);
+    });
+  });
+
   describe('a new dependency', () => {
     it('takes the highest release, and only that one is read', async () => {
       for (const tag of ['v9', 'latest', 'v4.0.0-rc.1']) registry.publish('config', tag);

@@ -6,24 +6,41 @@ import { explain } from './explain.ts';
 import { cyclesOf } from './graph.ts';
 import { meets } from './requirement.ts';
 import type { Catalog, Installation, Outcome, Resolution } from './resolution.ts';
-import { Roster, type Cluster } from './roster.ts';
+import { PackageIndex, type SolverInput } from './package-index.ts';
 import { dependenciesOf, keyOfInstallation } from './slot.ts';
 import { solve, type Solution } from './solve.ts';
+import { recordedCopies, standInFor, twinOf, withoutTwins } from './twins.ts';
 
 /** An automatic package that `changes` moves or installs has the outcome of the release that it is to get. */
-export async function resolveCluster(cluster: Cluster, catalog: Catalog): Promise<Resolution> {
-  const { installations } = cluster;
-  const roster = new Roster(cluster);
-  const solution = await solve(roster, catalog);
-  const placements = placementsOf(solution.chosen, roster, installations);
+export async function resolveCluster(cluster: SolverInput, catalog: Catalog): Promise<Resolution> {
+  for (const copies = recordedCopies(cluster); ;) {
+    const input = { ...cluster, installations: [...cluster.installations, ...copies.map(standInFor)] };
+    const index = new PackageIndex(input);
+    const solution = await solve(index, catalog);
+    const placements = placementsOf(solution.chosen, index, input.installations);
+    const [known, refused] = [copies.length, new Map<string, Outcome>()];
+    for (const placement of placements.filter(({ candidate }) => !candidate.holder)) {
+      const twin = await twinOf(placement.candidate, cluster.installations, catalog);
+      if (twin && 'state' in twin) refused.set(keyOfInstallation(placement), twin);
+      else if (twin) copies.push(twin);
+    }
+    if (copies.length === known) return withoutTwins(resolutionOf(input, index, solution, placements), copies, refused);
+  }
+}
 
+function resolutionOf(
+  { installations }: SolverInput,
+  index: PackageIndex,
+  solution: Solution,
+  placements: readonly Placement[],
+): Resolution {
   const outcomes = new Map<string, Outcome>([
     ...installations.map((installation) => [keyOfInstallation(installation), { state: 'unknown' }] as const),
-    ...refusals(roster, solution),
+    ...refusals(index, solution),
     ...successes(placements),
-    ...displacements(roster, solution),
+    ...displacements(index, solution),
   ]);
-  const unneeded = unneededOf(installations, placements, roster).filter(
+  const unneeded = unneededOf(installations, placements, index).filter(
     (key) => outcomes.get(key)?.state !== 'replaced',
   );
   return { outcomes, changes: changesOf(placements), unneeded };
@@ -31,11 +48,11 @@ export async function resolveCluster(cluster: Cluster, catalog: Catalog): Promis
 
 type Entry = readonly [key: string, outcome: Outcome];
 
-function* refusals(roster: Roster, { chosen, facts }: Solution): Iterable<Entry> {
-  for (const slot of roster.slots.values()) {
+function* refusals(index: PackageIndex, { chosen, facts }: Solution): Iterable<Entry> {
+  for (const slot of index.slots.values()) {
     const choice = chosen.get(slot);
-    const present = choice?.role === 'excuse' ? slot.find('present') : undefined;
-    for (const candidate of [slot.find('wish'), present]) {
+    const present = choice?.role === 'unsatisfied' ? slot.find('present') : undefined;
+    for (const candidate of [slot.find('desired'), present]) {
       if (!candidate?.holder?.wanted || candidate === choice) continue;
       yield [keyOfInstallation(candidate.holder), explain(candidate, facts.whyNot(candidate))];
     }
@@ -56,7 +73,7 @@ function* successes(placements: readonly Placement[]): Iterable<Entry> {
 
 function isGranted({ candidate: { role, holder, slot } }: Placement): boolean {
   if (role === 'present') return slot.open && holder?.wanted !== undefined;
-  return role === 'wish' || role === 'offer' || (role === 'running' && slot.open);
+  return role === 'desired' || role === 'available' || (role === 'running' && slot.open);
 }
 
 function resolved({ candidate, dependencies }: Placement): Outcome {
@@ -70,15 +87,15 @@ function resolved({ candidate, dependencies }: Placement): Outcome {
   return { state: 'resolved', edges, skipped: all.filter(({ kind }) => kind === 'Function') };
 }
 
-function* displacements(roster: Roster, { chosen }: Solution): Iterable<Entry> {
-  const losers = new Map(roster.displaced);
-  const seated = new Set([...chosen.values()].map(({ holder }) => holder));
-  for (const [{ incumbent }, { holder }] of chosen) {
-    if (incumbent && holder && holder !== incumbent) losers.set(incumbent, holder);
+function* displacements(index: PackageIndex, { chosen }: Solution): Iterable<Entry> {
+  const displaced = new Map(index.displaced);
+  const placed = new Set([...chosen.values()].map(({ holder }) => holder));
+  for (const [{ installed: incumbent }, { holder }] of chosen) {
+    if (incumbent && holder && holder !== incumbent) displaced.set(incumbent, holder);
   }
-  for (const [loser, winner] of losers) {
+  for (const [loser, winner] of displaced) {
     const [key, by] = [keyOfInstallation(loser), keyOfInstallation(winner)];
-    if (loser.automatic && !winner.automatic && seated.has(winner)) yield [key, { state: 'replaced', by }];
+    if (loser.automatic && !winner.automatic && placed.has(winner)) yield [key, { state: 'replaced', by }];
     else if (!loser.deleting) yield [key, { state: 'duplicate', of: by, message: duplicateMessage(loser, winner) }];
   }
 }
@@ -93,16 +110,16 @@ function duplicateMessage(loser: Installation, winner: Installation): string {
 function unneededOf(
   installations: readonly Installation[],
   placements: readonly Placement[],
-  roster: Roster,
+  index: PackageIndex,
 ): string[] {
   const releases = [
     ...installations.flatMap((it) => [[it, it.wanted] as const, [it, it.running] as const]),
     ...placements.map(({ candidate }) => [candidate.holder, candidate.release] as const),
   ];
   const needed = new Set(
-    releases.flatMap((pair) => dependenciesOf(pair[0], pair[1])).map((it) => roster.identityOf(it.package)),
+    releases.flatMap((pair) => dependenciesOf(pair[0], pair[1])).map((it) => index.identityOf(it.package)),
   );
   return installations
-    .filter(({ automatic, deleting, reference }) => automatic && !deleting && !needed.has(roster.identityOf(reference)))
+    .filter(({ automatic, deleting, reference }) => automatic && !deleting && !needed.has(index.identityOf(reference)))
     .map(keyOfInstallation);
 }

@@ -2,7 +2,13 @@
 import type { Dependency } from '../../apis/package-meta.ts';
 import { packageKey } from '../../apis/package.ts';
 import { tryParseReference, withVersion } from '../oci/reference.ts';
-import { editionOf, spellingsOf, versionLabel, type Edition, type Requirement } from './requirement.ts';
+import {
+  versionOrDigestOf,
+  spellingsOf,
+  versionLabel,
+  type VersionOrDigest,
+  type VersionRequirement,
+} from './requirement.ts';
 import type { Catalog, Installation, Release } from './resolution.ts';
 import { bisect } from './search.ts';
 
@@ -10,24 +16,24 @@ import { bisect } from './search.ts';
 export const ABSENT = 1n;
 
 /**
- * - `wish`: what a user asks for.
- * - `present`: what the spec of a package that is not up for a wish says, or of one that may be moved.
+ * - `desired`: what a user asks for.
+ * - `present`: what the spec says, of a package that may be moved or whose release is not known yet.
  * - `running`: what runs while the spec says something else.
- * - `excuse`: staying as it is although its dependencies cannot be met. The last resort.
- * - `offer`: a version in the registry.
+ * - `unsatisfied`: staying as it is although its dependencies cannot be met. The last resort.
+ * - `available`: a version in the registry.
  */
-export type Role = 'wish' | 'present' | 'running' | 'excuse' | 'offer';
+export type Role = 'desired' | 'present' | 'running' | 'unsatisfied' | 'available';
 
-/** The lowest is tried first. Offers jump the queue where a slot is leaving its repository. */
-const TIERS: Readonly<Record<Role, number>> = { wish: 0, present: 2, running: 3, offer: 4, excuse: 5 };
+/** The lowest is tried first. available versions jump the queue where a slot is leaving its repository. */
+const TIERS: Readonly<Record<Role, number>> = { desired: 0, present: 2, running: 3, available: 4, unsatisfied: 5 };
 
-export interface Candidate extends Edition {
+export interface Candidate extends VersionOrDigest {
   readonly slot: Slot;
   readonly bit: bigint;
   readonly role: Role;
   /** The package that has it, or would. Undefined for one that would be created. */
   readonly holder: Installation | undefined;
-  /** For an offer, this may change its spelling until it is read. */
+  /** For an available version, this may change its spelling until it is read. */
   reference: string;
   /** Undefined until it is read, and null if the registry has no such image. */
   release: Release | null | undefined;
@@ -50,23 +56,23 @@ export function dependenciesOf(holder: Installation | undefined, release: Releas
 
 interface SlotOptions {
   readonly identity: string;
-  /** Where its offers come from. */
+  /** Where its available versions come from. */
   readonly repository: string;
-  /** Whether it takes offers at all. */
+  /** Whether it takes available versions at all. */
   readonly open: boolean;
   /** The package that stays if nothing else is chosen. */
-  readonly incumbent?: Installation;
+  readonly installed?: Installation;
   /** Its dependents have all gone to another publisher or mirror, and it should follow. */
   readonly leaving?: boolean;
   /** Reads a tag or digest. A family's repositories have the same tags, so the slots share this. */
-  readonly editionAt: (tagOrDigest: string) => Edition;
+  readonly versionAt: (tagOrDigest: string) => VersionOrDigest;
 }
 
 export class Slot {
   readonly identity: string;
   readonly repository: string;
   readonly open: boolean;
-  readonly incumbent: Installation | undefined;
+  readonly installed: Installation | undefined;
   readonly leaving: boolean;
   readonly candidates: Candidate[] = [];
   /** For asking the registry: its own, and those of its dependents there. */
@@ -78,22 +84,22 @@ export class Slot {
   /** What the catalog rejected a question about it with. */
   failure: { readonly cause: unknown } | undefined;
 
-  readonly #editionAt: SlotOptions['editionAt'];
+  readonly #versionAt: SlotOptions['versionAt'];
   readonly #known = new Set<string>();
-  readonly #matches = new Map<Requirement, { bits: bigint; checked: number }>();
+  readonly #matches = new Map<VersionRequirement, { bits: bigint; checked: number }>();
   #ranked: Candidate[] = [];
   /** The bits of the first one, two, three and so on of the ranked candidates. */
   #leaders: bigint[] = [];
 
-  constructor({ identity, repository, open, incumbent, leaving = false, editionAt }: SlotOptions) {
+  constructor({ identity, repository, open, installed, leaving = false, versionAt }: SlotOptions) {
     this.identity = identity;
     this.repository = repository;
     this.open = open;
-    this.incumbent = incumbent;
+    this.installed = installed;
     this.leaving = leaving;
-    this.#editionAt = editionAt;
-    if (incumbent && onSameRegistry(incumbent.reference, repository)) {
-      for (const name of incumbent.pullSecrets) this.pullSecrets.add(name);
+    this.#versionAt = versionAt;
+    if (installed && onSameRegistry(installed.reference, repository)) {
+      for (const name of installed.pullSecrets) this.pullSecrets.add(name);
     }
   }
 
@@ -103,7 +109,7 @@ export class Slot {
   }
 
   get domain(): bigint {
-    return (this.open ? -1n : ~this.unknown) & (this.incumbent ? ~ABSENT : -1n);
+    return (this.open ? -1n : ~this.unknown) & (this.installed ? ~ABSENT : -1n);
   }
 
   find(role: Role): Candidate | undefined {
@@ -119,31 +125,31 @@ export class Slot {
     holder: Installation | undefined,
     reference: string,
     release?: Release,
-    edition?: Edition,
+    parsed?: VersionOrDigest,
   ): Candidate {
-    const { version, digest } = edition ?? editionOf(reference);
+    const { version, digest } = parsed ?? versionOrDigestOf(reference);
     const bit = ABSENT << BigInt(this.candidates.length + 1);
     const candidate = { slot: this, bit, role, holder, reference, release, version, digest };
     this.candidates.push(candidate);
-    if (role === 'offer' || (role !== 'wish' && !this.leaving)) {
+    if (role === 'available' || (role !== 'desired' && !this.leaving)) {
       for (const name of [version?.version, digest]) if (name !== undefined) this.#known.add(name);
     }
     return candidate;
   }
 
   /** Adds a tag or digest of the repository, unless it floats or that version is here already. */
-  offer(tagOrDigest: string): void {
-    const edition = this.#editionAt(tagOrDigest);
-    const name = edition.version?.version ?? edition.digest;
+  addAvailable(tagOrDigest: string): void {
+    const parsed = this.#versionAt(tagOrDigest);
+    const name = parsed.version?.version ?? parsed.digest;
     if (!this.open || name === undefined || this.#known.has(name)) return;
-    this.add('offer', this.incumbent, withVersion(this.repository, tagOrDigest), undefined, edition);
+    this.add('available', this.installed, withVersion(this.repository, tagOrDigest), undefined, parsed);
   }
 
   async list(catalog: Catalog): Promise<void> {
     try {
       const tags = await catalog.tags(this.repository, [...this.pullSecrets]);
       // Backwards, so that `v1.2.3` beats `1.2.3` in whatever order the registry lists them.
-      for (const tag of tags.toSorted().reverse()) this.offer(tag);
+      for (const tag of tags.toSorted().reverse()) this.addAvailable(tag);
       this.listed = true;
     } catch (cause) {
       this.failure = { cause };
@@ -152,23 +158,23 @@ export class Slot {
 
   async read(candidate: Candidate, catalog: Catalog): Promise<void> {
     const { role, holder, reference } = candidate;
-    const pullSecrets = role === 'offer' ? [...this.pullSecrets] : (holder?.pullSecrets ?? []);
+    const pullSecrets = role === 'available' ? [...this.pullSecrets] : (holder?.pullSecrets ?? []);
     this.wasRead = true;
     try {
       let release = await catalog.release(reference, pullSecrets);
-      const [, other] = !release && role === 'offer' ? spellingsOf(versionLabel(reference)) : [];
+      const [, other] = !release && role === 'available' ? spellingsOf(versionLabel(reference)) : [];
       if (other !== undefined) release = await catalog.release(withVersion(reference, other), pullSecrets);
       candidate.release = release ?? null;
       candidate.reference = release?.reference ?? reference;
     } catch (cause) {
       // What a package's spec already says is no choice to be made. It stands, whatever it turns out to need.
-      if (role === 'offer') this.failure = { cause };
+      if (role === 'available') this.failure = { cause };
       else candidate.release = { reference, dependencies: [] };
     }
   }
 
   /** The candidates that meet a requirement. For a range, those that are not known yet may too. */
-  matching(requirement: Requirement): bigint {
+  matching(requirement: VersionRequirement): bigint {
     const match = this.#matches.get(requirement) ?? { bits: 0n, checked: 0 };
     for (const candidate of this.candidates.slice(match.checked)) {
       if (requirement.accepts(candidate)) match.bits |= candidate.bit;
@@ -189,13 +195,13 @@ export class Slot {
   }
 
   #tier({ role }: Candidate): number {
-    return role === 'offer' && this.leaving ? 1 : TIERS[role];
+    return role === 'available' && this.leaving ? 1 : TIERS[role];
   }
 
   /** A new package takes the highest version. One that must move takes the least step up or, failing that, down. */
   #nearer({ version: a }: Candidate, { version: b }: Candidate): number {
     if (!a || !b) return Number(!a) - Number(!b);
-    const present = this.incumbent && this.find('present')?.version;
+    const present = this.installed && this.find('present')?.version;
     const areSteps = present && a.compare(present) >= 0 && b.compare(present) >= 0;
     return areSteps ? a.compare(b) : b.compare(a);
   }

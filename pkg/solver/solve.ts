@@ -6,7 +6,7 @@
 // search finds both the solution and whom to blame.
 import { Facts } from './facts.ts';
 import type { Catalog } from './resolution.ts';
-import type { Roster } from './roster.ts';
+import type { PackageIndex } from './package-index.ts';
 import { ABSENT, dependenciesOf, type Candidate, type Slot } from './slot.ts';
 
 export interface Solution {
@@ -15,50 +15,50 @@ export interface Solution {
 }
 
 /** A set of candidates that a slot should be kept to, if it can. */
-type Aim = readonly [slot: Slot, set: bigint];
+type Preference = readonly [slot: Slot, set: bigint];
 
 /** What must be found out before a slot can be decided. */
 type Question = (catalog: Catalog) => Promise<void>;
 
-export async function solve(roster: Roster, catalog: Catalog): Promise<Solution> {
-  const seated = [...roster.slots.values()];
-  const aims = aimsOf(seated, roster);
+export async function solve(index: PackageIndex, catalog: Catalog): Promise<Solution> {
+  const present = [...index.slots.values()];
+  const preferences = preferencesOf(present, index);
   for (;;) {
-    const solution = await new Attempt(roster, seated, aims).run(catalog);
+    const solution = await new Attempt(index, present, preferences).run(catalog);
     if (solution) return solution;
   }
 }
 
-function aimsOf(seated: readonly Slot[], roster: Roster): Aim[] {
-  const aimsFor = (slots: readonly Slot[], role: 'excuse' | 'wish') =>
-    slots.flatMap((slot): Aim[] => {
+function preferencesOf(present: readonly Slot[], index: PackageIndex): Preference[] {
+  const preferencesFor = (slots: readonly Slot[], role: 'unsatisfied' | 'desired') =>
+    slots.flatMap((slot): Preference[] => {
       const bit = slot.find(role)?.bit;
-      return bit === undefined ? [] : [[slot, role === 'wish' ? bit : ~bit]];
+      return bit === undefined ? [] : [[slot, role === 'desired' ? bit : ~bit]];
     });
-  const isSound = ({ incumbent }: Slot) =>
-    dependenciesOf(incumbent, incumbent?.running).every((dependency) => roster.isMet(dependency));
-  // An automatic package that is held in place and does not run yet has no more claim than its wish.
-  const settled = seated.filter((slot) => slot.incumbent?.running !== undefined || slot.open);
+  const isSound = ({ installed }: Slot) =>
+    dependenciesOf(installed, installed?.running).every((dependency) => index.isMet(dependency));
+  // An automatic package that is held in place and does not run yet counts no more than its request.
+  const settled = present.filter((slot) => slot.installed?.running !== undefined || slot.open);
   const soundFirst = [...settled.filter(isSound), ...settled.filter((slot) => !isSound(slot))];
-  return [...aimsFor(soundFirst, 'excuse'), ...aimsFor(seated, 'wish')];
+  return [...preferencesFor(soundFirst, 'unsatisfied'), ...preferencesFor(present, 'desired')];
 }
 
 class Attempt {
   readonly #facts: Facts;
-  readonly #seated: readonly Slot[];
-  readonly #aims: readonly Aim[];
-  /** How far the agenda has been worked: the aims, then the seated slots, then the search's own steps. */
+  readonly #present: readonly Slot[];
+  readonly #preferences: readonly Preference[];
+  /** How far the agenda has been worked: the preferences, then the slots of present packages, then the search's own steps. */
   #cursor = 0;
 
-  constructor(roster: Roster, seated: readonly Slot[], aims: readonly Aim[]) {
-    this.#facts = new Facts(roster);
-    this.#seated = seated;
-    this.#aims = aims;
-    const known = seated.flatMap(({ candidates }) =>
-      candidates.filter(({ role, release }) => role !== 'offer' && release),
+  constructor(index: PackageIndex, present: readonly Slot[], preferences: readonly Preference[]) {
+    this.#facts = new Facts(index);
+    this.#present = present;
+    this.#preferences = preferences;
+    const known = present.flatMap(({ candidates }) =>
+      candidates.filter(({ role, release }) => role !== 'available' && release),
     );
     for (const candidate of known) this.#facts.state(candidate);
-    for (const slot of seated) this.#facts.variableOf(slot);
+    for (const slot of present) this.#facts.variableOf(slot);
   }
 
   /** Undefined when it must start over with what it has found. */
@@ -66,9 +66,9 @@ class Attempt {
     const facts = this.#facts;
     while (!facts.outdated) {
       this.#cursor = facts.search.propagate() ?? this.#cursor;
-      const aim = this.#aims[this.#cursor];
-      if (aim) {
-        this.#take(...aim);
+      const preference = this.#preferences[this.#cursor];
+      if (preference) {
+        this.#take(...preference);
         continue;
       }
       const slot = this.#nextSlot();
@@ -92,13 +92,13 @@ class Attempt {
   /** The slot at the cursor, after skipping whatever is not required. */
   #nextSlot(): Slot | undefined {
     for (; ; this.#cursor += 1) {
-      const position = this.#cursor - this.#aims.length;
-      const seated = this.#seated[position];
-      if (seated) {
-        if (this.#isRequired(seated)) return seated;
+      const position = this.#cursor - this.#preferences.length;
+      const present = this.#present[position];
+      if (present) {
+        if (this.#isRequired(present)) return present;
         continue;
       }
-      const step = this.#facts.search.stepAt(position - this.#seated.length);
+      const step = this.#facts.search.stepAt(position - this.#present.length);
       if (!step) return undefined;
       if (step[1] & ABSENT) return this.#facts.slots.get(step[0]);
     }
@@ -114,9 +114,9 @@ class Attempt {
     if (facts.restate(slot)) return undefined;
     const { allowed } = facts.variableOf(slot);
     const best = slot.best(allowed);
-    const isContent = best !== undefined && best.role !== 'offer' && best.role !== 'excuse' && !slot.leaving;
+    const isContent = best !== undefined && best.role !== 'available' && best.role !== 'unsatisfied' && !slot.leaving;
     const mustList = allowed < 0n && !slot.listed && !isContent;
-    const mustRead = best?.role === 'offer' && best.release === undefined;
+    const mustRead = best?.role === 'available' && best.release === undefined;
 
     if (slot.failure && (mustList || mustRead)) facts.freeze(slot);
     else if (mustList) return (catalog) => slot.list(catalog);

@@ -7,6 +7,7 @@ import type { PackageEntry } from './packages.ts';
 import type { StatusReport } from './report.ts';
 import { treeOf } from './tree.ts';
 
+const MANAGERS = { xfam: 'xfam', crossplane: 'Crossplane' };
 const NO_PACKAGES = 'No packages are installed. Apply a Provider, or try one in a sandbox with xfam dev.';
 
 /** The tree, its totals, what needs attention and what is worth knowing. */
@@ -15,7 +16,7 @@ export function renderStatus(report: StatusReport, width: number): string {
   const overview = packages.length > 0 ? [renderTree(report), wrap(totals(report), width)] : [wrap(NO_PACKAGES, width)];
   const alike = groupBy(
     packages.filter(({ message }) => message),
-    ({ state, message }) => `${state} ${message}`,
+    ({ state, message, next }) => `${state} ${message} ${next}`,
   );
   const problems = [...alike.values()].map((group) => problem(group, width));
   const notes = [...packageWarnings(packages), ...report.notices.map(({ message }) => message)];
@@ -24,7 +25,9 @@ export function renderStatus(report: StatusReport, width: number): string {
 }
 
 /** One line for each package, under a heading for each family. */
-export function renderTree({ packages, families }: StatusReport): string {
+export function renderTree({ manager, packages, families }: StatusReport): string {
+  const isShared = manager === 'crossplane' && packages.some((entry) => entry.manager === 'xfam');
+  const withManager = (row: readonly string[], cell: string) => (isShared ? row.toSpliced(3, 0, cell) : row);
   const byKey = new Map(packages.map((entry) => [entry.key, entry]));
   const loose = (kind: string) => packages.filter((entry) => entry.kind === kind && entry.family === undefined);
   const groups = [
@@ -34,12 +37,16 @@ export function renderTree({ packages, families }: StatusReport): string {
     })),
     { heading: families.length > 0 ? 'Other providers' : 'Providers', members: loose('Provider') },
     { heading: 'Configurations', members: loose('Configuration') },
+    { heading: 'Functions', members: loose('Function') },
   ];
   const lines = groups.flatMap(({ heading, members }) =>
-    treeOf(members).map(({ prefix, entry }, at) => ({ heading: at === 0 ? [heading] : [], row: rowOf(prefix, entry) })),
+    treeOf(members).map(({ prefix, entry }, at) => ({
+      heading: at === 0 ? [heading] : [],
+      row: withManager(rowOf(prefix, entry), MANAGERS[entry.manager]),
+    })),
   );
   // Headings stay out of the table, so that a long one does not widen the first column.
-  const header = ['PACKAGE', 'VERSION', 'STATE', 'CRDS', 'USED', 'WHY'];
+  const header = withManager(['PACKAGE', 'VERSION', 'STATE', 'CRDS', 'USED', 'WHY'], 'MANAGER');
   const [top = '', ...rows] = table([header, ...lines.map(({ row }) => row)]).split('\n');
   return [top, ...lines.flatMap(({ heading }, at) => [...heading, rows[at] ?? ''])].join('\n');
 }
@@ -52,6 +59,7 @@ export function renderPackage(entry: PackageEntry, width: number): string {
     Package: entry.package,
     Running: entry.version ? `${entry.version}, as revision ${entry.revision}` : 'nothing',
     Family: entry.family,
+    Manager: MANAGERS[entry.manager],
     State: [entry.state, entry.message].filter(Boolean).join(': '),
     Next: entry.next,
     Why: whyInFull(entry),

@@ -1,14 +1,16 @@
 import { expect } from 'chai';
 import fc from 'fast-check';
-import type { KubeObject, StringMap } from '../../apis/kubernetes.ts';
-import { DIGEST, FAMILY_LABEL, MEMBER_LABEL, OWNER_LABEL, PACKAGE_LABEL, RECORDED_META } from '../../apis/marks.ts';
+import { CRD, MRD } from '../../apis/installed.ts';
+import { referenceTo, type KubeObject, type StringMap } from '../../apis/kubernetes.ts';
+import { DIGEST, FAMILY_LABEL, MEMBER_LABEL, OWNER_LABEL, PACKAGE_LABEL, RECORDED_META } from '../../apis/metadata.ts';
 import { Provider } from '../../apis/package.ts';
 import { ProviderRevision } from '../../apis/revision.ts';
+import { stateWith } from '../../test/support/state.ts';
 import { automaticPackage } from '../solver/installations.ts';
-import { healthOf } from './health.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { healthOf } from '../state/health.ts';
 import { renderPackage, renderStatus } from './render.ts';
 import { buildReport } from './report.ts';
-import type { ClusterState } from './state.ts';
 import { treeOf } from './tree.ts';
 
 const API = 'pkg.crossplane.io/v1';
@@ -55,12 +57,11 @@ function installed(name: string, sketch: Sketch = {}) {
 
 function crd(name: string, revision?: string, labels?: StringMap): KubeObject {
   const owner = { apiVersion: API, kind: 'ProviderRevision', name: '', uid: revision ?? '', controller: true };
-  return { apiVersion: 'v1', kind: 'CRD', metadata: { name, labels, ownerReferences: revision ? [owner] : [] } };
+  return { apiVersion: 'v1', kind: CRD, metadata: { name, labels, ownerReferences: revision ? [owner] : [] } };
 }
 
-function stateOf(all: readonly ReturnType<typeof installed>[], rest: Partial<ClusterState> = {}): ClusterState {
-  const empty = { crds: [], mrds: [], lock: undefined, imageConfigs: [], aliases: [], families: [] };
-  return { ...empty, packages: all.map(({ pkg }) => pkg), revisions: all.map(({ revision }) => revision), ...rest };
+function stateOf(all: readonly ReturnType<typeof installed>[], rest = {}): ClusterState {
+  return stateWith({ packages: all.map(({ pkg }) => pkg), revisions: all.map(({ revision }) => revision), ...rest });
 }
 
 describe('xfam status', () => {
@@ -76,6 +77,7 @@ describe('xfam status', () => {
       installed('lib', { family: '', automatic: true }),
     ],
     {
+      family: { kind: 'ProviderFamily', metadata: { name: 'aws' }, spec: {}, status: { conditions: AVAILABLE } },
       crds: [
         crd('buckets', 's3-1'),
         crd('objects', 's3-1'),
@@ -138,7 +140,15 @@ describe('xfam status', () => {
       dependencies: [{ package: 'r.io/acme/config', constraints: '*' }],
     };
     const lock = { apiVersion: '', kind: 'Lock' as const, metadata: { name: 'lock' }, packages: [entry] };
-    const rest = { lock, crds: [crd('buckets')], mrds: [crd('buckets', 's3-1'), crd('inactive', 's3-1')] };
+    const mrds = ['buckets', 'inactive'].map((name) => ({
+      kind: MRD,
+      metadata: { ...crd(name, 's3-1').metadata, uid: name },
+    }));
+    const rest = {
+      lock,
+      mrds,
+      crds: [{ kind: CRD, metadata: { name: 'buckets', ownerReferences: [referenceTo(mrds[0])] } }],
+    };
     const [config, s3] = buildReport(stateOf([installed('s3'), installed('config')].map(foreign), rest)).packages;
     expect(config).to.deep.include({ origin: 'dependency', neededBy: [{ key: 'Provider/s3', constraint: '*' }] });
     expect(s3).to.deep.include({ origin: 'declared', version: 'v1.0.0', crds: { installed: 1 } });
@@ -150,7 +160,7 @@ describe('xfam status', () => {
   const states: [string, Sketch][] = [
     ['Pending', { conditions: [] }],
     ['Pending', { conditions: [condition('Ready', 'True', 'Available', '', 1)] }],
-    ['Available', { conditions: [active, well] }],
+    ['Available', { conditions: [active, well], runtime: [condition('RevisionHealthy', 'True', '')] }],
     ['Staged', { conditions: [condition('Installed', 'False', 'InactivePackageRevision'), well] }],
     ['PackageUnavailable', { conditions: [condition('Installed', 'False', 'UnpackingPackage', '404')] }],
     ['RuntimeUnavailable', { conditions: [active, unwell], runtime: crashing }],
@@ -159,7 +169,7 @@ describe('xfam status', () => {
   for (const [expected, sketch] of states) {
     it(`finds ${expected} with no current Ready condition, and a next step unless all is well`, () => {
       const { pkg, revision } = installed('s3', sketch);
-      const health = healthOf(pkg, revision);
+      const health = healthOf(pkg, stateWith({ pkg, revision }));
       expect([health.state, Boolean(health.next)]).to.eql([expected, expected !== 'Available']);
     });
   }

@@ -21,7 +21,7 @@ export function sameJson(a: unknown, b: unknown): boolean {
   return covers(one, other) && Object.entries(other).every(([key, value]) => value === undefined || hasField(one, key));
 }
 
-/** The controllers compare on every turn, so this walks both values and builds no text. */
+/** The controllers compare on every reconcile, so this walks both values and builds no text. */
 function covers(one: object, other: object): boolean {
   return Object.entries(one).every(
     ([key, value]) => value === undefined || (hasField(other, key) && sameJson(value, Reflect.get(other, key))),

@@ -26,3 +26,12 @@ export function wrap(text: string, width: number, first = '', rest = ' '.repeat(
   }
   return lines.join('\n');
 }
+
+/** Empty when there are no items. */
+export function bullets(heading: string, items: readonly string[], width: number): string {
+  return items.length > 0 ? [heading, ...items.map((item) => wrap(item, width, '  - '))].join('\n') : '';
+}
+
+export function paragraphs(parts: readonly string[]): string {
+  return parts.filter((part) => part !== '').join('\n\n');
+}

@@ -1,6 +1,6 @@
 export type LogFields = Readonly<Record<string, unknown>>;
 
-/** What the rooms need of a logger. `cmd` supplies it. */
+/** What the packages need of a logger. `cmd` supplies it. */
 export interface Logger {
   debug(message: string, fields?: LogFields): void;
   info(message: string, fields?: LogFields): void;

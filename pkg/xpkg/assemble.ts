@@ -2,12 +2,12 @@
 import { META_GROUP, type PackageMeta } from '../../apis/package-meta.ts';
 import { ContentError } from '../oci/errors.ts';
 import type { PackageContent, PackagedObject } from './content.ts';
-import type { Summary } from './document.ts';
+import type { DocumentSummary } from './document.ts';
 import { PACKAGE_FILE } from './read.ts';
 
-export type Inventory = Pick<PackageContent, 'meta' | 'objects' | 'warnings'>;
+export type AssembledPackage = Pick<PackageContent, 'meta' | 'objects' | 'warnings'>;
 
-export function soleMeta(summaries: readonly Summary[]): PackageMeta {
+export function soleMeta(summaries: readonly DocumentSummary[]): PackageMeta {
   const [meta, ...others] = summaries.flatMap((summary) => (summary.role === 'meta' ? [summary.meta] : []));
   if (meta && others.length === 0) return meta;
   const found = meta ? `${others.length + 1} meta documents` : 'no meta document';
@@ -15,7 +15,7 @@ export function soleMeta(summaries: readonly Summary[]): PackageMeta {
 }
 
 /** What a package of these documents installs, in their order. */
-export function assemble(summaries: readonly Summary[]): Inventory {
+export function assemble(summaries: readonly DocumentSummary[]): AssembledPackage {
   const meta = soleMeta(summaries);
   const objects = new Map<string, PackagedObject>();
   const warnings: string[] = [];

@@ -4,6 +4,7 @@ import { randomUUID } from 'node:crypto';
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { readdir, rm, stat, utimes } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
+import { codeOf } from '../util/errors.ts';
 
 /** Nothing else in the folder is ever counted or removed. */
 const OWN_FILE = /^[0-9a-f]{64}(\.[0-9a-f-]{36})?$/;
@@ -60,7 +61,7 @@ export class CacheFolder {
       this.#record(name, undefined);
       await Promise.all([remove(temporary), remove(file)]);
       // The volume may be smaller than the capacity. Make room for later entries.
-      if (error instanceof Error && 'code' in error && error.code === 'ENOSPC') await this.#evictDownTo(this.#size / 2);
+      if (codeOf(error) === 'ENOSPC') await this.#evictDownTo(this.#size / 2);
       throw error;
     }
   }

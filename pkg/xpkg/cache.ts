@@ -2,10 +2,10 @@
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
-import { MIB } from '../oci/limits.ts';
+import { LRUCache } from 'lru-cache';
+import { MIB } from '../util/limits.ts';
 import { messageOf } from '../util/errors.ts';
 import type { Logger } from '../util/logger.ts';
-import { Recent } from '../util/recent.ts';
 import { CacheFolder } from './cache-folder.ts';
 
 export type CacheEvent = 'hit' | 'miss' | 'damaged' | 'evicted' | 'unwritable';
@@ -26,10 +26,13 @@ const FORMAT = 'xfam-1';
 const CHECKSUM_BYTES = 32;
 const MEMORY_BYTES = 64 * MIB;
 
-export class Cache {
+export class PackageCache {
   readonly #options: CacheOptions;
   readonly #folder: CacheFolder | undefined;
-  readonly #memory = new Recent<Uint8Array>(MEMORY_BYTES, (packed) => packed.length + 300);
+  readonly #memory = new LRUCache<string, Uint8Array>({
+    maxSize: MEMORY_BYTES,
+    sizeCalculation: (packed) => packed.length + 300,
+  });
   #warned = false;
 
   constructor(options: CacheOptions) {
@@ -39,12 +42,12 @@ export class Cache {
       this.#folder = new CacheFolder(join(cacheDir, 'entries'), cacheBytes, now, () => onCache?.('evicted'));
   }
 
-  get(key: string): Promise<Buffer | undefined> {
+  get(key: string): Buffer | undefined {
     const name = fileNameOf(key);
     const packed = this.#memory.get(name);
     const found = packed ? inflateRawSync(packed) : this.#fromFolder(name);
     this.#options.onCache?.(found ? 'hit' : 'miss');
-    return Promise.resolve(found);
+    return found;
   }
 
   /** Never rejects. */

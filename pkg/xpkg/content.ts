@@ -1,5 +1,5 @@
 // A package that has been read and checked.
-import type { CrdSummary } from '../../apis/crd.ts';
+import type { CrdSummary, CustomResourceDefinition } from '../../apis/crd.ts';
 import type { Unstructured } from '../../apis/kubernetes.ts';
 import type { PackageMeta } from '../../apis/package-meta.ts';
 
@@ -26,4 +26,11 @@ export interface PackageContent {
   readonly warnings: readonly string[];
   /** The whole object, less its status. If its cached copy is damaged or gone, it is fetched again. */
   read(object: PackagedObject): Promise<Unstructured>;
+  /** For work that runs side by side: waits until there is memory for the object, which counts until `work` ends. */
+  use<T>(object: PackagedObject, work: (document: Unstructured) => Promise<T>): Promise<T>;
+}
+
+/** `object` must be one with a `crd` summary, whose shape was checked when the package was read. */
+export async function readCrd(content: PackageContent, object: PackagedObject): Promise<CustomResourceDefinition> {
+  return (await content.read(object)) as unknown as CustomResourceDefinition;
 }

@@ -5,23 +5,24 @@ import { summarize } from '../../apis/crd.ts';
 import { StringMap } from '../../apis/kubernetes.ts';
 import { META_GROUP, type MetaKind, type PackageMeta } from '../../apis/package-meta.ts';
 import { ContentError, excerpt, shaped } from '../oci/errors.ts';
-import { enforce } from '../oci/limits.ts';
+import { enforce } from '../util/limits.ts';
 import { stringifyJson } from '../util/json.ts';
+import { parseYaml, YamlError } from '../yaml/parse.ts';
 import type { PackagedObject } from './content.ts';
 import { CRD, MRD, ruleFor } from './kinds.ts';
 import { PACKAGE_LIMITS } from './limits.ts';
 import { metaOf } from './meta.ts';
 import { PACKAGE_FILE } from './read.ts';
-import { parseYaml, YamlError, type RawDocument } from './yaml.ts';
+import type { RawDocument } from './yaml.ts';
 
 /** Plain data, so that it can be cached. */
-export type Summary =
+export type DocumentSummary =
   | { readonly role: 'blank' }
   | { readonly role: 'meta'; readonly meta: PackageMeta }
   | { readonly role: 'object'; readonly object: PackagedObject; readonly installedBy: MetaKind | undefined };
 
 export interface CheckedDocument {
-  readonly summary: Summary;
+  readonly summary: DocumentSummary;
   /** Set for an object. */
   readonly json?: string;
 }

@@ -9,7 +9,7 @@ export interface AppliedImageConfig {
   readonly reason: 'RewriteImage' | 'SetImagePullSecret' | 'ConfigureRuntime' | 'VerifyImage';
 }
 
-export interface ImageSettings {
+export interface PullSettings {
   /** The reference after its rewrite, if it has one. */
   readonly image: string;
   readonly pullSecret?: string;
@@ -26,7 +26,7 @@ interface Match<T> {
 }
 
 /** The rewrite happens once and first. The other settings match its result. */
-export function settingsFor(reference: string, imageConfigs: readonly ImageConfig[]): ImageSettings {
+export function settingsFor(reference: string, imageConfigs: readonly ImageConfig[]): PullSettings {
   const rewrite = bestMatch([reference], imageConfigs, (spec) => spec.rewriteImage?.prefix);
   const image = rewrite ? rewrite.value + reference.slice(rewrite.prefix.length) : reference;
   const secret = bestMatch([image], imageConfigs, (spec) => spec.registry?.authentication?.pullSecretRef.name);

@@ -1,14 +1,11 @@
 // How much xfam accepts in a package. The largest real one is about 100 MB, and the API server takes 3 MiB an object.
-import { MIB, type Limit } from '../oci/limits.ts';
+import { MIB, type Limit } from '../util/limits.ts';
 
 export const PACKAGE_LIMITS = {
   content: { name: 'package.yaml size', max: 200 * MIB, bytes: true },
   documents: { name: 'documents per package', max: 20_000 },
   document: { name: 'document size', max: 5 * MIB, bytes: true },
   object: { name: 'object size as JSON', max: 3 * MIB, bytes: true },
-  values: { name: 'values per document', max: 250_000 },
-  nesting: { name: 'nesting depth', max: 200 },
-  aliases: { name: 'alias expansion', max: 4 * MIB, bytes: true },
   meta: { name: 'meta document size', max: MIB, bytes: true },
   summaries: { name: 'names, labels and annotations per package', max: 16 * MIB, bytes: true },
   signatures: { name: 'signatures per image', max: 100 },

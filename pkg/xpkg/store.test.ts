@@ -10,7 +10,8 @@ import { crd } from '../../test/support/packages.ts';
 import type { Descriptor } from '../oci/manifest.ts';
 import { UserError } from '../util/errors.ts';
 import { stringifyJson } from '../util/json.ts';
-import { Cache } from './cache.ts';
+import { PackageCache } from './cache.ts';
+import type { PackagedObject } from './content.ts';
 import { PackageStore } from './store.ts';
 
 const BUCKETS = crd('buckets.s3.acme.io');
@@ -21,10 +22,15 @@ describe('reading a package', () => {
   let store: PackageStore;
   beforeEach(() => {
     images = new Images();
-    store = new PackageStore(new Cache({}));
+    store = new PackageStore(new PackageCache({}));
   });
   const origin = () => ({ id: '', blobs: images });
   const load = ({ digest }: Descriptor) => store.load(digest, origin());
+  const documentOf = (image: Descriptor, object: PackagedObject) =>
+    store.use(
+      async () => store.jsonOf({ ...image, ...(await load(image)) }, object, origin()),
+      async (document) => document,
+    );
   const nameIn = async (image: Descriptor) => (await load(image)).meta.name;
   const refusal = async (image: Descriptor) => (await failureOf(load(image))).message;
   const archive = (name: string) => tarOf({ 'package.yaml': yamlOf(meta(name)) });
@@ -144,7 +150,7 @@ describe('reading a package', () => {
       const image = await images.package(meta(), mrd);
       const { objects } = await load(image);
       expect(objects.map((object) => object.declaredState)).to.deep.equal(['Inactive']);
-      expect(await Promise.all(objects.map((it) => store.read(image.digest, it, origin())))).to.deep.equal([BUCKETS]);
+      expect(await Promise.all(objects.map((it) => documentOf(image, it)))).to.deep.equal([BUCKETS]);
     });
 
     it('hashes all but the metadata, and keeps long integers', async () => {
@@ -153,12 +159,40 @@ describe('reading a package', () => {
       const read = async (document: string | object) => {
         const image = await images.package(meta(), document);
         const [object = expect.fail()] = (await load(image)).objects;
-        return { hash: object.hash, json: stringifyJson(await store.read(image.digest, object, origin())) };
+        return { hash: object.hash, json: stringifyJson(await documentOf(image, object)) };
       };
       const [plain, relabelled, changed] = [await read(BUCKETS), await read(labelled), await read(long)];
       expect(plain.hash).to.equal(relabelled.hash).and.not.equal(changed.hash);
       expect(changed.json).to.include('9223372036854775807');
     });
+  });
+
+  describe('with large annotations', () => {
+    const annotations = { note: 'x'.repeat(5000) };
+    const noted = { ...BUCKETS, metadata: { ...BUCKETS.metadata, annotations } };
+
+    it('keeps them in the document alone', async () => {
+      const image = await images.package(meta(), noted);
+      const [object = expect.fail()] = (await load(image)).objects;
+      expect(object.crd).to.include({ abridged: true }).and.not.have.property('annotations');
+      expect(await documentOf(image, object)).to.deep.equal(noted);
+    });
+
+    it("reads release 0.1.0's entry, which has them", async () => {
+      const cache = new PackageCache({});
+      const entry = { meta: {}, objects: [{ name: 'buckets', crd: { annotations } }], warnings: [], keys: {} };
+      await cache.put('package sha256:0', JSON.stringify(entry));
+      expect(new PackageStore(cache).cached('sha256:0')?.objects).to.eql([
+        { name: 'buckets', crd: { abridged: true } },
+      ]);
+    });
+  });
+
+  it('reads large documents in turn, also after a read has failed', async () => {
+    const large = (name: string, rest = '') => images.package(meta(name), `# ${name.repeat(2e6)}\n${rest}`);
+    const [broken, ...others] = [await large('a', '['), await large('b'), await large('c')];
+    const outcomes = await Promise.all([refusal(broken), ...others.map(nameIn)]);
+    expect(outcomes.join()).to.match(/not valid YAML.*,b,c$/);
   });
 
   it('lets a small package pass a large one', async () => {

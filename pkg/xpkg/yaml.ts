@@ -1,9 +1,6 @@
-// YAML as Kubernetes reads it, within limits.
-import { load, YAMLException, type EventType, type State } from 'js-yaml';
-import { enforce, LimitError } from '../oci/limits.ts';
-import { messageOf, UserError } from '../util/errors.ts';
+// Splits a package's stream of YAML into documents.
+import { enforce } from '../util/limits.ts';
 import { PACKAGE_LIMITS } from './limits.ts';
-import { KUBERNETES_SCHEMA } from './yaml-schema.ts';
 
 export interface RawDocument {
   /** Everything between two `---` lines, byte for byte. */
@@ -12,82 +9,16 @@ export interface RawDocument {
   readonly line: number;
 }
 
-export class YamlError extends UserError {
-  override name = 'YamlError';
-  readonly reason: string;
-  readonly line: number;
-
-  constructor(reason: string, line: number) {
-    super(`line ${line} is not valid YAML: ${reason}`);
-    this.reason = reason;
-    this.line = line;
-  }
-}
-
-export interface YamlOptions {
-  /** The line that the text starts on, for errors. */
-  readonly line?: number;
-  /** Refuse a repeated key. Otherwise the last one wins. */
-  readonly uniqueKeys?: boolean;
-}
-
-/** The value of one document; undefined when it is blank or all comments. Throws a YamlError or a LimitError. */
-export function parseYaml(text: string, { line = 1, uniqueKeys = false }: YamlOptions = {}): unknown {
-  const budget = new Budget();
-  const options = {
-    schema: KUBERNETES_SCHEMA,
-    json: !uniqueKeys,
-    maxDepth: PACKAGE_LIMITS.nesting.max,
-    listener: (event: EventType, state: State) => budget.charge(event, state),
-  };
-  try {
-    const value = load(text, options) ?? undefined;
-    budget.settle(value);
-    return value;
-  } catch (error) {
-    if (error instanceof LimitError) throw error;
-    if (!(error instanceof YAMLException)) throw new YamlError(messageOf(error), line);
-    if (error.reason.includes('maxDepth')) throw new LimitError(PACKAGE_LIMITS.nesting);
-    throw new YamlError(error.reason.slice(0, 200), line + (error.mark?.line ?? 0));
-  }
-}
-
-/** Stops a parse as soon as the document stands for more than it may, which aliases let a tiny one do. */
-class Budget {
-  #values = 0;
-  #expanded = 0;
-
-  charge(event: EventType, state: State): void {
-    if (event !== 'close') return;
-    enforce(PACKAGE_LIMITS.values, ++this.#values);
-    const isAlias = !state.kind && state.result !== null;
-    if (isAlias) this.#expand(state.result, 0);
-  }
-
-  /** An alias inside its own anchor is only seen to be endless once that anchor is complete. */
-  settle(value: unknown): void {
-    if (this.#expanded === 0) return;
-    this.#expanded = 0;
-    this.#expand(value, 0);
-  }
-
-  #expand(value: unknown, depth: number): void {
-    enforce(PACKAGE_LIMITS.nesting, depth);
-    enforce(PACKAGE_LIMITS.aliases, (this.#expanded += 8 + (typeof value === 'string' ? value.length : 0)));
-    if (typeof value !== 'object' || value === null) return;
-    for (const [key, inner] of Object.entries(value)) {
-      this.#expanded += key.length;
-      this.#expand(inner, depth + 1);
-    }
-  }
-}
-
 /** Splits a stream at its `---` lines, holding one document at a time. Documents of no bytes are left out. */
 export async function* splitDocuments(
   chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
+  onGrowth?: (heldBytes: number) => Promise<void> | undefined,
 ): AsyncGenerator<RawDocument> {
   const splitter = new Splitter();
-  for await (const chunk of chunks) yield* splitter.push(chunk);
+  for await (const chunk of chunks) {
+    yield* splitter.push(chunk);
+    await onGrowth?.(splitter.size);
+  }
   yield* splitter.end();
 }
 
@@ -102,6 +33,11 @@ class Splitter {
   #size = 0;
   #firstLine = 1;
   #line = 1;
+
+  /** Of the document that has not ended yet. */
+  get size(): number {
+    return this.#size;
+  }
 
   *push(chunk: Uint8Array): Generator<RawDocument> {
     const bytes = Buffer.from(chunk.buffer, chunk.byteOffset, chunk.length);

@@ -1,21 +1,16 @@
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
 import { expect } from 'chai';
 import yaml from 'js-yaml';
-import { CLUSTER_ROLES, CRDS, DEPLOYMENTS, NAMESPACES, PODS, type Deployment } from '../../apis/builtin.ts';
-import { holds } from '../../apis/conditions.ts';
-import { FAMILIES, ProviderFamily } from '../../apis/family.ts';
+import { CLUSTER_ROLES, CRDS, NAMESPACES, NODES, PODS, type Deployment } from '../../apis/builtin.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { VERSION } from '../../apis/version.ts';
 import { GATE_NAMES } from '../../pkg/controller/gates.ts';
-import type { Process } from '../../pkg/sandbox/processes.ts';
-import { readAudit } from '../support/audit.ts';
+import { CHART, ChartRelease } from '../support/chart.ts';
 import { run } from '../support/commands.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, tool, until, type TestSandbox } from '../support/sandbox.ts';
 
-const CHART = 'charts/xfam';
 const namespace = 'crossplane-system';
 
 describe('the chart, rendered', () => {
@@ -67,49 +62,12 @@ describe('the chart, rendered', () => {
 
 describe('the chart, installed', () => {
   let box: TestSandbox;
-  let pods: Process[] = [];
-  before(async () => (box = await startTestSandbox({ controllers: true })));
+  let release: ChartRelease;
+  before(async () => {
+    box = await startTestSandbox({ controllers: true });
+    release = new ChartRelease(box);
+  });
   after(() => box.stop());
-
-  const stopPods = () => Promise.all(pods.map((pod) => pod.kill('SIGTERM')));
-  const ownDeployments = () =>
-    box.kube.objects(DEPLOYMENTS).list({ namespace, labelSelector: 'app.kubernetes.io/name=xfam' });
-
-  async function helm(...args: string[]): Promise<void> {
-    const env = { KUBECONFIG: box.kubeconfig, HELM_CACHE_HOME: box.dir, KUBECACHEDIR: join(box.dir, 'helm') };
-    const { code, stderr } = await run(await tool('helm'), [...args, '--namespace', namespace], { env });
-    expect(code, stderr).to.equal(0);
-  }
-
-  /** Runs a Deployment's container as a process: with its arguments and variables, and its account's token. */
-  async function runPod({ metadata, spec }: Deployment): Promise<Process> {
-    const { serviceAccountName: account = '', containers = [] } = spec?.template.spec ?? {};
-    const fields: Record<string, string> = { 'metadata.namespace': namespace, 'spec.serviceAccountName': account };
-    const variables = containers[0]?.env?.map((it) => [
-      it.name,
-      it.value ?? fields[it.valueFrom?.fieldRef?.fieldPath ?? ''],
-    ]);
-    const token = (await box.kubectl(['create', 'token', account, '--namespace', namespace])).stdout.trim();
-    const env = { ...Object.fromEntries(variables ?? []), KUBECONFIG: box.kubeconfigWith(account, token) };
-    const args = containers[0]?.args?.slice(1).map((it) => it.replace('=/cache', `=${box.dir}/cache`)) ?? [];
-    const noPorts = ['--metrics-port=0', '--health-probe-port=0'];
-    return box.startManager({ name: metadata.name, args: [...args, ...noPorts], env, wait: false });
-  }
-
-  async function release(...sets: string[]): Promise<void> {
-    await stopPods();
-    await helm('upgrade', '--install', 'xfam', CHART, '--reset-values', ...sets.flatMap((it) => ['--set', it]));
-    pods = await Promise.all((await ownDeployments()).map(runPod));
-  }
-
-  /** A list of a provider's kind may come a moment before its role has been aggregated. */
-  function forbidden(): string[] {
-    const refused = readAudit(box.dir).filter(({ status, uri }) => status === 403 && !/^\/apis\/[^/]*chart/.test(uri));
-    const complaints = pods
-      .flatMap((pod) => pod.log().split('\n'))
-      .filter((line) => /Cannot watch|"error","message"/.test(line));
-    return [...refused.map(({ user, verb, uri }) => `${user} ${verb} ${uri}`), ...complaints];
-  }
 
   async function upgradeAndDelete(org: string, name: string): Promise<void> {
     const packages = packagesIn(box, org);
@@ -137,10 +95,13 @@ describe('the chart, installed', () => {
   it('has the permissions for an install, an upgrade and a deletion', async () => {
     const packages = packagesIn(box, 'chart');
     await packages.publishFamily('v1.0.0', 's3');
-    await release(`provider.packages={${packages.reference('s3', 'v1.0.0')}}`, 'featureGates.ActivationRules=true');
-    expect(pods).to.have.length(2);
+    await release.install(
+      `provider.packages={${packages.reference('s3', 'v1.0.0')}}`,
+      'featureGates.ActivationRules=true',
+    );
+    expect(release.pods).to.have.length(2);
     await upgradeAndDelete('chart', 'chart-s3');
-    expect(forbidden()).to.deep.equal([]);
+    expect(release.forbidden('chart')).to.deep.equal([]);
     expect(JSON.stringify((await box.kube.objects(CLUSTER_ROLES).get('crossplane-view'))?.rules)).to.contain(
       'chart.io',
     );
@@ -148,45 +109,45 @@ describe('the chart, installed', () => {
     expect((await box.kubectl(['auth', 'can-i', 'create', 'clusterrolebindings', asManager])).stdout).to.equal('no\n');
   });
 
+  it("has them to try an upgrade's image, where there is a node", async () => {
+    const packages = packagesIn(box, 'charttry');
+    for (const tag of ['v1.0.0', 'v2.0.0']) await packages.publish('tried', tag, ['things.charttry.io']);
+    await packages.install('tried', 'v1.0.0');
+    await packages.healthy('tried');
+    await box.kube.objects(NODES).create({ apiVersion: 'v1', kind: 'Node', metadata: { name: 'node' } });
+    const trials = () => box.kube.objects(PODS).list({ namespace });
+    await packages.change('tried', 'v2.0.0');
+    await until('the pod of the start check', async () => (await trials()).length > 0);
+    await packages.change('tried', 'v1.0.0');
+    await until('that pod to go', async () => (await trials()).length === 0);
+    await box.kube.objects(NODES).delete('node');
+    expect(release.forbidden('chart')).to.deep.equal([]);
+  });
+
   it('meets the restricted Pod Security Standard', async () => {
-    const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
+    const enforce = 'pod-security.kubernetes.io/enforce';
+    const labels = { [enforce]: 'restricted' };
     await box.kube.objects(NAMESPACES).patch(namespace, { metadata: { labels } });
     const admit = (spec: unknown) =>
       box.kube
         .objects(PODS)
         .create({ apiVersion: 'v1', kind: 'Pod', metadata: { name: 'p', namespace }, spec }, { dryRun: true });
-    const specs = (await ownDeployments()).map(({ spec }) => spec?.template.spec);
+    const specs = (await release.deployments()).map(({ spec }) => spec?.template.spec);
     await until('enforcement', async () =>
       /PodSecurity/.test(await admit({ ...specs[0], securityContext: {} }).then(() => '', String)),
     );
     for (const spec of specs) await admit(spec);
+    await box.kube.objects(NAMESPACES).patch(namespace, { metadata: { labels: { [enforce]: null } } });
   });
 
   it('has them with the RBAC manager off too', async () => {
     const packages = packagesIn(box, 'chartoff');
     await packages.publishFamily('v1.0.0', 's3');
-    await release('rbacManager.deploy=false');
-    expect(pods).to.have.length(1);
+    await release.install('rbacManager.deploy=false');
+    expect(release.pods).to.have.length(1);
     await packages.install('s3', 'v1.0.0');
     await upgradeAndDelete('chartoff', 's3');
-    expect(forbidden()).to.deep.equal([]);
-  });
-
-  it('has them for a family beside Crossplane', async () => {
-    const packages = packagesIn(box, 'chartbeside');
-    await packages.publishFamily('v1.0.0', 'sqs');
-    await release('besideCrossplane=true');
-    // An administrator's xfam stands in for Crossplane's package manager.
-    const crossplane = await box.startManager({
-      args: ['--only=packages', '--metrics-port=0', '--health-probe-port=0'],
-    });
-    const spec = { package: packages.source('{service}'), version: '>=v1.0.0', services: ['sqs'] };
-    const family = { apiVersion: 'xfam.dev/v1alpha1', kind: 'ProviderFamily', metadata: { name: 'beside' }, spec };
-    await box.kube.objects(FAMILIES).create(ProviderFamily.parse(family));
-    await until('the family', async () => holds(await box.kube.objects(FAMILIES).get('beside'), 'Ready'));
-    await crossplane.kill();
-    expect(await box.kube.objects(PROVIDERS).list({ labelSelector: 'xfam.dev/family' })).to.have.length(2);
-    expect(forbidden()).to.deep.equal([]);
+    expect(release.forbidden('chart')).to.deep.equal([]);
   });
 
   it('deletes no package and no CRD when it is uninstalled', async () => {
@@ -194,10 +155,10 @@ describe('the chart, installed', () => {
       const objects = [...(await box.kube.metadata(CRDS).list()), ...(await box.kube.metadata(PROVIDERS).list())];
       return objects.map(({ metadata }) => `${metadata.uid} ${metadata.deletionTimestamp}`);
     };
-    await stopPods();
+    await release.stop();
     const before = await inventory();
-    await helm('uninstall', 'xfam');
-    expect(await ownDeployments()).to.deep.equal([]);
+    await release.helm('uninstall', 'xfam');
+    expect(await release.deployments()).to.deep.equal([]);
     expect(await inventory()).to.deep.equal(before);
   });
 });

@@ -3,13 +3,14 @@ import { expect } from 'chai';
 import { CRDS } from '../../apis/builtin.ts';
 import { summarize, type CrdVersion, type CustomResourceDefinition, type JsonSchema } from '../../apis/crd.ts';
 import type { Unstructured } from '../../apis/kubernetes.ts';
-import { census, deleteIfEmpty, servedResource } from '../../pkg/cluster/objects.ts';
+import { countObjects, deleteIfEmpty, servedResource } from '../../pkg/cluster/objects.ts';
 import { preflight, type PreflightOptions } from '../../pkg/cluster/preflight.ts';
 import { migrateStorage } from '../../pkg/cluster/storage.ts';
 import { storageVersionOf } from '../../pkg/crd/spec.ts';
 import type { Kube } from '../../pkg/kube/api.ts';
 import { messageOf } from '../../pkg/util/errors.ts';
 import type { PackageContent } from '../../pkg/xpkg/content.ts';
+import { reading } from '../support/memory-source.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 import { bucketCrd, object, TEXT, version, WEBHOOK } from '../support/schemas.ts';
 
@@ -52,7 +53,7 @@ describe('stored objects', () => {
   function check(crds: CustomResourceDefinition[], options: PreflightOptions = { dryRun: true }) {
     const objects = crds.map((crd) => ({ ...crd, name: crd.metadata.name, hash: '', crd: summarize(crd) }));
     const content = {
-      read: async ({ name }) => crds.find((crd) => crd.metadata.name === name) as unknown as Unstructured,
+      ...reading(({ name }) => crds.find((crd) => crd.metadata.name === name) as unknown as Unstructured),
     } as PackageContent;
     return preflight(kube, content, objects, options);
   }
@@ -105,10 +106,12 @@ describe('stored objects', () => {
       await install(crdIn('invalid', [sized('v1')]));
       const spec = object({ size: { ...TEXT, default: 1 }, tier: TEXT });
       const { findings } = await check([crdIn('invalid', [sized('v1', spec)]), crdIn('unborn', [sized('v1', spec)])]);
-      expect(findings.map(({ severity, code }) => `${severity} ${code}`)).to.eql(
-        Array(2).fill('refused DryRunRefused'),
-      );
-      expect(findings[0]?.message).to.include('default');
+      expect(findings.map(({ severity, code }) => `${severity} ${code}`)).to.eql([
+        'warning DefaultChanged',
+        'refused DryRunRefused',
+        'refused DryRunRefused',
+      ]);
+      expect(findings[1]?.message).to.include('default');
     });
 
     it('holds when a dead webhook hides the objects, but not a rollback', async () => {
@@ -130,11 +133,11 @@ describe('stored objects', () => {
       const absent = Array.from({ length: 30 }, (_, at) => `buckets.absent${at}.acme.io`);
 
       for (const more of [absent.slice(0, 1), absent]) {
-        const [two, one, hidden, none] = (await census(kube, [...names, ...more])).values();
+        const [two, one, hidden, none] = (await countObjects(kube, [...names, ...more])).values();
         expect([two, one, none]).to.eql([2, 1, 0]);
         expect(hidden).to.have.property('unknown').that.includes('serves no version');
       }
-      expect([...(await census(kube, names.slice(0, 1), { atMost: 1 })).values()]).to.eql([1]);
+      expect([...(await countObjects(kube, names.slice(0, 1), { atMost: 1 })).values()]).to.eql([1]);
     });
 
     it('deletes a CRD only when it is empty and the very one that was meant', async () => {

@@ -4,7 +4,7 @@ import { ACTIVATION_RULES, ActivationRule } from '../../apis/activation-rule.ts'
 import { CONFIG_MAPS, CRDS, DEPLOYMENTS, SERVICES } from '../../apis/builtin.ts';
 import { conditionOf, holds } from '../../apis/conditions.ts';
 import type { CrdVersion, JsonSchema } from '../../apis/crd.ts';
-import { ALLOW_UPGRADE, MIGRATE_STORAGE, PACKAGE_LABEL } from '../../apis/marks.ts';
+import { ALLOW_UPGRADE, MIGRATE_STORAGE, PACKAGE_LABEL } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { startActivationRules } from '../../pkg/controller/activation/index.ts';
 import { messageOf } from '../../pkg/util/errors.ts';
@@ -194,23 +194,23 @@ describe('upgrades and their guards', () => {
 
     it('is rejected when it contradicts itself, and reported on both when it contradicts another', async () => {
       const wants = (status: string) => ({ ...needs('a'), condition: 'Open', status });
-      const term = (operator: string, ...values: string[]) => ({ key: 'a', operator, values });
+      const session0 = (operator: string, ...values: string[]) => ({ key: 'a', operator, values });
       const selecting = (selector: object) => ({ requires: [needs('a')], selector });
       const invalid = [
         [{ requires: [wants('True'), wants('False')] }, 'different statuses'],
         [{ requires: [{ ...needs('a'), status: 'False' }] }, 'needs a condition'],
-        [selecting({ matchLabels: { a: 'x' }, matchExpressions: [term('NotIn', 'x')] }), 'rule out what'],
-        [selecting({ matchLabels: { a: 'x' }, matchExpressions: [term('DoesNotExist')] }), 'rule out what'],
-        [selecting({ matchExpressions: [term('In', 'x'), term('In', 'y')] }), 'each other out'],
-        [selecting({ matchExpressions: [term('In', 'x'), term('DoesNotExist')] }), 'each other out'],
-        [selecting({ matchExpressions: [term('In')] }), 'need values'],
+        [selecting({ matchLabels: { a: 'x' }, matchExpressions: [session0('NotIn', 'x')] }), 'rule out what'],
+        [selecting({ matchLabels: { a: 'x' }, matchExpressions: [session0('DoesNotExist')] }), 'rule out what'],
+        [selecting({ matchExpressions: [session0('In', 'x'), session0('In', 'y')] }), 'each other out'],
+        [selecting({ matchExpressions: [session0('In', 'x'), session0('DoesNotExist')] }), 'each other out'],
+        [selecting({ matchExpressions: [session0('In')] }), 'need values'],
       ] as const;
       for (const [spec, complaint] of invalid)
         expect(await declare('bad', spec).then(String, messageOf)).to.include(complaint);
 
       const selector = {
         matchLabels: { a: 'x' },
-        matchExpressions: [term('In', 'x', 'y'), term('NotIn', 'y'), term('Exists')],
+        matchExpressions: [session0('In', 'x', 'y'), session0('NotIn', 'y'), session0('Exists')],
       };
       await declare('yes', { selector, requires: [wants('True'), { ...wants('False'), namespace: 'default' }] });
       await declare('no', { selector, requires: [wants('False')] });

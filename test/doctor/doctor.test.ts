@@ -7,13 +7,13 @@ import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
-import type { Finding } from '../../pkg/doctor/finding.ts';
+import type { Diagnosis } from '../../pkg/doctor/diagnosis.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, type TestSandbox } from '../support/sandbox.ts';
 import { WEBHOOK } from '../support/schemas.ts';
 import { CONTROLLER_CONFIGS, enterInLock, initCrossplane, installAsCrossplane, put } from './crossplane.ts';
 
-type Reported = Omit<Finding, 'repair'> & { repairable: boolean };
+type Reported = Omit<Diagnosis, 'repair'> & { repairable: boolean };
 
 const TWIN = 'provider-family-twin';
 /** The code, words of the summary, the severity, and whether --fix repairs it. */

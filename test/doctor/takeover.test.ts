@@ -8,11 +8,11 @@ import { MRDS } from '../../apis/activation-policy.ts';
 import { CRDS, DEPLOYMENTS, SECRETS } from '../../apis/builtin.ts';
 import { conditionOf, holds } from '../../apis/conditions.ts';
 import { ownersOf, referenceTo, type KubeObject } from '../../apis/kubernetes.ts';
-import { isAnchored } from '../../apis/marks.ts';
+import { isAnchored } from '../../apis/metadata.ts';
 import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
-import { generateKey } from '../../pkg/runtime/rsa.ts';
+import { generateAuthorityKey } from '../../pkg/runtime/keys.ts';
 import { serviceHosts } from '../../pkg/runtime/service.ts';
 import { signAuthority, signCertificate } from '../../pkg/runtime/x509.ts';
 import type { Process } from '../../pkg/sandbox/processes.ts';
@@ -89,7 +89,7 @@ describe('a takeover, and the way back', () => {
   }
 
   async function issueCertificates() {
-    const [key, now] = [await generateKey(), new Date()];
+    const [key, now] = [await generateAuthorityKey(), new Date()];
     const [root, pem] = [await signAuthority(key, now), key.export({ type: 'pkcs1', format: 'pem' }).toString()];
     const request = { usage: 'serverAuth', hosts: serviceHosts('s3', box.namespace), key } as const;
     const served = await signCertificate({ certificate: root, key }, request, now);

@@ -1,3 +1,5 @@
+import { cpSync, renameSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { CONFIG_MAPS, CRDS, type ConfigMap } from '../../apis/builtin.ts';
@@ -126,5 +128,37 @@ describe('the Kubernetes client', () => {
     await maps.create(configMap('comes', { test: 'restart' }));
     await until('the cache to catch up', () => cache.get('comes') && !cache.get('goes'));
     expect(heard).to.have.members(['goes', 'comes']);
+  });
+
+  it('follows etcd back to a backup, and forwards from there', async () => {
+    const maps = box.kube.objects(CONFIG_MAPS);
+    const labels = { test: 'restore' };
+    const cache = await context.caches.objects(CONFIG_MAPS, { namespace, labelSelector: 'test=restore' });
+    const contents = () =>
+      cache
+        .list()
+        .map(({ metadata, data }) => `${metadata.name}=${data?.['n'] ?? ''}`)
+        .sort()
+        .join();
+    for (const name of ['changed', 'deleted']) await cache.create(configMap(name, labels));
+    const backup = join(box.dir, 'backup');
+    const pid = box.servers().find(({ name }) => name === 'etcd')?.pid ?? expect.fail('etcd does not run');
+    // A copy of a stopped process's folder is what a crash would leave, which etcd recovers from.
+    process.kill(pid, 'SIGSTOP');
+    cpSync(join(box.dir, 'etcd'), backup, { recursive: true });
+    process.kill(pid, 'SIGCONT');
+
+    await cache.delete('deleted');
+    await cache.create(configMap('created', labels));
+    for (let n = 1; n <= 100; n++) await maps.patch('changed', { data: { n: String(n) } }, { namespace });
+    await until('the last change', () => contents() === 'changed=100,created=');
+
+    await box.restartEtcd((data) => {
+      rmSync(data, { recursive: true });
+      renameSync(backup, data);
+    });
+    await until('the restored state', () => contents() === 'changed=,deleted=');
+    await maps.patch('changed', { data: { n: 'again' } }, { namespace });
+    await until('a change after the restore', () => contents() === 'changed=again,deleted=');
   });
 });

@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
 import { conditionOf } from '../../apis/conditions.ts';
 import { controllerOf, ownersOf } from '../../apis/kubernetes.ts';
-import { ON_DELETE } from '../../apis/marks.ts';
+import { ON_DELETE } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
@@ -80,8 +80,8 @@ describe('deleting a Provider', () => {
     expect(ownersOf(await liveCrd(used)).map(({ name }) => name)).to.deep.equal(['kube-system']);
 
     await packages.install('pruned', 'v1.0.0');
-    const heir = await packages.healthy('pruned');
-    expect(controllerOf(await liveCrd(used)).uid).to.equal(heir.metadata.uid);
+    const servicePackage = await packages.healthy('pruned');
+    expect(controllerOf(await liveCrd(used)).uid).to.equal(servicePackage.metadata.uid);
     await intact();
   });
 
@@ -89,8 +89,8 @@ describe('deleting a Provider', () => {
     const { packages, used, intact } = await running('renamed');
     await box.kube.objects(PROVIDERS).delete('renamed');
     await packages.install('renamed', 'v1.0.0', { called: 'new-name' });
-    const heir = await packages.healthy('new-name');
-    expect(controllerOf(await liveCrd(used)).uid).to.equal(heir.metadata.uid);
+    const servicePackage = await packages.healthy('new-name');
+    expect(controllerOf(await liveCrd(used)).uid).to.equal(servicePackage.metadata.uid);
     await until('the old Provider to go', async () => !(await provider('renamed')));
     await intact();
   });

@@ -1,11 +1,15 @@
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { gzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import { ACTIVATION_POLICIES } from '../../apis/activation-policy.ts';
 import { CRDS, DEPLOYMENTS, VALIDATING_WEBHOOKS } from '../../apis/builtin.ts';
 import { conditionOf, holds } from '../../apis/conditions.ts';
 import { controllerOf } from '../../apis/kubernetes.ts';
-import { PAUSED, RUNTIME_DEADLINE } from '../../apis/marks.ts';
+import { PAUSED, RUNTIME_DEADLINE } from '../../apis/metadata.ts';
 import { CONFIGURATIONS, PROVIDERS } from '../../apis/package.ts';
 import { isActive, PROVIDER_REVISIONS } from '../../apis/revision.ts';
+import { meta, yamlOf } from '../supply/images.ts';
 import { crd, packagesIn } from '../support/packages.ts';
 import { startTestSandbox, until } from '../support/sandbox.ts';
 
@@ -66,6 +70,29 @@ describe("a package's revisions and objects", () => {
     expect([after.annotations.note, after.generation]).to.deep.equal([undefined, 1]);
   });
 
+  it("keeps annotations that are too large to cache, its own and others', through repairs and an upgrade", async () => {
+    const [packages, name] = [packagesIn(box, 'large'), 'buckets.large.io'];
+    const [own, theirs] = ['x'.repeat(50_000), 'y'.repeat(50_000)];
+    const noted = (annotations, versions) => ({ ...crd(name, { versions }), metadata: { name, annotations } });
+    await packages.publish('large', 'v1.0.0', [noted({ own, dropped: own }, ['v1'])]);
+    await packages.publish('large', 'v2.0.0', [noted({ own }, ['v2', 'v1'])]);
+    await packages.install('large', 'v1.0.0');
+    await packages.healthy('large');
+
+    await box.kube.metadata(CRDS).patch(name, { metadata: { annotations: { own: theirs, theirs } } });
+    await until('the repair', async () => (await liveCrd(name)).metadata.annotations.own === own);
+    await packages.change('large', 'v2.0.0');
+    await packages.healthy('large', 'v2.0.0');
+    const { annotations, generation } = (await liveCrd(name)).metadata;
+    expect([annotations.own === own, annotations.theirs === theirs, annotations.dropped, generation]).to.eql([
+      true,
+      true,
+      undefined,
+      2,
+    ]);
+    expect((await box.writesDuring(500)).filter((write) => write.includes(name))).to.eql([]);
+  });
+
   it('renames webhook configurations, points them at the Service, and repairs them', async () => {
     const packages = packagesIn(box, 'hooked');
     const clientConfig = { service: { name: 'webhook-service', namespace: 'system', path: '/validate' } };
@@ -122,6 +149,21 @@ describe("a package's revisions and objects", () => {
     await packages.publish('never', 'v1.0.0', ['buckets.never.io']);
     await packages.install('never', 'v1.0.0', { packagePullPolicy: 'Never' });
     expect(await reason('never', 'PackageUnavailable')).to.match(/cache/i);
+  });
+
+  it('installs a side-loaded package, and upgrades when its file is replaced', async () => {
+    const packages = packagesIn({ kube: box.kube, registry: '127.0.0.1:1' }, 'dev');
+    const copy = (...names) => {
+      const file = join(box.dir, 'manager-cache', '127-0-0-1-1-dev-side-sha256-00000.gz');
+      mkdirSync(dirname(file), { recursive: true });
+      writeFileSync(file, gzipSync(yamlOf(meta(), ...names.map((name) => crd(name)))));
+    };
+    copy('buckets.side.io');
+    await packages.install('side', `sha256:${'0'.repeat(64)}`, { packagePullPolicy: 'Never' });
+    const first = await packages.healthy('side');
+    copy('buckets.side.io', 'queues.side.io');
+    await until('the new kind', () => liveCrd('queues.side.io'));
+    expect((await packages.healthy('side')).metadata.name).to.not.equal(first.metadata.name);
   });
 
   it('keeps the old revision running under Manual until the new one is activated, and stops one on request', async () => {
@@ -181,10 +223,10 @@ describe("a package's revisions and objects", () => {
   });
 
   it('names a kind that another CRD has taken, and goes on when that is gone', async () => {
-    const rival = crd('olds.clash.io');
+    const other = crd('olds.clash.io');
     await box.kube
       .objects(CRDS)
-      .create({ ...rival, spec: { ...rival.spec, names: { plural: 'olds', kind: 'Thing' } } });
+      .create({ ...other, spec: { ...other.spec, names: { plural: 'olds', kind: 'Thing' } } });
     const packages = packagesIn(box, 'clash');
     await packages.publish('clash', 'v1.0.0', ['things.clash.io', 'zones.clash.io']);
     await packages.install('clash', 'v1.0.0');

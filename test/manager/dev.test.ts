@@ -48,8 +48,10 @@ describe('xfam dev', () => {
     expect(await closed).to.deep.equal([0, null]);
     expect(code, stderr).to.equal(0);
     expect(stdout).to.contain('provider-nimbus-database').and.contain('photos created');
+    expect(stdout).to.match(/Bucket photos: Creating\n.*Available\n.*Deleting\n/);
     expect(output()).to.contain('no kubelet');
-    expect(children).to.have.length(6);
+    // Four servers, the manager, two controllers and the shell that cleans up.
+    expect(children).to.have.length(8);
     await leavesNothing(children);
   });
 

@@ -4,12 +4,13 @@ import { ACTIVATION_POLICIES } from '../../apis/activation-policy.ts';
 import { CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
 import { KINDS } from '../../apis/kinds.ts';
 import { PROVIDERS } from '../../apis/package.ts';
-import { whoManages } from '../../pkg/cluster/manager.ts';
+import { readPresence } from '../../pkg/cluster/read.ts';
 import { Election } from '../../pkg/kube/election.ts';
 import { holderOf, LEASES } from '../../pkg/kube/lease.ts';
 import { whenAborted } from '../../pkg/kube/timing.ts';
 import type { Process } from '../../pkg/sandbox/processes.ts';
 import { freePorts } from '../../pkg/sandbox/waiting.ts';
+import { managerOf } from '../../pkg/state/managers.ts';
 import { SILENT } from '../../pkg/util/logger.ts';
 import { pushImage } from '../support/images.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
@@ -92,7 +93,8 @@ describe('xfam run', () => {
     await packagesJob(0);
     expect(await crdNames()).to.have.members(['packagealiases.xfam.dev', 'providerfamilies.xfam.dev']);
     expect(manager.log()).to.contain('its Deployment renamed wants replicas');
-    expect(await whoManages(box.kube, namespace)).to.deep.equal({ packages: 'crossplane', rbac: 'xfam' });
+    const presence = await readPresence(box);
+    expect([managerOf('packages', presence), managerOf('rbac', presence)]).to.deep.equal(['crossplane', 'xfam']);
 
     await deployments.patch('renamed', { spec: { replicas: 0 } }, { namespace });
     await packagesJob(1);
@@ -156,7 +158,7 @@ describe('xfam run', () => {
     await packages.install('waited', 'v1');
     const first = await start();
     expect(await wait('60s')).to.equal(0);
-    expect(await conditions()).to.have.members(['Installed', 'Healthy', 'Ready']);
+    expect(await conditions()).to.have.members(['Installed', 'Healthy', 'Ready', 'RuntimeActive']);
     await until('the Events', async () => (await eventsOf('waited')).length === 2);
 
     await first.kill('SIGTERM');
@@ -260,9 +262,9 @@ describe('xfam run', () => {
       const leases = await caches.objects(LEASES, { namespace });
       await new Election({ leases, name: 'test', identity, log: SILENT, durationSeconds: 3 }).lead(
         stop.signal,
-        async (term) => {
+        async (session0) => {
           happened.push(`${identity} starts`);
-          await whenAborted(term);
+          await whenAborted(session0);
           happened.push(`${identity} stops`);
         },
       );

@@ -3,14 +3,16 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import { CONFIG_MAPS, CRDS, DEPLOYMENTS, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
 import { holds } from '../../apis/conditions.ts';
-import { annotationOf } from '../../apis/marks.ts';
+import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
+import { annotationOf } from '../../apis/metadata.ts';
 import { Configuration, CONFIGURATIONS, PROVIDERS } from '../../apis/package.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
 import { runtimeConfigOf } from '../../pkg/cluster/controller-config.ts';
-import { resourceOfObject } from '../../pkg/cluster/patches.ts';
+import { resourceOfObject } from '../../pkg/cluster/kinds.ts';
 import { crd, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 import { failed, monolithIn, succeeded, type Monolith } from './fixture.ts';
+import { holdRequest } from './hold-request.ts';
 import { startSyncLoop, TRACKING_ID } from './sync-loop.ts';
 
 const STEPS = 7;
@@ -83,6 +85,25 @@ describe('xfam migrate', function () {
     );
   });
 
+  it('changes nothing when it wakes after a rollback', async () => {
+    // Each is suspended just before this write is sent, which is after every check that it makes.
+    const writes = [/PATCH .*providerrevisions/, /DELETE .*providers/];
+    await Promise.all(
+      writes.map(async (write, index) => {
+        const org = `asleep${index}`;
+        const m = await monolithIn(box, org);
+        const held = await holdRequest(box, write);
+        const forward = m.migrate(['--finalize'], { env: held.env });
+        await held.arrived;
+        succeeded(await m.cli(['--rollback']));
+        held.release();
+        failed(await forward.finally(held.close), 'Another xfam migrate');
+        expect(await held.status).to.equal(409);
+        await expectRestored(m, org);
+      }),
+    );
+  });
+
   it('shows its plan, and refuses before any write', async () => {
     const m = await monolithIn(box, 'refused');
     const sized = {
@@ -110,7 +131,7 @@ describe('xfam migrate', function () {
     const writes = await box.writesDuring(
       0,
       async () => {
-        const [plan, unacknowledged, heirless, dropping, misspelt] = await Promise.all([
+        const [plan, unacknowledged, unmet, dropping, misspelt] = await Promise.all([
           m.cli(['--to', m.template(), '--dry-run', '-o', 'json']),
           m.cli(['--to', m.template()]),
           m.cli(['--to', m.template('v2.0.0')]),
@@ -129,7 +150,7 @@ describe('xfam migrate', function () {
           .to.have.length(1)
           .and.match(/fleet, step custom/);
         failed(unacknowledged, m.revision.metadata.name, '--accept service-accounts');
-        failed(heirless, `${m.crds.s3} (1 object)`, `${m.crds.iot} (Composition fleet)`);
+        failed(unmet, `${m.crds.s3} (1 object)`, `${m.crds.iot} (Composition fleet)`);
         failed(dropping, 'upgrade check', m.crds.s3, 'v1');
         failed(misspelt, 'Did you mean refused?');
       },
@@ -177,6 +198,30 @@ describe('xfam migrate', function () {
     await Promise.all([m.intact(), latecomer()]);
   });
 
+  it('finalizes once a Configuration depends on the family, and not while another needs the monolith', async () => {
+    const m = await monolithIn(box, 'onward');
+    const configure = async (name: string, tag: string, needs: string) => {
+      await m.publish(name, tag, [], { kind: 'Configuration', needs: { [needs]: '>=v0.1.0' } });
+      const spec = { package: m.reference(name, tag), skipDependencyResolution: false };
+      const written = { apiVersion: 'pkg.crossplane.io/v1', kind: 'Configuration', metadata: { name }, spec };
+      await box.kube.objects(CONFIGURATIONS).apply(Configuration.parse(written));
+      await until(`a revision of ${name}`, async () =>
+        (await box.kube.objects(LOCKS).get(LOCK_NAME))?.packages?.some(
+          (entry) => entry.name.startsWith(name) && entry.version === tag,
+        ),
+      );
+    };
+    await configure('early', 'v1.0.0', 'onward');
+    succeeded(await m.migrate());
+    await configure('early', 'v2.0.0', 'onward-s3');
+    failed(await m.cli(['--rollback']), 'Configuration/early depends on onward-s3');
+    await configure('late', 'v1.0.0', 'onward');
+    failed(await m.cli(['--finalize', '--timeout', '0s']), 'Configuration/late still depends on onward');
+    await box.kube.objects(CONFIGURATIONS).delete('late');
+    succeeded(await m.cli(['--finalize']));
+    await expectMigrated(m);
+  });
+
   it('follows a split service, and refuses to roll back once storage has moved', async () => {
     const m = await monolithIn(box, 'moved');
     await m.publishService('s3-core', [crd(m.crds.s3, { versions: ['v1', 'v2'] })], 'v2.0.0');
@@ -212,11 +257,19 @@ describe('xfam migrate', function () {
           succeeded(await m.migrate(['--gitops', phases]));
           const names = (await readdir(phases)).sort();
           expect(names).to.deep.equal(['1-config', '2-services', '3-deactivate', '4-activate', '5-finalize']);
-          for (const name of names) {
-            failed(await m.cli(['--verify', name]));
+          const commit = async (name: string) => {
             loop.commit(join(phases, name));
             await until(`${name} to take effect`, async () => succeeded(await m.cli(['--verify', name])), 120_000);
             await m.intact();
+          };
+          for (const name of names) {
+            failed(await m.cli(['--verify', name]));
+            await commit(name);
+            if (name !== '3-deactivate' && name !== '4-activate') continue;
+            await commit('2-services');
+            await until('the monolith', async () => (await m.controller(m.crds.s3)) === m.revision.metadata.name);
+            await m.healthy('synced');
+            for (const again of names.slice(2, names.indexOf(name) + 1)) await commit(again);
           }
         },
         'cli',

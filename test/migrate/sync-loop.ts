@@ -1,7 +1,7 @@
 // Does what Argo CD does with self-heal and pruning on: applies a folder again and again, and deletes in the foreground.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Unstructured } from '../../apis/kubernetes.ts';
-import { resourceOfObject } from '../../pkg/cluster/patches.ts';
+import { resourceOfObject } from '../../pkg/cluster/kinds.ts';
 import type { Kube } from '../../pkg/kube/api.ts';
 import { readDocuments } from '../../pkg/manifests/read.ts';
 

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { expect } from 'chai';
 import type { PackageDiff } from '../../pkg/diff/compare.ts';
-import { startRegistry, type Registry } from '../family/support.ts';
+import { family, startRegistry, writeFiles, type Registry } from '../authoring/support.ts';
 import { xfam } from '../support/commands.ts';
 import { pushImage } from '../support/images.ts';
 import { crd } from '../support/packages.ts';
@@ -60,6 +60,57 @@ describe('xfam diff', () => {
     expect(objects.map(({ change }) => change)).to.deep.equal(['added', 'changed', 'removed']);
     expect(rebuilt.stdout).to.include('The two install and need the same things.');
     expect(missing.stderr).to.match(/^error: .*db:v9.*not found.*\n$/);
+  });
+
+  const filesOf = (name: string, kind: string, ...objects: object[]) => {
+    const meta = { apiVersion: 'meta.pkg.crossplane.io/v1', kind, metadata: { name: 'db' } };
+    const stream = objects.map((object) => JSON.stringify(object)).join('\n---\n');
+    return writeFiles(join(registry.dir, name), { 'crossplane.yaml': JSON.stringify(meta), 'apis.yaml': stream });
+  };
+  async function changesOf(...args: string[]): Promise<string[]> {
+    const { stdout, stderr } = await run(...args, '-o', 'json');
+    expect(stdout, stderr).not.to.equal('');
+    const { objects }: PackageDiff = JSON.parse(stdout);
+    return objects.flatMap(({ changes = [] }) => changes.map((it) => `${it.impact}: ${it.description}`));
+  }
+
+  it('takes a folder, a file and a layout, and tells a webhook that comes or goes', async () => {
+    const dbs = crd('dbs.acme.io', { versions: ['v1', 'v2'], schema: schemaWith('size') });
+    const folder = await filesOf('provider', 'Provider', dbs);
+    const [file, layout] = [join(registry.dir, 'db.xpkg'), join(registry.dir, 'layout')];
+    await family(['build', '-f', folder, '--no-runtime', '--conversion-webhook', '--xpkg', file]);
+    await family(['build', '-f', folder, '--no-runtime', '--to', reference('v3'), '--layout', layout]);
+    expect(await changesOf(file, folder)).to.deep.equal(['breaking: the conversion webhook is removed']);
+    expect(await changesOf(layout, file)).to.deep.equal(['notable: a conversion webhook is added']);
+    expect((await run(file, folder, '--conversion-webhook', '--exit-code')).code).to.equal(0);
+    expect(await changesOf(reference('v1'), `${layout}:v3`)).to.include('breaking: spec.zone is removed');
+  });
+
+  it("compares the schemas of XRDs and of a Function's inputs", async () => {
+    const xrd = (field: string, claimNames?: object) => ({
+      apiVersion: 'apiextensions.crossplane.io/v1',
+      kind: 'CompositeResourceDefinition',
+      metadata: { name: 'xdbs.acme.io' },
+      spec: {
+        group: 'acme.io',
+        names: { kind: 'XDb', plural: 'xdbs' },
+        claimNames,
+        versions: [{ name: 'v1', served: true, referenceable: true, schema: { openAPIV3Schema: schemaWith(field) } }],
+      },
+    });
+    const fields = ['breaking: spec.size is removed', 'harmless: spec.tier is added'];
+    const claimed = await filesOf('c1', 'Configuration', xrd('size', { kind: 'Db', plural: 'dbs' }));
+    expect(await changesOf(claimed, await filesOf('c2', 'Configuration', xrd('tier')))).to.have.members([
+      ...fields,
+      'breaking: the claim Db is removed',
+    ]);
+    const input = (field: string, ...versions: string[]) =>
+      crd('inputs.acme.io', { versions, schema: schemaWith(field) });
+    const old = await filesOf('f1', 'Function', input('size', 'v1', 'v2'));
+    expect(await changesOf(old, await filesOf('f2', 'Function', input('tier', 'v1')))).to.have.members([
+      ...fields,
+      'breaking: version v2 is removed',
+    ]);
   });
 
   it('takes a reference without a registry for wrong usage', async () => {

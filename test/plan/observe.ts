@@ -1,12 +1,13 @@
 // What a cluster really has, and what a plan says that it will have, in one shape. Shares no code with the planner.
 import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRDS, DEPLOYMENTS, type ClusterRole } from '../../apis/builtin.ts';
-import { PROVIDERS } from '../../apis/package.ts';
-import { PROVIDER_REVISIONS, servingRevision } from '../../apis/revision.ts';
-import type { Plan, Rule } from '../../pkg/plan/model.ts';
+import { providerKey, PROVIDERS } from '../../apis/package.ts';
+import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
+import type { PermissionRule, Plan } from '../../pkg/plan/model.ts';
 import type { TestSandbox } from '../support/sandbox.ts';
+import { stateWith } from '../support/state.ts';
 
 export interface Observed {
-  /** By name: the image that serves. */
+  /** By name: the image that runs. */
   readonly packages: Record<string, string>;
   /** By name: its spec. */
   readonly crds: Record<string, string>;
@@ -30,10 +31,8 @@ export async function observe({ kube, namespace }: TestSandbox, org: string): Pr
     kube.objects(CLUSTER_ROLE_BINDINGS).list(),
   ]);
   const ours = ({ metadata }: { metadata: { name: string } }) => metadata.name.includes(org);
-  const serving = providers.filter(ours).flatMap(({ metadata: { name } }) => {
-    const revision = servingRevision(
-      revisions.filter(({ metadata }) => metadata.ownerReferences?.some((owner) => owner.name === name)),
-    );
+  const committed = providers.filter(ours).flatMap(({ metadata: { name } }) => {
+    const revision = stateWith({ revisions }).committedRevision(providerKey(name));
     return revision ? [{ name, revision }] : [];
   });
   const bound = roles.filter((role) =>
@@ -41,13 +40,13 @@ export async function observe({ kube, namespace }: TestSandbox, org: string): Pr
   );
   const granted = (prefix: string) => permissionsOf(bound.filter(({ metadata }) => metadata.name.startsWith(prefix)));
   const permissions = [
-    ...serving.map(
+    ...committed.map(
       ({ name, revision }) => [name, granted(`crossplane:provider:${revision.metadata.name}:system`)] as const,
     ),
     ['family', granted(`xfam:family:provider-family-${org}:`)] as const,
   ];
   return {
-    packages: Object.fromEntries(serving.map(({ name, revision }) => [name, revision.spec.image])),
+    packages: Object.fromEntries(committed.map(({ name, revision }) => [name, revision.spec.image])),
     crds: Object.fromEntries(crds.filter(ours).map(({ metadata, spec }) => [metadata.name, JSON.stringify(spec)])),
     crdCount: crds.length,
     pods: Object.fromEntries(
@@ -71,7 +70,7 @@ function permissionsOf(roles: readonly ClusterRole[]): string[] {
   );
 }
 
-function flatten(rules: readonly Rule[]): string[] {
+function flatten(rules: readonly PermissionRule[]): string[] {
   const all = rules.flatMap(({ apiGroup, resources, verbs }) =>
     resources.flatMap((it) => verbs.map((verb) => `${apiGroup} ${it} ${verb}`)),
   );

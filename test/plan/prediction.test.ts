@@ -1,14 +1,18 @@
 // What `plan` predicts is what `apply` and the controllers then do, over random registries and histories.
 import { expect } from 'chai';
 import fc from 'fast-check';
+import { conditionOf } from '../../apis/conditions.ts';
+import { FAMILIES } from '../../apis/family.ts';
+import { PAUSED } from '../../apis/metadata.ts';
+import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { connect } from '../../cmd/connect.ts';
-import { createSource } from '../../pkg/cluster/source.ts';
 import { settingsOf } from '../../pkg/cluster/source-settings.ts';
+import { createSource } from '../../pkg/cluster/source.ts';
 import { parseGates } from '../../pkg/controller/gates.ts';
 import type { Kube } from '../../pkg/kube/api.ts';
 import { parseDocuments } from '../../pkg/manifests/document.ts';
 import { apply } from '../../pkg/plan/apply.ts';
-import { readCluster } from '../../pkg/plan/cluster.ts';
+import { readPlanTarget } from '../../pkg/plan/context.ts';
 import { declaredIn } from '../../pkg/plan/files.ts';
 import { noticesOf, type Plan } from '../../pkg/plan/model.ts';
 import { makePlan } from '../../pkg/plan/plan.ts';
@@ -107,7 +111,7 @@ describe('what a plan predicts', () => {
     const source = createSource({ settings: settingsOf(undefined), cacheDir: `${box.dir}/plan-cache` });
     const settings = { namespace, gates: parseGates(''), familyAccess: 'write', serverDryRun: false } as const;
     const plan = async () =>
-      makePlan(await readCluster(reader, namespace), {
+      makePlan(await readPlanTarget(reader, namespace), {
         ...settings,
         files,
         set: org,
@@ -144,6 +148,54 @@ describe('what a plan predicts', () => {
     });
     return last;
   }
+
+  const outcomesOf = ({ packages }: Plan) => packages.map(({ name, outcome }) => `${name} ${outcome}`).sort();
+
+  it('is that a family moves no member where a package outside it pins one', async () => {
+    const p = packagesIn(box, 'pinned');
+    for (const tag of ['v1.0.0', 'v2.0.0']) await p.publishFamily(tag, 'a', 'b');
+    await p.publish('app', 'v1.0.0', [], { needs: { a: '<v2' } });
+    const files = (version: string) => [
+      family('pinned', { package: p.source('{service}'), version, services: ['a', 'b'] }),
+    ];
+    await applyAndCompare('pinned', files('v1.0.0'));
+    const app = provider('pinned-app', p.reference('app', 'v1.0.0'));
+    await applyAndCompare('pinned', [...files('v1.0.0'), app]);
+    const plan = await applyAndCompare('pinned', [...files('v2.0.0'), app]);
+    expect(outcomesOf(plan)).to.deep.equal(['pinned-a held', 'pinned-b held', 'pinned-provider-family-pinned held']);
+    await until('the family to say so', async () =>
+      conditionOf(await box.kube.objects(FAMILIES).get('pinned'), 'Ready')?.message?.includes('no member was changed'),
+    );
+  });
+
+  it('is that pauses hold upgrades and removals, and objects hold a removal', async () => {
+    const p = packagesIn(box, 'still');
+    const names = ['paused', 'frozen', 'kept', 'used', 'free'];
+    for (const name of names)
+      for (const tag of ['v1.0.0', 'v2.0.0']) await p.publish(name, tag, [`things.${name}.still.io`]);
+    const at = (tag: string, name: string, annotations?: object) =>
+      provider(`still-${name}`, p.reference(name, tag), {}, annotations);
+    await applyAndCompare(
+      'still',
+      names.map((name) => at('v1.0.0', name)),
+    );
+    const intact = await p.keep('things.used.still.io');
+    const pause = { [PAUSED]: 'true' };
+    for (const name of ['still-frozen', 'still-kept']) {
+      await box.kube
+        .objects(PROVIDER_REVISIONS)
+        .patch((await p.healthy(name)).metadata.name, { metadata: { annotations: pause } });
+    }
+    const plan = await applyAndCompare('still', [at('v2.0.0', 'paused', pause), at('v2.0.0', 'frozen')]);
+    expect(outcomesOf(plan)).to.deep.equal([
+      'still-free proceeds',
+      'still-frozen held',
+      'still-kept held',
+      'still-paused held',
+      'still-used held',
+    ]);
+    await intact();
+  });
 
   it('is what apply and the controllers do, and takes nothing but reads', async function () {
     this.timeout(HISTORIES * 90_000);

@@ -4,11 +4,11 @@ import { loadAll } from 'js-yaml';
 import { MRDS } from '../../apis/activation-policy.ts';
 import { ALIASES } from '../../apis/alias.ts';
 import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRDS, type ClusterRole } from '../../apis/builtin.ts';
+import { XRDS } from '../../apis/installed.ts';
 import { referenceTo, type KubeObject, type Resource } from '../../apis/kubernetes.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
 import { startRbac } from '../../pkg/controller/rbac/index.ts';
-import { XRDS } from '../../pkg/rbac/composite.ts';
 import type { FamilyAccess } from '../../pkg/rbac/family.ts';
 import { revisionRoles } from '../../pkg/rbac/revision.ts';
 import { accessIn } from '../support/access.ts';
@@ -119,18 +119,16 @@ describe('the RBAC manager alone', () => {
 
   it('says why a stranger is left out, and lets it in under an alias', async () => {
     const stranger = await member('stranger', 'took', ['things.stranger.io'], 'other');
-    const grants = await start();
-    const woken: string[] = [];
-    expect((await grants.ensure(stranger)).excluded)
+    await (await start()).ensure(stranger);
+    expect(context.logged.find(({ revision }) => revision === 'stranger-1')?.why)
       .to.contain('r.example.com/other')
       .and.contain('PackageAlias');
-    grants.subscribe((key) => woken.push(key));
     const spec = { prefixes: ['r.example.com/acme', 'r.example.com/other'] };
     await box.kube
       .objects(ALIASES)
       .create({ apiVersion: 'xfam.dev/v1alpha1', kind: 'PackageAlias', metadata: { name: 'one' }, spec });
     await until('the grant', () => can('stranger-1', 'get', 'configs.took.io'));
-    expect(woken).to.eql(['Provider/stranger']);
+
     await until(
       'one family role',
       async () =>

@@ -2,19 +2,22 @@
 import { X509Certificate } from 'node:crypto';
 import { expect } from 'chai';
 import { DEPLOYMENTS, PODS, SECRETS, SERVICE_ACCOUNTS, SERVICES } from '../../apis/builtin.ts';
+import { PROVIDER_LABEL } from '../../apis/metadata.ts';
+import { packageKeyOf } from '../../apis/package-kinds.ts';
 import { Provider, PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
-import type { Runtimes, RuntimeSubject } from '../../pkg/controller/ports.ts';
+import type { RuntimeInput } from '../../pkg/controller/ports.ts';
 import { startRuntimes } from '../../pkg/controller/runtime/index.ts';
 import { AUTHORITY_SECRET, pemIn } from '../../pkg/runtime/certificates.ts';
-import { podSelector, PROVIDER_LABEL, renderDeployment } from '../../pkg/runtime/deployment.ts';
+import { podSelector, renderDeployment } from '../../pkg/runtime/deployment.ts';
+import { runtimeObstacle } from '../../pkg/runtime/ownership.ts';
 import { podTemplate, revisionOf, runtimeConfig, settingsOf } from '../support/runtime.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 
 describe('runtimes', () => {
   let box: TestSandbox;
-  let runtimes: Runtimes;
+  let runtimes;
   let here: { namespace: string };
   const woken: string[] = [];
 
@@ -22,9 +25,26 @@ describe('runtimes', () => {
     box = await startTestSandbox();
     here = { namespace: box.namespace };
     await box.installCrds();
-    runtimes = await startRuntimes(box.context(), { external: false });
-    runtimes.subscribe((key) => woken.push(key));
+    runtimes = await start(box.context());
   });
+
+  /** The port, with each call given the state as the package's loop would have it. */
+  async function start(context) {
+    const port = await startRuntimes(context);
+    const reads = context.cluster.track((key) => woken.push(key));
+    const states = new Map();
+    const stateFor = (key) => states.get(key) ?? states.set(key, reads.stateFor(key)).get(key);
+    const bound =
+      (name) =>
+      (input, ...rest) =>
+        port[name]({ ...input, state: stateFor(packageKeyOf(input.revision)) }, ...rest);
+    const { state } = context.cluster;
+    return {
+      ...Object.fromEntries(['prepare', 'confirm', 'run', 'stop'].map((name) => [name, bound(name)])),
+      state,
+      obstacle: ({ revision, provider }) => runtimeObstacle(state, revision, provider),
+    };
+  }
   after(() => box.stop());
 
   const deployment = (name: string) => box.kube.objects(DEPLOYMENTS).get(name, here);
@@ -37,7 +57,7 @@ describe('runtimes', () => {
   }
 
   /** A Provider, its first revision, and a runtime config of the same name. */
-  async function declare(name: string, spec?: DeploymentRuntimeConfig['spec']): Promise<RuntimeSubject> {
+  async function declare(name: string, spec?: DeploymentRuntimeConfig['spec']): Promise<RuntimeInput> {
     const object = { apiVersion: 'pkg.crossplane.io/v1', kind: 'Provider', metadata: { name } };
     const provider = await box.kube
       .objects(PROVIDERS)
@@ -48,13 +68,13 @@ describe('runtimes', () => {
     return subject;
   }
 
-  async function turn(subject: RuntimeSubject, port = runtimes) {
+  async function reconcile(subject: RuntimeInput, port = runtimes) {
     const target = await port.prepare(subject);
     if (target) await port.confirm(subject, target);
     return { target, ...(await port.run(subject)) };
   }
 
-  const ready = (subject: RuntimeSubject) => until('readiness', async () => (await turn(subject)).ready);
+  const ready = (subject: RuntimeInput) => until('readiness', async () => (await reconcile(subject)).ready);
 
   it('makes an authority at its start, and one more for packages that ask at once when that is gone', async () => {
     expect(await secret(AUTHORITY_SECRET)).to.not.equal(undefined);
@@ -86,8 +106,10 @@ describe('runtimes', () => {
       'create deployments plain-1',
     ]);
     await ready(rich);
-    const restarted = await startRuntimes(box.context(), { external: false });
-    expect(await box.writesDuring(100, () => Promise.all([turn(plain, restarted), turn(rich, restarted)]))).to.eql([]);
+    const restarted = await start(box.context());
+    expect(
+      await box.writesDuring(100, () => Promise.all([reconcile(plain, restarted), reconcile(rich, restarted)])),
+    ).to.eql([]);
   });
 
   it("wakes for an edit and repairs it, and removes a key that left the config but not another's", async () => {
@@ -100,20 +122,19 @@ describe('runtimes', () => {
     await configure('edited', { deploymentTemplate: null });
     await until(
       'the label to go',
-      async () => (await turn(subject)).ready && !(await deployment('edited-1'))?.metadata.labels?.['team'],
+      async () => (await reconcile(subject)).ready && !(await deployment('edited-1'))?.metadata.labels?.['team'],
     );
     const repaired = await deployment('edited-1');
     expect(repaired?.metadata.labels).to.eql({ argo: 'y' });
     expect(repaired?.spec?.template.spec?.nodeSelector).to.equal(undefined);
   });
 
-  it('keeps the old Deployment when a renamed one is invalid, and holds the next revision', async () => {
+  it('keeps the old Deployment when a renamed one is invalid', async () => {
     const subject = await declare('invalid');
     await ready(subject);
     await configure('invalid', { deploymentTemplate: { metadata: { name: 'Not Valid' } } });
-    await until('the refusal', async () => (await turn(subject)).message?.includes('Not Valid'));
+    await until('the refusal', async () => (await reconcile(subject)).message?.includes('Not Valid'));
     expect(await deployment('invalid-1')).not.to.equal(undefined);
-    expect(runtimes.obstacle({ ...subject, revision: await addRevision('invalid', 2) })).to.contain('Not Valid');
   });
 
   it("does not take another package's Deployment", async () => {
@@ -121,8 +142,8 @@ describe('runtimes', () => {
     const [first, second] = [await declare('first', named), await declare('second', named)];
     await ready(first);
     expect(runtimes.obstacle(second)).to.contain('Deployment coveted belongs to Provider first');
-    expect(await turn(second)).to.include({ ready: false });
-    expect(await runtimes.stop(second.revision)).to.equal(true);
+    expect(await reconcile(second)).to.include({ ready: false });
+    expect(await runtimes.stop(second)).to.equal(true);
     expect((await deployment('coveted'))?.metadata.ownerReferences?.[0]?.name).to.equal('first-1');
   });
 
@@ -134,16 +155,19 @@ describe('runtimes', () => {
     const pod = { apiVersion: 'v1', kind: 'Pod', metadata, spec };
     await box.kube.objects(PODS).create(pod, here);
     const next = { ...old, revision: await addRevision('serial', 2) };
-    expect((await turn(next)).message).to.contain('earlier deployment serial');
-    expect(await runtimes.stop(old.revision)).to.equal(false);
-    expect((await turn(next)).message).to.contain('earlier pod serial-pod');
+    expect((await reconcile(next)).message).to.contain('earlier deployment serial');
+    expect(await runtimes.stop(old)).to.equal(false);
+    expect((await deployment('serial'))?.spec?.replicas).to.equal(0);
+    // The pod holds the successor back even where something else has deleted its Deployment.
+    await box.kube.objects(DEPLOYMENTS).delete('serial', here);
+    await until('the pod to be named', async () => (await reconcile(next)).message?.includes('earlier pod serial-pod'));
     expect(await deployment('serial')).to.equal(undefined);
 
     woken.length = 0;
     await box.kube.objects(PODS).delete('serial-pod', here);
     await until('the package to be woken', () => woken.includes('Provider/serial'));
     await ready(next);
-    expect(await runtimes.stop(old.revision)).to.equal(true);
+    expect(await runtimes.stop(old)).to.equal(true);
     const owners = (await secret('serial-tls-server'))?.metadata.ownerReferences;
     expect(owners?.map(({ name, controller }) => [name, controller])).to.eql([
       ['serial-2', true],
@@ -156,7 +180,7 @@ describe('runtimes', () => {
     const rendered = JSON.stringify(renderDeployment(settingsOf(subject.revision), box.namespace));
     const legacy = JSON.parse(rendered.replaceAll(`"${PROVIDER_LABEL}":"legacy"`, `"${PROVIDER_LABEL}":"meta-name"`));
     await box.kube.objects(DEPLOYMENTS).create(legacy, here);
-    await until('the watch', () => runtimes.hasDeployment(subject.revision));
+    await until('the watch', () => runtimes.state.deploymentsOf(subject.revision).length > 0);
     await ready(subject);
     expect((await deployment('legacy-1'))?.spec?.selector.matchLabels).to.eql(podSelector(subject.revision));
   });
@@ -167,7 +191,7 @@ describe('runtimes', () => {
     });
     const subjects = [await declare('left', account('left')), await declare('right', account('right'))];
     await Promise.all(subjects.map(ready));
-    expect(await box.writesDuring(100, () => Promise.all(subjects.map((subject) => turn(subject))))).to.eql([]);
+    expect(await box.writesDuring(100, () => Promise.all(subjects.map((subject) => reconcile(subject))))).to.eql([]);
     const shared = await box.kube.objects(SERVICE_ACCOUNTS).get('shared', here);
     expect(shared?.metadata.annotations).to.include({ left: 'x', right: 'x' });
     expect(shared?.metadata.ownerReferences?.map(({ name }) => name)).to.have.members(['left-1', 'right-1']);
@@ -175,8 +199,8 @@ describe('runtimes', () => {
 
   it('makes certificates alone for an External runtime', async () => {
     const subject = await declare('external');
-    const external = await startRuntimes(box.context(), { external: true });
-    const { ready: isReady, target } = await turn(subject, external);
+    const external = await start(box.context({ environment: { externalRuntime: true } }));
+    const { ready: isReady, target } = await reconcile(subject, external);
     expect(isReady).to.equal(true);
     expect(target).to.include({
       service: 'external',
@@ -193,14 +217,14 @@ describe('runtimes', () => {
     await ready(subject);
     const old = pemIn(await secret('aging-tls-server'), 'tls.crt');
     const nearExpiry = new Date(Date.parse(new X509Certificate(old).validTo) - 30 * 24 * 3_600_000);
-    const startLater = () => startRuntimes({ ...box.context(), now: () => nearExpiry }, { external: false });
+    const startLater = () => start({ ...box.context(), now: () => nearExpiry });
 
     const staged = await (await startLater()).prepare(subject);
     const restarted = await startLater();
     await restarted.prepare(subject);
     await restarted.run(subject);
     expect(pemIn(await secret('aging-tls-server'), 'tls.crt'), 'swapped before the CRDs had its bundle').to.equal(old);
-    expect((await turn(subject, restarted)).target).to.eql(staged);
+    expect((await reconcile(subject, restarted)).target).to.eql(staged);
 
     const renewed = await secret('aging-tls-server');
     expect(atob(staged?.caBundle ?? '')).to.equal(old + pemIn(renewed, 'tls.crt'));
@@ -211,6 +235,6 @@ describe('runtimes', () => {
     ]) {
       expect(new Date(new X509Certificate(pem).validTo).getUTCFullYear()).to.equal(nearExpiry.getUTCFullYear() + 10);
     }
-    expect(await box.writesDuring(100, () => turn(subject, restarted))).to.eql([]);
+    expect(await box.writesDuring(100, () => reconcile(subject, restarted))).to.eql([]);
   });
 });

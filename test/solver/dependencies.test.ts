@@ -5,7 +5,7 @@ import { CRDS } from '../../apis/builtin.ts';
 import { conditionOf, holds } from '../../apis/conditions.ts';
 import { controllerOf } from '../../apis/kubernetes.ts';
 import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
-import { LOCK_FINALIZER } from '../../apis/marks.ts';
+import { LOCK_FINALIZER } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import type { Process } from '../../pkg/sandbox/processes.ts';
 import { packagesIn, resourceNamed, type Packages } from '../support/packages.ts';

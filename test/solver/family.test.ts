@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { CRDS } from '../../apis/builtin.ts';
 import { conditionOf, holds } from '../../apis/conditions.ts';
 import { FAMILIES, type ProviderFamily } from '../../apis/family.ts';
-import { ALLOW_UPGRADE, MEMBER_LABEL, ON_DELETE } from '../../apis/marks.ts';
+import { ALLOW_UPGRADE, MEMBER_LABEL, ON_DELETE } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import type { Process } from '../../pkg/sandbox/processes.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';

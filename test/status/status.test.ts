@@ -91,12 +91,12 @@ describe('xfam status', () => {
     await Promise.all([home.healthy('ec2'), home.healthy('home-provider-family-home'), fork.healthy('outsider')]);
     expect(await prose())
       .to.include('Version skew in provider-family-home: v1.0.0 (ec2) and v1.1.0 (home-provider-family-home).')
-      .and.match(/outsider: It has the label of family provider-family-home, .* PackageAlias\./);
+      .and.match(/outsider: It has the label of family provider-family-home, .* PackageAlias/);
 
     await box.kube.objects(PROVIDERS).delete('ec2');
     await until('ec2 to go', async () => !(await box.kube.objects(PROVIDERS).get('ec2')));
     expect(await prose()).to.include(
-      'nothing needs it any more. To remove it: kubectl delete provider.pkg home-provider-family-home',
+      'no package needs it any more. To remove it: kubectl delete provider.pkg home-provider-family-home',
     );
   });
 

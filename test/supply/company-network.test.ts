@@ -1,5 +1,4 @@
 // Debian's docker-registry with TLS from a private CA and a password, directly and through tinyproxy.
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { connect } from 'node:net';
@@ -12,6 +11,7 @@ import { freePorts } from '../../pkg/sandbox/waiting.ts';
 import { run } from '../support/commands.ts';
 import { crd } from '../support/packages.ts';
 import { tool } from '../support/sandbox.ts';
+import { issue } from '../support/tls.ts';
 import { until } from '../support/until.ts';
 import { needs, pullSecret, sourceWith, temporaryFolders, type Surroundings } from './fixtures.ts';
 import { failureOf, meta, tarOf, yamlOf } from './images.ts';
@@ -19,18 +19,6 @@ import { TestRegistry } from './server.ts';
 
 /** robot, with the password s3cret. */
 const HTPASSWD = 'robot:$2b$04$KqnS20t2.fznu8b2kZ1IqePyjiWICUypNvZqRlrYSLEjkimyTlFoK';
-
-function makeCertificates(dir: string): void {
-  const request = (name: string, more: string) => {
-    const args = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=${name}`;
-    execFileSync('openssl', `${args} -keyout ${name}.key -out ${name}.crt ${more}`.split(' '), {
-      cwd: dir,
-      stdio: 'pipe',
-    });
-  };
-  request('ca', '-batch');
-  request('server', '-CA ca.crt -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE');
-}
 
 function listening(port: number): Promise<boolean> {
   return until(`port ${port}`, async () => {
@@ -58,7 +46,8 @@ describe('a private registry on a company network', () => {
       join(dir, name)
     );
 
-    makeCertificates(dir);
+    issue(dir, 'ca');
+    issue(dir, 'server', 'ca', 'IP:127.0.0.1');
     const config = {
       version: '0.1',
       storage: { inmemory: {} },

@@ -97,6 +97,26 @@ describe('signatures from a private Sigstore', () => {
     }
   });
 
+  it('accepts an attestation that Rekor v2 logged, unless the entry is for other bytes', async () => {
+    const { publicKey, privateKey: key } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+    const pem = publicKey.export({ type: 'spki', format: 'pem' }).toString();
+    const predicateType = 'https://spdx.dev/Document';
+    const authority = {
+      key: { secretRef: { name: 'key', key: 'pub' } },
+      attestations: [{ name: 'sbom', predicateType }],
+    };
+    const secrets = [secret('key', 'pub', pem)];
+    const refer = (logged?: string) => {
+      const manifests = [manifestOf([sigstore.attestationV2({ key, pem }, digest, predicateType, logged)])];
+      registry.hook = ({ url }) =>
+        url.pathname.includes('/referrers/') ? [200, {}, JSON.stringify({ manifests })] : undefined;
+    };
+    refer('other bytes');
+    expect(await refusal(authority, { secrets })).to.include('digest mismatch');
+    refer();
+    expect((await load(authority, { secrets })).digest).to.equal(digest);
+  });
+
   it('downloads nothing while the signatures cannot be reached, and says that it is the registry', async () => {
     registry.hook = ({ url }) => (url.pathname.endsWith('.sig') ? [501] : undefined);
     expect(await failureOf(load(keyless()))).to.be.instanceOf(RegistryError);

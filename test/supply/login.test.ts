@@ -4,7 +4,7 @@ import { expect } from 'chai';
 import { readSourceOptions } from '../../cmd/source-options.ts';
 import { ecrKeychain } from '../../pkg/oci/ecr-keychain.ts';
 import { parseReference, sourceOf } from '../../pkg/oci/reference.ts';
-import { Transport } from '../../pkg/oci/transport.ts';
+import { RegistryTransport } from '../../pkg/oci/transport.ts';
 import { imageConfig, pullSecret, secret, sourceWith, temporaryFolders } from './fixtures.ts';
 import { failureOf, meta } from './images.ts';
 import { basic, TestRegistry, type Seen } from './server.ts';
@@ -134,7 +134,7 @@ describe('logging in', () => {
   describe('to ECR, against a mock of AWS', () => {
     const ecr = parseReference('123456789012.dkr.ecr.eu-west-1.amazonaws.com/acme/s3');
     const keychain = (env: object) =>
-      ecrKeychain({ AWS_ENDPOINT_URL: `http://${other.host}`, ...env }, new Transport({}));
+      ecrKeychain({ AWS_ENDPOINT_URL: `http://${other.host}`, ...env }, new RegistryTransport({}));
     let tokenFile: string;
     beforeEach(() => {
       writeFileSync((tokenFile = join(folder(), 'token')), 'pod-token\n');

@@ -61,7 +61,8 @@ describe('the supply chain in a cluster', () => {
     const { metadata } = await p.healthy('cached');
     await demandSignatures('cached');
     await until('a complaint', async () => expect(await p.complaints('cached')).to.include('finds no signature'));
-    expect(holds(await box.kube.objects(PROVIDERS).get('cached'), 'Healthy')).to.equal(false);
+    // The revision's status is written first.
+    await until('it to be unhealthy', async () => !holds(await box.kube.objects(PROVIDERS).get('cached'), 'Healthy'));
     expect(await runtimeImage(metadata.name), 'what already runs stays').to.be.a('string');
   });
 

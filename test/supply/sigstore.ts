@@ -48,6 +48,18 @@ export interface Attachment {
   readonly annotations?: Readonly<Record<string, string>>;
 }
 
+export function envelopeOf(key: KeyObject, digest: string, predicateType: string, predicate?: unknown) {
+  const payload = JSON.stringify({
+    subject: [{ digest: { sha256: digest.slice('sha256:'.length) } }],
+    predicateType,
+    predicate,
+  });
+  const payloadType = 'application/vnd.in-toto+json';
+  const signed = `DSSEv1 ${payloadType.length} ${payloadType} ${payload.length} ${payload}`;
+  const sig = sign('sha256', Buffer.from(signed), key).toString('base64');
+  return { envelope: { payload: btoa(payload), payloadType, signatures: [{ sig }] }, payload, signed, sig };
+}
+
 export async function createSigstore() {
   const [certificateLog, signatureLog, caKeys] = [createLog(), createLog(), await newKeys()];
   const ca = await x509.X509CertificateGenerator.createSelfSigned({
@@ -116,11 +128,7 @@ export async function createSigstore() {
   }
 
   function bundleSignature({ key, pem }: Identity, digest: string): Attachment {
-    const subject = [{ digest: { sha256: digest.slice('sha256:'.length) } }];
-    const payload = JSON.stringify({ subject, predicateType: 'https://sigstore.dev/cosign/sign/v1' });
-    const payloadType = 'application/vnd.in-toto+json';
-    const signed = `DSSEv1 ${payloadType.length} ${payloadType} ${payload.length} ${payload}`;
-    const sig = sign('sha256', Buffer.from(signed), key).toString('base64');
+    const { envelope, payload, sig } = envelopeOf(key, digest, 'https://sigstore.dev/cosign/sign/v1');
     const spec = { payloadHash: { value: sha256(payload).toString('hex') }, signatures: [{ signature: sig }] };
     const { entry, promise } = log('dsse', spec, SIGNED_AT);
     const logged = {
@@ -134,9 +142,33 @@ export async function createSigstore() {
     const bundle = {
       mediaType: 'application/vnd.dev.sigstore.bundle+json;version=0.1',
       verificationMaterial: { x509CertificateChain: { certificates }, tlogEntries: [logged] },
-      dsseEnvelope: { payload: btoa(payload), payloadType, signatures: [{ sig }] },
+      dsseEnvelope: envelope,
     };
     return { mediaType: bundle.mediaType, bytes: Buffer.from(JSON.stringify(bundle)) };
+  }
+
+  /** As Rekor v2 logs an envelope: by the digest of what was signed, with a proof and no time. */
+  function attestationV2({ key }: Identity, digest: string, predicateType: string, logged?: string): Attachment {
+    const { envelope, signed, sig } = envelopeOf(key, digest, predicateType);
+    const data = { algorithm: 'SHA2_256', digest: sha256(logged ?? signed).toString('base64') };
+    const spec = { hashedRekordV002: { data, signature: { content: sig } } };
+    const body = Buffer.from(JSON.stringify({ apiVersion: '0.0.2', kind: 'hashedrekord', spec }));
+    const rootHash = sha256(Buffer.concat([integer(0, 1), body])).toString('base64');
+    const note = `log.test\n1\n${rootHash}\n`;
+    const noteSignature = Buffer.concat([signatureLog.id.subarray(0, 4), signatureLog.sign(note)]).toString('base64');
+    const checkpoint = { envelope: `${note}\n\u2014 log.test ${noteSignature}\n` };
+    const entry = {
+      logId: signatureLog.trusted.logId,
+      kindVersion: { kind: 'hashedrekord', version: '0.0.2' },
+      inclusionProof: { logIndex: '0', treeSize: '1', rootHash, hashes: [], checkpoint },
+      canonicalizedBody: body.toString('base64'),
+    };
+    const mediaType = 'application/vnd.dev.sigstore.bundle.v0.3+json';
+    const verificationMaterial = { publicKey: { hint: '' }, tlogEntries: [entry] };
+    return {
+      mediaType,
+      bytes: Buffer.from(JSON.stringify({ mediaType, verificationMaterial, dsseEnvelope: envelope })),
+    };
   }
 
   const certChain = { certificates: [{ rawBytes: ca.toString('base64') }] };
@@ -146,5 +178,5 @@ export async function createSigstore() {
     tlogs: [signatureLog.trusted],
     ctlogs: [certificateLog.trusted],
   };
-  return { trustedRoot, certify, tagSignature, bundleSignature };
+  return { trustedRoot, certify, tagSignature, bundleSignature, attestationV2 };
 }

@@ -11,10 +11,13 @@ export interface Audited {
   readonly uri: string;
   readonly status: number;
   readonly dryRun: boolean;
+  /** When it was answered, in milliseconds since 1970. */
+  readonly at: number;
 }
 
 interface AuditEvent {
   readonly stage: string;
+  readonly stageTimestamp: string;
   readonly verb: string;
   readonly requestURI: string;
   readonly user: { readonly username: string };
@@ -31,7 +34,7 @@ export function readAudit(dir: string): Audited[] {
       ({ stage, verb, objectRef }) =>
         stage === 'ResponseComplete' && verb !== 'watch' && objectRef?.resource !== 'leases',
     )
-    .map(({ user, verb, objectRef, requestURI, responseStatus }) => ({
+    .map(({ user, verb, objectRef, requestURI, responseStatus, stageTimestamp }) => ({
       user: user.username,
       verb,
       resource: [objectRef?.resource, objectRef?.subresource].filter(Boolean).join('/'),
@@ -39,6 +42,7 @@ export function readAudit(dir: string): Audited[] {
       uri: requestURI,
       status: responseStatus?.code ?? 0,
       dryRun: requestURI.includes('dryRun='),
+      at: Date.parse(stageTimestamp),
     }));
 }
 

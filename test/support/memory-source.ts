@@ -1,10 +1,16 @@
 // Packages in memory, for the tests of what decides from their content.
 import { summarize } from '../../apis/crd.ts';
+import type { Unstructured } from '../../apis/kubernetes.ts';
 import { sourceOf, splitReference } from '../../pkg/oci/reference.ts';
-import type { PackageContent } from '../../pkg/xpkg/content.ts';
+import type { PackageContent, PackagedObject } from '../../pkg/xpkg/content.ts';
 import type { PackageSource } from '../../pkg/xpkg/source.ts';
 import { needing, repositoryOf } from './catalog.ts';
 import { crd } from './packages.ts';
+
+/** The two ways in which a package gives its documents. */
+export function reading(documentOf: (object: PackagedObject) => Unstructured): Pick<PackageContent, 'read' | 'use'> {
+  return { read: async (object) => documentOf(object), use: async (object, work) => work(documentOf(object)) };
+}
 
 export class MemorySource implements PackageSource {
   /** The last path segment of each repository that was asked for. */
@@ -23,7 +29,7 @@ export class MemorySource implements PackageSource {
         return { apiVersion, kind, name, hash: name, crd: summarize(crd(name)) };
       }),
       warnings: [],
-      read: async ({ name }) => ({ ...crd(name) }),
+      ...reading(({ name }) => ({ ...crd(name) })),
     });
     return this;
   }

@@ -1,7 +1,8 @@
 // An API server and a garbage collector in memory, with just the rules that ownership depends on. It lets the model
 // test run thousands of histories; the same behaviour is tested on a real control plane in test/lifecycle.
-import { isDeleting, ownersOf, referenceTo } from '../../apis/kubernetes.ts';
+import { isDeleting, ownersOf } from '../../apis/kubernetes.ts';
 import { ApiError } from '../../pkg/kube/errors.ts';
+import { ObjectIndex } from '../../pkg/state/object-index.ts';
 
 const CRD = 'CustomResourceDefinition';
 const CLEANUP = 'customresourcecleanup.apiextensions.k8s.io';
@@ -18,15 +19,17 @@ function merged(target, patch) {
 
 export class ModelCluster {
   readonly objects = new Map();
+  readonly index = new ObjectIndex();
   /** How many objects each CRD holds. */
   readonly stored = new Map();
   /** The CRDs that were deleted while they held objects, and by whom. */
   readonly losses = [];
-  readonly anchor;
+
   #serial = 0;
 
   constructor() {
-    this.anchor = referenceTo(this.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'kube-system' } }));
+    this.create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'kube-system' } });
+    this.create({ apiVersion: 'v1', kind: 'DeploymentRuntimeConfig', metadata: { name: 'default' } });
   }
 
   get(kind, name) {
@@ -34,7 +37,7 @@ export class ModelCluster {
   }
 
   list(kind) {
-    return [...this.objects.values()].filter((object) => object.kind === kind);
+    return this.index.find(kind);
   }
 
   byUid(uid) {
@@ -47,7 +50,7 @@ export class ModelCluster {
     const assigned = {
       uid: `${kind}/${metadata.name}#${++this.#serial}`,
       generation: 1,
-      creationTimestamp: '2020-01-01T00:00:00Z',
+      creationTimestamp: '2020-01-03T00:00:00Z',
     };
     return this.#store({ ...object, metadata: { ...metadata, ...assigned } });
   }
@@ -74,6 +77,11 @@ export class ModelCluster {
     const extra = { Foreground: ['foregroundDeletion'], Orphan: ['orphan'] }[propagation] ?? (full ? [CLEANUP] : []);
     const finalizers = [...(object.metadata.finalizers ?? []), ...extra];
     this.patch(object, { metadata: { deletionTimestamp: '2020-01-02T00:00:00Z', finalizers } });
+  }
+
+  /** As a backup tool brings it back: with a new UID, and with no owners or status. */
+  restore({ status: _status, metadata: { name, labels, annotations, finalizers }, ...object }) {
+    if (!this.get(object.kind, name)) this.create({ ...object, metadata: { name, labels, annotations, finalizers } });
   }
 
   /** Empties a CRD, which lets a terminating one go. */
@@ -122,6 +130,8 @@ export class ModelCluster {
       throw new Error(`${key} has two controllers`);
     if (isDeleting(stored) && !stored.metadata.finalizers?.length) this.objects.delete(key);
     else this.objects.set(key, stored);
+    if (this.objects.has(key)) this.index.set(stored);
+    else this.index.delete(key);
     return stored;
   }
 }

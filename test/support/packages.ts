@@ -2,7 +2,7 @@
 import { holds } from '../../apis/conditions.ts';
 import { splitCrdName, type CustomResourceDefinition, type JsonSchema } from '../../apis/crd.ts';
 import { isDeleting, type Resource, type StringMap } from '../../apis/kubernetes.ts';
-import { FAMILY_LABEL, PACKAGE_LABEL } from '../../apis/marks.ts';
+import { FAMILY_LABEL, PACKAGE_LABEL } from '../../apis/metadata.ts';
 import { Provider, PROVIDERS } from '../../apis/package.ts';
 import { isActive, PROVIDER_REVISIONS, type ProviderRevision } from '../../apis/revision.ts';
 import type { Sandbox } from '../../pkg/sandbox/sandbox.ts';

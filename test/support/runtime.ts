@@ -2,7 +2,7 @@
 import type { Secret } from '../../apis/builtin.ts';
 import type { ImageConfig } from '../../apis/image-config.ts';
 import type { ObjectMeta } from '../../apis/kubernetes.ts';
-import { FAMILY_LABEL, PACKAGE_LABEL } from '../../apis/marks.ts';
+import { FAMILY_LABEL, PACKAGE_LABEL } from '../../apis/metadata.ts';
 import { ProviderRevision } from '../../apis/revision.ts';
 import type { DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
 import { runtimeSettings, type RuntimeSettings } from '../../pkg/runtime/settings.ts';

@@ -8,12 +8,13 @@ import { parseGates } from '../../pkg/controller/gates.ts';
 import { createContext } from '../../pkg/controller/manager/context.ts';
 import { installDefinitions } from '../../pkg/controller/manager/definitions.ts';
 import { findConnection, type Environment } from '../../pkg/kube/connection.ts';
-import { childOf } from '../../pkg/kube/timing.ts';
+import { linkedAbortController } from '../../pkg/kube/timing.ts';
 import { openTransport } from '../../pkg/kube/transport.ts';
 import type { Process } from '../../pkg/sandbox/processes.ts';
 import { startSandbox, type Sandbox } from '../../pkg/sandbox/sandbox.ts';
 import { findTools, type Tool } from '../../pkg/sandbox/tools.ts';
 import { untilUp } from '../../pkg/sandbox/waiting.ts';
+import type { ClusterEnvironment } from '../../pkg/state/cluster-state.ts';
 import type { LogFields } from '../../pkg/util/logger.ts';
 import { readAudit, writesOf, type Audited } from './audit.ts';
 import { run, xfam, XFAM, type Result, type RunOptions } from './commands.ts';
@@ -43,7 +44,7 @@ export interface TestSandbox extends Sandbox {
   /** Starts the built `xfam run`, as the user `manager`. */
   startManager(options?: ManagerOptions): Promise<Process>;
   /** What `xfam run` gives its controllers, in this process, as the user `manager`. */
-  context(options?: { readonly gates?: string }): TestContext;
+  context(options?: { readonly gates?: string; readonly environment?: ClusterEnvironment }): TestContext;
   /** Runs the built command against the sandbox, as the user `cli`. */
   cli(args: readonly string[], options?: RunOptions): Promise<Result>;
   kubectl(args: readonly string[], options?: RunOptions): Promise<Result>;
@@ -59,10 +60,12 @@ export async function tool(name: Tool): Promise<string> {
 }
 
 /** Call it in `before`, and `stop` in `after`. The controller manager is off until asked for: it costs CPU. */
-export async function startTestSandbox(options: { readonly controllers?: boolean } = {}): Promise<TestSandbox> {
+export async function startTestSandbox(
+  options: { readonly controllers?: boolean; readonly profiling?: boolean } = {},
+): Promise<TestSandbox> {
   const box = await startSandbox({ ...options, env: process.env, audit: true, progress: console.error });
   const transport = openTransport(await findConnection({ kubeconfig: box.kubeconfigOf('manager'), env: {} }));
-  const running = childOf();
+  const running = linkedAbortController();
   const audited = (user = 'manager') => readAudit(box.dir).filter((request) => request.user === user);
   const envOf = (user: 'manager' | 'cli') => ({
     KUBECONFIG: box.kubeconfigOf(user),
@@ -79,13 +82,17 @@ export async function startTestSandbox(options: { readonly controllers?: boolean
       if (wait) await untilUp([manager], () => box.kube.objects(LOCKS).get(LOCK_NAME));
       return manager;
     },
-    context({ gates = '' } = {}) {
-      const term = childOf(running.signal);
+    context({ gates = '', environment } = {}) {
+      const leadership = linkedAbortController(running.signal);
       const logged: TestContext['logged'][number][] = [];
       const at = (level: string) => (message: string, fields?: LogFields) => logged.push({ ...fields, level, message });
       const log = { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
       const settings = { namespace: box.namespace, serviceAccount: 'crossplane', gates: parseGates(gates), log };
-      return { ...createContext(transport, { ...settings, signal: term.signal }), logged, stop: () => term.abort() };
+      return {
+        ...createContext(transport, { ...settings, environment, signal: leadership.signal }),
+        logged,
+        stop: () => leadership.abort(),
+      };
     },
     cli: (args, rest) => xfam(args, { ...rest, env: { ...envOf('cli'), ...rest?.env } }),
     kubectl(args, rest) {

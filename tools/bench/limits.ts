@@ -1,66 +1,210 @@
-// Peak memory and time of loading packages at and past the limits, each in a process of its own.
-//   npm run build && npx tsx tools/bench/limits.ts
+// The manager's peak memory on packages at and past the limits. Each case has a control plane of its own. The manager
+// installs the packages together, upgrades them together if they became healthy, and is then started again. It runs as
+// the chart and the image start it, so run this with the Node.js release that the Dockerfile names. --plain leaves out
+// the image's variables.
+//   npm run build && npx tsx tools/bench/limits.ts [--plain] [WORD...]
 import { execFileSync } from 'node:child_process';
-import { randomBytes } from 'node:crypto';
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { generateKeyPairSync, randomBytes } from 'node:crypto';
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs } from 'node:util';
 import { gzipSync } from 'node:zlib';
-import { MIB } from '../../pkg/oci/limits.ts';
+import { ACTIVATION_POLICIES } from '../../apis/activation-policy.ts';
+import { SECRETS } from '../../apis/builtin.ts';
+import { IMAGE_CONFIGS, ImageConfig } from '../../apis/image-config.ts';
+import { PROVIDERS } from '../../apis/package.ts';
+import { cosignTag } from '../../pkg/oci/attachments.ts';
 import type { Descriptor } from '../../pkg/oci/manifest.ts';
+import { messageOf } from '../../pkg/util/errors.ts';
 import { table } from '../../pkg/util/layout.ts';
+import { MIB } from '../../pkg/util/limits.ts';
 import { meta, tarOf, yamlOf } from '../../test/supply/images.ts';
 import { TestRegistry } from '../../test/supply/server.ts';
-import { run } from '../../test/support/commands.ts';
-import { crd } from '../../test/support/packages.ts';
+import { envelopeOf } from '../../test/supply/sigstore.ts';
+import { crd, packagesIn } from '../../test/support/packages.ts';
+import { startTestSandbox, until, type TestSandbox } from '../../test/support/sandbox.ts';
+import { peakMiB } from './measure.ts';
 
-const LOAD = `
-  const { openSource } = await import(${JSON.stringify(new URL('../../dist/cmd/source.js', import.meta.url).href)});
-  const [image, cacheDir] = process.argv.slice(1);
-  const began = performance.now();
-  const outcome = await (await openSource({ cacheDir })).load(image).then(() => 'loaded', (error) => error.message);
-  const seconds = ((performance.now() - began) / 1000).toFixed(1);
-  const peak = /VmHWM:\\s*(\\d+)/.exec(fs.readFileSync('/proc/self/status', 'utf8'))[1] / 1024;
-  console.log([seconds, Math.round(peak), outcome.replace(/^Cannot load \\S+ /, '')].join('\\t'));`;
-
-const registry = await new TestRegistry().start();
-
-/** CRDs whose schema has `value`, which is YAML, as its default. */
-function crdsWith(amount: number, value: () => string): string[] {
-  const text = (index: number) => JSON.stringify(crd(`kind${index}s.acme.io`));
-  return Array.from({ length: amount }, (_, index) => text(index).replace('"type":', `"default":${value()},"type":`));
+interface Case {
+  /** How many such packages are installed together; 4 unless given. */
+  readonly packages?: number;
+  /** `group` is the package's API group. `tag` is v1 or v2, and changes every CRD. */
+  build(group: string, tag: string): Promise<Descriptor>;
+  /** An activation policy selects the first so many kinds of each package, to spare the API server. */
+  readonly kinds?: number;
+  readonly noCacheFolder?: boolean;
+  readonly attested?: boolean;
 }
 
-const large = () => crdsWith(40, () => `"€${'x'.repeat(2.95 * MIB)}"${' '.repeat(2 * MIB)}`);
-const packed = (layer: Buffer) => registry.image([registry.base(layer)]);
-const laughs = Array.from({ length: 30 }, (_, n) => `a${n + 1}: &a${n + 1} [*a${n}, *a${n}]`);
+const TIMEOUT_MS = 400_000;
+const SBOM = 'https://spdx.dev/Document';
 
-const CASES: Readonly<Record<string, () => Promise<Descriptor>>> = {
-  '198 MiB in the largest documents': () => registry.package(meta(), ...large()),
-  'the same in zstd, largest window': async () => {
-    const input = await tarOf({ 'package.yaml': yamlOf(meta(), ...large()) });
-    return packed(execFileSync('zstd', ['-c', '--long=25'], { input }));
+const dockerfile = readFileSync(new URL('../../Dockerfile', import.meta.url), 'utf8');
+/** The image's variables, less the place of its cache. */
+const { XFAM_CACHE_DIR: _cache, ...imageEnv } = Object.fromEntries(
+  [...dockerfile.matchAll(/(?<=^ENV\b.* )(\w+)=(\S+)/gm)].map(([, name = '', value]) => [name, value]),
+);
+
+const { values, positionals: words } = parseArgs({ options: { plain: { type: 'boolean' } }, allowPositionals: true });
+const env = values.plain ? {} : imageEnv;
+
+const registry = await new TestRegistry().start();
+const signer = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+const times = <T>(amount: number, make: (index: number) => T) => Array.from({ length: amount }, (_, n) => make(n));
+
+/** `fields` is YAML for the schema of each CRD. */
+function crds(amount: number, group: string, tag: string, fields: () => string = () => '', metadata: object = {}) {
+  return times(amount, (index) => {
+    const plain = crd(`kind${index}s.${group}`);
+    const text = JSON.stringify({ ...plain, metadata: { ...plain.metadata, ...metadata } });
+    return text.replace('"type":', () => `${fields()}"title":"${tag}","type":`);
+  });
+}
+
+/** A character beyond Latin-1 doubles the size of a string in memory. */
+const prose = (bytes: number) => `€${'x'.repeat(bytes)}`;
+const described = (mebibytes: number) => () => `"description":"${prose(mebibytes * MIB)}"${' '.repeat(2 * MIB)},`;
+const entries = (amount: number) => Object.fromEntries(times(amount, (n) => [`k${n}`, 'v']));
+const packed = (layer: Buffer) => registry.image([registry.base(layer)]);
+const safeStart = meta('sample', { spec: { capabilities: ['safe-start'] } });
+const packageOf = (documents: string[]) => registry.package(safeStart, ...documents);
+const laughs = times(30, (n) => `a${n + 1}: &a${n + 1} [*a${n}, *a${n}]`);
+
+const CASES: Readonly<Record<string, Case>> = {
+  'one small CRD': { build: (group, tag) => packageOf(crds(1, group, tag)) },
+  '198 MiB in the largest documents': { build: (group, tag) => packageOf(crds(40, group, tag, described(2.95))) },
+  'the same in zstd, largest window': {
+    async build(group, tag) {
+      const input = await tarOf({ 'package.yaml': yamlOf(meta(), ...crds(40, group, tag, described(2.95))) });
+      return packed(execFileSync('zstd', ['-c', '--long=25'], { input }));
+    },
   },
-  'random bytes, no cache folder': () =>
-    registry.package(meta(), ...crdsWith(190, () => `"${randomBytes(0.75 * MIB).toString('base64')}"`)),
-  'documents of the most values': () => registry.package(meta(), ...crdsWith(20, () => `[${'{},'.repeat(240_000)}]`)),
-  'the most documents': () => registry.package(meta(), ...crdsWith(19_990, () => '1')),
-  'too many values': () => registry.package(`[${'{},'.repeat(MIB)}]`),
-  'a document of 190 MiB': () => registry.package('x'.repeat(190 * MIB)),
-  'a package.yaml of 250 MiB': () => registry.package('#\n'.repeat(125 * MIB)),
-  'aliases of aliases': () => registry.package(['a0: &a0 x', ...laughs].join('\n')),
-  'a gzip bomb of 8 GiB': async () => packed(Buffer.concat(Array<Buffer>(128).fill(gzipSync(Buffer.alloc(64 * MIB))))),
+  'the largest CRDs that etcd takes': { build: (group, tag) => packageOf(crds(15, group, tag, described(1.4))) },
+  'documents of the most values': {
+    build: (group, tag) => packageOf(crds(5, group, tag, () => `"example":[${'{},'.repeat(240_000)}],`)),
+  },
+  '16 MiB in large annotations': {
+    build: (group, tag) => packageOf(crds(64, group, tag, undefined, { annotations: { note: prose(250_000) } })),
+  },
+  '16 MiB in small labels': {
+    build: (group, tag) => packageOf(crds(160, group, tag, undefined, { labels: entries(8500) })),
+  },
+  'the most documents, alone': { packages: 1, kinds: 10, build: (group, tag) => packageOf(crds(19_990, group, tag)) },
+  'the most documents': { kinds: 10, build: (group, tag) => packageOf(crds(19_990, group, tag)) },
+  'random bytes, no cache folder': {
+    packages: 1,
+    kinds: 10,
+    noCacheFolder: true,
+    build: (group, tag) =>
+      packageOf(crds(80, group, tag, () => `"description":"${randomBytes(0.75 * MIB).toString('base64')}",`)),
+  },
+  'the largest attestations': { attested: true, build: (group, tag) => packageOf(crds(1, group, tag)) },
+  'too many values': { build: (group) => registry.package(`[${group},${'{},'.repeat(MIB)}]`) },
+  'a document of 190 MiB': { build: (group) => registry.package(group + 'x'.repeat(190 * MIB)) },
+  'a package.yaml of 250 MiB': { packages: 1, build: () => registry.package('#\n'.repeat(125 * MIB)) },
+  'aliases of aliases': { build: (group) => registry.package([`a0: &a0 ${group}`, ...laughs].join('\n')) },
+  'a gzip bomb of 8 GiB': {
+    packages: 1,
+    build: async () => packed(Buffer.concat(Array<Buffer>(128).fill(gzipSync(Buffer.alloc(64 * MIB))))),
+  },
 };
 
-const rows = [['', 'seconds', 'peak MiB', 'outcome']];
-for (const [name, build] of Object.entries(CASES)) {
+function attest(repository: string, digest: string): void {
+  const predicate = times(940_000, (n) => ({ name: `p${n}` }));
+  const { envelope } = envelopeOf(signer.privateKey, digest, SBOM, predicate);
+  const layer = registry.add(Buffer.from(JSON.stringify(envelope)), 'application/vnd.dsse.envelope.v1+json');
+  registry.tags.set(`${repository}:${cosignTag(digest, 'att')}`, registry.image([layer]).digest);
+}
+
+async function configure({ kube, namespace }: TestSandbox, { kinds, attested }: Case): Promise<void> {
+  if (kinds !== undefined) {
+    const type = {
+      apiVersion: 'apiextensions.crossplane.io/v1alpha1',
+      kind: 'ManagedResourceActivationPolicy',
+    } as const;
+    const activate = times(kinds, (n) => `kind${n}s.*`);
+    await kube.objects(ACTIVATION_POLICIES).create({ ...type, metadata: { name: 'few' }, spec: { activate } });
+  }
+  if (!attested) return;
+  const pem = signer.publicKey.export({ type: 'spki', format: 'pem' }).toString();
+  await kube
+    .objects(SECRETS)
+    .create({ apiVersion: 'v1', kind: 'Secret', metadata: { name: 'key', namespace }, data: { pub: btoa(pem) } });
+  const authority = {
+    name: 'ci',
+    key: { secretRef: { name: 'key', key: 'pub' } },
+    attestations: [{ name: 'sbom', predicateType: SBOM }],
+  };
+  const verification = { provider: 'Cosign', cosign: { authorities: [authority] } };
+  const config = { apiVersion: 'pkg.crossplane.io/v1beta1', kind: 'ImageConfig', metadata: { name: 'signed' } };
+  await kube
+    .objects(IMAGE_CONFIGS)
+    .create(ImageConfig.parse({ ...config, spec: { matchImages: [{ prefix: registry.host }], verification } }));
+}
+
+async function measure(box: TestSandbox, workload: Case): Promise<string[]> {
+  const names = times(workload.packages ?? 4, (n) => `p${n}`);
+  const packages = packagesIn({ kube: box.kube, registry: registry.host });
+  const args = [
+    '--leader-election=true',
+    '--allow-unlogged-signatures',
+    ...(workload.noCacheFolder ? ['--cache-dir='] : []),
+  ];
+
+  async function publish(tag: string): Promise<void> {
+    for (const name of names) {
+      const { digest } = await workload.build(`${name}.acme.io`, tag);
+      registry.tags.set(`acme/${name}:${tag}`, digest);
+      if (workload.attested) attest(`acme/${name}`, digest);
+    }
+  }
+
+  /** Waits until every package is ready, or has a problem that is not a matter of time. */
+  async function outcome(): Promise<string> {
+    const settled = async () => {
+      const conditions = (await box.kube.objects(PROVIDERS).list()).map(({ metadata, status }) =>
+        status?.conditions?.find((it) => it.type === 'Ready' && it.observedGeneration === metadata.generation),
+      );
+      const waits = conditions.some((it) => !it || ['Installing', 'RuntimeUnavailable'].includes(it.reason ?? ''));
+      const problem = conditions.find((it) => it?.status !== 'True');
+      return (
+        !waits &&
+        (problem ? `${problem.reason}: ${problem.message?.replace(/^Cannot load \S+ /, '').slice(0, 70)}` : 'ready')
+      );
+    };
+    return until('the packages to settle', settled, TIMEOUT_MS).catch(messageOf);
+  }
+
+  await publish('v1');
+  const manager = await box.startManager({ args, env });
+  await configure(box, workload);
+  const began = performance.now();
+  await Promise.all(names.map((name) => packages.install(name, 'v1')));
+  let result = await outcome();
+  const seconds = ((performance.now() - began) / 1000).toFixed(1);
+  const installed = peakMiB(manager.pid);
+  if (result === 'ready') {
+    await publish('v2');
+    await Promise.all(names.map((name) => packages.change(name, 'v2')));
+    result = await outcome();
+  } else {
+    // What failed is tried again.
+    await sleep(10_000);
+  }
+  const later = peakMiB(manager.pid);
+  await manager.kill('SIGTERM');
+  const restarted = await box.startManager({ args, env });
+  await sleep(20_000);
+  return [String(names.length), seconds, installed, later, peakMiB(restarted.pid), result];
+}
+
+const rows = [['', 'PACKAGES', 'INSTALL S', 'PEAK MIB', 'AFTER UPGRADE OR RETRIES', 'AT RESTART', 'OUTCOME']];
+for (const [name, workload] of Object.entries(CASES)) {
+  if (words.length > 0 && !words.some((word) => name.includes(word))) continue;
   registry.blobs.clear();
-  registry.tags.set('acme/limit:v1', (await build()).digest);
-  const folder = mkdtempSync(join(tmpdir(), 'xfam-bench-'));
-  const args = [`${registry.host}/acme/limit:v1`, name.includes('no cache folder') ? '' : folder];
-  const { stdout, stderr } = await run(process.execPath, ['--input-type=module', '-e', LOAD, ...args]);
-  rmSync(folder, { recursive: true });
-  rows.push([name, ...(stdout || stderr).trim().split('\t')]);
+  const box = await startTestSandbox();
+  rows.push([name, ...(await measure(box, workload).finally(() => box.stop()))]);
+  console.error(rows.at(-1)?.join(' | '));
 }
 console.log(table(rows));
 registry.stop();

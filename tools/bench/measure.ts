@@ -15,6 +15,12 @@ export function peakMiB(pid: number): string {
   return mebibytes(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]);
 }
 
+/** Of a process that is still running, in user and kernel mode. Linux counts it in hundredths of a second. */
+export function cpuSeconds(pid: number): number {
+  const [user, kernel] = readFileSync(`/proc/${pid}/stat`, 'utf8').replace(/.*\) /, '').split(' ').slice(11);
+  return (Number(user) + Number(kernel)) / 100;
+}
+
 /** The seconds and the peak MiB of the built command, which must succeed. */
 export async function measureCommand(box: TestSandbox, args: readonly string[]): Promise<string[]> {
   const env = { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(REPORT_PEAK)}` };

@@ -1,6 +1,6 @@
 // One `xfam migrate --finalize` from the real 900-CRD AWS monolith to its family, with objects in ten services.
 // Linux only, and the API server takes about 4 GiB.
-// Run: npm run build && npx tsx tools/bench/migrate.ts FOLDER [--copies 3]
+// Run: npm run build && npx tsx tools/bench/migrate.ts FOLDER [--copies 3] [--to v0.36.0]
 // FOLDER holds provider-aws-v0.36.0.crds.yaml.gz and provider-aws-v1.21.0.crds.yaml.gz.
 import { readFileSync, rmSync } from 'node:fs';
 import { loadavg } from 'node:os';
@@ -11,18 +11,19 @@ import { CRDS } from '../../apis/builtin.ts';
 import { holds } from '../../apis/conditions.ts';
 import { splitCrdName } from '../../apis/crd.ts';
 import type { Resource } from '../../apis/kubernetes.ts';
-import { FAMILY_LABEL } from '../../apis/marks.ts';
+import { FAMILY_LABEL } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { groupBy } from '../../pkg/util/collections.ts';
 import { table } from '../../pkg/util/layout.ts';
 import { pushImage } from '../../test/support/images.ts';
 import { packagesIn } from '../../test/support/packages.ts';
 import { startTestSandbox, until } from '../../test/support/sandbox.ts';
+import { isWrite, median } from './install/figures.ts';
 import { measureCommand, timed } from './measure.ts';
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
-  options: { copies: { type: 'string', default: '3' } },
+  options: { copies: { type: 'string', default: '3' }, to: { type: 'string', default: 'v1.21.0' } },
 });
 const [folder] = positionals;
 const COPIES = Number(values.copies);
@@ -89,8 +90,8 @@ async function uids(): Promise<string[]> {
 try {
   await publish('provider-aws', 'v0.36.0', documentsOf('v0.36.0'), false);
   const serviceOf = (document: string) => /^ {2}group: (\w+)\.aws\./m.exec(document)?.[1];
-  for (const [service, documents] of groupBy(documentsOf('v1.21.0'), serviceOf)) {
-    await publish(service ? `provider-aws-${service}` : FAMILY, 'v1.21.0', documents, true);
+  for (const [service, documents] of groupBy(documentsOf(values.to), serviceOf)) {
+    await publish(service ? `provider-aws-${service}` : FAMILY, values.to, documents, true);
   }
   await box.startManager();
   await box.restartControllers();
@@ -106,13 +107,26 @@ try {
   const countCrds = async () => String((await box.kube.metadata(CRDS).list()).length);
   const [before, crdsBefore] = [await uids(), await countCrds()];
 
-  const template = packages.reference('provider-aws-{service}', 'v1.21.0');
+  const template = packages.reference('provider-aws-{service}', values.to);
   const plan = await box.cli(['migrate', 'provider-aws', '--to', template, '--dry-run']);
   console.log(plan.code === 0 ? plan.stdout : plan.stderr);
   // The timed run downloads the packages, as a first run would.
   rmSync(join(box.dir, 'cli-cache'), { recursive: true });
+  const requestsBefore = box.audited().length;
   const flags = ['--finalize', '--yes', '--accept', 'service-accounts', '--backup-dir', box.dir];
   const [seconds = '', peak = ''] = await measureCommand(box, ['migrate', 'provider-aws', '--to', template, ...flags]);
+  const writes = box
+    .audited()
+    .slice(requestsBefore)
+    .filter((it) => isWrite(it) && !it.dryRun && it.status < 300);
+  const ofDeployments = writes.filter(({ resource }) => resource === 'deployments');
+  const starts = ofDeployments.filter(({ verb, status }) => verb !== 'delete' && status === 201);
+  const gaps = starts.map(({ at }) => (at - (ofDeployments[0]?.at ?? NaN)) / 1000);
+  const rewritten = new Set(
+    writes
+      .filter(({ resource, verb }) => resource === CRDS.plural && /create|update/.test(verb))
+      .map(({ name }) => name),
+  );
   const after = new Set(await uids());
   const kept = before.filter((uid) => after.has(uid)).length;
   const again = await box.cli(['migrate', 'provider-aws', '--finalize']);
@@ -121,6 +135,9 @@ try {
       ['installing the monolith, s', install],
       ['xfam migrate --finalize, s', seconds],
       ['its peak memory, MiB', peak],
+      ['longest gap with no controller, s', Math.max(...gaps).toFixed(1)],
+      ['median gap, s', median(gaps).toFixed(1)],
+      ['CRDs rewritten or added', String(rewritten.size)],
       ['CRDs before', crdsBefore],
       ['CRDs after', await countCrds()],
       ['objects that kept their UID', `${kept} of ${before.length}`],

@@ -14,21 +14,6 @@ rules:
   - apiGroups: [xfam.dev]
     resources: ['*']
     verbs: [get, list, watch, update, patch]
-  {{- if .Values.besideCrossplane }}
-  - apiGroups: [pkg.crossplane.io]
-    resources: ['*']
-    verbs: [get, list, watch]
-  - apiGroups: [pkg.crossplane.io]
-    resources: [providers]
-    verbs: [create, update, patch, delete]
-  - apiGroups: [apiextensions.crossplane.io]
-    resources: [managedresourceactivationpolicies, managedresourcedefinitions]
-    verbs: [get, list, watch]
-  # A family is checked with dry runs before its members move.
-  - apiGroups: [apiextensions.k8s.io]
-    resources: [customresourcedefinitions]
-    verbs: [update]
-  {{- else }}
   {{- include "xfam.standbyRules" . | nindent 2 }}
   - apiGroups: [pkg.crossplane.io]
     resources: ['*']
@@ -43,7 +28,21 @@ rules:
   - apiGroups: [apiextensions.crossplane.io, ops.crossplane.io]
     resources: ['*']
     verbs: *manage
-  {{- end }}
+  # To learn whether an image can be tried before a cutover, and whether a provider has its permissions.
+  - apiGroups: ['']
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [authorization.k8s.io]
+    resources: [subjectaccessreviews]
+    verbs: [create]
+  # The policy that keeps Crossplane off xfam's Providers. A creation cannot be limited to a name.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: &policies [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: *policies
+    resourceNames: [xfam-providers]
+    verbs: [get, list, watch, update, delete]
   {{- if and (not .Values.rbacManager.deploy) (not .Values.besideCrossplane) .Values.rbacManager.listGroupsWhenOff }}
   # A CRD whose objects cannot be counted is never deleted.
   - apiGroups: {{ toJson .Values.rbacManager.listGroupsWhenOff }}
@@ -61,8 +60,13 @@ metadata:
   labels: {{- include "xfam.labels" . | nindent 4 }}
 aggregationRule:
   clusterRoleSelectors:
-    # Beside Crossplane, xfam only counts objects.
-    - matchLabels: { rbac.crossplane.io/aggregate-to-{{ ternary "view" "crossplane" .Values.besideCrossplane }}: 'true' }
+    {{- if .Values.besideCrossplane }}
+    # Only providers' roles have both of the first two labels, so xfam gains none of Crossplane's own rights.
+    - matchLabels: { rbac.crossplane.io/aggregate-to-crossplane: 'true', rbac.crossplane.io/aggregate-to-edit: 'true' }
+    - matchLabels: { rbac.crossplane.io/aggregate-to-view: 'true' }
+    {{- else }}
+    - matchLabels: { rbac.crossplane.io/aggregate-to-crossplane: 'true' }
+    {{- end }}
 ---
 {{ include "xfam.binding" (dict "root" . "kind" "ClusterRole" "role" $prefix "account" $name) }}
 ---
@@ -74,11 +78,6 @@ metadata:
   labels: {{- include "xfam.labels" . | nindent 4 }}
 rules:
   {{- include "xfam.leaseRules" (list "xfam-packages" "xfam-families") | nindent 2 }}
-  {{- if .Values.besideCrossplane }}
-  - apiGroups: ['']
-    resources: [secrets, serviceaccounts]
-    verbs: [get, list, watch]
-  {{- else }}
   - apiGroups: ['']
     resources: [secrets, serviceaccounts, services]
     verbs: &manage [get, list, watch, create, update, patch, delete]
@@ -86,8 +85,10 @@ rules:
     resources: [deployments]
     verbs: *manage
   - apiGroups: ['']
-    resources: [configmaps, pods]
+    resources: [configmaps]
     verbs: [get, list, watch]
-  {{- end }}
+  - apiGroups: ['']
+    resources: [pods]
+    verbs: [get, list, watch, create, delete]
 ---
 {{ include "xfam.binding" (dict "root" . "kind" "Role" "role" $name "account" $name) }}

@@ -1,11 +1,15 @@
 {{- $name := include "xfam.name" . -}}
-{{- $args := list (ternary "--only=families" "--only=packages,families" .Values.besideCrossplane) -}}
+{{- $args := list "--only=packages,families" -}}
 {{- range .Values.provider.packages }}{{ $args = append $args (print "--provider=" .) }}{{ end -}}
 {{- range .Values.configuration.packages }}{{ $args = append $args (print "--configuration=" .) }}{{ end -}}
 {{- range .Values.provider.defaultActivations }}{{ $args = append $args (print "--activation=" .) }}{{ end -}}
 {{- if and .Values.besideCrossplane (gt (len $args) 1) -}}
 {{- fail "With besideCrossplane, Crossplane installs packages: list packages and activations in its chart." -}}
 {{- end -}}
+
+{{- $args = append $args (print "--manage-providers=" (.Values.manageProviders | default "labelled")) -}}
+{{- if .Values.besideCrossplane }}{{ $args = append $args "--beside-crossplane=true" }}{{ end -}}
+{{- if .Values.rbacManager.deploy }}{{ $args = append $args "--wait-for-rbac=true" }}{{ end -}}
 
 {{- $size := int .Values.packageCache.sizeMi -}}
 {{- $args = concat $args (list "--cache-dir=/cache/xfam" (printf "--cache-size=%dMi" $size)) -}}

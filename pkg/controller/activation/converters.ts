@@ -1,19 +1,18 @@
 // Finds the runtimes that a Continuous rule may stop although the API server needs them for conversion.
 import type { ActivationRule } from '../../../apis/activation-rule.ts';
 import { CRDS } from '../../../apis/builtin.ts';
-import { controllerOf, type KubeObject } from '../../../apis/kubernetes.ts';
+import { isControlledBy, type KubeObject } from '../../../apis/kubernetes.ts';
+import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import type { Candidate } from '../../activation/report.ts';
+import type { RuleTarget } from '../../activation/report.ts';
 import { selects } from '../../activation/selector.ts';
 import { convertsByWebhook } from '../../crd/spec.ts';
 import type { Context } from '../context.ts';
 
 /** Gives the function that names them for one rule. It reads each generation of a CRD at most once. */
-export async function createConverters({ kube, caches, signal }: Context) {
-  const crds = await caches.metadata(CRDS);
-  const controlledBy = crds.index((crd) => [controllerOf(crd)?.uid ?? '']);
+export function createConverters({ kube, cluster, signal }: Context) {
   const known = new Map<string, { readonly generation?: number; readonly converts: boolean }>();
-  crds.subscribe((after, before) => after ?? known.delete(before?.metadata.name ?? ''));
+  cluster.subscribe([CRDS], (after, before) => after ?? known.delete(before?.metadata.name ?? ''));
 
   async function converts({ metadata: { name, generation } }: KubeObject): Promise<boolean> {
     const seen = known.get(name);
@@ -24,15 +23,16 @@ export async function createConverters({ kube, caches, signal }: Context) {
     return answer;
   }
 
-  async function servesConversion({ metadata }: Revision): Promise<boolean> {
-    for (const crd of controlledBy(metadata.uid ?? '')) if (await converts(crd)) return true;
+  async function servesConversion(revision: Revision): Promise<boolean> {
+    for (const crd of cluster.state.crdsOf(packageKeyOf(revision)))
+      if (isControlledBy(crd, revision) && (await converts(crd))) return true;
     return false;
   }
 
-  return async ({ spec }: ActivationRule, candidates: readonly Candidate[]): Promise<string[]> => {
+  return async ({ spec }: ActivationRule, targets: readonly RuleTarget[]): Promise<string[]> => {
     const names: string[] = [];
-    for (const { revision, serving } of spec.enforcement === 'Continuous' ? candidates : []) {
-      if (serving && selects(spec.selector, revision) && (await servesConversion(revision)))
+    for (const { revision, committed } of spec.enforcement === 'Continuous' ? targets : []) {
+      if (committed && selects(spec.selector, revision) && (await servesConversion(revision)))
         names.push(revision.metadata.name);
     }
     return names;

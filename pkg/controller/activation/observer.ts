@@ -3,11 +3,11 @@ import type { Requirement } from '../../../apis/activation-rule.ts';
 import { CRDS } from '../../../apis/builtin.ts';
 import { splitCrdName } from '../../../apis/crd.ts';
 import { essentialsOf, type Observation } from '../../activation/requirement.ts';
-import { backoff, childOf, pause, whenAborted } from '../../kube/timing.ts';
+import { backoff, linkedAbortController, sleep, whenAborted } from '../../kube/timing.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { Context } from '../context.ts';
 
-export interface Observer {
+export interface RequirementWatcher {
   /** Watches exactly these. Resolves once each has been read, or has failed to be. */
   follow(requirements: readonly Requirement[]): Promise<void>;
   observe(requirement: Requirement): Observation;
@@ -22,18 +22,18 @@ interface Watch {
 const UNREAD: Observation = { state: 'unknown', why: 'it has not been read yet' };
 
 /** Discovery trails a CRD by a moment, so a kind is looked for a few times after its group has changed. */
-const LOOKS = 5;
+const ATTEMPTS = 5;
 const FIRST_RETRY_MS = 250;
 /** One slow API must not keep the other rules waiting. */
 const PATIENCE_MS = 5000;
 
-export function createObserver(context: Context, changed: () => void): Observer {
+export function watchRequirements(context: Context, changed: () => void): RequirementWatcher {
   const watches = new Map<string, Watch>();
 
   function open(requirement: Requirement): Watch {
-    const life = childOf(context.signal);
-    const waiting = childOf(life.signal);
-    const watch: Watch = { observation: UNREAD, life, answered: pause(PATIENCE_MS, waiting.signal) };
+    const life = linkedAbortController(context.signal);
+    const waiting = linkedAbortController(life.signal);
+    const watch: Watch = { observation: UNREAD, life, answered: sleep(PATIENCE_MS, waiting.signal) };
     void keepWatching(context, requirement, life.signal, (observation) => {
       watch.observation = observation;
       waiting.abort();
@@ -72,7 +72,7 @@ async function keepWatching(
       return await watchObject(context, requirement, signal, report);
     } catch (error) {
       if (!signal.aborted) report(unreadable(error));
-      await pause(backoff(failures, FIRST_RETRY_MS), signal);
+      await sleep(backoff(failures, FIRST_RETRY_MS), signal);
     }
   }
 }
@@ -112,11 +112,11 @@ async function whenServed(
   signal: AbortSignal,
   unserved: () => void,
 ) {
-  let looks = 0;
-  let nudge = childOf(signal);
+  let attempts = 0;
+  let nudge = linkedAbortController(signal);
   const unsubscribe = (await context.caches.metadata(CRDS)).subscribe((crd) => {
     if (!crd || !apiVersion.startsWith(`${splitCrdName(crd.metadata.name).group}/`)) return;
-    looks = LOOKS;
+    attempts = ATTEMPTS;
     nudge.abort();
   });
   try {
@@ -124,11 +124,11 @@ async function whenServed(
       const resource = (await context.kube.discover(apiVersion, { signal })).find((served) => served.kind === kind);
       if (resource) return resource;
       unserved();
-      if (looks === 0) await whenAborted(nudge.signal);
+      if (attempts === 0) await whenAborted(nudge.signal);
       nudge.abort();
-      nudge = childOf(signal);
-      looks = Math.max(0, looks - 1);
-      await pause(backoff(LOOKS - looks, FIRST_RETRY_MS), signal);
+      nudge = linkedAbortController(signal);
+      attempts = Math.max(0, attempts - 1);
+      await sleep(backoff(ATTEMPTS - attempts, FIRST_RETRY_MS), signal);
       signal.throwIfAborted();
     }
   } finally {

@@ -1,63 +1,59 @@
-// Solves the whole cluster whenever a package or its wish changes, and keeps the automatic packages.
-import { isDeleting, type KubeObject } from '../../../apis/kubernetes.ts';
-import { isPaused } from '../../../apis/marks.ts';
-import { CONFIGURATIONS, keyOf, PROVIDERS, type Package, type PackageKind } from '../../../apis/package.ts';
+// Solves the whole cluster whenever a package or its request changes, and keeps the automatic packages.
+import { ALIASES } from '../../../apis/alias.ts';
+import { IMAGE_CONFIGS } from '../../../apis/image-config.ts';
+import { LOCKS } from '../../../apis/lock.ts';
+import { annotationOf, DIGEST, SAME_AS } from '../../../apis/metadata.ts';
+import { PACKAGE_RESOURCES, REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
+import { keyOf, type Package, packageKey } from '../../../apis/package.ts';
 import { catalogOf } from '../../cluster/catalog.ts';
-import type { Cache, Queue } from '../../kube/api.ts';
+import { PACKAGE_STATE } from '../../cluster/kinds.ts';
+import { patchIfUnchanged } from '../../cluster/patch.ts';
+import type { Queue } from '../../kube/api.ts';
 import { hasStatus } from '../../kube/errors.ts';
-import { backoff, pause } from '../../kube/timing.ts';
-import { automaticPackage, installationsOf, isAutomatic } from '../../solver/installations.ts';
-import type { Change } from '../../solver/resolution.ts';
+import { backoff, sleep } from '../../kube/timing.ts';
+import { editOf } from '../../lifecycle/edits.ts';
+import { automaticPackage, installationsOf } from '../../solver/installations.ts';
+import type { Change, Installation, Release, Resolution } from '../../solver/resolution.ts';
 import { resolveCluster } from '../../solver/resolve.ts';
+import { resolveShared } from '../../solver/shared.ts';
 import { keyOfInstallation } from '../../solver/slot.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { PackageSource } from '../../xpkg/source.ts';
 import type { Context } from '../context.ts';
 import type { Dependencies } from '../ports.ts';
-import { Board } from './board.ts';
-import { Memo } from './memo.ts';
-import { startPruning, type Pruning } from './pruning.ts';
-import { revisionGist, watchPackageState, whenChanged, type PackageState } from './watches.ts';
+import { CatalogCache } from './catalog-cache.ts';
+import { startPruning, type DependencyPruner } from './pruning.ts';
+import { ResolutionResults } from './results.ts';
 
 /** How long one solve waits for registries, in all. */
 const PATIENCE_MS = 250;
 const FIRST_RETRY_MS = 1000;
 const [SOLVE, RETRY] = ['solve', 'retry'];
 
-type Packages = Readonly<Record<PackageKind, Cache<Package>>>;
-
 export async function startDependencies(context: Context, source: PackageSource): Promise<Dependencies> {
-  const [state, providers, configurations] = await Promise.all([
-    watchPackageState(context),
-    context.caches.objects<Package>(PROVIDERS, { managedFields: true }),
-    context.caches.objects<Package>(CONFIGURATIONS, { managedFields: true }),
-  ]);
-  const packages = { Provider: providers, Configuration: configurations };
-  const pruning = context.gates.DependencyPruning ? await startPruning(context, state, packages) : undefined;
-  return new Resolver(context, source, state, packages, pruning).board;
+  await context.cluster.watch(PACKAGE_STATE);
+  return new Resolver(context, source, context.gates.DependencyPruning ? startPruning(context) : undefined).results;
 }
 
 class Resolver {
-  readonly board = new Board(() => this.#solveSoon());
+  readonly results = new ResolutionResults(() => this.#solveSoon());
   readonly #context: Context;
-  readonly #state: PackageState;
-  readonly #packages: Packages;
-  readonly #pruning: Pruning | undefined;
-  readonly #memo: Memo;
+
+  readonly #pruning: DependencyPruner | undefined;
+  readonly #catalog: CatalogCache;
   readonly #queue: Queue;
   /** Why the API server refused a change, by package key. */
   #unwritten = new Map<string, string>();
   #size = 0;
-  #isTroubled = false;
+  #mustRetry = false;
   #retries = 0;
   #isStale = true;
 
-  constructor(context: Context, source: PackageSource, state: PackageState, packages: Packages, pruning?: Pruning) {
+  constructor(context: Context, source: PackageSource, pruning?: DependencyPruner) {
     this.#context = context;
-    this.#state = state;
-    this.#packages = packages;
+
     this.#pruning = pruning;
-    this.#memo = new Memo(catalogOf(source, context.signal), () => this.#solveSoon());
+    this.#catalog = new CatalogCache(catalogOf(source, context.signal), () => this.#solveSoon());
     this.#queue = context.queue('dependencies', async (key) => (key === SOLVE ? this.#solve() : this.#retry()), {
       concurrency: 1,
     });
@@ -65,18 +61,19 @@ class Resolver {
     this.#solveSoon();
   }
 
+  get #isShared(): boolean {
+    return this.#context.cluster.state.environment.manager === 'crossplane';
+  }
+
   #listen(): void {
-    const solve = () => this.#solveSoon();
-    const gistOf = (pkg: Package) => [pkg.metadata.uid, pkg.spec, isAutomatic(pkg), isPaused(pkg), isDeleting(pkg)];
-    for (const cache of Object.values(this.#packages)) {
-      cache.subscribe(whenChanged(gistOf, solve));
-      cache.subscribe((after, before) => before && !after && this.board.forget(keyOf(before)));
-    }
-    this.#state.onRevisions(whenChanged(revisionGist, solve));
-    this.#state.onIdentities(() => {
-      this.#memo.clear();
-      solve();
-    });
+    const { cluster } = this.#context;
+    cluster.subscribe(PACKAGE_RESOURCES, (after, before) => before && !after && this.results.forget(keyOf(before)));
+    cluster.onSpecChange([ALIASES, IMAGE_CONFIGS], () => this.#catalog.clear());
+    cluster.onSpecChange([...PACKAGE_RESOURCES, ...REVISION_RESOURCES, ALIASES, IMAGE_CONFIGS], () =>
+      this.#solveSoon(),
+    );
+    // Only the Lock tells what Crossplane's packages need.
+    if (this.#isShared) cluster.onSpecChange([LOCKS], () => this.#solveSoon());
   }
 
   /** The wait grows with the cluster, so that solving takes a bounded share of the time however busy it is. */
@@ -88,44 +85,58 @@ class Resolver {
 
   async #solve(): Promise<void> {
     this.#isStale = false;
-    const [state, { gates, signal }] = [this.#state, this.#context];
-    const packages = new Map(
-      Object.values(this.#packages).flatMap((cache) => cache.list().map((it) => [keyOf(it), it])),
-    );
-    const wantedOf = (pkg: Package) => this.board.wantedOf(pkg);
-    const installations = installationsOf([...packages.values()], state.revisions(), state.lock(), wantedOf);
+    const { gates, signal } = this.#context;
+    const { state } = this.#context.cluster;
+    const packages = new Map(state.packages.map((pkg) => [keyOf(pkg), pkg]));
+    const wantedOf = (pkg: Package, running: Release | undefined) =>
+      this.#isShared && state.isCrossplanes(keyOf(pkg)) ? running : this.results.wantedOf(pkg);
+    const installations = installationsOf([...packages.values()], state, wantedOf);
     this.#size = installations.length;
 
-    const round = this.#memo.round(pause(PATIENCE_MS, signal));
-    const cluster = { installations, identities: state.identities(), moveDependencies: gates.DependencyUpgrades };
-    const resolution = await resolveCluster(cluster, round.catalog);
+    const round = this.#catalog.round(sleep(PATIENCE_MS, signal));
+    const input = { installations, identities: state.identities, moveDependencies: gates.DependencyUpgrades };
+    const resolution = await (this.#isShared
+      ? resolveShared(input, state, round.catalog)
+      : resolveCluster(input, round.catalog));
     const { asked, pending, failed } = round.finish();
     const { outcomes, changes, unneeded } = resolution;
     // While the registry was asked, a user may have declared the very package that this would create.
-    if (this.#isStale && changes.length > 0 && this.#hasNewcomers(packages)) return;
+    if (this.#isStale && changes.length > 0 && state.packages.some((pkg) => !packages.has(keyOf(pkg)))) return;
 
-    this.board.publish(installations, resolution, this.#unwritten);
+    this.results.publish(installations, resolution, this.#unwritten);
     this.#unwritten = await this.#carryOut(changes, packages);
-    this.board.publish(installations, resolution, this.#unwritten);
+    this.results.publish(installations, resolution, this.#unwritten);
+
+    await this.#recordCopies(resolution, installations);
 
     const hasConflict = [...outcomes.values()].some((outcome) => outcome.state === 'conflict');
-    this.#isTroubled = failed || (asked && hasConflict) || this.#unwritten.size > 0;
-    if (this.#isTroubled) this.#queue.add(RETRY, backoff(this.#retries + 1, FIRST_RETRY_MS));
+    this.#mustRetry = failed || (asked && hasConflict) || this.#unwritten.size > 0;
+    if (this.#mustRetry) this.#queue.add(RETRY, backoff(this.#retries + 1, FIRST_RETRY_MS));
     else this.#retries = 0;
 
-    const areWishesKnown = installations.every(({ wanted, deleting }) => wanted ?? deleting);
-    if (areWishesKnown && !pending && !this.#isStale && changes.length === 0) this.#pruning?.allow(unneeded);
+    const areRequestsKnown = installations.every(({ wanted, deleting }) => wanted ?? deleting);
+    if (areRequestsKnown && !pending && !this.#isStale && changes.length === 0) this.#pruning?.allow(unneeded);
   }
 
-  #hasNewcomers(known: ReadonlyMap<string, KubeObject>): boolean {
-    return Object.values(this.#packages).some((cache) => cache.list().some((pkg) => !known.has(keyOf(pkg))));
+  /** So that a restart needs no registry to find them again. */
+  async #recordCopies({ copies }: Resolution, installations: readonly Installation[]): Promise<void> {
+    const { cluster } = this.#context;
+    for (const { kind, name, running } of installations) {
+      const [reference, revision] = [
+        copies?.get(packageKey(kind, name)),
+        cluster.state.committedRevision(packageKey(kind, name)),
+      ];
+      const isSolvedFor = reference && revision && annotationOf(revision, DIGEST) === running?.digest;
+      const edit = isSolvedFor && editOf(revision, { metadata: { annotations: { [SAME_AS]: reference } } });
+      if (edit) await patchIfUnchanged(cluster.cacheOf(revision.kind), edit);
+    }
   }
 
   /** Registries cannot be watched, so whatever stands in the way there is looked at again now and then. */
   #retry(): { retryAfterMs?: number } {
-    if (!this.#isTroubled) return {};
+    if (!this.#mustRetry) return {};
     this.#retries += 1;
-    this.#memo.refresh();
+    this.#catalog.refresh();
     if (this.#unwritten.size > 0) this.#solveSoon();
     return { retryAfterMs: backoff(this.#retries + 1, FIRST_RETRY_MS) };
   }
@@ -139,7 +150,7 @@ class Resolver {
       } catch (error) {
         this.#context.signal.throwIfAborted();
         if (hasStatus(error, 404, 409)) {
-          await this.#packages[change.kind].refresh(change.name);
+          await this.#context.cluster.cacheOf(change.kind).refresh(change.name);
           this.#solveSoon();
         } else {
           unwritten.set(key, `Its dependency ${key} cannot be set to ${change.reference}: ${messageOf(error)}`);
@@ -152,13 +163,13 @@ class Resolver {
   /** A move names the version of the object that was solved for, so that it never overwrites a user's edit. */
   async #write(change: Change, seen: Package | undefined): Promise<void> {
     const { kind, name, reference, reason } = change;
-    const cache = this.#packages[kind];
+    const cache = this.#context.cluster.cacheOf(kind);
     const wanted = automaticPackage(change);
     const patch = {
-      metadata: { resourceVersion: seen?.metadata.resourceVersion, annotations: wanted.metadata.annotations },
+      metadata: { annotations: wanted.metadata.annotations },
       spec: { package: reference, packagePullSecrets: wanted.spec.packagePullSecrets ?? null },
     };
-    const written = await (seen ? cache.patch(name, patch) : cache.create(wanted));
+    const written = await (seen ? patchIfUnchanged(cache, { object: seen, patch }) : cache.create(wanted));
     const [event, verb] = seen ? ['DependencyMoved', 'Moved to'] : ['DependencyInstalled', 'Installed'];
     this.#context.events.normal(written, event, `${verb} ${reference}, because ${reason}.`);
     this.#context.log.info(seen ? 'Moved a dependency' : 'Installed a dependency', { kind, name, reference, reason });

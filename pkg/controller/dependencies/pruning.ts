@@ -1,41 +1,33 @@
 // Removes automatic packages that nothing needs and that hold no objects.
 import { isDeleting } from '../../../apis/kubernetes.ts';
-import { keyOf, type Package, type PackageKind } from '../../../apis/package.ts';
-import { packageKeyOf } from '../../../apis/revision.ts';
-import { census } from '../../cluster/objects.ts';
-import type { Cache } from '../../kube/api.ts';
+import { judgeRemoval } from '../../cluster/objects.ts';
+import { restoreLeftMs } from '../../state/restore.ts';
 import type { Context } from '../context.ts';
-import { watchHoldings } from './holdings.ts';
-import type { PackageState } from './watches.ts';
 
 /** Stored objects are not watched. */
 const RECHECK_MS = 30_000;
 
-export interface Pruning {
+export interface DependencyPruner {
   /** Names the packages that may go. Any other that was named before stays. */
   allow(keys: readonly string[]): void;
 }
 
-export async function startPruning(
-  context: Context,
-  state: PackageState,
-  packages: Readonly<Record<PackageKind, Cache<Package>>>,
-): Promise<Pruning> {
-  const holdingsOf = await watchHoldings(context);
+export function startPruning(context: Context): DependencyPruner {
+  const { kube, cluster, signal } = context;
   let allowed = new Set<string>();
 
   const queue = context.queue('dependency-pruning', async (key) => {
-    const pkg = Object.values(packages)
-      .flatMap((cache) => cache.list())
-      .find((it) => keyOf(it) === key);
+    const pkg = cluster.state.packageOf(key);
     if (!pkg || isDeleting(pkg) || !allowed.has(key)) return {};
-    const revisions = state.revisions().filter((revision) => packageKeyOf(revision) === key);
-    const counts = await census(context.kube, holdingsOf(pkg, revisions), { atMost: 1, signal: context.signal });
-    if ([...counts.values()].some((count) => count !== 0)) return { retryAfterMs: RECHECK_MS };
+    const retryAfterMs = restoreLeftMs(cluster.state.committedRevision(key), context.now());
+    // Its dependents, or its objects, may be yet to arrive.
+    if (retryAfterMs > 0) return { retryAfterMs };
+    if ((await judgeRemoval(kube, key, 'Protect', cluster.state, { atMost: 1, signal })).outcome !== 'proceeds')
+      return { retryAfterMs: RECHECK_MS };
     if (!allowed.has(key)) return {};
 
     const { name, uid, resourceVersion } = pkg.metadata;
-    await packages[pkg.kind].delete(name, { preconditions: { uid, resourceVersion } });
+    await cluster.cacheOf(pkg.kind).delete(name, { preconditions: { uid, resourceVersion } });
     context.events.normal(pkg, 'DependencyPruned', 'Deleted, because nothing needs it and it holds no objects.');
     context.log.info('Pruned a dependency', { kind: pkg.kind, name });
     return {};

@@ -1,23 +1,33 @@
 // Keeps the Providers of each ProviderFamily. It writes nothing else, so it works beside Crossplane too.
+import { ACTIVATION_POLICIES } from '../../../apis/activation-policy.ts';
+import { ALIASES } from '../../../apis/alias.ts';
+import { CRDS } from '../../../apis/builtin.ts';
+import { FAMILIES } from '../../../apis/family.ts';
+import { IMAGE_CONFIGS } from '../../../apis/image-config.ts';
+import type { KubeObject } from '../../../apis/kubernetes.ts';
+import { LOCKS } from '../../../apis/lock.ts';
+import { REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
+import { PROVIDERS } from '../../../apis/package.ts';
+import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
+import { PACKAGE_STATE } from '../../cluster/kinds.ts';
 import type { PackageSource } from '../../xpkg/source.ts';
 import type { Context } from '../context.ts';
-import { whenChanged } from '../dependencies/watches.ts';
-import { Setbacks } from './setbacks.ts';
-import { Turn, type Memory } from './turn.ts';
-import { watchForFamilies } from './view.ts';
+import { BackoffCache } from './backoff.ts';
+import { FamilyReconciler, type FamilyBackoffs } from './reconcile.ts';
 
 /** A status lists every member, so a larger family gathers more changes into one write. */
 const GATHER_MS = { least: 150, perService: 15 };
 
 export async function startFamilies(context: Context, source: PackageSource): Promise<void> {
-  const watches = await watchForFamilies(context);
-  const { families, providers, crds, state } = watches;
+  const { cluster } = context;
+  await cluster.watch([...PACKAGE_STATE, FAMILIES, ACTIVATION_POLICIES, RUNTIME_CONFIGS]);
+  const families = cluster.cacheOf(FAMILIES);
   const wakeIn = (name: string, delayMs: number) => queue.add(name, delayMs);
-  const memory: Memory = { troubles: new Setbacks(wakeIn), removals: new Setbacks(wakeIn) };
+  const memory: FamilyBackoffs = { problems: new BackoffCache(wakeIn), removals: new BackoffCache(wakeIn) };
 
   const queue = context.queue('families', async (name) => {
     const family = families.get(name);
-    if (family) await new Turn(family, { context, source, watches }, memory).run();
+    if (family) await new FamilyReconciler(family, context, source, memory).run();
   });
 
   // Families are few, and any Provider may be one to adopt, so every change wakes them all.
@@ -26,11 +36,8 @@ export async function startFamilies(context: Context, source: PackageSource): Pr
       queue.add(metadata.name, GATHER_MS.least + GATHER_MS.perService * spec.services.length);
     }
   };
-  families.subscribe(whenChanged(({ metadata, spec }) => [{ ...metadata, resourceVersion: undefined }, spec], wake));
-  providers.subscribe(wake);
-  crds.subscribe(whenChanged(({ metadata }) => metadata.uid, wake));
-  state.locks.subscribe(whenChanged(({ packages }) => packages, wake));
-  state.onRevisions(wake);
-  state.onIdentities(wake);
+  cluster.onSpecChange([FAMILIES, LOCKS, ALIASES, IMAGE_CONFIGS], wake);
+  cluster.subscribe<KubeObject>([PROVIDERS, ...REVISION_RESOURCES], wake);
+  cluster.subscribe([CRDS], (after, before) => after?.metadata.uid !== before?.metadata.uid && wake());
   wake();
 }

@@ -1,10 +1,11 @@
 // What a family says of itself. Pure.
-import { conditionOf, holds, mergeConditions, type Verdict } from '../../../apis/conditions.ts';
+import { mergeConditions, type ConditionUpdate } from '../../../apis/conditions.ts';
 import type { FamilyStatus, MemberStatus, ProviderFamily } from '../../../apis/family.ts';
-import { isDeleting } from '../../../apis/kubernetes.ts';
-import type { Provider } from '../../../apis/package.ts';
-import { isActive, type Revision } from '../../../apis/revision.ts';
+import { isControlledBy } from '../../../apis/kubernetes.ts';
+import { keyOf, type Provider } from '../../../apis/package.ts';
 import { lastChoiceOf, membershipOf } from '../../solver/members.ts';
+import type { ClusterState } from '../../state/cluster-state.ts';
+import { healthOf } from '../../state/health.ts';
 import { listOf } from '../../util/text.ts';
 
 /** Each reason for which a family is not ready, and whether someone has to change something. */
@@ -20,7 +21,7 @@ const IS_STALLED = {
   UpgradeHeld: true,
 } as const;
 
-export interface Trouble {
+export interface FamilyProblem {
   readonly reason: keyof typeof IS_STALLED;
   readonly message: string;
 }
@@ -30,52 +31,40 @@ const LONGEST_MEMBER_MESSAGE = 300;
 
 export function memberStatus(
   provider: Provider,
-  revisions: readonly Revision[],
-  crdExists: (name: string) => boolean,
+  state: ClusterState,
   /** Why it has not left yet, if it is to. */
   staying?: string,
 ): MemberStatus {
-  const active = revisions.find(isActive);
-  const kinds = active?.status?.objectRefs?.filter(({ kind, name }) => kind.endsWith('Definition') && crdExists(name));
-  const problem = healthProblem(provider, active);
+  const committed = state.committedRevision(keyOf(provider));
+  const kinds = state.crdsOf(keyOf(provider)).filter((crd) => isControlledBy(crd, committed));
+  const health = healthOf(provider, state);
+  const problem =
+    health.state === 'Available' ? undefined : health.state === 'Pending' ? 'it is being installed' : health.message;
   const message = staying ?? problem;
   return {
     name: provider.metadata.name,
     package: provider.spec.package,
     service: membershipOf(provider)?.service,
     healthy: problem === undefined,
-    crds: kinds?.length ?? 0,
+    crds: kinds.length,
     message:
       message && message.length > LONGEST_MEMBER_MESSAGE ? `${message.slice(0, LONGEST_MEMBER_MESSAGE)}…` : message,
   };
 }
 
-/** Conditions alone do not do: just after a change, they still speak of the previous revision. */
-function healthProblem(provider: Provider, active: Revision | undefined): string | undefined {
-  if (isDeleting(provider)) return conditionOf(provider, 'Ready')?.message ?? 'it is being deleted';
-  const conditions = ['Healthy', 'Installed'].map((type) => conditionOf(provider, type));
-  const generation = provider.metadata.generation;
-  if (conditions.some((it) => !it || (it.observedGeneration ?? generation) !== generation))
-    return 'it is being installed';
-  const failing = conditions.find((condition) => condition?.status !== 'True');
-  if (failing) return failing.message ?? failing.reason;
-  const isCurrent =
-    active?.spec.image === provider.spec.package && provider.status?.currentRevision === active.metadata.name;
-  return isCurrent && (holds(active, 'RevisionHealthy') || holds(active, 'Healthy'))
-    ? undefined
-    : 'it is being installed';
-}
-
 export function familyStatus(
   family: ProviderFamily,
   unsorted: readonly MemberStatus[],
-  trouble: Trouble | undefined,
+  problem: FamilyProblem | undefined,
   now: Date,
-): Required<Omit<FamilyStatus, 'version'>> & FamilyStatus {
+): Required<Omit<FamilyStatus, 'version' | 'choice'>> & FamilyStatus {
   const members = unsorted.toSorted((a, b) => Number(!!a.service) - Number(!!b.service) || (a.name < b.name ? -1 : 1));
   const unhealthy = members.filter(({ healthy }) => !healthy);
   const { generation = 0 } = family.metadata;
-  const verdicts = verdictsOn(trouble, unhealthy.length > 0 || members.length === 0 ? sickness(unhealthy) : undefined);
+  const verdicts = conditionsFor(
+    problem,
+    unhealthy.length > 0 || members.length === 0 ? unhealthyMembers(unhealthy) : undefined,
+  );
   return {
     observedGeneration: generation,
     conditions: mergeConditions(family.status?.conditions, verdicts, {
@@ -84,13 +73,14 @@ export function familyStatus(
       owned: ['Stalled', 'Reconciling'],
     }),
     version: lastChoiceOf(family)?.version,
+    choice: lastChoiceOf(family),
     members,
     healthyMembers: `${members.length - unhealthy.length}/${members.length}`,
     crds: members.reduce((sum, { crds }) => sum + crds, 0),
   };
 }
 
-function sickness([first, ...others]: readonly MemberStatus[]): Trouble {
+function unhealthyMembers([first, ...others]: readonly MemberStatus[]): FamilyProblem {
   const rest =
     others.length > 0
       ? ` (also not healthy: ${listOf(
@@ -105,12 +95,12 @@ function sickness([first, ...others]: readonly MemberStatus[]): Trouble {
 }
 
 /** As on a package: a removal that waits leaves it healthy, and `Stalled` and `Reconciling` are there only while true. */
-function verdictsOn(trouble: Trouble | undefined, sick: Trouble | undefined): Verdict[] {
-  const verdict = (type: string, problem: Trouble | undefined): Verdict =>
+function conditionsFor(own: FamilyProblem | undefined, unhealthy: FamilyProblem | undefined): ConditionUpdate[] {
+  const verdict = (type: string, problem: FamilyProblem | undefined): ConditionUpdate =>
     problem ? { type, status: 'False', ...problem } : { type, status: 'True', reason: 'Available' };
-  const problem = trouble ?? sick;
+  const problem = own ?? unhealthy;
   return [
-    verdict('Healthy', trouble?.reason === 'DeletionWaiting' ? sick : problem),
+    verdict('Healthy', own?.reason === 'DeletionWaiting' ? unhealthy : problem),
     verdict('Ready', problem),
     ...(problem
       ? [{ type: IS_STALLED[problem.reason] ? 'Stalled' : 'Reconciling', status: 'True', ...problem } as const]

@@ -1,50 +1,61 @@
 // Keeps the Lock in step with the revisions.
+import { ALIASES } from '../../../apis/alias.ts';
 import { mergeConditions } from '../../../apis/conditions.ts';
+import { IMAGE_CONFIGS } from '../../../apis/image-config.ts';
 import { apiVersionOf, isDeleting } from '../../../apis/kubernetes.ts';
 import { LOCK_NAME, LOCKS, type Lock, type LockEntry } from '../../../apis/lock.ts';
-import { LOCK_FINALIZER } from '../../../apis/marks.ts';
+import { LOCK_FINALIZER } from '../../../apis/metadata.ts';
+import { REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
+import { PROVIDERS } from '../../../apis/package.ts';
+import { PACKAGE_STATE } from '../../cluster/kinds.ts';
+import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { converge } from '../../kube/converge.ts';
-import { lockEntries, lockVerdict } from '../../solver/lock.ts';
+import { Pacer } from '../../kube/timing.ts';
+import { editOf } from '../../lifecycle/edits.ts';
+import { sharedLockEntries } from '../../sharing/lock.ts';
+import { lockEntries, lockCondition } from '../../solver/lock.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
-import { revisionGist, watchPackageState, whenChanged } from '../dependencies/watches.ts';
 
 /** Every write carries every entry, so the pause between two grows with their number. */
 const PAUSE_PER_ENTRY_MS = 25;
 
 export async function startLock(context: Context): Promise<void> {
-  const state = await watchPackageState(context);
-  const { locks } = state;
+  const { cluster } = context;
+  await cluster.watch(PACKAGE_STATE);
+  const [state, locks, pacer] = [cluster.state, cluster.cacheOf(LOCKS), new Pacer()];
   /** The last entries seen, from which a deleted Lock gets back those that xfam cannot derive. */
   let entries: LockEntry[] = [];
-  let quietUntil = 0;
+
+  /** Crossplane keeps its own entries, the finalizer and the status. */
+  const isShared = state.environment.manager === 'crossplane';
 
   const queue = context.queue('lock', async () => {
-    const revisions = state.revisions();
+    const { revisions } = state;
     const lock = await converge(locks, LOCK_NAME, (live) => {
-      entries = lockEntries(live ? (live.packages ?? []) : entries, revisions);
-      return withEntries(live, entries);
+      entries = (isShared ? sharedLockEntries : lockEntries)(live ? (live.packages ?? []) : entries, state);
+      const next = withEntries(live, entries);
+      return isShared && live ? { ...next, metadata: live.metadata } : next;
     });
-    quietUntil = performance.now() + PAUSE_PER_ENTRY_MS * entries.length;
-    if (isDeleting(lock)) return;
+    pacer.holdFor(PAUSE_PER_ENTRY_MS * entries.length);
+    if (isDeleting(lock) || isShared) return;
 
-    const { generation, resourceVersion } = lock.metadata;
-    const verdict = lockVerdict(entries, revisions, state.identities());
+    const { generation } = lock.metadata;
+    const verdict = lockCondition(entries, revisions, state.identities);
     const conditions = mergeConditions(lock.status?.conditions, [verdict], { now: context.now(), generation });
-    if (sameJson(conditions, lock.status?.conditions)) return;
-    await locks.patch(LOCK_NAME, { metadata: { resourceVersion }, status: { conditions } }, { subresource: 'status' });
+    const edit = editOf(lock, { status: { conditions } });
+    if (edit) await patchIfUnchanged(locks, edit);
   });
 
-  const wake = () => queue.add(LOCK_NAME, Math.max(0, quietUntil - performance.now()));
+  const wake = () => queue.add(LOCK_NAME, pacer.waitMs);
   locks.subscribe((after) => {
     if (!after || isDeleting(after) || !sameJson(after.packages ?? [], entries)) wake();
   });
-  state.onRevisions(whenChanged(revisionGist, wake));
-  state.onIdentities(wake);
+  cluster.onSpecChange([...REVISION_RESOURCES, ALIASES, IMAGE_CONFIGS, ...(isShared ? [PROVIDERS] : [])], wake);
   wake();
 }
 
-/** A Lock that is being deleted is let go. The next turn makes a new one. */
+/** A Lock that is being deleted is let go. The next reconcile makes a new one. */
 function withEntries(live: Lock | undefined, entries: LockEntry[]): Lock {
   const lock = live ?? { apiVersion: apiVersionOf(LOCKS), kind: 'Lock', metadata: { name: LOCK_NAME } };
   const present = lock.metadata.finalizers ?? [];

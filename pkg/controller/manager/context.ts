@@ -1,14 +1,19 @@
-// Builds what the controllers are given, for one term of office.
+// Builds what the controllers are given, for as long as this process does one set of jobs.
+import { ClusterWatch } from '../../cluster/watch.ts';
 import { createCaches } from '../../kube/caches.ts';
 import { kubeOver } from '../../kube/client.ts';
 import { createQueue } from '../../kube/queue.ts';
 import { createRecorder } from '../../kube/recorder.ts';
 import type { Telemetry } from '../../kube/telemetry.ts';
 import { fenced, type Transport } from '../../kube/transport.ts';
+import { backingOff } from '../../kube/undone-writes.ts';
+import type { ClusterEnvironment } from '../../state/cluster-state.ts';
 import type { Context } from '../context.ts';
 
 export interface ContextOptions extends Pick<Context, 'namespace' | 'serviceAccount' | 'gates' | 'log' | 'signal'> {
+  readonly waitForRbac?: boolean;
   readonly telemetry?: Telemetry;
+  readonly environment?: ClusterEnvironment;
   /** An upper bound on every queue's concurrency. */
   readonly maxConcurrency?: number;
 }
@@ -18,14 +23,17 @@ const DEFAULT_CONCURRENCY = 4;
 export function createContext(transport: Transport, options: ContextOptions): Context {
   const { namespace, serviceAccount, gates, log, signal, telemetry, maxConcurrency = Infinity } = options;
   const kube = kubeOver(fenced(transport, signal));
+  const caches = createCaches(backingOff(transport), { signal, log, telemetry });
   return {
     namespace,
     serviceAccount,
     gates,
+    waitForRbac: options.waitForRbac ?? false,
     log,
     signal,
     kube,
-    caches: createCaches(transport, { signal, log, telemetry }),
+    caches,
+    cluster: new ClusterWatch(caches, namespace, options.environment),
     events: createRecorder(kube, log),
     now: () => new Date(),
     queue: (name, reconcile, { concurrency = DEFAULT_CONCURRENCY } = {}) =>

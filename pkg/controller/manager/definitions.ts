@@ -3,13 +3,14 @@ import { CRDS } from '../../../apis/builtin.ts';
 import { definitionOf } from '../../../apis/definition.ts';
 import { XFAM_GROUP, type Kind } from '../../../apis/kind.ts';
 import { apiVersionOf, type KubeObject } from '../../../apis/kubernetes.ts';
-import { annotationOf, STATE_PREFIX, stateAnnotations } from '../../../apis/marks.ts';
+import { annotationOf, STATE_PREFIX, stateAnnotations } from '../../../apis/metadata.ts';
+import { poll } from '../../cluster/poll.ts';
 import type { Kube } from '../../kube/api.ts';
 import { hasStatus } from '../../kube/errors.ts';
-import { pause } from '../../kube/timing.ts';
 import { UserError } from '../../util/errors.ts';
 import { hashOf } from '../../util/hash.ts';
 import { listOf } from '../../util/text.ts';
+import type { Context } from '../context.ts';
 
 /** On a CRD that xfam installed: the hash of its spec, and the generation that it led to. */
 const INSTALLED = `${STATE_PREFIX}definition`;
@@ -29,16 +30,30 @@ export function definitionStep(live: KubeObject | undefined, hash: string): Defi
 /** Resolves once all of `kinds` are served. */
 export async function installDefinitions(kube: Kube, kinds: readonly Kind[]): Promise<void> {
   await Promise.all(kinds.map((kind) => install(kube, kind)));
-  const deadline = Date.now() + SERVED_TIMEOUT_MS;
-  let pending = await unserved(kube, kinds);
-  for (let waitMs = 50; pending.length > 0; waitMs = Math.min(2 * waitMs, 1000)) {
-    if (Date.now() > deadline) {
-      const names = listOf(pending.map((kind) => `${kind.kind} ${apiVersionOf(kind)}`));
-      throw new UserError(`The cluster does not serve ${names}. Look at the conditions and versions of their CRDs.`);
-    }
-    await pause(waitMs);
-    pending = await unserved(kube, pending);
-  }
+  let pending = kinds;
+  if (await poll(SERVED_TIMEOUT_MS, async () => (pending = await unserved(kube, pending)).length === 0)) return;
+  const names = listOf(pending.map((kind) => `${kind.kind} ${apiVersionOf(kind)}`));
+  throw new UserError(`The cluster does not serve ${names}. Look at the conditions and versions of their CRDs.`);
+}
+
+/** Installs a CRD again as soon as someone has deleted it, and then calls `after`. */
+export async function keepDefinitions(
+  context: Context,
+  kinds: readonly Kind[],
+  after: () => Promise<void>,
+): Promise<void> {
+  const { kube, cluster, log } = context;
+  await installDefinitions(kube, kinds);
+  await cluster.watch([CRDS]);
+  const kindsOf = (name: string) => kinds.filter(({ plural, group }) => `${plural}.${group}` === name);
+  const queue = context.queue('definitions', async (name) => {
+    log.warn('Installing a deleted CRD again', { name });
+    await installDefinitions(kube, kindsOf(name));
+    await after();
+  });
+  cluster.subscribe<KubeObject>([CRDS], (now, before) => {
+    if (!now && before && kindsOf(before.metadata.name).length > 0) queue.add(before.metadata.name);
+  });
 }
 
 async function install(kube: Kube, kind: Kind): Promise<void> {

@@ -4,15 +4,15 @@ import { createServer } from 'node:http';
 import { messageOf, UserError } from '../../util/errors.ts';
 import type { Logger } from '../../util/logger.ts';
 
-export interface Page {
+export interface HttpPage {
   readonly ok: boolean;
   readonly text: string;
   readonly contentType?: string;
 }
 
-export type Pages = Readonly<Record<string, () => Page | Promise<Page>>>;
+export type HttpPages = Readonly<Record<string, () => HttpPage | Promise<HttpPage>>>;
 
-export interface Listener {
+export interface ListenAddress {
   /** 0 listens nowhere. */
   readonly port: number;
   /** Undefined listens on every address. */
@@ -24,7 +24,12 @@ export interface Listener {
 }
 
 /** Serves `pages` until `signal` fires. */
-export async function serve(listener: Listener, pages: Pages, log: Logger, signal: AbortSignal): Promise<void> {
+export async function serve(
+  listener: ListenAddress,
+  pages: HttpPages,
+  log: Logger,
+  signal: AbortSignal,
+): Promise<void> {
   const { port, host, required, flag } = listener;
   if (port === 0) return;
   const server = createServer((request, response) => {
@@ -42,7 +47,7 @@ export async function serve(listener: Listener, pages: Pages, log: Logger, signa
   }
 }
 
-async function answer(pages: Pages, path: string): Promise<Omit<Page, 'ok'> & { readonly status: number }> {
+async function answer(pages: HttpPages, path: string): Promise<Omit<HttpPage, 'ok'> & { readonly status: number }> {
   try {
     const page = Object.hasOwn(pages, path) ? await pages[path]?.() : undefined;
     return page ? { ...page, status: page.ok ? 200 : 503 } : { status: 404, text: 'not found\n' };

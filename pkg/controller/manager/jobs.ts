@@ -1,52 +1,58 @@
-// Starts the jobs of one term, and what each needs to find in the cluster.
+// Starts the jobs of one leadership, and what each needs to find in the cluster.
 import { ALIASES } from '../../../apis/alias.ts';
 import { FAMILIES } from '../../../apis/family.ts';
-import type { Kind } from '../../../apis/kind.ts';
+import { COMPOSITIONS } from '../../../apis/installed.ts';
+import { type Kind, XFAM_GROUP } from '../../../apis/kind.ts';
 import { KINDS } from '../../../apis/kinds.ts';
-import type { Resource } from '../../../apis/kubernetes.ts';
-import type { Job } from '../../cluster/manager.ts';
+import { readFence, removeFence } from '../../cluster/fence.ts';
 import type { FamilyAccess } from '../../rbac/family.ts';
+import type { Job, ManageProviders } from '../../state/managers.ts';
 import { count } from '../../util/text.ts';
 import type { Context } from '../context.ts';
 import { startFamilies } from '../family/index.ts';
 import { startPackages, type Packages } from '../package/index.ts';
+import { externalRoles } from '../rbac/external.ts';
 import { startRbac } from '../rbac/index.ts';
+import { startSharing } from '../sharing/index.ts';
 import { watchedSource, type WatchedSourceOptions } from '../source.ts';
-import { installDefinitions } from './definitions.ts';
+import { keepDefinitions } from './definitions.ts';
 import type { Monitor } from './monitor.ts';
 import { ensureDefaults, ensurePackages, type Seeds } from './seed.ts';
 
 export interface JobOptions {
   readonly seeds: Seeds;
-  readonly externalRuntime: boolean;
+  readonly manageProviders: ManageProviders;
+
   readonly writesAtOnce: number | undefined;
   readonly familyAccess: FamilyAccess;
   readonly source: WatchedSourceOptions;
   readonly monitor: Monitor;
 }
 
-/** Only the packages job installs Crossplane's kinds, so beside Crossplane none is ever touched. */
 const KINDS_OF: Readonly<Record<Job, readonly Kind[]>> = {
   packages: KINDS.filter((kind) => kind !== FAMILIES),
   rbac: [ALIASES],
   families: [FAMILIES, ALIASES],
 };
 
-const COMPOSITIONS: Resource = {
-  group: 'apiextensions.crossplane.io',
-  version: 'v1',
-  kind: 'Composition',
-  plural: 'compositions',
-  namespaced: false,
-};
-
 export async function startJobs(context: Context, jobs: readonly Job[], options: JobOptions): Promise<void> {
   const { familyAccess, monitor } = options;
-  await installDefinitions(context.kube, [...new Set(jobs.flatMap((job) => KINDS_OF[job]))]);
+  const { manager, crossplane } = context.cluster.state.environment;
+  const isShared = manager === 'crossplane';
+  // Beside Crossplane, its kinds, its defaults and the packages of its command line are its own to install.
+  const kinds = jobs.flatMap((job) => KINDS_OF[job]).filter(({ group }) => !isShared || group === XFAM_GROUP);
+  const seedsDefaults = jobs.includes('packages') && !isShared;
+  await keepDefinitions(context, [...new Set(kinds)], async () => {
+    if (seedsDefaults) await ensureDefaults(context, options.seeds);
+  });
   const started: { packages?: Packages } = {};
   const onCredentials = () => started.packages?.fetchAgain();
-  const [grants, source] = await Promise.all([
-    jobs.includes('rbac') ? startRbac(context, { familyAccess }) : undefined,
+  const [roles, source] = await Promise.all([
+    jobs.includes('rbac')
+      ? startRbac(context, { familyAccess })
+      : context.waitForRbac
+        ? externalRoles(context)
+        : undefined,
     jobs.some((job) => job !== 'rbac')
       ? watchedSource(context, { ...options.source, ...monitor.sourceHooks, onCredentials })
       : undefined,
@@ -55,15 +61,19 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
   if (jobs.includes('families')) await startFamilies(context, source);
   if (!jobs.includes('packages')) return;
 
-  const { seeds, externalRuntime, writesAtOnce } = options;
-  await ensureDefaults(context, seeds);
+  const { seeds, writesAtOnce } = options;
+  if (!isShared) await ensureDefaults(context, seeds);
+  if (!isShared && !crossplane && (await readFence(context.kube))) await removeFence(context.kube);
   // This makes the Lock, so whoever waits for that finds the CRDs and the defaults in place.
-  started.packages = await startPackages(context, { source, grants, externalRuntime, writesAtOnce });
-  await Promise.all([ensurePackages(context, seeds), monitor.observe(context), warnOfCompositions(context)]);
+  started.packages = await startPackages(context, { source, roles, writesAtOnce });
+  monitor.observe(context);
+  if (isShared) return startSharing(context, options.manageProviders);
+  ensurePackages(context, seeds);
+  warnOfCompositions(context);
 }
 
-async function warnOfCompositions({ caches, log }: Context): Promise<void> {
-  const compositions = await caches.metadata(COMPOSITIONS);
+function warnOfCompositions({ cluster, log }: Context): void {
+  const compositions = cluster.cacheOf(COMPOSITIONS);
   const warn = () => {
     const found = count(compositions.list().length, 'Composition');
     log.warn(

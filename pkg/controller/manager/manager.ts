@@ -1,28 +1,27 @@
 // The life of `xfam run`: reach the cluster, win the election, and do each job that Crossplane does not.
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { xfamLease, type Job } from '../../cluster/manager.ts';
 import { Election } from '../../kube/election.ts';
 import { LEASES } from '../../kube/lease.ts';
-import { backoff, childOf, pause, whenAborted } from '../../kube/timing.ts';
+import { backoff, linkedAbortController, sleep, whenAborted } from '../../kube/timing.ts';
 import type { Transport } from '../../kube/transport.ts';
+import { xfamLease, type Job } from '../../state/managers.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { Logger } from '../../util/logger.ts';
 import type { Context } from '../context.ts';
 import { createContext, type ContextOptions } from './context.ts';
 import { ensureNamespace } from './seed.ts';
-import { watchCrossplane, type Standby } from './standby.ts';
+import { type Standby, type StandbyOptions, watchCrossplane } from './standby.ts';
 
-export type Phase = 'connecting' | 'candidate' | 'starting' | 'running' | 'standing by';
+export type ManagerPhase = 'connecting' | 'candidate' | 'starting' | 'running' | 'standing by';
 
 export interface ManagerState {
-  readonly phase: Phase;
+  readonly phase: ManagerPhase;
   /** What each job is doing. Empty until this process leads. */
   readonly jobs: ReadonlyMap<Job, 'active' | 'standby'>;
 }
 
-export interface ManagerOptions extends ContextOptions {
-  readonly jobs: readonly Job[];
+export interface ManagerOptions extends ContextOptions, StandbyOptions {
   readonly leaderElection: boolean;
   /** Resolves once these jobs run. They stop with the context's signal. */
   readonly start: (context: Context, jobs: readonly Job[]) => Promise<void>;
@@ -37,19 +36,19 @@ export async function runManager(transport: Transport, options: ManagerOptions):
   report({ phase: 'connecting', jobs: new Map() });
   await persist(options.signal, log, async (signal) => {
     // Leases are released after `signal` has fired, so their context lasts a moment longer.
-    const lifetime = childOf();
-    const connecting = childOf(signal);
+    const lifetime = linkedAbortController();
+    const connecting = linkedAbortController(signal);
     const giveUp = () => lifetime.abort();
     try {
       connecting.signal.addEventListener('abort', giveUp);
       const context = createContext(transport, { ...options, signal: lifetime.signal });
       await ensureNamespace(context);
-      const standby = await watchCrossplane(context, jobs);
+      const standby = await watchCrossplane(context, options);
       const elections = await electionsFor(context, jobs);
       connecting.signal.removeEventListener('abort', giveUp);
 
       const guarded = checking(transport, elections);
-      const work: Work = (term) => doJobs(guarded, standby, { ...options, signal: term });
+      const work: Work = (leadership) => doJobs(guarded, standby, { ...options, signal: leadership });
       report({ phase: 'candidate', jobs: new Map() });
       if (options.leaderElection) await leadAll(elections, work)(signal);
       else await Promise.all([work(signal), ...elections.map((election) => election.announce(signal))]);
@@ -63,14 +62,14 @@ export async function runManager(transport: Transport, options: ManagerOptions):
 /** Runs `work` again whenever it ends, with backoff after a failure, until `signal` fires. */
 async function persist(signal: AbortSignal, log: Logger, work: Work): Promise<void> {
   for (let failures = 0; !signal.aborted;) {
-    const attempt = childOf(signal);
+    const attempt = linkedAbortController(signal);
     try {
       await work(attempt.signal).finally(() => attempt.abort());
       failures = 0;
     } catch (error) {
       if (signal.aborted) return;
       log.error('Cannot start; trying again', { error: messageOf(error) });
-      await pause(Math.min(backoff(++failures, 250), 10_000), signal);
+      await sleep(Math.min(backoff(++failures, 250), 10_000), signal);
     }
   }
 }
@@ -97,27 +96,29 @@ function checking(transport: Transport, elections: readonly Election[]): Transpo
 }
 
 /**
- * The jobs share their caches, so when Crossplane comes or goes for one, all start afresh. That costs a few lists,
+ * The jobs share their caches, so when Crossplane comes, goes or is upgraded, all start afresh. That costs a few lists,
  * and no write.
  */
 async function doJobs(transport: Transport, standby: Standby, options: ManagerOptions): Promise<void> {
   const { log, report, start } = options;
   await persist(options.signal, log, async (signal) => {
-    const term = childOf(signal);
-    const unsubscribe = standby.subscribe(() => term.abort());
+    const leadership = linkedAbortController(signal);
+    const unsubscribe = standby.subscribe(() => leadership.abort());
     const active = options.jobs.filter((job) => standby.reasonFor(job) === undefined);
     const jobs = new Map(options.jobs.map((job) => [job, active.includes(job) ? 'active' : 'standby'] as const));
     for (const job of options.jobs.filter((it) => !active.includes(it))) {
       log.info('Standing by while Crossplane does this job', { job, reason: standby.reasonFor(job) });
     }
+    const environment = { ...options.environment, ...standby.environment() };
     try {
       report({ phase: 'starting', jobs });
-      if (active.length > 0) await start(createContext(transport, { ...options, signal: term.signal }), active);
+      if (active.length > 0)
+        await start(createContext(transport, { ...options, environment, signal: leadership.signal }), active);
       report({ phase: active.length > 0 ? 'running' : 'standing by', jobs });
       if (active.length > 0) log.info('Running', { jobs: active });
-      await whenAborted(term.signal);
+      await whenAborted(leadership.signal);
     } catch (error) {
-      if (!term.signal.aborted) throw error;
+      if (!leadership.signal.aborted) throw error;
     } finally {
       unsubscribe();
     }

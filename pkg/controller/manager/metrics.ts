@@ -1,20 +1,15 @@
 // The Prometheus metrics. State is read when it is scraped, so that an idle manager does no work for it.
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
 import { conditionOf, holds } from '../../../apis/conditions.ts';
-import type { KubeObject } from '../../../apis/kubernetes.ts';
-import { labelOf, OWNER_LABEL } from '../../../apis/marks.ts';
+import { labelOf, OWNER_LABEL } from '../../../apis/metadata.ts';
 import type { Package } from '../../../apis/package.ts';
 import { VERSION } from '../../../apis/version.ts';
 import { CRD_BUDGET } from '../../crd/budget.ts';
 import type { Telemetry } from '../../kube/telemetry.ts';
+import type { ClusterState } from '../../state/cluster-state.ts';
 import { GATE_NAMES, GATES, type Gates } from '../gates.ts';
 import type { WatchedSourceOptions } from '../source.ts';
 import type { ManagerState } from './manager.ts';
-
-export interface ClusterView {
-  packages(): Package[];
-  crds(): KubeObject[];
-}
 
 type Sample = readonly [labels: Record<string, string>, value: number | boolean];
 
@@ -81,9 +76,9 @@ export function managerMetrics(registry: Registry, gates: Gates, state: () => Ma
   );
 }
 
-export function clusterMetrics(registry: Registry, view: () => ClusterView | undefined): void {
+export function clusterMetrics(registry: Registry, state: () => ClusterState | undefined): void {
   const perPackage = (sample: (pkg: Package) => Sample) => () =>
-    (view()?.packages() ?? []).map((pkg): Sample => {
+    (state()?.packages ?? []).map((pkg): Sample => {
       const [labels, value] = sample(pkg);
       return [{ kind: pkg.kind, name: pkg.metadata.name, ...labels }, value];
     });
@@ -99,7 +94,7 @@ export function clusterMetrics(registry: Registry, view: () => ClusterView | und
   );
 
   sampled(registry, 'xfam_crds', "The cluster's CRDs, by whether a package installed them.", ['origin'], () => {
-    const crds = view()?.crds();
+    const crds = state()?.crds;
     if (!crds) return [];
     const packaged = crds.filter((crd) => labelOf(crd, OWNER_LABEL) !== undefined).length;
     return Object.entries({ package: packaged, other: crds.length - packaged }).map(([origin, n]) => [{ origin }, n]);

@@ -2,7 +2,7 @@
 import { ACTIVATION_POLICIES } from '../../../apis/activation-policy.ts';
 import { NAMESPACES } from '../../../apis/builtin.ts';
 import { apiVersionOf, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
-import { annotationOf, AUTOMATIC } from '../../../apis/marks.ts';
+import { annotationOf, AUTOMATIC } from '../../../apis/metadata.ts';
 import { dependencyName } from '../../../apis/names.ts';
 import { CONFIGURATIONS, PROVIDERS, type Package } from '../../../apis/package.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
@@ -41,14 +41,14 @@ export async function ensureDefaults({ kube }: Context, { activations }: Seeds):
 }
 
 /** On a queue, so that a package which an admission policy refuses holds up no other. */
-export async function ensurePackages(context: Context, seeds: Seeds): Promise<void> {
-  await ensureAll(context, PROVIDERS, seeds.providers);
-  await ensureAll(context, CONFIGURATIONS, seeds.configurations);
+export function ensurePackages(context: Context, seeds: Seeds): void {
+  ensureAll(context, PROVIDERS, seeds.providers);
+  ensureAll(context, CONFIGURATIONS, seeds.configurations);
 }
 
-async function ensureAll<T extends Package>(context: Context, kind: Resource<T>, references: readonly string[]) {
+function ensureAll<T extends Package>(context: Context, kind: Resource<T>, references: readonly string[]) {
   if (references.length === 0) return;
-  const packages = await context.caches.objects(kind);
+  const packages = context.cluster.cacheOf(kind);
   const queue = context.queue(`initial-${kind.plural}`, async (reference) => {
     const name = dependencyName(parseReference(reference).repository);
     const installed = packages.list().find(({ spec }) => sourceOf(spec.package) === sourceOf(reference));

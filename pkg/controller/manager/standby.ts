@@ -1,49 +1,103 @@
-// Watches for Crossplane, so that no job is ever done by both.
-import { DEPLOYMENTS } from '../../../apis/builtin.ts';
-import { crossplaneLease, crossplaneNamespaces, isShared, signOfCrossplane } from '../../cluster/manager.ts';
-import type { Job, SharedJob } from '../../cluster/manager.ts';
+// Watches for Crossplane, so that no package is ever managed by both.
+import { DEPLOYMENTS, type Deployment } from '../../../apis/builtin.ts';
+import { FAMILIES } from '../../../apis/family.ts';
+import type { KubeObject } from '../../../apis/kubernetes.ts';
+import { isHandedOver } from '../../../apis/metadata.ts';
+import { PROVIDERS } from '../../../apis/package.ts';
+import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
+import { readFence } from '../../cluster/fence.ts';
+import type { AnyResource } from '../../cluster/kinds.ts';
+import { crossplaneNamespaces } from '../../cluster/read.ts';
 import { lapseOf, LEASES } from '../../kube/lease.ts';
+import { asksForXfam } from '../../sharing/selection.ts';
+import type { ClusterEnvironment } from '../../state/cluster-state.ts';
+import {
+  crossplaneIn,
+  crossplaneLease,
+  isShared,
+  type Job,
+  type ManageProviders,
+  type Manager,
+  type SharedJob,
+  signOfCrossplane,
+} from '../../state/managers.ts';
+import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
 
 export interface Standby {
   /** Why a job must stand by, if it must. */
   reasonFor(job: Job): string | undefined;
-  /** The listener hears when a job must begin or cease to stand by. Returns the function that ends this. */
+  /** Who does each job for the packages that xfam has not taken, as far as this process has cause to look. */
+  environment(): ClusterEnvironment;
+  /** The listener hears when either answer changes. Returns the function that ends this. */
   subscribe(listener: () => void): () => void;
 }
 
-interface Lookout {
+interface CrossplaneDetector {
   signOf(job: SharedJob): string | undefined;
+  deployments(): Deployment[];
   /** When the leases that are live now will lapse. */
   lapses(): number[];
 }
 
-export async function watchCrossplane(context: Context, jobs: readonly Job[]): Promise<Standby> {
-  const shared = jobs.filter(isShared);
-  const listeners = new Set<() => void>();
-  let reasons = new Map<Job, string | undefined>();
-  let lookouts: Lookout[] = [];
+export interface StandbyOptions {
+  readonly jobs: readonly Job[];
+  readonly manageProviders?: ManageProviders;
+  /** Leave Crossplane its packages even while it is stopped. */
+  readonly besideCrossplane?: boolean;
+}
 
-  const queue = context.queue('standby', () => {
-    const lapses = evaluate();
-    return Promise.resolve(lapses.length > 0 ? { retryAfterMs: Math.min(...lapses) - Date.now() + 1 } : {});
+export async function watchCrossplane(context: Context, options: StandbyOptions): Promise<Standby> {
+  const shared = options.jobs.filter(isShared);
+  const listeners = new Set<() => void>();
+  let signs = new Map<Job, string | undefined>();
+  let detectors: CrossplaneDetector[] = [];
+  let isAsked: (() => boolean) | undefined;
+  /** Once set, it stays: what xfam has taken, it must also hand back. */
+  let isSharing = false;
+  let announced: unknown;
+
+  const reasonFor = (job: Job) => (isSharing ? undefined : signs.get(job));
+  const doerOf = (job: Job): Manager | undefined =>
+    !signs.has(job) ? undefined : signs.get(job) ? 'crossplane' : 'xfam';
+  const environment = () => ({
+    manager: doerOf('packages'),
+    rbacManager: doerOf('rbac'),
+    crossplane: crossplaneIn(detectors.flatMap((detector) => detector.deployments())),
   });
 
+  const queue = context.queue('standby', reconcile);
+
+  async function reconcile() {
+    // Standing by comes first, as it must not wait for these watches. Without Crossplane they are never needed.
+    evaluate();
+    if ([...signs.values()].some(Boolean)) isAsked ??= await watchRequests(context, options, wake);
+    const lapses = evaluate();
+    return lapses.length > 0 ? { retryAfterMs: Math.min(...lapses) - Date.now() + 1 } : {};
+  }
+
+  const wake = () => queue.add('crossplane');
+
   function evaluate(): number[] {
-    const before = reasons;
-    reasons = new Map(shared.map((job) => [job, lookouts.map((lookout) => lookout.signOf(job)).find(Boolean)]));
-    if (shared.some((job) => !before.get(job) !== !reasons.get(job))) for (const listener of listeners) listener();
-    return lookouts.flatMap((lookout) => lookout.lapses());
+    const assumed = (job: Job) =>
+      job === 'packages' && options.besideCrossplane ? '--beside-crossplane is set' : undefined;
+    signs = new Map(shared.map((job) => [job, detectors.map((it) => it.signOf(job)).find(Boolean) ?? assumed(job)]));
+    isSharing ||= isAsked?.() ?? false;
+    const answers = [shared.map((job) => reasonFor(job) === undefined), environment()];
+    if (!sameJson(answers, announced)) for (const listener of listeners) listener();
+    announced = answers;
+    return detectors.flatMap((detector) => detector.lapses());
   }
 
   // Crossplane in another namespace than ours would write the same cluster-wide objects.
   const elsewhere = await Promise.all(shared.map((job) => crossplaneNamespaces(context.kube, job)));
   const namespaces = shared.length > 0 ? [...new Set([context.namespace, ...elsewhere.flat()])] : [];
-  lookouts = await Promise.all(namespaces.map((it) => lookoutIn(context, it, shared, () => queue.add('crossplane'))));
-  if (evaluate().length > 0) queue.add('crossplane');
+  detectors = await Promise.all(namespaces.map((it) => detectorIn(context, it, shared, wake)));
+  if ((await reconcile()).retryAfterMs !== undefined) wake();
 
   return {
-    reasonFor: (job) => reasons.get(job),
+    reasonFor,
+    environment,
     subscribe(listener) {
       listeners.add(listener);
       return () => listeners.delete(listener);
@@ -51,7 +105,23 @@ export async function watchCrossplane(context: Context, jobs: readonly Job[]): P
   };
 }
 
-async function lookoutIn(context: Context, namespace: string, jobs: SharedJob[], wake: () => void): Promise<Lookout> {
+/** Gives the test for whether xfam has Providers to take from Crossplane, or has taken any. */
+async function watchRequests({ kube, caches }: Context, { jobs, manageProviders }: StandbyOptions, wake: () => void) {
+  const takes = jobs.includes('packages');
+  if (takes && (manageProviders === 'all' || (await readFence(kube)))) return () => true;
+  const kinds: AnyResource[] = takes ? [PROVIDER_REVISIONS, PROVIDERS, FAMILIES] : [PROVIDER_REVISIONS];
+  const watched = await Promise.all(kinds.map((kind) => caches.metadata(kind)));
+  const asks = (object: KubeObject | undefined) => isHandedOver(object) || (takes && asksForXfam(object));
+  for (const cache of watched) cache.subscribe((after) => asks(after) && wake());
+  return () => watched.some((cache) => cache.list().some(asks));
+}
+
+async function detectorIn(
+  context: Context,
+  namespace: string,
+  jobs: SharedJob[],
+  wake: () => void,
+): Promise<CrossplaneDetector> {
   const [deployments, leases] = await Promise.all([
     context.caches.objects(DEPLOYMENTS, { namespace }),
     context.caches.objects(LEASES, { namespace }),
@@ -74,6 +144,7 @@ async function lookoutIn(context: Context, namespace: string, jobs: SharedJob[],
   });
 
   return {
+    deployments: () => deployments.list(),
     lapses: () => names.map(lapse).filter((time) => time > Date.now()),
     signOf(job) {
       const isLive = (name: string) => lapse(name) > Date.now();

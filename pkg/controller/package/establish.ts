@@ -1,116 +1,144 @@
-// Brings the serving revision's objects into the cluster, and keeps them as the package has them.
-import { isDeleting, type KubeObject } from '../../../apis/kubernetes.ts';
-import { isPaused } from '../../../apis/marks.ts';
+// Brings the committed revision's objects into the cluster, and keeps them as the package has them.
+import { isWebhookConfiguration, MRD } from '../../../apis/installed.ts';
+import { isAbridged, isControlledBy, isDeleting, isOwnedBy, type KubeObject } from '../../../apis/kubernetes.ts';
+import { isPaused } from '../../../apis/metadata.ts';
+import { hasRoles, hasRuntime } from '../../../apis/package-kinds.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { holdsObjects } from '../../crd/ownership.ts';
-import { requestedObjects } from '../../crd/selection.ts';
-import { contestsOver, ownershipProblem } from '../../lifecycle/admission.ts';
-import { occupied } from '../../lifecycle/deletion.ts';
-import { claimEdit, isControlledBy, otherBelongings, wantedObjects, type Wanted } from '../../lifecycle/objects.ts';
-import { generationCorrection, render, settingOf, writeFor, type Setting } from '../../lifecycle/render.ts';
-import { MRD } from '../../lifecycle/state.ts';
-import { messageOf, UserError } from '../../util/errors.ts';
-import { listOf } from '../../util/text.ts';
-import type { PackageContent } from '../../xpkg/content.ts';
 import { hasStatus } from '../../kube/errors.ts';
-import type { Turn } from './turn.ts';
+import { ownershipConflicts, ownershipProblem } from '../../lifecycle/control.ts';
+import { decideTerminating, type CutoverVerdict } from '../../lifecycle/cutover.ts';
+import { decideWith } from '../../lifecycle/facts.ts';
+import { otherOwnedObjects, ownershipEdit, type WantedObject, wantedObjects } from '../../lifecycle/objects.ts';
+import type { RemovalFacts } from '../../lifecycle/removal.ts';
+import {
+  generationCorrection,
+  metadataEdit,
+  needsWholeMetadata,
+  render,
+  renderOptionsOf,
+  writeFor,
+  type RenderOptions,
+} from '../../lifecycle/render.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
+import { hashOf } from '../../util/hash.ts';
+import type { PackageContent } from '../../xpkg/content.ts';
+import type { ReconcileContext } from './context.ts';
 
-const PRUNE_AGAIN_MS = 60_000;
-
-/** Writes what differs, and nothing at all if something else controls one of the objects. */
-export async function establish(turn: Turn, revision: Revision, content: PackageContent): Promise<Problem | undefined> {
-  const { view, runtimes, grants, gates } = turn.ports;
-  const runtime = revision.kind === 'ProviderRevision' ? { provider: turn.pkg, revision } : undefined;
+/**
+ * Writes what differs, and nothing at all if something else controls one of the objects. `unchanged` leaves out what
+ * would disturb a previous revision that still runs: it only adds CRDs, and takes control of those that stay as they are.
+ * `needed` leaves out what a runtime can start without: control of the CRDs that the revision owns, and that stay.
+ */
+export async function establish(
+  context: ReconcileContext,
+  revision: Revision,
+  content: PackageContent,
+  which: 'all' | 'unchanged' | 'needed' = 'all',
+): Promise<Problem | undefined> {
+  const { state, runtimes, roles } = context.ports;
+  const runtime = hasRuntime(revision) ? context.runtimeOf(revision) : undefined;
   const webhooks = runtime && (await runtimes.prepare(runtime));
-  const wanted = wantedObjects(turn.subject, content, view);
-  const contested = ownershipProblem(
-    contestsOver(
-      wanted.map(({ live }) => live),
-      turn.key,
-      view,
-    ),
-    view,
-  );
+  const wanted = wantedObjects(context.key, content, state);
+  const contested = ownershipProblem(ownershipConflicts(wanted, context.key, state), state);
   if (contested) return contested;
 
-  const setting = settingOf(turn.subject, revision, webhooks);
-  const stale = wanted.filter((one) => !(one.live && isDeleting(one.live)) && writeFor(one, setting, view));
-  if (stale.length > 0 && revision.kind === 'ProviderRevision') grants?.defer(revision);
-  await turn.writeAll(stale, (one) => write(turn, one, content, setting));
+  const setting = renderOptionsOf(revision, webhooks);
+  const isStale = (one: WantedObject) => writeFor(one, setting, state) ?? needsComparing(context, one, revision);
+  const stays = (one: WantedObject) => one.object.crd && one.live && writeFor(one, setting, state) !== 'whole';
+  const isDue = {
+    all: () => true,
+    unchanged: (one: WantedObject) => stays(one) || (one.object.crd && !one.live),
+    needed: (one: WantedObject) => !(stays(one) && one.live && isOwnedBy(one.live, revision)),
+  }[which];
+  const stale = wanted.filter((one) => !(one.live && isDeleting(one.live)) && isDue(one) && isStale(one));
+  if (stale.length > 0 && hasRoles(revision)) roles?.defer(revision);
+  await context.writeAll(stale, (one) => write(context, one, content, setting));
+  if (which === 'unchanged') return undefined;
   if (runtime && webhooks) await runtimes.confirm(runtime, webhooks);
-  if (gates.KindPruning) await pruneKinds(turn, content, wanted);
-  return terminatingProblem(turn, wantedObjects(turn.subject, content, view));
-}
-
-/** A runtime that started now would carry out the deletion of these CRDs' objects. */
-export async function terminatingProblem(turn: Turn, wanted: readonly Wanted[]): Promise<Problem | undefined> {
-  const terminating = wanted.flatMap(({ live }) => (live && holdsObjects(live) && isDeleting(live) ? [live] : []));
-  if (terminating.length === 0) return undefined;
-  const full = occupied(terminating, await turn.ports.inspector.census(namesOf(terminating)));
-  if (full.length === 0) {
-    turn.tentative = true;
-    return {
-      reason: 'Installing',
-      message: `waiting for ${listOf(namesOf(terminating))} to go, to be installed again`,
-    };
-  }
-  return {
-    reason: 'CRDTerminating',
-    message:
-      `${listOf(namesOf(full))} is terminating and still has objects, so no runtime is started: it would delete what they ` +
-      'stand for. Save the objects and remove their finalizers. xfam then installs the CRD again.',
-  };
+  const { problem } = await decideWith<RemovalFacts, CutoverVerdict>(
+    { counts: (crds) => context.ports.checks.countObjects(crds) },
+    (facts) => decideTerminating(wantedObjects(context.key, content, state), facts),
+  );
+  if (problem?.reason === 'Installing') context.tentative = true;
+  return problem;
 }
 
 /**
  * Keeps the package's other objects owned and anchored, such as a CRD that an upgrade dropped, and gives up control of
- * them so that an heir can take it. `keeper` keeps the control that it has.
+ * them so that a successor can take it. `controller` keeps the control that it has. `unless` is asked just before each write.
  */
-export async function keepOthers(turn: Turn, wanted: readonly Wanted[], keeper?: Revision): Promise<void> {
-  const { subject, ports } = turn;
-  const keepers = subject.revisions.filter((one) => isPaused(one) || one.metadata.uid === keeper?.metadata.uid);
-  const others = otherBelongings(subject, wanted, ports.view).filter((live) => !isDeleting(live));
-  const controllerOf = (live: KubeObject) => keepers.find((revision) => isControlledBy(live, revision));
-  await turn.editAll(others.map((live) => claimEdit(live, subject, { controller: controllerOf(live) }, ports.view)));
+export async function keepOtherObjects(
+  context: ReconcileContext,
+  wanted: readonly WantedObject[],
+  { controller, unless }: { readonly controller?: Revision; readonly unless?: (live: KubeObject) => boolean } = {},
+): Promise<void> {
+  const { key, revisions, state } = context;
+  const controllers = revisions.filter((one) => isPaused(one) || one.metadata.uid === controller?.metadata.uid);
+  const others = otherOwnedObjects(key, wanted, state).filter((live) => !isDeleting(live));
+  const controllerOf = (live: KubeObject) => controllers.find((revision) => isControlledBy(live, revision));
+  const edits = others.flatMap((live) => ownershipEdit(live, { key, controller: controllerOf(live) }, state) ?? []);
+  await context.writeAll(edits, (edit) => context.edit(unless?.(edit.object) ? undefined : edit));
+}
+
+/** With nothing behind it, a webhook configuration that the release lacks would refuse every write. */
+export async function removeDroppedWebhooks(context: ReconcileContext, wanted: readonly WantedObject[]): Promise<void> {
+  const { key, state } = context;
+  const dropped = otherOwnedObjects(key, wanted, state).filter(
+    (live) => isWebhookConfiguration(live) && !isDeleting(live) && !state.otherControllerOf(live, key),
+  );
+  await context.writeAll(dropped, (live) => context.ports.writer.delete(live));
 }
 
 /** Crossplane's MRDs, once their CRDs have their new owners. Left behind, one could bring a stale schema back. */
-export async function removeMrds(turn: Turn): Promise<void> {
-  const { view, writer } = turn.ports;
-  const mrds = view.belongingsOf(turn.key).filter((live) => live.kind === MRD && !isDeleting(live));
-  await turn.writeAll(mrds, (mrd) => writer.delete(mrd, 'Orphan'));
+export async function removeMrds(context: ReconcileContext): Promise<void> {
+  const { state, writer } = context.ports;
+  const mrds = state.objectsNaming(context.key).filter((live) => live.kind === MRD && !isDeleting(live));
+  await context.writeAll(mrds, (mrd) => writer.delete(mrd, 'Orphan'));
 }
 
-/** Decides anew, as the object may have changed while this write waited for its turn. */
-async function write(turn: Turn, stale: Wanted, content: PackageContent, setting: Setting): Promise<void> {
-  const { view, writer } = turn.ports;
+/** Decides anew, as the object may have changed while this write waited for its place. */
+async function write(
+  context: ReconcileContext,
+  stale: WantedObject,
+  content: PackageContent,
+  setting: RenderOptions,
+): Promise<void> {
+  const { state, writer, checks, comparedMetadata } = context.ports;
   const { object, name } = stale;
-  const wanted = { ...stale, live: view.live(object.kind, name) };
-  if (contestsOver([wanted.live], turn.key, view).length > 0) return;
-  const needed = writeFor(wanted, setting, view);
+  const wanted = { ...stale, live: state.get(object.kind, name) };
+  // One that has gone may no longer be wanted. The next reconcile decides.
+  if ((stale.live && !wanted.live) || ownershipConflicts([wanted], context.key, state).length > 0) return;
+  const needed = writeFor(wanted, setting, state);
   try {
-    if (needed !== 'whole') return await turn.edit(needed);
-    const body = render(wanted, await content.read(object), setting, view);
-    const written = await (wanted.live ? writer.replace(body) : writer.create(body));
-    await turn.edit(generationCorrection(written, object, setting));
+    if (needed !== 'whole' && !needsComparing(context, wanted, setting.revision)) return await context.edit(needed);
+    await content.use(object, async (document) => {
+      const live = wanted.live && isAbridged(wanted.live) ? await checks.wholeMetadata(wanted.live) : wanted.live;
+      if (live && needed !== 'whole') {
+        const edit = metadataEdit(live, document.metadata, setting, state);
+        if (!edit) comparedMetadata.set(name, comparisonOf(wanted.live, setting.revision));
+        return context.edit(edit);
+      }
+      const body = render({ ...wanted, live }, document, setting, state);
+      const written = await (live ? writer.replace(body) : writer.create(body));
+      await context.edit(generationCorrection(written, object, setting));
+    });
   } catch (error) {
     if (hasStatus(error, 409)) throw error;
     throw new UserError(`${object.kind} ${name} cannot be written: ${messageOf(error)}`, { cause: error });
   }
 }
 
-async function pruneKinds(turn: Turn, content: PackageContent, wanted: readonly Wanted[]): Promise<void> {
-  const { view, inspector } = turn.ports;
-  const requested = new Set(requestedObjects(content, view.policies()));
-  const spare = wanted.flatMap(({ object, live }) =>
-    live && !isDeleting(live) && !requested.has(object) ? [live] : [],
-  );
-  await turn.writeAll(spare, async (crd) => {
-    if (!(await inspector.deleteIfEmpty(crd).catch(() => false))) turn.retryAfter(PRUNE_AGAIN_MS);
-  });
+function needsComparing({ ports }: ReconcileContext, wanted: WantedObject, revision: Revision): boolean {
+  return needsWholeMetadata(wanted) && ports.comparedMetadata.get(wanted.name) !== comparisonOf(wanted.live, revision);
 }
 
-function namesOf(objects: readonly KubeObject[]): string[] {
-  return objects.map(({ metadata }) => metadata.name);
+/** All that the comparison rests on. A revision has one package, and abridged metadata has a hash of the rest. */
+function comparisonOf(live: KubeObject | undefined, { metadata, spec }: Revision): string {
+  return hashOf([
+    { ...live?.metadata, resourceVersion: undefined },
+    metadata.uid,
+    spec.commonLabels,
+    spec.commonAnnotations,
+  ]);
 }

@@ -1,11 +1,11 @@
 // One package's downloads. They run in the background, so that a slow registry delays no repair and no other package.
+import { loadProblem } from '../../cluster/source.ts';
 import { hashOf } from '../../util/hash.ts';
-import { messageOf } from '../../util/errors.ts';
 import type { PackageSource } from '../../xpkg/source.ts';
-import { SignatureError } from '../../xpkg/signature/policy.ts';
 import type { Fetch, FetchRequest } from './ports.ts';
 
 const ALWAYS_MS = 60_000;
+const SIDE_LOADED_MS = 5000;
 const FIRST_RETRY_MS = 1000;
 const LAST_RETRY_MS = 20_000;
 
@@ -14,9 +14,10 @@ interface Entry {
   readonly origin: string;
   result: Fetch;
   failures: number;
-  /** When to fetch again. Infinite while a fetch runs, and once the result is final. */
+  /** When to fetch again. Infinite once the result is final. */
   dueAt: number;
   wanted: boolean;
+  loading?: boolean;
 }
 
 export interface FetchesOptions {
@@ -41,7 +42,7 @@ export class Fetches {
     const key = `${origin}@${digest ?? ''}`;
     const entry = this.#entries.get(key) ?? this.#add(key, origin, digest);
     entry.wanted = true;
-    if (entry.dueAt <= this.#options.now().getTime()) void this.#load(entry, request);
+    if (!entry.loading && entry.dueAt <= this.#options.now().getTime()) void this.#load(entry, request);
     return entry.result;
   }
 
@@ -49,16 +50,16 @@ export class Fetches {
   sweep(): number | undefined {
     let dueAt = Infinity;
     for (const [key, entry] of this.#entries) {
-      if (entry.wanted) dueAt = Math.min(dueAt, entry.dueAt);
-      else this.#entries.delete(key);
+      if (!entry.wanted) this.#entries.delete(key);
+      else if (!entry.loading) dueAt = Math.min(dueAt, entry.dueAt);
       entry.wanted = false;
     }
     return dueAt === Infinity ? undefined : Math.max(0, dueAt - this.#options.now().getTime());
   }
 
-  /** Makes everything due, as when a credential or a key has changed. */
+  /** Makes everything due, as when a credential or a key has changed. A fetch that is under way is repeated after it. */
   expire(): void {
-    for (const entry of this.#entries.values()) if (entry.result.state !== 'pending') entry.dueAt = 0;
+    for (const entry of this.#entries.values()) entry.dueAt = 0;
   }
 
   /** What a tag has just resolved to need not be fetched again by its digest. */
@@ -67,7 +68,7 @@ export class Fetches {
       ({ origin: other, result }) => other === origin && result.state === 'ready' && result.content.digest === digest,
     );
     const entry: Entry = twin
-      ? { ...twin, dueAt: Infinity }
+      ? { ...twin, loading: false, dueAt: twin.dueAt === 0 || twin.loading ? 0 : Infinity }
       : { origin, result: { state: 'pending' }, failures: 0, dueAt: 0, wanted: true };
     this.#entries.set(key, entry);
     return entry;
@@ -75,16 +76,23 @@ export class Fetches {
 
   async #load(entry: Entry, { reference, digest, pullSecrets, pullPolicy }: FetchRequest): Promise<void> {
     const { source, signal, now, wake } = this.#options;
-    entry.dueAt = Infinity;
+    const wasPending = entry.result.state === 'pending';
+    Object.assign(entry, { dueAt: Infinity, loading: true });
+    const dueIn = (ms: number) => (entry.dueAt = Math.min(entry.dueAt, now().getTime() + ms));
     try {
       const content = await source.load(reference, { digest, pullSecrets, cacheOnly: pullPolicy === 'Never', signal });
       Object.assign(entry, { result: { state: 'ready', content }, failures: 0 });
       const floats = pullPolicy === 'Always' && digest === undefined && !reference.includes('@');
-      if (floats) entry.dueAt = now().getTime() + ALWAYS_MS;
+      if (floats) dueIn(ALWAYS_MS);
+      const isSideLoaded = digest === undefined && reference.includes('@') && !reference.endsWith(content.digest);
+      if (isSideLoaded) dueIn(SIDE_LOADED_MS);
     } catch (error) {
-      entry.result = { state: 'failed', message: messageOf(error), unverified: error instanceof SignatureError };
-      entry.dueAt = now().getTime() + Math.min(LAST_RETRY_MS, FIRST_RETRY_MS * 2 ** entry.failures++);
+      entry.result = { state: 'failed', problem: loadProblem(error) };
+      dueIn(Math.min(LAST_RETRY_MS, FIRST_RETRY_MS * 2 ** entry.failures++));
     }
+    // A result that was outdated on arrival may rest on a key that no longer counts, so the first is never used.
+    if (entry.dueAt === 0 && wasPending) entry.result = { state: 'pending' };
+    entry.loading = false;
     wake();
   }
 }

@@ -1,28 +1,36 @@
 // The packages job: wires the package loop to the cluster and to its neighbours.
 import pLimit from 'p-limit';
+import { NAMESPACES } from '../../../apis/builtin.ts';
+import { FAMILIES } from '../../../apis/family.ts';
+import { INSTALLED_KINDS } from '../../../apis/installed.ts';
+import { ANCHOR_NAMESPACE } from '../../../apis/metadata.ts';
+import { PACKAGE_RESOURCES, packageKeyOf, REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
+import { keyOf } from '../../../apis/package.ts';
+import { PACKAGE_STATE } from '../../cluster/kinds.ts';
+import { UserError } from '../../util/errors.ts';
 import { settingsFor } from '../../xpkg/image-configs.ts';
 import type { PackageSource } from '../../xpkg/source.ts';
 import { startActivationRules } from '../activation/index.ts';
 import type { Context } from '../context.ts';
 import { startDependencies } from '../dependencies/index.ts';
 import { startLock } from '../lock/index.ts';
-import type { Grants } from '../ports.ts';
+import type { RevisionRoles } from '../ports.ts';
 import { startRuntimes } from '../runtime/index.ts';
+import { startReanchoring } from './anchors.ts';
+import { CachedChecks } from './checks.ts';
 import { Fetches } from './fetches.ts';
-import { ClusterInspector } from './inspector.ts';
 import { startPolicyStatus } from './policies.ts';
 import type { Ports } from './ports.ts';
 import { reconcilePackage } from './reconcile.ts';
 import { Reservations } from './reservations.ts';
-import { Stopwatches } from './stopwatches.ts';
-import { watchCluster } from './watched.ts';
+import { StateTimers } from './timers.ts';
 import { writerFor } from './writer.ts';
 
 export interface PackagesOptions {
   readonly source: PackageSource;
   /** Undefined when the RBAC is somebody else's job. */
-  readonly grants?: Grants;
-  readonly externalRuntime: boolean;
+  readonly roles?: RevisionRoles;
+
   /** How many objects are written side by side. */
   readonly writesAtOnce?: number;
 }
@@ -32,76 +40,80 @@ export interface Packages {
   fetchAgain(): void;
 }
 
-/** A turn mostly waits for its place among the writes, which have their own bound. */
-const TURNS_AT_ONCE = 200;
+/** A reconcile mostly waits for its place among the writes, which have their own bound. */
+const CONCURRENCY = 200;
 
 export async function startPackages(
   context: Context,
-  { source, grants, externalRuntime, writesAtOnce = 10 }: PackagesOptions,
+  { source, roles, writesAtOnce = 10 }: PackagesOptions,
 ): Promise<Packages> {
-  const { kube, gates, events, signal } = context;
+  const { kube, cluster, gates, events, signal } = context;
   const now = () => context.now();
-  // Until every cache is filled, nothing is woken: the first turns are queued at the end.
-  let wake = (_key: string): void => {};
-  const [watched, dependencies, runtimes, rules] = await Promise.all([
-    watchCluster(context, (key) => wake(key)),
+  const [anchor, dependencies, runtimes, rules] = await Promise.all([
+    kube.metadata(NAMESPACES).get(ANCHOR_NAMESPACE),
     startDependencies(context, source),
-    startRuntimes(context, { external: externalRuntime }),
+    startRuntimes(context),
     startActivationRules(context),
     startPolicyStatus(context),
+    cluster.watch([...PACKAGE_STATE, FAMILIES, ...INSTALLED_KINDS.map(({ resource }) => resource)]),
   ]);
+  if (!anchor) throw new UserError(`The namespace ${ANCHOR_NAMESPACE}, which anchors CRDs, does not exist.`);
+  cluster.state.index.set(anchor);
+  startReanchoring(context);
   await startLock(context);
+
+  const queue = context.queue('packages', reconcile, { concurrency: CONCURRENCY });
+  const wake = (key: string) => queue.add(key);
+  const reads = cluster.track(wake);
   const [writeLimit, reservations] = [pLimit(writesAtOnce), new Reservations()];
   const remember = (key: string) => ({
     fetches: new Fetches({ source, now, signal, wake: () => wake(key) }),
-    inspector: new ClusterInspector(context, watched),
-    stopwatches: new Stopwatches(now),
-    writer: writerFor(kube, watched, writeLimit),
+    checks: new CachedChecks(context),
+    stopwatches: new StateTimers(now),
+    writer: writerFor(context, writeLimit),
+    comparedMetadata: new Map<string, string>(),
   });
   const memories = new Map<string, ReturnType<typeof remember>>();
 
-  async function takeTurn(key: string) {
+  async function reconcile(key: string) {
     const memory = memories.get(key) ?? remember(key);
     memories.set(key, memory);
-    const { fetches, inspector, stopwatches, writer } = memory;
-    const view = watched.viewFor(key);
-    const settingsOf = (reference: string) => settingsFor(reference, view.imageConfigs());
+    const { fetches, checks, stopwatches: timers, writer } = memory;
+    const state = reads.stateFor(key);
     const ports: Ports = {
-      view,
+      state,
       writer,
-      inspector,
+      checks,
+      comparedMetadata: memory.comparedMetadata,
       dependencies,
       runtimes,
-      grants,
+      roles,
       rules,
       gates,
       events,
       now,
-      settingsOf,
-      fetch: (request) => fetches.get(request, settingsOf(request.reference)),
-      exclusionOf: view.exclusionOf,
-      resourceVersionOf: view.resourceVersionOf,
+      fetch: (request) => fetches.get(request, settingsFor(request.reference, state.imageConfigs)),
       reserve: (objectKeys) => reservations.take(key, objectKeys),
-      timeIn: (state) => stopwatches.read(state),
+      timeIn: (state) => timers.read(state),
     };
     try {
       const { retryAfterMs = Infinity } = await reconcilePackage(key, ports);
-      stopwatches.sweep();
+      timers.sweep();
       const next = Math.min(retryAfterMs, fetches.sweep() ?? Infinity);
-      if (view.packageOf(key) || view.revisionsOf(key).length > 0)
+      if (state.packageOf(key) || state.revisionsOf(key).length > 0)
         return next === Infinity ? {} : { retryAfterMs: next };
       memories.delete(key);
-      watched.forget(key);
+      reads.forget(key);
       return {};
     } finally {
       reservations.release(key);
     }
   }
 
-  const queue = context.queue('packages', takeTurn, { concurrency: TURNS_AT_ONCE });
-  wake = (key: string) => queue.add(key);
-  for (const neighbour of [dependencies, runtimes, rules, grants]) neighbour?.subscribe(wake);
-  watched.keys().forEach(wake);
+  for (const neighbour of [dependencies, rules]) neighbour.subscribe(wake);
+  cluster.subscribe(PACKAGE_RESOURCES, (after, before) => after && !before && wake(keyOf(after)));
+  cluster.subscribe(REVISION_RESOURCES, (after, before) => after && !before && wake(packageKeyOf(after)));
+  [...cluster.state.packages.map(keyOf), ...cluster.state.revisions.map(packageKeyOf)].forEach(wake);
   return {
     fetchAgain() {
       for (const [key, { fetches }] of memories) {

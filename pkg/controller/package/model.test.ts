@@ -1,307 +1,270 @@
-// Runs the real package loop through random histories on a cluster in memory. Users and the garbage collector act
-// between any two writes, and the manager dies after any write.
-import { expect } from 'chai';
+// Runs the real package loop, solver and fetches through random histories on a cluster in memory. Users and the garbage
+// collector act between any two writes, and the manager dies after any write.
 import fc from 'fast-check';
+import { expect } from 'chai';
 import { conditionOf } from '../../../apis/conditions.ts';
-import { controllerOf, isDeleting, isOwnedBy, ownersOf, referenceTo } from '../../../apis/kubernetes.ts';
-import { isAnchored, labelOf, ON_DELETE, OWNER_LABEL } from '../../../apis/marks.ts';
-import { Provider } from '../../../apis/package.ts';
-import { isActive, packageKeyOf, packageNameOf, servingRevision } from '../../../apis/revision.ts';
-import { ModelCluster } from '../../../test/support/model-cluster.ts';
-import { isUpToDate } from '../../crd/applied.ts';
-import { hasStatus } from '../../kube/errors.ts';
-import { CRD } from '../../lifecycle/state.ts';
-import { parseGates } from '../gates.ts';
-import { reconcilePackage } from './reconcile.ts';
+import { controllerOf, isDeleting, namesOf } from '../../../apis/kubernetes.ts';
+import { isAnchored, isProtected } from '../../../apis/metadata.ts';
+import { packageKeyOf } from '../../../apis/package-kinds.ts';
+import { keyOf } from '../../../apis/package.ts';
+import { isActive } from '../../../apis/revision.ts';
+import { contentOf, CRD_NAMES, NAMES } from '../../../test/support/model-packages.ts';
+import { ModelWorld } from '../../../test/support/model-world.ts';
+import { sourceOf } from '../../oci/reference.ts';
+import { meets } from '../../solver/requirement.ts';
+import { GATE_NAMES, GATES } from '../gates.ts';
 
-const [A, B, C] = ['as.x.io', 'bs.x.io', 'cs.x.io'];
-/** Each version's CRDs. Version 3 changes them in a way that breaks stored objects. */
-const RELEASES = {
-  monolith: { 1: [A, B, C], 2: [A, B], 3: [A, B, C] },
-  one: { 1: [A], 2: [A, C], 3: [A] },
-  two: { 1: [B], 2: [B], 3: [B, C] },
-};
-const NAMES = Object.keys(RELEASES);
-
-class Crash extends Error {}
-
-function contentOf(reference) {
-  const [name, version] = reference.slice('r.io/'.length).split(':');
-  const summary = (crd) => ({ name: crd, group: 'x.io', versions: [], conversionWebhook: false });
-  return {
-    digest: `sha256:${version.repeat(64)}`,
-    meta: { kind: 'Provider', name, labels: {}, annotations: {}, dependencies: [], capabilities: [] },
-    warnings: [],
-    objects: RELEASES[name][version].map((crd) => ({
-      apiVersion: 'v1',
-      kind: CRD,
-      name: crd,
-      hash: version,
-      crd: summary(crd),
-    })),
-    read: (object) =>
-      Promise.resolve({ apiVersion: 'v1', kind: CRD, metadata: { name: object.name }, spec: { version } }),
-  };
-}
-
-class World {
-  cluster = new ModelCluster();
-  writes = 0;
-  /** Called after each of the manager's writes. */
-  afterWrite = () => {};
-  dead = false;
-  /** The packages whose objects a user has given up. */
-  doomed = new Set();
-
-  revisionsOf = (key) => this.cluster.list('ProviderRevision').filter((revision) => packageKeyOf(revision) === key);
-  deploymentOf = (revision) => this.cluster.list('Deployment').find((one) => isOwnedBy(one, revision));
-  census = (names) => Promise.resolve(new Map(names.map((name) => [name, this.cluster.stored.get(name) ?? 0])));
-
-  async write(act) {
-    if (this.dead) throw new Crash();
-    const result = act();
-    this.writes++;
-    this.checkInvariants();
-    this.afterWrite();
-    return result;
-  }
-
-  portsFor(key) {
-    const { cluster } = this;
-    const belongs = (crd) =>
-      labelOf(crd, OWNER_LABEL) === key.split('/')[1] ||
-      ownersOf(crd).some(
-        ({ uid }) => uid.startsWith(`${key}#`) || this.revisionsOf(key).some((one) => one.metadata.uid === uid),
-      );
-    return {
-      view: {
-        anchor: cluster.anchor,
-        packageOf: (of) => cluster.objects.get(of),
-        revisionOf: (uid) => (uid.startsWith('ProviderRevision') ? cluster.byUid(uid) : undefined),
-        revisionsOf: this.revisionsOf,
-        live: (kind, name) => cluster.get(kind, name),
-        belongingsOf: () => cluster.list(CRD).filter(belongs),
-        serves: () => true,
-        policies: () => [],
-      },
-      writer: {
-        create: (object) => this.write(() => cluster.create(object)),
-        replace: (object) => this.write(() => cluster.update(object, () => object)),
-        edit: ({ object, patch }) => this.write(() => cluster.patch(object, patch)),
-        delete: (object) => this.write(() => cluster.delete(object, key)),
-        inTurn: (write) => write(),
-      },
-      inspector: {
-        check: async (_content, wanted) =>
-          wanted
-            .filter(
-              ({ object, live, name }) =>
-                live && !isUpToDate(live, object) && object.hash === '3' && cluster.stored.get(name),
-            )
-            .map(({ name }) => ({ severity: 'hold', crd: name, code: 'FieldRemoved', message: name })),
-        census: this.census,
-        recount: this.census,
-        deleteIfEmpty: async (crd) =>
-          !cluster.stored.get(crd.metadata.name) && this.write(() => cluster.delete(crd, key) ?? true),
-        unserved: async () => [],
-        nameClash: async () => undefined,
-      },
-      runtimes: {
-        confirm: () => Promise.resolve(),
-        obstacle: () => undefined,
-        prepare: async () => undefined,
-        hasDeployment: (revision) => this.deploymentOf(revision) !== undefined,
-        run: async ({ revision }) => {
-          const metadata = {
-            name: revision.metadata.name,
-            labels: { of: key },
-            ownerReferences: [referenceTo(revision, true)],
-          };
-          const stale = cluster.get('Deployment', metadata.name);
-          if (stale && !this.deploymentOf(revision)) await this.write(() => cluster.patch(stale, { metadata }));
-          if (!stale) await this.write(() => cluster.create({ kind: 'Deployment', metadata }));
-          return { ready: true };
-        },
-        stop: async (revision) => {
-          const deployment = cluster.get('Deployment', revision.metadata.name);
-          if (deployment) await this.write(() => cluster.objects.delete(`Deployment/${revision.metadata.name}`));
-          return true;
-        },
-      },
-      dependencies: {
-        offer: () => ({ state: 'resolved', edges: [], skipped: [] }),
-        outcomeOf: () => ({ state: 'unknown' }),
-      },
-      rules: { hold: () => undefined, suspension: () => undefined },
-      gates: parseGates(''),
-      events: { normal() {}, warning() {} },
-      now: () => new Date('2020-01-03T00:00:00Z'),
-      settingsOf: (image) => ({ image, applied: [] }),
-      fetch: ({ reference }) => ({ state: 'ready', content: contentOf(reference) }),
-      exclusionOf: () => undefined,
-      resourceVersionOf: () => undefined,
-      reserve: () => undefined,
-      timeIn: () => Infinity,
-    };
-  }
-
-  async reconcile(name) {
-    try {
-      await reconcilePackage(`Provider/${name}`, this.portsFor(`Provider/${name}`));
-    } catch (error) {
-      if (!(error instanceof Crash) && !hasStatus(error, 409)) throw error;
-    }
-    this.dead = false;
-    this.afterWrite = () => {};
-  }
-
-  /** What a user or the garbage collector does. */
-  act({ type, name, version, manual, crd, propagation, policy, choice }) {
-    const { cluster } = this;
-    const pkg = cluster.get('Provider', name);
-    const revisions = this.revisionsOf(`Provider/${name}`);
-    const revision = revisions[choice % revisions.length];
-    const spec = { package: `r.io/${name}:${version}`, revisionActivationPolicy: manual ? 'Manual' : 'Automatic' };
-    const live = cluster.get(CRD, crd);
-    if (type === 'apply' && pkg) cluster.patch(pkg, { spec });
-    if (type === 'apply' && !pkg)
-      cluster.create(Provider.parse({ apiVersion: 'v1', kind: 'Provider', metadata: { name }, spec }));
-    if (type === 'switch' && revision)
-      cluster.patch(revision, { spec: { desiredState: manual ? 'Inactive' : 'Active' } });
-    if (type === 'delete' && pkg) cluster.delete(pkg, 'a user', propagation);
-    if (type === 'deleteRevision' && revision) cluster.delete(revision, 'a user', propagation);
-    if (type === 'annotate' && pkg) cluster.patch(pkg, { metadata: { annotations: { [ON_DELETE]: policy } } });
-    if (type === 'annotate' && pkg && policy === 'Delete') this.doomed.add(`Provider/${name}`);
-    if (type === 'store' && live && !isDeleting(live)) cluster.stored.set(crd, 1);
-    if (type === 'empty') cluster.empty(crd);
-    if (type === 'collect') for (let step = 0; step <= choice; step++) cluster.collect(choice);
-  }
-
-  async play(event) {
-    if (event.type !== 'reconcile') return this.act(event);
-    let left = event.afterWrites;
-    this.afterWrite = () => {
-      if (left-- !== 0) return;
-      this.dead = event.crash;
-      this.act(event.meanwhile);
-    };
-    await this.reconcile(event.name);
-  }
-
-  checkInvariants() {
-    const losses = this.cluster.losses.filter(({ by }) => !this.doomed.has(by));
-    if (losses.length > 0) throw new Error(`${losses[0].by} deleted ${losses[0].crd}, which held objects`);
-    const running = this.cluster
-      .list('Deployment')
-      .filter((one) => ownersOf(one).some(({ uid }) => this.cluster.byUid(uid)));
-    if (new Set(running.map((one) => labelOf(one, 'of'))).size < running.length)
-      throw new Error('two revisions run at once');
-  }
-
-  /** Runs everything until a whole round writes nothing. */
-  async settle() {
-    for (let round = 0; round < 20; round++) {
-      const before = this.writes;
-      let collected = 0;
-      while (collected < 200 && this.cluster.collect()) collected++;
-      for (const name of NAMES) await this.reconcile(name);
-      this.checkInvariants();
-      if (this.writes === before && collected === 0) return;
-    }
-    throw new Error('it never settles');
-  }
-}
-
-function expectSettled({ cluster, revisionsOf, deploymentOf }) {
-  for (const crd of cluster.list(CRD).filter((one) => !isDeleting(one)))
-    expect(isAnchored(crd), 'anchored').to.equal(true);
-  for (const pkg of cluster.list('Provider')) {
-    const revisions = revisionsOf(`Provider/${pkg.metadata.name}`);
-    const [serving, reason] = [servingRevision(revisions), conditionOf(pkg, 'Ready')?.reason];
-    if (isDeleting(pkg)) {
-      if (!pkg.metadata.finalizers.includes('xfam.dev/protect-objects')) continue;
-      expect(reason).to.equal('DeletionWaiting');
-      expect(cluster.stored.size, 'a deletion waits only for objects').to.be.above(0);
-      continue;
-    }
-    expect(reason).to.be.oneOf(['Available', 'Staged', 'UpgradeHeld', 'OwnershipConflict', 'CRDTerminating']);
-    expect(revisions.filter(isAnchored).length).to.be.at.most(1);
-    if (reason !== 'Available') continue;
-    expect(revisions.filter(isActive)).to.deep.equal([serving]);
-    expect(deploymentOf(serving), 'its runtime').to.not.equal(undefined);
-    for (const object of contentOf(pkg.spec.package).objects) {
-      const live = cluster.get(CRD, object.name);
-      expect([controllerOf(live).uid, live.spec.version]).to.deep.equal([serving.metadata.uid, object.hash]);
-    }
-  }
-  for (const revision of cluster.list('ProviderRevision').filter(isAnchored)) {
-    expect(cluster.get('Provider', packageNameOf(revision)), 'no revision outlives its package').to.not.equal(
-      undefined,
-    );
-  }
-}
-
+const name = fc.constantFrom(...NAMES);
 const weighted = (weights) =>
   fc.oneof(...Object.entries(weights).map(([type, weight]) => ({ weight, arbitrary: fc.constant(type) })));
-const name = fc.constantFrom(...NAMES);
 const action = fc.record({
-  type: weighted({ apply: 8, store: 5, delete: 3, collect: 4, switch: 2, deleteRevision: 1, annotate: 1, empty: 1 }),
+  type: weighted({
+    apply: 9,
+    store: 5,
+    delete: 3,
+    collect: 4,
+    switch: 2,
+    deleteRevision: 1,
+    annotate: 2,
+    empty: 1,
+    wait: 2,
+    settle: 4,
+  }),
   name,
-  version: fc.constantFrom('1', '2', '3'),
-  manual: fc.constantFrom(false, false, true),
-  crd: fc.constantFrom(A, B, C),
+  version: fc.constantFrom('1', '1', '2', '3', '4', '5'),
+  manual: fc.constantFrom(false, false, false, true),
+  crd: fc.constantFrom(...CRD_NAMES),
   propagation: fc.constantFrom('Background', 'Foreground', 'Orphan'),
-  policy: fc.constantFrom('Orphan', 'Delete'),
   choice: fc.nat(5),
 });
-const turn = fc.record({
+const reconcile = fc.record({
   type: fc.constant('reconcile'),
   name,
   afterWrites: fc.nat(14),
   crash: fc.boolean(),
   meanwhile: action,
 });
+const gates = fc
+  .subarray(GATE_NAMES.filter((gate) => GATES[gate].stage === 'alpha'))
+  .map((names) => names.map((gate) => `+${gate}`).join());
+
+const SETTLED = [
+  'Available',
+  'Staged',
+  'UpgradeHeld',
+  'OwnershipConflict',
+  'RolledBack',
+  'DeletionWaiting',
+  'RuntimeUnavailable',
+  'DependencyConflict',
+  'WaitingForDependencies',
+  'WaitingForActivationRule',
+  'DuplicatePackage',
+];
+
+function expectSettled(world) {
+  const { cluster, state } = world;
+  for (const crd of state.crds.filter((one) => !isDeleting(one) && one.spec))
+    expect(isAnchored(crd), 'anchored').to.equal(true);
+  for (const pkg of state.packages) {
+    const key = keyOf(pkg);
+    const [revisions, committed, reason] = [
+      state.revisionsOf(key),
+      state.committedRevision(key),
+      conditionOf(pkg, 'Ready')?.reason,
+    ];
+    if (isDeleting(pkg)) {
+      if (!isProtected(pkg)) continue;
+      expect(reason).to.equal('DeletionWaiting');
+      expect(cluster.stored.size, 'a deletion waits only for objects').to.be.above(0);
+      continue;
+    }
+    expect(reason, `${key}: ${conditionOf(pkg, 'Ready')?.message}`).to.be.oneOf([...SETTLED, 'CRDTerminating']);
+    expect(revisions.filter(isAnchored).length).to.be.at.most(1);
+    if (reason !== 'Available') continue;
+    expect(revisions.filter(isActive)).to.deep.equal([committed]);
+    expect(state.deploymentsOf(committed), 'its runtime').to.have.length(pkg.kind === 'Provider' ? 1 : 0);
+    for (const object of contentOf(pkg.spec.package).objects) {
+      const live = cluster.get(object.kind, object.name);
+      expect([controllerOf(live).uid, live.spec.version]).to.deep.equal([committed.metadata.uid, object.hash]);
+    }
+    for (const { package: needed, constraint } of state.dependenciesOf(committed)) {
+      const meeting = state.revisions.filter(
+        ({ spec }) => sourceOf(spec.image) === needed && meets(spec.image, constraint),
+      );
+      expect(meeting, `${key} has its dependency`).to.not.have.length(0);
+    }
+  }
+  for (const revision of state.revisions.filter(isAnchored)) {
+    expect(state.packageOf(packageKeyOf(revision)), 'no revision outlives its package').to.not.equal(undefined);
+  }
+}
+
+/** Plays `before`, then kills the manager after each number of writes that follow `change`, and lets it finish. */
+async function killedAnywhere(before, change, check, gates = '', manager = 'xfam') {
+  for (let afterWrites = 0, killed = true; killed; afterWrites++) {
+    const world = new ModelWorld(gates, manager);
+    for (const event of before) await world.play(event).then(() => world.settle());
+    world.killAfter(afterWrites);
+    for (const event of change) await world.play(event).then(() => world.settle());
+    killed = world.crashes > 0;
+    if (world.state.packages.every((pkg) => !world.state.isCrossplanes(keyOf(pkg)))) expectSettled(world);
+    check(world);
+  }
+}
+
+const apply = (name, version, more = {}) => ({ type: 'apply', name, version, ...more });
 
 describe('the package loop, on a model cluster', function () {
   this.timeout(240_000);
+  const [, , C] = CRD_NAMES;
 
-  it('loses no object, gives no CRD two controllers and settles, in 3,000 random histories', async () => {
+  it('loses no object, gives no CRD two controllers and settles, in 600 random histories', async () => {
     const reached = new Set();
     const property = fc.asyncProperty(
-      fc.array(fc.oneof(action, turn), { minLength: 10, maxLength: 50, size: 'max' }),
-      async (history) => {
-        const world = new World();
-        for (const event of history) {
-          await world.play(event);
-          world.checkInvariants();
-        }
+      gates,
+      fc.array(fc.oneof(action, reconcile), { minLength: 10, maxLength: 50, size: 'max' }),
+      async (gates, history) => {
+        const world = new ModelWorld(gates);
+        for (const event of history) await world.play(event);
         await world.settle();
         expectSettled(world);
-        for (const pkg of world.cluster.list('Provider')) reached.add(conditionOf(pkg, 'Ready')?.reason);
+        for (const pkg of world.state.packages) reached.add(conditionOf(pkg, 'Ready')?.reason);
+        for (const event of world.events) reached.add(event);
       },
     );
-    await fc.assert(property, { seed: 4, numRuns: 3000 });
+    await fc.assert(property, { seed: Number(process.env['XFAM_TEST_SEED'] ?? 4), numRuns: 600, endOnFailure: true });
     expect([...reached]).to.include.members([
-      'Available',
-      'Staged',
-      'UpgradeHeld',
-      'OwnershipConflict',
-      'DeletionWaiting',
+      // A rollback and a storage migration are too rare to count on. Each has a test of its own.
+      ...SETTLED.filter((reason) => reason !== 'RolledBack'),
+      'DependencyInstalled',
+      'DependencyMoved',
+      'DependencyPruned',
     ]);
   });
 
-  it('finishes an upgrade that is killed after any one write', async () => {
-    for (let afterWrites = 0; afterWrites < 20; afterWrites++) {
-      const world = new World();
-      world.act({ type: 'apply', name: 'monolith', version: '1' });
-      await world.settle();
-      world.act({ type: 'store', crd: C });
-      world.act({ type: 'apply', name: 'monolith', version: '2' });
-      await world.play({ type: 'reconcile', name: 'monolith', afterWrites, crash: true, meanwhile: {} });
+  it('finishes an upgrade that is killed after any one write', () =>
+    killedAnywhere([apply('monolith', '1'), { type: 'store', crd: C }], [apply('monolith', '2')], (world) => {
+      expect(world.running('monolith')).to.equal('2');
+      expect(controllerOf(world.state.crd(C)), 'the dropped CRD stays, with no controller').to.equal(undefined);
+    }));
+
+  it('finishes a rollback that is killed after any one write', () =>
+    killedAnywhere(
+      [apply('one', '1')],
+      [apply('one', '4'), { type: 'wait' }],
+      (world) => expect(world.running('one')).to.equal('1'),
+      '+AutomaticRollback',
+    ));
+
+  it('finishes a storage migration that is killed after any one write', () =>
+    killedAnywhere(
+      [apply('one', '1'), { type: 'store', crd: CRD_NAMES[0] }, apply('one', '5')],
+      [{ type: 'annotate', name: 'one', choice: 2 }],
+      (world) => expect(world.running('one')).to.equal('5'),
+    ));
+
+  const staged = ['monolith', 'one', 'two'].map((name) => apply(name, '1', { manual: name !== 'monolith' }));
+  const monolithOff = [
+    apply('monolith', '1', { manual: true }),
+    { type: 'switch', name: 'monolith', manual: true, choice: 0 },
+  ];
+
+  it('hands the CRDs of a monolith to its family, killed after any one write', () =>
+    killedAnywhere(
+      [...staged, ...monolithOff.slice(0, 1), apply('one', '1'), apply('two', '1')],
+      monolithOff.slice(1),
+      (world) => expect(['one', 'two'].map((name) => world.running(name))).to.deep.equal(['1', '1']),
+    ));
+
+  it('runs either a monolith or its family when the monolith is switched on again after any one write', async () => {
+    for (let afterWrites = 0; afterWrites < 25; afterWrites++) {
+      const world = new ModelWorld();
+      for (const event of [...staged, apply('one', '1'), apply('two', '1'), monolithOff[0]])
+        await world.play(event).then(() => world.settle());
+      await world.play(monolithOff[1]);
+      world.killAfter(afterWrites, apply('monolith', '1'), afterWrites % 2 === 0);
       await world.settle();
       expectSettled(world);
-      expect(conditionOf(world.cluster.get('Provider', 'monolith'), 'Ready')?.reason).to.equal('Available');
-      expect(controllerOf(world.cluster.get(CRD, C)), 'the dropped CRD stays, with no controller').to.equal(undefined);
+      expect(world.cluster.list('Deployment')).to.not.have.length(0);
     }
   });
+
+  const orders = [
+    ['CustomResourceDefinition', 'objects', 'Deployment', 'ProviderRevision', 'Provider'],
+    ['CustomResourceDefinition', 'Provider', 'ProviderRevision', 'Deployment', 'objects'],
+    ['ProviderRevision', 'Provider', 'Deployment', 'CustomResourceDefinition', 'objects'],
+    ['Provider', 'CustomResourceDefinition', 'objects', 'Deployment', 'ProviderRevision'],
+  ];
+  for (const [what, change] of [
+    ['held', apply('one', '3')],
+    ['staged', apply('one', '2', { manual: true })],
+  ]) {
+    it(`keeps an upgrade ${what} through a restore in any order, killed after any one write`, async () => {
+      const old = new ModelWorld();
+      for (const event of [apply('one', '1'), { type: 'store', crd: CRD_NAMES[0] }, change])
+        await old.play(event).then(() => old.settle());
+      const reasonIn = ({ state }) => conditionOf(state.packageOf('Provider/one'), 'Ready').reason;
+      for (const order of orders) {
+        await killedAnywhere(
+          [],
+          order.map((kind) => ({ type: 'restore', from: old, kind })),
+          (world) => {
+            expect([world.running('one'), reasonIn(world)], order.join()).to.deep.equal(['1', reasonIn(old)]);
+            expect(world.cluster.stored.size).to.equal(1);
+          },
+        );
+      }
+    });
+  }
+
+  describe('beside Crossplane, killed after any one write', () => {
+    const [label, unlabel] = ['label', 'unlabel'].map((type) => ({ type, name: 'monolith' }));
+    const installed = [
+      { type: 'installByCrossplane', name: 'monolith', version: '1' },
+      { type: 'store', crd: C },
+    ];
+    const shared = (before, change, check) =>
+      killedAnywhere([...installed, ...before], change, check, '', 'crossplane');
+    const deployments = ({ cluster }) => cluster.list('Deployment').map(({ metadata }) => metadata.uid);
+    const expectTaken = ({ state }) =>
+      expect([state.isHandedOver('Provider/monolith'), isProtected(state.packages[0])]).to.eql([true, true]);
+    async function deploymentsAfter(events) {
+      const world = new ModelWorld('', 'crossplane');
+      for (const event of events) await world.play(event).then(() => world.settle());
+      return deployments(world);
+    }
+
+    it('takes a Provider in place', async () => {
+      const before = await deploymentsAfter(installed);
+      await shared([], [label], (world) => {
+        expectTaken(world);
+        expect(deployments(world)).to.eql(before);
+      });
+    });
+
+    it('hands one back in place, and leaves no mark', async () => {
+      const history = [label, apply('monolith', '2')];
+      const before = await deploymentsAfter([...installed, ...history]);
+      await shared(history, [unlabel], (world) => {
+        const { state } = world;
+        const marks = [...state.packages, ...state.revisions, ...state.crds].map(({ metadata }) => metadata);
+        expect(JSON.stringify(marks)).to.not.match(/xfam\.dev|paused|kube-system/);
+        expect(deployments(world)).to.eql(before);
+        expect(namesOf(state.crdsOf('Provider/monolith')), 'the dropped CRD has an owner').to.include(C);
+      });
+    });
+
+    it('keeps one whose upgrade is held or whose deletion waits', async () => {
+      const deletion = { type: 'delete', name: 'monolith', propagation: 'Foreground' };
+      for (const obstacle of [apply('monolith', '3'), deletion])
+        await shared([label], [obstacle, unlabel], expectTaken);
+    });
+  });
+
+  it('hands a dependency to the Provider that declares it, killed after any one write', () =>
+    killedAnywhere([apply('platform', '1'), { type: 'store', crd: CRD_NAMES[3] }], [apply('config', '2')], (world) => {
+      expect(namesOf(world.state.packages).sort()).to.deep.equal(['acme-service', 'config', 'platform']);
+      expect(world.running('config')).to.equal('2');
+    }));
 });

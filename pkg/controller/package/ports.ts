@@ -1,15 +1,17 @@
-// Everything that one turn of the package loop reads or does. The model test supplies these too.
+// Everything that one reconcile of the package loop reads or does. The model test supplies these too.
 import type { KubeObject, Unstructured } from '../../../apis/kubernetes.ts';
-import type { Revision } from '../../../apis/revision.ts';
+import type { Problem } from '../../../apis/reasons.ts';
+import type { ConfirmRemoval, CrdRemoval, SpareCrd } from '../../cluster/crd-removal.ts';
+import type { ObjectCounts } from '../../crd/counts.ts';
 import type { Finding } from '../../crd/findings.ts';
-import type { Census } from '../../lifecycle/deletion.ts';
-import type { Wanted } from '../../lifecycle/objects.ts';
-import type { ClusterView, Edit } from '../../lifecycle/state.ts';
+import type { Edit } from '../../lifecycle/edits.ts';
+import type { WantedObject } from '../../lifecycle/objects.ts';
+import type { PendingRevision } from '../../lifecycle/release-check.ts';
+import type { ClusterState } from '../../state/cluster-state.ts';
 import type { PackageContent, PackagedObject } from '../../xpkg/content.ts';
-import type { ImageSettings } from '../../xpkg/image-configs.ts';
 import type { Recorder } from '../context.ts';
 import type { Gates } from '../gates.ts';
-import type { ActivationRules, Dependencies, Grants, Runtimes } from '../ports.ts';
+import type { ActivationRules, Dependencies, RevisionRoles, Runtimes } from '../ports.ts';
 
 export interface FetchRequest {
   readonly reference: string;
@@ -22,58 +24,59 @@ export interface FetchRequest {
 export type Fetch =
   | { readonly state: 'ready'; readonly content: PackageContent }
   | { readonly state: 'pending' }
-  | { readonly state: 'failed'; readonly message: string; readonly unverified: boolean };
+  | { readonly state: 'failed'; readonly problem: Problem };
 
-/** A write fails with 409 if its object has changed since it was read. Its result is in the view at once. */
+/** A write fails with 409 if its object has changed since it was read. Its result is in the state at once. */
 export interface Writer {
   create(object: KubeObject): Promise<KubeObject>;
   replace(object: Unstructured): Promise<KubeObject>;
   edit(edit: Edit): Promise<void>;
   delete(object: KubeObject, propagation?: 'Orphan'): Promise<void>;
-  /** Runs one of many writes to a package's objects, when it is that package's turn among the others. */
-  inTurn<T>(write: () => Promise<T>): Promise<T>;
-}
-
-export interface CheckOptions {
-  /** A revision runs, so the CRDs are tried on the API server before it is stopped. */
-  readonly dryRun: boolean;
-  readonly rollback: boolean;
+  /** Runs one of many writes to a package's objects, within the bound that all packages share. */
+  limited<T>(write: () => Promise<T>): Promise<T>;
 }
 
 /** The questions that only the API server can answer. */
-export interface Inspector {
-  check(content: PackageContent, wanted: readonly Wanted[], options: CheckOptions): Promise<Finding[]>;
+export interface LiveChecks {
+  /** With `dryRun`, the CRDs are tried on the API server too. */
+  findings(pending: PendingRevision, state: ClusterState, dryRun: boolean): Promise<Finding[]>;
+  refusals(pending: PendingRevision, state: ClusterState): Promise<string[]>;
   migrateStorage(content: PackageContent, object: PackagedObject): Promise<void>;
-  census(crdNames: readonly string[]): Promise<Census>;
-  /** A census for a deletion that may wait long. While some kinds still hold objects, it recounts only those. */
-  recount(crdNames: readonly string[]): Promise<Census>;
+  countObjects(crdNames: readonly string[]): Promise<ObjectCounts>;
+  /** A count for a deletion that may wait long. While some kinds still hold objects, it recounts only those. */
+  recount(crdNames: readonly string[]): Promise<ObjectCounts>;
   deleteIfEmpty(live: KubeObject): Promise<boolean>;
+  /** Resolves once those that it deleted have left the state. The same CRDs are not tried again before `retryAfterMs`. */
+  removeEmptyCrds(
+    spare: readonly SpareCrd[],
+    confirm: ConfirmRemoval,
+  ): Promise<CrdRemoval & { readonly retryAfterMs?: number }>;
+  /** With all its labels and annotations. Fails with 409 if it has changed since `live` was read. */
+  wholeMetadata(live: KubeObject): Promise<KubeObject>;
   /** The CRDs among `wanted` that discovery does not list yet. */
-  unserved(wanted: readonly Wanted[]): Promise<string[]>;
+  unserved(wanted: readonly WantedObject[]): Promise<string[]>;
   /** The API server's words for why it does not accept a CRD's names, if it does not. */
   nameClash(crdName: string): Promise<string | undefined>;
 }
 
 export interface Ports {
-  readonly view: ClusterView;
+  readonly state: ClusterState;
   readonly writer: Writer;
-  readonly inspector: Inspector;
-  readonly dependencies: Pick<Dependencies, 'offer' | 'outcomeOf'>;
-  readonly runtimes: Omit<Runtimes, 'subscribe'>;
+  readonly checks: LiveChecks;
+  readonly dependencies: Pick<Dependencies, 'request' | 'outcomeOf'>;
+  readonly runtimes: Runtimes;
   /** Undefined when the RBAC is somebody else's job. */
-  readonly grants: Omit<Grants, 'subscribe'> | undefined;
+  readonly roles: RevisionRoles | undefined;
   readonly rules: Omit<ActivationRules, 'subscribe'>;
   readonly gates: Gates;
   readonly events: Recorder;
   readonly now: () => Date;
-  readonly settingsOf: (reference: string) => ImageSettings;
-  /** Why a revision is left out of the family whose label it has. */
-  readonly exclusionOf: (revision: Revision) => string | undefined;
-  /** Of a CRD. Having read it, the package is woken even by a change to that CRD's status. */
-  readonly resourceVersionOf: (crdName: string) => string | undefined;
+
+  /** By CRD, for those with large labels or annotations: the hash of what was last found to be in order. */
+  readonly comparedMetadata: Map<string, string>;
   /** Never waits: the download goes on in the background, and wakes the package when it has ended. */
   readonly fetch: (request: FetchRequest) => Fetch;
-  /** Reserves objects until this turn ends, so that two packages cannot both find them free. Names a holder if any. */
+  /** Reserves objects until this reconcile ends, so that two packages cannot both find them free. Names a holder if any. */
   readonly reserve: (objectKeys: readonly string[]) => string | undefined;
   /** For how many milliseconds this package has been in `state`. */
   readonly timeIn: (state: string) => number;

@@ -1,20 +1,33 @@
-// One turn of the package loop. A single loop owns a package's revisions, objects, runtime and status, so their order
-// is plain to read here. Every write leaves a state from which the next turn goes on.
+// One reconcile of the package loop. A single loop owns a package's revisions, objects, runtime and status, so their order
+// is plain to read here. Every write leaves a state from which the next reconcile goes on.
 import { conditionOf } from '../../../apis/conditions.ts';
-import { isDeleting } from '../../../apis/kubernetes.ts';
-import { isAnchored, isPaused, PAUSED, PROTECTION_FINALIZER } from '../../../apis/marks.ts';
+import { isDeleting, ownersOf } from '../../../apis/kubernetes.ts';
+import { isPaused, PROTECTION_FINALIZER, REVISION_FINALIZER } from '../../../apis/metadata.ts';
 import type { Package } from '../../../apis/package.ts';
 import { REASONS } from '../../../apis/reasons.ts';
-import { editOf, withFinalizer } from '../../lifecycle/edits.ts';
-import { deactivate, isSwitchedOff, secure } from '../../lifecycle/revisions.ts';
+import type { Revision } from '../../../apis/revision.ts';
+import { unreadableProblem } from '../../cluster/unreadable.ts';
+import { pauseOf } from '../../lifecycle/cutover.ts';
+import { editOf, finalizerRemoval, withFinalizer } from '../../lifecycle/edits.ts';
+import { isKindDeleted } from '../../lifecycle/removal.ts';
+import { recordRunning } from '../../lifecycle/restore.ts';
+import { deactivate, ensureOwnerRefs, isSwitchedOff } from '../../lifecycle/revisions.ts';
 import { mayWait, packageStatus, revisionStatus, summaryOf, type Report } from '../../lifecycle/status.ts';
+import { settleHandover } from '../sharing/handover.ts';
 import { advance, type Progress } from './advance.ts';
-import { keepOthers } from './establish.ts';
+import { prepareHandover, reconcileCommitted } from './committed.ts';
+import { ReconcileContext } from './context.ts';
+import {
+  deactivateOthers,
+  dropHistory,
+  endStartChecks,
+  othersRun,
+  releaseControl,
+  removeFinalizer,
+  stopOthers,
+} from './deactivate.ts';
 import type { Ports } from './ports.ts';
-import { remove } from './remove.ts';
-import { dropHistory, letGo, retireOthers } from './retire.ts';
-import { serve } from './serve.ts';
-import { Turn } from './turn.ts';
+import { removePackage } from './remove.ts';
 
 /** How long a passing state may go unreported. */
 const SETTLE_MS = 3000;
@@ -22,84 +35,107 @@ const SETTLE_MS = 3000;
 const STEP_MS = 10_000;
 
 export async function reconcilePackage(key: string, ports: Ports): Promise<{ retryAfterMs?: number }> {
-  const turn = new Turn(key, ports);
-  const report = await act(turn);
-  if (report) await publish(turn, report);
-  if (turn.failure) throw turn.failure.error;
-  return { retryAfterMs: turn.retryAfterMs };
+  const context = new ReconcileContext(key, ports);
+  const { report } = (await settleHandover(context)) ?? { report: await act(context) };
+  if (report) await publish(context, report);
+  if (context.failure) throw context.failure.error;
+  return { retryAfterMs: context.retryAfterMs };
 }
 
-async function act(turn: Turn): Promise<Report | undefined> {
-  const { pkg } = turn;
-  if (!pkg && !turn.revisions.some(isAnchored)) {
+async function act(context: ReconcileContext): Promise<Report | undefined> {
+  const { pkg } = context;
+  const unreadable = unreadableProblem([pkg, ...context.revisions]);
+  if (unreadable) return { problem: unreadable, partial: true };
+  // Their finalizers would keep their CRD from going, and so from being installed again. They are then made anew.
+  for (const revision of context.revisions.filter((one) => isKindDeleted(one, context.state))) {
+    await context.edit(finalizerRemoval(revision, REVISION_FINALIZER));
+  }
+  const isAnchoredHere = (revision: Revision) => ownersOf(revision).some(({ uid }) => uid === context.state.anchor.uid);
+  if (!pkg && !context.revisions.some(isAnchoredHere)) {
     // Revisions that xfam never committed to are the garbage collector's, or are being restored ahead of their package.
-    for (const revision of turn.revisions) await letGo(turn, revision);
+    for (const revision of context.revisions) await removeFinalizer(context, revision);
     return undefined;
   }
-  await protect(turn);
-  if (isPaused(pkg))
-    return maintain(turn, { problem: { reason: 'Paused', message: `it has the annotation ${PAUSED}` } });
+  await ensureFinalizers(context);
+  if (isPaused(pkg)) return maintain(context, { problem: pauseOf(pkg) });
   if (pkg && !isDeleting(pkg)) {
-    return maintain(turn, await advance(turn, pkg).catch((error: unknown) => ({ problem: turn.problemOf(error) })));
+    return maintain(
+      context,
+      await advance(context, pkg).catch((error: unknown) => ({ problem: context.problemOf(error) })),
+    );
   }
-  turn.offer();
-  const removal = await remove(turn).catch((error: unknown) => ({
-    problem: turn.problemOf(error),
-    keepsServing: false,
+  context.request();
+  const removal = await removePackage(context).catch((error: unknown) => ({
+    problem: context.problemOf(error),
+    keepsRunning: false,
   }));
   if (!removal) return undefined;
-  return removal.keepsServing ? maintain(turn, removal) : { problem: removal.problem, partial: true };
+  return removal.keepsRunning ? maintain(context, removal) : { problem: removal.problem, partial: true };
 }
 
 /** Puts the finalizers and the anchor in place before anything that they guard is written. */
-async function protect(turn: Turn): Promise<void> {
-  const { pkg, subject, serving, ports } = turn;
+async function ensureFinalizers(context: ReconcileContext): Promise<void> {
+  const { pkg, revisions, committed, state } = context;
   if (pkg && !isDeleting(pkg)) {
-    await turn.edit(editOf(pkg, { metadata: { finalizers: withFinalizer(pkg, PROTECTION_FINALIZER) } }));
+    await context.edit(editOf(pkg, { metadata: { finalizers: withFinalizer(pkg, PROTECTION_FINALIZER) } }));
   }
-  for (const revision of subject.revisions) {
-    const serves = revision.metadata.name === serving?.metadata.name;
-    if (serves && isSwitchedOff(subject, revision)) await turn.edit(deactivate(revision));
-    else await turn.edit(secure(subject, revision, serves ? ports.view.anchor : undefined));
+  for (const revision of revisions) {
+    const isCommitted = revision.metadata.name === committed?.metadata.name;
+    if (isCommitted && isSwitchedOff(pkg, revision)) await context.edit(deactivate(revision));
+    else await context.edit(ensureOwnerRefs(pkg, revision, isCommitted ? state.anchor : undefined));
   }
 }
 
-async function maintain(turn: Turn, { current, problem, replacing, candidate, outcome }: Progress): Promise<Report> {
+async function maintain(
+  context: ReconcileContext,
+  { current, problem, replacing, candidate, outcome }: Progress,
+): Promise<Report> {
   if (replacing) return { problem };
-  const alone = await retireOthers(turn, current);
-  const revision = turn.serving;
-  const serving = revision && (await serve(turn, revision, outcome ?? { state: 'unknown' }, alone));
+  await deactivateOthers(context, current);
+  await context.edit(recordRunning(context.key, problem ?? candidate?.problem, context.state));
+  await endStartChecks(context, candidate?.name);
+  const revision = context.committed;
+  const early =
+    revision &&
+    othersRun(context) &&
+    (await prepareHandover(context, revision).catch((error: unknown) => context.problemOf(error)));
+  if (early) return { problem, candidate, committed: { name: revision.metadata.name, problem: early } };
+
+  const alone = await stopOthers(context);
+  const committed = revision && (await reconcileCommitted(context, revision, outcome ?? { state: 'unknown' }, alone));
   if (alone) {
-    if (!revision) await keepOthers(turn, []);
-    await dropHistory(turn, current);
+    if (!revision) await releaseControl(context);
+    await dropHistory(context, current);
   }
-  return { problem, candidate, serving };
+  return { problem, candidate, committed };
 }
 
-async function publish(turn: Turn, report: Report): Promise<void> {
-  const { view, settingsOf, now, timeIn } = turn.ports;
+async function publish(context: ReconcileContext, report: Report): Promise<void> {
+  const { state, now, timeIn } = context.ports;
   const summary = summaryOf(report);
-  const pkg = asReported(turn.pkg, view.packageOf(turn.key));
+  const pkg = asReported(context.pkg, state.packageOf(context.key));
   const isStep = summary.reason === 'Installing' && conditionOf(pkg, 'Ready')?.reason === 'Installing';
-  const left = isStep ? STEP_MS - timeIn(summary.message) : SETTLE_MS - timeIn(`${summary.reason}/${turn.tentative}`);
-  if (pkg && left > 0 && mayWait(pkg, summary, turn.tentative)) return turn.retryAfter(left);
+  const left = isStep
+    ? STEP_MS - timeIn(summary.message)
+    : SETTLE_MS - timeIn(`${summary.reason}/${context.tentative}`);
+  if (pkg && left > 0 && mayWait(pkg, summary, context.tentative)) return context.retryAfter(left);
 
   // A package that says it is healthy has revisions that say so too.
-  await Promise.all(turn.revisions.map((revision) => turn.edit(revisionStatus(revision, report, settingsOf, now()))));
-  const latest = asReported(turn.pkg, view.packageOf(turn.key));
+  await Promise.all(context.revisions.map((revision) => context.edit(revisionStatus(revision, report, state, now()))));
+  const latest = asReported(context.pkg, state.packageOf(context.key));
   if (!latest) return;
-  await turn.edit(packageStatus(latest, turn.revisions, report, settingsOf, now()));
-  announce(turn, latest, report);
+  await context.edit(packageStatus(latest, report, state, now()));
+  announce(context, latest, report);
 }
 
-/** The package as it is now, unless its spec has moved on from the one that this turn worked for. */
+/** The package as it is now, unless its spec has moved on from the one that this reconcile worked for. */
 function asReported(found: Package | undefined, latest: Package | undefined): Package | undefined {
   const same =
     latest?.metadata.uid === found?.metadata.uid && latest?.metadata.generation === found?.metadata.generation;
   return same ? latest : undefined;
 }
 
-function announce({ ports }: Turn, before: Package, report: Report): void {
+function announce({ ports }: ReconcileContext, before: Package, report: Report): void {
   const { reason, message } = summaryOf(report);
   const { stage, meaning } = REASONS[reason];
   if (conditionOf(before, 'Ready')?.reason === reason || stage === 'progressing') return;

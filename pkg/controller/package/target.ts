@@ -1,71 +1,86 @@
 // From spec.package to the revision that stands for it.
 import { isDeleting } from '../../../apis/kubernetes.ts';
-import { annotationOf, DIGEST } from '../../../apis/marks.ts';
+import { annotationOf, DIGEST, RUNNING } from '../../../apis/metadata.ts';
 import { revisionName } from '../../../apis/names.ts';
 import type { Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { blockingFindings, holdProblem, packageProblem } from '../../lifecycle/admission.ts';
-import { wantedObjects } from '../../lifecycle/objects.ts';
+import { blockingFindings, contentProblem, holdProblem } from '../../lifecycle/release-check.ts';
+import { missingRevisionOf, restoredRevision } from '../../lifecycle/restore.ts';
 import {
   followPackage,
+  knownDigest,
   knownRevision,
   newRevision,
   recordContent,
   revisionOfDigest,
 } from '../../lifecycle/revisions.ts';
-import { hasRegistry } from '../../oci/reference.ts';
+import { registryProblem } from '../../runtime/settings.ts';
 import type { PackageContent } from '../../xpkg/content.ts';
-import { RECHECK_MS } from './admit.ts';
-import { letGo } from './retire.ts';
-import { fetchProblem, type Turn } from './turn.ts';
+import { settingsFor } from '../../xpkg/image-configs.ts';
+import { fetchProblem, type ReconcileContext } from './context.ts';
+import { RECHECK_MS } from './cutover.ts';
+import { removeFinalizer } from './deactivate.ts';
 
-/** `replacing` says that the serving revision has been stopped, to be made again. */
+/** `replacing` says that the committed revision has been stopped, to be made again. */
 export type Target = { readonly revision: Revision } | { readonly problem: Problem; readonly replacing?: boolean };
 
-export async function resolveTarget(turn: Turn, pkg: Package): Promise<Target> {
+export async function resolveTarget(context: ReconcileContext, pkg: Package): Promise<Target> {
+  const unrestored = await restoreRunning(context, pkg);
+  if (unrestored) return { problem: unrestored, replacing: true };
   const reference = pkg.spec.package;
-  // Only Crossplane 1 let such a reference in. Its default registry was not Docker Hub, where anyone may own that name.
-  if (!hasRegistry(turn.ports.settingsOf(reference).image)) {
-    const message = `${reference} names no registry. Put the one that Crossplane used before it in spec.package, as xfam doctor --fix does.`;
-    return { problem: { reason: 'PackageUnavailable', message } };
-  }
-  const known = knownRevision(pkg, turn.revisions);
-  const digest = pkg.spec.packagePullPolicy === 'Always' ? undefined : annotationOf(known, DIGEST);
-  const fetch = turn.fetch(reference, pkg, digest);
+  const unqualified = registryProblem(settingsFor(reference, context.state.imageConfigs).image);
+  if (unqualified) return { problem: { reason: 'PackageUnavailable', message: unqualified } };
+  const known = knownRevision(pkg, context.revisions);
+  const fetch = context.fetch(reference, pkg, knownDigest(pkg, context.revisions));
   if (fetch.state !== 'ready') {
-    const rejected = fetch.state === 'failed' && fetch.unverified;
-    return known && !rejected ? follow(turn, pkg, known) : { problem: fetchProblem(reference, fetch) };
+    const rejected = fetch.state === 'failed' && fetch.problem.reason === 'VerificationFailed';
+    return known && !rejected ? follow(context, pkg, known) : { problem: fetchProblem(reference, fetch) };
   }
 
   const { content } = fetch;
-  const flaw = packageProblem(pkg.kind, content);
-  if (flaw) return { problem: { reason: 'PackageUnavailable', message: `${reference} cannot be installed: ${flaw}` } };
+  const flaw = contentProblem(pkg, content);
+  if (flaw) return { problem: flaw };
 
-  const existing = revisionOfDigest(pkg, turn.revisions, content.digest);
-  if (!existing) return create(turn, pkg, content);
-  if (isDeleting(existing)) return replace(turn, existing);
-  const problem = await adoptionProblem(turn, pkg, existing, content);
+  const existing = revisionOfDigest(pkg, context.revisions, content.digest);
+  if (!existing) return create(context, pkg, content);
+  if (isDeleting(existing)) return replace(context, existing);
+  const problem = await adoptionProblem(context, pkg, existing, content);
   if (problem) return { problem };
-  await turn.edit(recordContent(pkg.metadata.name, turn.fresh(existing), content));
-  return follow(turn, pkg, turn.fresh(existing));
+  await context.edit(recordContent(pkg.metadata.name, context.fresh(existing), content));
+  return follow(context, pkg, context.fresh(existing));
 }
 
-async function create(turn: Turn, pkg: Package, content: PackageContent): Promise<Target> {
-  const revision = newRevision(pkg, turn.revisions, content, turn.serving !== undefined);
-  const { metadata } = await turn.ports.writer.create(revision);
-  return { revision: turn.fresh({ ...revision, metadata }) };
+async function restoreRunning(context: ReconcileContext, pkg: Package): Promise<Problem | undefined> {
+  const missing = missingRevisionOf(pkg, context.state);
+  if (!missing) return undefined;
+  const fetch = context.fetch(missing.image, pkg, missing.digest);
+  if (fetch.state === 'ready') {
+    await context.ports.writer.create(restoredRevision(pkg, missing.image, fetch.content, context.state));
+    return undefined;
+  }
+  const { reason, message } = fetchProblem(missing.image, fetch);
+  return {
+    reason,
+    message: `${message}. That release ran before. To go on without it, remove the annotation ${RUNNING}.`,
+  };
 }
 
-async function follow(turn: Turn, pkg: Package, revision: Revision): Promise<Target> {
-  await turn.edit(followPackage(pkg, revision, turn.revisions));
-  return { revision: turn.fresh(revision) };
+async function create(context: ReconcileContext, pkg: Package, content: PackageContent): Promise<Target> {
+  const revision = newRevision(pkg, content, context.state);
+  const { metadata } = await context.ports.writer.create(revision);
+  return { revision: context.fresh({ ...revision, metadata }) };
+}
+
+async function follow(context: ReconcileContext, pkg: Package, revision: Revision): Promise<Target> {
+  await context.edit(followPackage(pkg, revision, context.revisions));
+  return { revision: context.fresh(revision) };
 }
 
 /** Someone deleted the current revision. Only now that its content is at hand may it go, to be made again. */
-async function replace(turn: Turn, revision: Revision): Promise<Target> {
-  const replacing = turn.serving?.metadata.name === revision.metadata.name;
-  await letGo(turn, revision);
+async function replace(context: ReconcileContext, revision: Revision): Promise<Target> {
+  const replacing = context.committed?.metadata.name === revision.metadata.name;
+  await removeFinalizer(context, revision);
   return {
     problem: { reason: 'Installing', message: `making the deleted revision ${revision.metadata.name} again` },
     replacing,
@@ -73,14 +88,14 @@ async function replace(turn: Turn, revision: Revision): Promise<Target> {
 }
 
 /** A running revision that Crossplane made, and whose name does not vouch for this digest: its tag may have moved. */
-async function adoptionProblem(turn: Turn, pkg: Package, revision: Revision, content: PackageContent) {
+async function adoptionProblem(context: ReconcileContext, pkg: Package, revision: Revision, content: PackageContent) {
   const { name } = revision.metadata;
   const vouched =
     annotationOf(revision, DIGEST) !== undefined || name === revisionName(pkg.metadata.name, content.digest);
-  if (vouched || turn.serving?.metadata.name !== name) return undefined;
-  const wanted = wantedObjects(turn.subject, content, turn.ports.view);
-  const findings = await turn.ports.inspector.check(content, wanted, { dryRun: false, rollback: false });
-  const problem = holdProblem(pkg, content.digest, blockingFindings(pkg, content.digest, findings));
-  if (problem) turn.retryAfter(RECHECK_MS);
+  if (vouched || context.committed?.metadata.name !== name) return undefined;
+  const pending = { pkg, revision, content };
+  const findings = await context.ports.checks.findings(pending, context.state, false);
+  const problem = holdProblem(pkg, content.digest, blockingFindings(pending, context.state, findings));
+  if (problem) context.retryAfter(RECHECK_MS);
   return problem;
 }

@@ -1,35 +1,36 @@
 // Sends one package's writes, through the caches.
 import pLimit, { type LimitFunction } from 'p-limit';
+import { CRD, installedKindOf } from '../../../apis/installed.ts';
 import { apiVersionOf, type KubeObject } from '../../../apis/kubernetes.ts';
-import type { Cache, Kube } from '../../kube/api.ts';
+import { patchIfUnchanged } from '../../cluster/patch.ts';
+import type { Cache } from '../../kube/api.ts';
 import { ApiError, hasStatus } from '../../kube/errors.ts';
-import { childOf, pause } from '../../kube/timing.ts';
-import { CRD } from '../../lifecycle/state.ts';
+import { linkedAbortController, sleep } from '../../kube/timing.ts';
+import type { Context } from '../context.ts';
 import type { Writer } from './ports.ts';
-import type { Watched } from './watched.ts';
 
 /** How long a write keeps its place for the API server to take a new CRD up. */
 const UPTAKE_MS = 2000;
 
 /** `shared` bounds the writes of all packages. One gets only part of it, so that none is stuck behind a monolith. */
-export function writerFor(kube: Kube, watched: Pick<Watched, 'storeOf'>, shared: LimitFunction): Writer {
+export function writerFor({ kube, cluster }: Context, shared: LimitFunction): Writer {
   const own = pLimit(Math.ceil(0.75 * shared.concurrency));
 
-  /** Finding an object changed or gone is a lost race either way: the cache catches up, and the turn starts again. */
+  /** Finding an object changed or gone is a lost race either way: the cache catches up, and the reconcile starts again. */
   async function racing<T>({ kind, metadata }: KubeObject, write: Promise<T>): Promise<T> {
     try {
       return await write;
     } catch (error) {
       if (!hasStatus(error, 409) && !(hasStatus(error, 404) && metadata.uid !== undefined)) throw error;
-      await watched.storeOf(kind).cache.refresh(metadata.name);
+      await cluster.cacheOf(kind).refresh(metadata.name);
       throw new ApiError(409, 'Conflict', error.message);
     }
   }
 
   /** A package may hold an object in another version than the one that is watched. */
   async function send(verb: 'create' | 'update', object: KubeObject): Promise<KubeObject> {
-    const { resource, cache } = watched.storeOf(object.kind);
-    if (object.apiVersion === apiVersionOf(resource)) return racing(object, cache[verb](object));
+    const [resource, cache] = [installedKindOf(object.kind)?.resource, cluster.cacheOf(object.kind)];
+    if (!resource || object.apiVersion === apiVersionOf(resource)) return racing(object, cache[verb](object));
     const version = object.apiVersion.slice(object.apiVersion.indexOf('/') + 1);
     const written = await racing(object, kube.metadata({ ...resource, version })[verb](object));
     return (await cache.refresh(object.metadata.name)) ?? written;
@@ -41,32 +42,30 @@ export function writerFor(kube: Kube, watched: Pick<Watched, 'storeOf'>, shared:
    */
   async function create(object: KubeObject): Promise<KubeObject> {
     const written = await send('create', object);
-    if (object.kind === CRD) await untilChanged(watched.storeOf(CRD).cache, written, UPTAKE_MS);
+    if (object.kind === CRD) await untilChanged(cluster.cacheOf(CRD), written, UPTAKE_MS);
     return written;
   }
 
   return {
     create,
     replace: (object) => send('update', object),
-    edit: async ({ object, patch }) => {
-      const { name, resourceVersion } = object.metadata;
-      const body = { ...patch, metadata: { ...patch.metadata, resourceVersion } };
-      const subresource = patch.status === undefined ? undefined : 'status';
-      await racing(object, watched.storeOf(object.kind).cache.patch(name, body, { subresource }));
+    edit: async (edit) => {
+      await racing(edit.object, patchIfUnchanged(cluster.cacheOf(edit.object.kind), edit));
     },
     delete: async (object, propagation) => {
       const { name, uid } = object.metadata;
-      await racing(object, watched.storeOf(object.kind).cache.delete(name, { propagation, preconditions: { uid } }));
+      await racing(object, cluster.cacheOf(object.kind).delete(name, { propagation, preconditions: { uid } }));
     },
-    inTurn: (write) => own(() => shared(write)),
+    limited: (write) => own(() => shared(write)),
   };
 }
 
 async function untilChanged(cache: Cache<KubeObject>, { metadata }: KubeObject, atMostMs: number): Promise<void> {
-  const waiting = childOf();
-  const look = () => cache.get(metadata.name)?.metadata.resourceVersion !== metadata.resourceVersion && waiting.abort();
-  const unsubscribe = cache.subscribe(look);
-  look();
-  await pause(atMostMs, waiting.signal);
+  const waiting = linkedAbortController();
+  const check = () =>
+    cache.get(metadata.name)?.metadata.resourceVersion !== metadata.resourceVersion && waiting.abort();
+  const unsubscribe = cache.subscribe(check);
+  check();
+  await sleep(atMostMs, waiting.signal);
   unsubscribe();
 }

@@ -13,6 +13,7 @@ import { COMPOSITE_ROLE_PREFIX } from '../../rbac/composite.ts';
 import { FAMILY_ROLE_PREFIX } from '../../rbac/family.ts';
 import { REVISION_ROLE_PREFIX } from '../../rbac/revision.ts';
 import type { RoleSet } from '../../rbac/rules.ts';
+import { arrivalsLeftMs } from '../../state/restore.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
 
@@ -28,7 +29,8 @@ function setOf({ metadata: { name } }: KubeObject): string[] {
   return PREFIXES.some((prefix) => name.startsWith(prefix)) ? [name.slice(0, name.lastIndexOf(':'))] : [];
 }
 
-export async function openRoleStore({ caches }: Context) {
+export async function openRoleStore(context: Context) {
+  const { caches } = context;
   const [roles, bindings] = await Promise.all([
     caches.objects(CLUSTER_ROLES, {
       fieldSelector: AGGREGATES.map((name) => `metadata.name!=${name}`).join(','),
@@ -37,11 +39,24 @@ export async function openRoleStore({ caches }: Context) {
     caches.objects(CLUSTER_ROLE_BINDINGS),
   ]);
   const [rolesIn, bindingsIn] = [roles.index(setOf), bindings.index(setOf)];
-  const turns = new Map<string, LimitFunction>();
+  const limits = new Map<string, LimitFunction>();
+  /** The sets that this process has seen a reason for. */
+  const claimed = new Set<string>();
+
+  /** A new set that nothing has claimed yet may have been restored ahead of its revision or XRD. */
+  const graceOf = (key: string) =>
+    Math.max(
+      0,
+      ...(claimed.has(key) ? [] : [...rolesIn(key), ...bindingsIn(key)]).map((one) =>
+        arrivalsLeftMs(one, context.now()),
+      ),
+    );
 
   return {
     keys: () => new Set([...roles.list(), ...bindings.list()].flatMap(setOf)),
+    graceOf,
     has: (key: string) => rolesIn(key).length > 0,
+    role: (name: string) => roles.get(name),
     binding: (name: string) => bindings.get(name),
 
     subscribe(changed: (key: string) => void): void {
@@ -55,17 +70,20 @@ export async function openRoleStore({ caches }: Context) {
 
     /** Runs `work` once all earlier work on the same set is over. */
     async exclusively(key: string, work: () => Promise<void>): Promise<void> {
-      const turn = turns.get(key) ?? pLimit(1);
-      turns.set(key, turn);
-      await turn(work).finally(() => turn.activeCount + turn.pendingCount === 0 && turns.delete(key));
+      const limit = limits.get(key) ?? pLimit(1);
+      limits.set(key, limit);
+      await limit(work).finally(() => limit.activeCount + limit.pendingCount === 0 && limits.delete(key));
     },
 
     /** Writes `wanted`, and only then deletes the rest of the set, so that a permission that moves never lapses. */
     async replace(key: string, wanted: RoleSet): Promise<void> {
+      if (wanted.roles.length > 0) claimed.add(key);
+      if (graceOf(key) > 0) return;
       for (const role of wanted.roles) await keepRole(roles, role);
       for (const binding of wanted.bindings) await keepBinding(bindings, binding);
       for (const binding of surplus(bindingsIn(key), wanted.bindings)) await remove(bindings, binding);
       for (const role of surplus(rolesIn(key), wanted.roles)) await remove(roles, role);
+      if (wanted.roles.length === 0) claimed.delete(key);
     },
   };
 }

@@ -1,15 +1,15 @@
 // Keeps the certificate authority and each package's two TLS Secrets. pkg/runtime/certificates.ts has the steps.
-import type { KeyObject } from 'node:crypto';
 import pLimit from 'p-limit';
-import type { Secret } from '../../../apis/builtin.ts';
-import type { OwnerReference } from '../../../apis/kubernetes.ts';
+import { SECRETS, type Secret } from '../../../apis/builtin.ts';
+import { isBeingCollected, type OwnerReference } from '../../../apis/kubernetes.ts';
 import type { ProviderRevision } from '../../../apis/revision.ts';
+import type { Cache } from '../../kube/api.ts';
 import {
   AUTHORITY_SECRET,
   bundleOf,
   isAuthorityDue,
   isManagedElsewhere,
-  isSound,
+  isValidFor,
   pemIn,
   promotion,
   readTls,
@@ -18,52 +18,45 @@ import {
   type TlsChanges,
   type TlsState,
 } from '../../runtime/certificates.ts';
-import { controlledBy, isBeingCollected } from '../../runtime/metadata.ts';
-import { generateKey } from '../../runtime/rsa.ts';
+import { generateAuthorityKey, generateLeafKey, privateKeyPem } from '../../runtime/keys.ts';
+import { controlledBy } from '../../runtime/metadata.ts';
 import { secretNames } from '../../runtime/settings.ts';
-import type { Authority, CertificateRequest } from '../../runtime/x509.ts';
+import type { CertificateAuthority, CertificateRequest } from '../../runtime/x509.ts';
 import { UserError } from '../../util/errors.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
-import type { RuntimeSubject } from '../ports.ts';
-import type { Watched } from './watches.ts';
+import type { RuntimeInput } from '../ports.ts';
 
 const DAY_MS = 24 * 3_600_000;
 
-interface Need {
+interface DesiredCertificate {
   readonly name: string;
   readonly usage: CertificateRequest['usage'];
   readonly hosts: readonly string[];
-  readonly key: () => Promise<KeyObject>;
 }
 
 export class Certificates {
   readonly #context: Context;
-  readonly #watched: Watched;
+  readonly #secrets: Cache<Secret>;
   readonly #states = new WeakMap<Secret, TlsState>();
-  readonly #authorityTurn = pLimit(1);
-  /** Leaves threads for decompression and file reads, which share Node's pool of four. */
-  readonly #keyTurn = pLimit(2);
+  readonly #authorityLock = pLimit(1);
 
-  constructor(context: Context, watched: Watched) {
+  constructor(context: Context) {
     this.#context = context;
-    this.#watched = watched;
+    this.#secrets = context.cluster.cacheOf(SECRETS);
   }
 
   /** Makes the authority if there is none, so that the first package need not wait for it. */
   async ensureAuthority(): Promise<void> {
-    await this.#authorityTurn(() => this.#authority());
+    await this.#authorityLock(() => this.#authority());
   }
 
   /** Fills or renews both Secrets, and gives the bundle that webhooks must trust. */
-  async prepare(subject: RuntimeSubject, hosts: readonly string[]): Promise<string> {
+  async prepare(subject: RuntimeInput, hosts: readonly string[]): Promise<string> {
     const { revision } = subject;
     const names = secretNames(revision);
-    // The same pods mount both Secrets, so a second key would protect nothing, and keys are the main cost here.
-    let made: Promise<KeyObject> | undefined;
-    const key = () => (made ??= this.#keyTurn(generateKey));
-    const server = await this.#keep(subject, { name: names.server, usage: 'serverAuth', hosts, key });
-    await this.#keep(subject, { name: names.client, usage: 'clientAuth', hosts: [revision.metadata.name], key });
+    const server = await this.#ensureSecret(subject, { name: names.server, usage: 'serverAuth', hosts });
+    await this.#ensureSecret(subject, { name: names.client, usage: 'clientAuth', hosts: [revision.metadata.name] });
 
     if (!server || pemIn(server, 'tls.crt') === '') {
       throw new UserError(
@@ -76,7 +69,7 @@ export class Certificates {
   /** Puts a waiting server certificate to use. It must be in `trusted`, the bundle that the installed objects carry. */
   async promote(revision: ProviderRevision, trusted: string): Promise<void> {
     const { server } = secretNames(revision);
-    const live = this.#watched.secrets.get(server);
+    const live = this.#secrets.get(server);
     if (!live || !this.#stateOf(live).next || isManagedElsewhere(live) || bundleOf(live) !== trusted) return;
     await this.#write(server, live, promotion(live, this.#stateOf(live)));
     this.#context.events.normal(revision, 'CertificateRenewed', `Secret ${server} holds a new certificate.`);
@@ -86,45 +79,48 @@ export class Certificates {
   nextCheckMs(revision: ProviderRevision): number {
     const now = this.#context.now().getTime();
     const waits = Object.values(secretNames(revision))
-      .flatMap((name) => this.#stateOf(this.#watched.secrets.get(name)).current ?? [])
+      .flatMap((name) => this.#stateOf(this.#secrets.get(name)).current ?? [])
       .map(({ certificate }) => renewalTime(certificate) - now);
     return Math.min(DAY_MS, ...waits.filter((wait) => wait > 0));
   }
 
-  async #keep({ revision, provider }: RuntimeSubject, need: Need): Promise<Secret | undefined> {
-    const live = this.#watched.follow.secret(need.name, revision);
+  async #ensureSecret(
+    { state: cluster, revision, provider }: RuntimeInput,
+    desired: DesiredCertificate,
+  ): Promise<Secret | undefined> {
+    const live = cluster.get(SECRETS, desired.name);
     if (live && (isManagedElsewhere(live) || isBeingCollected(revision))) return live;
 
     const state = this.#stateOf(live);
     const now = this.#context.now();
     // A client certificate names the revision that it was made for, and serves the later ones as well.
-    const sound = isSound(state, need.usage === 'serverAuth' ? need.hosts : [], now);
-    const changes = { ...retirement(state, now), ...(sound ? {} : await this.#issue(need, state)) };
+    const valid = isValidFor(state, desired.usage === 'serverAuth' ? desired.hosts : [], now);
+    const changes = { ...retirement(state, now), ...(valid ? {} : await this.#issue(desired, state)) };
     const owners = controlledBy(live, revision, provider);
     if (Object.keys(changes).length === 0 && sameJson(owners, live?.metadata.ownerReferences)) return live;
-    const written = await this.#write(need.name, live, changes, owners);
+    const written = await this.#write(desired.name, live, changes, owners);
     // Only its owner has changed, as at every upgrade, and keys are slow to parse.
     if (Object.keys(changes).length === 0) this.#states.set(written, state);
     return written;
   }
 
-  async #issue({ usage, hosts, key: makeKey }: Need, { current }: TlsState): Promise<TlsChanges> {
+  async #issue({ usage, hosts }: DesiredCertificate, { current }: TlsState): Promise<TlsChanges> {
     const [authority, key, { signCertificate }] = await Promise.all([
-      this.#authorityTurn(() => this.#authority()),
-      makeKey(),
+      this.#authorityLock(() => this.#authority()),
+      generateLeafKey(),
       import('../../runtime/x509.ts'),
     ]);
     const certificate = await signCertificate(authority, { usage, hosts, key }, this.#context.now());
     const pair: TlsChanges =
       usage === 'serverAuth' && current
-        ? { 'next.crt': certificate, 'next.key': pkcs1(key) }
-        : { 'tls.crt': certificate, 'tls.key': pkcs1(key), 'next.crt': null, 'next.key': null };
+        ? { 'next.crt': certificate, 'next.key': privateKeyPem(key) }
+        : { 'tls.crt': certificate, 'tls.key': privateKeyPem(key), 'next.crt': null, 'next.key': null };
     return { ...pair, 'ca.crt': authority.certificate };
   }
 
   /** Never replaced while it holds one that someone may rely on. */
-  async #authority(): Promise<Authority> {
-    const live = this.#watched.secrets.get(AUTHORITY_SECRET);
+  async #authority(): Promise<CertificateAuthority> {
+    const live = this.#secrets.get(AUTHORITY_SECRET);
     const { current } = this.#stateOf(live);
     const stored = pemIn(live, 'tls.crt');
     if (stored !== '' && pemIn(live, 'tls.key') !== '' && current?.key.asymmetricKeyType !== 'rsa') {
@@ -136,17 +132,17 @@ export class Certificates {
     if (current && !isAuthorityDue(current.certificate, now)) return { certificate: stored, key: current.key };
 
     const [key, { signAuthority }] = await Promise.all([
-      current?.key ?? generateKey(),
+      current?.key ?? generateAuthorityKey(),
       import('../../runtime/x509.ts'),
     ]);
     const certificate = await signAuthority(key, now, current && stored);
-    await this.#write(AUTHORITY_SECRET, live, { 'tls.crt': certificate, 'tls.key': pkcs1(key) });
+    await this.#write(AUTHORITY_SECRET, live, { 'tls.crt': certificate, 'tls.key': privateKeyPem(key) });
     return { certificate, key };
   }
 
   /** A patch, as the cache holds only some of a Secret's keys. */
   #write(name: string, live: Secret | undefined, changes: TlsChanges, owners?: OwnerReference[]): Promise<Secret> {
-    const { secrets } = this.#watched;
+    const secrets = this.#secrets;
     const entries = Object.entries(changes).map(
       ([key, pem]) => [key, pem && Buffer.from(pem).toString('base64')] as const,
     );
@@ -164,8 +160,4 @@ export class Certificates {
     this.#states.set(secret, state);
     return state;
   }
-}
-
-function pkcs1(key: KeyObject): string {
-  return key.export({ type: 'pkcs1', format: 'pem' }).toString();
 }

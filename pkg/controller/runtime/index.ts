@@ -1,194 +1,205 @@
-// The Runtimes port. It has no queue: it wakes the package concerned, whose loop then calls it.
+// The Runtimes port. It has no queue: the package's loop calls it, and is woken when what it read has changed.
 import pLimit from 'p-limit';
-import { packageNameOf, type ProviderRevision } from '../../../apis/revision.ts';
+import {
+  CONFIG_MAPS,
+  DEPLOYMENTS,
+  PODS,
+  SECRETS,
+  SERVICE_ACCOUNTS,
+  SERVICES,
+  type Deployment,
+} from '../../../apis/builtin.ts';
+import { IMAGE_CONFIGS } from '../../../apis/image-config.ts';
+import { isBeingCollected, isDeleting } from '../../../apis/kubernetes.ts';
+import { packageKeyOf } from '../../../apis/package-kinds.ts';
+import { PROVIDERS } from '../../../apis/package.ts';
+import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
+import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import { converge, remove } from '../../kube/converge.ts';
-import { hasStatus, type ApiError } from '../../kube/errors.ts';
+import { isRefusal } from '../../kube/errors.ts';
+import type { Webhooks } from '../../lifecycle/render.ts';
+import { availabilityOf } from '../../runtime/availability.ts';
 import { WEBHOOK_PORT } from '../../runtime/deployment.ts';
-import { isBeingCollected } from '../../runtime/metadata.ts';
+import { predecessorOf, servicesOf, usableSettings } from '../../runtime/ownership.ts';
+import { podFailureOf } from '../../runtime/pods.ts';
 import { nextService, serviceHosts } from '../../runtime/service.ts';
-import { hasNothingToRun, replicasOf, serviceName, type RuntimeSettings } from '../../runtime/settings.ts';
+import {
+  hasNothingToRun,
+  replicasOf,
+  runtimeSettings,
+  serviceName,
+  type RuntimeSettings,
+} from '../../runtime/settings.ts';
 import { describeStop, stopOf, STOPS, stopsIn, type Stop } from '../../runtime/stops.ts';
-import { hashOf } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
-import type { Readiness, Runtimes, RuntimeSubject, WebhookTarget } from '../ports.ts';
+import type { Readiness, RuntimeInput, Runtimes, Scaling } from '../ports.ts';
 import { accountKeeper } from './accounts.ts';
 import { Certificates } from './certificates.ts';
-import { nameClash, servicesOf } from './claims.ts';
-import { keepDeployment, type Halt } from './deployments.ts';
-import { watchRuntimes, type Watched } from './watches.ts';
+import { type Halt, keepDeployment, stopDeployment, trackSpecGenerations } from './deployments.ts';
+import { checkStart } from './start-check.ts';
 
 /** An admission policy may refuse a Deployment too, and no watch tells when that changes. */
 const REFUSAL_RETRY_MS = 60_000;
 
-type Outcome = Awaited<ReturnType<Runtimes['run']>>;
+type RunResult = Awaited<ReturnType<Runtimes['run']>>;
 
-/** With `external`, another controller makes the Deployment, the Service and the account. */
-export async function startRuntimes(context: Context, options: { readonly external: boolean }): Promise<Runtimes> {
-  const listeners: ((packageKey: string) => void)[] = [];
-  const watched = await watchRuntimes(context, (key) => listeners.forEach((wake) => wake(key)));
-  const certificates = new Certificates(context, watched);
+export async function startRuntimes(context: Context): Promise<Runtimes> {
+  await context.cluster.watch([
+    PROVIDERS,
+    PROVIDER_REVISIONS,
+    RUNTIME_CONFIGS,
+    IMAGE_CONFIGS,
+    DEPLOYMENTS,
+    PODS,
+    SERVICES,
+    SERVICE_ACCOUNTS,
+    SECRETS,
+    CONFIG_MAPS,
+  ]);
+  const certificates = new Certificates(context);
   // A failure here comes up again, and is reported, on the first package that needs a certificate.
   await certificates.ensureAuthority().catch(() => {});
-  const keeper = new RuntimeKeeper(context, watched, certificates, options.external);
-  return {
-    subscribe: (wake) => void listeners.push(wake),
-    obstacle: (subject) => keeper.obstacle(subject),
-    prepare: (subject) => keeper.prepare(subject),
-    confirm: (subject, target) => keeper.confirm(subject, target),
-    run: (subject, suspended) => keeper.run(subject, suspended),
-    hasDeployment: (revision) => !options.external && watched.deploymentsOf(revision).length > 0,
-    stop: (revision) => keeper.stop(revision),
-  };
+  return new RuntimeKeeper(context, certificates);
 }
 
-class RuntimeKeeper {
+class RuntimeKeeper implements Runtimes {
   readonly #context: Context;
-  readonly #watched: Watched;
   readonly #external: boolean;
   readonly #certificates: Certificates;
   /** The API server hands out addresses one by one, and Services that queue there would tie up the connections. */
-  readonly #serviceTurn = pLimit(2);
+  readonly #serviceLimit = pLimit(2);
   readonly #keepAccount: ReturnType<typeof accountKeeper>;
-  /** By package: settings that the API server refused for one revision, and would refuse for its successor. */
-  readonly #refusals = new Map<string, { readonly uid?: string; readonly inputs: string; readonly message: string }>();
+  readonly #specGeneration: (deployment: Deployment) => number;
 
-  constructor(context: Context, watched: Watched, certificates: Certificates, external: boolean) {
+  constructor(context: Context, certificates: Certificates) {
     this.#context = context;
-    this.#watched = watched;
-    this.#external = external;
+    this.#external = context.cluster.state.environment.externalRuntime ?? false;
     this.#certificates = certificates;
-    this.#keepAccount = accountKeeper(context, watched);
+    this.#keepAccount = accountKeeper(context);
+    this.#specGeneration = trackSpecGenerations(context.cluster.cacheOf(DEPLOYMENTS));
   }
 
-  obstacle(subject: RuntimeSubject): string | undefined {
-    const { revision } = subject;
-    if (this.#external || hasNothingToRun(revision)) return undefined;
-    const settings = this.#usableSettings(subject);
-    if (typeof settings === 'string') return settings;
-    const refusal = this.#refusals.get(packageNameOf(revision));
-    const inherited = refusal && refusal.uid !== revision.metadata.uid && refusal.inputs === inputsOf(settings);
-    return inherited ? refusal.message : undefined;
+  checkStart(request: RuntimeInput): ReturnType<Runtimes['checkStart']> {
+    return checkStart(this.#context, request);
   }
 
-  async prepare(subject: RuntimeSubject): Promise<WebhookTarget | undefined> {
-    if (hasNothingToRun(subject.revision)) return undefined;
+  async endStartCheck({ state, revision }: RuntimeInput): Promise<void> {
+    for (const pod of state.startChecksOf(revision)) await remove(this.#context.cluster.cacheOf(PODS), pod);
+  }
+
+  async prepare(request: RuntimeInput): Promise<Webhooks | undefined> {
+    if (hasNothingToRun(request.revision)) return undefined;
     const { namespace } = this.#context;
-    const service = await this.#prepareService(subject);
-    const caBundle = await this.#certificates.prepare(subject, serviceHosts(service, namespace));
+    const service = await this.#prepareService(request);
+    const caBundle = await this.#certificates.prepare(request, serviceHosts(service, namespace));
     return { service, namespace, port: WEBHOOK_PORT.containerPort, caBundle };
   }
 
-  async confirm(subject: RuntimeSubject, { service, caBundle }: WebhookTarget): Promise<void> {
-    await this.#certificates.promote(subject.revision, caBundle);
-    await this.#removeServices(subject, service);
+  async confirm(request: RuntimeInput, { service, caBundle }: Webhooks): Promise<void> {
+    await this.#certificates.promote(request.revision, caBundle);
+    await this.#removeServices(request, service);
   }
 
-  async run(subject: RuntimeSubject, suspended?: string): Promise<Outcome> {
-    const { revision } = subject;
+  async run(request: RuntimeInput, scaling: Scaling = {}): Promise<RunResult> {
+    const { revision } = request;
     if (hasNothingToRun(revision)) {
-      await this.stop(revision);
-      await this.#removeServices(subject);
+      await this.stop(request);
+      await this.#removeServices(request);
       return { ready: true };
     }
     if (isBeingCollected(revision)) {
       return { ready: false, message: 'The deployment waits for the garbage collector to finish with this revision.' };
     }
-    const outcome = this.#external ? { ready: true } : await this.#deploy(subject, suspended);
-    return { retryAfterMs: this.#certificates.nextCheckMs(revision), ...outcome };
+    const result = this.#external ? { ready: true } : await this.#deploy(request, scaling);
+    return { retryAfterMs: this.#certificates.nextCheckMs(revision), ...result };
   }
 
-  async stop(revision: ProviderRevision): Promise<boolean> {
+  async stop({ state, revision }: RuntimeInput): Promise<boolean> {
     if (this.#external) return true;
-    const { deployments, deploymentsOf, podsOf } = this.#watched;
-    for (const deployment of deploymentsOf(revision)) await remove(deployments, deployment);
-    return deploymentsOf(revision).length === 0 && podsOf(revision).length === 0;
+    for (const deployment of state.deploymentsOf(revision))
+      await stopDeployment(this.#context.cluster.cacheOf(DEPLOYMENTS), deployment, state.podsOf(revision));
+    return state.deploymentsOf(revision).length === 0 && state.podsOf(revision).length === 0;
   }
 
   /** Gives the Service's name. While the settings are unusable, which `run` reports, webhooks stay where they are. */
-  async #prepareService(subject: RuntimeSubject): Promise<string> {
-    const { revision } = subject;
-    const settings = this.#external ? this.#watched.settingsOf(revision) : this.#usableSettings(subject);
+  async #prepareService(request: RuntimeInput): Promise<string> {
+    const { state, revision, provider } = request;
+    const settings = this.#external ? runtimeSettings(revision, state) : usableSettings(state, revision, provider);
+    // The Service goes on selecting the pods of a predecessor for as long as they answer.
+    const isInUse =
+      typeof settings !== 'string' && state.get(SERVICES, serviceName(settings)) && predecessorOf(state, revision);
+    if (isInUse) return serviceName(settings);
     try {
-      if (typeof settings !== 'string') return await this.#keepService(subject, settings);
+      if (typeof settings !== 'string') return await this.#keepService(request, settings);
     } catch (error) {
       if (!isRefusal(error)) throw error;
     }
-    return servicesOf(this.#watched, subject)[0]?.metadata.name ?? serviceName({ revision });
+    return servicesOf(state, packageKeyOf(revision))[0]?.metadata.name ?? serviceName({ revision });
   }
 
-  async #keepService({ revision, provider }: RuntimeSubject, settings: RuntimeSettings): Promise<string> {
+  async #keepService({ revision, provider }: RuntimeInput, settings: RuntimeSettings): Promise<string> {
     const name = serviceName(settings);
     if (this.#external || isBeingCollected(revision)) return name;
-    const keep = () => converge(this.#watched.services, name, (live) => nextService(live, settings, provider));
-    await (this.#watched.services.get(name) ? keep() : this.#serviceTurn(keep));
+    const services = this.#context.cluster.cacheOf(SERVICES);
+    const keep = () => converge(services, name, (live) => nextService(live, settings, provider));
+    await (services.get(name) ? keep() : this.#serviceLimit(keep));
     return name;
   }
 
-  async #deploy(subject: RuntimeSubject, suspended: string | undefined): Promise<Outcome> {
-    const settings = this.#usableSettings(subject);
-    const wantsPods = suspended === undefined && typeof settings !== 'string' && replicasOf(settings) > 0;
-    const stop = await this.#stopOf(subject, wantsPods);
+  async #deploy(request: RuntimeInput, { suspended, idle = false }: Scaling): Promise<RunResult> {
+    const { state, revision, provider } = request;
+    const settings = usableSettings(state, revision, provider);
+    const isHeldAtZero = suspended !== undefined || idle;
+    const wantsPods = !isHeldAtZero && typeof settings !== 'string' && replicasOf(settings) > 0;
+    const stop = await this.#stopOf(request, wantsPods);
     const reason = stop ? describeStop(stop) : suspended;
     const readiness =
       typeof settings === 'string'
         ? { ready: false, message: settings }
-        : await this.#apply(subject, settings, { stopped: stop !== undefined, suspended: suspended !== undefined });
+        : await this.#apply(request, settings, { stopped: stop !== undefined, suspended: isHeldAtZero }, idle);
     if (reason === undefined) return readiness;
 
     // A halt must hold even where the Deployment could not be rendered.
-    for (const { metadata, spec } of this.#watched.deploymentsOf(subject.revision)) {
-      if (spec?.replicas !== 0) await this.#watched.deployments.patch(metadata.name, { spec: { replicas: 0 } });
+    for (const { metadata, spec } of state.deploymentsOf(revision)) {
+      if (spec?.replicas !== 0)
+        await this.#context.cluster.cacheOf(DEPLOYMENTS).patch(metadata.name, { spec: { replicas: 0 } });
     }
     return { ready: false, halted: true, message: `The deployment is scaled to zero. ${reason}` };
   }
 
-  async #apply(subject: RuntimeSubject, settings: RuntimeSettings, halt: Halt): Promise<Readiness> {
-    const { revision, config } = settings;
+  async #apply(request: RuntimeInput, settings: RuntimeSettings, halt: Halt, idle: boolean): Promise<Readiness> {
+    const { state } = request;
     try {
-      await this.#keepService(subject, settings);
-      const note = await this.#keepAccount(settings);
-      const { ready, message } = await keepDeployment(this.#context, this.#watched, settings, halt);
-      this.#refusals.delete(packageNameOf(revision));
+      await this.#keepService(request, settings);
+      const note = await this.#keepAccount(settings, state);
+      const kept = await keepDeployment(this.#context, state, settings, halt);
+      if (idle && !('ready' in kept)) return { ready: true, message: note };
+      const [failure] = state.podsOf(request.revision).flatMap((pod) => {
+        const cause = !isDeleting(pod) && podFailureOf(pod, state);
+        return cause ? `pod ${pod.metadata.name} ${cause}` : [];
+      });
+      const { ready, message } = 'ready' in kept ? kept : availabilityOf(kept, this.#specGeneration(kept), failure);
       return { ready, message: [note, message].filter(Boolean).join(' ') || undefined };
     } catch (error) {
       if (!isRefusal(error)) throw error;
-      const message = `The deployment that DeploymentRuntimeConfig ${config.metadata.name} leads to was refused: ${error.message}`;
-      this.#refusals.set(packageNameOf(revision), { uid: revision.metadata.uid, inputs: inputsOf(settings), message });
+      const message = `The deployment that DeploymentRuntimeConfig ${settings.config.metadata.name} leads to was refused: ${error.message}`;
       return { ready: false, message, retryAfterMs: REFUSAL_RETRY_MS };
     }
   }
 
-  async #removeServices(subject: RuntimeSubject, except?: string): Promise<void> {
+  async #removeServices({ state, revision }: RuntimeInput, except?: string): Promise<void> {
     if (this.#external) return;
-    for (const service of servicesOf(this.#watched, subject)) {
-      if (service.metadata.name !== except) await remove(this.#watched.services, service);
+    for (const service of servicesOf(state, packageKeyOf(revision))) {
+      if (service.metadata.name !== except) await remove(this.#context.cluster.cacheOf(SERVICES), service);
     }
   }
 
-  async #stopOf({ revision, provider }: RuntimeSubject, wantsPods: boolean): Promise<Stop | undefined> {
-    const { stops, deploymentsOf } = this.#watched;
-    const cached = stopOf(stopsIn(stops.get(STOPS)), revision, provider);
+  async #stopOf({ state, revision }: RuntimeInput, wantsPods: boolean): Promise<Stop | undefined> {
+    const current = () => stopOf(stopsIn(state.get(CONFIG_MAPS, STOPS)), revision, state);
     // `xfam stop` records its stop and then scales down, but the two watches may deliver them in the other order.
-    const wouldScaleUp = wantsPods && deploymentsOf(revision).some(({ spec }) => spec?.replicas === 0);
-    return cached ?? (wouldScaleUp ? stopOf(stopsIn(await stops.refresh(STOPS)), revision, provider) : undefined);
+    const wouldScaleUp =
+      wantsPods && !current() && state.deploymentsOf(revision).some(({ spec }) => spec?.replicas === 0);
+    if (wouldScaleUp) await this.#context.cluster.cacheOf(CONFIG_MAPS).refresh(STOPS);
+    return current();
   }
-
-  #usableSettings({ provider, revision }: RuntimeSubject): RuntimeSettings | string {
-    const legacy = provider?.kind === 'Provider' && provider.spec.controllerConfigRef;
-    if (legacy) {
-      return `The deployment is left as it is, as it would lose the settings of ControllerConfig ${legacy.name}. Convert them with xfam doctor --fix.`;
-    }
-    const settings = this.#watched.settingsOf(revision);
-    return typeof settings === 'string' ? settings : (nameClash(this.#watched, settings) ?? settings);
-  }
-}
-
-function isRefusal(error: unknown): error is ApiError {
-  return hasStatus(error, 400, 422);
-}
-
-/** All that a user can get wrong in a runtime's objects. */
-function inputsOf({ config, revision, pullSecret }: RuntimeSettings): string {
-  const { packagePullPolicy, packagePullSecrets } = revision.spec;
-  return hashOf([config.metadata.resourceVersion, packagePullPolicy, packagePullSecrets, pullSecret]);
 }

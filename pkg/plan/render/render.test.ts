@@ -42,6 +42,7 @@ function upgrade(size: number, message = 'mind the gap.'): Plan {
       description: `spec.size is removed ${message}`,
       touched: { count: 0, names: [] },
     })),
+    compositions: [],
     permissions: [],
     pods: names.map((name) => ({ action: 'restart', package: `Provider/${name}`, before: load(1), after: load(1) })),
     totals: {

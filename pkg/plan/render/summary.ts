@@ -5,16 +5,17 @@ import { groupBy } from '../../util/collections.ts';
 import { count, listOf } from '../../util/text.ts';
 import {
   isStopped,
-  type CrdChange,
   type Load,
   type Notice,
+  noticesOf,
   type ObjectChange,
   type PackageChange,
+  type PermissionRule,
   type Plan,
-  type Rule,
+  type PlannedCrd,
 } from '../model.ts';
 
-export interface Summary {
+export interface PlanSummary {
   readonly heading: string;
   readonly packages: readonly PackageRow[];
   readonly facts: readonly (readonly [label: string, text: string])[];
@@ -40,10 +41,11 @@ const MANAGERS = { xfam: 'managed by xfam', crossplane: 'managed by Crossplane',
 const LABELS = { refusal: 'Refused', destruction: 'Destroys', hold: 'Held', warning: 'Warning', note: 'Note' };
 
 /** With `whole`, nothing is grouped or left out. */
-export function summaryOf(plan: Plan, whole: boolean): Summary {
+export function summaryOf(plan: Plan, whole: boolean): PlanSummary {
   const { server, manager } = plan.cluster;
   const facts = [
     ['Objects', objectsFact(plan)],
+    ['Managers', managersFact(plan)],
     ['CRDs', crdsFact(plan)],
     ['Schemas', schemasFact(plan)],
     ['Rollback', rollbackFact(plan)],
@@ -57,6 +59,15 @@ export function summaryOf(plan: Plan, whole: boolean): Summary {
     notices: noticeLines(plan.notices, whole),
     verdict: verdictOf(plan),
   };
+}
+
+/** Empty unless xfam has a part in a cluster that Crossplane runs. */
+function managersFact({ cluster, packages }: Plan): string {
+  const names = (wanted: PackageChange['manager']) =>
+    packages.filter(({ manager }) => manager === wanted).map(({ name }) => name);
+  const [own, theirs] = [names('xfam'), names('crossplane')];
+  if (cluster.manager !== 'crossplane' || own.length === 0) return '';
+  return `xfam for ${listOf(own, 3)}${theirs.length > 0 ? `; Crossplane for ${listOf(theirs, 3)}` : ''}`;
 }
 
 function packageRows({ packages, crds }: Plan, whole: boolean): PackageRow[] {
@@ -95,7 +106,7 @@ function shortVersion(reference: string): string {
   return tag ?? digest?.slice(0, 'sha256:'.length + 8) ?? 'latest';
 }
 
-function crdCells(crds: readonly CrdChange[]): string {
+function crdCells(crds: readonly PlannedCrd[]): string {
   const cell = (action: 'add' | 'change' | 'remove') => {
     const amount = tally(crds, action);
     return amount > 0 ? [`${SIGNS[action]}${amount}`] : [];
@@ -145,12 +156,14 @@ function schemasFact({ schemaChanges, crds }: Plan): string {
   const breaking = schemaChanges.filter(({ impact }) => impact !== 'notable');
   if (breaking.length === 0) return tally(crds, 'change') > 0 ? 'no breaking change' : '';
   const touching = breaking.filter(({ touched }) => touched?.count).length;
-  const effect = touching > 0 ? `${count(touching, 'touches', 'touch')} stored objects` : 'no stored object is touched';
+  const unchecked = breaking.some(({ touched }) => !touched);
+  const otherwise = unchecked ? 'not all were tried on stored objects' : 'no stored object is touched';
+  const effect = touching > 0 ? `${count(touching, 'touches', 'touch')} stored objects` : otherwise;
   return `${count(breaking.length, 'breaking change')} in ${count(new Set(breaking.map(({ crd }) => crd)).size, 'CRD')}; ${effect}`;
 }
 
 function rollbackFact({ packages }: Plan): string {
-  const moves = packages.filter(({ reversible }) => reversible !== undefined);
+  const moves = packages.filter((change) => change.reversible !== undefined && !isStopped(change));
   const final = moves.filter(({ reversible }) => !reversible).map(({ name }) => name);
   if (final.length === 0) return moves.length > 0 ? 'possible' : '';
   return `needs a storage migration for ${listOf(final, final.length > 2 ? 1 : 2)}`;
@@ -169,7 +182,7 @@ function permissionsFact({ permissions }: Plan): string {
   const otherwise =
     permissions.length > 0
       ? `change for ${listOf(
-          permissions.map(({ subject }) => nameIn(subject)),
+          permissions.map(({ subject }) => displayName(subject)),
           2,
         )}`
       : 'no change';
@@ -177,7 +190,7 @@ function permissionsFact({ permissions }: Plan): string {
 }
 
 /** Leaves out subresources, and the few built-in kinds that every provider gets. */
-function customKindsOf({ apiGroup, resources }: Rule): string[] {
+function customKindsOf({ apiGroup, resources }: PermissionRule): string[] {
   if (apiGroup === '' || apiGroup.endsWith('.k8s.io')) return [];
   return resources.filter((resource) => !resource.includes('/')).map((resource) => `${resource}.${apiGroup}`);
 }
@@ -211,21 +224,25 @@ function memory(bytes: number): string {
 }
 
 function noticeLines(notices: readonly Notice[], whole: boolean): [string, string][] {
-  return [...groupBy(notices, ({ severity, code }) => `${severity}/${code}`).values()].flatMap((alike) => {
+  return [...groupBy(notices, (notice) => `${labelOf(notice)}/${notice.code}`).values()].flatMap((alike) => {
     const shown = whole || alike.length <= NOTICES_OF_A_KIND + 1 ? alike : alike.slice(0, NOTICES_OF_A_KIND);
     const rest = alike.slice(shown.length);
-    const lines = shown.map(({ severity, subject, message }): [string, string] => [
-      LABELS[severity],
-      subject ? `${nameIn(subject)}: ${message}` : message,
+    const lines = shown.map((notice): [string, string] => [
+      labelOf(notice),
+      notice.subject ? `${displayName(notice.subject)}: ${notice.message}` : notice.message,
     ]);
-    const subjects = [...new Set(rest.flatMap(({ subject }) => (subject ? nameIn(subject) : [])))];
+    const subjects = [...new Set(rest.flatMap(({ subject }) => (subject ? displayName(subject) : [])))];
     const more = `${rest.length} more like this${subjects.length > 0 ? `, for ${listOf(subjects, 3)}` : ''}.`;
-    return rest[0] ? [...lines, [LABELS[rest[0].severity], more]] : lines;
+    return rest[0] ? [...lines, [labelOf(rest[0]), more]] : lines;
   });
 }
 
+function labelOf({ severity, harm }: Notice): string {
+  return harm ? 'Breaks' : LABELS[severity];
+}
+
 /** A Provider goes by its name alone. */
-export function nameIn(subject: string): string {
+export function displayName(subject: string): string {
   return subject.replace(/^Provider\//, '').replace('/', ' ');
 }
 
@@ -237,5 +254,6 @@ function verdictOf(plan: Plan): string {
     tallies(stopped, { held: 'held', fails: 'to fail' }),
   ];
   if (plan.packages.length > 0) return `Packages: ${packages.filter(Boolean).join(', ')}.`;
-  return plan.changed ? `${count(plan.objects.length, 'object')} to write.` : 'No changes.';
+  if (plan.changed) return `${count(plan.objects.length, 'object')} to write.`;
+  return noticesOf(plan, 'refusal').length > 0 ? 'The plan is refused.' : 'No changes.';
 }

@@ -1,12 +1,13 @@
 // Enforces an ImageConfig's signature policy. It fails closed, and remembers only what has passed.
+import { LRUCache } from 'lru-cache';
 import type { CosignAuthority, ImageConfig } from '../../../apis/image-config.ts';
 import { digestOf } from '../../oci/manifest.ts';
 import type { Repository } from '../../oci/repository.ts';
 import { UserError } from '../../util/errors.ts';
 import { canonicalJson } from '../../util/hash.ts';
-import { Recent } from '../../util/recent.ts';
-import type { Cache } from '../cache.ts';
-import type { Authority } from './judge.ts';
+import type { Budget } from '../../util/memory.ts';
+import type { PackageCache } from '../cache.ts';
+import type { SigningAuthority } from './verify.ts';
 
 /** The image does not satisfy its policy. A registry that cannot be reached gives another error. */
 export class SignatureError extends UserError {
@@ -30,12 +31,14 @@ export interface VerificationRequest {
 }
 
 export class SignaturePolicy {
-  readonly #cache: Cache;
+  readonly #cache: PackageCache;
   readonly #trust: TrustOptions;
   readonly #trustId: string;
-  readonly #passed = new Recent<true>(10_000);
+  readonly #largeReads: Budget;
+  readonly #passed = new LRUCache<string, true>({ max: 10_000 });
 
-  constructor(cache: Cache, { trustedRoot, allowUnlogged }: TrustOptions) {
+  constructor(cache: PackageCache, { trustedRoot, allowUnlogged }: TrustOptions, largeReads: Budget) {
+    this.#largeReads = largeReads;
     this.#cache = cache;
     this.#trust = { trustedRoot, allowUnlogged };
     this.#trustId = digestOf(canonicalJson([trustedRoot ?? 'public', allowUnlogged ?? false]));
@@ -45,34 +48,42 @@ export class SignaturePolicy {
   async enforce(request: VerificationRequest): Promise<void> {
     const { repository, digest, signal } = request;
     const { authorities, problems } = await usableAuthorities(request);
-    for (const authority of authorities) if (await this.#hasPassed(this.#keyOf(digest, authority))) return;
+    if (authorities.some((authority) => this.#hasPassed(this.#keyOf(digest, authority)))) return;
     if (authorities.length === 0) throw new SignatureError(problems.join('; ') || 'the policy has no authorities');
     if (request.cacheOnly)
       throw new SignatureError('no check under this policy is cached, and no registry may be asked');
 
-    const { findVoucher } = await import('./search.ts');
+    const { findSigner: findVoucher } = await import('./search.ts');
     const { trustedRoot, allowUnlogged = false } = this.#trust;
-    const found = await findVoucher({ repository, digest, authorities, trustedRoot, allowUnlogged, signal });
-    if (!found.voucher) throw new SignatureError([...problems, ...found.problems].join('; '));
-    const key = this.#keyOf(digest, found.voucher);
+    const found = await findVoucher({
+      repository,
+      digest,
+      authorities,
+      trustedRoot,
+      allowUnlogged,
+      largeReads: this.#largeReads,
+      signal,
+    });
+    if (!found.signer) throw new SignatureError([...problems, ...found.problems].join('; '));
+    const key = this.#keyOf(digest, found.signer);
     this.#passed.set(key, true);
     await this.#cache.put(key, 'passed');
   }
 
-  /** Covers all that the verdict rests on, so a new key, identity or trust root means a new check. */
-  #keyOf(digest: string, authority: Authority): string {
+  /** Covers all that the result rests on, so a new key, identity or trust root means a new check. */
+  #keyOf(digest: string, authority: SigningAuthority): string {
     return `verified ${digest} ${this.#trustId} ${digestOf(canonicalJson(authority))}`;
   }
 
-  async #hasPassed(key: string): Promise<boolean> {
-    if (!this.#passed.get(key) && !(await this.#cache.get(key))) return false;
+  #hasPassed(key: string): boolean {
+    if (!this.#passed.get(key) && !this.#cache.get(key)) return false;
     this.#passed.set(key, true);
     return true;
   }
 }
 
 async function usableAuthorities({ verification, keyIn }: VerificationRequest) {
-  const authorities: Authority[] = [];
+  const authorities: SigningAuthority[] = [];
   const problems: string[] = [];
   for (const authority of verification.cosign?.authorities ?? []) {
     const pem = authority.key && (await keyIn(authority.key.secretRef));

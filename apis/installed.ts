@@ -1,0 +1,47 @@
+// The kinds that packages install, and where the API server keeps them.
+import { ACTIVATION_POLICIES, MRDS } from './activation-policy.ts';
+import { CRDS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from './builtin.ts';
+import type { KubeObject, Resource } from './kubernetes.ts';
+import type { PackageKind } from './package.ts';
+
+function crossplane(group: string, version: string, kind: string): Resource {
+  return { group: `${group}.crossplane.io`, version, kind, plural: `${kind.toLowerCase()}s`, namespaced: false };
+}
+
+export const CRD = CRDS.kind;
+export const MRD = MRDS.kind;
+export const XRDS = crossplane('apiextensions', 'v1', 'CompositeResourceDefinition');
+export const COMPOSITIONS = crossplane('apiextensions', 'v1', 'Composition');
+
+interface InstalledKind {
+  readonly resource: Resource<KubeObject>;
+  /** The kind of package that the owner label of such an object names. */
+  readonly installedBy: PackageKind;
+}
+
+/** xfam installs no MRD, but takes Crossplane's over. */
+export const INSTALLED_KINDS: readonly InstalledKind[] = [
+  ...[CRDS, VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS, MRDS].map((resource) => ({
+    resource,
+    installedBy: 'Provider' as const,
+  })),
+  ...[
+    XRDS,
+    COMPOSITIONS,
+    ACTIVATION_POLICIES,
+    ...['Operation', 'CronOperation', 'WatchOperation'].map((kind) => crossplane('ops', 'v1alpha1', kind)),
+  ].map((resource) => ({ resource, installedBy: 'Configuration' as const })),
+];
+
+export function installedKindOf(kind: string): InstalledKind | undefined {
+  return INSTALLED_KINDS.find(({ resource }) => resource.kind === kind);
+}
+
+/** Whether deleting `object` would take users' objects along. */
+export function holdsObjects({ kind }: Pick<KubeObject, 'kind'>): boolean {
+  return kind === CRD || kind === XRDS.kind;
+}
+
+export function isWebhookConfiguration({ kind }: Pick<KubeObject, 'kind'>): boolean {
+  return kind.endsWith('WebhookConfiguration');
+}

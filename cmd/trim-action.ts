@@ -1,0 +1,92 @@
+// The action of `xfam trim`.
+import { ACTIVATION_POLICIES } from '../apis/activation-policy.ts';
+import { DEPLOYMENTS } from '../apis/builtin.ts';
+import { DECLARED_STATE } from '../pkg/cluster/kinds.ts';
+import { type ClusterClient, readClusterState } from '../pkg/cluster/read.ts';
+import { mentionsIn, mergeMentions } from '../pkg/compositions/mentions.ts';
+import { isValidGlob } from '../pkg/crd/selection.ts';
+import { describePosition, throwProblems } from '../pkg/manifests/problems.ts';
+import { readDocuments } from '../pkg/manifests/read.ts';
+import type { ClusterState } from '../pkg/state/cluster-state.ts';
+import { changedPolicies, healedPolicies, untilTrimmed, writePolicies } from '../pkg/trim/apply.ts';
+import { decideUndo } from '../pkg/trim/policies.ts';
+import { describeTrim } from '../pkg/trim/render.ts';
+import { durationOf } from '../pkg/util/duration.ts';
+import { UsageError, UserError } from '../pkg/util/errors.ts';
+import { refuse } from '../pkg/util/refusal.ts';
+import { count, listOf } from '../pkg/util/text.ts';
+import { toYamlStream } from '../pkg/yaml/emit.ts';
+import type { ClusterFlags } from './options.ts';
+import { columns, confirm, print, printJson, progress } from './terminal.ts';
+import { connect } from './connect.ts';
+import { effectOf, planTrim, type TrimPlan, type TrimRequest } from '../pkg/trim/plan.ts';
+
+export interface TrimFlags extends ClusterFlags {
+  readonly filename?: readonly string[];
+  readonly keep?: readonly string[];
+  readonly remove: boolean;
+  readonly undo?: boolean;
+  readonly dryRun?: boolean;
+  readonly timeout: string;
+  readonly output: 'text' | 'json' | 'yaml';
+  readonly yes?: boolean;
+}
+
+export async function run(flags: TrimFlags): Promise<void> {
+  const timeoutMs = durationOf('--timeout', flags.timeout);
+  const request = await requestOf(flags);
+  const kube = await connect(flags);
+  try {
+    const client = { kube, namespace: flags.namespace };
+    const state = await readClusterState(client, [...DECLARED_STATE, DEPLOYMENTS]);
+    if (!state.serves(ACTIVATION_POLICIES)) {
+      throw new UserError('This cluster serves no activation policies. They come with xfam, and with Crossplane 2.');
+    }
+    const plan = await (flags.undo ? effectOf(kube, state, decideUndo(state)) : planTrim(kube, state, request));
+    (flags.output === 'text' ? print : progress)(`${describeTrim(plan, columns())}\n`);
+    if (flags.output === 'yaml' || (flags.output === 'text' && plan.leftByCrossplane)) {
+      process.stdout.write(toYamlStream(plan.policies));
+    }
+    if (flags.output === 'yaml') return;
+    const outcome = await carryOut(client, state, plan, { ...flags, timeoutMs });
+    if (flags.output === 'json') printJson({ ...plan, outcome });
+    else print(outcome);
+  } finally {
+    await kube.close();
+  }
+}
+
+async function carryOut(
+  client: ClusterClient,
+  state: ClusterState,
+  plan: TrimPlan,
+  flags: TrimFlags & { readonly timeoutMs: number },
+): Promise<string> {
+  const { added, removed } = plan.crds;
+  if (changedPolicies(state, plan).length + added.length + removed.length === 0) return 'There is nothing to change.';
+  if (flags.dryRun || plan.leftByCrossplane) return 'Nothing was changed.';
+  const healed = await healedPolicies(client.kube, state, plan);
+  refuse('Nothing was changed, because it would be undone. Add -o yaml, and commit what that prints', healed);
+  await confirm(`Remove ${count(removed.length, 'empty CRD')}, and add ${added.length}?`, flags);
+  await writePolicies(client.kube, state, plan);
+  const late = await untilTrimmed(client, plan.crds, { timeoutMs: flags.timeoutMs, report: progress });
+  return [
+    `Removed ${count(removed.length - late.length, 'CRD')}, and added ${added.length}.`,
+    ...(late.length > 0 ? [`These gained an object meanwhile, and stay: ${listOf(late, 20)}.`] : []),
+    ...(flags.undo
+      ? []
+      : ['To bring a kind back: xfam trim --no-remove --keep NAME. To undo it all: xfam trim --undo']),
+  ].join('\n');
+}
+
+async function requestOf({ filename = [], keep: lists = [], remove }: TrimFlags): Promise<TrimRequest> {
+  const keep = lists.flatMap((list) => list.split(',')).map((glob) => glob.trim().toLowerCase());
+  const odd = keep.find((glob) => !isValidGlob(glob) || !/^[\w.*?[\]^-]+$/.test(glob));
+  if (odd !== undefined) {
+    throw new UsageError(`--keep takes the name of a CRD, or a glob such as '*.s3.aws.upbound.io', and not "${odd}".`);
+  }
+  const { documents, problems } = await readDocuments(filename, process.stdin);
+  throwProblems(problems);
+  const manifests = mergeMentions(documents.map((one) => mentionsIn(one.value, describePosition(one.locate()))));
+  return { manifests, keep, remove };
+}

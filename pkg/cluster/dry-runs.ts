@@ -1,0 +1,113 @@
+// Tries on the API server what a revision would write beside its CRDs, while the one before it still runs.
+import { CRDS, DEPLOYMENTS, isLivePod, PODS, SERVICE_ACCOUNTS, SERVICES } from '../../apis/builtin.ts';
+import type { KubeObject } from '../../apis/kubernetes.ts';
+import { PROVIDER_LABEL } from '../../apis/metadata.ts';
+import { hasRuntime } from '../../apis/package-kinds.ts';
+import { keyOf } from '../../apis/package.ts';
+import type { Revision } from '../../apis/revision.ts';
+import type { Kube } from '../kube/api.ts';
+import { hasStatus, isRefusal } from '../kube/errors.ts';
+import { wantedObjects } from '../lifecycle/objects.ts';
+import type { PendingRevision } from '../lifecycle/release-check.ts';
+import { render, renderOptionsOf } from '../lifecycle/render.ts';
+import { accountInputs, nextAccount } from '../runtime/account.ts';
+import { renderDeployment } from '../runtime/deployment.ts';
+import { usableSettings } from '../runtime/ownership.ts';
+import { fitsOnceReplaced } from '../runtime/quota.ts';
+import { nextService } from '../runtime/service.ts';
+import { accountName, hasNothingToRun, managesAccount, replicasOf, serviceName } from '../runtime/settings.ts';
+import { podToTry, runningDeploymentOf } from '../runtime/start-check.ts';
+import { ClusterState } from '../state/cluster-state.ts';
+import { sameJson } from '../util/hash.ts';
+import { mapParallel } from '../util/parallel.ts';
+import { type AnyResource, resourceOfObject } from './kinds.ts';
+
+const SIDE_BY_SIDE = 4;
+
+export interface DryRun {
+  /** Such as `Deployment aws-s3-1a2b`. */
+  readonly subject: string;
+  /** All that the answer depends on, on xfam's side. */
+  readonly input: unknown;
+  readonly send: (kube: Kube) => Promise<unknown>;
+  readonly isTolerated?: (answer: string) => boolean;
+}
+
+export function dryRunsOf(pending: PendingRevision, state: ClusterState): DryRun[] {
+  // A plan's revision is not stored yet, and an owner reference needs a UID.
+  const revision = { ...pending.revision, metadata: { uid: 'planned', ...pending.revision.metadata } };
+  const stored = { ...pending, revision };
+  return [...runtimeDryRuns(stored, state), ...objectDryRuns(stored, state), ...metadataDryRuns(stored, state)];
+}
+
+/** A sentence for each refusal. What the sender may not try says nothing about the object, and is passed over. */
+export async function refusalsOf(kube: Kube, dryRuns: readonly DryRun[]): Promise<string[]> {
+  const answers = await mapParallel(dryRuns, SIDE_BY_SIDE, async ({ subject, send, isTolerated }) => {
+    try {
+      await send(kube);
+    } catch (error) {
+      if (isRefusal(error) && !isTolerated?.(error.message)) return [`${subject} would be refused: ${error.message}.`];
+      // A clash of names or versions comes only after validation and admission have passed.
+      if (!isRefusal(error) && !hasStatus(error, 403, 404, 409)) throw error;
+    }
+    return [];
+  });
+  return answers.flat();
+}
+
+function runtimeDryRuns({ pkg, revision }: PendingRevision, state: ClusterState): DryRun[] {
+  const running = runningDeploymentOf(revision, state);
+  const settings =
+    running && hasRuntime(revision) && !hasNothingToRun(revision) && usableSettings(state, revision, pkg);
+  if (!settings || typeof settings === 'string') return [];
+  const { namespace = '' } = running.metadata;
+  const pods = state.labelled(PODS, PROVIDER_LABEL, pkg.metadata.name).filter(isLivePod);
+  const leaving = pods.length > 0 ? pods.map(({ spec }) => spec) : [running.spec?.template.spec];
+  const write = (resource: AnyResource, object: KubeObject, copies = 1): DryRun => ({
+    subject: `Its ${object.kind}`,
+    input: { ...object, metadata: { ...object.metadata, resourceVersion: undefined } },
+    send: (kube) =>
+      kube.metadata(resource)[object.metadata.uid ? 'update' : 'create'](object, { namespace, dryRun: true }),
+    isTolerated: (answer) => fitsOnceReplaced(answer, copies, leaving),
+  });
+  const account = nextAccount(state.get(SERVICE_ACCOUNTS, accountName(settings)), accountInputs(settings, state, ''));
+  const pod = podToTry(pkg, settings, state);
+  return [
+    write(DEPLOYMENTS, renderDeployment(settings, namespace)),
+    write(
+      SERVICES,
+      nextService(state.get(SERVICES, serviceName(settings)), settings, pkg.metadata.uid ? pkg : undefined),
+    ),
+    ...(managesAccount(settings) ? [write(SERVICE_ACCOUNTS, account)] : []),
+    ...(pod ? [write(PODS, pod, replicasOf(settings))] : []),
+  ];
+}
+
+/** Webhook configurations, and a Configuration's objects. */
+function objectDryRuns({ pkg, revision, content }: PendingRevision, state: ClusterState): DryRun[] {
+  const options = renderOptionsOf(revision, { service: 'placeholder', namespace: 'default', port: 443, caBundle: '' });
+  return wantedObjects(keyOf(pkg), content, state)
+    .filter(({ object }) => !object.crd)
+    .map((wanted) => ({
+      subject: `${wanted.object.kind} ${wanted.name}`,
+      input: [wanted.object.hash, revision.spec.commonLabels, revision.spec.commonAnnotations],
+      send: (kube) =>
+        content.use(wanted.object, (document) => {
+          const body = render(wanted, document, options, state);
+          return kube.metadata(resourceOfObject(body))[wanted.live ? 'update' : 'create'](body, { dryRun: true });
+        }),
+    }));
+}
+
+/** Every CRD gets the common labels and annotations, so one can stand for all. */
+function metadataDryRuns({ pkg, revision }: PendingRevision, state: ClusterState): DryRun[] {
+  const commonOf = (one: Revision | undefined) => ({
+    labels: one?.spec.commonLabels,
+    annotations: one?.spec.commonAnnotations,
+  });
+  const [crd] = state.crdsOf(keyOf(pkg));
+  const metadata = commonOf(revision);
+  if (!crd || sameJson(metadata, commonOf(state.committedRevision(keyOf(pkg))))) return [];
+  const send = (kube: Kube) => kube.metadata(CRDS).patch(crd.metadata.name, { metadata }, { dryRun: true });
+  return [{ subject: 'Its commonLabels or commonAnnotations', input: metadata, send }];
+}

@@ -1,0 +1,23 @@
+// Reads and removes the admission policy that keeps Crossplane off xfam's Providers.
+import { ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS } from '../../apis/builtin.ts';
+import type { KubeObject } from '../../apis/kubernetes.ts';
+import type { Kube } from '../kube/api.ts';
+import { hasStatus } from '../kube/errors.ts';
+import { FENCE } from '../sharing/fence.ts';
+
+/** Undefined also where we may not look. */
+export function readFence(kube: Kube): Promise<KubeObject | undefined> {
+  return kube
+    .metadata(ADMISSION_POLICIES)
+    .get(FENCE)
+    .catch((error: unknown) => {
+      if (hasStatus(error, 403)) return undefined;
+      throw error;
+    });
+}
+
+/** The policy goes last, as it is what the next attempt looks for. */
+export async function removeFence(kube: Kube): Promise<void> {
+  await kube.metadata(ADMISSION_POLICY_BINDINGS).delete(FENCE);
+  await kube.metadata(ADMISSION_POLICIES).delete(FENCE);
+}

@@ -1,0 +1,75 @@
+// The kinds that a ClusterState holds, and how each is read. Lists and watches both follow this.
+import { ACTIVATION_POLICIES, MRDS } from '../../apis/activation-policy.ts';
+import { ACTIVATION_RULES } from '../../apis/activation-rule.ts';
+import { ALIASES } from '../../apis/alias.ts';
+import { CONFIG_MAPS, CRDS, PODS, SECRETS, type Secret } from '../../apis/builtin.ts';
+import { FAMILIES } from '../../apis/family.ts';
+import { IMAGE_CONFIGS } from '../../apis/image-config.ts';
+import { installedKindOf } from '../../apis/installed.ts';
+import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
+import { LOCKS } from '../../apis/lock.ts';
+import { REVISION_LABEL } from '../../apis/metadata.ts';
+import { isPackageKind, PACKAGE_RESOURCES, REVISION_RESOURCES } from '../../apis/package-kinds.ts';
+import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
+import type { WatchOptions } from '../kube/api.ts';
+import { TLS_KEYS } from '../runtime/certificates.ts';
+import { trimPod } from '../runtime/pods.ts';
+import { STOPS } from '../runtime/stops.ts';
+
+export type AnyResource = Resource<KubeObject>;
+
+/** What every decision about packages reads. */
+export const PACKAGE_STATE: readonly AnyResource[] = [
+  ...PACKAGE_RESOURCES,
+  ...REVISION_RESOURCES,
+  CRDS,
+  MRDS,
+  LOCKS,
+  IMAGE_CONFIGS,
+  ALIASES,
+];
+
+/** What commands read. */
+export const DECLARED_STATE: readonly AnyResource[] = [
+  ...PACKAGE_STATE,
+  RUNTIME_CONFIGS,
+  ACTIVATION_POLICIES,
+  FAMILIES,
+  ACTIVATION_RULES,
+];
+
+export interface ReadOptions extends Pick<
+  WatchOptions<KubeObject>,
+  'labelSelector' | 'fieldSelector' | 'managedFields' | 'trim'
+> {
+  readonly metadataOnly?: boolean;
+}
+
+export function readOptionsOf({ kind }: AnyResource): ReadOptions {
+  // Who wrote a package's spec tells whether it is a user's.
+  if (isPackageKind(kind)) return { managedFields: true };
+  switch (kind) {
+    case PODS.kind:
+      return { labelSelector: REVISION_LABEL, trim: trimPod };
+    case SECRETS.kind:
+      return { fieldSelector: 'type!=helm.sh/release.v1', trim: onlyTls };
+    case CONFIG_MAPS.kind:
+      return { fieldSelector: `metadata.name=${STOPS}` };
+    default:
+      return { metadataOnly: installedKindOf(kind) !== undefined && kind !== ACTIVATION_POLICIES.kind };
+  }
+}
+
+/** The namespace also holds cloud credentials, which have no business in this process's memory. */
+function onlyTls(secret: Secret): Secret {
+  const entries = Object.entries(secret.data ?? {}).filter(([key]) => TLS_KEYS.some((kept) => kept === key));
+  const { 'kubectl.kubernetes.io/last-applied-configuration': _copy, ...annotations } =
+    secret.metadata.annotations ?? {};
+  return { ...secret, metadata: { ...secret.metadata, annotations }, data: Object.fromEntries(entries) };
+}
+
+/** Where an object is served, for a kind whose plural is its name in lower case with an s, or ies for a y. */
+export function resourceOfObject({ apiVersion, kind }: Pick<KubeObject, 'apiVersion' | 'kind'>): Resource {
+  const [version = '', group = ''] = apiVersion.split('/').reverse();
+  return { group, version, kind, plural: `${kind.toLowerCase().replace(/y$/, 'ie')}s`, namespaced: false };
+}

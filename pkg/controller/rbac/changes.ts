@@ -1,0 +1,62 @@
+// Says when what a revision may be granted may have changed.
+import { MRDS } from '../../../apis/activation-policy.ts';
+import { ALIASES } from '../../../apis/alias.ts';
+import { CRDS, DEPLOYMENTS, PODS } from '../../../apis/builtin.ts';
+import { IMAGE_CONFIGS } from '../../../apis/image-config.ts';
+import { namesOf, ownersOf, type KubeObject } from '../../../apis/kubernetes.ts';
+import { labelOf, REVISION_LABEL } from '../../../apis/metadata.ts';
+import { isRevisionKind, packageKeyOf } from '../../../apis/package-kinds.ts';
+import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
+import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
+import type { AnyResource } from '../../cluster/kinds.ts';
+import type { ClusterWatch } from '../../cluster/watch.ts';
+
+/** Each is given a revision's name. */
+interface GrantChanges {
+  /** It gained or lost a kind. These come in bursts. */
+  readonly kinds: (name: string) => void;
+  readonly other: (name: string) => void;
+  /** Aliases or mirrors changed, and with them who belongs to which family. */
+  readonly publishers: () => void;
+}
+
+export const GRANT_STATE: readonly AnyResource[] = [
+  PROVIDER_REVISIONS,
+  RUNTIME_CONFIGS,
+  IMAGE_CONFIGS,
+  ALIASES,
+  DEPLOYMENTS,
+  PODS,
+  CRDS,
+  MRDS,
+];
+
+export function onGrantChanges(cluster: ClusterWatch, changes: GrantChanges): void {
+  const { state } = cluster;
+  cluster.subscribe([PROVIDER_REVISIONS], (after, before) => {
+    const revision = after ?? before;
+    if (revision) namesOf([revision, ...state.revisionsOf(packageKeyOf(revision))]).forEach(changes.other);
+  });
+  cluster.subscribe<KubeObject>([CRDS], (after, before) => {
+    const mrd = state.get(MRDS, (after ?? before)?.metadata.name ?? '');
+    [...changedOwners(after, before), ...changedOwners(mrd)].forEach(changes.kinds);
+  });
+  cluster.subscribe([MRDS], (after, before) => changedOwners(after, before).forEach(changes.kinds));
+  cluster.subscribe([DEPLOYMENTS], (after, before) =>
+    [...changedOwners(after), ...changedOwners(before)].forEach(changes.other),
+  );
+  cluster.subscribe([PODS], (after, before) => changes.other(labelOf(after ?? before, REVISION_LABEL) ?? ''));
+  cluster.onSpecChange([RUNTIME_CONFIGS, IMAGE_CONFIGS], () =>
+    namesOf(state.list(PROVIDER_REVISIONS)).forEach(changes.other),
+  );
+  cluster.onSpecChange([IMAGE_CONFIGS, ALIASES], changes.publishers);
+}
+
+/** The revisions that own one of the two and not the other. */
+function changedOwners(after: KubeObject | undefined, before?: KubeObject): string[] {
+  const only = (one: KubeObject | undefined, other: KubeObject | undefined) =>
+    (one ? ownersOf(one) : []).filter(
+      ({ kind, uid }) => isRevisionKind(kind) && !other?.metadata.ownerReferences?.some((owner) => owner.uid === uid),
+    );
+  return [...only(after, before), ...only(before, after)].map(({ name }) => name);
+}

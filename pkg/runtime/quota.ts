@@ -1,0 +1,40 @@
+// Whether what a ResourceQuota refuses now would fit once the running revision has stopped.
+import type * as k8s from '@kubernetes/client-node';
+
+const PREFIXES = 'KMGTPE';
+
+/** Reads a quantity such as `500m`, `2Gi` or `1e3`. */
+export function parseQuantity(quantity: string | number): number {
+  const [, amount, prefix = '', binary] = /^(.*?)([numkKMGTPE]?)(i?)$/.exec(String(quantity)) ?? [];
+  const power =
+    prefix === '' ? 0 : /[num]/.test(prefix) ? 'num'.indexOf(prefix) - 3 : PREFIXES.indexOf(prefix.toUpperCase()) + 1;
+  return Number(amount) * (binary ? 1024 : 1000) ** power;
+}
+
+/** `answer` is the API server's, for one of `copies` new objects. `leaving` are the pods that go first. */
+export function fitsOnceReplaced(
+  answer: string,
+  copies: number,
+  leaving: readonly (k8s.V1PodSpec | undefined)[],
+): boolean {
+  const figures = /exceeded quota: .*requested: (\S+), used: (\S+), limited: (\S+)/.exec(answer)?.slice(1);
+  const [requested, used, limited] = (figures ?? []).map((list) => new URLSearchParams(list.replaceAll(',', '&')));
+  if (!requested) return false;
+  return [...requested].every(([name, amount]) => {
+    const after = parseQuantity(used?.get(name) ?? 0) - freedOf(name, leaving) + copies * parseQuantity(amount);
+    // Sums of millicores are not exact in floating point.
+    return after <= parseQuantity(limited?.get(name) ?? 0) + 1e-9;
+  });
+}
+
+function freedOf(name: string, pods: readonly (k8s.V1PodSpec | undefined)[]): number {
+  if (name === 'count/deployments.apps') return 1;
+  if (name === 'pods' || name === 'count/pods') return pods.length;
+  const resource = name.replace(/^(limits|requests)\./, '');
+  return pods
+    .flatMap((pod) => pod?.containers ?? [])
+    .map(({ resources: { limits, requests } = {} }) =>
+      name.startsWith('limits.') ? limits : { ...limits, ...requests },
+    )
+    .reduce((sum, amounts) => sum + parseQuantity(amounts?.[resource] ?? 0), 0);
+}

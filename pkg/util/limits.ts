@@ -1,0 +1,34 @@
+// Limits on input, and the error for input past one.
+import { UserError } from './errors.ts';
+
+export const MIB = 1024 * 1024;
+
+export interface Limit {
+  /** How messages and the docs call it. */
+  readonly name: string;
+  readonly max: number;
+  readonly bytes?: boolean;
+}
+
+export class LimitError extends UserError {
+  override name = 'LimitError';
+
+  constructor({ name, max, bytes }: Limit) {
+    super(`the limit on ${name} (${bytes ? `${max / MIB} MiB` : max.toLocaleString('en-US')}) is exceeded`);
+  }
+}
+
+export function enforce(limit: Limit, amount: number): void {
+  if (amount > limit.max) throw new LimitError(limit);
+}
+
+/** Gathers a stream, and stops at the first chunk past the limit. */
+export async function collect(chunks: AsyncIterable<Uint8Array>, limit: Limit): Promise<Buffer> {
+  const parts: Uint8Array[] = [];
+  let size = 0;
+  for await (const chunk of chunks) {
+    enforce(limit, (size += chunk.length));
+    parts.push(chunk);
+  }
+  return Buffer.concat(parts, size);
+}

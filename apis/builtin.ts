@@ -1,9 +1,11 @@
 // The built-in kinds that xfam reads and writes.
 import type * as k8s from '@kubernetes/client-node';
 import type { CustomResourceDefinition } from './crd.ts';
-import type { KubeObject, Resource } from './kubernetes.ts';
+import { type KubeObject, pluralOf, type Resource } from './kubernetes.ts';
 
 type Builtin<T> = Omit<T, keyof KubeObject> & KubeObject;
+
+type AccessReview = Builtin<k8s.V1SubjectAccessReview>;
 
 export type AdmissionPolicy = Builtin<k8s.V1ValidatingAdmissionPolicy>;
 export type AdmissionPolicyBinding = Builtin<k8s.V1ValidatingAdmissionPolicyBinding>;
@@ -17,13 +19,13 @@ export type Service = Builtin<k8s.V1Service>;
 export type ServiceAccount = Builtin<k8s.V1ServiceAccount>;
 
 function builtin<T extends KubeObject>(group: string, kind: string, scope: 'Cluster' | 'Namespaced'): Resource<T> {
-  const plural = `${kind.toLowerCase().replace(/y$/, 'ie')}s`;
-  return { group, version: 'v1', kind, plural, namespaced: scope === 'Namespaced' };
+  return { group, version: 'v1', kind, plural: pluralOf(kind), namespaced: scope === 'Namespaced' };
 }
 
 const RBAC = 'rbac.authorization.k8s.io';
 const ADMISSION = 'admissionregistration.k8s.io';
 
+export const ACCESS_REVIEWS = builtin<AccessReview>('authorization.k8s.io', 'SubjectAccessReview', 'Cluster');
 export const ADMISSION_POLICIES = builtin<AdmissionPolicy>(ADMISSION, 'ValidatingAdmissionPolicy', 'Cluster');
 export const ADMISSION_POLICY_BINDINGS = builtin<AdmissionPolicyBinding>(
   ADMISSION,

@@ -121,6 +121,10 @@ export function resourceOf({ group, kind, plural, namespaced, versions }: CrdSum
   return version && { group, version: version.name, kind, plural, namespaced };
 }
 
+export function crdNameOf({ plural, group }: Pick<Resource, 'plural' | 'group'>): string {
+  return `${plural}.${group}`;
+}
+
 /** A CRD is named `<plural>.<group>`. */
 export function splitCrdName(name: string): { plural: string; group: string } {
   const dot = name.indexOf('.');

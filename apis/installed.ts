@@ -1,11 +1,11 @@
 // The kinds that packages install, and where the API server keeps them.
 import { ACTIVATION_POLICIES, MRDS } from './activation-policy.ts';
 import { CRDS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from './builtin.ts';
-import type { KubeObject, Resource } from './kubernetes.ts';
+import { type KubeObject, pluralOf, type Resource } from './kubernetes.ts';
 import type { PackageKind } from './package.ts';
 
 function crossplane(group: string, version: string, kind: string): Resource {
-  return { group: `${group}.crossplane.io`, version, kind, plural: `${kind.toLowerCase()}s`, namespaced: false };
+  return { group: `${group}.crossplane.io`, version, kind, plural: pluralOf(kind), namespaced: false };
 }
 
 export const CRD = CRDS.kind;

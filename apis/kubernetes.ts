@@ -66,8 +66,20 @@ export function apiVersionOf({ group, version }: Pick<Resource, 'group' | 'versi
   return group === '' ? version : `${group}/${version}`;
 }
 
+/** For a kind whose plural is its name in lower case with an s, or ies for a y. */
+export function pluralOf(kind: string): string {
+  return `${kind.toLowerCase().replace(/y$/, 'ie')}s`;
+}
+
 export function isDeleting(object: KubeObject): boolean {
   return object.metadata.deletionTimestamp !== undefined;
+}
+
+/** The field manager of each entry of managedFields that covers the spec. */
+export function specManagersOf({ metadata }: KubeObject): string[] {
+  return (metadata.managedFields ?? []).flatMap(({ manager = '', fieldsV1 }) =>
+    fieldsV1?.['f:spec'] === undefined ? [] : [manager],
+  );
 }
 
 export function ownersOf(object: KubeObject): readonly OwnerReference[] {

@@ -7,6 +7,7 @@ export const PACKAGE_LABEL = 'pkg.crossplane.io/package';
 export const FAMILY_LABEL = 'pkg.crossplane.io/provider-family';
 export const REVISION_LABEL = 'pkg.crossplane.io/revision';
 export const PROVIDER_LABEL = 'pkg.crossplane.io/provider';
+export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 export const PAUSED = 'crossplane.io/paused';
 export const REVISION_FINALIZER = 'revision.pkg.crossplane.io';
 export const LOCK_FINALIZER = 'lock.pkg.crossplane.io';

@@ -1,11 +1,10 @@
 // CRDs and XRDs in one form, so that one set of checks serves both.
 import { z } from 'zod';
 import type { CustomResourceDefinition, JsonSchema } from '../../apis/crd.ts';
+import { XRDS } from '../../apis/installed.ts';
 import type { Unstructured } from '../../apis/kubernetes.ts';
 import { shaped } from '../oci/errors.ts';
 import { CRD } from '../xpkg/kinds.ts';
-
-export const XRD_KIND = 'CompositeResourceDefinition';
 
 const Names = z.looseObject({ kind: z.string(), plural: z.string() });
 const Schema = z.custom<JsonSchema>();
@@ -37,7 +36,7 @@ export interface ApiDefinition extends CustomResourceDefinition {
 /** For an XRD, the CRD that Crossplane derives, less the fields that it adds. Undefined for any other kind. */
 export function definitionOf(object: Unstructured): ApiDefinition | undefined {
   if (object.kind === CRD.kind) return object as Unstructured & CustomResourceDefinition;
-  if (object.kind !== XRD_KIND) return undefined;
+  if (object.kind !== XRDS.kind) return undefined;
   const { claimNames, scope, conversion, versions, ...spec } = shaped(Xrd, object, 'it').spec;
   return {
     ...CRD,

@@ -1,5 +1,6 @@
 // The documents of a package or a folder: parsed and checked once, and kept on disk byte for byte.
 import { buffer } from 'node:stream/consumers';
+import { XRDS } from '../../apis/installed.ts';
 import type { Unstructured } from '../../apis/kubernetes.ts';
 import type { MetaKind, PackageMeta } from '../../apis/package-meta.ts';
 import { convertsByWebhook } from '../crd/spec.ts';
@@ -16,7 +17,7 @@ import { PACKAGE_FILE } from '../xpkg/read.ts';
 import type { RawDocument } from '../xpkg/yaml.ts';
 import { toYaml } from '../yaml/emit.ts';
 import { WEBHOOK_CONVERSION, withConversionWebhook } from './conversion.ts';
-import { definitionOf, XRD_KIND } from './definitions.ts';
+import { definitionOf } from './definitions.ts';
 
 export interface StoredObject extends PackagedObject {
   readonly installedBy: MetaKind | undefined;
@@ -92,7 +93,7 @@ export async function readObject({ bytes }: StoredObject): Promise<Unstructured>
 
 /** The objects that define a package's APIs: a Provider's CRDs, a Configuration's XRDs, or a Function's inputs. */
 export function definitionsIn({ meta, objects }: PackageDocuments): StoredObject[] {
-  return objects.filter(({ kind, crd }) => (meta.kind === 'Configuration' ? kind === XRD_KIND : crd));
+  return objects.filter(({ kind, crd }) => (meta.kind === 'Configuration' ? kind === XRDS.kind : crd));
 }
 
 /** A document that xfam composes. Equal values give equal text. */

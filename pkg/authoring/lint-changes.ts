@@ -1,4 +1,5 @@
 // What a release takes away from the users of the one before.
+import { isWebhookConfiguration } from '../../apis/installed.ts';
 import { matcherOf } from '../crd/selection.ts';
 import { splitReference } from '../oci/reference.ts';
 import { parseVersion } from '../solver/constraint.ts';
@@ -54,7 +55,7 @@ export async function changesSince(
 }
 
 function admissionWebhooksOf({ objects }: PackageDocuments): string[] {
-  return objects.filter(({ kind }) => kind.endsWith('WebhookConfiguration')).map(nameOf);
+  return objects.filter(isWebhookConfiguration).map(nameOf);
 }
 
 function tagOf(reference: string): string {

@@ -1,9 +1,8 @@
 // Where the members of a family are published: references such as `host/org/provider-aws-{service}:v1.21.0`.
+import { SERVICE_PLACEHOLDER } from '../../apis/family.ts';
 import { hasRegistry, parseReference, splitReference, withVersion, type Reference } from '../oci/reference.ts';
 import { UsageError } from '../util/errors.ts';
 import { CONFIG } from './spec.ts';
-
-const PLACEHOLDER = '{service}';
 
 export interface Template {
   /** The registry and all of the path but its last segment. */
@@ -15,24 +14,24 @@ export interface Template {
 }
 
 export function isTemplate(text: string): boolean {
-  return text.includes(PLACEHOLDER);
+  return text.includes(SERVICE_PLACEHOLDER);
 }
 
 export function fillTemplate(text: string, service: string): string {
-  return text.replaceAll(PLACEHOLDER, service);
+  return text.replaceAll(SERVICE_PLACEHOLDER, service);
 }
 
 /** `version` stands in for a tag that the text lacks. */
 export function parseTemplate(text: string, version?: string): Template {
-  const sample = `registry.example.org/org/provider-aws-${PLACEHOLDER}${version ? '' : ':v1.0.0'}`;
+  const sample = `registry.example.org/org/provider-aws-${SERVICE_PLACEHOLDER}${version ? '' : ':v1.0.0'}`;
   const refuse = (problem: string) => new UsageError(`"${text}" ${problem}. Write it like ${sample}.`);
   const { source, tag = version, digest } = splitReference(text);
   const prefix = source.slice(0, Math.max(0, source.lastIndexOf('/')));
-  const [before = '', after, extra] = source.slice(prefix.length + 1).split(PLACEHOLDER);
-  if (!isTemplate(text)) throw refuse(`has no ${PLACEHOLDER}`);
+  const [before = '', after, extra] = source.slice(prefix.length + 1).split(SERVICE_PLACEHOLDER);
+  if (!isTemplate(text)) throw refuse(`has no ${SERVICE_PLACEHOLDER}`);
   if (!hasRegistry(source)) throw refuse('names no registry');
   if (after === undefined || extra !== undefined || isTemplate(prefix)) {
-    throw refuse(`must have ${PLACEHOLDER} once, in the last part of its path`);
+    throw refuse(`must have ${SERVICE_PLACEHOLDER} once, in the last part of its path`);
   }
   if (tag === undefined || digest !== undefined) throw refuse('needs a tag, and no digest');
   parseReference(fillTemplate(text, CONFIG));

@@ -2,18 +2,12 @@
 import { ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS } from '../../apis/builtin.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import type { Kube } from '../kube/api.ts';
-import { hasStatus } from '../kube/errors.ts';
+import { ifForbidden } from '../kube/errors.ts';
 import { FENCE } from '../sharing/fence.ts';
 
 /** Undefined also where we may not look. */
 export function readFence(kube: Kube): Promise<KubeObject | undefined> {
-  return kube
-    .metadata(ADMISSION_POLICIES)
-    .get(FENCE)
-    .catch((error: unknown) => {
-      if (hasStatus(error, 403)) return undefined;
-      throw error;
-    });
+  return kube.metadata(ADMISSION_POLICIES).get(FENCE).catch(ifForbidden(undefined));
 }
 
 /** The policy goes last, as it is what the next attempt looks for. */

@@ -2,9 +2,10 @@
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import { PACKAGE_KINDS } from '../../apis/package-kinds.ts';
 import type { Kube } from '../kube/api.ts';
+import { ifForbidden } from '../kube/errors.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import type { AnyResource } from './kinds.ts';
-import { ifForbidden, listIfServed } from './read.ts';
+import { listIfServed } from './read.ts';
 
 const { packages, revisions } = PACKAGE_KINDS.Function;
 

@@ -6,9 +6,9 @@ import { CONFIG_MAPS, CRDS, PODS, SECRETS, type Secret } from '../../apis/builti
 import { FAMILIES } from '../../apis/family.ts';
 import { IMAGE_CONFIGS } from '../../apis/image-config.ts';
 import { installedKindOf } from '../../apis/installed.ts';
-import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
+import { type KubeObject, pluralOf, type Resource } from '../../apis/kubernetes.ts';
 import { LOCKS } from '../../apis/lock.ts';
-import { REVISION_LABEL } from '../../apis/metadata.ts';
+import { LAST_APPLIED, REVISION_LABEL } from '../../apis/metadata.ts';
 import { isPackageKind, PACKAGE_RESOURCES, REVISION_RESOURCES } from '../../apis/package-kinds.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
 import type { WatchOptions } from '../kube/api.ts';
@@ -63,13 +63,12 @@ export function readOptionsOf({ kind }: AnyResource): ReadOptions {
 /** The namespace also holds cloud credentials, which have no business in this process's memory. */
 function onlyTls(secret: Secret): Secret {
   const entries = Object.entries(secret.data ?? {}).filter(([key]) => TLS_KEYS.some((kept) => kept === key));
-  const { 'kubectl.kubernetes.io/last-applied-configuration': _copy, ...annotations } =
-    secret.metadata.annotations ?? {};
+  const { [LAST_APPLIED]: _copy, ...annotations } = secret.metadata.annotations ?? {};
   return { ...secret, metadata: { ...secret.metadata, annotations }, data: Object.fromEntries(entries) };
 }
 
-/** Where an object is served, for a kind whose plural is its name in lower case with an s, or ies for a y. */
+/** Where an object is served, for a kind that `pluralOf` is right about. */
 export function resourceOfObject({ apiVersion, kind }: Pick<KubeObject, 'apiVersion' | 'kind'>): Resource {
   const [version = '', group = ''] = apiVersion.split('/').reverse();
-  return { group, version, kind, plural: `${kind.toLowerCase().replace(/y$/, 'ie')}s`, namespaced: false };
+  return { group, version, kind, plural: pluralOf(kind), namespaced: false };
 }

@@ -1,6 +1,6 @@
 // Finds out whether CRDs hold objects. When it cannot tell, it says so.
 import { CRDS } from '../../apis/builtin.ts';
-import { resourceOf, summarize, type CustomResourceDefinition } from '../../apis/crd.ts';
+import { crdNameOf, resourceOf, summarize, type CustomResourceDefinition } from '../../apis/crd.ts';
 import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
 import type { ObjectCount } from '../crd/counts.ts';
 import type { Kube } from '../kube/api.ts';
@@ -31,7 +31,7 @@ export async function countObjects(
 ): Promise<Map<string, ObjectCount>> {
   const names = [...new Set(crdNames)];
   const served = names.length > FEW ? await kube.discoverAll({ signal: options.signal }).catch(() => []) : [];
-  const versions = groupBy(served, ({ plural, group }) => `${plural}.${group}`);
+  const versions = groupBy(served, crdNameOf);
   const entry = async (name: string) => [name, await countOf(kube, name, versions.get(name), options)] as const;
   return new Map(await mapParallel(names, SIDE_BY_SIDE, entry));
 }

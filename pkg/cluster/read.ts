@@ -1,7 +1,7 @@
 // Reads a cluster's state once, for a command.
 import { DEPLOYMENTS, PODS } from '../../apis/builtin.ts';
 import type { Kube, ListOptions } from '../kube/api.ts';
-import { hasStatus } from '../kube/errors.ts';
+import { hasStatus, ifForbidden } from '../kube/errors.ts';
 import { lapseOf, LEASES } from '../kube/lease.ts';
 import { modeOf } from '../sharing/fence.ts';
 import { ClusterState } from '../state/cluster-state.ts';
@@ -78,12 +78,4 @@ export async function crossplaneNamespaces(kube: Kube, job: SharedJob): Promise<
     .list({ fieldSelector: `metadata.name=${crossplaneLease(job)}` })
     .catch(ifForbidden([]));
   return leases.flatMap(({ metadata }) => metadata.namespace ?? []);
-}
-
-/** A handler that gives `fallback` for what the user may not read. */
-export function ifForbidden<T>(fallback: T): (error: unknown) => T {
-  return (error) => {
-    if (hasStatus(error, 403)) return fallback;
-    throw error;
-  };
 }

@@ -1,6 +1,6 @@
 // Keeps a cluster's state current through watches, and tells who has read something when it changes.
 import { SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
-import { idOf, ownersOf, type KubeObject, type Resource } from '../../apis/kubernetes.ts';
+import { idOf, ownersOf, type KubeObject, type Resource, specManagersOf } from '../../apis/kubernetes.ts';
 import { FAMILY_LABEL, labelOf } from '../../apis/metadata.ts';
 import { isRevision } from '../../apis/package-kinds.ts';
 import type { Cache, Caches, Listener } from '../kube/api.ts';
@@ -130,12 +130,12 @@ function changedKeys(after: KubeObject | undefined, before: KubeObject | undefin
 
 /** An object less its status, other controllers' notes, and the API server's own bookkeeping. */
 function essenceOf(object: KubeObject): unknown {
-  const { resourceVersion: _version, managedFields = [], annotations = {}, ...metadata } = object.metadata;
+  const { resourceVersion: _version, managedFields: _fields, annotations = {}, ...metadata } = object.metadata;
   return {
     ...object,
     status: undefined,
     metadata,
     annotations: Object.entries(annotations).filter(([key]) => !FOREIGN_NOTES.test(key)),
-    writers: managedFields.flatMap(({ manager, fieldsV1 }) => (fieldsV1?.['f:spec'] ? [manager] : [])),
+    writers: specManagersOf(object),
   };
 }

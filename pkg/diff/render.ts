@@ -1,6 +1,6 @@
 // A package diff as text: the summary first, and a change that many CRDs share only once.
 import { CRDS } from '../../apis/builtin.ts';
-import { XRD_KIND } from '../authoring/definitions.ts';
+import { XRDS } from '../../apis/installed.ts';
 import type { Impact } from '../crd/changes.ts';
 import { groupBy } from '../util/collections.ts';
 import { wrap } from '../util/layout.ts';
@@ -21,7 +21,7 @@ const HEADINGS = {
 
 const NOUNS: ReadonlyMap<string, string> = new Map([
   [CRDS.kind, 'CRD'],
-  [XRD_KIND, 'XRD'],
+  [XRDS.kind, 'XRD'],
 ]);
 const SIGNS = { added: '+', changed: '~', removed: '-' };
 const MOST_LINES = 12;
@@ -46,7 +46,7 @@ function summary({ from, to, objects, meta, reversible }: PackageDiff, { width }
   const others = objects.filter(({ kind }) => !NOUNS.has(kind));
   const lines = [
     ...(from.crds + to.crds > 0 ? [`CRDs: ${from.crds} to ${to.crds} (${tally(ofKind(CRDS.kind))})`] : []),
-    ...(ofKind(XRD_KIND).length > 0 ? [`XRDs: ${tally(ofKind(XRD_KIND))}`] : []),
+    ...(ofKind(XRDS.kind).length > 0 ? [`XRDs: ${tally(ofKind(XRDS.kind))}`] : []),
     ...(others.length > 0 ? [`Other objects: ${tally(others)}`] : []),
     ...meta.map(metaLine),
     ...(reversible ? [] : ['Rollback: only after a storage migration']),

@@ -1,6 +1,6 @@
 // Providers that install the same package, or the same family's config provider from two publishers.
 import { isDeleting, namesOf, ownersOf, referenceTo } from '../../apis/kubernetes.ts';
-import { annotationOf, FAMILY_LABEL, isProtected, labelOf } from '../../apis/metadata.ts';
+import { annotationOf, FAMILY_LABEL, isProtected, labelOf, LAST_APPLIED } from '../../apis/metadata.ts';
 import { dependencyName } from '../../apis/names.ts';
 import { keyOf, providerKey, type Package } from '../../apis/package.ts';
 import { isActive } from '../../apis/revision.ts';
@@ -58,7 +58,7 @@ function samePackage(state: ClusterState, twins: readonly Package[], isConfig: b
 /** Crossplane marks a dependency by nothing but its name. */
 function cameAsDependency(pkg: Package): boolean {
   const named = pkg.metadata.name === dependencyName(tryParseReference(pkg.spec.package)?.repository ?? '');
-  const applied = annotationOf(pkg, 'kubectl.kubernetes.io/last-applied-configuration') !== undefined;
+  const applied = annotationOf(pkg, LAST_APPLIED) !== undefined;
   return isAutomatic(pkg) || (named && !applied && gitOpsOwnersOf(pkg).length === 0);
 }
 

@@ -2,7 +2,6 @@
 import { annotationOf, DIGEST } from '../../apis/metadata.ts';
 import { keyOf, providerKey, type Package, type Provider } from '../../apis/package.ts';
 import { isActive, packageNameOf, type ProviderRevision, type Revision } from '../../apis/revision.ts';
-import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
 import {
   convertControllerConfig,
   RUNTIME_CONTAINER,
@@ -66,8 +65,7 @@ function controllerSection(state: ClusterState, revision: ProviderRevision): Dia
 
 /** The image of a revision's pods, where neither its package nor a config accounts for it. */
 function foreignImage(state: ClusterState, revision: ProviderRevision): string | undefined {
-  const runtimeConfig = (name: string) => state.list(RUNTIME_CONFIGS).find(({ metadata }) => metadata.name === name);
-  const settings = runtimeSettings(revision, { imageConfigs: state.imageConfigs, runtimeConfig });
+  const settings = runtimeSettings(revision, state);
   const image = imageOf(state, revision);
   if (!image || typeof settings === 'string' || revision.spec.controllerConfigRef) return undefined;
   const configured = settings.template.template?.spec?.containers?.find(({ name }) => name === RUNTIME_CONTAINER);
@@ -100,13 +98,12 @@ function controllerConfigFindings(state: ClusterState, uses: ReadonlyMap<string,
 }
 
 function conversion(state: ClusterState, pkg: Provider, config: ControllerConfig): Repair | undefined {
-  const named = (name: string) => state.list(RUNTIME_CONFIGS).find(({ metadata }) => metadata.name === name);
   const base = pkg.spec.runtimeConfigRef.name;
   const name = base === 'default' ? config.metadata.name : `${base}-${config.metadata.name}`;
   // A config that is in the way is never overwritten. One that says the same came from a sibling's repair.
   const [converted] = [name, `${name}-converted`]
-    .map((candidate) => convertControllerConfig(config, named(base), candidate))
-    .filter(({ metadata, spec }) => sameJson(spec, named(metadata.name)?.spec ?? spec));
+    .map((candidate) => convertControllerConfig(config, state.runtimeConfig(base), candidate))
+    .filter(({ metadata, spec }) => sameJson(spec, state.runtimeConfig(metadata.name)?.spec ?? spec));
   if (!converted) return undefined;
   const { imagePullPolicy, imagePullSecrets = [] } = config.spec;
   const secrets = new Set([...(pkg.spec.packagePullSecrets ?? []), ...imagePullSecrets].map((secret) => secret.name));
@@ -121,7 +118,7 @@ function conversion(state: ClusterState, pkg: Provider, config: ControllerConfig
     .revisionsOf(keyOf(pkg))
     .filter((one) => one.kind === 'ProviderRevision' && one.spec.controllerConfigRef);
   return {
-    create: named(converted.metadata.name) ? undefined : converted,
+    create: state.runtimeConfig(converted.metadata.name) ? undefined : converted,
     patches: [pkg, ...stale].map((object) => ({ object, patch: { spec } })),
   };
 }

@@ -3,6 +3,7 @@ import { MRDS } from '../../apis/activation-policy.ts';
 import { conditionOf } from '../../apis/conditions.ts';
 import {
   controllerOf,
+  isControlledBy,
   isDeleting,
   isOwnedBy,
   ownersOf,
@@ -108,7 +109,7 @@ export function unlistedObjects(state: ClusterState): Diagnosis[] {
       const listed = new Set(revision.status?.objectRefs?.map(({ name }) => name));
       const missing = state
         .crdsOf(packageKeyOf(revision))
-        .filter((crd) => !listed.has(crd.metadata.name) && controllerOf(crd)?.uid === revision.metadata.uid)
+        .filter((crd) => !listed.has(crd.metadata.name) && isControlledBy(crd, revision))
         .flatMap((crd) => state.withMrd(crd).findLast((definition) => isOwnedBy(definition, revision)) ?? []);
       if (missing.length === 0 || isDeleting(revision)) return [];
       const objectRefs = [...(revision.status?.objectRefs ?? []), ...missing.map(referenceOf)];
@@ -133,7 +134,7 @@ export function uninstalledObjects(state: ClusterState, packaged: ReadonlyMap<st
     const listed = new Set(revision.status?.objectRefs?.map(({ name }) => name));
     const isOwn = (name: string) => {
       const crd = state.crd(name);
-      return crd !== undefined && controllerOf(crd)?.uid === revision.metadata.uid;
+      return crd !== undefined && isControlledBy(crd, revision);
     };
     const missing = packaged.get(revision.metadata.name)?.filter((name) => !listed.has(name) && !isOwn(name)) ?? [];
     if (missing.length === 0) return [];

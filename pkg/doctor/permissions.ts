@@ -1,6 +1,7 @@
 // Asks the API server what each running provider may do.
+import { ACCESS_REVIEWS } from '../../apis/builtin.ts';
 import { splitCrdName } from '../../apis/crd.ts';
-import { isControlledBy, type KubeObject, type Resource } from '../../apis/kubernetes.ts';
+import { isControlledBy } from '../../apis/kubernetes.ts';
 import { hasRoles, packageKeyOf } from '../../apis/package-kinds.ts';
 import { isActive, packageNameOf, type Revision } from '../../apis/revision.ts';
 import type { ClusterClient } from '../cluster/read.ts';
@@ -22,19 +23,6 @@ export interface Question {
   /** The kind is a sibling's. */
   readonly shared?: boolean;
 }
-
-interface Review extends KubeObject {
-  readonly spec: object;
-  readonly status?: { readonly allowed?: boolean };
-}
-
-const REVIEWS: Resource<Review> = {
-  group: 'authorization.k8s.io',
-  version: 'v1',
-  kind: 'SubjectAccessReview',
-  plural: 'subjectaccessreviews',
-  namespaced: false,
-};
 
 /** Each kind is asked about once. The other verbs are tried on one kind of each group, as roles grant them by group. */
 export function questionsFor(state: ClusterState): Question[] {
@@ -86,8 +74,8 @@ export async function deniedAmong(
       groups: ['system:serviceaccounts', `system:serviceaccounts:${namespace}`, 'system:authenticated'],
       resourceAttributes: { verb, group, resource: plural, subresource },
     };
-    const review = { apiVersion: 'authorization.k8s.io/v1', kind: REVIEWS.kind, metadata: { name: '' }, spec };
-    return (await kube.objects(REVIEWS).create(review)).status?.allowed ? [] : [question];
+    const review = { apiVersion: 'authorization.k8s.io/v1', kind: ACCESS_REVIEWS.kind, metadata: { name: '' }, spec };
+    return (await kube.objects(ACCESS_REVIEWS).create(review)).status?.allowed ? [] : [question];
   };
   return (await mapParallel(questions, 8, ask)).flat();
 }

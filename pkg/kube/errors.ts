@@ -18,6 +18,14 @@ export function hasStatus(error: unknown, ...statuses: readonly number[]): error
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
+/** A handler that gives `fallback` for what the user may not read. */
+export function ifForbidden<T>(fallback: T): (error: unknown) => T {
+  return (error) => {
+    if (hasStatus(error, 403)) return fallback;
+    throw error;
+  };
+}
+
 /** Whether validation or admission refused the object. A 403 from authorization speaks of the sender, and is none. */
 export function isRefusal(error: unknown): error is ApiError {
   return hasStatus(error, 400, 413, 422) || (hasStatus(error, 403) && !/User ".*" cannot /.test(error.message));

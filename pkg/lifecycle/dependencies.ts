@@ -4,7 +4,7 @@ import { annotationOf, COMMITTED_AT } from '../../apis/metadata.ts';
 import type { Package } from '../../apis/package.ts';
 import { isReason, REASONS, type Problem } from '../../apis/reasons.ts';
 import { isActive, type Revision } from '../../apis/revision.ts';
-import type { Edge, Outcome, Release } from '../solver/resolution.ts';
+import { type Edge, edgesOf, type Outcome, type Release } from '../solver/resolution.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { listOf } from '../util/text.ts';
 import type { PackageContent } from '../xpkg/content.ts';
@@ -29,10 +29,6 @@ export function outcomeProblem(outcome: Outcome): Problem | undefined {
     default:
       return undefined;
   }
-}
-
-export function edgesOf(outcome: Outcome): readonly Edge[] {
-  return outcome.state === 'resolved' ? outcome.edges : [];
 }
 
 /** The dependencies that have not reached the version chosen for them. Healthy or not makes no difference. */

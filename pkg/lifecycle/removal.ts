@@ -1,7 +1,8 @@
 // What becomes of a package's objects when it goes. The controllers, `plan`, `migrate` and `doctor` all ask here.
+import { crdNameOf } from '../../apis/crd.ts';
 import { CRD, holdsObjects } from '../../apis/installed.ts';
 import { PKG_GROUP } from '../../apis/kind.ts';
-import { isDeleting, namesOf, type KubeObject } from '../../apis/kubernetes.ts';
+import { isDeleting, namesOf, type KubeObject, pluralOf } from '../../apis/kubernetes.ts';
 import { annotationOf, APPLIED, isAnchor, labelOf, ON_DELETE, OWNER_LABEL } from '../../apis/metadata.ts';
 import { nameInKey, type Package } from '../../apis/package.ts';
 import type { Problem } from '../../apis/reasons.ts';
@@ -24,7 +25,7 @@ export function deletionPolicyOf(pkg: Package | undefined): DeletionPolicy {
 
 /** Whether a package or a revision is only being deleted because the CRD of its kind is. */
 export function isKindDeleted(object: Package | Revision, state: ClusterState): boolean {
-  const crd = state.crd(`${object.kind.toLowerCase()}s.${PKG_GROUP}`);
+  const crd = state.crd(crdNameOf({ plural: pluralOf(object.kind), group: PKG_GROUP }));
   return isDeleting(object) && crd !== undefined && isDeleting(crd);
 }
 

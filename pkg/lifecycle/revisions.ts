@@ -24,7 +24,7 @@ import {
 import { revisionName } from '../../apis/names.ts';
 import { kindInfoOf, packageKeyOf } from '../../apis/package-kinds.ts';
 import { isManual, keyOf, type Package } from '../../apis/package.ts';
-import { isActive, packageNameOf, type RecordedMeta, type Revision } from '../../apis/revision.ts';
+import { isActive, isUnread, packageNameOf, type RecordedMeta, type Revision } from '../../apis/revision.ts';
 import { asTaken } from '../sharing/marks.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { canonicalJson, hashOf } from '../util/hash.ts';
@@ -43,7 +43,7 @@ export function knownRevision(pkg: Package, revisions: readonly Revision[]): Rev
     (revision) =>
       revision.spec.image === pkg.spec.package &&
       !isDeleting(revision) &&
-      (annotationOf(revision, DIGEST) !== undefined || isAnchored(revision)),
+      (!isUnread(revision) || isAnchored(revision)),
   );
 }
 
@@ -60,7 +60,7 @@ export function knownDigest(pkg: Package, revisions: readonly Revision[]): strin
  * Crossplane 2.4 makes several of one digest, and then it is the one that runs.
  */
 export function revisionOfDigest(pkg: Package, revisions: readonly Revision[], digest: string): Revision | undefined {
-  const unread = revisions.filter((it) => annotationOf(it, DIGEST) === undefined && it.spec.image === pkg.spec.package);
+  const unread = revisions.filter((it) => isUnread(it) && it.spec.image === pkg.spec.package);
   return (
     revisions.find((revision) => annotationOf(revision, DIGEST) === digest) ??
     unread.find(isActive) ??

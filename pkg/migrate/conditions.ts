@@ -1,5 +1,5 @@
 // What is still missing before a migration may go on, judged from live objects. An empty list means nothing is.
-import { controllerOf, idOf, isControlledBy, isDeleting, namesOf, type KubeObject } from '../../apis/kubernetes.ts';
+import { idOf, isControlledBy, isDeleting, namesOf, type KubeObject } from '../../apis/kubernetes.ts';
 import { type Dependent, type Inventory, Migration, type MigrationMember } from '../../apis/migration.ts';
 import { packageKeyOf } from '../../apis/package-kinds.ts';
 import { keyOf, providerKey, type Package } from '../../apis/package.ts';
@@ -41,8 +41,7 @@ export function unmetForRunning(state: ClusterState, successor: Successor): stri
 export function unmetForStopping(state: ClusterState, name: string, { released = true } = {}): string[] {
   const key = providerKey(name);
   const revisions = state.revisionsOf(key);
-  const controls = (definition: KubeObject) =>
-    revisions.some(({ metadata }) => metadata.uid === controllerOf(definition)?.uid);
+  const controls = (definition: KubeObject) => revisions.some((revision) => isControlledBy(definition, revision));
   const controlled = state.crdsOf(key).filter((crd) => state.withMrd(crd).some(controls));
   const pods = revisions.flatMap((revision) => state.podsOf(revision));
   if (revisions.some(isActive)) return [`${name} is still active`];

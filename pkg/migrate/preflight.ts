@@ -4,8 +4,8 @@ import { keyOf, nameInKey, PROVIDERS, type Provider } from '../../apis/package.t
 import { catalogOf } from '../cluster/catalog.ts';
 import { countObjects } from '../cluster/objects.ts';
 import { changingCrds, preflight } from '../cluster/preflight.ts';
-import { ifForbidden } from '../cluster/read.ts';
 import type { Finding } from '../crd/findings.ts';
+import { ifForbidden } from '../kube/errors.ts';
 import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../lifecycle/cutover.ts';
 import { releaseOf } from '../lifecycle/dependencies.ts';
 import { decideWith } from '../lifecycle/facts.ts';

@@ -1,5 +1,6 @@
 // Checks a forecast against what Compositions write, as they will be: those of the cluster, the files and the packages.
 import { CRDS } from '../../apis/builtin.ts';
+import { crdNameOf } from '../../apis/crd.ts';
 import { COMPOSITIONS } from '../../apis/installed.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import { keyOf, packageKey } from '../../apis/package.ts';
@@ -42,7 +43,7 @@ export async function checkCompositions(
     compositionsAfter(forecast, request, kube, context),
     kube.discoverAll(),
   ]);
-  const kinds = new Map(served.map((resource) => [`${resource.plural}.${resource.group}`, resource]));
+  const kinds = new Map(served.map((resource) => [crdNameOf(resource), resource]));
   const byGroup = groupBy(mentions, ({ group }) => group);
   const judged = await mapParallel(affected, SIDE_BY_SIDE, async ({ judge, ...crd }) => {
     const { group = '', kind = '' } = kinds.get(crd.crd) ?? {};

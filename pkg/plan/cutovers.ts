@@ -3,10 +3,10 @@ import { idOf, type KubeObject, type OwnerReference } from '../../apis/kubernete
 import type { Problem } from '../../apis/reasons.ts';
 import type { Revision } from '../../apis/revision.ts';
 import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../lifecycle/cutover.ts';
-import { edgesOf, outcomeProblem } from '../lifecycle/dependencies.ts';
+import { outcomeProblem } from '../lifecycle/dependencies.ts';
 import { decideWith } from '../lifecycle/facts.ts';
 import { withOwners } from '../lifecycle/owners.ts';
-import type { Outcome, Resolution } from '../solver/resolution.ts';
+import { edgesOf, type Outcome, type Resolution } from '../solver/resolution.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { listOf } from '../util/text.ts';
 import { countIn, type PlanContext } from './context.ts';

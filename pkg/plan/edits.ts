@@ -7,6 +7,7 @@ import {
   AUTOMATIC,
   jsonAnnotationOf,
   labelOf,
+  LAST_APPLIED,
   STATE_PREFIX,
   stateAnnotations,
 } from '../../apis/metadata.ts';
@@ -25,7 +26,6 @@ export type DeclaredChange =
 
 /** Which labels and annotations the files gave last time, so that one that leaves the files leaves the object. */
 const DECLARED_KEYS = `${STATE_PREFIX}declared-keys`;
-const KUBECTL_RECORD = 'kubectl.kubernetes.io/last-applied-configuration';
 
 /** Exempts an object from `--prune`, with any value but `true` or `enabled`. */
 export const PRUNE = 'xfam.dev/prune';
@@ -80,7 +80,7 @@ function metadataFor({ object, document }: Manifest<Declared>, live: Declared | 
 /** The keys that the last apply gave, be it xfam's or kubectl's. */
 function earlierKeys(live: Declared | undefined, field: 'labels' | 'annotations'): string[] {
   const own = valueAt(jsonAnnotationOf(live, DECLARED_KEYS, z.unknown()), [field]);
-  const kubectl = valueAt(jsonAnnotationOf(live, KUBECTL_RECORD, z.unknown()), ['metadata', field]);
+  const kubectl = valueAt(jsonAnnotationOf(live, LAST_APPLIED, z.unknown()), ['metadata', field]);
   const keys = Array.isArray(own) ? own.map(String) : Object.keys(isMapping(kubectl) ? kubectl : {});
   // A GitOps tool's tracking marks are in kubectl's record although no file has them.
   return keys.filter(

@@ -3,10 +3,8 @@ import type { Package } from '../../apis/package.ts';
 import type { Problem } from '../../apis/reasons.ts';
 import type { Revision } from '../../apis/revision.ts';
 import type { CheckedRelease } from '../cluster/release-facts.ts';
-import { edgesOf } from '../lifecycle/dependencies.ts';
 import type { PendingRevision, ReleaseFacts } from '../lifecycle/release-check.ts';
 import { withSettingsOf } from '../lifecycle/revisions.ts';
-import type { Resolution } from '../solver/resolution.ts';
 import type { PackagedObject } from '../xpkg/content.ts';
 
 export interface PackagePlan {
@@ -41,9 +39,4 @@ export function takesOver({ action, problem }: PackagePlan): boolean {
 /** The revision that spec.package stands for, with the package's settings. Undefined if that is not known. */
 export function revisionFor({ pkg, pending, committed, action }: PackagePlan): Revision | undefined {
   return action === 'stay' && committed ? withSettingsOf(pkg, committed) : pending?.revision;
-}
-
-/** The keys of the packages that `key` depends on directly. */
-export function dependencyKeysOf(key: string, { outcomes }: Resolution): string[] {
-  return edgesOf(outcomes.get(key) ?? { state: 'unknown' }).map((edge) => edge.key);
 }

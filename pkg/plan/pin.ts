@@ -5,6 +5,7 @@ import { revisionName } from '../../apis/names.ts';
 import { isPackage, PACKAGE_KINDS } from '../../apis/package-kinds.ts';
 import { PROVIDERS, pullSecretsOf, type Package } from '../../apis/package.ts';
 import type { Manifest } from '../manifests/objects.ts';
+import { dependencyKeysOf } from '../solver/resolution.ts';
 import { closure } from '../util/collections.ts';
 import { UserError } from '../util/errors.ts';
 import { sameJson } from '../util/hash.ts';
@@ -12,7 +13,7 @@ import { toYamlStream } from '../yaml/emit.ts';
 import type { PlanContext } from './context.ts';
 import type { Forecast } from './forecast.ts';
 import type { Declared } from './kinds.ts';
-import { dependencyKeysOf, type PackagePlan } from './package-plan.ts';
+import type { PackagePlan } from './package-plan.ts';
 
 /**
  * The files' settings as they are, then `roots` and all that they depend on, as `tag@digest`. A family becomes its

@@ -3,6 +3,7 @@ import { idOf } from '../../apis/kubernetes.ts';
 import { isPackage } from '../../apis/package-kinds.ts';
 import { keyOf, type Package } from '../../apis/package.ts';
 import { automaticPackage } from '../solver/installations.ts';
+import { dependencyKeysOf } from '../solver/resolution.ts';
 import { keyOfInstallation } from '../solver/slot.ts';
 import { groupBy } from '../util/collections.ts';
 import type { PlanContext } from './context.ts';
@@ -10,7 +11,7 @@ import { identitiesIn } from './crossplane.ts';
 import type { DeclaredChange } from './edits.ts';
 import type { Forecast } from './forecast.ts';
 import { DECLARED_KINDS } from './kinds.ts';
-import { dependencyKeysOf, takesOver } from './package-plan.ts';
+import { takesOver } from './package-plan.ts';
 import type { Goal } from './wait.ts';
 
 export interface Schedule {

@@ -5,6 +5,7 @@ import {
   annotationOf,
   HANDOVER,
   isAnchored,
+  isHandedOver,
   isProtected,
   PAUSED,
   XFAM_PAUSED,
@@ -44,7 +45,7 @@ export function takeEdit(object: KubeObject): Edit | undefined {
 
 /** Records the decision to hand it back, which its package's reconcile then carries out. */
 export function returnEdit(object: KubeObject): Edit | undefined {
-  const kept = annotationOf(object, HANDOVER) === undefined && annotationOf(object, PAUSED) === 'true';
+  const kept = !isHandedOver(object) && annotationOf(object, PAUSED) === 'true';
   return editOf(object, {
     metadata: { annotations: { ...marks('returning'), ...(kept && { [XFAM_PAUSED]: 'true' }) } },
   });
@@ -53,18 +54,16 @@ export function returnEdit(object: KubeObject): Edit | undefined {
 /** Lets Crossplane act on it, unless a user has paused it. */
 export function unpauseEdit(object: KubeObject): Edit | undefined {
   const isUsers = annotationOf(object, XFAM_PAUSED) === 'true';
-  if (!isUsers && annotationOf(object, HANDOVER) === undefined) return undefined;
+  if (!isUsers && !isHandedOver(object)) return undefined;
   const annotations = { [PAUSED]: isUsers ? 'true' : undefined, [XFAM_PAUSED]: undefined, [HANDOVER]: undefined };
   return editOf(object, { metadata: { annotations } });
 }
 
 /** For when Crossplane is gone. A user's pause stays in the annotation that the user set. */
 export function unmarkEdit(object: KubeObject): Edit | undefined {
-  return annotationOf(object, HANDOVER) === 'taken'
-    ? editOf(object, { metadata: { annotations: { [PAUSED]: undefined, [HANDOVER]: undefined } } })
-    : annotationOf(object, HANDOVER) === undefined
-      ? undefined
-      : unpauseEdit(object);
+  if (!isHandedOver(object)) return undefined;
+  if (annotationOf(object, HANDOVER) !== 'taken') return unpauseEdit(object);
+  return editOf(object, { metadata: { annotations: { [PAUSED]: undefined, [HANDOVER]: undefined } } });
 }
 
 /** The revisions that Crossplane may still be working on, as it has not said that it sees their pause. */

@@ -1,5 +1,6 @@
 // The patches that take xfam's metadata off, and leave the owners as Crossplane would have written them.
 import { SERVICE_ACCOUNTS, SERVICES } from '../../apis/builtin.ts';
+import { CRD, MRD } from '../../apis/installed.ts';
 import {
   isControlledBy,
   isDeleting,
@@ -140,7 +141,7 @@ function objectPatch(state: ClusterState, object: KubeObject): Edit {
   const owners = liveOwners(state, object);
   const keys = owners.flatMap(({ uid }) => state.revisionOf(uid) ?? []).map(packageKeyOf);
   const label = labelOf(object, OWNER_LABEL);
-  const labelled = label && object.kind === 'CustomResourceDefinition' ? [packageKey('Provider', label)] : [];
+  const labelled = label && object.kind === CRD ? [packageKey('Provider', label)] : [];
   // A CRD that an upgrade dropped must outlast its revision, which will leave the history.
   const packages = [...new Set([...keys, ...labelled])].flatMap((key) => state.packageOf(key) ?? []);
   const missing = packages.filter((pkg) => !isDeleting(pkg) && !owners.some(({ uid }) => uid === pkg.metadata.uid));
@@ -149,7 +150,7 @@ function objectPatch(state: ClusterState, object: KubeObject): Edit {
     ownerReferences: [...owners, ...missing.map((pkg) => referenceTo(pkg, false))],
     // Crossplane applies a CRD from its MRD on the server side. While xfam is on record as a writer of the controller
     // reference, that could never hand the CRD to a new revision.
-    ...(object.kind === 'CustomResourceDefinition' && { managedFields: [{}] }),
+    ...(object.kind === CRD && { managedFields: [{}] }),
   };
   return { object, patch: { metadata } };
 }
@@ -181,9 +182,7 @@ function statusPatch(object: Package | Revision): Edit | undefined {
 /** The garbage collector leaves an object with no owners alone, and deletes one whose owners are all gone. */
 function liveOwners(state: ClusterState, object: KubeObject): OwnerReference[] {
   // An MRD is on its way out, if it is still there: xfam removes each once its CRD has new owners.
-  return ownersOf(object).filter(
-    (owner) => !isAnchor(owner) && !state.isDangling(owner) && owner.kind !== 'ManagedResourceDefinition',
-  );
+  return ownersOf(object).filter((owner) => !isAnchor(owner) && !state.isDangling(owner) && owner.kind !== MRD);
 }
 
 function stateKeys({ metadata }: KubeObject, field: 'labels' | 'annotations' = 'annotations'): string[] {

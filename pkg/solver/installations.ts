@@ -1,5 +1,5 @@
 // Between the cluster's objects and the solver's view of them.
-import { apiVersionOf, isDeleting } from '../../apis/kubernetes.ts';
+import { apiVersionOf, isDeleting, specManagersOf } from '../../apis/kubernetes.ts';
 import {
   annotationOf,
   APPLY_SET_LABEL,
@@ -8,6 +8,7 @@ import {
   INHERITED_RUNTIME,
   isPaused,
   labelOf,
+  LAST_APPLIED,
   MEMBER_LABEL,
   SAME_AS,
   stateAnnotations,
@@ -23,8 +24,6 @@ import { hashOf } from '../util/hash.ts';
 import { settingsFor } from '../xpkg/image-configs.ts';
 import type { Change, Installation, Release } from './resolution.ts';
 
-const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
-
 /**
  * Whether xfam installed it as a dependency and nobody has edited or declared it since. Someone who applies the very
  * spec that it has leaves a trace in `managedFields` alone, so read the package with those.
@@ -32,8 +31,8 @@ const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
 export function isAutomatic(pkg: Package): boolean {
   // xfam is the one writer of the spec, though Crossplane may have created it. A user who applies equal values becomes
   // a second owner of the fields.
-  const writers = specWritersOf(pkg).filter((manager) => !isCrossplane(manager));
-  return annotationOf(pkg, AUTOMATIC) === hashOf(pkg.spec) && writers.length <= 1 && !isDeclared(pkg);
+  const writers = new Set(specManagersOf(pkg).filter((manager) => !isCrossplane(manager)));
+  return annotationOf(pkg, AUTOMATIC) === hashOf(pkg.spec) && writers.size <= 1 && !isDeclared(pkg);
 }
 
 /**
@@ -47,7 +46,7 @@ export function automaticIn(state: ClusterState): (pkg: Package) => boolean {
   return (pkg) => {
     if (listed.has(sourceOf(pkg.spec.package))) return false;
     if (annotationOf(pkg, AUTOMATIC) !== undefined) return isAutomatic(pkg);
-    const writers = specWritersOf(pkg);
+    const writers = specManagersOf(pkg);
     const isNamedSo = () => pkg.metadata.name === dependencyName(tryParseReference(pkg.spec.package)?.repository ?? '');
     if (
       pkg.kind !== 'Provider' ||
@@ -62,11 +61,6 @@ export function automaticIn(state: ClusterState): (pkg: Package) => boolean {
       return since <= (pkg.metadata.creationTimestamp ?? '');
     });
   };
-}
-
-function specWritersOf({ metadata }: Package): string[] {
-  const writers = (metadata.managedFields ?? []).filter(({ fieldsV1 }) => fieldsV1?.['f:spec'] !== undefined);
-  return [...new Set(writers.map(({ manager = '' }) => manager))];
 }
 
 /** Its field manager is the name of its binary. provider-kubernetes, which applies users' manifests, has a like one. */

@@ -95,3 +95,12 @@ export interface Resolution {
   /** By key, the packages that meet a dependency because they have its digest, with its reference. */
   readonly copies?: ReadonlyMap<string, string>;
 }
+
+export function edgesOf(outcome: Outcome): readonly Edge[] {
+  return outcome.state === 'resolved' ? outcome.edges : [];
+}
+
+/** The keys of the packages that `key` depends on directly. */
+export function dependencyKeysOf(key: string, { outcomes }: Resolution): string[] {
+  return edgesOf(outcomes.get(key) ?? { state: 'unknown' }).map((edge) => edge.key);
+}

@@ -2,7 +2,7 @@
 import type { ClusterState } from '../state/cluster-state.ts';
 import { closure } from '../util/collections.ts';
 import type { SolverInput } from './package-index.ts';
-import type { Catalog, Installation, Release, Resolution } from './resolution.ts';
+import { type Catalog, dependencyKeysOf, type Installation, type Release, type Resolution } from './resolution.ts';
 import { resolveCluster } from './resolve.ts';
 import { keyOfInstallation } from './slot.ts';
 
@@ -24,10 +24,7 @@ export async function resolveShared(input: SolverInput, state: ClusterState, cat
       : { ...it, automatic: false, wanted: narrowed(it.wanted ?? it.running), running: narrowed(it.running) },
   );
   const resolution = await resolveCluster({ ...input, installations }, catalog);
-  const needed = closure(own.map(keyOfInstallation), (key) => {
-    const outcome = resolution.outcomes.get(key);
-    return outcome?.state === 'resolved' ? outcome.edges.map((edge) => edge.key) : [];
-  });
+  const needed = closure(own.map(keyOfInstallation), (key) => dependencyKeysOf(key, resolution));
   const changes = resolution.changes
     .filter((change) => needed.has(keyOfInstallation(change)))
     .map((change) => ({ ...change, isTaken: change.action === 'install' && change.kind === 'Provider' }));

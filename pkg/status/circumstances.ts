@@ -2,7 +2,8 @@
 import { CONFIG_MAPS } from '../../apis/builtin.ts';
 import type { Migration } from '../../apis/migration.ts';
 import { isManual } from '../../apis/package.ts';
-import { ifForbidden, type ClusterClient } from '../cluster/read.ts';
+import { type ClusterClient } from '../cluster/read.ts';
+import { ifForbidden } from '../kube/errors.ts';
 import { Journal, recordName } from '../migrate/journal.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 

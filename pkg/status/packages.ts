@@ -1,6 +1,6 @@
 // One entry for each package: what runs, how it is doing, and why it is there.
 import { conditionOf } from '../../apis/conditions.ts';
-import { isDeleting } from '../../apis/kubernetes.ts';
+import { isDeleting, specManagersOf } from '../../apis/kubernetes.ts';
 import { FAMILY_LABEL, labelOf } from '../../apis/metadata.ts';
 import { Migration } from '../../apis/migration.ts';
 import { keyOf, type Package, type PackageKind } from '../../apis/package.ts';
@@ -154,9 +154,9 @@ function needsOf(histories: readonly History[], state: ClusterState, ids: Identi
 }
 
 /** Crossplane leaves no mark on a dependency, and installs its chart's packages under the same field manager. */
-function isWrittenByCrossplane({ metadata }: Package): boolean {
-  const writers = metadata.managedFields?.filter(({ fieldsV1 }) => fieldsV1?.['f:spec'] !== undefined) ?? [];
-  return writers.length === 1 && writers[0]?.manager === 'crossplane';
+function isWrittenByCrossplane(pkg: Package): boolean {
+  const writers = specManagersOf(pkg);
+  return writers.length === 1 && writers[0] === 'crossplane';
 }
 
 function warningsOf(pkg: Package, committed: Revision | undefined, { message = '', stage }: Health): string[] {

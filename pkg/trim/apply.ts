@@ -6,6 +6,7 @@ import {
   TRIM_POLICY,
   type ActivationPolicy,
 } from '../../apis/activation-policy.ts';
+import { crdNameOf } from '../../apis/crd.ts';
 import { type KubeObject, namesOf, type Resource } from '../../apis/kubernetes.ts';
 import { annotationOf } from '../../apis/metadata.ts';
 import { keyOf, PROVIDERS } from '../../apis/package.ts';
@@ -128,7 +129,7 @@ function unmetForTrim(
 ): string[] {
   const running = state.list(PROVIDERS).flatMap((provider) => state.committedRevision(keyOf(provider)) ?? []);
   const listed = new Set(running.flatMap(({ status }) => status?.objectRefs?.map(({ name }) => name) ?? []));
-  const discovered = new Set(served.map(({ plural, group }) => `${plural}.${group}`));
+  const discovered = new Set(served.map(crdNameOf));
   const isClosed = (crd: KubeObject | undefined) => crd !== undefined && isTamperedWith(crd);
   const lacking = [
     ...added.filter((name) => !discovered.has(name)),

@@ -1,5 +1,5 @@
 // The kinds of each Provider that policies decide on, whether they are installed or not. It needs no package.
-import { splitCrdName } from '../../apis/crd.ts';
+import { crdNameOf, splitCrdName } from '../../apis/crd.ts';
 import { CRD, MRD } from '../../apis/installed.ts';
 import { namesOf, type Resource } from '../../apis/kubernetes.ts';
 import { hasCapability } from '../../apis/package-meta.ts';
@@ -40,7 +40,7 @@ export function kindsOfProviders(state: ClusterState): ProviderKinds[] {
 
 /** Fills in what discovery calls each kind. */
 export function withKindNames(providers: readonly ProviderKinds[], served: readonly Resource[]): ProviderKinds[] {
-  const kinds = new Map(served.map(({ plural, group, kind }) => [`${plural}.${group}`, kind]));
+  const kinds = new Map(served.map((resource) => [crdNameOf(resource), resource.kind]));
   return providers.map((one) => ({
     ...one,
     kinds: one.kinds.map((known) => ({ ...known, kind: kinds.get(known.name) ?? known.kind })),

@@ -1,15 +1,7 @@
 // Asks the API server what a provider's account may do.
+import { ACCESS_REVIEWS } from '../../apis/builtin.ts';
 import { splitCrdName } from '../../apis/crd.ts';
-import type { Resource } from '../../apis/kubernetes.ts';
 import type { Sandbox } from '../../pkg/sandbox/sandbox.ts';
-
-const REVIEWS: Resource = {
-  group: 'authorization.k8s.io',
-  version: 'v1',
-  kind: 'SubjectAccessReview',
-  plural: 'subjectaccessreviews',
-  namespaced: false,
-};
 
 /** `kind` is a CRD's name, or such as `secrets.` for the core group. */
 export function accessIn({ kube, namespace }: Pick<Sandbox, 'kube' | 'namespace'>) {
@@ -20,8 +12,8 @@ export function accessIn({ kube, namespace }: Pick<Sandbox, 'kube' | 'namespace'
       resourceAttributes: { verb, group, resource: plural },
     };
     const review = await kube
-      .objects(REVIEWS)
-      .create({ apiVersion: `${REVIEWS.group}/v1`, kind: REVIEWS.kind, metadata: { name: '' }, spec });
-    return (review['status'] as { allowed: boolean }).allowed;
+      .objects(ACCESS_REVIEWS)
+      .create({ apiVersion: `${ACCESS_REVIEWS.group}/v1`, kind: ACCESS_REVIEWS.kind, metadata: { name: '' }, spec });
+    return (review.status as { allowed: boolean }).allowed;
   };
 }

@@ -1,6 +1,7 @@
 // One reconcile of a family: choose a version, check it, commit to it, and bring the members there.
 import { CRDS } from '../../../apis/builtin.ts';
 import { conditionOf } from '../../../apis/conditions.ts';
+import { crdNameOf } from '../../../apis/crd.ts';
 import {
   FAMILIES,
   FAMILY_CHOICE,
@@ -79,7 +80,7 @@ export class FamilyReconciler {
 
   /** Asks the API server, as the watch of CRDs may lag behind that of families. */
   async #isKindDeleted(): Promise<boolean> {
-    const crd = await this.#context.kube.metadata(CRDS).get(`${FAMILIES.plural}.${FAMILIES.group}`);
+    const crd = await this.#context.kube.metadata(CRDS).get(crdNameOf(FAMILIES));
     return !crd || isDeleting(crd);
   }
 

@@ -1,5 +1,6 @@
 // Installs the CRDs of xfam's own APIs, and keeps those that it installed up to date.
 import { CRDS } from '../../../apis/builtin.ts';
+import { crdNameOf } from '../../../apis/crd.ts';
 import { definitionOf } from '../../../apis/definition.ts';
 import { XFAM_GROUP, type Kind } from '../../../apis/kind.ts';
 import { apiVersionOf, type KubeObject } from '../../../apis/kubernetes.ts';
@@ -45,7 +46,7 @@ export async function keepDefinitions(
   const { kube, cluster, log } = context;
   await installDefinitions(kube, kinds);
   await cluster.watch([CRDS]);
-  const kindsOf = (name: string) => kinds.filter(({ plural, group }) => `${plural}.${group}` === name);
+  const kindsOf = (name: string) => kinds.filter((kind) => crdNameOf(kind) === name);
   const queue = context.queue('definitions', async (name) => {
     log.warn('Installing a deleted CRD again', { name });
     await installDefinitions(kube, kindsOf(name));

@@ -8,7 +8,7 @@ import type { Revision } from '../../../apis/revision.ts';
 import { describeFindings, droppedFindings, type Finding } from '../../crd/findings.ts';
 import type { OwnershipConflict } from '../../lifecycle/control.ts';
 import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../lifecycle/cutover.ts';
-import { edgesOf, startingDependencies, waitingFor } from '../../lifecycle/dependencies.ts';
+import { startingDependencies, waitingFor } from '../../lifecycle/dependencies.ts';
 import { decideWith } from '../../lifecycle/facts.ts';
 import { otherOwnedObjects, ownershipEdit, wantedObjects, type WantedObject } from '../../lifecycle/objects.ts';
 import {
@@ -20,7 +20,7 @@ import {
 } from '../../lifecycle/release-check.ts';
 import { restoreHold } from '../../lifecycle/restore.ts';
 import { commitRevision } from '../../lifecycle/revisions.ts';
-import type { Outcome } from '../../solver/resolution.ts';
+import { edgesOf, type Outcome } from '../../solver/resolution.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { PackageContent } from '../../xpkg/content.ts';
 import type { ReconcileContext } from './context.ts';

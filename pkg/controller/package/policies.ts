@@ -1,5 +1,6 @@
 // Keeps the status of each ManagedResourceActivationPolicy, unless Crossplane does.
 import { ACTIVATION_POLICIES } from '../../../apis/activation-policy.ts';
+import { crdNameOf } from '../../../apis/crd.ts';
 import { FAMILIES } from '../../../apis/family.ts';
 import { CRD } from '../../../apis/installed.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
@@ -19,7 +20,7 @@ export async function startPolicyStatus(context: Context): Promise<void> {
   await cluster.watch([...PACKAGE_STATE, ACTIVATION_POLICIES, FAMILIES]);
   if (cluster.state.environment.manager === 'crossplane') return;
   const [policies, crds] = [cluster.cacheOf(ACTIVATION_POLICIES), cluster.cacheOf(CRD)];
-  const served = async () => new Set((await kube.discoverAll()).map(({ plural, group }) => `${plural}.${group}`));
+  const served = async () => new Set((await kube.discoverAll()).map(crdNameOf));
   const queue = context.queue('activation-policies', async (name) => {
     const policy = policies.get(name);
     if (!policy || isDeleting(policy)) return undefined;

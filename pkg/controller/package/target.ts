@@ -1,10 +1,10 @@
 // From spec.package to the revision that stands for it.
 import { isDeleting } from '../../../apis/kubernetes.ts';
-import { annotationOf, DIGEST, RUNNING } from '../../../apis/metadata.ts';
+import { RUNNING } from '../../../apis/metadata.ts';
 import { revisionName } from '../../../apis/names.ts';
 import type { Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
-import type { Revision } from '../../../apis/revision.ts';
+import { isUnread, type Revision } from '../../../apis/revision.ts';
 import { blockingFindings, contentProblem, holdProblem } from '../../lifecycle/release-check.ts';
 import { missingRevisionOf, restoredRevision } from '../../lifecycle/restore.ts';
 import {
@@ -90,8 +90,7 @@ async function replace(context: ReconcileContext, revision: Revision): Promise<T
 /** A running revision that Crossplane made, and whose name does not vouch for this digest: its tag may have moved. */
 async function adoptionProblem(context: ReconcileContext, pkg: Package, revision: Revision, content: PackageContent) {
   const { name } = revision.metadata;
-  const vouched =
-    annotationOf(revision, DIGEST) !== undefined || name === revisionName(pkg.metadata.name, content.digest);
+  const vouched = !isUnread(revision) || name === revisionName(pkg.metadata.name, content.digest);
   if (vouched || context.committed?.metadata.name !== name) return undefined;
   const pending = { pkg, revision, content };
   const findings = await context.ports.checks.findings(pending, context.state, false);

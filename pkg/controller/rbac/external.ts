@@ -1,21 +1,11 @@
 // Waits for an RBAC manager that runs as another process.
-import type * as k8s from '@kubernetes/client-node';
+import { ACCESS_REVIEWS } from '../../../apis/builtin.ts';
 import { splitCrdName } from '../../../apis/crd.ts';
-import { apiVersionOf, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
+import { apiVersionOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, COMMITTED_AT } from '../../../apis/metadata.ts';
 import { granteeOf } from '../../rbac/revision.ts';
 import type { Context } from '../context.ts';
 import type { RevisionRoles } from '../ports.ts';
-
-type AccessReview = KubeObject & Pick<k8s.V1SubjectAccessReview, 'spec' | 'status'>;
-
-const REVIEWS: Resource<AccessReview> = {
-  group: 'authorization.k8s.io',
-  version: 'v1',
-  kind: 'SubjectAccessReview',
-  plural: 'subjectaccessreviews',
-  namespaced: false,
-};
 
 /** The RBAC manager waits a second for a revision's CRDs to be still. */
 const RETRY_MS = 1200;
@@ -38,9 +28,9 @@ export function externalRoles(context: Context): RevisionRoles {
       if (!isNeeded || account === undefined || last === undefined) return { ready: true };
 
       const { group, plural } = splitCrdName(last);
-      const { status } = await kube.objects(REVIEWS).create({
-        apiVersion: apiVersionOf(REVIEWS),
-        kind: REVIEWS.kind,
+      const { status } = await kube.objects(ACCESS_REVIEWS).create({
+        apiVersion: apiVersionOf(ACCESS_REVIEWS),
+        kind: ACCESS_REVIEWS.kind,
         metadata: { name: '' },
         spec: {
           user: `system:serviceaccount:${namespace}:${account}`,

@@ -32,11 +32,15 @@ export async function changesSince(
   release: readonly PackageDocuments[],
 ): Promise<ReleaseChange[]> {
   const changes: Omit<ReleaseChange, 'package' | 'since'>[] = [];
-  const objectIn = (item: PackageDocuments, name: string) => definitionsIn(item).find((it) => it.name === name);
+  // The last entry of a name wins, so a CRD that `after` still has counts as its own.
+  const holders = new Map(
+    [after, ...release]
+      .toReversed()
+      .flatMap((owner) => definitionsIn(owner).map((next) => [next.name, { owner, next }] as const)),
+  );
   for (const old of definitionsIn(before)) {
     const crd = old.name;
-    const owner = [after, ...release].find((item) => objectIn(item, crd));
-    const next = owner && objectIn(owner, crd);
+    const { owner, next } = holders.get(crd) ?? {};
     if (owner !== after) {
       const description = owner ? `moved to ${packageNameOf(owner.reference)}` : 'been removed';
       changes.push({ crd, breaking: !owner, description, whole: true });

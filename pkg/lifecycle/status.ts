@@ -1,4 +1,4 @@
-// The one place that reconciles what a reconcile found into the status of a package and its revisions.
+// The one place that turns what a reconcile found into the status of a package and its revisions.
 import { conditionOf, mergeConditions, type ConditionUpdate } from '../../apis/conditions.ts';
 import { isDeleting } from '../../apis/kubernetes.ts';
 import { HANDOVER_CONDITION, isHandedOver, isPaused, pauseAnnotationOf } from '../../apis/metadata.ts';

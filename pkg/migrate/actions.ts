@@ -62,7 +62,7 @@ export async function stage(kube: Kube, state: ClusterState, successors: readonl
 export async function switchOff(kube: Kube, state: ClusterState, name: string): Promise<string[]> {
   const pkg = state.packageOf(providerKey(name));
   if (pkg && !isManual(pkg)) {
-    // The revision follows a reconcile later, when the manager has heard that it is no longer to be kept Active.
+    // The revision follows one poll later, when the manager has heard that it is no longer to be kept Active.
     await setSpec(kube, pkg, { revisionActivationPolicy: 'Manual' });
     return [`${name} is still Automatic`];
   }
@@ -140,7 +140,7 @@ export async function strandedKinds(kube: Kube, state: ClusterState, name: strin
 /**
  * Deletes a stopped Provider. Under xfam, that is safe by itself. Under Crossplane the garbage collector would take
  * its CRDs some time later, whatever they hold by then. So each goes first, straight after a list that shows it empty,
- * and the Provider only in a reconcile that finds a successor for every CRD that is left.
+ * and the Provider only in a poll that finds a successor for every CRD that is left.
  */
 export async function deleteProvider(kube: Kube, state: ClusterState, name: string): Promise<string[]> {
   const pkg = state.packageOf(providerKey(name));

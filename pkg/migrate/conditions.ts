@@ -16,7 +16,7 @@ export type Successor = Pick<MigrationMember, 'provider' | 'inherits' | 'runs'>;
 export function unmetForStaging(state: ClusterState, successor: Successor): string[] {
   return unmetBy(state, successor, (pkg, revision) => {
     const isOwned = (crd: KubeObject) =>
-      state.successorsOf(crd, '').some((servicePackage) => packageKeyOf(servicePackage) === keyOf(pkg));
+      state.successorsOf(crd, '').some((owner) => packageKeyOf(owner) === keyOf(pkg));
     const unowned = existing(state, successor.inherits).filter((crd) => !isOwned(crd));
     if (unowned.length > 0) return `does not own ${listed(unowned)}`;
     const belongsInLock = revision.spec.desiredState !== 'Inactive' && !pkg.spec.skipDependencyResolution;

@@ -34,13 +34,13 @@ export class Facts {
   readonly slots = new Map<Variable<Fact>, Slot>();
   /** The open ones among them, until the registry has been asked about them. */
   readonly fresh = new Set<Slot>();
-  readonly #roster: PackageIndex;
+  readonly #index: PackageIndex;
   readonly #entries = new Map<Slot, Entry>();
   readonly #stated = new Set<Candidate>();
   #outdated = false;
 
   constructor(index: PackageIndex) {
-    this.#roster = index;
+    this.#index = index;
   }
 
   /** A pin has named a version of a slot that was said to have no more, so what was learned may be wrong. */
@@ -67,7 +67,7 @@ export class Facts {
       this.search.forbid({ kind: 'missing', slot: from.slot }, [this.variableOf(from.slot), from.bit]);
     }
     for (const dependency of dependenciesOf(from.holder, from.release)) {
-      const need: Demand = { kind: 'need', from, dependency, slot: this.#roster.slotOf(dependency) };
+      const need: Demand = { kind: 'need', from, dependency, slot: this.#index.slotOf(dependency) };
       if (!this.#isLapsed(need)) this.#stateNeed(need);
     }
   }
@@ -78,7 +78,7 @@ export class Facts {
     if (entry.statedFor === slot.candidates.length) return false;
     entry.statedFor = slot.candidates.length;
     for (const need of entry.needs) {
-      if (this.#roster.requirementOf(need.dependency)?.pin === undefined) this.#forbidBreach(need);
+      if (this.#index.requirementOf(need.dependency)?.pin === undefined) this.#forbidBreach(need);
     }
     return true;
   }
@@ -108,13 +108,13 @@ export class Facts {
   /** A release that is on its way out keeps what it has, but never has anything moved for its sake. */
   #isLapsed({ from, dependency, slot }: Demand): boolean {
     const isOutgoing = from.role === 'running' && !from.slot.open;
-    return isOutgoing && (slot.installed ? !this.#roster.isMet(dependency) : from.holder?.deleting === true);
+    return isOutgoing && (slot.installed ? !this.#index.isMet(dependency) : from.holder?.deleting === true);
   }
 
   #stateNeed(need: Demand): void {
     const { from, slot } = need;
     const entry = this.#entryOf(slot);
-    const pin = this.#roster.requirementOf(need.dependency)?.pin;
+    const pin = this.#index.requirementOf(need.dependency)?.pin;
     if (pin !== undefined) slot.addAvailable(pin);
     if (slot.candidates.length > (entry.exhaustedAt ?? Infinity)) this.#outdated = true;
 
@@ -129,7 +129,7 @@ export class Facts {
 
   #forbidBreach(need: Demand): void {
     const { from, slot } = need;
-    const requirement = this.#roster.requirementOf(need.dependency);
+    const requirement = this.#index.requirementOf(need.dependency);
     const isTooLate = slot.installed?.deleting && !from.holder?.running;
     const going = isTooLate ? slot.bitsOf(({ holder }) => holder === slot.installed) : 0n;
     const fitting = requirement ? slot.matching(requirement) & ~going : 0n;

@@ -24,7 +24,7 @@ export const ABSENT = 1n;
  */
 export type Role = 'desired' | 'present' | 'running' | 'unsatisfied' | 'available';
 
-/** The lowest is tried first. available versions jump the queue where a slot is leaving its repository. */
+/** The lowest is tried first. Available versions jump the queue where a slot is leaving its repository. */
 const TIERS: Readonly<Record<Role, number>> = { desired: 0, present: 2, running: 3, available: 4, unsatisfied: 5 };
 
 export interface Candidate extends VersionOrDigest {

@@ -69,7 +69,7 @@ export async function startPackages(
   const remember = (key: string) => ({
     fetches: new Fetches({ source, now, signal, wake: () => wake(key) }),
     checks: new CachedChecks(context),
-    stopwatches: new StateTimers(now),
+    timers: new StateTimers(now),
     writer: writerFor(context, writeLimit),
     comparedMetadata: new Map<string, string>(),
   });
@@ -78,7 +78,7 @@ export async function startPackages(
   async function reconcile(key: string) {
     const memory = memories.get(key) ?? remember(key);
     memories.set(key, memory);
-    const { fetches, checks, stopwatches: timers, writer } = memory;
+    const { fetches, checks, timers, writer } = memory;
     const state = reads.stateFor(key);
     const ports: Ports = {
       state,

@@ -21,7 +21,7 @@ import { stopRuntime } from './deactivate.ts';
 /** The objects of a provider's kinds are not watched: there can be a hundred thousand. */
 const RECOUNT_MS = 5000;
 
-/** Undefined when the package is gone. With `keepsServing`, it is to be kept in repair while it waits. */
+/** Undefined when the package is gone. With `keepsRunning`, it is to be kept in repair while it waits. */
 export type RemovalWait = { readonly problem: Problem; readonly keepsRunning: boolean } | undefined;
 
 export async function removePackage(context: ReconcileContext): Promise<RemovalWait> {

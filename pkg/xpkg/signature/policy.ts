@@ -53,9 +53,9 @@ export class SignaturePolicy {
     if (request.cacheOnly)
       throw new SignatureError('no check under this policy is cached, and no registry may be asked');
 
-    const { findSigner: findVoucher } = await import('./search.ts');
+    const { findSigner } = await import('./search.ts');
     const { trustedRoot, allowUnlogged = false } = this.#trust;
-    const found = await findVoucher({
+    const found = await findSigner({
       repository,
       digest,
       authorities,

@@ -94,6 +94,10 @@ describe('the RBAC manager alone', () => {
       'the withdrawal',
       async () => !(await can('s3-1', 'get', 'routes.took.io')) && !(await can('ec2-1', 'get', 'secrets.')),
     );
+    // The binding goes first. A manager that stopped now would leave roles, which the next one takes for restored.
+    await until('its roles to go', async () =>
+      (await box.kube.objects(CLUSTER_ROLES).list()).every(({ metadata }) => !metadata.name.includes(':ec2-1:')),
+    );
   });
 
   it("repairs an edited role and a rebound binding, and keeps another's label", async () => {

@@ -162,7 +162,7 @@ describe('doctor: ownership', () => {
 
 describe('doctor: permissions', () => {
   const member = revisionOf('s3', { family: 'fam' });
-  const sceneBeside = (org) => {
+  const stateBeside = (org) => {
     const config = revisionOf('fam', { family: 'fam', spec: { image: `r.example.com/${org}/fam:v1` } });
     const crds = [
       crdOf(KIND, member),
@@ -174,7 +174,7 @@ describe('doctor: permissions', () => {
   };
 
   it("asks for the account that runs, about its own kinds and the family's config", () => {
-    const questions = questionsFor(sceneBeside('acme')).map(
+    const questions = questionsFor(stateBeside('acme')).map(
       ({ account, verb, resource }) => `${account} ${verb} ${resource}`,
     );
     expect(questions).to.include.members([
@@ -190,7 +190,7 @@ describe('doctor: permissions', () => {
     ['other', 'PackageAlias'],
   ]) {
     it(`blames "${words}" when the config provider is published by ${org}`, () => {
-      const state = sceneBeside(org);
+      const state = stateBeside(org);
       expect(
         permissionFindings(
           state,

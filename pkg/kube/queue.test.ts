@@ -1,4 +1,4 @@
-import { setImmediate as reconcile } from 'node:timers/promises';
+import { setImmediate } from 'node:timers/promises';
 import { expect } from 'chai';
 import { until } from '../../test/support/until.ts';
 import { UserError } from '../util/errors.ts';
@@ -29,13 +29,13 @@ describe('the work queue', () => {
   it('merges repeats, bounds its workers, and runs a key again if it was added while it ran', async () => {
     const { queue, started, finish } = held();
     for (const key of ['a', 'a', 'b', 'c', 'a']) queue.add(key);
-    await reconcile();
+    await setImmediate();
     expect(started).to.deep.equal(['a', 'b']);
     queue.add('a');
     finish.get('b')?.();
     await until('c', () => finish.get('c'));
     finish.get('c')?.();
-    await reconcile().then(reconcile);
+    await setImmediate().then(setImmediate);
     expect(started, 'a is still running').to.deep.equal(['a', 'b', 'c']);
     finish.get('a')?.();
     await until('a again', () => started.join('') === 'abca');
@@ -68,7 +68,7 @@ describe('the work queue', () => {
     queue.add('a');
     stop.abort();
     queue.add('b');
-    await reconcile().then(reconcile);
+    await setImmediate().then(setImmediate);
     expect(started).to.deep.equal([]);
   });
 

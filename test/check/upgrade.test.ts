@@ -194,23 +194,23 @@ describe('upgrades and their guards', () => {
 
     it('is rejected when it contradicts itself, and reported on both when it contradicts another', async () => {
       const wants = (status: string) => ({ ...needs('a'), condition: 'Open', status });
-      const session0 = (operator: string, ...values: string[]) => ({ key: 'a', operator, values });
+      const requirement = (operator: string, ...values: string[]) => ({ key: 'a', operator, values });
       const selecting = (selector: object) => ({ requires: [needs('a')], selector });
       const invalid = [
         [{ requires: [wants('True'), wants('False')] }, 'different statuses'],
         [{ requires: [{ ...needs('a'), status: 'False' }] }, 'needs a condition'],
-        [selecting({ matchLabels: { a: 'x' }, matchExpressions: [session0('NotIn', 'x')] }), 'rule out what'],
-        [selecting({ matchLabels: { a: 'x' }, matchExpressions: [session0('DoesNotExist')] }), 'rule out what'],
-        [selecting({ matchExpressions: [session0('In', 'x'), session0('In', 'y')] }), 'each other out'],
-        [selecting({ matchExpressions: [session0('In', 'x'), session0('DoesNotExist')] }), 'each other out'],
-        [selecting({ matchExpressions: [session0('In')] }), 'need values'],
+        [selecting({ matchLabels: { a: 'x' }, matchExpressions: [requirement('NotIn', 'x')] }), 'rule out what'],
+        [selecting({ matchLabels: { a: 'x' }, matchExpressions: [requirement('DoesNotExist')] }), 'rule out what'],
+        [selecting({ matchExpressions: [requirement('In', 'x'), requirement('In', 'y')] }), 'each other out'],
+        [selecting({ matchExpressions: [requirement('In', 'x'), requirement('DoesNotExist')] }), 'each other out'],
+        [selecting({ matchExpressions: [requirement('In')] }), 'need values'],
       ] as const;
       for (const [spec, complaint] of invalid)
         expect(await declare('bad', spec).then(String, messageOf)).to.include(complaint);
 
       const selector = {
         matchLabels: { a: 'x' },
-        matchExpressions: [session0('In', 'x', 'y'), session0('NotIn', 'y'), session0('Exists')],
+        matchExpressions: [requirement('In', 'x', 'y'), requirement('NotIn', 'y'), requirement('Exists')],
       };
       await declare('yes', { selector, requires: [wants('True'), { ...wants('False'), namespace: 'default' }] });
       await declare('no', { selector, requires: [wants('False')] });

@@ -80,8 +80,8 @@ describe('deleting a Provider', () => {
     expect(ownersOf(await liveCrd(used)).map(({ name }) => name)).to.deep.equal(['kube-system']);
 
     await packages.install('pruned', 'v1.0.0');
-    const servicePackage = await packages.healthy('pruned');
-    expect(controllerOf(await liveCrd(used)).uid).to.equal(servicePackage.metadata.uid);
+    const successor = await packages.healthy('pruned');
+    expect(controllerOf(await liveCrd(used)).uid).to.equal(successor.metadata.uid);
     await intact();
   });
 
@@ -89,8 +89,8 @@ describe('deleting a Provider', () => {
     const { packages, used, intact } = await running('renamed');
     await box.kube.objects(PROVIDERS).delete('renamed');
     await packages.install('renamed', 'v1.0.0', { called: 'new-name' });
-    const servicePackage = await packages.healthy('new-name');
-    expect(controllerOf(await liveCrd(used)).uid).to.equal(servicePackage.metadata.uid);
+    const successor = await packages.healthy('new-name');
+    expect(controllerOf(await liveCrd(used)).uid).to.equal(successor.metadata.uid);
     await until('the old Provider to go', async () => !(await provider('renamed')));
     await intact();
   });

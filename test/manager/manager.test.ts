@@ -262,9 +262,9 @@ describe('xfam run', () => {
       const leases = await caches.objects(LEASES, { namespace });
       await new Election({ leases, name: 'test', identity, log: SILENT, durationSeconds: 3 }).lead(
         stop.signal,
-        async (session0) => {
+        async (leadership) => {
           happened.push(`${identity} starts`);
-          await whenAborted(session0);
+          await whenAborted(leadership);
           happened.push(`${identity} stops`);
         },
       );

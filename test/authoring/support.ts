@@ -8,10 +8,11 @@ import { dirname, join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { expect } from 'chai';
 import { dump, loadAll } from 'js-yaml';
-import { extract, pack } from 'tar-stream';
+import { extract } from 'tar-stream';
 import { gunzipSync } from 'node:zlib';
 import { createProcessGroup } from '../../pkg/sandbox/processes.ts';
 import { freePorts, untilUp } from '../../pkg/sandbox/waiting.ts';
+import { tarOf } from '../supply/images.ts';
 import { run, xfam, type RunOptions } from '../support/commands.ts';
 import { crd } from '../support/packages.ts';
 import { tool } from '../support/sandbox.ts';
@@ -164,13 +165,6 @@ export async function savedImage(architecture: string, program: string): Promise
       { Config: 'config.json', RepoTags: ['runtime:latest'], Layers: ['one/layer.tar'] },
     ]),
   });
-}
-
-function tarOf(files: Record<string, string | Buffer>): Promise<Buffer> {
-  const archive = pack();
-  for (const [name, content] of Object.entries(files)) archive.entry({ name }, content);
-  archive.finalize();
-  return buffer(archive);
 }
 
 export async function metaOf(reference: string): Promise<unknown> {

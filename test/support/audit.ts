@@ -46,11 +46,14 @@ export function readAudit(dir: string): Audited[] {
     }));
 }
 
+/** Dry runs count, since they cost the API server as much. */
+export function isWrite({ verb }: Audited): boolean {
+  return /^(create|update|patch|delete)/.test(verb);
+}
+
 /** The requests that could change something, Events aside, as `patch providers/status aws-s3`. */
 export function writesOf(requests: readonly Audited[]): string[] {
   return requests
-    .filter(
-      ({ verb, resource, dryRun }) => /^(create|update|patch|delete)/.test(verb) && resource !== 'events' && !dryRun,
-    )
+    .filter((it) => isWrite(it) && it.resource !== 'events' && !it.dryRun)
     .map(({ verb, resource, name }) => `${verb} ${resource} ${name}`);
 }

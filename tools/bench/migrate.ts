@@ -18,7 +18,7 @@ import { table } from '../../pkg/util/layout.ts';
 import { pushImage } from '../../test/support/images.ts';
 import { packagesIn } from '../../test/support/packages.ts';
 import { startTestSandbox, until } from '../../test/support/sandbox.ts';
-import { isWrite, median } from './install/figures.ts';
+import { median, tookEffect } from './install/figures.ts';
 import { measureCommand, timed } from './measure.ts';
 
 const { values, positionals } = parseArgs({
@@ -115,10 +115,7 @@ try {
   const requestsBefore = box.audited().length;
   const flags = ['--finalize', '--yes', '--accept', 'service-accounts', '--backup-dir', box.dir];
   const [seconds = '', peak = ''] = await measureCommand(box, ['migrate', 'provider-aws', '--to', template, ...flags]);
-  const writes = box
-    .audited()
-    .slice(requestsBefore)
-    .filter((it) => isWrite(it) && !it.dryRun && it.status < 300);
+  const writes = box.audited().slice(requestsBefore).filter(tookEffect);
   const ofDeployments = writes.filter(({ resource }) => resource === 'deployments');
   const starts = ofDeployments.filter(({ verb, status }) => verb !== 'delete' && status === 201);
   const gaps = starts.map(({ at }) => (at - (ofDeployments[0]?.at ?? NaN)) / 1000);

@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import { CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
-import { type JsonSchema, resourceOf, summarize } from '../../apis/crd.ts';
+import { crdNameOf, type JsonSchema, resourceOf, summarize } from '../../apis/crd.ts';
 import { apiVersionOf, isDeleting } from '../../apis/kubernetes.ts';
 import { listed } from '../../cmd/family-flags.ts';
 import { wholeNumber } from '../../cmd/options.ts';
@@ -71,7 +71,7 @@ async function measure(box: TestSandbox, settleSeconds: number): Promise<string[
   };
   const crds = new Set((await kube.metadata(CRDS).list()).map(({ metadata }) => metadata.name));
   for (const resource of await kube.discoverAll()) {
-    if (crds.has(`${resource.plural}.${resource.group}`)) await kube.metadata(resource).list();
+    if (crds.has(crdNameOf(resource))) await kube.metadata(resource).list();
   }
   await raw('/openapi/v2');
   await sleep(1000 * settleSeconds);

@@ -1,5 +1,5 @@
 // What the benchmark reports, worked out from the audit log and from several runs.
-import type { Audited } from '../../../test/support/audit.ts';
+import { type Audited, isWrite } from '../../../test/support/audit.ts';
 
 /** By the label of its row. */
 export type Figures = Record<string, number>;
@@ -7,14 +7,13 @@ export type Figures = Record<string, number>;
 /** The names of a package's Deployments before and after an upgrade. */
 export type Replacement = readonly [before: string, after: string];
 
-/** Dry runs count, since they cost the API server as much. */
-export function isWrite({ verb }: Audited): boolean {
-  return /^(create|update|patch|delete)/.test(verb);
+export function tookEffect(request: Audited): boolean {
+  return isWrite(request) && !request.dryRun && request.status < 300;
 }
 
 /** The seconds in which no controller can run: from the first write to the old Deployment until the last to the new. */
 export function gapOf(requests: readonly Audited[], [before, after]: Replacement): number {
-  const writes = requests.filter((it) => it.resource === 'deployments' && isWrite(it) && !it.dryRun && it.status < 300);
+  const writes = requests.filter((it) => it.resource === 'deployments' && tookEffect(it));
   const [stopped, started] = [
     writes.find(({ name }) => name === before),
     writes.findLast(({ name }) => name === after),

@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CRDS } from '../../../apis/builtin.ts';
 import { holds } from '../../../apis/conditions.ts';
+import { crdNameOf } from '../../../apis/crd.ts';
 import { PACKAGE_LABEL } from '../../../apis/metadata.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
 import { isActive, PROVIDER_REVISIONS } from '../../../apis/revision.ts';
@@ -9,10 +10,11 @@ import { UserError } from '../../../pkg/util/errors.ts';
 import { stringifyJson } from '../../../pkg/util/json.ts';
 import { mapParallel } from '../../../pkg/util/parallel.ts';
 import type { TestRegistry } from '../../../test/supply/server.ts';
+import { isWrite } from '../../../test/support/audit.ts';
 import { packagesIn } from '../../../test/support/packages.ts';
 import type { TestSandbox } from '../../../test/support/sandbox.ts';
 import { cpuSeconds, peakMiB } from '../measure.ts';
-import { gapOf, isWrite, median, type Figures } from './figures.ts';
+import { gapOf, median, type Figures } from './figures.ts';
 import { definitionOf, type Workload } from './workload.ts';
 
 export const TAGS = ['v1.0.0', 'v1.1.0'] as const;
@@ -105,7 +107,7 @@ function quiet(box: TestSandbox): Promise<void> {
 }
 
 async function isServed({ kube }: TestSandbox, workload: Workload): Promise<boolean> {
-  const served = new Set((await kube.discoverAll()).map(({ plural, group }) => `${plural}.${group}`));
+  const served = new Set((await kube.discoverAll()).map(crdNameOf));
   return [...workload.values()].flat().every(({ name }) => served.has(name));
 }
 

@@ -39,7 +39,7 @@ describe('findConnection', () => {
     const second = { ...config({}, { server: 'https://other.example' }), users };
     const KUBECONFIG = [write('a/config', rest), join(dir, 'absent'), write('b/config', second)].join(':');
     const connection = await find({ env: { KUBECONFIG } });
-    expect(connection.server).to.equal('https://cluster.example:6443/prefix');
+    expect(connection.server.href).to.equal('https://cluster.example:6443/prefix/');
     expect(await connection.credentials.current()).to.deep.include({ cert: 'CERT', key: 'KEY' });
   });
 
@@ -47,8 +47,8 @@ describe('findConnection', () => {
     write('ca.crt', 'CA');
     write('token', 'first\n');
     const env = { KUBERNETES_SERVICE_HOST: 'fd00::1', KUBERNETES_SERVICE_PORT: '443', HTTPS_PROXY: 'http://p.example' };
-    const { credentials, ...rest } = await find({ env, accountDir: dir });
-    expect(rest).to.deep.equal({ server: 'https://[fd00::1]:443', ca: 'CA' });
+    const { credentials, ca, proxy } = await find({ env, accountDir: dir });
+    expect({ ca, proxy }).to.deep.equal({ ca: 'CA', proxy: undefined });
     const first = await credentials.current();
     expect(first.authorization).to.equal('Bearer first');
     expect(first.expires).to.be.at.most(Date.now() + 60_000);

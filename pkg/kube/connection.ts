@@ -10,7 +10,8 @@ import { readToken, renewing, type Credentials } from './credentials.ts';
 export type Environment = Readonly<Record<string, string | undefined>>;
 
 export interface Connection {
-  readonly server: string;
+  /** Its path, if any, precedes the path of every request, as behind Rancher's proxy. */
+  readonly server: URL;
   readonly ca?: string;
   readonly insecure?: boolean;
   readonly serverName?: string;
@@ -51,7 +52,7 @@ export async function findConnection(options: ConnectionOptions): Promise<Connec
     );
   }
   return {
-    server: `https://${isIPv6(host) ? `[${host}]` : host}:${env['KUBERNETES_SERVICE_PORT'] ?? '443'}`,
+    server: new URL(`https://${isIPv6(host) ? `[${host}]` : host}:${env['KUBERNETES_SERVICE_PORT'] ?? '443'}`),
     ca: await readFile(join(accountDir, 'ca.crt'), 'utf8'),
     credentials: renewing(() => readToken(join(accountDir, 'token'))),
   };

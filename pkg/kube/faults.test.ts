@@ -36,7 +36,10 @@ describe('the Kubernetes client, when things go wrong', () => {
     await once(server.listen(0, '127.0.0.1'), 'listening');
     let logins = 0;
     const credentials = renewing(() => Promise.resolve({ authorization: `token-${++logins}` }));
-    transport = openTransport({ server: `http://127.0.0.1:${(server.address() as AddressInfo).port}`, credentials });
+    transport = openTransport({
+      server: new URL(`http://127.0.0.1:${(server.address() as AddressInfo).port}`),
+      credentials,
+    });
   });
   afterEach(async () => {
     stop.abort();

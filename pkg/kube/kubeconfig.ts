@@ -58,12 +58,12 @@ export async function readKubeconfig(
   const user = account?.user ?? {};
   const server = serverOf(cluster, user);
   // As in kubectl, credentials are sent over TLS alone.
-  const secure = server.startsWith('https:');
+  const secure = server.protocol === 'https:';
   if (secure && context.user) named('user', users, context.user);
   const ca = await pem(cluster['certificate-authority-data'], cluster['certificate-authority'], dir);
   const proxy = cluster['proxy-url']
     ? parseProxy(cluster['proxy-url'], "The kubeconfig's proxy-url")
-    : environmentProxyFor(new URL(server), env);
+    : environmentProxyFor(server, env);
   return {
     server,
     ca: ca ?? (secure ? systemAuthorities(env) : undefined),
@@ -92,15 +92,14 @@ function problemOf(error: unknown): string {
 }
 
 /** A bare `host:port` with nothing that TLS would need, as for `kubectl proxy`, is plain HTTP. */
-function serverOf(cluster: Cluster, user: User): string {
+function serverOf(cluster: Cluster, user: User): URL {
   const { server, 'certificate-authority': file, 'certificate-authority-data': data } = cluster;
   const secure = [file, data, cluster['insecure-skip-tls-verify'], ...Object.values(user)].some(Boolean);
   const url = server?.includes('://') ? server : `${secure ? 'https' : 'http'}://${server ?? ''}`;
   if (!/^https?:/.test(url) || !URL.canParse(url)) {
     throw new UserError(`The kubeconfig's server "${server ?? ''}" is not an http or https URL.`);
   }
-  const { origin, pathname } = new URL(url);
-  return origin + pathname.replace(/\/+$/, '');
+  return new URL(url);
 }
 
 /** What a credential plugin is told of the cluster, if it asks. */

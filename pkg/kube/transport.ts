@@ -45,13 +45,15 @@ const RESETS = ['UND_ERR_SOCKET', 'ECONNRESET'];
 const Status = z.object({ reason: z.string().default(''), message: z.string() });
 
 export function openTransport(connection: Connection, telemetry: Telemetry = NO_TELEMETRY): Transport {
-  const { server, credentials } = connection;
-  const { origin } = new URL(server);
+  const { credentials } = connection;
+  const { origin, pathname } = connection.server;
+  const prefix = pathname.replace(/\/+$/, '');
+  const server = origin + prefix;
   const pool = poolOf(connection);
 
   async function attempt(request: ApiRequest, credential: Credential): Promise<Dispatcher.ResponseData> {
     const { method, body, signal, silenceMs = SILENCE_MS } = request;
-    const path = server.slice(origin.length) + request.path + queryString(request.query);
+    const path = prefix + request.path + queryString(request.query);
     const headers = {
       ...connection.headers,
       accept: request.accept ?? 'application/json',

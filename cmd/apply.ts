@@ -31,7 +31,7 @@ async function run(flags: Flags): Promise<void> {
   const [{ readPlanner, showPlan }, { apply }, { connect }, { confirm, progress }, { parseDuration }, { UsageError }] =
     await Promise.all([
       import('./planner.ts'),
-      import('../pkg/plan/apply.ts'),
+      import('../pkg/command/plan/apply.ts'),
       import('./connect.ts'),
       import('./terminal.ts'),
       import('../pkg/util/duration.ts'),

@@ -1,10 +1,10 @@
 // What `xfam dev` does and prints.
 import { realpathSync } from 'node:fs';
 import { parseGates } from '../pkg/controller/gates.ts';
-import { startDemo, type Demo } from '../pkg/sandbox/demo.ts';
-import { startSandbox, type Sandbox } from '../pkg/sandbox/sandbox.ts';
-import { suggestionsFor } from '../pkg/sandbox/suggestions.ts';
-import { renderTree } from '../pkg/status/render.ts';
+import { startDemo, type Demo } from '../pkg/command/sandbox/demo.ts';
+import { startSandbox, type Sandbox } from '../pkg/command/sandbox/sandbox.ts';
+import { suggestionsFor } from '../pkg/command/sandbox/suggestions.ts';
+import { renderTree } from '../pkg/command/status/render.ts';
 import { UserError } from '../pkg/util/errors.ts';
 import { interruption } from './signals.ts';
 import { columns, print, progress } from './terminal.ts';

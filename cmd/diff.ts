@@ -30,9 +30,9 @@ export function diffCommand(): Command {
 async function diff(from: string, to: string, flags: DiffFlags): Promise<void> {
   const [{ diffPackages }, { readSide, sidesOf }, { renderDiff }, { withBuildContext }, { columns, print, printJson }] =
     await Promise.all([
-      import('../pkg/diff/compare.ts'),
-      import('../pkg/diff/sides.ts'),
-      import('../pkg/diff/render.ts'),
+      import('../pkg/authoring/diff/compare.ts'),
+      import('../pkg/authoring/diff/sides.ts'),
+      import('../pkg/authoring/diff/render.ts'),
       import('./family-context.ts'),
       import('./terminal.ts'),
     ]);

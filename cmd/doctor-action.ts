@@ -1,11 +1,11 @@
 // The action of `xfam doctor`.
 import { IMAGE_CONFIGS } from '../apis/image-config.ts';
 import { listIfServed } from '../pkg/cluster/read.ts';
-import { CRD_BUDGET } from '../pkg/crd/budget.ts';
-import { describeDiagnoses } from '../pkg/doctor/describe.ts';
-import type { Diagnosis } from '../pkg/doctor/diagnosis.ts';
-import { examine, type Examination } from '../pkg/doctor/examine.ts';
-import { repairAll } from '../pkg/doctor/repair.ts';
+import { CRD_BUDGET } from '../pkg/format/crd/budget.ts';
+import { describeDiagnoses } from '../pkg/command/doctor/describe.ts';
+import type { Diagnosis } from '../pkg/command/doctor/diagnosis.ts';
+import { examine, type Examination } from '../pkg/command/doctor/examine.ts';
+import { repairAll } from '../pkg/command/doctor/repair.ts';
 import { connect } from './connect.ts';
 import type { ClusterFlags } from './options.ts';
 import { openSource, type RegistryFlags } from './source.ts';

@@ -1,15 +1,15 @@
 // `xfam family split`, `build`, `push` and `bundle`.
-import { buildDraft, buildRelease } from '../pkg/authoring/build.ts';
-import { draftBundle, refuseAbsent } from '../pkg/authoring/bundle.ts';
-import { publishPackages, type BuildContext, type BuiltPackage } from '../pkg/authoring/context.ts';
-import { loadSpec } from '../pkg/authoring/load.ts';
-import type { BuildSpec } from '../pkg/authoring/spec.ts';
-import { expandTargets, parsePackage } from '../pkg/authoring/template.ts';
-import { readXpkgFiles, writeXpkgFiles } from '../pkg/authoring/xpkg-files.ts';
-import { attempt, type ImageSource } from '../pkg/oci/artifact.ts';
-import { LayoutFolder } from '../pkg/oci/layout-folder.ts';
-import { RegistryTarget } from '../pkg/oci/push.ts';
-import { hasRegistry } from '../pkg/oci/reference.ts';
+import { buildDraft, buildRelease } from '../pkg/authoring/build/build.ts';
+import { draftBundle, refuseAbsent } from '../pkg/authoring/build/bundle.ts';
+import { publishPackages, type BuildContext, type BuiltPackage } from '../pkg/authoring/source/context.ts';
+import { loadSpec } from '../pkg/authoring/source/load.ts';
+import type { BuildSpec } from '../pkg/authoring/source/spec.ts';
+import { expandTargets, parsePackage } from '../pkg/format/family/template.ts';
+import { readXpkgFiles, writeXpkgFiles } from '../pkg/authoring/build/xpkg-files.ts';
+import { attempt, type ImageSource } from '../pkg/client/oci/artifact.ts';
+import { LayoutFolder } from '../pkg/client/oci/layout-folder.ts';
+import { RegistryTarget } from '../pkg/client/oci/push.ts';
+import { hasRegistry } from '../pkg/client/oci/reference.ts';
 import { UsageError } from '../pkg/util/errors.ts';
 import { table } from '../pkg/util/layout.ts';
 import { count } from '../pkg/util/text.ts';

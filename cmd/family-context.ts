@@ -1,8 +1,8 @@
 // What the subcommands of `xfam family` share.
-import type { BuildContext } from '../pkg/authoring/context.ts';
-import type { TagChange } from '../pkg/oci/publish.ts';
-import type { RegistryClient } from '../pkg/oci/registry.ts';
-import { Spool } from '../pkg/oci/spool.ts';
+import type { BuildContext } from '../pkg/authoring/source/context.ts';
+import type { TagChange } from '../pkg/client/oci/publish.ts';
+import type { RegistryClient } from '../pkg/client/oci/registry.ts';
+import { Spool } from '../pkg/client/oci/spool.ts';
 import { groupBy } from '../pkg/util/collections.ts';
 import { count } from '../pkg/util/text.ts';
 import { openRegistry, type RegistryFlags } from './source.ts';

@@ -1,14 +1,14 @@
 // `xfam family lint`.
 import { existsSync } from 'node:fs';
-import type { BuildContext } from '../pkg/authoring/context.ts';
-import { discoverRelease, newestIn, type RepositoryLister } from '../pkg/authoring/lint-targets.ts';
-import { lintFile, lintPublished, lintUnbuilt, type LintReport } from '../pkg/authoring/lint.ts';
-import { loadSpec } from '../pkg/authoring/load.ts';
-import { holdsImages } from '../pkg/authoring/source.ts';
-import { expandTargets, isTemplate, parsePackage, retargeted } from '../pkg/authoring/template.ts';
-import { openLayout } from '../pkg/oci/layout-archive.ts';
-import { isTag } from '../pkg/oci/reference.ts';
-import type { RegistryClient } from '../pkg/oci/registry.ts';
+import type { BuildContext } from '../pkg/authoring/source/context.ts';
+import { discoverRelease, newestIn, type RepositoryLister } from '../pkg/authoring/lint/targets.ts';
+import { lintFile, lintPublished, lintUnbuilt, type LintReport } from '../pkg/authoring/lint/lint.ts';
+import { loadSpec } from '../pkg/authoring/source/load.ts';
+import { holdsImages } from '../pkg/authoring/source/source.ts';
+import { expandTargets, isTemplate, parsePackage, retargeted } from '../pkg/format/family/template.ts';
+import { openLayout } from '../pkg/client/oci/layout-archive.ts';
+import { isTag } from '../pkg/client/oci/reference.ts';
+import type { RegistryClient } from '../pkg/client/oci/registry.ts';
 import { groupBy } from '../pkg/util/collections.ts';
 import { UsageError } from '../pkg/util/errors.ts';
 import { wrap } from '../pkg/util/layout.ts';

@@ -1,17 +1,23 @@
 // `xfam family mirror`.
-import { catalogOf } from '../pkg/cluster/catalog.ts';
-import { metaSourceOf } from '../pkg/authoring/mirror-source.ts';
-import { withDependencies } from '../pkg/authoring/mirror-dependencies.ts';
-import { imageConfigsFor, mirror, packagesIn, parsePrefix, type MirroredPackage } from '../pkg/authoring/mirror.ts';
-import { expandTargets } from '../pkg/authoring/template.ts';
-import { requestedIn } from '../pkg/authoring/mirror-manifests.ts';
-import type { BuildContext } from '../pkg/authoring/context.ts';
-import type { ImageTarget } from '../pkg/oci/artifact.ts';
-import { intoArchive, openLayout } from '../pkg/oci/layout-archive.ts';
-import { RegistryTarget } from '../pkg/oci/push.ts';
+import { catalogOf } from '../pkg/model/solver/catalog.ts';
+import { metaSourceOf } from '../pkg/authoring/mirror/source.ts';
+import { withDependencies } from '../pkg/authoring/mirror/dependencies.ts';
+import {
+  imageConfigsFor,
+  mirror,
+  packagesIn,
+  parsePrefix,
+  type MirroredPackage,
+} from '../pkg/authoring/mirror/mirror.ts';
+import { expandTargets } from '../pkg/format/family/template.ts';
+import { requestedIn } from '../pkg/authoring/mirror/manifests.ts';
+import type { BuildContext } from '../pkg/authoring/source/context.ts';
+import type { ImageTarget } from '../pkg/client/oci/artifact.ts';
+import { intoArchive, openLayout } from '../pkg/client/oci/layout-archive.ts';
+import { RegistryTarget } from '../pkg/client/oci/push.ts';
 import { UsageError } from '../pkg/util/errors.ts';
 import { table } from '../pkg/util/layout.ts';
-import { toYamlStream } from '../pkg/yaml/emit.ts';
+import { toYamlStream } from '../pkg/util/yaml/emit.ts';
 import { withBuildContext, shortDigest, summaryOf, type PublishFlags } from './family-context.ts';
 import { print, printJson, progress } from './terminal.ts';
 

@@ -1,11 +1,11 @@
 // Turns the flags of `xfam family` into what is to be built.
 import { existsSync } from 'node:fs';
-import { isPathLike } from '../pkg/authoring/folder.ts';
-import { usualExamples } from '../pkg/authoring/load.ts';
-import { WHY_NOT_SHARED } from '../pkg/authoring/shared-runtime.ts';
-import { CONFIG, type BuildSpec, type PackageLocation, type RuntimeSource } from '../pkg/authoring/spec.ts';
-import { fillTemplate, parsePackage, retargeted } from '../pkg/authoring/template.ts';
-import { hasRegistry, splitReference } from '../pkg/oci/reference.ts';
+import { isPathLike } from '../pkg/authoring/source/folder.ts';
+import { usualExamples } from '../pkg/authoring/source/load.ts';
+import { WHY_NOT_SHARED } from '../pkg/authoring/build/shared-runtime.ts';
+import { type BuildSpec, type PackageLocation, type RuntimeSource } from '../pkg/authoring/source/spec.ts';
+import { CONFIG, fillTemplate, parsePackage, retargeted } from '../pkg/format/family/template.ts';
+import { hasRegistry, splitReference } from '../pkg/client/oci/reference.ts';
 import { UsageError } from '../pkg/util/errors.ts';
 
 export interface SourceFlags {

@@ -2,11 +2,18 @@
 import { timestamp } from '../apis/conditions.ts';
 import { packageKeyOf } from '../apis/package-kinds.ts';
 import { packageNameOf, type ProviderRevision, type Revision } from '../apis/revision.ts';
-import { checkTargets, coveredBy, readRuntimes, scaleDown, scaleUp, webhooksServedBy } from '../pkg/cluster/halt.ts';
+import {
+  checkTargets,
+  coveredBy,
+  readRuntimes,
+  scaleDown,
+  scaleUp,
+  webhooksServedBy,
+} from '../pkg/command/stop/runtimes.ts';
 import { liftStops, readStops, recordStops } from '../pkg/cluster/stops.ts';
-import type { Kube } from '../pkg/kube/api.ts';
-import { describeStop, stopKey, stopOf, type Stop, type StopTarget } from '../pkg/runtime/stops.ts';
-import type { ClusterState } from '../pkg/state/cluster-state.ts';
+import type { Kube } from '../pkg/client/kube/api.ts';
+import { describeStop, stopKey, stopOf, type Stop, type StopTarget } from '../pkg/model/runtime/stops.ts';
+import type { ClusterState } from '../pkg/model/state/cluster-state.ts';
 import { UsageError, UserError } from '../pkg/util/errors.ts';
 import { table, wrap } from '../pkg/util/layout.ts';
 import { count, listOf } from '../pkg/util/text.ts';

@@ -1,9 +1,9 @@
 // The action of `xfam migrate`.
 import { IMAGE_CONFIGS } from '../apis/image-config.ts';
-import { parseTemplate } from '../pkg/authoring/template.ts';
+import { parseTemplate } from '../pkg/format/family/template.ts';
 import { listIfServed } from '../pkg/cluster/read.ts';
-import { readDocuments } from '../pkg/manifests/read.ts';
-import { selectFromFiles } from '../pkg/migrate/files.ts';
+import { readDocuments } from '../pkg/format/manifests/read.ts';
+import { selectFromFiles } from '../pkg/command/migrate/files.ts';
 import {
   migrate,
   rollBack,
@@ -11,9 +11,9 @@ import {
   writeGitOps,
   type MigrateOptions,
   type Prompter,
-} from '../pkg/migrate/migrate.ts';
-import type { Risk, Session } from '../pkg/migrate/session.ts';
-import { describeSelection, describeSummary, type MigrationSummary } from '../pkg/migrate/summary.ts';
+} from '../pkg/command/migrate/migrate.ts';
+import type { Risk, Session } from '../pkg/command/migrate/session.ts';
+import { describeSelection, describeSummary, type MigrationSummary } from '../pkg/command/migrate/summary.ts';
 import { durationOf } from '../pkg/util/duration.ts';
 import { UsageError } from '../pkg/util/errors.ts';
 import { connect } from './connect.ts';

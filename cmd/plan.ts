@@ -41,7 +41,7 @@ export function planCommand(): Command {
 
 async function plan(flags: Flags): Promise<void> {
   const { readPlanner, showPlan, writePinned } = await import('./planner.ts');
-  const { noticesOf } = await import('../pkg/plan/model.ts');
+  const { noticesOf } = await import('../pkg/command/plan/model.ts');
   const planner = await readPlanner(flags);
   const kube = flags.offline ? undefined : await (await import('./connect.ts')).connect(flags);
   try {

@@ -1,5 +1,5 @@
 import { Command, Option } from 'commander';
-import type { FamilyAccess } from '../pkg/rbac/family.ts';
+import type { FamilyAccess } from '../pkg/model/rbac/family.ts';
 import { withClusterFlags, withExamples, type ClusterFlags } from './options.ts';
 
 interface Flags extends ClusterFlags {
@@ -26,9 +26,9 @@ export function rbacCommand(): Command {
 async function printRoles(flags: Flags): Promise<void> {
   const [{ connect }, { neededRoles }, { print, printJson, progress }, { toYamlStream }] = await Promise.all([
     import('./connect.ts'),
-    import('../pkg/cluster/roles.ts'),
+    import('../pkg/command/rbac/roles.ts'),
     import('./terminal.ts'),
-    import('../pkg/yaml/emit.ts'),
+    import('../pkg/util/yaml/emit.ts'),
   ]);
   const kube = await connect(flags);
   const { objects, exclusions } = await neededRoles(kube, flags.namespace, flags.familyAccess).finally(() =>

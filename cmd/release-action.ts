@@ -1,8 +1,8 @@
 // The action of `xfam release`.
 import type { ClusterClient } from '../pkg/cluster/read.ts';
-import { planRelease, release, requireStopped } from '../pkg/handback/release.ts';
-import { FAMILY_ROLE_LABEL } from '../pkg/rbac/family.ts';
-import { FENCE } from '../pkg/sharing/fence.ts';
+import { planRelease, release, requireStopped } from '../pkg/command/handback/release.ts';
+import { FAMILY_ROLE_LABEL } from '../pkg/model/rbac/family.ts';
+import { FENCE } from '../pkg/model/sharing/fence.ts';
 import { groupBy } from '../pkg/util/collections.ts';
 import { wrap } from '../pkg/util/layout.ts';
 import { count, listOf } from '../pkg/util/text.ts';

@@ -1,7 +1,7 @@
 // The flags of `xfam run`. They keep the names that Crossplane's have, so that existing settings carry over.
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { MANAGED_LABEL } from '../apis/metadata.ts';
-import { MANAGE_PROVIDERS, type ManageProviders } from '../pkg/state/managers.ts';
+import { MANAGE_PROVIDERS, type ManageProviders } from '../pkg/model/state/managers.ts';
 import { repeated, type ClusterFlags } from './options.ts';
 import type { RegistryFlags } from './source.ts';
 

@@ -5,9 +5,9 @@ import { serve, type ListenAddress } from '../pkg/controller/manager/endpoints.t
 import { startJobs } from '../pkg/controller/manager/jobs.ts';
 import { runManager } from '../pkg/controller/manager/manager.ts';
 import { Monitor } from '../pkg/controller/manager/monitor.ts';
-import { findConnection } from '../pkg/kube/connection.ts';
-import { linkedAbortController } from '../pkg/kube/timing.ts';
-import { openTransport } from '../pkg/kube/transport.ts';
+import { findConnection } from '../pkg/client/kube/connection.ts';
+import { linkedAbortController } from '../pkg/client/kube/timing.ts';
+import { openTransport } from '../pkg/client/kube/transport.ts';
 import { messageOf } from '../pkg/util/errors.ts';
 import type { LogFields, Logger } from '../pkg/util/logger.ts';
 import type { RunFlags } from './run-flags.ts';

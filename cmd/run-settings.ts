@@ -3,8 +3,8 @@ import { Option } from 'commander';
 import { packageReferenceProblem } from '../apis/package.ts';
 import { parseGates, type Gates } from '../pkg/controller/gates.ts';
 import type { Seeds } from '../pkg/controller/manager/seed.ts';
-import { parseReference, sourceOf } from '../pkg/oci/reference.ts';
-import { JOBS, type Job } from '../pkg/state/managers.ts';
+import { parseReference, sourceOf } from '../pkg/client/oci/reference.ts';
+import { JOBS, type Job } from '../pkg/model/state/managers.ts';
 import { messageOf, UsageError } from '../pkg/util/errors.ts';
 import { NEEDLESS_FLAGS, type RunFlags } from './run-flags.ts';
 

@@ -1,4 +1,4 @@
-import { linkedAbortController } from '../pkg/kube/timing.ts';
+import { linkedAbortController } from '../pkg/client/kube/timing.ts';
 
 /** Fires at the first Ctrl-C or SIGTERM. A second one ends the process at once. */
 export function interruption(): AbortSignal {

@@ -5,13 +5,13 @@ import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { VERSION } from '../apis/version.ts';
 import type { SourceOptions } from '../pkg/cluster/source.ts';
-import { proxySettingsOf } from '../pkg/net/proxy.ts';
-import { certificatesIn, systemAuthorities } from '../pkg/net/trust.ts';
-import { firstOf } from '../pkg/oci/credentials.ts';
-import { dockerCertificates } from '../pkg/oci/docker-certificates.ts';
-import { dockerKeychain } from '../pkg/oci/docker-keychain.ts';
-import { ecrKeychain } from '../pkg/oci/ecr-keychain.ts';
-import { isRegistry } from '../pkg/oci/reference.ts';
+import { proxySettingsOf } from '../pkg/client/net/proxy.ts';
+import { certificatesIn, systemAuthorities } from '../pkg/client/net/trust.ts';
+import { firstOf } from '../pkg/client/oci/credentials.ts';
+import { dockerCertificates } from '../pkg/client/oci/docker-certificates.ts';
+import { dockerKeychain } from '../pkg/client/oci/docker-keychain.ts';
+import { ecrKeychain } from '../pkg/client/oci/ecr-keychain.ts';
+import { isRegistry } from '../pkg/client/oci/reference.ts';
 import { parseDuration } from '../pkg/util/duration.ts';
 import { messageOf, UsageError } from '../pkg/util/errors.ts';
 import type { RegistryFlags } from './source.ts';
@@ -98,7 +98,7 @@ async function readCertificates(flag: string, file: string): Promise<string> {
 
 async function readTrustedRoot(file: string): Promise<unknown> {
   const text = await readText('--trusted-root', file);
-  const { trustMaterialOf } = await import('../pkg/xpkg/signature/verify.ts');
+  const { trustMaterialOf } = await import('../pkg/format/xpkg/signature/verify.ts');
   try {
     const root: unknown = JSON.parse(text);
     trustMaterialOf(root);

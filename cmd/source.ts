@@ -2,8 +2,8 @@
 import { Option, type Command } from 'commander';
 import type { SourceCluster } from '../pkg/cluster/source-settings.ts';
 import type { SourceOptions } from '../pkg/cluster/source.ts';
-import type { RegistryClient } from '../pkg/oci/registry.ts';
-import type { PackageSource } from '../pkg/xpkg/source.ts';
+import type { RegistryClient } from '../pkg/client/oci/registry.ts';
+import type { PackageSource } from '../pkg/format/xpkg/source.ts';
 import { repeated } from './options.ts';
 
 export interface RegistryFlags {
@@ -50,6 +50,6 @@ export async function openSource(flags: RegistryFlags, cluster?: SourceCluster):
 }
 
 export async function openRegistry(flags: RegistryFlags): Promise<RegistryClient> {
-  const { RegistryClient } = await import('../pkg/oci/registry.ts');
+  const { RegistryClient } = await import('../pkg/client/oci/registry.ts');
   return new RegistryClient(await sourceOptions(flags));
 }

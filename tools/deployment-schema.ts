@@ -1,4 +1,4 @@
-// The source of pkg/manifests/deployment.generated.ts, from the models of the Kubernetes client.
+// The source of pkg/format/manifests/deployment.generated.ts, from the models of the Kubernetes client.
 import * as models from '@kubernetes/client-node';
 import { z } from 'zod';
 

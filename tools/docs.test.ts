@@ -6,11 +6,11 @@ import type { Command } from 'commander';
 import Slugger from 'github-slugger';
 import { marked, type Token, type Tokens } from 'marked';
 import { commandTree } from '../cmd/commands.ts';
-import { FamilyFile } from '../pkg/authoring/family-file.ts';
-import { parseDocuments, valueAt } from '../pkg/manifests/document.ts';
-import { selectManifests } from '../pkg/manifests/objects.ts';
-import { parseStrictly } from '../pkg/manifests/strict.ts';
-import { DECLARED_KINDS } from '../pkg/plan/kinds.ts';
+import { FamilyFile } from '../pkg/authoring/source/family-file.ts';
+import { parseDocuments, valueAt } from '../pkg/format/manifests/document.ts';
+import { selectManifests } from '../pkg/format/manifests/objects.ts';
+import { parseStrictly } from '../pkg/format/manifests/strict.ts';
+import { DECLARED_KINDS } from '../pkg/command/plan/kinds.ts';
 
 const filesIn = (folder: string, ending: string) =>
   readdirSync(folder, { recursive: true, encoding: 'utf8' })

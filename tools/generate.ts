@@ -3,8 +3,8 @@ import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { definitionOf } from '../apis/definition.ts';
 import { KINDS } from '../apis/kinds.ts';
-import { familySchemas } from '../pkg/authoring/family-file.ts';
-import { toYaml } from '../pkg/yaml/emit.ts';
+import { familySchemas } from '../pkg/authoring/source/family-file.ts';
+import { toYaml } from '../pkg/util/yaml/emit.ts';
 import { deploymentSchemaSource } from './deployment-schema.ts';
 import { apiReference } from './reference/api.ts';
 import { commandReference } from './reference/commands.ts';
@@ -14,7 +14,7 @@ import { gateReference, reasonReference } from './reference/tables.ts';
 async function generatedFiles(): Promise<Map<string, string>> {
   const files = new Map([
     ...familySchemas(),
-    ['pkg/manifests/deployment.generated.ts', deploymentSchemaSource()],
+    ['pkg/format/manifests/deployment.generated.ts', deploymentSchemaSource()],
     ['docs/performance.svg', plotOf(await readFile('docs/performance.md', 'utf8'))],
     ['docs/reference/api.md', apiReference()],
     ['docs/reference/commands.md', await commandReference()],

@@ -4,7 +4,7 @@ import { objectOf, PKG_GROUP } from '../../apis/kind.ts';
 import { apiVersionOf, NameReference, StringMap, type Resource } from '../../apis/kubernetes.ts';
 import type { Package } from '../../apis/package.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
-import type { Kube } from '../kube/api.ts';
+import type { Kube } from '../client/kube/api.ts';
 import { listIfServed } from './read.ts';
 
 export const RUNTIME_CONTAINER = 'package-runtime';

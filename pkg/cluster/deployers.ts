@@ -1,9 +1,9 @@
 // Whether Argo CD or Flux would undo a change to an object.
 import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
 import { annotationOf, labelOf } from '../../apis/metadata.ts';
-import type { Kube } from '../kube/api.ts';
-import { hasStatus } from '../kube/errors.ts';
-import { valueAt } from '../manifests/document.ts';
+import type { Kube } from '../client/kube/api.ts';
+import { hasStatus } from '../client/kube/errors.ts';
+import { valueAt } from '../format/manifests/document.ts';
 
 /** What an object's labels and annotations say about who deployed it. */
 export interface GitOpsOwner {

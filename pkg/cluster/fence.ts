@@ -1,9 +1,9 @@
 // Reads and removes the admission policy that keeps Crossplane off xfam's Providers.
 import { ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS } from '../../apis/builtin.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
-import type { Kube } from '../kube/api.ts';
-import { ifForbidden } from '../kube/errors.ts';
-import { FENCE } from '../sharing/fence.ts';
+import type { Kube } from '../client/kube/api.ts';
+import { ifForbidden } from '../client/kube/errors.ts';
+import { FENCE } from '../model/sharing/fence.ts';
 
 /** Undefined also where we may not look. */
 export function readFence(kube: Kube): Promise<KubeObject | undefined> {

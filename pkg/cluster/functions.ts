@@ -1,9 +1,9 @@
 // Reads Crossplane's Functions, for the commands that show the whole platform.
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import { PACKAGE_KINDS } from '../../apis/package-kinds.ts';
-import type { Kube } from '../kube/api.ts';
-import { ifForbidden } from '../kube/errors.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { Kube } from '../client/kube/api.ts';
+import { ifForbidden } from '../client/kube/errors.ts';
+import type { ClusterState } from '../model/state/cluster-state.ts';
 import type { AnyResource } from './kinds.ts';
 import { listIfServed } from './read.ts';
 

@@ -11,10 +11,10 @@ import { LOCKS } from '../../apis/lock.ts';
 import { LAST_APPLIED, REVISION_LABEL } from '../../apis/metadata.ts';
 import { isPackageKind, PACKAGE_RESOURCES, REVISION_RESOURCES } from '../../apis/package-kinds.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
-import type { WatchOptions } from '../kube/api.ts';
-import { TLS_KEYS } from '../runtime/certificates.ts';
-import { trimPod } from '../runtime/pods.ts';
-import { STOPS } from '../runtime/stops.ts';
+import type { WatchOptions } from '../client/kube/api.ts';
+import { TLS_KEYS } from '../model/runtime/certificates.ts';
+import { trimPod } from '../model/runtime/pods.ts';
+import { STOPS } from '../model/runtime/stops.ts';
 
 export type AnyResource = Resource<KubeObject>;
 

@@ -3,15 +3,15 @@ import { CRDS } from '../../apis/builtin.ts';
 import { splitCrdName } from '../../apis/crd.ts';
 import { isDeleting, namesOf } from '../../apis/kubernetes.ts';
 import { keyOf } from '../../apis/package.ts';
-import type { Finding } from '../crd/findings.ts';
-import { clashFinding, type CrdNames, crdNamesIn, nameClashes } from '../crd/names.ts';
-import type { Kube } from '../kube/api.ts';
-import { wantedObjects } from '../lifecycle/objects.ts';
-import type { PendingRevision } from '../lifecycle/release-check.ts';
-import { crdsGoingWith } from '../lifecycle/removal.ts';
-import { ClusterState } from '../state/cluster-state.ts';
+import type { Finding } from '../format/crd/findings.ts';
+import { clashFinding, type CrdNames, crdNamesIn, nameClashes } from '../format/crd/names.ts';
+import type { Kube } from '../client/kube/api.ts';
+import { wantedObjects } from '../model/lifecycle/objects.ts';
+import type { PendingRevision } from '../model/lifecycle/release-check.ts';
+import { crdsGoingWith } from '../model/lifecycle/removal.ts';
+import { ClusterState } from '../model/state/cluster-state.ts';
 import { groupBy } from '../util/collections.ts';
-import { readCrd } from '../xpkg/content.ts';
+import { readCrd } from '../format/xpkg/content.ts';
 import { countObjects } from './objects.ts';
 
 /** Only groups that gain a CRD are read. */

@@ -2,12 +2,17 @@
 import { CRDS } from '../../apis/builtin.ts';
 import { crdNameOf, resourceOf, summarize, type CustomResourceDefinition } from '../../apis/crd.ts';
 import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
-import type { ObjectCount } from '../crd/counts.ts';
-import type { Kube } from '../kube/api.ts';
-import { hasStatus } from '../kube/errors.ts';
-import { decideWith } from '../lifecycle/facts.ts';
-import { decideRemoval, type DeletionPolicy, type RemovalFacts, type RemovalVerdict } from '../lifecycle/removal.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { ObjectCount } from '../format/crd/counts.ts';
+import type { Kube } from '../client/kube/api.ts';
+import { hasStatus } from '../client/kube/errors.ts';
+import { decideWith } from '../model/lifecycle/facts.ts';
+import {
+  decideRemoval,
+  type DeletionPolicy,
+  type RemovalFacts,
+  type RemovalVerdict,
+} from '../model/lifecycle/removal.ts';
+import type { ClusterState } from '../model/state/cluster-state.ts';
 import { groupBy } from '../util/collections.ts';
 import { messageOf, UserError } from '../util/errors.ts';
 import { mapParallel } from '../util/parallel.ts';

@@ -1,8 +1,8 @@
 // Sends edits, which hold only while their object is as it was read.
 import type { KubeObject } from '../../apis/kubernetes.ts';
-import type { Kube, Objects, WriteOptions } from '../kube/api.ts';
-import { hasStatus } from '../kube/errors.ts';
-import type { Edit } from '../lifecycle/edits.ts';
+import type { Kube, Objects, WriteOptions } from '../client/kube/api.ts';
+import { hasStatus } from '../client/kube/errors.ts';
+import type { Edit } from '../model/lifecycle/edits.ts';
 import { mapParallel } from '../util/parallel.ts';
 import { resourceOfObject } from './kinds.ts';
 

@@ -1,6 +1,6 @@
 // Waits for a cluster to come to a state.
-import { ApiError, hasStatus, UnreachableError } from '../kube/errors.ts';
-import { sleep } from '../kube/timing.ts';
+import { ApiError, hasStatus, UnreachableError } from '../client/kube/errors.ts';
+import { sleep } from '../client/kube/timing.ts';
 
 /**
  * Calls `isDone` until it says so, and resolves to whether that came within `timeoutMs`. The failures of an API server

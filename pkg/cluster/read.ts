@@ -1,10 +1,10 @@
 // Reads a cluster's state once, for a command.
 import { DEPLOYMENTS, PODS } from '../../apis/builtin.ts';
-import type { Kube, ListOptions } from '../kube/api.ts';
-import { hasStatus, ifForbidden } from '../kube/errors.ts';
-import { lapseOf, LEASES } from '../kube/lease.ts';
-import { modeOf } from '../sharing/fence.ts';
-import { ClusterState } from '../state/cluster-state.ts';
+import type { Kube, ListOptions } from '../client/kube/api.ts';
+import { hasStatus, ifForbidden } from '../client/kube/errors.ts';
+import { lapseOf, LEASES } from '../client/kube/lease.ts';
+import { modeOf } from '../model/sharing/fence.ts';
+import { ClusterState } from '../model/state/cluster-state.ts';
 import {
   crossplaneIn,
   crossplaneLease,
@@ -12,8 +12,8 @@ import {
   type Presence,
   type SharedJob,
   signOfXfam,
-} from '../state/managers.ts';
-import { ObjectIndex } from '../state/object-index.ts';
+} from '../model/state/managers.ts';
+import { ObjectIndex } from '../model/state/object-index.ts';
 import { readFence } from './fence.ts';
 import { DECLARED_STATE, readOptionsOf, type AnyResource } from './kinds.ts';
 

@@ -1,13 +1,13 @@
 // Gathers the facts about a release straight from the API server: for commands, and for the family's gate.
-import type { Kube } from '../kube/api.ts';
-import { decideWith } from '../lifecycle/facts.ts';
+import type { Kube } from '../client/kube/api.ts';
+import { decideWith } from '../model/lifecycle/facts.ts';
 import {
   decideRelease,
   type PendingRevision,
   type ReleaseFacts,
   type ReleaseVerdict,
-} from '../lifecycle/release-check.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+} from '../model/lifecycle/release-check.ts';
+import type { ClusterState } from '../model/state/cluster-state.ts';
 import { dryRunsOf, refusalsOf } from './dry-runs.ts';
 import { preflightRelease, type Preflight, type PreflightOptions } from './preflight.ts';
 

@@ -1,9 +1,9 @@
 // What a package source reads from a cluster.
 import { SECRETS, SERVICE_ACCOUNTS, type Secret, type ServiceAccount } from '../../apis/builtin.ts';
 import type { ImageConfig } from '../../apis/image-config.ts';
-import type { Kube } from '../kube/api.ts';
-import { hasStatus } from '../kube/errors.ts';
-import { bestLogin, loginsInSecret, type Keychain } from '../oci/credentials.ts';
+import type { Kube } from '../client/kube/api.ts';
+import { hasStatus } from '../client/kube/errors.ts';
+import { bestLogin, loginsInSecret, type Keychain } from '../client/oci/credentials.ts';
 
 /** Each answer is as of now. Secrets and the account are those of the manager's namespace. */
 export interface SourceSettings {

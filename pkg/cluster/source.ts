@@ -1,22 +1,22 @@
 // Packages by reference: ImageConfigs, credentials and signature policies in front of the registry and the cache.
 import { join } from 'node:path';
 import type { Problem } from '../../apis/reasons.ts';
-import { ContentError, RegistryError } from '../oci/errors.ts';
-import type { BlobSource } from '../oci/manifest.ts';
-import { formatReference, isDigest, parseReference, versionOf, type Reference } from '../oci/reference.ts';
-import { RegistryClient, type RegistryOptions } from '../oci/registry.ts';
-import type { Repository } from '../oci/repository.ts';
+import { ContentError, RegistryError } from '../client/oci/errors.ts';
+import type { BlobSource } from '../client/oci/manifest.ts';
+import { formatReference, isDigest, parseReference, versionOf, type Reference } from '../client/oci/reference.ts';
+import { RegistryClient, type RegistryOptions } from '../client/oci/registry.ts';
+import type { Repository } from '../client/oci/repository.ts';
 import { messageOf, UserError } from '../util/errors.ts';
 import { LimitError } from '../util/limits.ts';
 import { Budget } from '../util/memory.ts';
 import { onAbort } from '../util/abort.ts';
-import { PackageCache, type CacheOptions } from '../xpkg/cache.ts';
-import type { PackageContent, PackagedObject } from '../xpkg/content.ts';
-import { settingsFor, type PullSettings } from '../xpkg/image-configs.ts';
-import { findSideLoaded, sideLoadNames, type SideLoadedFile } from '../xpkg/side-load.ts';
-import { SignatureError, SignaturePolicy, type TrustOptions } from '../xpkg/signature/policy.ts';
-import type { LoadOptions, PackageSource, PullOptions } from '../xpkg/source.ts';
-import { PackageStore, type Origin } from '../xpkg/store.ts';
+import { PackageCache, type CacheOptions } from '../format/xpkg/cache.ts';
+import type { PackageContent, PackagedObject } from '../format/xpkg/content.ts';
+import { settingsFor, type PullSettings } from '../format/xpkg/image-configs.ts';
+import { findSideLoaded, sideLoadNames, type SideLoadedFile } from '../format/xpkg/side-load.ts';
+import { SignatureError, SignaturePolicy, type TrustOptions } from '../format/xpkg/signature/policy.ts';
+import type { LoadOptions, PackageSource, PullOptions } from '../format/xpkg/source.ts';
+import { PackageStore, type Origin } from '../format/xpkg/store.ts';
 import { pullSecretKeychain, secretText, type SourceSettings } from './source-settings.ts';
 
 export interface SourceOptions extends RegistryOptions, CacheOptions, TrustOptions {

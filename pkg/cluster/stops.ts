@@ -1,8 +1,8 @@
 // Reads and writes the emergency stops.
 import { CONFIG_MAPS } from '../../apis/builtin.ts';
-import type { Kube } from '../kube/api.ts';
-import { hasStatus } from '../kube/errors.ts';
-import { stopKey, STOPS, stopsIn, type Stop, type StopTarget } from '../runtime/stops.ts';
+import type { Kube } from '../client/kube/api.ts';
+import { hasStatus } from '../client/kube/errors.ts';
+import { stopKey, STOPS, stopsIn, type Stop, type StopTarget } from '../model/runtime/stops.ts';
 
 export async function readStops(kube: Kube, namespace: string): Promise<Stop[]> {
   return stopsIn(await kube.objects(CONFIG_MAPS).get(STOPS, { namespace }));

@@ -7,7 +7,7 @@ import { isPackageKind, isRevisionKind } from '../../apis/package-kinds.ts';
 import type { Package } from '../../apis/package.ts';
 import type { Problem } from '../../apis/reasons.ts';
 import type { Revision } from '../../apis/revision.ts';
-import { describeIssues } from '../kube/client.ts';
+import { describeIssues } from '../client/kube/client.ts';
 
 const Essentials = z.object({
   package: z.string().catch(''),

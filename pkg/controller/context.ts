@@ -1,10 +1,10 @@
 // What every controller is given. `manager/context.ts` builds it.
 import type { ClusterWatch } from '../cluster/watch.ts';
-import type { Caches, Kube, Queue, Reconciler, Recorder } from '../kube/api.ts';
+import type { Caches, Kube, Queue, Reconciler, Recorder } from '../client/kube/api.ts';
 import type { Logger } from '../util/logger.ts';
 import type { Gates } from './gates.ts';
 
-export type { Caches, Queue, Reconciler, Recorder, WatchOptions } from '../kube/api.ts';
+export type { Caches, Queue, Reconciler, Recorder, WatchOptions } from '../client/kube/api.ts';
 
 export interface Context {
   /** Refuses every write once `signal` has fired. */

@@ -1,10 +1,10 @@
 // What the package controller asks of its neighbours. Those that can be subscribed to wake a package, by key, when their answer changes.
 import type { Package } from '../../apis/package.ts';
 import type { ProviderRevision, Revision } from '../../apis/revision.ts';
-import type { Webhooks } from '../lifecycle/render.ts';
-import type { StartVerdict } from '../runtime/start-check.ts';
-import type { Outcome, Release } from '../solver/resolution.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { Webhooks } from '../model/lifecycle/render.ts';
+import type { StartVerdict } from '../model/runtime/start-check.ts';
+import type { Outcome, Release } from '../model/solver/resolution.ts';
+import type { ClusterState } from '../model/state/cluster-state.ts';
 
 export interface Subscribable {
   subscribe(wake: (packageKey: string) => void): void;

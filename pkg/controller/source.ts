@@ -3,7 +3,7 @@ import { SECRETS, SERVICE_ACCOUNTS, type Secret } from '../../apis/builtin.ts';
 import { IMAGE_CONFIGS } from '../../apis/image-config.ts';
 import { createSource, type SourceOptions } from '../cluster/source.ts';
 import { sameJson } from '../util/hash.ts';
-import type { PackageSource } from '../xpkg/source.ts';
+import type { PackageSource } from '../format/xpkg/source.ts';
 import type { Context } from './context.ts';
 
 export interface WatchedSourceOptions extends Omit<SourceOptions, 'settings' | 'signal' | 'log'> {

@@ -1,7 +1,7 @@
 // Holds xfam's judgement of a CRD to that of a real API server, both ways.
 import { expect } from 'chai';
 import { CRDS } from '../../apis/builtin.ts';
-import { crdProblems } from '../../pkg/crd/validity.ts';
+import { crdProblems } from '../../pkg/format/crd/validity.ts';
 import { messageOf } from '../../pkg/util/errors.ts';
 import { crd } from '../support/packages.ts';
 import { startTestSandbox, type TestSandbox } from '../support/sandbox.ts';

@@ -10,7 +10,7 @@ import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
 import { annotationOf, isAnchored, isProtected, MANAGED_LABEL, PAUSED, XFAM_PAUSED } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
-import { FENCE } from '../../pkg/sharing/fence.ts';
+import { FENCE } from '../../pkg/model/sharing/fence.ts';
 import { initCrossplane, installAsCrossplane, put } from '../doctor/crossplane.ts';
 import { provider as manifestOf, stream } from '../plan/manifests.ts';
 import { accessIn } from '../support/access.ts';

@@ -7,7 +7,7 @@ import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
-import type { Diagnosis } from '../../pkg/doctor/diagnosis.ts';
+import type { Diagnosis } from '../../pkg/command/doctor/diagnosis.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, type TestSandbox } from '../support/sandbox.ts';
 import { WEBHOOK } from '../support/schemas.ts';

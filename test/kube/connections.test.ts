@@ -8,9 +8,9 @@ import { join } from 'node:path';
 import type { TLSSocket } from 'node:tls';
 import { expect } from 'chai';
 import { readSourceOptions } from '../../cmd/source-options.ts';
-import { findConnection } from '../../pkg/kube/connection.ts';
-import { openTransport } from '../../pkg/kube/transport.ts';
-import { RegistryClient } from '../../pkg/oci/registry.ts';
+import { findConnection } from '../../pkg/client/kube/connection.ts';
+import { openTransport } from '../../pkg/client/kube/transport.ts';
+import { RegistryClient } from '../../pkg/client/oci/registry.ts';
 import { needs, temporaryFolders } from '../supply/fixtures.ts';
 import { issue, startSocksProxy } from '../support/tls.ts';
 

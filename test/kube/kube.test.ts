@@ -4,7 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { CONFIG_MAPS, CRDS, type ConfigMap } from '../../apis/builtin.ts';
 import type { Resource, StringMap, Unstructured } from '../../apis/kubernetes.ts';
-import { ApiError } from '../../pkg/kube/errors.ts';
+import { ApiError } from '../../pkg/client/kube/errors.ts';
 import { crd, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, until, type TestContext, type TestSandbox } from '../support/sandbox.ts';
 

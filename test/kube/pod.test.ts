@@ -6,8 +6,8 @@ import { createServer } from 'node:https';
 import { connect } from 'node:net';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { findConnection } from '../../pkg/kube/connection.ts';
-import { openTransport } from '../../pkg/kube/transport.ts';
+import { findConnection } from '../../pkg/client/kube/connection.ts';
+import { openTransport } from '../../pkg/client/kube/transport.ts';
 import { needs, temporaryFolders } from '../supply/fixtures.ts';
 import { issue } from '../support/tls.ts';
 
@@ -62,7 +62,7 @@ describe("a pod's connection", () => {
     it(`sends a request to host ${host}, port ${port}`, async () => {
       const connection = await podConnection(host, port);
       const transport = openTransport({ ...connection, proxy: new URL(`http://127.0.0.1:${proxy.address().port}`) });
-      expect(await transport.json({ method: 'GET', path: '/version' }).finally(transport.close)).to.deep.equal({
+      expect(await transport.json({ method: 'GET', path: '/version' }).finally(() => transport.close())).to.deep.equal({
         url: '/version',
       });
       expect(tunnels.at(-1)).to.equal(dialled);
@@ -74,7 +74,7 @@ describe("a pod's connection", () => {
     await transport.json({ method: 'GET', path: '/version' });
     validToken = 'second';
     writeFileSync(join(accountDir, 'token'), validToken);
-    expect(await transport.json({ method: 'GET', path: '/api' }).finally(transport.close)).to.deep.equal({
+    expect(await transport.json({ method: 'GET', path: '/api' }).finally(() => transport.close())).to.deep.equal({
       url: '/api',
     });
   });

@@ -2,8 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Unstructured } from '../../apis/kubernetes.ts';
 import { resourceOfObject } from '../../pkg/cluster/kinds.ts';
-import type { Kube } from '../../pkg/kube/api.ts';
-import { readDocuments } from '../../pkg/manifests/read.ts';
+import type { Kube } from '../../pkg/client/kube/api.ts';
+import { readDocuments } from '../../pkg/format/manifests/read.ts';
 
 export const TRACKING_ID = 'argocd.argoproj.io/tracking-id';
 

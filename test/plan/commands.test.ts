@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import { CRDS } from '../../apis/builtin.ts';
 import { PROVIDERS } from '../../apis/package.ts';
-import type { Plan } from '../../pkg/plan/model.ts';
+import type { Plan } from '../../pkg/command/plan/model.ts';
 import { writesOf } from '../support/audit.ts';
 import { XFAM } from '../support/commands.ts';
 import { crd, packagesIn } from '../support/packages.ts';

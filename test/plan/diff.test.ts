@@ -1,7 +1,7 @@
 // `xfam diff` as a user runs it: against a registry, with no cluster.
 import { join } from 'node:path';
 import { expect } from 'chai';
-import type { PackageDiff } from '../../pkg/diff/compare.ts';
+import type { PackageDiff } from '../../pkg/authoring/diff/compare.ts';
 import { family, startRegistry, writeFiles, type Registry } from '../authoring/support.ts';
 import { xfam } from '../support/commands.ts';
 import { pushImage } from '../support/images.ts';

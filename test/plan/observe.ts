@@ -2,7 +2,7 @@
 import { CLUSTER_ROLE_BINDINGS, CLUSTER_ROLES, CRDS, DEPLOYMENTS, type ClusterRole } from '../../apis/builtin.ts';
 import { providerKey, PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
-import type { PermissionRule, Plan } from '../../pkg/plan/model.ts';
+import type { PermissionRule, Plan } from '../../pkg/command/plan/model.ts';
 import type { TestSandbox } from '../support/sandbox.ts';
 import { stateWith } from '../support/state.ts';
 

@@ -9,8 +9,8 @@ import { referenceTo, type KubeObject, type Resource } from '../../apis/kubernet
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
 import { startRbac } from '../../pkg/controller/rbac/index.ts';
-import type { FamilyAccess } from '../../pkg/rbac/family.ts';
-import { revisionRoles } from '../../pkg/rbac/revision.ts';
+import type { FamilyAccess } from '../../pkg/model/rbac/family.ts';
+import { revisionRoles } from '../../pkg/model/rbac/revision.ts';
 import { accessIn } from '../support/access.ts';
 import { crd } from '../support/packages.ts';
 import { revisionOf, runtimeConfig } from '../support/runtime.ts';

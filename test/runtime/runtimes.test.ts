@@ -9,9 +9,9 @@ import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
 import type { RuntimeInput } from '../../pkg/controller/ports.ts';
 import { startRuntimes } from '../../pkg/controller/runtime/index.ts';
-import { AUTHORITY_SECRET, pemIn } from '../../pkg/runtime/certificates.ts';
-import { podSelector, renderDeployment } from '../../pkg/runtime/deployment.ts';
-import { runtimeObstacle } from '../../pkg/runtime/ownership.ts';
+import { AUTHORITY_SECRET, pemIn } from '../../pkg/model/runtime/certificates.ts';
+import { podSelector, renderDeployment } from '../../pkg/model/runtime/deployment.ts';
+import { runtimeObstacle } from '../../pkg/model/runtime/ownership.ts';
 import { podTemplate, revisionOf, runtimeConfig, settingsOf } from '../support/runtime.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 

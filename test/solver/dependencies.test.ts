@@ -7,7 +7,7 @@ import { controllerOf } from '../../apis/kubernetes.ts';
 import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
 import { LOCK_FINALIZER } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
-import type { Process } from '../../pkg/sandbox/processes.ts';
+import type { Process } from '../../pkg/command/sandbox/processes.ts';
 import { packagesIn, resourceNamed, type Packages } from '../support/packages.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 

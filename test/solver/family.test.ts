@@ -4,7 +4,7 @@ import { conditionOf, holds } from '../../apis/conditions.ts';
 import { FAMILIES, type ProviderFamily } from '../../apis/family.ts';
 import { ALLOW_UPGRADE, MEMBER_LABEL, ON_DELETE } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
-import type { Process } from '../../pkg/sandbox/processes.ts';
+import type { Process } from '../../pkg/command/sandbox/processes.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 

@@ -1,7 +1,7 @@
 // `xfam status` as a user runs it.
 import { expect } from 'chai';
 import { PROVIDERS } from '../../apis/package.ts';
-import type { StatusReport } from '../../pkg/status/report.ts';
+import type { StatusReport } from '../../pkg/model/report/report.ts';
 import { XFAM } from '../support/commands.ts';
 import { crd, packagesIn } from '../support/packages.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';

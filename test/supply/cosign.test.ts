@@ -1,11 +1,11 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { expect } from 'chai';
 import type { Secret } from '../../apis/builtin.ts';
-import { cosignTag } from '../../pkg/oci/attachments.ts';
-import { withVersion } from '../../pkg/oci/reference.ts';
-import { createProcessGroup, type ProcessGroup } from '../../pkg/sandbox/processes.ts';
-import { freePorts } from '../../pkg/sandbox/waiting.ts';
-import { SignatureError } from '../../pkg/xpkg/signature/policy.ts';
+import { cosignTag } from '../../pkg/client/oci/attachments.ts';
+import { withVersion } from '../../pkg/client/oci/reference.ts';
+import { createProcessGroup, type ProcessGroup } from '../../pkg/command/sandbox/processes.ts';
+import { freePorts } from '../../pkg/command/sandbox/waiting.ts';
+import { SignatureError } from '../../pkg/format/xpkg/signature/policy.ts';
 import { run } from '../support/commands.ts';
 import { pushImage } from '../support/images.ts';
 import { tool } from '../support/sandbox.ts';

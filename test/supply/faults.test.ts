@@ -1,8 +1,8 @@
 import { readdirSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { ContentError, RegistryError } from '../../pkg/oci/errors.ts';
-import { sourceOf } from '../../pkg/oci/reference.ts';
+import { ContentError, RegistryError } from '../../pkg/client/oci/errors.ts';
+import { sourceOf } from '../../pkg/client/oci/reference.ts';
 import { crd } from '../support/packages.ts';
 import { until } from '../support/until.ts';
 import { imageConfig, sourceWith, temporaryFolders } from './fixtures.ts';

@@ -1,12 +1,12 @@
 // Registries that deny access to whatever does not exist yet.
 import { expect } from 'chai';
-import { rawManifest, type Artifact } from '../../pkg/oci/artifact.ts';
-import { digestOf, OCI_MANIFEST } from '../../pkg/oci/manifest.ts';
-import { publish } from '../../pkg/oci/publish.ts';
-import { RegistryTarget } from '../../pkg/oci/push.ts';
-import { parseReference } from '../../pkg/oci/reference.ts';
-import { RegistryClient } from '../../pkg/oci/registry.ts';
-import { bytesOf } from '../../pkg/oci/spool.ts';
+import { rawManifest, type Artifact } from '../../pkg/client/oci/artifact.ts';
+import { digestOf, OCI_MANIFEST } from '../../pkg/client/oci/manifest.ts';
+import { publish } from '../../pkg/client/oci/publish.ts';
+import { RegistryTarget } from '../../pkg/client/oci/push.ts';
+import { parseReference } from '../../pkg/client/oci/reference.ts';
+import { RegistryClient } from '../../pkg/client/oci/registry.ts';
+import { bytesOf } from '../../pkg/client/oci/spool.ts';
 import { basic, TestRegistry, type Answer, type Hook, type Seen } from './server.ts';
 
 const LOGIN = basic('robot:s3cret');

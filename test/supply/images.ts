@@ -3,7 +3,7 @@ import { createHash } from 'node:crypto';
 import { buffer } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import tar from 'tar-stream';
-import { OCI_INDEX, OCI_MANIFEST, verified, type BlobSource, type Descriptor } from '../../pkg/oci/manifest.ts';
+import { OCI_INDEX, OCI_MANIFEST, verified, type BlobSource, type Descriptor } from '../../pkg/client/oci/manifest.ts';
 import { messageOf } from '../../pkg/util/errors.ts';
 
 export function meta(name = 'sample', more: object = {}): object {

@@ -1,7 +1,7 @@
 import { generateKeyPairSync } from 'node:crypto';
 import { expect } from 'chai';
-import { cosignTag } from '../../pkg/oci/attachments.ts';
-import { RegistryError } from '../../pkg/oci/errors.ts';
+import { cosignTag } from '../../pkg/client/oci/attachments.ts';
+import { RegistryError } from '../../pkg/client/oci/errors.ts';
 import { policy } from './cosign.ts';
 import { imageConfig, secret, sourceWith, type Surroundings } from './fixtures.ts';
 import { failureOf, meta } from './images.ts';

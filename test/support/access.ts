@@ -1,7 +1,7 @@
 // Asks the API server what a provider's account may do.
 import { ACCESS_REVIEWS } from '../../apis/builtin.ts';
 import { splitCrdName } from '../../apis/crd.ts';
-import type { Sandbox } from '../../pkg/sandbox/sandbox.ts';
+import type { Sandbox } from '../../pkg/command/sandbox/sandbox.ts';
 
 /** `kind` is a CRD's name, or such as `secrets.` for the core group. */
 export function accessIn({ kube, namespace }: Pick<Sandbox, 'kube' | 'namespace'>) {

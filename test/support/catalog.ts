@@ -1,7 +1,7 @@
 // Packages in memory, for the solver's tests and its benchmark.
 import type { Dependency } from '../../apis/package-meta.ts';
-import { isDigest, sourceOf, withVersion } from '../../pkg/oci/reference.ts';
-import type { Catalog, Installation, Release } from '../../pkg/solver/resolution.ts';
+import { isDigest, sourceOf, withVersion } from '../../pkg/client/oci/reference.ts';
+import type { Catalog, Installation, Release } from '../../pkg/model/solver/resolution.ts';
 
 export const ORG = 'registry.example.com/acme';
 

@@ -2,7 +2,7 @@
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { DEPLOYMENTS, type Deployment } from '../../apis/builtin.ts';
-import type { Process } from '../../pkg/sandbox/processes.ts';
+import type { Process } from '../../pkg/command/sandbox/processes.ts';
 import { readAudit } from './audit.ts';
 import { run } from './commands.ts';
 import { tool, type TestSandbox } from './sandbox.ts';

@@ -3,7 +3,7 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
 import { fileURLToPath } from 'node:url';
-import type { Environment } from '../../pkg/kube/connection.ts';
+import type { Environment } from '../../pkg/client/kube/connection.ts';
 
 /** The built command. Tests that use it need `npm run build` first. */
 export const XFAM = fileURLToPath(new URL('../../dist/cmd/xfam.js', import.meta.url));

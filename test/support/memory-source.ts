@@ -1,9 +1,9 @@
 // Packages in memory, for the tests of what decides from their content.
 import { summarize } from '../../apis/crd.ts';
 import type { Unstructured } from '../../apis/kubernetes.ts';
-import { sourceOf, splitReference } from '../../pkg/oci/reference.ts';
-import type { PackageContent, PackagedObject } from '../../pkg/xpkg/content.ts';
-import type { PackageSource } from '../../pkg/xpkg/source.ts';
+import { sourceOf, splitReference } from '../../pkg/client/oci/reference.ts';
+import type { PackageContent, PackagedObject } from '../../pkg/format/xpkg/content.ts';
+import type { PackageSource } from '../../pkg/format/xpkg/source.ts';
 import { needing, repositoryOf } from './catalog.ts';
 import { crd } from './packages.ts';
 

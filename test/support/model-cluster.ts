@@ -1,8 +1,8 @@
 // An API server and a garbage collector in memory, with just the rules that ownership depends on. It lets the model
 // test run thousands of histories; the same behaviour is tested on a real control plane in test/lifecycle.
 import { isDeleting, ownersOf } from '../../apis/kubernetes.ts';
-import { ApiError } from '../../pkg/kube/errors.ts';
-import { ObjectIndex } from '../../pkg/state/object-index.ts';
+import { ApiError } from '../../pkg/client/kube/errors.ts';
+import { ObjectIndex } from '../../pkg/model/state/object-index.ts';
 
 const CRD = 'CustomResourceDefinition';
 const CLEANUP = 'customresourcecleanup.apiextensions.k8s.io';

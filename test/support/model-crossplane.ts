@@ -4,7 +4,7 @@ import { referenceTo } from '../../apis/kubernetes.ts';
 import { annotationOf, isAnchored, PACKAGE_LABEL, PAUSED, REVISION_FINALIZER } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
-import { podSelector } from '../../pkg/runtime/deployment.ts';
+import { podSelector } from '../../pkg/model/runtime/deployment.ts';
 import { contentOf, referenceOf } from './model-packages.ts';
 
 const apiVersion = 'pkg.crossplane.io/v1';

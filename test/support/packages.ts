@@ -5,7 +5,7 @@ import { isDeleting, type Resource, type StringMap } from '../../apis/kubernetes
 import { FAMILY_LABEL, PACKAGE_LABEL } from '../../apis/metadata.ts';
 import { Provider, PROVIDERS } from '../../apis/package.ts';
 import { isActive, PROVIDER_REVISIONS, type ProviderRevision } from '../../apis/revision.ts';
-import type { Sandbox } from '../../pkg/sandbox/sandbox.ts';
+import type { Sandbox } from '../../pkg/command/sandbox/sandbox.ts';
 import { pushImage } from './images.ts';
 import { until } from './until.ts';
 

@@ -5,7 +5,7 @@ import type { ObjectMeta } from '../../apis/kubernetes.ts';
 import { FAMILY_LABEL, PACKAGE_LABEL } from '../../apis/metadata.ts';
 import { ProviderRevision } from '../../apis/revision.ts';
 import type { DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
-import { runtimeSettings, type RuntimeSettings } from '../../pkg/runtime/settings.ts';
+import { runtimeSettings, type RuntimeSettings } from '../../pkg/model/runtime/settings.ts';
 
 export interface RevisionOptions {
   readonly number?: number;

@@ -1,6 +1,6 @@
 // Providers, Configurations and Lock entries of a cluster that xfam shares with Crossplane.
 import { FAMILY_LABEL, MANAGED_LABEL, PACKAGE_LABEL, RECORDED_META } from '../../apis/metadata.ts';
-import { asTaken } from '../../pkg/sharing/marks.ts';
+import { asTaken } from '../../pkg/model/sharing/marks.ts';
 import { revisionOf } from './runtime.ts';
 import { providerOf, stateWith } from './state.ts';
 

@@ -3,9 +3,9 @@ import { referenceTo, type KubeObject, type ObjectMeta } from '../../apis/kubern
 import type { Lock, LockEntry } from '../../apis/lock.ts';
 import { Provider } from '../../apis/package.ts';
 import type { Revision } from '../../apis/revision.ts';
-import { sourceOf } from '../../pkg/oci/reference.ts';
-import { ClusterState, type ClusterEnvironment } from '../../pkg/state/cluster-state.ts';
-import { ObjectIndex } from '../../pkg/state/object-index.ts';
+import { sourceOf } from '../../pkg/client/oci/reference.ts';
+import { ClusterState, type ClusterEnvironment } from '../../pkg/model/state/cluster-state.ts';
+import { ObjectIndex } from '../../pkg/model/state/object-index.ts';
 
 /** The Provider of `revisionOf(name)`. */
 export function providerOf(

@@ -7,7 +7,7 @@ import { CRDS } from '../../apis/builtin.ts';
 import { holds } from '../../apis/conditions.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { table } from '../../pkg/util/layout.ts';
-import { splitDocuments } from '../../pkg/xpkg/yaml.ts';
+import { splitDocuments } from '../../pkg/format/xpkg/yaml.ts';
 import { pushImage } from '../../test/support/images.ts';
 import { packagesIn } from '../../test/support/packages.ts';
 import { startTestSandbox, until } from '../../test/support/sandbox.ts';

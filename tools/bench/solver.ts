@@ -1,8 +1,8 @@
 // Solves a family of 160 services with 100 versions each, every one pinned exactly to its config provider.
 // Run: npx tsx tools/bench/solver.ts
-import { identities } from '../../pkg/solver/identity.ts';
-import type { Installation } from '../../pkg/solver/resolution.ts';
-import { resolveCluster } from '../../pkg/solver/resolve.ts';
+import { identities } from '../../pkg/model/solver/identity.ts';
+import type { Installation } from '../../pkg/model/solver/resolution.ts';
+import { resolveCluster } from '../../pkg/model/solver/resolve.ts';
 import { table } from '../../pkg/util/layout.ts';
 import { MemoryCatalog } from '../../test/support/catalog.ts';
 

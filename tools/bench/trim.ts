@@ -7,7 +7,7 @@ import { crdNameOf, type JsonSchema, resourceOf, summarize } from '../../apis/cr
 import { apiVersionOf, isDeleting } from '../../apis/kubernetes.ts';
 import { listed } from '../../cmd/family-flags.ts';
 import { wholeNumber } from '../../cmd/options.ts';
-import { isConfigCrd } from '../../pkg/crd/selection.ts';
+import { isConfigCrd } from '../../pkg/format/crd/selection.ts';
 import { messageOf } from '../../pkg/util/errors.ts';
 import { table } from '../../pkg/util/layout.ts';
 import { TestRegistry } from '../../test/supply/server.ts';

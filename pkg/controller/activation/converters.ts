@@ -4,9 +4,9 @@ import { CRDS } from '../../../apis/builtin.ts';
 import { isControlledBy, type KubeObject } from '../../../apis/kubernetes.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import type { RuleTarget } from '../../activation/report.ts';
-import { selects } from '../../activation/selector.ts';
-import { convertsByWebhook } from '../../crd/spec.ts';
+import type { RuleTarget } from '../../model/rules/report.ts';
+import { selects } from '../../model/rules/selector.ts';
+import { convertsByWebhook } from '../../format/crd/spec.ts';
 import type { Context } from '../context.ts';
 
 /** Gives the function that names them for one rule. It reads each generation of a CRD at most once. */

@@ -2,8 +2,8 @@
 import type { Requirement } from '../../../apis/activation-rule.ts';
 import { CRDS } from '../../../apis/builtin.ts';
 import { splitCrdName } from '../../../apis/crd.ts';
-import { essentialsOf, type Observation } from '../../activation/requirement.ts';
-import { backoff, linkedAbortController, sleep, whenAborted } from '../../kube/timing.ts';
+import { essentialsOf, type Observation } from '../../model/rules/requirement.ts';
+import { backoff, linkedAbortController, sleep, whenAborted } from '../../client/kube/timing.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { Context } from '../context.ts';
 

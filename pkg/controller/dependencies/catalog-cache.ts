@@ -1,5 +1,5 @@
 // Stands between the solver and the registries, so that solving again is free and a slow registry holds nobody up.
-import { type Catalog, Pending } from '../../solver/resolution.ts';
+import { type Catalog, Pending } from '../../model/solver/resolution.ts';
 import { messageOf } from '../../util/errors.ts';
 import { sameJson } from '../../util/hash.ts';
 

@@ -1,7 +1,7 @@
 // Removes automatic packages that nothing needs and that hold no objects.
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { judgeRemoval } from '../../cluster/objects.ts';
-import { restoreLeftMs } from '../../state/restore.ts';
+import { restoreLeftMs } from '../../model/state/restore.ts';
 import type { Context } from '../context.ts';
 
 /** Stored objects are not watched. */

@@ -1,7 +1,13 @@
 // What each package has asked for, and what it was last told.
 import { keyOf, type Package } from '../../../apis/package.ts';
-import { type Installation, type Outcome, Pending, type Release, type Resolution } from '../../solver/resolution.ts';
-import { keyOfInstallation } from '../../solver/slot.ts';
+import {
+  type Installation,
+  type Outcome,
+  Pending,
+  type Release,
+  type Resolution,
+} from '../../model/solver/resolution.ts';
+import { keyOfInstallation } from '../../model/solver/slot.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Dependencies } from '../ports.ts';
 

@@ -1,4 +1,4 @@
-import { backoff } from '../../kube/timing.ts';
+import { backoff } from '../../client/kube/timing.ts';
 
 const FIRST_RETRY_MS = 1000;
 /** An attempt that reads many stored objects is repeated at most this share of the time. */

@@ -13,27 +13,27 @@ import {
 import { isDeleting, type KubeObject, StringMap } from '../../../apis/kubernetes.ts';
 import { APPLY_SET_LABEL, isPaused, PROTECTION_FINALIZER, stateAnnotations } from '../../../apis/metadata.ts';
 import { keyOf, PROVIDERS, pullSecretsOf, type Provider } from '../../../apis/package.ts';
-import { chooseInCluster, NoVersionError } from '../../cluster/family.ts';
+import { chooseInCluster, NoVersionError } from '../../model/solver/family.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { judgeRelease } from '../../cluster/release-facts.ts';
-import { ApiError } from '../../kube/errors.ts';
-import { pauseOf } from '../../lifecycle/cutover.ts';
-import { editOf, finalizerRemoval, withFinalizer, type Edit } from '../../lifecycle/edits.ts';
+import { ApiError } from '../../client/kube/errors.ts';
+import { pauseOf } from '../../model/lifecycle/cutover.ts';
+import { editOf, finalizerRemoval, withFinalizer, type Edit } from '../../model/lifecycle/edits.ts';
 import {
   changesVersion,
   decideFamilyGate,
   holdRecordOf,
   restoredHold,
   survivesDeletion,
-} from '../../lifecycle/family.ts';
-import { pendingRevisionOf } from '../../lifecycle/release-check.ts';
-import { choiceOf, expand, isMemberOf, membershipOf, type Expansion, type Member } from '../../solver/members.ts';
-import type { ClusterState } from '../../state/cluster-state.ts';
+} from '../../model/lifecycle/family.ts';
+import { pendingRevisionOf } from '../../model/lifecycle/release-check.ts';
+import { choiceOf, expand, isMemberOf, membershipOf, type Expansion, type Member } from '../../model/solver/members.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { UserError } from '../../util/errors.ts';
 import { hashOf } from '../../util/hash.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { listOf } from '../../util/text.ts';
-import type { PackageSource } from '../../xpkg/source.ts';
+import type { PackageSource } from '../../format/xpkg/source.ts';
 import type { Context } from '../context.ts';
 import type { BackoffCache } from './backoff.ts';
 import { REMEDIES, removeMembers, type Staying } from './remove.ts';

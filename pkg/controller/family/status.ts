@@ -3,9 +3,9 @@ import { mergeConditions, type ConditionUpdate } from '../../../apis/conditions.
 import type { FamilyStatus, MemberStatus, ProviderFamily } from '../../../apis/family.ts';
 import { isControlledBy } from '../../../apis/kubernetes.ts';
 import { keyOf, type Provider } from '../../../apis/package.ts';
-import { lastChoiceOf, membershipOf } from '../../solver/members.ts';
-import type { ClusterState } from '../../state/cluster-state.ts';
-import { healthOf } from '../../state/health.ts';
+import { lastChoiceOf, membershipOf } from '../../model/solver/members.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { healthOf } from '../../model/state/health.ts';
 import { listOf } from '../../util/text.ts';
 
 /** Each reason for which a family is not ready, and whether someone has to change something. */

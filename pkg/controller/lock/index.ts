@@ -9,11 +9,11 @@ import { REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
 import { PACKAGE_STATE } from '../../cluster/kinds.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
-import { converge } from '../../kube/converge.ts';
-import { Pacer } from '../../kube/timing.ts';
-import { editOf } from '../../lifecycle/edits.ts';
-import { sharedLockEntries } from '../../sharing/lock.ts';
-import { lockEntries, lockCondition } from '../../solver/lock.ts';
+import { converge } from '../../client/kube/converge.ts';
+import { Pacer } from '../../client/kube/timing.ts';
+import { editOf } from '../../model/lifecycle/edits.ts';
+import { sharedLockEntries } from '../../model/sharing/lock.ts';
+import { lockEntries, lockCondition } from '../../model/solver/lock.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
 

@@ -1,13 +1,13 @@
 // Builds what the controllers are given, for as long as this process does one set of jobs.
 import { ClusterWatch } from '../../cluster/watch.ts';
-import { createCaches } from '../../kube/caches.ts';
-import { kubeOver } from '../../kube/client.ts';
-import { createQueue } from '../../kube/queue.ts';
-import { createRecorder } from '../../kube/recorder.ts';
-import type { Telemetry } from '../../kube/telemetry.ts';
-import { fenced, type Transport } from '../../kube/transport.ts';
-import { backingOff } from '../../kube/undone-writes.ts';
-import type { ClusterEnvironment } from '../../state/cluster-state.ts';
+import { createCaches } from '../../client/kube/caches.ts';
+import { kubeOver } from '../../client/kube/client.ts';
+import { createQueue } from '../../client/kube/queue.ts';
+import { createRecorder } from '../../client/kube/recorder.ts';
+import type { Telemetry } from '../../client/kube/telemetry.ts';
+import { fenced, type Transport } from '../../client/kube/transport.ts';
+import { backingOff } from '../../client/kube/undone-writes.ts';
+import type { ClusterEnvironment } from '../../model/state/cluster-state.ts';
 import type { Context } from '../context.ts';
 
 export interface ContextOptions extends Pick<Context, 'namespace' | 'serviceAccount' | 'gates' | 'log' | 'signal'> {

@@ -1,11 +1,11 @@
 // The life of `xfam run`: reach the cluster, win the election, and do each job that Crossplane does not.
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
-import { Election } from '../../kube/election.ts';
-import { LEASES } from '../../kube/lease.ts';
-import { backoff, linkedAbortController, sleep, whenAborted } from '../../kube/timing.ts';
-import type { Transport } from '../../kube/transport.ts';
-import { xfamLease, type Job } from '../../state/managers.ts';
+import { Election } from '../../client/kube/election.ts';
+import { LEASES } from '../../client/kube/lease.ts';
+import { backoff, linkedAbortController, sleep, whenAborted } from '../../client/kube/timing.ts';
+import type { Transport } from '../../client/kube/transport.ts';
+import { xfamLease, type Job } from '../../model/state/managers.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { Logger } from '../../util/logger.ts';
 import type { Context } from '../context.ts';

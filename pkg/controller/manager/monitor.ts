@@ -1,7 +1,7 @@
 // What the manager shows of itself: whether it is ready, and its metrics.
 import { Registry } from 'prom-client';
-import type { Telemetry } from '../../kube/telemetry.ts';
-import type { ClusterState } from '../../state/cluster-state.ts';
+import type { Telemetry } from '../../client/kube/telemetry.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
 import type { Context } from '../context.ts';
 import type { Gates } from '../gates.ts';
 import type { HttpPage, HttpPages } from './endpoints.ts';

@@ -6,9 +6,9 @@ import { annotationOf, AUTOMATIC } from '../../../apis/metadata.ts';
 import { dependencyName } from '../../../apis/names.ts';
 import { CONFIGURATIONS, PROVIDERS, type Package } from '../../../apis/package.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
-import type { Kube } from '../../kube/api.ts';
-import { hasStatus } from '../../kube/errors.ts';
-import { parseReference, sourceOf } from '../../oci/reference.ts';
+import type { Kube } from '../../client/kube/api.ts';
+import { hasStatus } from '../../client/kube/errors.ts';
+import { parseReference, sourceOf } from '../../client/oci/reference.ts';
 import type { Context } from '../context.ts';
 
 /** What the command line asks to have installed. */

@@ -8,9 +8,9 @@ import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { readFence } from '../../cluster/fence.ts';
 import type { AnyResource } from '../../cluster/kinds.ts';
 import { crossplaneNamespaces } from '../../cluster/read.ts';
-import { lapseOf, LEASES } from '../../kube/lease.ts';
-import { asksForXfam } from '../../sharing/selection.ts';
-import type { ClusterEnvironment } from '../../state/cluster-state.ts';
+import { lapseOf, LEASES } from '../../client/kube/lease.ts';
+import { asksForXfam } from '../../model/sharing/selection.ts';
+import type { ClusterEnvironment } from '../../model/state/cluster-state.ts';
 import {
   crossplaneIn,
   crossplaneLease,
@@ -20,7 +20,7 @@ import {
   type Manager,
   type SharedJob,
   signOfCrossplane,
-} from '../../state/managers.ts';
+} from '../../model/state/managers.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
 

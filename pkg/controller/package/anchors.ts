@@ -3,7 +3,7 @@ import { CRDS } from '../../../apis/builtin.ts';
 import { XRDS } from '../../../apis/installed.ts';
 import { idOf, type KubeObject } from '../../../apis/kubernetes.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
-import { reanchor } from '../../lifecycle/restore.ts';
+import { reanchor } from '../../model/lifecycle/restore.ts';
 import type { Context } from '../context.ts';
 
 export function startReanchoring(context: Context): void {

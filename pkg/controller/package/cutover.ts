@@ -5,24 +5,24 @@ import { hasRoles, hasRuntime } from '../../../apis/package-kinds.ts';
 import { isManual } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { describeFindings, droppedFindings, type Finding } from '../../crd/findings.ts';
-import type { OwnershipConflict } from '../../lifecycle/control.ts';
-import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../lifecycle/cutover.ts';
-import { startingDependencies, waitingFor } from '../../lifecycle/dependencies.ts';
-import { decideWith } from '../../lifecycle/facts.ts';
-import { otherOwnedObjects, ownershipEdit, wantedObjects, type WantedObject } from '../../lifecycle/objects.ts';
+import { describeFindings, droppedFindings, type Finding } from '../../format/crd/findings.ts';
+import type { OwnershipConflict } from '../../model/lifecycle/control.ts';
+import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../model/lifecycle/cutover.ts';
+import { startingDependencies, waitingFor } from '../../model/lifecycle/dependencies.ts';
+import { decideWith } from '../../model/lifecycle/facts.ts';
+import { otherOwnedObjects, ownershipEdit, wantedObjects, type WantedObject } from '../../model/lifecycle/objects.ts';
 import {
   blockingFindings,
   clearable,
   heldBack,
   holdProblem,
   type PendingRevision,
-} from '../../lifecycle/release-check.ts';
-import { restoreHold } from '../../lifecycle/restore.ts';
-import { commitRevision } from '../../lifecycle/revisions.ts';
-import { edgesOf, type Outcome } from '../../solver/resolution.ts';
+} from '../../model/lifecycle/release-check.ts';
+import { restoreHold } from '../../model/lifecycle/restore.ts';
+import { commitRevision } from '../../model/lifecycle/revisions.ts';
+import { edgesOf, type Outcome } from '../../model/solver/resolution.ts';
 import { messageOf } from '../../util/errors.ts';
-import type { PackageContent } from '../../xpkg/content.ts';
+import type { PackageContent } from '../../format/xpkg/content.ts';
 import type { ReconcileContext } from './context.ts';
 
 /** Stored objects are not watched, so what depends on them is looked at again now and then. */

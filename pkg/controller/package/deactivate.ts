@@ -4,9 +4,9 @@ import { annotationOf, FALLBACK, isAnchored, isPaused, REVISION_FINALIZER } from
 import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { isManual } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { isStarting, runningSuccessor } from '../../lifecycle/control.ts';
-import { finalizerRemoval } from '../../lifecycle/edits.ts';
-import { activate, deactivate, surplusRevisions } from '../../lifecycle/revisions.ts';
+import { isStarting, runningSuccessor } from '../../model/lifecycle/control.ts';
+import { finalizerRemoval } from '../../model/lifecycle/edits.ts';
+import { activate, deactivate, surplusRevisions } from '../../model/lifecycle/revisions.ts';
 import type { ReconcileContext } from './context.ts';
 import { keepOtherObjects } from './establish.ts';
 

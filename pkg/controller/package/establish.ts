@@ -5,12 +5,12 @@ import { isPaused } from '../../../apis/metadata.ts';
 import { hasRoles, hasRuntime } from '../../../apis/package-kinds.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { hasStatus } from '../../kube/errors.ts';
-import { ownershipConflicts, ownershipProblem } from '../../lifecycle/control.ts';
-import { decideTerminating, type CutoverVerdict } from '../../lifecycle/cutover.ts';
-import { decideWith } from '../../lifecycle/facts.ts';
-import { otherOwnedObjects, ownershipEdit, type WantedObject, wantedObjects } from '../../lifecycle/objects.ts';
-import type { RemovalFacts } from '../../lifecycle/removal.ts';
+import { hasStatus } from '../../client/kube/errors.ts';
+import { ownershipConflicts, ownershipProblem } from '../../model/lifecycle/control.ts';
+import { decideTerminating, type CutoverVerdict } from '../../model/lifecycle/cutover.ts';
+import { decideWith } from '../../model/lifecycle/facts.ts';
+import { otherOwnedObjects, ownershipEdit, type WantedObject, wantedObjects } from '../../model/lifecycle/objects.ts';
+import type { RemovalFacts } from '../../model/lifecycle/removal.ts';
 import {
   generationCorrection,
   metadataEdit,
@@ -19,10 +19,10 @@ import {
   renderOptionsOf,
   writeFor,
   type RenderOptions,
-} from '../../lifecycle/render.ts';
+} from '../../model/lifecycle/render.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { hashOf } from '../../util/hash.ts';
-import type { PackageContent } from '../../xpkg/content.ts';
+import type { PackageContent } from '../../format/xpkg/content.ts';
 import type { ReconcileContext } from './context.ts';
 
 /**

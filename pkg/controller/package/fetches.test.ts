@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import { expect } from 'chai';
-import { SignatureError } from '../../xpkg/signature/policy.ts';
+import { SignatureError } from '../../format/xpkg/signature/policy.ts';
 import { Fetches } from './fetches.ts';
 
 describe('Fetches', () => {

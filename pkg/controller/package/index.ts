@@ -8,8 +8,8 @@ import { PACKAGE_RESOURCES, packageKeyOf, REVISION_RESOURCES } from '../../../ap
 import { keyOf } from '../../../apis/package.ts';
 import { PACKAGE_STATE } from '../../cluster/kinds.ts';
 import { UserError } from '../../util/errors.ts';
-import { settingsFor } from '../../xpkg/image-configs.ts';
-import type { PackageSource } from '../../xpkg/source.ts';
+import { settingsFor } from '../../format/xpkg/image-configs.ts';
+import type { PackageSource } from '../../format/xpkg/source.ts';
 import { startActivationRules } from '../activation/index.ts';
 import type { Context } from '../context.ts';
 import { startDependencies } from '../dependencies/index.ts';

@@ -10,8 +10,8 @@ import { keyOf } from '../../../apis/package.ts';
 import { isActive } from '../../../apis/revision.ts';
 import { contentOf, CRD_NAMES, NAMES } from '../../../test/support/model-packages.ts';
 import { ModelWorld } from '../../../test/support/model-world.ts';
-import { sourceOf } from '../../oci/reference.ts';
-import { meets } from '../../solver/requirement.ts';
+import { sourceOf } from '../../client/oci/reference.ts';
+import { meets } from '../../model/solver/requirement.ts';
 import { GATE_NAMES, GATES } from '../gates.ts';
 
 const name = fc.constantFrom(...NAMES);

@@ -8,8 +8,8 @@ import { labelOf, OWNER_LABEL } from '../../../apis/metadata.ts';
 import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { PACKAGE_STATE } from '../../cluster/kinds.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
-import { editOf } from '../../lifecycle/edits.ts';
-import { policyStatusOf } from '../../trim/policy-status.ts';
+import { editOf } from '../../model/lifecycle/edits.ts';
+import { policyStatusOf } from '../../model/usage/policy-status.ts';
 import type { Context } from '../context.ts';
 
 /** CRDs come by the hundred, and one write at the end says it all. */

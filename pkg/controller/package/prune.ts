@@ -2,12 +2,12 @@
 import { namesOf } from '../../../apis/kubernetes.ts';
 import { KINDS_REMOVED } from '../../../apis/metadata.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { optionalCrds } from '../../crd/selection.ts';
-import { spareCrds } from '../../lifecycle/activation.ts';
-import { editOf } from '../../lifecycle/edits.ts';
-import { restoreLeftMs } from '../../state/restore.ts';
+import { optionalCrds } from '../../format/crd/selection.ts';
+import { spareCrds } from '../../model/lifecycle/activation.ts';
+import { editOf } from '../../model/lifecycle/edits.ts';
+import { restoreLeftMs } from '../../model/state/restore.ts';
 import { count, listOf } from '../../util/text.ts';
-import type { PackageContent } from '../../xpkg/content.ts';
+import type { PackageContent } from '../../format/xpkg/content.ts';
 import type { ReconcileContext } from './context.ts';
 
 /** Resolves to whether any CRD went. One that has to stay is no problem of the package. */

@@ -3,8 +3,8 @@ import { holdsObjects, isWebhookConfiguration } from '../../../apis/installed.ts
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { PROTECTION_FINALIZER, REVISION_FINALIZER } from '../../../apis/metadata.ts';
 import type { Problem } from '../../../apis/reasons.ts';
-import { finalizerRemoval } from '../../lifecycle/edits.ts';
-import { decideWith } from '../../lifecycle/facts.ts';
+import { finalizerRemoval } from '../../model/lifecycle/edits.ts';
+import { decideWith } from '../../model/lifecycle/facts.ts';
 import {
   decideRemoval,
   deletionPolicyOf,
@@ -14,7 +14,7 @@ import {
   type RemovalFacts,
   type RemovalVerdict,
   waitingMessage,
-} from '../../lifecycle/removal.ts';
+} from '../../model/lifecycle/removal.ts';
 import type { ReconcileContext } from './context.ts';
 import { stopRuntime } from './deactivate.ts';
 

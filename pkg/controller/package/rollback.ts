@@ -2,9 +2,9 @@
 import { annotationOf, FALLBACK, isPaused, ROLLED_BACK } from '../../../apis/metadata.ts';
 import { isManual } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { describeFindings } from '../../crd/findings.ts';
-import { editOf } from '../../lifecycle/edits.ts';
-import { judgeTrial } from '../../lifecycle/trial.ts';
+import { describeFindings } from '../../format/crd/findings.ts';
+import { editOf } from '../../model/lifecycle/edits.ts';
+import { judgeTrial } from '../../model/lifecycle/trial.ts';
 import type { ReconcileContext } from './context.ts';
 import { fallbackObstacles, RECHECK_MS } from './cutover.ts';
 

@@ -5,8 +5,8 @@ import { revisionName } from '../../../apis/names.ts';
 import type { Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import { isUnread, type Revision } from '../../../apis/revision.ts';
-import { blockingFindings, contentProblem, holdProblem } from '../../lifecycle/release-check.ts';
-import { missingRevisionOf, restoredRevision } from '../../lifecycle/restore.ts';
+import { blockingFindings, contentProblem, holdProblem } from '../../model/lifecycle/release-check.ts';
+import { missingRevisionOf, restoredRevision } from '../../model/lifecycle/restore.ts';
 import {
   followPackage,
   knownDigest,
@@ -14,10 +14,10 @@ import {
   newRevision,
   recordContent,
   revisionOfDigest,
-} from '../../lifecycle/revisions.ts';
-import { registryProblem } from '../../runtime/settings.ts';
-import type { PackageContent } from '../../xpkg/content.ts';
-import { settingsFor } from '../../xpkg/image-configs.ts';
+} from '../../model/lifecycle/revisions.ts';
+import { registryProblem } from '../../model/runtime/settings.ts';
+import type { PackageContent } from '../../format/xpkg/content.ts';
+import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import { fetchProblem, type ReconcileContext } from './context.ts';
 import { RECHECK_MS } from './cutover.ts';
 import { removeFinalizer } from './deactivate.ts';

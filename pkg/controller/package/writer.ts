@@ -3,9 +3,9 @@ import pLimit, { type LimitFunction } from 'p-limit';
 import { CRD, installedKindOf } from '../../../apis/installed.ts';
 import { apiVersionOf, type KubeObject } from '../../../apis/kubernetes.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
-import type { Cache } from '../../kube/api.ts';
-import { ApiError, hasStatus } from '../../kube/errors.ts';
-import { linkedAbortController, sleep } from '../../kube/timing.ts';
+import type { Cache } from '../../client/kube/api.ts';
+import { ApiError, hasStatus } from '../../client/kube/errors.ts';
+import { linkedAbortController, sleep } from '../../client/kube/timing.ts';
 import type { Context } from '../context.ts';
 import type { Writer } from './ports.ts';
 

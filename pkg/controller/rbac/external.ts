@@ -3,7 +3,7 @@ import { ACCESS_REVIEWS } from '../../../apis/builtin.ts';
 import { splitCrdName } from '../../../apis/crd.ts';
 import { apiVersionOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, COMMITTED_AT } from '../../../apis/metadata.ts';
-import { granteeOf } from '../../rbac/revision.ts';
+import { granteeOf } from '../../model/rbac/revision.ts';
 import type { Context } from '../context.ts';
 import type { RevisionRoles } from '../ports.ts';
 

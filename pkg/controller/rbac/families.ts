@@ -1,9 +1,9 @@
 // Keeps each family's role and binding. Members report in; a family is rendered only when a report has changed.
 import type { ProviderRevision } from '../../../apis/revision.ts';
-import { Pacer, sleep } from '../../kube/timing.ts';
-import { FAMILY_ROLE_PREFIX, familyRoles, type FamilyPolicy } from '../../rbac/family.ts';
-import { exclusionsOf, familyOf } from '../../rbac/membership.ts';
-import type { Grantee } from '../../rbac/revision.ts';
+import { Pacer, sleep } from '../../client/kube/timing.ts';
+import { FAMILY_ROLE_PREFIX, familyRoles, type FamilyPolicy } from '../../model/rbac/family.ts';
+import { exclusionsOf, familyOf } from '../../model/rbac/membership.ts';
+import type { Grantee } from '../../model/rbac/revision.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { RoleStore } from './store.ts';
 

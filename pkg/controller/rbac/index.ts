@@ -4,18 +4,23 @@ import { isBeingCollected, namesOf } from '../../../apis/kubernetes.ts';
 import { isHandedOver, isPaused, labelOf } from '../../../apis/metadata.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { PROVIDER_REVISIONS, type ProviderRevision } from '../../../apis/revision.ts';
-import type { Cache } from '../../kube/api.ts';
-import { hasStatus } from '../../kube/errors.ts';
-import { COMPOSITE_ROLE_PREFIX, compositeRoles, XRD_SPECS, type Xrd } from '../../rbac/composite.ts';
-import { FAMILY_ROLE_NEEDED, FAMILY_ROLE_PREFIX, type FamilyAccess, needingFamilyRole } from '../../rbac/family.ts';
+import type { Cache } from '../../client/kube/api.ts';
+import { hasStatus } from '../../client/kube/errors.ts';
+import { COMPOSITE_ROLE_PREFIX, compositeRoles, XRD_SPECS, type Xrd } from '../../model/rbac/composite.ts';
+import {
+  FAMILY_ROLE_NEEDED,
+  FAMILY_ROLE_PREFIX,
+  type FamilyAccess,
+  needingFamilyRole,
+} from '../../model/rbac/family.ts';
 import {
   granteeOf,
   REVISION_ROLE_PREFIX,
   revisionRoleNames,
   revisionRoles,
   type Grantee,
-} from '../../rbac/revision.ts';
-import type { ClusterState } from '../../state/cluster-state.ts';
+} from '../../model/rbac/revision.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
 import type { Context, Queue } from '../context.ts';
 import type { RevisionRoles } from '../ports.ts';
 import { GRANT_STATE, onGrantChanges } from './changes.ts';

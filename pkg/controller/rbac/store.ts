@@ -7,13 +7,13 @@ import {
   type ClusterRoleBinding,
 } from '../../../apis/builtin.ts';
 import { controllerOf, ownersOf, type KubeObject, type ObjectMeta } from '../../../apis/kubernetes.ts';
-import type { Cache } from '../../kube/api.ts';
-import { converge, remove } from '../../kube/converge.ts';
-import { COMPOSITE_ROLE_PREFIX } from '../../rbac/composite.ts';
-import { FAMILY_ROLE_PREFIX } from '../../rbac/family.ts';
-import { REVISION_ROLE_PREFIX } from '../../rbac/revision.ts';
-import type { RoleSet } from '../../rbac/rules.ts';
-import { arrivalsLeftMs } from '../../state/restore.ts';
+import type { Cache } from '../../client/kube/api.ts';
+import { converge, remove } from '../../client/kube/converge.ts';
+import { COMPOSITE_ROLE_PREFIX } from '../../model/rbac/composite.ts';
+import { FAMILY_ROLE_PREFIX } from '../../model/rbac/family.ts';
+import { REVISION_ROLE_PREFIX } from '../../model/rbac/revision.ts';
+import type { RoleSet } from '../../model/rbac/rules.ts';
+import { arrivalsLeftMs } from '../../model/state/restore.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
 

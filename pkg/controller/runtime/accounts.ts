@@ -1,10 +1,10 @@
 // Keeps the runtimes' ServiceAccounts.
 import pLimit from 'p-limit';
 import { SERVICE_ACCOUNTS } from '../../../apis/builtin.ts';
-import { converge } from '../../kube/converge.ts';
-import { accountConflict, accountInputs, nextAccount } from '../../runtime/account.ts';
-import { accountName, managesAccount, type RuntimeSettings } from '../../runtime/settings.ts';
-import type { ClusterState } from '../../state/cluster-state.ts';
+import { converge } from '../../client/kube/converge.ts';
+import { accountConflict, accountInputs, nextAccount } from '../../model/runtime/account.ts';
+import { accountName, managesAccount, type RuntimeSettings } from '../../model/runtime/settings.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
 import type { Context } from '../context.ts';
 
 /** Gives the function that makes a revision's account, and resolves to anything that a user should know of it. */

@@ -1,9 +1,9 @@
-// Keeps the certificate authority and each package's two TLS Secrets. pkg/runtime/certificates.ts has the steps.
+// Keeps the certificate authority and each package's two TLS Secrets. pkg/model/runtime/certificates.ts has the steps.
 import pLimit from 'p-limit';
 import { SECRETS, type Secret } from '../../../apis/builtin.ts';
 import { isBeingCollected, type OwnerReference } from '../../../apis/kubernetes.ts';
 import type { ProviderRevision } from '../../../apis/revision.ts';
-import type { Cache } from '../../kube/api.ts';
+import type { Cache } from '../../client/kube/api.ts';
 import {
   AUTHORITY_SECRET,
   bundleOf,
@@ -17,11 +17,11 @@ import {
   retirement,
   type TlsChanges,
   type TlsState,
-} from '../../runtime/certificates.ts';
-import { generateAuthorityKey, generateLeafKey, privateKeyPem } from '../../runtime/keys.ts';
-import { controlledBy } from '../../runtime/metadata.ts';
-import { secretNames } from '../../runtime/settings.ts';
-import type { CertificateAuthority, CertificateRequest } from '../../runtime/x509.ts';
+} from '../../model/runtime/certificates.ts';
+import { generateAuthorityKey, generateLeafKey, privateKeyPem } from '../../model/runtime/keys.ts';
+import { controlledBy } from '../../model/runtime/metadata.ts';
+import { secretNames } from '../../model/runtime/settings.ts';
+import type { CertificateAuthority, CertificateRequest } from '../../model/runtime/x509.ts';
 import { UserError } from '../../util/errors.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
@@ -108,7 +108,7 @@ export class Certificates {
     const [authority, key, { signCertificate }] = await Promise.all([
       this.#authorityLock(() => this.#authority()),
       generateLeafKey(),
-      import('../../runtime/x509.ts'),
+      import('../../model/runtime/x509.ts'),
     ]);
     const certificate = await signCertificate(authority, { usage, hosts, key }, this.#context.now());
     const pair: TlsChanges =
@@ -133,7 +133,7 @@ export class Certificates {
 
     const [key, { signAuthority }] = await Promise.all([
       current?.key ?? generateAuthorityKey(),
-      import('../../runtime/x509.ts'),
+      import('../../model/runtime/x509.ts'),
     ]);
     const certificate = await signAuthority(key, now, current && stored);
     await this.#write(AUTHORITY_SECRET, live, { 'tls.crt': certificate, 'tls.key': privateKeyPem(key) });

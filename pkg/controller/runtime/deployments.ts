@@ -3,17 +3,17 @@ import { type Deployment, DEPLOYMENTS, type Pod } from '../../../apis/builtin.ts
 import { isDeleting, isOwnedBy } from '../../../apis/kubernetes.ts';
 import { annotationOf } from '../../../apis/metadata.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
-import type { Cache } from '../../kube/api.ts';
-import { converge, remove } from '../../kube/converge.ts';
-import { hasStatus } from '../../kube/errors.ts';
-import { editOf } from '../../lifecycle/edits.ts';
-import type { Availability } from '../../runtime/availability.ts';
-import { renderDeployment } from '../../runtime/deployment.ts';
-import { hasOtherSelector, nextDeployment, settle, type WantedDeployment } from '../../runtime/drift.ts';
-import { abandonedDeployments, predecessorOf } from '../../runtime/ownership.ts';
-import type { RuntimeSettings } from '../../runtime/settings.ts';
-import { SUSPENDED } from '../../runtime/stops.ts';
-import type { ClusterState } from '../../state/cluster-state.ts';
+import type { Cache } from '../../client/kube/api.ts';
+import { converge, remove } from '../../client/kube/converge.ts';
+import { hasStatus } from '../../client/kube/errors.ts';
+import { editOf } from '../../model/lifecycle/edits.ts';
+import type { Availability } from '../../model/runtime/availability.ts';
+import { renderDeployment } from '../../model/runtime/deployment.ts';
+import { hasOtherSelector, nextDeployment, settle, type WantedDeployment } from '../../model/runtime/drift.ts';
+import { abandonedDeployments, predecessorOf } from '../../model/runtime/ownership.ts';
+import type { RuntimeSettings } from '../../model/runtime/settings.ts';
+import { SUSPENDED } from '../../model/runtime/stops.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
 

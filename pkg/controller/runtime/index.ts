@@ -15,22 +15,22 @@ import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
-import { converge, remove } from '../../kube/converge.ts';
-import { isRefusal } from '../../kube/errors.ts';
-import type { Webhooks } from '../../lifecycle/render.ts';
-import { availabilityOf } from '../../runtime/availability.ts';
-import { WEBHOOK_PORT } from '../../runtime/deployment.ts';
-import { predecessorOf, servicesOf, usableSettings } from '../../runtime/ownership.ts';
-import { podFailureOf } from '../../runtime/pods.ts';
-import { nextService, serviceHosts } from '../../runtime/service.ts';
+import { converge, remove } from '../../client/kube/converge.ts';
+import { isRefusal } from '../../client/kube/errors.ts';
+import type { Webhooks } from '../../model/lifecycle/render.ts';
+import { availabilityOf } from '../../model/runtime/availability.ts';
+import { WEBHOOK_PORT } from '../../model/runtime/deployment.ts';
+import { predecessorOf, servicesOf, usableSettings } from '../../model/runtime/ownership.ts';
+import { podFailureOf } from '../../model/runtime/pods.ts';
+import { nextService, serviceHosts } from '../../model/runtime/service.ts';
 import {
   hasNothingToRun,
   replicasOf,
   runtimeSettings,
   serviceName,
   type RuntimeSettings,
-} from '../../runtime/settings.ts';
-import { describeStop, stopOf, STOPS, stopsIn, type Stop } from '../../runtime/stops.ts';
+} from '../../model/runtime/settings.ts';
+import { describeStop, stopOf, STOPS, stopsIn, type Stop } from '../../model/runtime/stops.ts';
 import type { Context } from '../context.ts';
 import type { Readiness, RuntimeInput, Runtimes, Scaling } from '../ports.ts';
 import { accountKeeper } from './accounts.ts';

@@ -1,16 +1,16 @@
 // Runs the pod of a revision's start check, and removes it again.
 import { NODES, PODS } from '../../../apis/builtin.ts';
-import { remove } from '../../kube/converge.ts';
-import { hasStatus, isRefusal } from '../../kube/errors.ts';
-import { usableSettings } from '../../runtime/ownership.ts';
-import { hasNothingToRun } from '../../runtime/settings.ts';
+import { remove } from '../../client/kube/converge.ts';
+import { hasStatus, isRefusal } from '../../client/kube/errors.ts';
+import { usableSettings } from '../../model/runtime/ownership.ts';
+import { hasNothingToRun } from '../../model/runtime/settings.ts';
 import {
   judgeStart,
   podToTry,
   runningDeploymentOf,
   startCheckPod,
   type StartVerdict,
-} from '../../runtime/start-check.ts';
+} from '../../model/runtime/start-check.ts';
 import type { Context } from '../context.ts';
 import type { RuntimeInput } from '../ports.ts';
 

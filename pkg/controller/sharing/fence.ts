@@ -8,10 +8,10 @@ import {
 import { apiVersionOf, type KubeObject } from '../../../apis/kubernetes.ts';
 import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { poll } from '../../cluster/poll.ts';
-import type { Cache } from '../../kube/api.ts';
-import { converge, remove } from '../../kube/converge.ts';
-import { hasStatus } from '../../kube/errors.ts';
-import { FENCE, fenceBinding, fencePolicy, fenceProbe } from '../../sharing/fence.ts';
+import type { Cache } from '../../client/kube/api.ts';
+import { converge, remove } from '../../client/kube/converge.ts';
+import { hasStatus } from '../../client/kube/errors.ts';
+import { FENCE, fenceBinding, fencePolicy, fenceProbe } from '../../model/sharing/fence.ts';
 import { UserError } from '../../util/errors.ts';
 import type { Context } from '../context.ts';
 

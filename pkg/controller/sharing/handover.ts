@@ -1,9 +1,9 @@
 // The part of a package's reconcile that takes it from a running Crossplane, or hands it back.
 import { namesOf } from '../../../apis/kubernetes.ts';
-import { obstaclesOf } from '../../sharing/obstacles.ts';
-import { handbackPatches } from '../../sharing/unmark.ts';
-import type { Report } from '../../lifecycle/status.ts';
-import { isReturning, takeEdit, unacknowledged, unmarkEdit } from '../../sharing/marks.ts';
+import { obstaclesOf } from '../../model/sharing/obstacles.ts';
+import { handbackPatches } from '../../model/sharing/unmark.ts';
+import type { Report } from '../../model/lifecycle/status.ts';
+import { isReturning, takeEdit, unacknowledged, unmarkEdit } from '../../model/sharing/marks.ts';
 import { listOf } from '../../util/text.ts';
 import type { ReconcileContext } from '../package/context.ts';
 

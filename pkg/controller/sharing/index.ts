@@ -11,11 +11,11 @@ import { keyOf, nameInKey, PROVIDERS, type Provider } from '../../../apis/packag
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import { PACKAGE_STATE } from '../../cluster/kinds.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
-import type { Queue } from '../../kube/api.ts';
-import { ApiError, hasStatus, UnreachableError } from '../../kube/errors.ts';
-import { editOf, type Edit } from '../../lifecycle/edits.ts';
-import { markEdit, type Selection, selectProviders } from '../../sharing/selection.ts';
-import type { ManageProviders } from '../../state/managers.ts';
+import type { Queue } from '../../client/kube/api.ts';
+import { ApiError, hasStatus, UnreachableError } from '../../client/kube/errors.ts';
+import { editOf, type Edit } from '../../model/lifecycle/edits.ts';
+import { markEdit, type Selection, selectProviders } from '../../model/sharing/selection.ts';
+import type { ManageProviders } from '../../model/state/managers.ts';
 import { UserError } from '../../util/errors.ts';
 import type { Context } from '../context.ts';
 import { Fence } from './fence.ts';

@@ -1,15 +1,15 @@
 // The packages that the benchmark installs, made from a folder of CRDs.
+import { CONFIG } from '../../../pkg/format/family/template.ts';
 import type { CustomResourceDefinition } from '../../../apis/crd.ts';
 import { FAMILY_LABEL } from '../../../apis/metadata.ts';
-import { withConversionWebhook } from '../../../pkg/authoring/conversion.ts';
-import { documentFrom } from '../../../pkg/authoring/documents.ts';
-import { documentsInFile, listFiles } from '../../../pkg/authoring/folder.ts';
-import { partition, type CrdIdentity } from '../../../pkg/authoring/partition.ts';
-import { CONFIG } from '../../../pkg/authoring/spec.ts';
+import { withConversionWebhook } from '../../../pkg/authoring/source/conversion.ts';
+import { documentFrom } from '../../../pkg/authoring/source/documents.ts';
+import { documentsInFile, listFiles } from '../../../pkg/authoring/source/folder.ts';
+import { partition, type CrdIdentity } from '../../../pkg/authoring/build/partition.ts';
 import { UserError } from '../../../pkg/util/errors.ts';
 import { parseJson } from '../../../pkg/util/json.ts';
-import { checkDocument } from '../../../pkg/xpkg/document.ts';
-import { parseYaml } from '../../../pkg/yaml/parse.ts';
+import { checkDocument } from '../../../pkg/format/xpkg/document.ts';
+import { parseYaml } from '../../../pkg/util/yaml/parse.ts';
 import type { TestRegistry } from '../../../test/supply/server.ts';
 
 export interface WorkloadOptions {

@@ -1,7 +1,7 @@
 // Two managers that elect a leader. One that is ended is replaced, as a Deployment would do.
 import { join } from 'node:path';
-import type { Process } from '../../../pkg/sandbox/processes.ts';
-import { freePorts } from '../../../pkg/sandbox/waiting.ts';
+import type { Process } from '../../../pkg/command/sandbox/processes.ts';
+import { freePorts } from '../../../pkg/command/sandbox/waiting.ts';
 import { until, type TestSandbox } from '../../../test/support/sandbox.ts';
 import { peakMiB } from '../measure.ts';
 

@@ -1,0 +1,41 @@
+// Gives each member of a family its own examples.
+import { CONFIG } from '../../format/family/template.ts';
+import { groupBy } from '../../util/collections.ts';
+import type { ExampleDocument, ExampleFile } from '../source/examples.ts';
+import type { CrdIdentity, PartitionMember } from './partition.ts';
+
+/**
+ * By service. An example needs kinds of other services too, so a file stays whole if a folder or upjet's annotation
+ * names its service. Otherwise each document goes where its kind is, and those of foreign kinds, such as Secrets, go
+ * along. A file that concerns no member goes nowhere.
+ */
+export function splitExamples(
+  files: readonly ExampleFile[],
+  members: readonly PartitionMember<CrdIdentity>[],
+): Map<string, ExampleFile[]> {
+  const kinds = members.flatMap(({ service, crds }) =>
+    crds.map(({ kind, group }) => {
+      // Folders are named after API groups, whatever the rules have made of those.
+      const folder = service === CONFIG ? 'providerconfig' : group.replace(/\..*/, '');
+      return { service, groupKind: `${kind}.${group}`, folder };
+    }),
+  );
+  const byGroupKind = new Map(kinds.map((kind) => [kind.groupKind, kind]));
+  // A service comes after its core, and so takes the folder.
+  const byFolder = new Map(kinds.map(({ folder, service }) => [folder, service]));
+  const kindOf = ({ groupKind = '' }: ExampleDocument) => byGroupKind.get(groupKind);
+
+  const parts = files.flatMap((file) => {
+    const present = file.documents.flatMap((document) => kindOf(document) ?? []);
+    const named = (name?: string) => present.find(({ folder }) => folder === name)?.service;
+    const whole =
+      file.folders.map(named).find(Boolean) ?? file.folders.map((folder) => byFolder.get(folder)).find(Boolean);
+    const owners = file.documents.map((document) => whole ?? named(document.service) ?? kindOf(document)?.service);
+    return [...new Set(owners.flatMap((service) => service ?? []))].map((service) => ({
+      service,
+      folders: file.folders,
+      documents: file.documents.filter((_document, index) => (owners[index] ?? service) === service),
+    }));
+  });
+  return groupBy(parts, ({ service }) => service);
+}

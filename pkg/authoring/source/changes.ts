@@ -1,0 +1,60 @@
+// How one object differs between two releases. `diff` and `lint` both tell it from here.
+import type { MetaKind } from '../../../apis/package-meta.ts';
+import { compareCrds, compareVersions, type ChangeCode, type Impact } from '../../format/crd/changes.ts';
+import { judged, type JudgedChange } from '../../format/crd/judgement.ts';
+import { convertsByWebhook, sameSpec, versionOf } from '../../format/crd/spec.ts';
+import { sameJson } from '../../util/hash.ts';
+import { definitionOf, type ApiDefinition } from './definitions.ts';
+import { readObject, type StoredObject } from './documents.ts';
+
+export interface ApiChange extends Omit<JudgedChange, 'code'> {
+  readonly code: ChangeCode | 'ConversionWebhookAdded' | 'ConversionWebhookRemoved' | 'ClaimRemoved';
+}
+
+/** Undefined when the two install the same thing. A CRD or XRD that differs has `changes`, though maybe none. */
+export async function compareObjects(
+  before: StoredObject,
+  after: StoredObject,
+  packageKind?: MetaKind,
+): Promise<{ readonly changes?: ApiChange[] } | undefined> {
+  if (before.digest === after.digest) return undefined;
+  const [old, next] = [await readObject(before), await readObject(after)];
+  const [from, to] = [definitionOf(old), definitionOf(next)];
+  const isSame =
+    from && to && after.crd ? sameSpec(from, to) : sameJson({ ...old, metadata: {} }, { ...next, metadata: {} });
+  if (isSame) return undefined;
+  if (!from || !to) return {};
+  if (packageKind === 'Function') return { changes: inputChanges(from, to) };
+  return { changes: [...judged(compareCrds(from, to)), ...conversionChanges(from, to), ...claimChanges(from, to)] };
+}
+
+/** Inputs stand in Compositions and are never stored, so only each version's own schema matters. */
+function inputChanges(before: ApiDefinition, after: ApiDefinition): ApiChange[] {
+  const [from, to] = [before.spec.names.kind, after.spec.names.kind];
+  const added = after.spec.versions.filter(({ name }) => !versionOf(before, name));
+  return [
+    ...(from === to ? [] : [whole('KindChanged', 'breaking', `its kind changes from ${from} to ${to}`)]),
+    ...added.map(({ name }) => whole('VersionAdded', 'harmless', `version ${name} is added`)),
+    ...before.spec.versions.flatMap(({ name }): ApiChange[] =>
+      versionOf(after, name)
+        ? judged(compareVersions(before, name, after, name))
+        : [whole('ServedVersionRemoved', 'breaking', `version ${name} is removed`)],
+    ),
+  ];
+}
+
+function conversionChanges(before: ApiDefinition, after: ApiDefinition): ApiChange[] {
+  if (convertsByWebhook(before) === convertsByWebhook(after)) return [];
+  if (convertsByWebhook(after)) return [whole('ConversionWebhookAdded', 'notable', 'a conversion webhook is added')];
+  // With one version, the webhook was never called.
+  const impact = after.spec.versions.length > 1 ? 'breaking' : 'notable';
+  return [whole('ConversionWebhookRemoved', impact, 'the conversion webhook is removed')];
+}
+
+function claimChanges({ claim }: ApiDefinition, after: ApiDefinition): ApiChange[] {
+  return claim && claim !== after.claim ? [whole('ClaimRemoved', 'breaking', `the claim ${claim} is removed`)] : [];
+}
+
+function whole(code: ApiChange['code'], impact: Impact, description: string): ApiChange {
+  return { code, impact, versions: [], description };
+}

@@ -1,0 +1,98 @@
+// Finds and reads the YAML files of a folder, as they are on disk.
+import { createReadStream } from 'node:fs';
+import { readdir, realpath, stat } from 'node:fs/promises';
+import { isAbsolute, join, posix, relative, resolve, sep } from 'node:path';
+import { matcherOf } from '../../format/crd/selection.ts';
+import { decode } from '../../util/yaml/encoding.ts';
+import { ByteReader } from '../../client/oci/byte-reader.ts';
+import { decompress } from '../../client/oci/compression.ts';
+import { collect } from '../../util/limits.ts';
+import { UserError } from '../../util/errors.ts';
+import { PACKAGE_LIMITS } from '../../format/xpkg/limits.ts';
+import { splitDocuments, type RawDocument } from '../../format/xpkg/yaml.ts';
+
+/** What lies among a package's files and is no part of it. */
+const NO_CONTENT = /^(\..*|node_modules|kustomization\.ya?ml|package(-lock)?\.json)$/;
+const BYTE_ORDER_MARK = Buffer.from('\ufeff');
+
+export async function isFolder(path: string): Promise<boolean> {
+  return (await stat(path).catch(() => undefined))?.isDirectory() ?? false;
+}
+
+/** Whether text that could also name an image is meant as a path, even if nothing is there. */
+export function isPathLike(text: string): boolean {
+  return /^[./]|\.(tar|tgz|gz|zst|xpkg|ya?ml)$/.test(text);
+}
+
+/** A link must not bring a file from elsewhere on the machine into a package. */
+export async function refuseEscape(folder: string, path: string): Promise<void> {
+  const inner = relative(await realpath(folder), await realpath(path));
+  if (inner.split(sep)[0] !== '..' && !isAbsolute(inner)) return;
+  throw new UserError(`${path} is a link that leads out of ${folder}. Copy what it points to instead.`);
+}
+
+/**
+ * The paths below `root` that a pattern names. As in `crossplane xpkg build`, a wildcard stays within one segment, and
+ * one in the last segment matches only files.
+ */
+export async function expandPattern(root: string, pattern: string): Promise<string[]> {
+  const segments = posix.normalize(pattern).split('/').filter(Boolean);
+  let paths = [root];
+  for (const [index, segment] of segments.entries()) {
+    const [matches, found] = [matcherOf([segment]), [] as string[]];
+    const takesFolders = index < segments.length - 1 || pattern.endsWith('/');
+    for (const parent of paths) {
+      for (const entry of await readdir(parent, { withFileTypes: true }).catch(() => [])) {
+        const isMatch = entry.name === segment || (matches(entry.name) && (takesFolders || !entry.isDirectory()));
+        if (isMatch) found.push(join(parent, entry.name));
+      }
+    }
+    paths = found;
+  }
+  return paths;
+}
+
+/** Whether all that the pattern could name is passed over in any case. */
+export function isAlwaysSkipped(pattern: string): boolean {
+  return posix
+    .normalize(pattern)
+    .split('/')
+    .some((segment) => segment !== '..' && NO_CONTENT.test(segment));
+}
+
+/** The files at any depth whose names match `wanted`, in order, less the files and folders of `skip`. */
+export function listFiles(root: string, wanted: RegExp, skip: readonly string[]): Promise<string[]> {
+  const skipped = new Set(skip.map((path) => resolve(path)));
+  const seen = new Set<string>();
+  async function visit(path: string): Promise<string[]> {
+    const hasChildren = await isFolder(path);
+    if (!hasChildren && !wanted.test(path)) return [];
+    await refuseEscape(root, path);
+    const real = await realpath(path);
+    if (seen.has(real)) return [];
+    seen.add(real);
+    if (!hasChildren) return [path];
+    const files: string[] = [];
+    for (const name of (await readdir(path)).sort()) {
+      if (!NO_CONTENT.test(name) && !skipped.has(resolve(path, name))) files.push(...(await visit(join(path, name))));
+    }
+    return files;
+  }
+  return visit(root);
+}
+
+/** The file may be compressed. */
+export async function* documentsInFile(file: string): AsyncGenerator<RawDocument> {
+  for await (const { bytes, line } of splitDocuments(asUtf8(decompress(createReadStream(file))))) {
+    yield { bytes: bytes.subarray(0, 3).equals(BYTE_ORDER_MARK) ? bytes.subarray(3) : bytes, line };
+  }
+}
+
+/** A package is UTF-8, so the UTF-16 that Windows shells write is converted. */
+async function* asUtf8(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  const reader = new ByteReader(chunks);
+  if ((await reader.peek(3)).equals(BYTE_ORDER_MARK)) await reader.take(3);
+  const isWide = (await reader.peek(2)).some((byte) => byte === 0 || byte === 0xff);
+  if (isWide) yield Buffer.from(decode(await collect(reader.rest(), PACKAGE_LIMITS.content)).text);
+  else yield* reader.rest();
+}

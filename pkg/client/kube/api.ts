@@ -1,0 +1,129 @@
+// What the rest of xfam sees of the Kubernetes API.
+import type { KubeObject, Resource } from '../../../apis/kubernetes.ts';
+
+export interface RequestOptions {
+  /** Ignored for cluster-scoped kinds. A list without one covers all namespaces. */
+  readonly namespace?: string;
+  readonly signal?: AbortSignal;
+}
+
+export interface ListOptions extends RequestOptions {
+  readonly labelSelector?: string;
+  readonly fieldSelector?: string;
+  /** Objects per request; 500 unless given. */
+  readonly pageSize?: number;
+}
+
+export interface WriteOptions extends RequestOptions {
+  readonly dryRun?: boolean;
+  readonly subresource?: string;
+}
+
+export interface DeleteOptions extends RequestOptions {
+  readonly dryRun?: boolean;
+  /** Background unless given. */
+  readonly propagation?: 'Background' | 'Foreground' | 'Orphan';
+  readonly preconditions?: { readonly uid?: string; readonly resourceVersion?: string };
+}
+
+/** A JSON merge patch. With `metadata.resourceVersion` in it, it fails with 409 if the object has changed. */
+export type MergePatch = Readonly<Record<string, unknown>>;
+
+/** An object to send, or its JSON when that is already at hand. */
+export type Body<T> = T | { readonly metadata: KubeObject['metadata']; readonly json: string | Buffer };
+
+/** Every call rejects with an ApiError for an answer of 400 or more, after waiting out 429s. */
+export interface Objects<T extends KubeObject, Out extends KubeObject = T> {
+  /** Undefined when the object, or its kind, does not exist. */
+  get(name: string, options?: RequestOptions): Promise<Out | undefined>;
+  /** A consistent list, a page at a time, so that memory stays bounded. */
+  pages(options?: ListOptions): AsyncIterable<readonly Out[]>;
+  list(options?: ListOptions): Promise<Out[]>;
+  create(body: Body<T>, options?: WriteOptions): Promise<Out>;
+  update(body: Body<T>, options?: WriteOptions): Promise<Out>;
+  patch(name: string, patch: MergePatch, options?: WriteOptions): Promise<Out>;
+  /** Server-side apply, forced. */
+  apply(body: T, options?: WriteOptions & { readonly fieldManager?: string }): Promise<Out>;
+  /** Gives the object if finalizers keep it for now. An object that is already gone is no error. */
+  delete(name: string, options?: DeleteOptions): Promise<Out | undefined>;
+}
+
+export interface Kube {
+  /** The API server's URL, for messages. */
+  readonly server: string;
+  objects<T extends KubeObject>(resource: Resource<T>): Objects<T>;
+  /** The same calls, answered with metadata alone. `apiVersion` and `kind` are those of `resource`. */
+  metadata<T extends KubeObject>(resource: Resource<T>): Objects<T, KubeObject>;
+  /** The kinds served in one group and version, subresources aside. Empty when there are none. */
+  discover(apiVersion: string, options?: RequestOptions): Promise<Resource[]>;
+  /** Every served kind in every served version, a group's preferred version first, from one request. */
+  discoverAll(options?: RequestOptions): Promise<Resource[]>;
+  close(): Promise<void>;
+}
+
+/** `before` is undefined for a new object, `after` for one that is gone. */
+export type Listener<T> = (after: T | undefined, before: T | undefined) => void;
+
+/**
+ * A watched copy of a kind's objects, in one namespace or cluster-scoped. Writes through it are visible to the very
+ * next read, and a watch event older than such a write never takes it back. Listeners hear of each change once.
+ */
+export interface Cache<T extends KubeObject, Out extends KubeObject = T> extends Pick<
+  Objects<T, Out>,
+  'create' | 'update' | 'patch' | 'delete'
+> {
+  get(name: string): Out | undefined;
+  list(): Out[];
+  /** Adds an index, and returns the function that looks objects up in it. */
+  index(keysOf: (object: Out) => readonly string[]): (key: string) => Out[];
+  /** Returns the function that ends the subscription. */
+  subscribe(listener: Listener<Out>): () => void;
+  /** Reads one object from the API server into the cache: for use after a conflict, or before a step with no undo. */
+  refresh(name: string): Promise<Out | undefined>;
+}
+
+export interface WatchOptions<T> {
+  /** Required for a namespaced kind. */
+  readonly namespace?: string;
+  readonly labelSelector?: string;
+  readonly fieldSelector?: string;
+  /** Keep `metadata.managedFields`, which is dropped otherwise. */
+  readonly managedFields?: boolean;
+  /** Drops what no reader needs, before an object is cached. A cache with this is not shared. */
+  readonly trim?: (object: T) => T;
+  /** Ends the watch early. A cache with this is not shared. */
+  readonly signal?: AbortSignal;
+  /** Hears why the cache cannot be filled or kept current, and undefined once it is. A cache with this is not shared. */
+  readonly onFailure?: (failure: unknown) => void;
+}
+
+/**
+ * Caches, shared by all who ask for the same thing. Each promise resolves once its cache is filled. A kind that is
+ * not served gives an empty cache, which fills when its CRD appears and sends nothing meanwhile.
+ */
+export interface Caches {
+  objects<T extends KubeObject>(resource: Resource<T>, options?: WatchOptions<T>): Promise<Cache<T>>;
+  /** Holds only so much of an object's labels and annotations: see `isAbridged`. */
+  metadata<T extends KubeObject>(
+    resource: Resource<T>,
+    options?: WatchOptions<KubeObject>,
+  ): Promise<Cache<T, KubeObject>>;
+}
+
+/**
+ * Brings one key to its desired state. A rejection is logged and retried with backoff, a 409 silently and soon.
+ * Resolving with `retryAfterMs` asks for another reconcile although nothing watched has changed.
+ */
+export type Reconciler = (key: string) => Promise<{ readonly retryAfterMs?: number } | void>;
+
+/** Merges repeats, and never runs one key twice at once. A key added while it runs, runs again. */
+export interface Queue {
+  /** With a delay, the earliest pending time for the key wins. */
+  add(key: string, delayMs?: number): void;
+}
+
+/** Sends Kubernetes Events in the background. Call it for real changes only. */
+export interface Recorder {
+  normal(object: KubeObject, reason: string, message: string): void;
+  warning(object: KubeObject, reason: string, message: string): void;
+}

@@ -1,0 +1,119 @@
+// Typed calls on objects, over a transport.
+import pLimit from 'p-limit';
+import { z } from 'zod';
+import { FIELD_MANAGER, isAbridged, isDeleting, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
+import { stringifyJson } from '../../util/json.ts';
+import type { Body, Kube, ListOptions, Objects, WriteOptions } from './api.ts';
+import { discover, discoverAll } from './discovery.ts';
+import { hasStatus } from './errors.ts';
+import type { ApiRequest, Transport } from './transport.ts';
+import { acceptOf, isGone, pagesOf, pathOf, typed, type ResourceView } from './wire.ts';
+
+/** Each request in flight holds a connection. */
+const MAX_IN_FLIGHT = 64;
+
+export function kubeOver(pool: Transport): Kube {
+  const limit = pLimit(MAX_IN_FLIGHT);
+  const transport: Transport = { ...pool, json: (request) => limit(() => pool.json(request)) };
+  return {
+    server: transport.server,
+    objects: (resource) => objectsOf(transport, { resource, metadataOnly: false }, (raw) => parsed(resource, raw)),
+    metadata: (resource) => objectsOf(transport, { resource, metadataOnly: true }, (raw) => raw),
+    discover: (apiVersion, options) => discover(transport, apiVersion, options?.signal),
+    discoverAll: (options) => discoverAll(transport, options?.signal),
+    close: () => transport.close(),
+  };
+}
+
+export function parsed<T extends KubeObject>(resource: Resource<T>, raw: KubeObject): T {
+  try {
+    return resource.parse ? resource.parse(raw) : (raw as T);
+  } catch (error) {
+    throw new UserError(
+      `${resource.kind} ${raw.metadata.name} cannot be read (${describeIssues(error)}). Correct or delete it.`,
+    );
+  }
+}
+
+export function describeIssues(error: unknown): string {
+  const issues = error instanceof z.ZodError ? error.issues : [];
+  return issues.map(({ path, message }) => `${path.join('.')}: ${message}`).join('; ') || messageOf(error);
+}
+
+function objectsOf<T extends KubeObject, Out extends KubeObject>(
+  transport: Transport,
+  view: ResourceView,
+  parse: (raw: KubeObject) => Out,
+): Objects<T, Out> {
+  const { resource } = view;
+  const read = (raw: KubeObject) => parse(typed(view, raw));
+  const send = async (request: ApiRequest) =>
+    (await transport.json({ accept: acceptOf(view), exact: !view.metadataOnly, ...request })) as KubeObject;
+
+  async function write(
+    request: Omit<ApiRequest, 'path'>,
+    name: string | undefined,
+    options: WriteOptions,
+  ): Promise<Out> {
+    const path = pathOf(resource, options.namespace, name, options.subresource);
+    const query = { fieldManager: FIELD_MANAGER, dryRun: options.dryRun ? 'All' : undefined, ...request.query };
+    return read(await send({ ...request, path, query, signal: options.signal }));
+  }
+
+  async function* pages(options: ListOptions = {}): AsyncGenerator<Out[]> {
+    for await (const page of pagesOf(transport, view, options)) yield page.items?.map(read) ?? [];
+  }
+
+  return {
+    async get(name, { namespace, signal } = {}) {
+      if (name === '') return undefined;
+      const raw = await send({ method: 'GET', path: pathOf(resource, namespace, name), signal }).catch(ifNotFound);
+      return raw && read(raw);
+    },
+    pages,
+    async list(options) {
+      const all: Out[][] = [];
+      for await (const page of pages(options)) all.push(page);
+      return all.flat();
+    },
+    create(body, options) {
+      const name = options?.subresource ? body.metadata.name : undefined;
+      return write({ method: 'POST', body: jsonOf(body) }, name, placed(body, options));
+    },
+    update: (body, options) => write({ method: 'PUT', body: jsonOf(body) }, body.metadata.name, placed(body, options)),
+    patch(name, patch, options = {}) {
+      const contentType = 'application/merge-patch+json';
+      return write({ method: 'PATCH', contentType, body: stringifyJson(patch) }, name, options);
+    },
+    apply(body, options) {
+      const query = { force: true, fieldManager: options?.fieldManager ?? FIELD_MANAGER };
+      const request = { contentType: 'application/apply-patch+yaml', body: stringifyJson(body), query };
+      return write({ method: 'PATCH', ...request }, body.metadata.name, placed(body, options));
+    },
+    async delete(name, { namespace, signal, preconditions, dryRun, propagation = 'Background' } = {}) {
+      const body = JSON.stringify({
+        propagationPolicy: propagation,
+        preconditions,
+        dryRun: dryRun ? ['All'] : undefined,
+      });
+      const path = pathOf(resource, namespace, name);
+      const raw = await send({ method: 'DELETE', path, body, signal }).catch(ifNotFound);
+      return raw && isDeleting(raw) && !isGone(typed(view, raw)) ? read(raw) : undefined;
+    },
+  };
+}
+
+function jsonOf(body: Body<KubeObject>): string | Buffer {
+  if (isAbridged(body)) throw new Error(`Writing ${body.metadata.name} from a cache would drop labels or annotations`);
+  return 'json' in body && !('kind' in body) ? body.json : stringifyJson(body);
+}
+
+function placed(body: Body<KubeObject>, options: WriteOptions = {}): WriteOptions {
+  return { ...options, namespace: options.namespace ?? body.metadata.namespace };
+}
+
+function ifNotFound(error: unknown): undefined {
+  if (hasStatus(error, 404)) return undefined;
+  throw error;
+}

@@ -1,0 +1,37 @@
+import { UserError } from '../../util/errors.ts';
+
+/** The API server answered with a failure. */
+export class ApiError extends UserError {
+  override name = 'ApiError';
+  readonly status: number;
+  /** Kubernetes' word for it, such as `AlreadyExists` or `Conflict`. */
+  readonly reason: string;
+
+  constructor(status: number, reason: string, message: string) {
+    super(message);
+    this.status = status;
+    this.reason = reason;
+  }
+}
+
+export function hasStatus(error: unknown, ...statuses: readonly number[]): error is ApiError {
+  return error instanceof ApiError && statuses.includes(error.status);
+}
+
+/** A handler that gives `fallback` for what the user may not read. */
+export function ifForbidden<T>(fallback: T): (error: unknown) => T {
+  return (error) => {
+    if (hasStatus(error, 403)) return fallback;
+    throw error;
+  };
+}
+
+/** Whether validation or admission refused the object. A 403 from authorization speaks of the sender, and is none. */
+export function isRefusal(error: unknown): error is ApiError {
+  return hasStatus(error, 400, 413, 422) || (hasStatus(error, 403) && !/User ".*" cannot /.test(error.message));
+}
+
+/** No answer came. A write may or may not have happened. */
+export class UnreachableError extends UserError {
+  override name = 'UnreachableError';
+}

@@ -1,0 +1,29 @@
+// Leases, and what one says about its holder.
+import type { KubeObject, Resource } from '../../../apis/kubernetes.ts';
+
+export interface Lease extends KubeObject {
+  readonly spec?: {
+    readonly holderIdentity?: string;
+    readonly leaseDurationSeconds?: number;
+    readonly acquireTime?: string;
+    readonly renewTime?: string;
+    readonly leaseTransitions?: number;
+  };
+}
+
+export const LEASES: Resource<Lease> = {
+  group: 'coordination.k8s.io',
+  version: 'v1',
+  kind: 'Lease',
+  plural: 'leases',
+  namespaced: true,
+};
+
+export function holderOf(lease: Lease | undefined): string | undefined {
+  return lease?.spec?.holderIdentity || undefined;
+}
+
+/** When a lease lapses, counted from `renewed` or else from the time that its holder wrote. 0 when nobody holds it. */
+export function lapseOf(lease: Lease | undefined, renewed = Date.parse(lease?.spec?.renewTime ?? '')): number {
+  return holderOf(lease) && !Number.isNaN(renewed) ? renewed + 1000 * (lease?.spec?.leaseDurationSeconds ?? 0) : 0;
+}

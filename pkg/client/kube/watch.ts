@@ -1,0 +1,57 @@
+// One watch request, as a stream of events.
+import type { KubeObject } from '../../../apis/kubernetes.ts';
+import type { ListOptions } from './api.ts';
+import { ApiError } from './errors.ts';
+import type { Transport } from './transport.ts';
+import { acceptOf, pathOf, type ResourceView } from './wire.ts';
+
+interface WatchEvent {
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
+  readonly object: KubeObject;
+}
+
+interface Failure {
+  readonly type: 'ERROR';
+  readonly object: { readonly code: number; readonly reason?: string; readonly message: string };
+}
+
+/** The API server sends a bookmark about once a minute, so a watch that misses two has lost its connection. */
+const SILENCE_MS = 150_000;
+const NEWLINE = 0x0a;
+
+/** Resolves once the server has accepted. The events end when the connection does, for whatever reason. */
+export async function openWatch(
+  transport: Transport,
+  view: ResourceView,
+  resourceVersion: string,
+  options: ListOptions & { readonly timeoutSeconds: number; readonly silenceMs?: number },
+): Promise<AsyncIterable<WatchEvent>> {
+  const { namespace, labelSelector, fieldSelector, signal, timeoutSeconds, silenceMs = SILENCE_MS } = options;
+  const query = { watch: 1, allowWatchBookmarks: true, resourceVersion, labelSelector, fieldSelector, timeoutSeconds };
+  const path = pathOf(view.resource, namespace);
+  return eventsOf(await transport.stream({ method: 'GET', path, query, accept: acceptOf(view), signal, silenceMs }));
+}
+
+async function* eventsOf(body: AsyncIterable<Buffer>): AsyncGenerator<WatchEvent> {
+  for await (const line of linesOf(body)) {
+    const event = JSON.parse(line) as WatchEvent | Failure;
+    if (event.type === 'ERROR') throw new ApiError(event.object.code, event.object.reason ?? '', event.object.message);
+    yield event;
+  }
+}
+
+async function* linesOf(body: AsyncIterable<Buffer>): AsyncGenerator<string> {
+  let partial: Buffer[] = [];
+  try {
+    for await (const chunk of body) {
+      let start = 0;
+      for (let end; (end = chunk.indexOf(NEWLINE, start)) >= 0; start = end + 1) {
+        yield Buffer.concat([...partial, chunk.subarray(start, end)]).toString();
+        partial = [];
+      }
+      if (start < chunk.length) partial.push(chunk.subarray(start));
+    }
+  } catch {
+    // A broken or silent connection loses nothing: the next watch resumes after the last whole line.
+  }
+}

@@ -1,0 +1,130 @@
+// Signatures, attestations and whatever else hangs on an image: under cosign's tags, or as OCI referrers.
+import { canonicalJson } from '../../util/hash.ts';
+import { rawManifest, readArtifact, type Artifact, type ImageSource, type ImageTarget } from './artifact.ts';
+import { RegistryError } from './errors.ts';
+import { enforce } from '../../util/limits.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
+import { OCI_INDEX, parseManifest, type Descriptor, type RawManifest } from './manifest.ts';
+import type { Reference } from './reference.ts';
+
+interface Tagged {
+  readonly artifact: Artifact;
+  readonly tag: string;
+}
+
+interface Referrer {
+  readonly artifact: Artifact;
+  readonly subject: string;
+  /** How a list of referrers shows it. */
+  readonly entry: Descriptor;
+}
+
+export type Attachment = Tagged | Referrer;
+
+const COSIGN_SUFFIXES = ['sig', 'att', 'sbom'] as const;
+
+/** The tag that lists an image's referrers, in a registry that has no API for them. */
+export function referrersTag(digest: string): string {
+  return digest.replace(':', '-').slice(0, 71);
+}
+
+/** Where cosign's tag format keeps an image's signatures, attestations or SBOM. */
+export function cosignTag(digest: string, suffix: (typeof COSIGN_SUFFIXES)[number]): string {
+  return `${referrersTag(digest)}.${suffix}`;
+}
+
+export function isAttachmentTag(tag: string): boolean {
+  return /^sha(256|512)-[0-9a-f]{64}(\.(sig|att|sbom))?$/.test(tag);
+}
+
+/** Those of the image, of each of its platforms, and of each attachment, since an SBOM may be signed too. */
+export async function readAttachments(from: ImageSource, home: Reference, image: Artifact): Promise<Attachment[]> {
+  const digestsOf = ({ digest, children }: Artifact): string[] => [digest, ...children.flatMap(digestsOf)];
+  const subjects = new Set(digestsOf(image));
+  const found: Attachment[] = [];
+  for (const subject of subjects) {
+    const attachments = await attachedTo(from, home, subject);
+    enforce(REGISTRY_LIMITS.entries, found.push(...attachments));
+    for (const attachment of attachments) {
+      if ('subject' in attachment || attachment.tag.endsWith('.sbom')) subjects.add(attachment.artifact.digest);
+    }
+  }
+  return found;
+}
+
+async function attachedTo(from: ImageSource, home: Reference, subject: string): Promise<Attachment[]> {
+  const read = async (tag: string): Promise<Tagged[]> => {
+    const artifact = await readArtifact(from, { ...home, tag, digest: undefined });
+    return artifact ? [{ artifact, tag }] : [];
+  };
+  const [listed, lists, ...signatures] = await Promise.all([
+    from.repository(home).referrers(subject),
+    read(referrersTag(subject)),
+    ...COSIGN_SUFFIXES.map((suffix) => read(cosignTag(subject, suffix))),
+  ]);
+  // A registry that gained the API later may still have some under the tag alone.
+  const entries = [...listed, ...lists.flatMap(({ artifact }) => entriesOf(artifact))];
+  const referrers: Referrer[] = [];
+  for (const entry of new Map(entries.map((item) => [item.digest, item])).values()) {
+    const artifact = await readArtifact(from, { ...home, digest: entry.digest });
+    if (!artifact) throw new RegistryError(`its referrer ${entry.digest} is listed, and is not there`);
+    referrers.push({ artifact, subject, entry });
+  }
+  return [...signatures.flat(), ...lists, ...referrers];
+}
+
+function entriesOf({ bytes }: RawManifest): Descriptor[] {
+  const { manifests, layers } = parseManifest(bytes);
+  return manifests ?? layers ?? [];
+}
+
+/** Whether every signature or referrer of `part` is in `whole`. */
+function covers(whole: RawManifest, part: RawManifest): boolean {
+  const keyOf = ({ digest, annotations }: Descriptor) => canonicalJson([digest, annotations]);
+  const keys = new Set(entriesOf(whole).map(keyOf));
+  return entriesOf(part).every((entry) => keys.has(keyOf(entry)));
+}
+
+/** What the target lacks. These tags are lists that grow, so one clashes only when it would lose an entry. */
+export async function pendingAttachments(target: ImageSource, home: Reference, wanted: readonly Attachment[]) {
+  const images = target.repository(home);
+  const attachments: Attachment[] = [];
+  const clashingTags: string[] = [];
+  for (const attachment of wanted) {
+    if ('subject' in attachment) {
+      if (!isListed(attachment, await images.referrers(attachment.subject))) attachments.push(attachment);
+      continue;
+    }
+    const present = await images.manifest(attachment.tag);
+    if (present && covers(present, attachment.artifact)) continue;
+    const wouldLose = present !== undefined && !covers(attachment.artifact, present);
+    // A list of referrers is left to `attach`, which adds to it one by one.
+    if (wouldLose && !attachment.tag.includes('.')) continue;
+    if (wouldLose) clashingTags.push(attachment.tag);
+    attachments.push(attachment);
+  }
+  return { attachments, clashingTags };
+}
+
+function isListed({ entry }: Referrer, entries: readonly Descriptor[]): boolean {
+  return entries.some(({ digest }) => digest === entry.digest);
+}
+
+/** Makes uploaded attachments findable. A registry with the referrers API has listed its referrers by itself. */
+export async function attach(target: ImageTarget, home: Reference, attachments: readonly Attachment[]): Promise<void> {
+  const images = target.repository(home);
+  const at = (tag: string) => ({ ...home, tag, digest: undefined });
+  for (const attachment of attachments) {
+    if ('tag' in attachment) {
+      await target.name(at(attachment.tag), attachment.artifact);
+    } else if (!isListed(attachment, await images.referrers(attachment.subject))) {
+      const tag = referrersTag(attachment.subject);
+      const present = await images.manifest(tag);
+      const entries = present ? entriesOf(present) : [];
+      if (isListed(attachment, entries)) continue;
+      const list = rawManifest({ mediaType: OCI_INDEX, manifests: [...entries, attachment.entry] });
+      await target.putManifest(home, list);
+      await target.name(at(tag), list);
+    }
+  }
+}

@@ -1,0 +1,60 @@
+// Messages here are clauses: whoever knows which image was wanted puts that in front.
+import { z } from 'zod';
+import { UserError } from '../../util/errors.ts';
+import { printable } from '../../util/text.ts';
+
+/** A registry could not be reached, or did not give what was asked. A later try may go better. */
+export class RegistryError extends UserError {
+  override name = 'RegistryError';
+  /** The HTTP status, if there was an answer. */
+  readonly status?: number;
+  /** Node's or undici's code, if there was none. */
+  readonly code?: string;
+
+  constructor(message: string, detail: { readonly status?: number; readonly code?: string } = {}) {
+    super(message);
+    this.status = detail.status;
+    this.code = detail.code;
+  }
+}
+
+export function isDenied(error: unknown): error is RegistryError {
+  return error instanceof RegistryError && (error.status === 401 || error.status === 403);
+}
+
+/** The bytes are what the digest says, and are no valid image or package. Trying again will not help. */
+export class ContentError extends UserError {
+  override name = 'ContentError';
+}
+
+/** Someone else's text, fit for a one-line message. */
+export function excerpt(text: string, length = 200): string {
+  const line = printable(text.slice(0, length).replace(/\s+/g, ' '));
+  return text.length > length ? `${line}…` : line;
+}
+
+/** Undefined unless the bytes are JSON of that shape. Parser messages quote their input, which may be a secret. */
+export function jsonAs<T>(schema: z.ZodType<T>, bytes: Buffer | string): T | undefined {
+  try {
+    return schema.parse(JSON.parse(bytes.toString()));
+  } catch {
+    return undefined;
+  }
+}
+
+/** `value` as `schema` reads it, or a ContentError that names the first field at fault. */
+export function shaped<T>(schema: z.ZodType<T>, value: unknown, subject: string): T {
+  const result = schema.safeParse(value);
+  if (result.success) return result.data;
+  const [issue] = result.error.issues;
+  const detail = [issue?.path.join('.'), issue?.message].filter(Boolean).join(': ');
+  throw new ContentError(`${subject} is malformed: ${excerpt(detail)}`);
+}
+
+const ErrorBody = z.object({ errors: z.array(z.object({ code: z.string(), message: z.string().nullish() })) });
+
+/** What a registry said of a failure, ready to append to a message. */
+export function explanationIn(body: Buffer): string {
+  const [first] = jsonAs(ErrorBody, body)?.errors ?? [];
+  return first ? ` (${excerpt([first.code, first.message].filter(Boolean).join(': '))})` : '';
+}

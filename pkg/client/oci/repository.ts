@@ -1,0 +1,202 @@
+// The pull side of the OCI distribution API, for one repository.
+import { z } from 'zod';
+import { referrersTag } from './attachments.ts';
+import { nextLink } from './challenge.ts';
+import type { Keychain } from './credentials.ts';
+import { explanationIn, jsonAs, RegistryError } from './errors.ts';
+import type { Host } from './host.ts';
+import { collect, enforce, type Limit } from '../../util/limits.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
+import { digestOf, MANIFEST_TYPES, OCI_INDEX, parseManifest, verified } from './manifest.ts';
+import type { BlobSource, Descriptor, RawManifest } from './manifest.ts';
+import { isDigest, isTag, type Reference } from './reference.ts';
+import { wasDropped } from './retry.ts';
+import type { HttpRequest, HttpResponse, RegistryTransport } from './transport.ts';
+
+export interface RegistryRequest extends HttpRequest {
+  /** What the token must allow; `pull` unless given. */
+  readonly access?: 'pull' | 'push';
+  /** Other repositories of this registry that the request reads, as a mount does. */
+  readonly alsoPull?: readonly string[];
+  /** For the answer's body; that of manifests unless given. */
+  readonly limit?: Limit;
+}
+
+export interface Reply extends Pick<HttpResponse, 'status' | 'url' | 'header'> {
+  readonly body: Buffer;
+}
+
+const ACCEPT_MANIFESTS = { accept: MANIFEST_TYPES.join(', ') };
+const MOST_RESUMES = 5;
+const TagPage = z.object({ tags: z.custom<unknown[]>(Array.isArray).nullish() });
+const CatalogPage = z.object({ repositories: z.array(z.string()).nullish() });
+
+export class Repository implements BlobSource {
+  readonly registry: string;
+  readonly repository: string;
+  readonly #host: Host;
+  readonly #transport: RegistryTransport;
+  readonly #keychain: Keychain;
+
+  constructor({ registry, repository }: Reference, host: Host, transport: RegistryTransport, keychain: Keychain) {
+    this.registry = registry;
+    this.repository = repository;
+    this.#host = host;
+    this.#transport = transport;
+    this.#keychain = keychain;
+  }
+
+  /**
+   * Any request, logged in and retried. `target` is a path below `/v2/<repository>/`, or a URL from `follow`. Rejects
+   * on 401, 403 and 429; for another status that you did not expect, throw `unexpected`.
+   */
+  request(target: string | URL, request: RegistryRequest = {}): Promise<Reply> {
+    return this.#host.requests(async () => {
+      const response = await this.#open(target, request);
+      return { ...response, body: await collect(response.body, request.limit ?? REGISTRY_LIMITS.manifest) };
+    });
+  }
+
+  acceptsLogin(): Promise<boolean> {
+    const { registry, repository } = this;
+    return this.#host.acceptsLogin((renew) => this.#keychain({ registry, repository }, renew));
+  }
+
+  /** The URL that a Location or Link header of `reply` names. */
+  follow(reply: Reply, target: string): URL {
+    return this.#transport.follow(reply.url, target);
+  }
+
+  /** The digest of a tag or digest; undefined when there is no such image. A HEAD counts against no pull quota. */
+  async resolve(version: string, signal?: AbortSignal): Promise<string | undefined> {
+    const reply = await this.request(`manifests/${version}`, { method: 'HEAD', headers: ACCEPT_MANIFESTS, signal });
+    if (reply.status === 404) return undefined;
+    const digest = isDigest(version) ? version : (reply.header('docker-content-digest') ?? '');
+    if (reply.status === 200 && isDigest(digest)) return digest;
+    if (reply.status >= 502) throw unexpected(reply, `manifest ${version}`);
+    return (await this.manifest(version, signal))?.digest;
+  }
+
+  /** By tag or digest. */
+  async manifest(version: string, signal?: AbortSignal): Promise<RawManifest | undefined> {
+    const reply = await this.request(`manifests/${version}`, { headers: ACCEPT_MANIFESTS, signal });
+    if (reply.status === 404) return undefined;
+    if (reply.status !== 200) throw unexpected(reply, `manifest ${version}`);
+    const digest = digestOf(reply.body, version);
+    if (!isTag(version) && digest !== version) {
+      throw new RegistryError(`manifest ${version} is corrupt: its content does not match that digest`);
+    }
+    return { digest, mediaType: reply.header('content-type')?.split(';')[0] ?? '', bytes: reply.body };
+  }
+
+  /** Starts when it is first read, and throws at the end unless it matches its digest. */
+  async *blob(descriptor: Descriptor, signal?: AbortSignal): AsyncGenerator<Uint8Array> {
+    const release = await this.#host.downloads.take(1);
+    try {
+      yield* verified(this.#resuming(descriptor, signal), descriptor);
+    } finally {
+      release();
+    }
+  }
+
+  /** Empty when there is no such repository. What is no valid tag is left out. */
+  async tags(signal?: AbortSignal): Promise<string[]> {
+    const tags = new Set<string>();
+    for await (const reply of this.#pages('tags/list?n=1000', 'the tag list', { signal })) {
+      const page = jsonAs(TagPage, reply.body);
+      if (!page) throw new RegistryError(`${reply.url.host} answered with something that is no tag list`);
+      for (const tag of page.tags ?? []) {
+        if (typeof tag === 'string' && isTag(tag)) enforce(REGISTRY_LIMITS.tags, tags.add(tag).size);
+      }
+    }
+    return [...tags];
+  }
+
+  /** Of the whole registry, asked with this one's credentials. Undefined when it keeps the list to itself, as many do. */
+  async catalog(): Promise<string[] | undefined> {
+    const paths: string[] = [];
+    const path = `${'../'.repeat(this.repository.split('/').length)}_catalog?n=1000`;
+    try {
+      for await (const reply of this.#pages(path, 'the catalog', {}, [])) {
+        const page = jsonAs(CatalogPage, reply.body);
+        if (!page) return undefined;
+        for (const name of page.repositories ?? []) enforce(REGISTRY_LIMITS.tags, paths.push(name));
+      }
+    } catch (error) {
+      if (error instanceof RegistryError && error.status) return undefined;
+      throw error;
+    }
+    return paths;
+  }
+
+  /** The manifests whose subject is `digest`, from the referrers API or else from the tag that stands in for it. */
+  async referrers(digest: string, signal?: AbortSignal): Promise<Descriptor[]> {
+    const request = { headers: { accept: OCI_INDEX }, signal };
+    let found: Descriptor[] | undefined;
+    for await (const reply of this.#pages(`referrers/${digest}`, 'the referrers', request, [400, 404, 405, 406])) {
+      found = [...(found ?? []), ...(parseManifest(reply.body).manifests ?? [])];
+      enforce(REGISTRY_LIMITS.entries, found.length);
+    }
+    if (found) return found;
+    const index = await this.manifest(referrersTag(digest), signal);
+    return (index && parseManifest(index.bytes).manifests) ?? [];
+  }
+
+  /** A server may hang up on a reader that is busy parsing. The download then goes on from where it was. */
+  async *#resuming({ digest, size }: Descriptor, signal: AbortSignal | undefined): AsyncGenerator<Uint8Array> {
+    let given = 0;
+    for (let resumes = 0; ; resumes++) {
+      const headers = given > 0 ? { range: `bytes=${given}-` } : undefined;
+      const response = await this.#open(`blobs/${digest}`, { bulk: true, headers, signal });
+      if (response.status !== 200 && response.status !== 206) {
+        const body = await collect(response.body, REGISTRY_LIMITS.manifest);
+        throw unexpected({ ...response, body }, `blob ${digest}`);
+      }
+      // A registry that knows no ranges starts over.
+      let position = response.status === 206 ? given : 0;
+      try {
+        for await (const chunk of response.body) {
+          const fresh = chunk.subarray(Math.max(given - position, 0));
+          position += chunk.length;
+          given += fresh.length;
+          yield fresh;
+        }
+        return;
+      } catch (error) {
+        if (!wasDropped(error) || resumes === MOST_RESUMES) throw error;
+        if (given === size) return;
+      }
+    }
+  }
+
+  /** No page at all when the first answer is one of `absent`. */
+  async *#pages(path: string, subject: string, request: RegistryRequest, absent = [404]): AsyncGenerator<Reply> {
+    let target: string | URL | undefined = path;
+    for (let page = 1; target !== undefined; page++) {
+      enforce(REGISTRY_LIMITS.tagPages, page);
+      const reply: Reply = await this.request(target, { ...request, limit: REGISTRY_LIMITS.tagPage });
+      if (page === 1 && absent.includes(reply.status)) return;
+      if (reply.status !== 200) throw unexpected(reply, subject);
+      yield reply;
+      const link = nextLink(reply.header('link'));
+      target = link === undefined ? undefined : this.follow(reply, link);
+    }
+  }
+
+  #open(target: string | URL, request: RegistryRequest): Promise<HttpResponse> {
+    const { registry, repository } = this;
+    return this.#host.open({
+      ...request,
+      target: typeof target === 'string' ? `/v2/${repository}/${target}` : target,
+      scopes: [
+        `repository:${repository}:${request.access === 'push' ? 'pull,push' : 'pull'}`,
+        ...(request.alsoPull ?? []).map((other) => `repository:${other}:pull`),
+      ],
+      credential: (renew) => this.#keychain({ registry, repository }, renew),
+    });
+  }
+}
+
+export function unexpected({ url, status, body }: Reply, subject: string): RegistryError {
+  return new RegistryError(`${url.host} answered HTTP ${status} for ${subject}${explanationIn(body)}`, { status });
+}

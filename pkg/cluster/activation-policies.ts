@@ -1,0 +1,142 @@
+// Writes the policies of a trim, and waits until the package manager has acted on them.
+import {
+  ACTIVATION_POLICIES,
+  BEFORE_TRIM,
+  REMOVE_INACTIVE,
+  TRIM_POLICY,
+  type ActivationPolicy,
+} from '../../apis/activation-policy.ts';
+import { crdNameOf } from '../../apis/crd.ts';
+import { type KubeObject, namesOf, type Resource } from '../../apis/kubernetes.ts';
+import { annotationOf } from '../../apis/metadata.ts';
+import { keyOf, PROVIDERS } from '../../apis/package.ts';
+import { deployersOf } from './deployers.ts';
+import { PACKAGE_STATE } from './kinds.ts';
+import { countObjects } from './objects.ts';
+import { patchIfUnchanged } from './patch.ts';
+import { poll } from './poll.ts';
+import { type ClusterClient, readClusterState } from './read.ts';
+import { isTamperedWith } from '../format/crd/applied.ts';
+import type { Kube } from '../client/kube/api.ts';
+import { editOf } from '../model/lifecycle/edits.ts';
+import type { ClusterState } from '../model/state/cluster-state.ts';
+import { UserError } from '../util/errors.ts';
+import { sameJson } from '../util/hash.ts';
+import { mapParallel } from '../util/parallel.ts';
+import { count, listOf } from '../util/text.ts';
+import type { PolicyChanges } from '../model/usage/policies.ts';
+
+/** With no progress for this long, the kinds that have not gone are counted again. */
+const STALL_MS = 10_000;
+
+/** The policies that differ from what `state` has. */
+export function changedPolicies(state: ClusterState, { policies, deleted }: PolicyChanges): string[] {
+  const differs = (policy: ActivationPolicy) => {
+    const live = state.get(ACTIVATION_POLICIES, policy.metadata.name);
+    return !live || editTo(live, policy) !== undefined;
+  };
+  return [...namesOf(policies.filter(differs)), ...deleted];
+}
+
+/** Those that Argo CD or Flux would put back, in words. */
+export async function healedPolicies(kube: Kube, state: ClusterState, changes: PolicyChanges): Promise<string[]> {
+  const served = await kube.discoverAll();
+  const live = changedPolicies(state, changes).flatMap((name) => state.get(ACTIVATION_POLICIES, name) ?? []);
+  const healers = await mapParallel(live, 4, async (policy) =>
+    (await deployersOf(kube, served, policy))
+      .filter(({ heals }) => heals)
+      .map(({ name }) => `${name} heals the policy ${policy.metadata.name}.`),
+  );
+  return healers.flat();
+}
+
+/** Fails if a policy's patterns have changed since `state` was read. */
+export async function writePolicies(
+  kube: Kube,
+  state: ClusterState,
+  { policies, deleted }: PolicyChanges,
+): Promise<void> {
+  const client = kube.objects(ACTIVATION_POLICIES);
+  for (const policy of policies) {
+    const { name } = policy.metadata;
+    // Its status moves whenever CRDs come and go, so the version that was planned with is soon outdated.
+    const live = await client.get(name);
+    if (!sameJson(live?.spec, state.get(ACTIVATION_POLICIES, name)?.spec)) {
+      throw new UserError(`The policy ${name} has just been changed by someone else. Run this again.`);
+    }
+    const edit = live && editTo(live, policy);
+    if (!live) await client.create(policy);
+    else if (edit) await client.patch(name, edit.patch);
+  }
+  for (const name of deleted) await client.delete(name);
+}
+
+function editTo(live: ActivationPolicy, policy: ActivationPolicy) {
+  const annotations = Object.fromEntries([REMOVE_INACTIVE, BEFORE_TRIM].map((key) => [key, annotationOf(policy, key)]));
+  return editOf(live, { metadata: { annotations }, spec: policy.spec });
+}
+
+/** Resolves to the kinds that gained an object before they could go. Those are added to the policy. */
+export async function untilTrimmed(
+  client: ClusterClient,
+  crds: { readonly added: readonly string[]; readonly removed: readonly string[] },
+  options: { readonly timeoutMs: number; readonly report: (line: string) => void },
+): Promise<string[]> {
+  const { kube } = client;
+  const late = new Set<string>();
+  let [unmet, changedAt]: [string[], number] = [[], Date.now()];
+  const isDone = async () => {
+    const state = await readClusterState(client, PACKAGE_STATE);
+    const going = crds.removed.filter((name) => !late.has(name));
+    const left = unmetForTrim(state, await kube.discoverAll(), crds.added, going, [...late]);
+    if (!sameJson(left, unmet)) changedAt = Date.now();
+    unmet = left;
+    if (unmet.length > 0 && Date.now() - changedAt >= STALL_MS) {
+      options.report(`waiting: ${unmet.join('; ')}`);
+      const present = going.filter((name) => state.crd(name));
+      const counts = await countObjects(kube, present, { atMost: 1 });
+      const filled = present.filter((name) => counts.get(name) === 1);
+      await activateAlso(kube, filled);
+      for (const name of filled) late.add(name);
+      changedAt = Date.now();
+    }
+    return unmet.length === 0;
+  };
+  if (await poll(options.timeoutMs, isDone)) return [...late];
+  throw new UserError(
+    `The policies are written, but ${unmet.join('; ')}. xfam goes on with that while it runs. See xfam status.`,
+  );
+}
+
+async function activateAlso(kube: Kube, names: readonly string[]): Promise<void> {
+  const client = kube.objects(ACTIVATION_POLICIES);
+  const policy = names.length > 0 && (await client.get(TRIM_POLICY));
+  if (policy)
+    await patchIfUnchanged(client, {
+      object: policy,
+      patch: { spec: { activate: [...policy.spec.activate, ...names] } },
+    });
+}
+
+/** A revision lists its objects only after its Deployment has been written too. */
+function unmetForTrim(
+  state: ClusterState,
+  served: readonly Resource[],
+  added: readonly string[],
+  removed: readonly string[],
+  late: readonly string[],
+): string[] {
+  const running = state.list(PROVIDERS).flatMap((provider) => state.committedRevision(keyOf(provider)) ?? []);
+  const listed = new Set(running.flatMap(({ status }) => status?.objectRefs?.map(({ name }) => name) ?? []));
+  const discovered = new Set(served.map(crdNameOf));
+  const isClosed = (crd: KubeObject | undefined) => crd !== undefined && isTamperedWith(crd);
+  const lacking = [
+    ...added.filter((name) => !discovered.has(name)),
+    ...late.filter((name) => isClosed(state.crd(name))),
+  ];
+  const left = removed.filter((name) => state.crd(name) ?? listed.has(name));
+  return [
+    ...(left.length > 0 ? [`${count(left.length, 'CRD')} must still go (${listOf(left, 2)})`] : []),
+    ...(lacking.length > 0 ? [`${count(lacking.length, 'kind')} must still be served (${listOf(lacking, 2)})`] : []),
+  ];
+}

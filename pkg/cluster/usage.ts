@@ -1,0 +1,103 @@
+// Finds which kinds are in use: by stored objects, by Compositions and manifests, and by the references of all these.
+import { CRDS } from '../../apis/builtin.ts';
+import type { CustomResourceDefinition } from '../../apis/crd.ts';
+import { countObjects, servedResource } from './objects.ts';
+import { type Mentions, mergeMentions } from '../format/compositions/mentions.ts';
+import { readCompositions } from './compositions.ts';
+import type { Kube } from '../client/kube/api.ts';
+import type { KnownKind } from '../model/lifecycle/activation.ts';
+import { valueAt } from '../format/manifests/document.ts';
+import type { ClusterState } from '../model/state/cluster-state.ts';
+import { mapParallel } from '../util/parallel.ts';
+import { isKind, type NeededKind, needsOfMentions, needsOfObjects } from '../model/usage/needs.ts';
+import { isDescribed, openReferences, type Reference, referencedKinds } from '../model/usage/references.ts';
+
+export interface Usage {
+  readonly needs: readonly NeededKind[];
+  /** What could use kinds that are not among `needs`. */
+  readonly unread: readonly string[];
+}
+
+/** Gives the definition of a kind that is not installed, if it is at hand. */
+export type CrdSource = (name: string) => Promise<CustomResourceDefinition | undefined>;
+
+/** `manifests` is what the user's files name. A Composition in them counts beside its namesake in the cluster. */
+export async function readUsage(
+  kube: Kube,
+  state: ClusterState,
+  kinds: readonly KnownKind[],
+  manifests: Mentions,
+  uninstalled?: CrdSource,
+): Promise<Usage> {
+  const installed = kinds.map(({ name }) => name).filter((name) => state.crd(name));
+  const { mentions, unread } = mergeMentions([await readCompositions(kube), manifests]);
+  const counts = await countObjects(kube, installed);
+  const direct = [...needsOfObjects(installed, counts), ...needsOfMentions(kinds, mentions)];
+  const used = new Set(direct.map(({ id }) => id));
+
+  const found = await mapParallel(
+    kinds.filter(({ name }) => used.has(name)),
+    4,
+    async (kind): Promise<Usage> => {
+      const written = mentions.filter((one) => one.group === kind.group && one.body && isKind(kind, one.kind ?? ''));
+      const amount = counts.get(kind.name) ?? 0;
+      const crd = (await kube.objects(CRDS).get(kind.name)) ?? (await uninstalled?.(kind.name));
+      if (!crd) {
+        const refers = written.some(({ body }) =>
+          /(Refs?|Selector)"/.test(JSON.stringify(valueAt(body, ['spec', 'forProvider']) ?? '')),
+        );
+        return {
+          needs: [],
+          unread: refers ? [`the references of ${kind.name}, until it is installed: then run this again`] : [],
+        };
+      }
+      if (typeof amount !== 'number') return { needs: [], unread: [`the objects of ${kind.name}: ${amount.unknown}`] };
+      const references = [
+        ...(amount > 0 ? await storedReferences(kube, crd) : []),
+        ...written.flatMap(({ body, version, by }) =>
+          crd.spec.versions
+            .filter(({ name }) => version === undefined || name === version)
+            .flatMap(({ schema }) => openReferences(body, schema?.openAPIV3Schema, false))
+            .map((reference) => ({ ...reference, by })),
+        ),
+      ];
+      return usageOf(references, kind, kinds);
+    },
+  );
+  return {
+    needs: [...direct, ...found.flatMap(({ needs }) => needs)],
+    unread: [...new Set([...unread, ...found.flatMap((one) => one.unread)])],
+  };
+}
+
+type Referring = Reference & { readonly by: string };
+
+/** One object for each field is enough. */
+async function storedReferences(kube: Kube, crd: CustomResourceDefinition): Promise<Referring[]> {
+  const resource = servedResource(crd);
+  const schema = crd.spec.versions.find(({ name }) => name === resource.version)?.schema?.openAPIV3Schema;
+  const found = new Map<string, Referring>();
+  for await (const page of kube.objects(resource).pages()) {
+    for (const object of page) {
+      for (const reference of openReferences(object, schema, true)) {
+        found.set(`${reference.field} ${reference.description}`, {
+          ...reference,
+          by: `${resource.kind} ${object.metadata.name}`,
+        });
+      }
+    }
+  }
+  return [...found.values()];
+}
+
+function usageOf(references: readonly Referring[], { name, group }: KnownKind, kinds: readonly KnownKind[]): Usage {
+  const resolved = references.map((reference) => ({ ...reference, targets: referencedKinds(reference, group, kinds) }));
+  return {
+    needs: resolved.flatMap(({ field, by, targets }) =>
+      targets.map((target) => ({ id: target.name, group: target.group, reason: `${field} of ${by}`, optional: false })),
+    ),
+    unread: resolved
+      .filter((one) => one.targets.length === 0 && !isDescribed(one))
+      .map(({ field }) => `which kind ${field} of ${name} refers to: its schema does not say`),
+  };
+}

@@ -1,0 +1,90 @@
+// Reads all that `status` and `doctor` advise in states where the usual step would do harm.
+import { expect } from 'chai';
+import { FAMILY_LABEL, MEMBER_LABEL, PACKAGE_LABEL } from '../../../apis/metadata.ts';
+import { family } from '../../../test/plan/manifests.ts';
+import { revisionOf } from '../../../test/support/runtime.ts';
+import { crdOf, providerOf, stateWith } from '../../../test/support/state.ts';
+import { automaticPackage } from '../../model/solver/installations.ts';
+import { renderStatus } from '../status/render.ts';
+import { buildReport } from '../../model/report/report.ts';
+import { leftToMigrations } from './migrations.ts';
+import { uncontrolledCrds } from './ownership.ts';
+import { weightFindings } from './weight.ts';
+
+const [BUCKETS, THINGS] = ['buckets.s3.io', 'things.iot.io'];
+const UNSAFE = /\b(activate|delete|remove|split)\b|to Active/i;
+const ready = (reason, message?) => ({
+  conditions: [{ type: 'Ready', status: 'False', reason, message, lastTransitionTime: '' }],
+});
+const staged = (name) => providerOf(name, { status: ready('Staged', 'Set its desiredState to Active.') });
+const service = (spec = {}) =>
+  revisionOf('s3', { metadata: { labels: { [FAMILY_LABEL]: 'aws', [PACKAGE_LABEL]: 's3' } }, spec });
+
+function adviceOn(objects, given = {}, budget = 500) {
+  const state = stateWith({ objects });
+  const usage = new Map([BUCKETS, THINGS].map((name) => [name, 0]));
+  const evidence = { usage, migrations: [], compositions: { mentions: [], unread: [] }, ...given };
+  const findings = [...uncontrolledCrds(state, new Set(), evidence.usage), ...weightFindings(state, evidence, budget)];
+  const remedies = leftToMigrations(findings, evidence.migrations).map(({ remedy }) => remedy);
+  return [renderStatus(buildReport(state, { ...evidence, budget }), 1000), ...remedies].join('\n');
+}
+
+describe('advice', () => {
+  const [s3, old] = [service(), revisionOf('aws', { spec: { desiredState: 'Inactive' } })];
+  const retired = [staged('aws'), old, providerOf('s3'), s3, crdOf(BUCKETS, s3, old), crdOf(THINGS, undefined, old)];
+  const migrations = [
+    {
+      mode: 'direct',
+      monolith: { provider: providerOf('aws') },
+      members: [{ provider: providerOf('s3') }],
+      dependents: [],
+    },
+  ];
+
+  it('leads on through a migration', () => {
+    const [running, waiting] = [revisionOf('aws'), service({ desiredState: '' })];
+    const staging = [providerOf('aws'), running, staged('s3'), waiting, crdOf(BUCKETS, running, waiting)];
+    const between = [staged('aws'), old, staged('s3'), waiting, crdOf(BUCKETS, undefined, old, waiting)];
+    for (const objects of [staging, between, retired]) {
+      expect(adviceOn(objects, { migrations }, 1))
+        .to.include('go on with xfam migrate aws')
+        .and.not.match(UNSAFE);
+    }
+  });
+
+  it('leaves a retired monolith inactive, with no record of a migration too', () => {
+    const usage = new Map([BUCKETS, THINGS].map((name) => [name, 1]));
+    expect(adviceOn(retired, { usage })).to.include('Leave it inactive').and.not.match(UNSAFE);
+  });
+
+  it('leads to a successor for the objects that a deleted monolith still has', () => {
+    const deleted = providerOf('aws', { status: ready('DeletionWaiting', 'Delete those objects.') });
+    const advice = adviceOn([deleted, ...retired.slice(1)], { usage: new Map([[THINGS, 1]]) });
+    expect(advice).to.include('Install one that holds these too').and.not.match(UNSAFE);
+  });
+
+  it('says how to keep the members of a family that is being deleted', () => {
+    const going = { ...family('aws', { services: ['s3'] }), metadata: { name: 'aws', deletionTimestamp: 'now' } };
+    const member = providerOf('s3', {
+      metadata: { labels: { [MEMBER_LABEL]: 'aws' } },
+      status: ready('DeletionWaiting', 'Delete those objects.'),
+    });
+    const advice = adviceOn([going, member, s3, crdOf(BUCKETS, s3)]);
+    expect(advice).to.include('on-delete=Orphan');
+    expect(advice.replaceAll('on-delete', '')).not.to.match(UNSAFE);
+  });
+
+  const dependency = automaticPackage({ kind: 'Provider', name: 's3', reference: s3.spec.image, pullSecrets: [] });
+  const cases = [
+    ['nothing uses', {}, true],
+    ['only a Composition uses', { compositions: { mentions: [{ group: 's3.io', by: 'Composition a' }], unread: [] } }],
+    ['an unread Composition may use', { compositions: { mentions: [], unread: ['Composition a'] } }],
+    ['has objects that cannot be listed', { usage: new Map([[BUCKETS, { unknown: 'forbidden' }]]) }],
+  ];
+  for (const [name, evidence, mayGo = false] of cases) {
+    it(`${mayGo ? 'offers' : 'does not offer'} to remove a service that ${name}`, () => {
+      const advice = adviceOn([dependency, s3, crdOf(BUCKETS, s3)], evidence);
+      expect(UNSAFE.test(advice), advice).to.equal(mayGo);
+    });
+  }
+});

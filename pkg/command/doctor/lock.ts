@@ -1,0 +1,118 @@
+// Lock entries that should not be there. Crossplane resolves no dependency at all while a source is listed twice.
+import { isDeleting } from '../../../apis/kubernetes.ts';
+import { isStandIn, type Lock, type LockEntry } from '../../../apis/lock.ts';
+import { isHandedOver } from '../../../apis/metadata.ts';
+import { packageKeyOf } from '../../../apis/package-kinds.ts';
+import { packageNameOf, type Revision } from '../../../apis/revision.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { groupBy } from '../../util/collections.ts';
+import { listOf } from '../../util/text.ts';
+import type { Diagnosis, Repair } from './diagnosis.ts';
+
+export function lockFindings(state: ClusterState, hasFunctions = false): Diagnosis[] {
+  const { lock } = state;
+  if (!lock) return [];
+  const revisions = new Map(state.revisions.map((revision) => [revision.metadata.name, revision]));
+  // Functions that were not read would all seem to be gone.
+  const isKnown = (entry: LockEntry) => hasFunctions || (entry.kind ?? entry.type) !== 'Function';
+  // xfam's stand-ins have no revision, and are needed for as long as it has Providers of Crossplane's.
+  const isShared = state.revisions.some(isHandedOver) || state.packages.some(isHandedOver);
+  const entries = (lock.packages ?? []).filter((entry) => isKnown(entry) && !(isShared && isStandIn(entry)));
+  const namesakes = groupBy(entries, ({ name }) => name);
+  const flaws = new Map(
+    entries.flatMap((entry) => {
+      const flaw = flawOf(entry, revisions.get(entry.name), namesakes.get(entry.name)?.[0] !== entry);
+      return flaw ? [[entry, flaw] as const] : [];
+    }),
+  );
+  const repair = rewrite(lock, flaws);
+  const sound = entries.filter((entry) => !flaws.get(entry)?.remove);
+  return [
+    ...[...flaws].map(([{ name }, { code, cause, remove }]): Diagnosis => ({
+      code,
+      severity: 'problem',
+      summary: `The Lock has a ${code === 'StaleLockEntry' ? 'stale' : 'second'} entry for ${name}.`,
+      cause,
+      remedy: remove ? `Remove that entry for ${name}.` : `Clear the dependencies of the entry for ${name}.`,
+      repair,
+    })),
+    ...[...groupBy(sound, ({ source }) => source)].flatMap(([source, twins]) =>
+      twins.length > 1
+        ? [
+            repeatedSource(
+              state,
+              source,
+              twins.flatMap(({ name }) => revisions.get(name) ?? []),
+            ),
+          ]
+        : [],
+    ),
+  ];
+}
+
+interface Flaw {
+  readonly code: 'StaleLockEntry' | 'DuplicateLockEntry';
+  readonly cause: string;
+  /** Otherwise the entry stays for the packages that depend on it, and loses its own dependencies. */
+  readonly remove: boolean;
+}
+
+function flawOf(entry: LockEntry, revision: Revision | undefined, repeated: boolean): Flaw | undefined {
+  const stale = (cause: string, remove = true): Flaw => ({ code: 'StaleLockEntry', cause, remove });
+  if (repeated) return { code: 'DuplicateLockEntry', cause: 'The Lock was edited or restored.', remove: true };
+  if (!revision) return stale('That revision is gone. It lost its finalizer, or the Lock was restored from a backup.');
+  if (isDeleting(revision)) return stale('That revision is being deleted, and no manager has taken it out.');
+  if (revision.spec.desiredState === 'Inactive')
+    return stale('That revision is Inactive, and no manager has taken it out.');
+  if (revision.spec.skipDependencyResolution && entry.dependencies.length > 0) {
+    return stale(
+      'Its package has since been set to skip dependency resolution, yet Crossplane still installs what the entry lists.',
+      false,
+    );
+  }
+  return undefined;
+}
+
+function rewrite(lock: Lock, flaws: ReadonlyMap<LockEntry, Flaw>): Repair {
+  const packages = lock.packages?.flatMap((entry) => {
+    const flaw = flaws.get(entry);
+    return !flaw ? [entry] : flaw.remove ? [] : [{ ...entry, dependencies: [] }];
+  });
+  return { patches: [{ object: lock, patch: { packages } }] };
+}
+
+function repeatedSource(state: ClusterState, source: string, revisions: readonly Revision[]): Diagnosis {
+  const names = (some: readonly Revision[]) => listOf(some.map(({ metadata }) => metadata.name));
+  const superseded = revisions.filter(
+    (revision) => revision.spec.desiredState === '' && state.revisionsOf(packageKeyOf(revision))[0] !== revision,
+  );
+  const common = {
+    code: 'DuplicateLockEntry',
+    packages: revisions.map(packageKeyOf),
+    summary: `The Lock lists ${source} more than once: ${names(revisions)}.`,
+  } as const;
+  const effect = 'Crossplane resolves no dependency while that lasts.';
+  const packages = [...new Set(revisions.map(packageNameOf))];
+  if (superseded.length > 0) {
+    return {
+      ...common,
+      severity: 'problem',
+      cause: `A staged revision was superseded before it was ever active, and stayed in the Lock. ${effect}`,
+      remedy: `Set the desiredState of ${names(superseded)} to Inactive.`,
+      repair: { patches: superseded.map((object) => ({ object, patch: { spec: { desiredState: 'Inactive' } } })) },
+    };
+  }
+  return packages.length > 1
+    ? {
+        ...common,
+        severity: 'problem',
+        cause: `${listOf(packages)} install the same package. ${effect}`,
+        remedy: 'Keep one of them, as the finding about those packages says.',
+      }
+    : {
+        ...common,
+        severity: 'warning',
+        cause: `An upgrade is staged beside the revision that runs. ${effect}`,
+        remedy: 'Activate the staged revision, or set spec.package back.',
+      };
+}

@@ -1,0 +1,161 @@
+// CRDs whose controller is gone or missing, and revisions that do not list what they own.
+import { MRDS } from '../../../apis/activation-policy.ts';
+import { conditionOf } from '../../../apis/conditions.ts';
+import {
+  controllerOf,
+  isControlledBy,
+  isDeleting,
+  isOwnedBy,
+  ownersOf,
+  type KubeObject,
+  type OwnerReference,
+} from '../../../apis/kubernetes.ts';
+import { isRevisionKind, packageKeyOf, REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
+import { keyOf, type Package } from '../../../apis/package.ts';
+import { isActive, type ObjectReference, type Revision } from '../../../apis/revision.ts';
+import type { ObjectCounts } from '../../format/crd/counts.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { standbyAdvice } from '../../model/report/advice.ts';
+import { groupBy } from '../../util/collections.ts';
+import { count, listOf } from '../../util/text.ts';
+import type { Diagnosis } from './diagnosis.ts';
+
+export function vanishedControllers(state: ClusterState): Diagnosis[] {
+  const isDangling = (owner: OwnerReference) => state.isDangling(owner);
+  const orphans = [...state.crds, ...state.list(MRDS)].filter((object) => {
+    const controller = controllerOf(object);
+    return controller !== undefined && isRevisionKind(controller.kind) && isDangling(controller) && !isDeleting(object);
+  });
+  return [...groupBy(orphans, (object) => controllerOf(object)?.name)].map(([revision, objects]) => ({
+    code: 'VanishedController',
+    severity: 'problem',
+    summary: `${crdsNamed(objects)} controlled by ${revision}, which no longer exists.`,
+    cause:
+      'The revision was deleted, or restored from a backup with a new UID. Crossplane will not take such a CRD over, ' +
+      'and the garbage collector deletes one whose owners are all gone.',
+    remedy: `Remove the references to ${revision} and other owners that are gone. An active revision then adopts the CRDs.`,
+    repair: {
+      patches: objects.map((object) => ({
+        object,
+        patch: { metadata: { ownerReferences: ownersOf(object).filter((owner) => !isDangling(owner)) } },
+      })),
+    },
+  }));
+}
+
+/** `managed` names the CRDs that hold managed resources, which need a provider even if none owns them any more. */
+export function uncontrolledCrds(state: ClusterState, managed: ReadonlySet<string>, usage: ObjectCounts): Diagnosis[] {
+  const owners = new Map(state.packages.flatMap((pkg) => state.crdsOf(keyOf(pkg)).map((crd) => [crd, pkg] as const)));
+  const loose = state.crds.filter(
+    (crd) => !controllerOf(crd) && !isDeleting(crd) && (owners.has(crd) || managed.has(crd.metadata.name)),
+  );
+  return [...groupBy(loose, (crd) => owners.get(crd))].map(([pkg, crds]) => {
+    const used = crds.filter(({ metadata }) => usage.get(metadata.name) !== 0);
+    const { cause, remedy } = whyUncontrolled(state, pkg);
+    return {
+      code: 'NoController',
+      severity: used.length > 0 ? 'problem' : 'note',
+      summary:
+        used.length > 0
+          ? `${crdsNamed(used)} controlled by no revision, so nothing reconciles the objects.`
+          : `${crdsNamed(crds)} empty, and controlled by no revision.`,
+      cause,
+      remedy,
+      packages: pkg && [keyOf(pkg)],
+    };
+  });
+}
+
+function whyUncontrolled(state: ClusterState, pkg: Package | undefined): Pick<Diagnosis, 'cause' | 'remedy'> {
+  const adoption = 'Install a package that holds them, and it adopts them.';
+  if (!pkg) return { cause: 'Their Provider was deleted and left them behind.', remedy: adoption };
+  const { name } = pkg.metadata;
+  const active = state.revisionsOf(keyOf(pkg)).find(isActive);
+  if (!active) {
+    const remedy = standbyAdvice(keyOf(pkg), state) ?? `Activate ${name} or, in a migration, go on with xfam migrate.`;
+    return { cause: `${name} owns them, but is staged or deactivated.`, remedy };
+  }
+  const health = conditionOf(active, 'RevisionHealthy') ?? conditionOf(active, 'Healthy');
+  return health?.status === 'False'
+    ? { cause: `${name} cannot take them: ${health.message ?? health.reason}`, remedy: `Make ${name} healthy.` }
+    : { cause: `The version of ${name} that runs no longer holds them.`, remedy: adoption };
+}
+
+export function terminatingCrds(crds: readonly KubeObject[], usage: ObjectCounts): Diagnosis[] {
+  return crds.filter(isDeleting).flatMap(({ metadata: { name } }): Diagnosis[] => {
+    const objects = usage.get(name);
+    const common = {
+      code: 'TerminatingCrd',
+      cause: 'It was deleted, by hand or with its last owner. That cannot be called off.',
+    } as const;
+    if (objects === 0) {
+      const remedy = 'Wait: it is empty. If it stays, look at its finalizers.';
+      return [{ ...common, severity: 'warning', summary: `${name} is being deleted.`, remedy }];
+    }
+    const remedy =
+      `To keep the external resources, stop the provider now. Save the objects (kubectl get ${name} -A -o yaml), remove their ` +
+      'finalizers, and apply them again once the CRD is back. A provider that runs carries out their deletion.';
+    const held = typeof objects === 'number' ? count(objects, 'object') : 'whatever objects it holds';
+    return [{ ...common, severity: 'problem', summary: `${name} is being deleted, with ${held}.`, remedy }];
+  });
+}
+
+/** What an active revision controls and does not list. Crossplane derives permissions from that list. */
+export function unlistedObjects(state: ClusterState): Diagnosis[] {
+  return state
+    .list(...REVISION_RESOURCES)
+    .filter(isActive)
+    .flatMap((revision): Diagnosis[] => {
+      const listed = new Set(revision.status?.objectRefs?.map(({ name }) => name));
+      const missing = state
+        .crdsOf(packageKeyOf(revision))
+        .filter((crd) => !listed.has(crd.metadata.name) && isControlledBy(crd, revision))
+        .flatMap((crd) => state.withMrd(crd).findLast((definition) => isOwnedBy(definition, revision)) ?? []);
+      if (missing.length === 0 || isDeleting(revision)) return [];
+      const objectRefs = [...(revision.status?.objectRefs ?? []), ...missing.map(referenceOf)];
+      return [
+        {
+          ...truncated(
+            revision,
+            missing.map(({ metadata }) => metadata.name),
+          ),
+          cause:
+            "Its status was lost in a restore, or written from a damaged cache. Crossplane's RBAC manager grants only what is listed.",
+          remedy: `Add the CRDs that ${revision.metadata.name} controls to its status.objectRefs.`,
+          repair: { patches: [{ object: revision, patch: { status: { objectRefs } } }] },
+        },
+      ];
+    });
+}
+
+/** `packaged` gives, by revision name, the CRDs that its package holds and that must be installed. */
+export function uninstalledObjects(state: ClusterState, packaged: ReadonlyMap<string, readonly string[]>): Diagnosis[] {
+  return state.revisions.flatMap((revision): Diagnosis[] => {
+    const listed = new Set(revision.status?.objectRefs?.map(({ name }) => name));
+    const isOwn = (name: string) => {
+      const crd = state.crd(name);
+      return crd !== undefined && isControlledBy(crd, revision);
+    };
+    const missing = packaged.get(revision.metadata.name)?.filter((name) => !listed.has(name) && !isOwn(name)) ?? [];
+    if (missing.length === 0) return [];
+    const cause = 'Its package holds them, so the manager has read only a part of it, as from a damaged cache.';
+    return [
+      { ...truncated(revision, missing), cause, remedy: "Delete Crossplane's pod, which empties its package cache." },
+    ];
+  });
+}
+
+function truncated({ metadata }: Revision, missing: readonly string[]) {
+  const summary = `The objectRefs of ${metadata.name} lack ${listOf(missing, 3)}.`;
+  return { code: 'TruncatedObjectRefs', severity: 'problem', summary } as const;
+}
+
+function referenceOf({ apiVersion, kind, metadata: { name, uid } }: KubeObject): ObjectReference {
+  return { apiVersion, kind, name, uid };
+}
+
+/** Such as `a and b are`. */
+function crdsNamed(objects: readonly KubeObject[]): string {
+  const names = [...new Set(objects.map(({ metadata }) => metadata.name))];
+  return `${listOf(names, 3)} ${names.length === 1 ? 'is' : 'are'}`;
+}

@@ -1,0 +1,69 @@
+// What is not broken, but costs: version skew, services that nothing uses, and the number of CRDs.
+import { FAMILIES } from '../../../apis/family.ts';
+import { isDeleting } from '../../../apis/kubernetes.ts';
+import { nearsBudget } from '../../format/crd/budget.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { standbyAdvice, unreadAdvice } from '../../model/report/advice.ts';
+import type { Evidence, PackageEntry } from '../../model/report/packages.ts';
+import { buildReport, describeSkew, skewAdvice, type StatusReport } from '../../model/report/report.ts';
+import { count, listOf } from '../../util/text.ts';
+import type { Diagnosis } from './diagnosis.ts';
+
+export function weightFindings(state: ClusterState, evidence: Required<Evidence>, budget: number): Diagnosis[] {
+  const report = buildReport(state, { ...evidence, budget });
+  const skews = report.families.flatMap((family): Diagnosis[] => {
+    const summary = describeSkew(family);
+    const cause = 'Members were upgraded one by one. They share a ProviderConfig, and are tested only at one version.';
+    const remedy = skewAdvice(family, report.packages);
+    return summary ? [{ code: 'VersionSkew', severity: 'warning', summary, cause, remedy }] : [];
+  });
+  const unused = report.packages.filter((entry) => isUnused(entry, state));
+  return [...skews, ...unusedFindings(unused, evidence), countFinding(report, state)];
+}
+
+/** One that is on its way in or out, or whose objects could not all be listed, is not. */
+function isUnused(entry: PackageEntry, state: ClusterState): boolean {
+  const { family, neededBy, crds, composedBy, migration, keptBy = '' } = entry;
+  const keeper = state.get(FAMILIES, keptBy);
+  const isSettled = entry.state !== 'Staged' && migration === undefined && !(keeper && isDeleting(keeper));
+  const isEmpty = crds.installed > 0 && crds.inUse?.length === 0 && !crds.unknown;
+  return family !== undefined && isSettled && isEmpty && neededBy.length === 0 && composedBy?.length === 0;
+}
+
+function unusedFindings(unused: readonly PackageEntry[], { compositions }: Required<Evidence>): Diagnosis[] {
+  if (unused.length === 0) return [];
+  const names = unused.map(({ name }) => name);
+  const crds = unused.reduce((sum, one) => sum + one.crds.installed, 0);
+  const members = unused.some(({ keptBy }) => keptBy)
+    ? ' Take a member out of spec.services of its ProviderFamily.'
+    : '';
+  return [
+    {
+      code: 'UnusedService',
+      severity: 'note',
+      summary: `No object uses ${listOf(names, 20)}, and no Composition is known to.`,
+      cause: `That costs ${count(unused.length, 'pod')} and ${count(crds, 'CRD')}.`,
+      remedy: unreadAdvice(compositions) ?? `Remove those that you have no plans for.${members}`,
+    },
+  ];
+}
+
+function countFinding({ packages, crds }: StatusReport, state: ClusterState): Diagnosis {
+  const [largest] = packages.toSorted((a, b) => b.crds.installed - a.crds.installed);
+  const heavy = nearsBudget(crds.cluster, crds.budget);
+  const monolith =
+    heavy && largest?.family === undefined && largest && largest.crds.installed > crds.cluster / 2
+      ? largest
+      : undefined;
+  const lighten = monolith
+    ? (standbyAdvice(monolith.key, state) ?? `Split ${monolith.name} with xfam migrate.`)
+    : 'Remove the services that are named as unused, if any, and see which kinds can go: xfam trim --dry-run';
+  return {
+    code: 'CrdCount',
+    severity: heavy ? 'warning' : 'note',
+    summary: `The cluster has ${count(crds.cluster, 'CRD')}, against a budget of ${crds.budget}.`,
+    cause: `Packages installed ${crds.packages}${crds.inUse === undefined ? '' : `, of which ${crds.inUse} hold objects`}. Each CRD costs the API server memory.`,
+    remedy: heavy ? lighten : 'None is needed.',
+    packages: heavy ? packages.filter(({ migration }) => migration).map(({ key }) => key) : undefined,
+  };
+}

@@ -1,0 +1,77 @@
+// Saves the objects that a migration hands over, and takes their inventory in the same pass.
+import { createWriteStream } from 'node:fs';
+import { mkdir, rename, rm } from 'node:fs/promises';
+import { resolve } from 'node:path';
+import { pipeline } from 'node:stream/promises';
+import { CRDS, type ConfigMap } from '../../../apis/builtin.ts';
+import type { KubeObject } from '../../../apis/kubernetes.ts';
+import type { Inventory, Migration } from '../../../apis/migration.ts';
+import type { ClusterClient } from '../../cluster/read.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
+import { stringifyJson } from '../../util/json.ts';
+import { CHUNK_SIZE, chunkObject, entryOf, pagesOf, type InventoryEntry } from './inventory.ts';
+import { monolithName } from '../../cluster/migration-journal.ts';
+
+/**
+ * Writes one JSON object a line, which kubectl reads. Objects may hold secrets, so only the owner can read the file,
+ * and it gets its name once it is whole. `keep` is given each ConfigMap of the inventory.
+ */
+export async function saveBackup(
+  place: ClusterClient,
+  migration: Migration,
+  folder: string,
+  keep: (chunk: ConfigMap) => Promise<unknown>,
+): Promise<{ backup: string; inventory: Inventory }> {
+  const inventory: Inventory = { chunks: 0, objects: 0, synced: 0, crds: {}, occupied: [] };
+  const stem = resolve(folder, `xfam-backup-${monolithName(migration)}`);
+  const backup = `${stem}-${new Date().toISOString().replace(/[-:.]/g, '')}.json`;
+  const partial = `${stem}.partial`;
+  try {
+    await mkdir(folder, { recursive: true, mode: 0o700 });
+    await rm(partial, { force: true });
+    const file = createWriteStream(partial, { flags: 'wx', mode: 0o600, flush: true });
+    await pipeline(lines(place, migration, inventory, keep), file);
+    await rename(partial, backup);
+  } catch (error) {
+    await rm(partial, { force: true }).catch(() => {});
+    const remedy = error instanceof UserError ? '' : ' Choose another folder with --backup-dir.';
+    throw new UserError(`The backup could not be saved: ${messageOf(error)}.${remedy}`, { cause: error });
+  }
+  return { backup, inventory };
+}
+
+async function* lines(
+  { kube, namespace }: ClusterClient,
+  migration: Migration,
+  inventory: Inventory,
+  keep: (chunk: ConfigMap) => Promise<unknown>,
+): AsyncGenerator<string> {
+  const entries: InventoryEntry[] = [];
+  const flush = () =>
+    keep(chunkObject(monolithName(migration), namespace, inventory.chunks++, entries.splice(0, CHUNK_SIZE)));
+
+  yield line(migration.monolith.provider);
+  for (const name of migration.members.flatMap(({ inherits }) => inherits)) {
+    const crd = await kube.objects(CRDS).get(name);
+    if (!crd) continue;
+    inventory.crds[name] = crd.metadata.uid ?? '';
+    for await (const page of pagesOf(kube, crd, 'whole')) {
+      if (page.length > 0 && inventory.occupied.at(-1) !== name) {
+        inventory.occupied.push(name);
+        // Without its owners: once they are gone, the garbage collector would take a restored CRD at once.
+        yield line({ ...crd, metadata: { name }, status: undefined });
+      }
+      yield page.map(line).join('');
+      const found = page.map((object) => entryOf(name, object));
+      inventory.objects += found.length;
+      inventory.synced += found.filter(({ synced }) => synced).length;
+      if (entries.push(...found) >= CHUNK_SIZE) await flush();
+    }
+  }
+  while (entries.length > 0) await flush();
+}
+
+function line<T extends KubeObject>(object: T): string {
+  const metadata = { ...object.metadata, managedFields: undefined, resourceVersion: undefined };
+  return `${stringifyJson({ ...object, metadata })}\n`;
+}

@@ -1,0 +1,200 @@
+// What `xfam migrate` does with a cluster. Each function resolves to its closing words.
+import type { Migration } from '../../../apis/migration.ts';
+import { PROVIDERS } from '../../../apis/package.ts';
+import { readClusterState } from '../../cluster/read.ts';
+import { UsageError, UserError } from '../../util/errors.ts';
+import { table } from '../../util/layout.ts';
+import { refuse } from '../../util/refusal.ts';
+import { count } from '../../util/text.ts';
+import { fenceOff } from './actions.ts';
+import { forwardSteps, LAST_STEP } from './forward.ts';
+import { checkFolder, unmetForPhase, writePhases } from './gitops.ts';
+import { Journal, memberName, monolithName } from '../../cluster/migration-journal.ts';
+import { describeOutage } from './outage.ts';
+import { phaseNamed, phasesOf } from './phases.ts';
+import { planMigration, type MigrationPlan, type MigrationRequest } from './plan.ts';
+import { NO_WAY_BACK, reverseProblems, rollbackSteps } from './rollback.ts';
+import { runSteps, type Session, type MigrationStep } from './session.ts';
+import { describeAccounts, type MigrationSummary } from './summary.ts';
+
+export interface MigrateOptions extends Omit<MigrationRequest, 'template' | 'mode'> {
+  /** May be left out once the migration has a record. */
+  readonly template: string | undefined;
+  readonly dryRun: boolean;
+  readonly finalize: boolean;
+}
+
+export interface Prompter {
+  show(summary: MigrationSummary): void;
+  /** Throws unless the user agrees. */
+  confirm(question: string): Promise<void>;
+  /** The same for a question that --yes does not answer. Undefined when there is nobody to ask. */
+  readonly insist?: (question: string) => Promise<void>;
+}
+
+export async function migrate(session: Session, options: MigrateOptions, prompter: Prompter): Promise<string> {
+  let journal = await openDirect(session, options);
+  const isResumed = journal !== undefined;
+  const isMember = (service: string) => journal?.migration.members.some((member) => member.service === service);
+  const isTrimAdded = options.trim && !journal?.migration.trim && !journal?.migration.done.includes(LAST_STEP);
+  if (!journal || isTrimAdded || !options.keep.every(isMember)) {
+    const plan = await planMigration(session, requestOf(options, 'direct', journal), journal?.migration);
+    prompter.show(plan.summary);
+    refuseHealers(plan);
+    if (options.dryRun) return 'Nothing was changed.';
+    await acknowledgeAccounts(session, plan.summary, prompter);
+    await prompter.confirm(`Migrate ${options.monolith}${options.finalize ? ', and delete it' : ''}?`);
+    if (journal) await journal.note({ ...plan.migration, rollingBack: undefined });
+    else journal = await Journal.begin(session, plan.migration);
+  } else {
+    const { migration } = journal;
+    const left = stepsLeft(forwardSteps(migration, options.finalize), migration.rollingBack ? [] : migration.done);
+    if (left.length === 0) return outcomeOf(migration);
+    if (options.dryRun) return preview(left);
+    await prompter.confirm(
+      `${migration.rollingBack ? 'Give up the rollback, and go' : 'Go'} on with the migration of ${options.monolith}?`,
+    );
+    if (migration.rollingBack) await journal.note({ rollingBack: undefined, done: [] });
+  }
+  if (isResumed) await takeCharge(session, journal);
+  await runSteps(session, journal, forwardSteps(journal.migration, options.finalize));
+  return outcomeOf(journal.migration);
+}
+
+export async function rollBack(session: Session, options: MigrateOptions, prompter: Prompter): Promise<string> {
+  const journal = await openDirect(session, options);
+  if (!journal) {
+    if (!(await session.kube.metadata(PROVIDERS).get(options.monolith))) throw noRecord(session, options);
+    return `No migration of ${options.monolith} is recorded in ${session.namespace}, so there is nothing to roll back.`;
+  }
+  const { migration } = journal;
+  if (!migration.rollingBack) refuse(NO_WAY_BACK, await reverseProblems(session, migration));
+  if (options.dryRun) return preview(stepsLeft(rollbackSteps(migration), migration.rollingBack ? migration.done : []));
+  await prompter.confirm(`Restore ${options.monolith}, and delete the Providers that the migration made?`);
+  if (!migration.rollingBack) await journal.note({ rollingBack: true, done: [] });
+  await takeCharge(session, journal);
+  await runSteps(session, journal, rollbackSteps(migration));
+  await journal.discard();
+  return `${options.monolith} runs again. ${describeOutage(journal.migration)}`;
+}
+
+export async function writeGitOps(
+  session: Session,
+  options: MigrateOptions,
+  folder: string,
+  prompter: Prompter,
+): Promise<string> {
+  await checkFolder(folder, session.backupDir);
+  const journal = await Journal.open(session, options.monolith);
+  if (journal?.migration.mode === 'direct')
+    throw new UserError(`${options.monolith} is being migrated directly. Finish that, or add --rollback.`);
+  const plan = await planMigration(session, requestOf(options, 'gitops', journal), journal?.migration);
+  prompter.show(plan.summary);
+  if (options.dryRun) return 'Nothing was written.';
+  await acknowledgeAccounts(session, plan.summary, prompter);
+  const migration = await writePhases(session, plan, folder);
+  return [
+    `Wrote these phases to ${folder}. Commit each in place of the one before, the first in place of the monolith's manifest:`,
+    table(phasesOf(migration).map(({ name, purpose }) => [`  ${name}`, purpose])),
+    `After each, wait until this succeeds: xfam migrate ${options.monolith} --verify PHASE`,
+    `The backup is ${migration.backup}. Do not commit it.`,
+  ].join('\n');
+}
+
+export async function verifyPhase(session: Session, options: MigrateOptions, name: string): Promise<string> {
+  const journal = await Journal.open(session, options.monolith);
+  if (!journal) throw new UserError(`${noRecord(session, options).message} It arrives when the first phase is synced.`);
+  const phases = phasesOf(journal.migration);
+  const phase = phaseNamed(phases, name);
+  const next = phases[phases.indexOf(phase) + 1];
+  refuse(
+    next ? `Do not commit ${next.name} yet` : 'The migration is not finished',
+    await unmetForPhase(session, journal.migration, phase),
+  );
+  return `${phase.name} has taken effect. ${next ? `It is safe to commit ${next.name}.` : 'The migration is finished: remove record.yaml.'}`;
+}
+
+/** The command that wrote the record before may only be suspended. */
+async function takeCharge(session: Session, { migration }: Journal): Promise<void> {
+  const names = [monolithName(migration), ...migration.members.map(memberName)];
+  await fenceOff(session.kube, await readClusterState(session), names);
+}
+
+async function openDirect(session: Session, options: MigrateOptions): Promise<Journal | undefined> {
+  const journal = await Journal.open(session, options.monolith);
+  if (journal?.migration.mode === 'gitops') {
+    throw new UserError(
+      `${options.monolith} is being migrated through GitOps. Commit the next phase or, to go back, the previous one.`,
+    );
+  }
+  if (!journal) return undefined;
+  const { template, done, monolith, rollingBack } = journal.migration;
+  const live = await session.kube.metadata(PROVIDERS).get(options.monolith);
+  const where = `ConfigMap ${session.namespace}/${journal.object.metadata.name}`;
+  if (live && live.metadata.uid !== monolith.uid && done.includes(LAST_STEP) && !rollingBack) {
+    throw new UserError(
+      `${options.monolith} was migrated and has been installed again. To migrate it anew, delete ${where}.`,
+    );
+  }
+  if (options.template !== undefined && options.template !== template) {
+    throw new UserError(
+      `A migration of ${options.monolith} to ${template} is recorded. Go on with that --to, or use --rollback without --to.`,
+    );
+  }
+  return journal;
+}
+
+function requestOf(options: MigrateOptions, mode: Migration['mode'], journal: Journal | undefined): MigrationRequest {
+  const template = options.template ?? journal?.migration.template;
+  if (template === undefined)
+    throw new UsageError(
+      'Say where the family is, as in --to registry.example.org/org/provider-aws-{service}:v1.21.0.',
+    );
+  return { ...options, template, mode };
+}
+
+function refuseHealers({ found, healed }: MigrationPlan): void {
+  const healers = [
+    ...found.deployers.filter(({ heals }) => heals).map(({ name, of }) => `${name} heals ${of}.`),
+    ...healed,
+  ];
+  const advice =
+    'Add --gitops DIR to get the migration as commits. Or suspend the sync, and update the manifests afterwards.';
+  refuse('Nothing was changed, because it would be undone', healers.length > 0 ? [...healers, advice] : []);
+}
+
+async function acknowledgeAccounts(
+  { accepted }: Session,
+  summary: MigrationSummary,
+  { insist }: Prompter,
+): Promise<void> {
+  if (!summary.serviceAccounts.changed || accepted.includes('service-accounts')) return;
+  if (insist) return insist('Do your cloud trust policies allow the new ServiceAccounts?');
+  throw new UserError(
+    `Nothing was changed: ${describeAccounts(summary)}. When they do, add --accept service-accounts.`,
+  );
+}
+
+function stepsLeft(steps: readonly MigrationStep[], done: readonly string[]): MigrationStep[] {
+  return steps.filter(({ name }) => !done.includes(name));
+}
+
+function preview(steps: readonly MigrationStep[]): string {
+  return ['These steps would run:', ...steps.map(({ title }) => `  ${title}`)].join('\n');
+}
+
+function outcomeOf(migration: Migration): string {
+  const { members, inventory, backup, done } = migration;
+  const monolith = monolithName(migration);
+  return [
+    `${count(members.length, 'package')} took over ${count(inventory?.objects ?? 0, 'object')}. ${describeOutage(migration)}`,
+    `The backup is ${backup}.`,
+    done.includes(LAST_STEP)
+      ? `${monolith} is deleted.`
+      : `${monolith} is inactive. To delete it: xfam migrate ${monolith} --finalize`,
+  ].join('\n');
+}
+
+function noRecord({ namespace }: Session, { monolith }: MigrateOptions): UserError {
+  return new UserError(`No migration of ${monolith} is recorded in ${namespace}.`);
+}

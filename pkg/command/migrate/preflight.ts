@@ -1,0 +1,77 @@
+// Puts a family through the decisions that the package manager will make, before anything is written.
+import { idOf } from '../../../apis/kubernetes.ts';
+import { keyOf, nameInKey, PROVIDERS, type Provider } from '../../../apis/package.ts';
+import { catalogOf } from '../../model/solver/catalog.ts';
+import { countObjects } from '../../cluster/objects.ts';
+import { changingCrds, preflight } from '../../cluster/preflight.ts';
+import type { Finding } from '../../format/crd/findings.ts';
+import { ifForbidden } from '../../client/kube/errors.ts';
+import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../model/lifecycle/cutover.ts';
+import { releaseOf } from '../../model/lifecycle/dependencies.ts';
+import { decideWith } from '../../model/lifecycle/facts.ts';
+import { pendingRevisionOf } from '../../model/lifecycle/release-check.ts';
+import { installationsOf } from '../../model/solver/installations.ts';
+import { resolveCluster } from '../../model/solver/resolve.ts';
+import type { PlannedMember } from './members.ts';
+import type { Session } from './session.ts';
+import type { MonolithState } from './survey.ts';
+
+export function providerOf({ member }: PlannedMember): Provider {
+  return PROVIDERS.parse(member.provider);
+}
+
+export interface MemberChecks {
+  /** Why members could not take over, other than for their CRDs. */
+  readonly problems: string[];
+  /** Of every CRD that exists. Unused ones count too: one refusal stops a whole member. */
+  readonly findings: Finding[];
+}
+
+/** Asks whether each member could take over from a monolith that has stopped. */
+export async function checkMembers(
+  { kube, source }: Pick<Session, 'kube' | 'source'>,
+  found: MonolithState,
+  planned: readonly PlannedMember[],
+): Promise<MemberChecks> {
+  const providers = planned.map(providerOf);
+  const state = found.state.with(providers, found.state.revisionsOf(keyOf(found.monolith)).map(idOf));
+  const members = new Map(
+    planned.map((one) => [
+      keyOf(providerOf(one)),
+      pendingRevisionOf(providerOf(one), one.servicePackage.content, state),
+    ]),
+  );
+  const installations = installationsOf(state.packages, found.state, (pkg, running) => {
+    const pending = members.get(keyOf(pkg));
+    return pending ? releaseOf(pending) : running;
+  });
+  const { outcomes } = await resolveCluster(
+    { installations, identities: state.identities, moveDependencies: false },
+    catalogOf(source),
+  );
+
+  const checks: MemberChecks = { problems: [], findings: [] };
+  for (const [key, pending] of members) {
+    const existing = changingCrds(pending, state, false).map(({ object }) => object);
+    const check = (dryRun: boolean) => preflight(kube, pending.content, existing, { dryRun });
+    const outcome = outcomes.get(key);
+    const { problem, blocking } = await decideWith<CutoverFacts, CutoverVerdict>(
+      {
+        async findings() {
+          // Someone who may only read can still see the plan.
+          const { findings } = (await check(true).catch(ifForbidden(undefined))) ?? (await check(false));
+          checks.findings.push(...findings);
+          return findings;
+        },
+        refusals: () => [],
+        // The members are staged in order, so each finds its dependencies in place.
+        dependencies: () => (outcome && 'message' in outcome ? outcome : { state: 'resolved', edges: [], skipped: [] }),
+        rules: () => [],
+        counts: (crds) => countObjects(kube, crds),
+      },
+      (facts) => decideCutover(pending, state, facts),
+    );
+    if (problem && !blocking) checks.problems.push(`${nameInKey(key)}: ${problem.message}`);
+  }
+  return checks;
+}

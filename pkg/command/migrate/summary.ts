@@ -1,0 +1,115 @@
+// A plan as users see it. `-o json` prints these types: add fields freely, and change none.
+import type { ActivationPolicy } from '../../../apis/activation-policy.ts';
+import { splitCrdName } from '../../../apis/crd.ts';
+import { namesOf } from '../../../apis/kubernetes.ts';
+import { groupBy } from '../../util/collections.ts';
+import { bullets, paragraphs, table, wrap } from '../../util/layout.ts';
+import { count, listOf } from '../../util/text.ts';
+import { crdNamesOf } from './members.ts';
+import type { NeededKind } from '../../model/usage/needs.ts';
+import type { ServicePackage } from './search.ts';
+
+export interface ServiceRow {
+  /** Of its Provider. */
+  readonly name: string;
+  readonly package: string;
+  readonly service?: string;
+  readonly crds: number;
+  /** The kinds that make it necessary. */
+  readonly uses: readonly { readonly kind: string; readonly reason: string }[];
+  readonly why: string;
+}
+
+/** What can be said without a cluster. */
+export interface Selection {
+  readonly monolith: string;
+  /** Dependencies first. */
+  readonly members: readonly ServiceRow[];
+  readonly unread: readonly string[];
+  /** From files alone: the kinds that they name and no member holds. */
+  readonly leftOut?: readonly string[];
+}
+
+export interface MigrationSummary extends Selection {
+  /** `before` and `after` count every CRD of the cluster. */
+  readonly crds: {
+    readonly before: number;
+    readonly after: number;
+    readonly kept: number;
+    readonly added: readonly string[];
+    readonly dropped: readonly string[];
+  };
+  /** With --trim: the activation policies that are written. */
+  readonly policies?: readonly ActivationPolicy[];
+  readonly pods: { readonly before: number; readonly after: number };
+  readonly serviceAccounts: { readonly before?: string; readonly after: readonly string[]; readonly changed: boolean };
+  readonly rollback: { readonly possibleAfterActivation: boolean; readonly storageMoves: readonly string[] };
+  readonly notes: readonly string[];
+}
+
+export function serviceRows(
+  members: readonly { readonly servicePackage: ServicePackage; readonly name: string }[],
+  needs: readonly NeededKind[],
+  keep: readonly string[],
+): ServiceRow[] {
+  return members.map(({ servicePackage, name }) => {
+    const uses = needs.filter(({ id }) => servicePackage.holds.has(id)).map(({ id, reason }) => ({ kind: id, reason }));
+    const kept = servicePackage.service !== undefined && keep.includes(servicePackage.service);
+    const why = uses.length > 0 ? `${count(uses.length, 'kind')} in use` : kept ? '--keep' : 'a dependency';
+    return {
+      name,
+      package: servicePackage.reference,
+      service: servicePackage.service,
+      crds: crdNamesOf(servicePackage).length,
+      uses,
+      why,
+    };
+  });
+}
+
+export function describeSelection({ monolith, members, unread, leftOut = [] }: Selection, width: number): string {
+  const rows = members.map(({ name, crds, why }) => [`  ${name}`, String(crds), why]);
+  const uses = members.flatMap(({ uses }) => uses).map(({ kind, reason }) => `${kind} (${reason})`);
+  return paragraphs([
+    `${monolith} becomes ${count(members.length, 'package')}:`,
+    table([['  PROVIDER', 'CRDS', 'WHY'], ...rows]),
+    ['Packages:', ...members.map((member) => `  ${member.package}`)].join('\n'),
+    uses.length > 0 ? wrap(`${listOf(uses, 8)}.`, width, 'In use: ', '  ') : '',
+    bullets('Left out, as none of these packages holds them:', leftOut, width),
+    bullets('Could not read these. If they compose other kinds, add --keep SERVICE:', unread, width),
+  ]);
+}
+
+export function describeSummary(summary: MigrationSummary, width: number): string {
+  const { crds, pods, serviceAccounts: accounts, rollback } = summary;
+  const fact = (label: string, text: string) => wrap(text, width, label.padEnd(10));
+  const groups = [...groupBy(crds.dropped, (name) => splitCrdName(name).group).keys()];
+  const dropped = groups.length > 3 ? `in ${listOf(groups, 3)}` : listOf(crds.dropped, 4);
+  const moves = `${listOf(rollback.storageMoves, 9)} ${rollback.storageMoves.length === 1 ? 'moves its' : 'move their'}`;
+  const facts = [
+    fact(
+      'CRDs',
+      `${crds.before} before, ${crds.after} after: ${crds.kept} handed over, ${crds.added.length} added, ${crds.dropped.length} dropped`,
+    ),
+    ...(crds.dropped.length > 0
+      ? [fact('Dropped', `${summary.policies ? '' : 'with the monolith, '}all empty: ${dropped}`)]
+      : []),
+    ...(summary.policies ? [fact('Policies', listOf(namesOf(summary.policies)))] : []),
+    fact('Pods', `${pods.before} before, ${pods.after} after`),
+    fact(
+      'Accounts',
+      accounts.changed ? describeAccounts(summary) : `unchanged${accounts.before ? `: ${accounts.before}` : ''}`,
+    ),
+    fact(
+      'Rollback',
+      rollback.possibleAfterActivation
+        ? 'possible, also after activation'
+        : `NOT possible after activation: ${moves} storage version`,
+    ),
+  ];
+  return paragraphs([describeSelection(summary, width), facts.join('\n'), bullets('Notes:', summary.notes, width)]);
+}
+
+export function describeAccounts({ serviceAccounts: { before = 'the present one', after } }: MigrationSummary): string {
+  return `the ServiceAccount changes from ${before} to ${listOf(after, after.length)}. Cloud trust policies that name it must allow ${after.length === 1 ? 'that' : 'these'} first`;
+}

@@ -1,0 +1,70 @@
+// What every step of planning works from.
+import { SERVICE_ACCOUNTS, SERVICES } from '../../../apis/builtin.ts';
+import { XRDS } from '../../../apis/installed.ts';
+import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
+import { withFunctions, type WithFunctions } from '../../cluster/functions.ts';
+import { DECLARED_STATE } from '../../cluster/kinds.ts';
+import { countObjects } from '../../cluster/objects.ts';
+import { readClusterState } from '../../cluster/read.ts';
+import type { ObjectCounts } from '../../format/crd/counts.ts';
+import type { Kube } from '../../client/kube/api.ts';
+import type { FamilyAccess } from '../../model/rbac/family.ts';
+import { ClusterState } from '../../model/state/cluster-state.ts';
+import type { Manager } from '../../model/state/managers.ts';
+import { ObjectIndex } from '../../model/state/object-index.ts';
+import type { PackageSource } from '../../format/xpkg/source.ts';
+
+/** How the manager is run, as far as that changes what it does. */
+export interface ManagerSettings {
+  readonly namespace: string;
+  readonly familyAccess: FamilyAccess;
+  readonly gates: {
+    readonly ActivationRules: boolean;
+    readonly DependencyPruning: boolean;
+    readonly DependencyUpgrades: boolean;
+    readonly KindPruning: boolean;
+  };
+}
+
+/** The cluster that a plan starts from. */
+export interface PlanTarget {
+  /** Absent from an offline plan. */
+  readonly kube?: Kube;
+  readonly before: ClusterState;
+  /** Why Functions are skipped, if they are. */
+  readonly functions?: Exclude<WithFunctions['functions'], 'read'>;
+}
+
+export interface PlanContext extends PlanTarget, ManagerSettings {
+  /** The cluster with the files laid over it. Packages that are to go are still in it. */
+  readonly state: ClusterState;
+  /** Follows the ImageConfigs of `state`. */
+  readonly source: PackageSource;
+  /** Whether to try what would be written on the API server. */
+  readonly serverDryRun: boolean;
+}
+
+/** Without `kube`, the cluster is empty. With `assumed`, no manager is looked for. Sends reads alone. */
+export async function readPlanTarget(
+  kube: Kube | undefined,
+  namespace: string,
+  assumed?: Manager,
+): Promise<PlanTarget> {
+  const optional = [SERVICES, SERVICE_ACCOUNTS];
+  const { state, functions = 'read' } = kube
+    ? await withFunctions(kube, await readClusterState({ kube, namespace }, [...DECLARED_STATE, XRDS], optional))
+    : {};
+  const environment = { ...state?.environment, manager: assumed ?? state?.manager ?? 'xfam', assumesVersion: true };
+  const before = new ClusterState(state?.index ?? new ObjectIndex(), environment);
+  return { kube, before, functions: functions === 'read' ? undefined : functions };
+}
+
+/** `state` with the runtime config that both managers make when they start. */
+export function withDefaultConfig(state: ClusterState): ClusterState {
+  const config = RUNTIME_CONFIGS.parse({ apiVersion: '', kind: RUNTIME_CONFIGS.kind, metadata: { name: 'default' } });
+  return state.runtimeConfig('default') ? state : state.with([config]);
+}
+
+export async function countIn({ kube }: PlanTarget, crds: readonly string[]): Promise<ObjectCounts> {
+  return kube ? countObjects(kube, crds) : new Map(crds.map((name) => [name, 0]));
+}

@@ -1,0 +1,93 @@
+// Plays the cutovers through on a copy of the state: each one that goes through may clear the way for another.
+import { idOf, type KubeObject, type OwnerReference } from '../../../apis/kubernetes.ts';
+import type { Problem } from '../../../apis/reasons.ts';
+import type { Revision } from '../../../apis/revision.ts';
+import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../model/lifecycle/cutover.ts';
+import { outcomeProblem } from '../../model/lifecycle/dependencies.ts';
+import { decideWith } from '../../model/lifecycle/facts.ts';
+import { withOwners } from '../../model/lifecycle/owners.ts';
+import { edgesOf, type Outcome, type Resolution } from '../../model/solver/resolution.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { listOf } from '../../util/text.ts';
+import { countIn, type PlanContext } from './context.ts';
+import { revisionFor, type PackagePlan } from './package-plan.ts';
+
+/** `gone` are the keys of the packages that leave. Keeps the order of `plans`. */
+export async function playCutovers(
+  plans: readonly PackagePlan[],
+  gone: ReadonlySet<string>,
+  { outcomes }: Resolution,
+  context: PlanContext,
+): Promise<PackagePlan[]> {
+  const removed = [...gone].flatMap((key) => [key, ...context.state.revisionsOf(key).map(idOf)]);
+  const revisions = plans.flatMap((plan) => (plan.withheld ? [] : (revisionFor(plan) ?? [])));
+  const state = context.state.with([...plans.map(({ pkg }) => pkg), ...revisions.map(asStored)], removed);
+  /** By key, what has taken over. The solver would name that from then on, in place of what ran before. */
+  const moved = new Map<string, string>();
+  const outcomeOf = (key: string): Outcome => {
+    const outcome = outcomes.get(key) ?? { state: 'unknown' };
+    const edges = edgesOf(outcome).map((edge) => ({ ...edge, reference: moved.get(edge.key) ?? edge.reference }));
+    return outcome.state === 'resolved' ? { ...outcome, edges } : outcome;
+  };
+
+  const problems = new Map(plans.map(({ key, problem }) => [key, problem ?? outcomeProblem(outcomeOf(key))]));
+  const waiting = new Set(plans.filter(({ action, withheld }) => action === 'switch' && !withheld));
+  const installers = new Map<string, string>();
+  for (let before = Infinity; waiting.size < before;) {
+    before = waiting.size;
+    for (const plan of waiting) {
+      const { key, pending, facts } = plan;
+      if (!pending) continue;
+      const { problem } = await decideWith<CutoverFacts, CutoverVerdict>(
+        // Waiting is what an ActivationRule is for, so a plan only warns of that.
+        {
+          findings: () => [],
+          refusals: () => [],
+          dependencies: () => outcomeOf(key),
+          rules: () => [],
+          counts: (crds) => countIn(context, crds),
+        },
+        (more) => decideCutover(pending, state, { ...facts, ...more }),
+      );
+      const lasting = problem?.reason === 'Installing' ? undefined : problem;
+      // The check of the release has the words for the manager that runs.
+      const own = lasting?.reason === 'UpgradeHeld' ? plan.problem : undefined;
+      const race = lasting?.reason === 'OwnershipConflict' ? raceProblem(plan, installers) : undefined;
+      problems.set(key, own ?? race ?? lasting);
+      if (lasting) continue;
+      waiting.delete(plan);
+      moved.set(key, plan.pkg.spec.package);
+      cutOver(plan, asStored(pending.revision), state);
+      for (const { name } of plan.crds) installers.set(name, key);
+    }
+  }
+  return plans.map((plan) => ({ ...plan, problem: problems.get(plan.key) }));
+}
+
+/** Owner references need a UID. */
+function asStored(revision: Revision): Revision {
+  return { ...revision, metadata: { uid: idOf(revision), ...revision.metadata } };
+}
+
+function cutOver({ key, crds }: PackagePlan, revision: Revision, state: ClusterState): void {
+  const { index } = state;
+  const withReferences = (live: KubeObject, ownerReferences: OwnerReference[]) =>
+    index.set({ ...live, metadata: { ...live.metadata, ownerReferences } });
+  for (const live of state.ownedObjects(key)) withReferences(live, withOwners(live, { key }, state));
+  for (const { apiVersion, kind, name } of crds) {
+    const live = state.get(kind, name) ?? { apiVersion, kind, metadata: { name } };
+    withReferences(live, withOwners(live, { key, controller: revision }, state));
+  }
+  const previous = state.committedRevision(key);
+  if (previous)
+    index.set(Object.assign({}, previous, { spec: { ...previous.spec, desiredState: 'Inactive', revision: 0 } }));
+  withReferences(revision, [state.anchor]);
+}
+
+/** Two packages of one plan that have the same CRDs. */
+function raceProblem({ crds }: PackagePlan, installers: ReadonlyMap<string, string>): Problem | undefined {
+  const names = crds.map(({ name }) => name).filter((name) => installers.has(name));
+  const others = [...new Set(names.flatMap((name) => installers.get(name) ?? []))];
+  const message = `${listOf(others)} would install ${listOf(names, 3)} too, and only the quicker one could. Leave one of them out.`;
+  return names.length > 0 ? { reason: 'OwnershipConflict', message } : undefined;
+}

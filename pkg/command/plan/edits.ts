@@ -1,0 +1,186 @@
+// The writes that bring a cluster's objects in line with the files. Pure.
+import { z } from 'zod';
+import { idOf, type ObjectMeta, type StringMap } from '../../../apis/kubernetes.ts';
+import {
+  annotationOf,
+  APPLY_SET_LABEL,
+  AUTOMATIC,
+  jsonAnnotationOf,
+  labelOf,
+  LAST_APPLIED,
+  STATE_PREFIX,
+  stateAnnotations,
+} from '../../../apis/metadata.ts';
+import { isMapping, valueAt } from '../../format/manifests/document.ts';
+import type { Manifest } from '../../format/manifests/objects.ts';
+import { describePath, type Path } from '../../format/manifests/problems.ts';
+import { sameJson } from '../../util/hash.ts';
+import type { Declared } from './kinds.ts';
+import type { FieldChange } from './model.ts';
+
+/** `object` is what the cluster holds afterwards or, for a deletion, what it held. */
+export type DeclaredChange =
+  | { readonly action: 'create'; readonly object: Declared }
+  | { readonly action: 'update'; readonly object: Declared; readonly live: Declared }
+  | { readonly action: 'delete'; readonly object: Declared; readonly reason: string };
+
+/** Which labels and annotations the files gave last time, so that one that leaves the files leaves the object. */
+const DECLARED_KEYS = `${STATE_PREFIX}declared-keys`;
+
+/** Exempts an object from `--prune`, with any value but `true` or `enabled`. */
+export const PRUNE = 'xfam.dev/prune';
+
+/** How to tell Argo CD, Flux and Helm to keep an object that leaves their source. */
+const GITOPS_EXEMPTIONS: Readonly<Record<string, RegExp>> = {
+  'argocd.argoproj.io/sync-options': /\bPrune=false\b/,
+  'kustomize.toolkit.fluxcd.io/prune': /^disabled$/i,
+  'helm.sh/resource-policy': /^keep$/,
+};
+
+type Live = ReadonlyMap<string, Declared>;
+
+/**
+ * The files own an object's whole spec, and only those labels and annotations that they name. What is created joins
+ * `set`; what exists already never does, so that a prune cannot take what somebody else made.
+ */
+export function editsFor(manifests: readonly Manifest<Declared>[], live: Live, set: string): DeclaredChange[] {
+  return manifests.flatMap((manifest): DeclaredChange[] => {
+    const present = live.get(idOf(manifest.object));
+    const object = { ...manifest.object, metadata: metadataFor(manifest, present, set) };
+    if (!present) return [{ action: 'create', object }];
+    return changedFields(present, object).length > 0 ? [{ action: 'update', object, live: present }] : [];
+  });
+}
+
+function metadataFor({ object, document }: Manifest<Declared>, live: Declared | undefined, set: string): ObjectMeta {
+  const given = {
+    labels: without(object.metadata.labels, [APPLY_SET_LABEL]),
+    annotations: object.metadata.annotations ?? {},
+  };
+  const keys = { labels: Object.keys(given.labels).sort(), annotations: Object.keys(given.annotations).sort() };
+  const record =
+    keys.labels.length + keys.annotations.length > 0 ? { [DECLARED_KEYS]: JSON.stringify(keys) } : undefined;
+  // Declaring a dependency makes its version the user's. Reading back what `kubectl get` printed does not.
+  const exported = valueAt(document.value, ['metadata', 'annotations', AUTOMATIC]) !== undefined;
+  const dropped = [DECLARED_KEYS, ...(exported ? [] : [AUTOMATIC]), ...earlierKeys(live, 'annotations')];
+  return {
+    ...(live?.metadata ?? { name: object.metadata.name }),
+    labels: {
+      ...(live ? without(live.metadata.labels, earlierKeys(live, 'labels')) : { [APPLY_SET_LABEL]: set }),
+      ...given.labels,
+    },
+    annotations: {
+      ...without(live?.metadata.annotations, dropped),
+      ...given.annotations,
+      ...(record && stateAnnotations(record)),
+    },
+  };
+}
+
+/** The keys that the last apply gave, be it xfam's or kubectl's. */
+function earlierKeys(live: Declared | undefined, field: 'labels' | 'annotations'): string[] {
+  const own = valueAt(jsonAnnotationOf(live, DECLARED_KEYS, z.unknown()), [field]);
+  const kubectl = valueAt(jsonAnnotationOf(live, LAST_APPLIED, z.unknown()), ['metadata', field]);
+  const keys = Array.isArray(own) ? own.map(String) : Object.keys(isMapping(kubectl) ? kubectl : {});
+  // A GitOps tool's tracking marks are in kubectl's record although no file has them.
+  return keys.filter(
+    (key) => key !== APPLY_SET_LABEL && (Array.isArray(own) || key.match(/^(xfam\.dev|crossplane\.io)\//)),
+  );
+}
+
+function without(map: StringMap | undefined, keys: readonly string[]): StringMap {
+  return Object.fromEntries(Object.entries(map ?? {}).filter(([key]) => !keys.includes(key)));
+}
+
+/** The part of an object that an edit can change. */
+function editable({ metadata: { labels = {}, annotations = {} }, spec = {} }: Declared) {
+  return { metadata: { labels, annotations }, spec };
+}
+
+/** What a user would call different: neither xfam's bookkeeping nor a default that the API server fills in. */
+export function changedFields(before: Declared, after: Declared): FieldChange[] {
+  const view = (object: Declared) => {
+    const { metadata, spec } = editable(object);
+    const state = Object.keys(metadata.annotations).filter((key) => key.startsWith(STATE_PREFIX) && key !== AUTOMATIC);
+    return {
+      metadata: { ...metadata, annotations: without(metadata.annotations, state) },
+      spec: withoutDefaults(spec),
+    };
+  };
+  return differences(view(before), view(after), []);
+}
+
+/** Crossplane's CRD, unlike xfam's, knows a pod template and gives it these defaults. */
+const POD_DEFAULTS: Readonly<Record<string, unknown>> = { protocol: 'TCP', name: '', service: '', optional: false };
+
+function withoutDefaults(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutDefaults);
+  if (!isMapping(value)) return value;
+  const entries = Object.entries(value).filter(([key, inner]) => POD_DEFAULTS[key] !== inner);
+  return Object.fromEntries(entries.map(([key, inner]) => [key, withoutDefaults(inner)]));
+}
+
+function differences(before: unknown, after: unknown, path: Path): FieldChange[] {
+  if (sameJson(before, after)) return [];
+  const step = (key: string | number) => differences(valueAt(before, [key]), valueAt(after, [key]), [...path, key]);
+  if (isMapping(before) && isMapping(after)) return Object.keys({ ...before, ...after }).flatMap(step);
+  if (Array.isArray(before) && Array.isArray(after) && before.length === after.length && before.every(isMapping)) {
+    return before.flatMap((_item, index) => step(index));
+  }
+  return [{ path: describePath(path), before, after }];
+}
+
+/** The merge patch from one to the other. It leaves alone the fields that xfam does not know. */
+export function patchFor(before: Declared, after: Declared): Record<string, unknown> {
+  return mergePatch(editable(before), editable(after));
+}
+
+function mergePatch(before: Record<string, unknown>, after: Record<string, unknown>): Record<string, unknown> {
+  const changed = Object.keys({ ...before, ...after }).filter((key) => !sameJson(before[key], after[key]));
+  return Object.fromEntries(
+    changed.map((key) => {
+      const [from, to] = [before[key], after[key]];
+      return [key, isMapping(from) && isMapping(to) ? mergePatch(from, to) : (to ?? null)];
+    }),
+  );
+}
+
+export interface PruneResult {
+  readonly edits: readonly DeclaredChange[];
+  /** Objects that would go but for an annotation, which is named. */
+  readonly exempt: readonly { readonly object: Declared; readonly annotation: string }[];
+}
+
+/** Deletes what an earlier apply of `set` created, and that is no longer among `wanted`. */
+export function pruneSet(live: Live, wanted: ReadonlySet<string>, set: string): PruneResult {
+  const gone = [...live.values()].filter(
+    (object) => labelOf(object, APPLY_SET_LABEL) === set && !wanted.has(idOf(object)),
+  );
+  const exemption = (object: Declared) =>
+    /^(true|enabled)$/i.test(annotationOf(object, PRUNE) ?? 'true') ? undefined : PRUNE;
+  return prune(gone, exemption, `left the set "${set}"`);
+}
+
+/** Deletes what a GitOps tool would, when its source goes from `base` to `wanted`. */
+export function pruneBase(live: Live, wanted: ReadonlySet<string>, base: readonly string[]): PruneResult {
+  const gone = base.flatMap((id) => (wanted.has(id) ? [] : (live.get(id) ?? [])));
+  const exemption = (object: Declared) =>
+    Object.entries(GITOPS_EXEMPTIONS).find(([key, value]) =>
+      value.test(annotationOf(object, key) ?? labelOf(object, key) ?? ''),
+    )?.[0];
+  return prune(gone, exemption, 'only in the base');
+}
+
+function prune(
+  gone: readonly Declared[],
+  exemption: (object: Declared) => string | undefined,
+  reason: string,
+): PruneResult {
+  const judged = gone.map((object) => ({ object, annotation: exemption(object) }));
+  return {
+    edits: judged.flatMap(({ object, annotation }): DeclaredChange[] =>
+      annotation ? [] : [{ action: 'delete', object, reason }],
+    ),
+    exempt: judged.flatMap(({ object, annotation }) => (annotation ? [{ object, annotation }] : [])),
+  };
+}

@@ -1,0 +1,142 @@
+// Puts the Providers that ProviderFamilies stand for among a plan's objects, as the family controller would.
+import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
+import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
+import { isPackage } from '../../../apis/package-kinds.ts';
+import { keyOf, nameInKey, PROVIDERS, type Provider } from '../../../apis/package.ts';
+import type { Problem } from '../../../apis/reasons.ts';
+import { expandFamily } from '../../model/solver/family.ts';
+import {
+  changesVersion,
+  decideFamilyGate,
+  releaseReason,
+  restoredHold,
+  survivesDeletion,
+} from '../../model/lifecycle/family.ts';
+import { isMemberOf, type Expansion } from '../../model/solver/members.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { messageOf } from '../../util/errors.ts';
+import type { PlanContext } from './context.ts';
+import type { DeclaredChange } from './edits.ts';
+import type { Notice } from './model.ts';
+import type { PlanPackage } from './plan-package.ts';
+import type { Departure } from './removals.ts';
+import type { Goal } from './wait.ts';
+
+export interface FamilyPlans {
+  /** With every member as it is to be. */
+  readonly state: ClusterState;
+  /** By key, for each member of a family that the files declare. */
+  readonly reasons: Map<string, string>;
+  /** By key: the members that their family will not write, as one of them does not pass the check. */
+  readonly withheld: Map<string, Problem>;
+  /** The keys of those that cease to be members, whether they go or stay as plain Providers. */
+  readonly leavers: Set<string>;
+  readonly departures: Departure[];
+  readonly notices: Notice[];
+  readonly goals: Goal[];
+}
+
+export async function familiesOf(
+  context: PlanContext,
+  declared: readonly string[],
+  edits: readonly DeclaredChange[],
+  planPackage: PlanPackage,
+): Promise<FamilyPlans> {
+  const found: FamilyPlans = {
+    state: context.state.with([]),
+    reasons: new Map(),
+    withheld: new Map(),
+    leavers: new Set(),
+    departures: [],
+    notices: [],
+    goals: [],
+  };
+  const leave = (family: ProviderFamily, leaving: readonly Provider[]) => {
+    const members = leaving.filter((pkg) => releaseReason(family, pkg) === undefined);
+    for (const pkg of leaving) found.leavers.add(keyOf(pkg));
+    for (const pkg of members)
+      found.departures.push({ pkg, reason: `left family ${family.metadata.name}`, by: 'family' });
+    found.notices.push(
+      ...members.filter((pkg) => declared.includes(keyOf(pkg))).map((pkg) => declaredMemberNotice(pkg, family)),
+    );
+  };
+
+  for (const { action, object: family } of edits) {
+    if (action !== 'delete' || family.kind !== 'ProviderFamily') continue;
+    found.goals.push({ id: idOf(family), state: 'gone' });
+    leave(
+      family,
+      found.state.list(PROVIDERS).filter((pkg) => isMemberOf(pkg, family)),
+    );
+  }
+  for (const family of context.state.list(FAMILIES).filter((one) => declared.includes(idOf(one)) && !isDeleting(one))) {
+    const expansion = await expandFamily(family, found.state, context.source).catch(messageOf);
+    const flaw = typeof expansion === 'string' ? expansion : (expansion.conflict ?? restoredHold(family));
+    if (typeof expansion === 'string' || flaw !== undefined) {
+      found.notices.push({ severity: 'hold', code: 'FamilyUnresolved', subject: idOf(family), message: flaw ?? '' });
+    } else if (await addMembers(family, expansion, found, planPackage)) {
+      leave(family, expansion.leaving);
+      if (family.spec.revisionActivationPolicy !== 'Manual') found.goals.push({ id: idOf(family), state: 'healthy' });
+    }
+  }
+  return found;
+}
+
+/** Resolves to whether every member passes the family's gate. Until then, the family changes none. */
+async function addMembers(
+  family: ProviderFamily,
+  expansion: Expansion,
+  found: FamilyPlans,
+  planPackage: PlanPackage,
+): Promise<boolean> {
+  const verdicts = await Promise.all(
+    expansion.members.filter(changesVersion).map(async (member) => {
+      const { check, pending, problem } = await planPackage(member.provider);
+      return [member, check ?? (pending ? {} : { problem })] as const;
+    }),
+  );
+  const hold = decideFamilyGate(family, expansion, new Map(verdicts), found.state);
+  const [culprit = ''] = hold?.culprits.keys() ?? [];
+  const message = `its family changes no member until ${nameInKey(culprit)} passes the check.`;
+  for (const member of expansion.members) {
+    const key = keyOf(member.provider);
+    found.reasons.set(key, `family ${family.metadata.name}`);
+    if (!hold || changesVersion(member)) found.state.index.set(member.provider);
+    if (hold && changesVersion(member))
+      found.withheld.set(key, hold.culprits.get(key) ?? { reason: 'WaitingForDependencies', message });
+  }
+  return hold === undefined;
+}
+
+export interface Prunes {
+  /** Without the deletions that come to nothing. */
+  readonly edits: readonly DeclaredChange[];
+  readonly departures: readonly Departure[];
+  readonly notices: readonly Notice[];
+}
+
+/** `apply` does not prune a family's member. A GitOps tool does, and then the family makes it again. */
+export function prunesOf(edits: readonly DeclaredChange[], { state, leavers }: FamilyPlans, byGitOps: boolean): Prunes {
+  const departures: Departure[] = [];
+  const notices: Notice[] = [];
+  const effective = edits.filter((edit) => {
+    if (edit.action !== 'delete' || !isPackage(edit.object)) return true;
+    const key = keyOf(edit.object);
+    const member = leavers.has(key) ? undefined : state.get(PROVIDERS, nameInKey(key));
+    const family = member?.kind === edit.object.kind && state.list(FAMILIES).find((one) => isMemberOf(member, one));
+    const returns = member && family ? `ProviderFamily ${family.metadata.name} has it as a member` : undefined;
+    if (!member || !returns || (byGitOps && !survivesDeletion(member, state))) {
+      departures.push({ pkg: edit.object, reason: edit.reason, by: 'user', isBeyondApply: byGitOps, returns });
+      return true;
+    }
+    const message = `it stays, as ${returns}${byGitOps ? ', and puts it back over the running revision when it is pruned' : ''}.`;
+    notices.push({ severity: 'note', code: 'Adopted', subject: key, message });
+    return false;
+  });
+  return { edits: effective, departures, notices };
+}
+
+function declaredMemberNotice(pkg: Provider, { metadata }: ProviderFamily): Notice {
+  const message = `the files declare it, but ProviderFamily ${metadata.name} would delete it as a former member. Annotate the family xfam.dev/on-delete=Orphan first.`;
+  return { severity: 'refusal', code: 'KeptByFamily', subject: keyOf(pkg), message };
+}

@@ -1,0 +1,89 @@
+// From the files to the writes that they ask for, before any package is looked at.
+import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
+import { APPLY_SET_LABEL, labelOf, MEMBER_LABEL } from '../../../apis/metadata.ts';
+import { FUNCTIONS_FORBIDDEN } from '../../cluster/functions.ts';
+import { listOf } from '../../util/text.ts';
+import type { PlanTarget } from './context.ts';
+import { editsFor, pruneBase, pruneSet, type DeclaredChange, type PruneResult } from './edits.ts';
+import type { Files } from './files.ts';
+import { declaredObjects, kindOf, type Declared } from './kinds.ts';
+import type { Notice } from './model.ts';
+
+export interface PlanRequest {
+  readonly files: Files;
+  /** The name under which an apply records what it creates. */
+  readonly set: string;
+  /** Remove what `set` has and the files lack. */
+  readonly prune?: boolean;
+  /** The files that a GitOps tool had before. */
+  readonly base?: Files;
+}
+
+export function intentOf(target: PlanTarget, request: PlanRequest): { edits: DeclaredChange[]; notices: Notice[] } {
+  const objects = declaredObjects(target.before);
+  const { files, set } = request;
+  const base = request.base && [...request.base.manifests.map(({ object }) => idOf(object)), ...request.base.rejected];
+  const wanted = new Set(files.manifests.map(({ object }) => idOf(object)));
+  const writes = editsFor(files.manifests, objects, set);
+  const nothing: PruneResult = { edits: [], exempt: [] };
+  const pruning = base ? pruneBase(objects, wanted, base) : request.prune ? pruneSet(objects, wanted, set) : nothing;
+  const absent = (base ?? []).filter((id) => !wanted.has(id) && !objects.has(id));
+  const note = (code: string, message: string, subject?: string): Notice => ({
+    severity: 'note',
+    code,
+    subject,
+    message,
+  });
+  const notices = [
+    ...servingNotices(target, writes),
+    ...(target.functions === 'forbidden' ? [note('FunctionsUnread', FUNCTIONS_FORBIDDEN)] : []),
+    ...[...wanted].flatMap((id) => ownerNotices(objects, id, writes, set)),
+    ...pruning.exempt.map(({ object, annotation }) =>
+      note('PruneExempt', `it stays, as ${annotation} says.`, idOf(object)),
+    ),
+    ...(absent.length > 0
+      ? [note('OnlyInBase', `Only in the base, and pruned wherever they exist: ${listOf(absent)}.`)]
+      : []),
+  ];
+  return { edits: [...writes, ...pruning.edits], notices };
+}
+
+function servingNotices({ kube, before }: PlanTarget, writes: readonly DeclaredChange[]): Notice[] {
+  if (!kube) return [];
+  if (before.manager === 'none') {
+    const message = 'This is what xfam would do. Install it before you apply the files.';
+    return [{ severity: 'warning', code: 'NotServed', message, harm: true }];
+  }
+  const kinds = [...new Set(writes.map(({ object }) => kindOf(object)))].filter((kind) => !before.serves(kind));
+  const remedy =
+    "Beside Crossplane, xfam run --only families serves xfam's kinds, and --pin writes a family as plain Providers.";
+  const message = `The cluster does not serve ${listOf(kinds.map(({ kind }) => kind))}. ${remedy}`;
+  return kinds.length > 0 ? [{ severity: 'warning', code: 'NotServed', message, harm: true }] : [];
+}
+
+/** Says what else has a claim on an object that the files declare. */
+function ownerNotices(
+  objects: ReadonlyMap<string, Declared>,
+  subject: string,
+  writes: readonly DeclaredChange[],
+  set: string,
+): Notice[] {
+  const live = objects.get(subject);
+  if (live && isDeleting(live)) {
+    return [
+      { severity: 'hold', code: 'BeingDeleted', subject, message: 'it is being deleted. Apply again once it is gone.' },
+    ];
+  }
+  if (!live || !writes.some((edit) => edit.action === 'update' && edit.live === live)) return [];
+  const [family, owner] = [labelOf(live, MEMBER_LABEL), labelOf(live, APPLY_SET_LABEL) ?? set];
+  const warning = (code: string, message: string): Notice[] => [{ severity: 'warning', code, subject, message }];
+  if (family && objects.has(`ProviderFamily/${family}`)) {
+    return warning(
+      'KeptByFamily',
+      `ProviderFamily ${family} keeps it, and its settings win. Change the family instead.`,
+    );
+  }
+  return owner === set
+    ? []
+    : warning('OtherSet', `it belongs to the set "${owner}", and a prune of that set can remove it.`);
+}

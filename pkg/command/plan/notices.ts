@@ -1,0 +1,182 @@
+// What a user has to know about a forecast, beyond its figures.
+import { ON_DELETE } from '../../../apis/metadata.ts';
+import { kindInfoOf } from '../../../apis/package-kinds.ts';
+import { keyOf } from '../../../apis/package.ts';
+import type { Problem } from '../../../apis/reasons.ts';
+import { describeFindings, droppedFindings, type Finding } from '../../format/crd/findings.ts';
+import { skippedWarnings } from '../../model/lifecycle/dependencies.ts';
+import { clearable } from '../../model/lifecycle/release-check.ts';
+import { exclusionsOf } from '../../model/rbac/membership.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { listOf } from '../../util/text.ts';
+import type { PlanContext } from './context.ts';
+import { identitiesIn, isTriedAnyway, pinNotices } from './crossplane.ts';
+import type { Forecast } from './forecast.ts';
+import type { Notice, PlannedCrd, Totals } from './model.ts';
+import { takesOver, type PackagePlan } from './package-plan.ts';
+import { committedAfter } from './plan-package.ts';
+import { describeObjects, type Removal } from './removals.ts';
+
+/** The summary's lines on schemas and rollback already say these. */
+const IN_THE_SUMMARY: readonly Finding['code'][] = ['SchemaChanged', 'Irreversible', 'ValidationAdded'];
+
+const KEEP_FIRST =
+  'To keep it, first commit and sync a change that only annotates it argocd.argoproj.io/sync-options: Prune=false ' +
+  'for Argo CD, or kustomize.toolkit.fluxcd.io/prune: disabled for Flux.';
+
+/** `concerns` says whether the files bear on a package. Trouble that another one has anyway blocks nothing. */
+export function packageNotices(
+  forecast: Forecast,
+  crds: readonly PlannedCrd[],
+  concerns: (key: string) => boolean,
+  context: PlanContext,
+): Notice[] {
+  const { plans, removals, resolution } = forecast;
+  const { state } = context;
+  const notices = [
+    ...plans.flatMap((plan) => [...problemNotices(plan, context), ...findingNotices(plan, crds, state)]),
+    ...removals.flatMap((removal) => removalNotices(removal, context)),
+  ].map((notice): Notice =>
+    concerns(notice.subject ?? '')
+      ? notice
+      : { ...notice, severity: 'warning', harm: undefined, message: `as before, ${notice.message}` },
+  );
+
+  const remarks = plans.filter(takesOver).flatMap(({ key, pending }) => {
+    const isSkipped = !state.isCrossplanes(key) && context.functions === 'unserved';
+    const functions = isSkipped ? skippedWarnings(resolution.outcomes.get(key) ?? { state: 'unknown' }) : [];
+    return [...(pending?.content.warnings ?? []), ...functions].map((message): Notice => ({
+      severity: 'note',
+      code: 'PartSkipped',
+      subject: key,
+      message,
+    }));
+  });
+  const unneeded = resolution.unneeded.filter((key) => plans.some((plan) => plan.key === key));
+  return [
+    ...notices,
+    ...exclusionNotices(plans, context).filter(({ subject = '' }) => concerns(subject)),
+    ...pinNotices(plans, state),
+    ...remarks,
+    ...(removals.length > 0 ? unneeded : []).map((subject): Notice => ({
+      severity: 'note',
+      code: 'Unneeded',
+      subject,
+      message: 'it stays, although nothing needs it any more.',
+    })),
+  ];
+}
+
+function problemNotices(plan: PackagePlan, context: PlanContext): Notice[] {
+  const { key: subject, problem, risk, action, committed } = plan;
+  const notice = (severity: Notice['severity'], { reason, message }: Problem, sequel = ''): Notice[] => {
+    const harm = severity === 'warning' && action !== 'stage' ? true : undefined;
+    const text = message.replace('`xfam plan` shows', '--detail schemas shows').replace(/\.?$/, '.');
+    return [{ severity, code: reason, subject, message: `${text} ${sequel}`.trimEnd(), harm }];
+  };
+  if (risk && !problem) {
+    const sequel = action === 'stage' ? 'This counts once it is activated.' : 'Crossplane goes on regardless.';
+    return notice('warning', risk, sequel);
+  }
+  if (!problem) return [];
+  if (!isTriedAnyway(plan, context.state)) return notice('hold', problem);
+  const stops = committed && action === 'switch' && kindInfoOf(subject).hasRuntime ? ' stops the running pod and' : '';
+  const sequel = `Crossplane does not hold this: it${stops} leaves a package unhealthy.`;
+  return notice('warning', problem, sequel).map((one) => ({ ...one, harm: true }));
+}
+
+function findingNotices(plan: PackagePlan, crds: readonly PlannedCrd[], state: ClusterState): Notice[] {
+  if (!takesOver(plan)) return [];
+  const { key: subject, pkg, check, risk } = plan;
+  const kept = crds.filter((crd) => crd.action === 'keep' && crd.package === subject);
+  const dropped = droppedFindings(
+    new Map(kept.map(({ name, objects = 0 }) => [name, objects === 'unknown' ? { unknown: '' } : objects])),
+  );
+  const findings = [...(check?.facts.findings ?? []), ...dropped];
+  const cleared = clearable(pkg, state, findings);
+  const migrations = cleared.filter(({ touched }) => touched?.count !== 0);
+  const warnings = [
+    ...findings.filter(({ severity, code }) => severity === 'warning' && !IN_THE_SUMMARY.includes(code)),
+    ...cleared.filter((finding) => !migrations.includes(finding)),
+  ];
+  const overridden = risk ? [] : findings.filter(({ severity }) => severity === 'hold');
+  const say = (code: string, message: string): Notice[] => [
+    { severity: 'warning', code, subject, message, harm: ['HoldOverridden', 'CrdDropped'].includes(code) || undefined },
+  ];
+  return [
+    ...(overridden.length > 0
+      ? say('HoldOverridden', `its annotation lets this through. ${describeFindings(overridden)}`)
+      : []),
+    ...(migrations.length > 0 && !risk
+      ? say(
+          'StorageMigration',
+          `every object of ${listOf(
+            migrations.map(({ crd }) => crd),
+            3,
+          )} is rewritten first.`,
+        )
+      : []),
+    ...[...new Set(warnings.map(({ code }) => code))].flatMap((code) =>
+      say(code, describeFindings(warnings.filter((finding) => finding.code === code))),
+    ),
+  ];
+}
+
+function removalNotices({ pkg, crds, policy, hold, returns }: Removal, context: PlanContext): Notice[] {
+  const subject = keyOf(pkg);
+  if (hold) return [{ severity: 'hold', subject, ...hold }];
+  const objects = describeObjects(crds);
+  const isCrossplanes = context.state.isCrossplanes(subject);
+  if (returns && (objects === undefined || policy === 'Orphan')) {
+    const message = `it is removed and then installed again, as ${returns}. ${KEEP_FIRST}`;
+    return [{ severity: 'warning', code: 'InstalledAgain', subject, message }];
+  }
+  if (objects === undefined) return [];
+  if (policy === 'Orphan') {
+    const message = `nothing will reconcile ${objects}.`;
+    return [{ severity: 'warning', code: 'ObjectsOrphaned', subject, message, harm: true }];
+  }
+  const remedy = returns
+    ? `It is installed again, as ${returns}, but only after they are gone. ${KEEP_FIRST}`
+    : 'To keep them, first stage the package that is to take over, or run xfam migrate.';
+  const cause = isCrossplanes ? `Crossplane protects nothing. ${remedy}` : `Its annotation ${ON_DELETE} asks for that.`;
+  return [
+    { severity: 'destruction', code: 'ObjectsDestroyed', subject, message: `removing it deletes ${objects}. ${cause}` },
+  ];
+}
+
+function exclusionNotices(plans: readonly PackagePlan[], context: PlanContext): Notice[] {
+  const running = plans.flatMap((plan) => {
+    const revision = committedAfter(plan, context.state);
+    return revision
+      ? [
+          {
+            key: plan.key,
+            harm: takesOver(plan) || undefined,
+            revision: Object.assign({}, revision, { spec: { ...revision.spec, desiredState: 'Active' } }),
+          },
+        ]
+      : [];
+  });
+  const exclusions = exclusionsOf(
+    running.map(({ revision }) => revision),
+    identitiesIn(context.state),
+  );
+  return running.flatMap(({ key, revision, harm }): Notice[] => {
+    const why = exclusions.get(revision.metadata.name);
+    // Crossplane knows no aliases.
+    const message = context.state.isCrossplanes(key)
+      ? why?.replace(/If the two are one publisher.*/, 'Take all members from one publisher.')
+      : why;
+    return message ? [{ severity: 'warning', code: 'LeftOutOfFamily', subject: key, message, harm }] : [];
+  });
+}
+
+/** `strict` makes it a refusal. Files that add no CRD pass even then, so that a cluster can get back under. */
+export function budgetNotices({ before, after, budget }: Totals['crds'], strict: boolean, changed: boolean): Notice[] {
+  if (after <= budget || !changed) return [];
+  const message =
+    `The cluster would have ${after} CRDs, over its budget of ${budget}. ` +
+    'Install fewer services, or choose kinds with a ManagedResourceActivationPolicy.';
+  return [{ severity: strict && after > before ? 'refusal' : 'warning', code: 'OverBudget', message }];
+}

@@ -1,0 +1,75 @@
+// A forecast's packages, as a plan lists them.
+import { annotationOf, DIGEST } from '../../../apis/metadata.ts';
+import { keyOf } from '../../../apis/package.ts';
+import type { Revision } from '../../../apis/revision.ts';
+import { keyOfInstallation } from '../../model/solver/slot.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import type { PlanContext } from './context.ts';
+import { isTriedAnyway } from './crossplane.ts';
+import type { Forecast } from './forecast.ts';
+import type { PackageChange, PackageVersion } from './model.ts';
+import type { PackagePlan } from './package-plan.ts';
+
+/** `reasons` has one for each package that the files declare, directly or through a family. */
+export function packageChanges(
+  forecast: Forecast,
+  reasons: ReadonlyMap<string, string>,
+  concerns: (key: string) => boolean,
+  context: PlanContext,
+): PackageChange[] {
+  const solved = new Map(forecast.resolution.changes.map((change) => [keyOfInstallation(change), change.reason]));
+  const arrivals = forecast.plans
+    .filter((plan) => moves(plan, context.state) && (concerns(plan.key) || !plan.problem))
+    .map((plan) => changeOf(plan, solved.get(plan.key) ?? reasons.get(plan.key) ?? 'already under way', context));
+  const departures = forecast.removals
+    .filter(({ pkg, hold }) => concerns(keyOf(pkg)) || !hold)
+    .map(({ pkg, reason, hold }): PackageChange => {
+      const from = versionOf(context.state.committedRevision(keyOf(pkg))) ?? { reference: pkg.spec.package };
+      return {
+        action: 'remove',
+        kind: pkg.kind,
+        name: pkg.metadata.name,
+        from,
+        reason,
+        manager: context.state.managerOfPackage(keyOf(pkg)),
+        outcome: hold ? 'held' : 'proceeds',
+      };
+    });
+  return [...arrivals, ...departures];
+}
+
+function moves({ key, action, pkg, committed, pending, problem }: PackagePlan, state: ClusterState): boolean {
+  if (action === 'switch') return true;
+  const revision = state.revisionsOf(key).find(({ metadata }) => metadata.name === pending?.revision.metadata.name);
+  return (
+    (action === 'stay' ? committed : revision)?.spec.image !== pkg.spec.package ||
+    (action === 'stage' && problem !== undefined)
+  );
+}
+
+function changeOf(plan: PackagePlan, reason: string, context: PlanContext): PackageChange {
+  const { pkg, committed, action, check } = plan;
+  const content = plan.pending?.content;
+  const from = versionOf(committed);
+  return {
+    action: committed ? 'move' : 'add',
+    kind: pkg.kind,
+    name: pkg.metadata.name,
+    from: from && action === 'stay' ? { ...from, digest: content?.digest } : from,
+    to: { reference: pkg.spec.package, digest: content?.digest },
+    reason,
+    manager: context.state.managerOfPackage(plan.key),
+    outcome: outcomeOf(plan, context),
+    reversible: committed && check?.preflight?.reversible,
+  };
+}
+
+function outcomeOf(plan: PackagePlan, context: PlanContext): PackageChange['outcome'] {
+  const { problem, action } = plan;
+  if (!problem) return action === 'stage' ? 'staged' : 'proceeds';
+  return isTriedAnyway(plan, context.state) ? 'fails' : 'held';
+}
+
+function versionOf(revision: Revision | undefined): PackageVersion | undefined {
+  return revision && { reference: revision.spec.image, digest: annotationOf(revision, DIGEST) };
+}

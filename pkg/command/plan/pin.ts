@@ -1,0 +1,75 @@
+// The resolved set as manifests that install the same content in any cluster.
+import { apiVersionOf, idOf } from '../../../apis/kubernetes.ts';
+import { annotationOf, APPLY_SET_LABEL, DIGEST, MEMBER_LABEL } from '../../../apis/metadata.ts';
+import { revisionName } from '../../../apis/names.ts';
+import { isPackage, PACKAGE_KINDS } from '../../../apis/package-kinds.ts';
+import { PROVIDERS, pullSecretsOf, type Package } from '../../../apis/package.ts';
+import type { Manifest } from '../../format/manifests/objects.ts';
+import { dependencyKeysOf } from '../../model/solver/resolution.ts';
+import { closure } from '../../util/collections.ts';
+import { UserError } from '../../util/errors.ts';
+import { sameJson } from '../../util/hash.ts';
+import { toYamlStream } from '../../util/yaml/emit.ts';
+import type { PlanContext } from './context.ts';
+import type { Forecast } from './forecast.ts';
+import type { Declared } from './kinds.ts';
+import type { PackagePlan } from './package-plan.ts';
+
+/**
+ * The files' settings as they are, then `roots` and all that they depend on, as `tag@digest`. A family becomes its
+ * Providers, since it would choose a version anew.
+ */
+export async function pinned(
+  manifests: readonly Manifest<Declared>[],
+  roots: readonly string[],
+  { plans, resolution }: Forecast,
+  context: PlanContext,
+): Promise<string> {
+  const keys = closure(roots, (key) => dependencyKeysOf(key, resolution));
+  const given = new Map(manifests.map(({ object }) => [idOf(object), object.metadata]));
+  const settings = manifests.filter(({ object }) => !isPackage(object) && object.kind !== 'ProviderFamily');
+  const packages = await Promise.all(
+    plans
+      .filter(({ key }) => keys.has(key))
+      .map(async (plan) => {
+        const { name, labels = {}, annotations } = given.get(plan.key) ?? { name: plan.pkg.metadata.name };
+        const own = Object.entries(labels).filter(([key]) => key !== APPLY_SET_LABEL && key !== MEMBER_LABEL);
+        const metadata = { name, labels: own.length > 0 ? Object.fromEntries(own) : undefined, annotations };
+        const reference = `${plan.pkg.spec.package.replace(/@.*/, '')}@${await digestOf(plan, context)}`;
+        // Crossplane cannot tell that a digest meets a constraint, and the set is complete without its help.
+        const spec = {
+          package: reference,
+          ...chosenSettings(plan.pkg),
+          ...(context.state.isCrossplanes(plan.key) &&
+            plan.pkg.kind !== 'Function' && { skipDependencyResolution: true }),
+        };
+        return { apiVersion: apiVersionOf(PROVIDERS), kind: plan.pkg.kind, metadata, spec };
+      }),
+  );
+  return toYamlStream([...settings.map(({ written }) => written), ...packages]);
+}
+
+async function digestOf(
+  { key, pkg, pending, committed, problem }: PackagePlan,
+  { source }: PlanContext,
+): Promise<string> {
+  if (problem && problem.reason !== 'UpgradeHeld') throw new UserError(`${key} cannot be pinned: ${problem.message}`);
+  const known = pending?.content.digest ?? annotationOf(committed, DIGEST);
+  if (known) return known;
+  // Crossplane keeps only the start of a digest, in its revision's name.
+  const digest = await source.resolve(pkg.spec.package, { pullSecrets: pullSecretsOf(pkg) });
+  if (digest && revisionName(pkg.metadata.name, digest) === committed?.metadata.name) return digest;
+  throw new UserError(
+    `${key} cannot be pinned: ${pkg.spec.package} is no longer the image that runs. Name its digest.`,
+  );
+}
+
+/** Those that differ from the defaults. */
+export function chosenSettings(pkg: Package): Record<string, unknown> {
+  const bare = PACKAGE_KINDS[pkg.kind].packages.parse({
+    ...pkg,
+    spec: { package: pkg.spec.package },
+  });
+  const defaults = new Map<string, unknown>(Object.entries(bare.spec));
+  return Object.fromEntries(Object.entries(pkg.spec).filter(([field, value]) => !sameJson(value, defaults.get(field))));
+}

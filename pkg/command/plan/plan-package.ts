@@ -1,0 +1,117 @@
+// Fetches one package and checks it as its controller would, before anything is known of its neighbours.
+import pLimit from 'p-limit';
+import { holdsObjects } from '../../../apis/installed.ts';
+import { isPaused, labelOf, MEMBER_LABEL } from '../../../apis/metadata.ts';
+import { isManual, keyOf, pullSecretsOf, type Package } from '../../../apis/package.ts';
+import { isActive, type Revision } from '../../../apis/revision.ts';
+import { judgeRelease } from '../../cluster/release-facts.ts';
+import { loadProblem } from '../../cluster/source.ts';
+import { requestedObjects } from '../../format/crd/selection.ts';
+import { policiesFor, trimmedUntil } from '../../model/lifecycle/activation.ts';
+import { pauseOf } from '../../model/lifecycle/cutover.ts';
+import { wantedObjects } from '../../model/lifecycle/objects.ts';
+import {
+  contentProblem,
+  pendingRevisionOf,
+  rolledBackProblem,
+  versionProblem,
+} from '../../model/lifecycle/release-check.ts';
+import { knownDigest } from '../../model/lifecycle/revisions.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { canonicalJson, sameJson } from '../../util/hash.ts';
+import { settingsFor } from '../../format/xpkg/image-configs.ts';
+import type { PlanContext } from './context.ts';
+import { crossplaneCheck, isTriedAnyway } from './crossplane.ts';
+import { revisionFor, takesOver, type PackagePlan } from './package-plan.ts';
+
+export type PlanPackage = (pkg: Package) => Promise<PackagePlan>;
+
+/** Downloads overlap, while parsing and checking share the one thread. */
+const SIDE_BY_SIDE = 8;
+
+/** Looks at each package once, a few side by side. */
+export function packagePlanner(context: PlanContext): PlanPackage {
+  const limit = pLimit(SIDE_BY_SIDE);
+  const known = new Map<string, Promise<PackagePlan>>();
+  return (pkg) => {
+    const id = canonicalJson([keyOf(pkg), pkg.spec, pkg.metadata.annotations, labelOf(pkg, MEMBER_LABEL)]);
+    const plan = known.get(id) ?? limit(() => planPackage(pkg, withMember(pkg, context)));
+    known.set(id, plan);
+    return plan;
+  };
+}
+
+/** The files do not have a Provider that a ProviderFamily is to make or adopt, and the family may list its kinds. */
+function withMember(pkg: Package, context: PlanContext): PlanContext {
+  const isKnown = labelOf(pkg, MEMBER_LABEL) === labelOf(context.state.packageOf(keyOf(pkg)), MEMBER_LABEL);
+  return isKnown ? context : { ...context, state: context.state.with([pkg]) };
+}
+
+/** A package that stays as it is costs no request, so a plan's cost follows the change and not the cluster. */
+async function planPackage(pkg: Package, context: PlanContext): Promise<PackagePlan> {
+  const key = keyOf(pkg);
+  const committed = context.state.committedRevision(key);
+  const action = committed?.spec.image === pkg.spec.package ? 'stay' : isManual(pkg) ? 'stage' : 'switch';
+  const unread: PackagePlan = { key, pkg, committed, action, crds: [], unrequested: [] };
+  if (action === 'stay' && (isPaused(pkg) || !mayHaveOtherContent(pkg, context))) return unread;
+
+  const plan = await withContent(unread, context);
+  const paused = pauseOf(pkg, plan.action === 'stay' ? committed : undefined);
+  return paused ? { ...plan, problem: paused, withheld: true } : plan;
+}
+
+async function withContent(
+  unread: PackagePlan,
+  { kube, state, source, serverDryRun }: PlanContext,
+): Promise<PackagePlan> {
+  const { key, pkg, committed } = unread;
+  const digest = knownDigest(pkg, state.revisionsOf(key));
+  const content = await source.load(pkg.spec.package, { pullSecrets: pullSecretsOf(pkg), digest }).catch(loadProblem);
+  if ('reason' in content) return { ...unread, problem: content };
+  const flaw = contentProblem(pkg, content);
+  if (flaw) return { ...unread, problem: flaw };
+
+  const pending = pendingRevisionOf(pkg, content, state);
+  const { revision } = pending;
+  const action =
+    revision.metadata.name === committed?.metadata.name
+      ? 'stay'
+      : isManual(pkg) && !isActive(revision)
+        ? 'stage'
+        : 'switch';
+  const crds = wantedObjects(key, content, state).flatMap(({ object }) => (holdsObjects(object) ? [object] : []));
+  const requested = new Set(requestedObjects(content, policiesFor(key, state)));
+  const unrequested = crds.filter((crd) => !requested.has(crd)).map(({ name }) => name);
+  const plan: PackagePlan = { ...unread, action, pending, crds, unrequested };
+  if (action === 'stay') return plan;
+
+  const check = await judgeRelease(kube, pending, state, { dryRun: serverDryRun });
+  const { facts, problem, risk } = state.isCrossplanes(key)
+    ? crossplaneCheck(pending, check, state)
+    : { ...check, risk: undefined };
+  if (action !== 'stage') return { ...plan, check, facts, problem, risk };
+  const obstacle = rolledBackProblem(revision) ?? versionProblem(pending, state);
+  return { ...plan, check, problem: obstacle, risk: obstacle ? undefined : (risk ?? problem) };
+}
+
+/** Whether the files change which of the package's kinds are wanted, or which image its reference stands for. */
+function mayHaveOtherContent(pkg: Package, { before, state }: PlanContext): boolean {
+  const inputsIn = (cluster: ClusterState) => {
+    const { image, verification } = settingsFor(pkg.spec.package, cluster.imageConfigs);
+    return {
+      image,
+      verification,
+      globs: policiesFor(keyOf(pkg), cluster)?.sort(),
+      trim: trimmedUntil(cluster),
+    };
+  };
+  return pkg.spec.packagePullPolicy === 'Always' || !sameJson(inputsIn(before), inputsIn(state));
+}
+
+/** The revision that runs in the end. */
+export function committedAfter(plan: PackagePlan, state: ClusterState): Revision | undefined {
+  const { action, committed, pkg } = plan;
+  if (action === 'stay') return pauseOf(pkg, committed) ? committed : revisionFor(plan);
+  if (takesOver(plan)) return revisionFor(plan);
+  return isTriedAnyway(plan, state) ? undefined : committed;
+}

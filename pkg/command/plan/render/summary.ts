@@ -1,0 +1,259 @@
+// What a plan says first, in words and cells that text and Markdown lay out each in their way.
+import { packageKey } from '../../../../apis/package.ts';
+import { sourceOf, splitReference } from '../../../client/oci/reference.ts';
+import { groupBy } from '../../../util/collections.ts';
+import { count, listOf } from '../../../util/text.ts';
+import {
+  isStopped,
+  type Load,
+  type Notice,
+  noticesOf,
+  type ObjectChange,
+  type PackageChange,
+  type PermissionRule,
+  type Plan,
+  type PlannedCrd,
+} from '../model.ts';
+
+export interface PlanSummary {
+  readonly heading: string;
+  readonly packages: readonly PackageRow[];
+  readonly facts: readonly (readonly [label: string, text: string])[];
+  readonly notices: readonly (readonly [label: string, text: string])[];
+  readonly verdict: string;
+}
+
+export interface PackageRow {
+  readonly sign: string;
+  readonly name: string;
+  readonly version: string;
+  readonly crds: string;
+  readonly reason: string;
+}
+
+export const SIGNS = { add: '+', create: '+', remove: '-', delete: '-', move: '~', change: '~', update: '~' } as const;
+
+/** Past this, packages that change alike share a row, so that a family of any size fits a screen. */
+const ROW_LIMIT = 12;
+const NOTICES_OF_A_KIND = 2;
+
+const MANAGERS = { xfam: 'managed by xfam', crossplane: 'managed by Crossplane', none: 'which has no package manager' };
+const LABELS = { refusal: 'Refused', destruction: 'Destroys', hold: 'Held', warning: 'Warning', note: 'Note' };
+
+/** With `whole`, nothing is grouped or left out. */
+export function summaryOf(plan: Plan, whole: boolean): PlanSummary {
+  const { server, manager } = plan.cluster;
+  const facts = [
+    ['Objects', objectsFact(plan)],
+    ['Managers', managersFact(plan)],
+    ['CRDs', crdsFact(plan)],
+    ['Schemas', schemasFact(plan)],
+    ['Rollback', rollbackFact(plan)],
+    ['Permissions', permissionsFact(plan)],
+    ['Pods', podsFact(plan)],
+  ] as const;
+  return {
+    heading: `Plan for ${server ?? 'an empty cluster'}, ${MANAGERS[manager]}`,
+    packages: packageRows(plan, whole),
+    facts: plan.changed ? facts.filter(([, text]) => text !== '') : [],
+    notices: noticeLines(plan.notices, whole),
+    verdict: verdictOf(plan),
+  };
+}
+
+/** Empty unless xfam has a part in a cluster that Crossplane runs. */
+function managersFact({ cluster, packages }: Plan): string {
+  const names = (wanted: PackageChange['manager']) =>
+    packages.filter(({ manager }) => manager === wanted).map(({ name }) => name);
+  const [own, theirs] = [names('xfam'), names('crossplane')];
+  if (cluster.manager !== 'crossplane' || own.length === 0) return '';
+  return `xfam for ${listOf(own, 3)}${theirs.length > 0 ? `; Crossplane for ${listOf(theirs, 3)}` : ''}`;
+}
+
+function packageRows({ packages, crds }: Plan, whole: boolean): PackageRow[] {
+  const crdsOf = groupBy(crds, (crd) => crd.package);
+  const likeness = (change: PackageChange) =>
+    [change.action, change.outcome, versionsOf(change), change.reason].join('\n');
+  const groups =
+    whole || packages.length <= ROW_LIMIT
+      ? packages.map((change) => [change])
+      : [...groupBy(packages, likeness).values()];
+  return groups.flatMap((group) => {
+    const [first] = group;
+    if (!first) return [];
+    return {
+      sign: isStopped(first) ? '!' : SIGNS[first.action],
+      name: group.length > 1 ? `${first.name} and ${group.length - 1} more` : first.name,
+      version: versionsOf(first),
+      crds: crdCells(group.flatMap(({ kind, name }) => crdsOf.get(packageKey(kind, name)) ?? [])),
+      reason: first.outcome === 'proceeds' ? first.reason : `${first.outcome}; ${first.reason}`,
+    };
+  });
+}
+
+/** Shows as much of two references as tells them apart. */
+function versionsOf({ from, to }: PackageChange): string {
+  const [before = '', after = ''] = [from, to].map((version) => version && shortVersion(version.reference));
+  if (!from || !to) return before + after;
+  if (sourceOf(from.reference) !== sourceOf(to.reference)) return `${before} → ${after} (new source)`;
+  if (before !== after) return `${before} → ${after}`;
+  if (from.digest !== to.digest) return `${after} (new digest)`;
+  return `${after} (${to.reference.includes('@') ? 'pinned' : 'unpinned'})`;
+}
+
+function shortVersion(reference: string): string {
+  const { tag, digest } = splitReference(reference);
+  return tag ?? digest?.slice(0, 'sha256:'.length + 8) ?? 'latest';
+}
+
+function crdCells(crds: readonly PlannedCrd[]): string {
+  const cell = (action: 'add' | 'change' | 'remove') => {
+    const amount = tally(crds, action);
+    return amount > 0 ? [`${SIGNS[action]}${amount}`] : [];
+  };
+  return [...cell('add'), ...cell('change'), ...cell('remove')].join(' ');
+}
+
+function tally<A>(changes: readonly { readonly action: A }[], wanted: A): number {
+  return changes.filter(({ action }) => action === wanted).length;
+}
+
+/** `3 added, 1 removed`, without the actions that nothing has. */
+function tallies<A extends string>(
+  changes: readonly { readonly action: A }[],
+  words: Partial<Record<A, string>>,
+): string {
+  const actions = Object.keys(words) as A[];
+  const present = actions.filter((action) => tally(changes, action) > 0);
+  return present.map((action) => `${tally(changes, action).toLocaleString('en-US')} ${words[action]}`).join(', ');
+}
+
+/** The writes that the rows of packages do not already show. */
+function objectsFact({ objects, packages }: Plan): string {
+  const shown = new Set(packages.map(({ kind, name }) => packageKey(kind, name)));
+  const fieldsOf = ({ fields = [] }: ObjectChange) =>
+    fields.map(({ path }) => path).filter((path) => path !== 'spec.package');
+  const lines = objects
+    .filter((object) => !shown.has(`${object.kind}/${object.name}`) || fieldsOf(object).length > 0)
+    .map((object) => {
+      const fields = listOf(
+        fieldsOf(object).map((path) => path.replace(/^(spec\.[^.]+\.).*\.(?=[^.]+$)/, '$1….')),
+        2,
+      );
+      return `${SIGNS[object.action]} ${object.kind} ${object.name}${fields && `: ${fields}`}`;
+    });
+  return (lines.length > 4 ? [...lines.slice(0, 3), `and ${lines.length - 3} more`] : lines).join('\n');
+}
+
+function crdsFact({ crds, totals }: Plan): string {
+  const { before, after, budget } = totals.crds;
+  const words = { add: 'added', change: 'changed', remove: 'removed', keep: 'left in place', handover: 'handed over' };
+  const amounts = before === after ? `${after}` : `${before} → ${after}`;
+  return `${tallies(crds, words) || 'no change'}; ${amounts} in all, budget ${budget}`;
+}
+
+function schemasFact({ schemaChanges, crds }: Plan): string {
+  const breaking = schemaChanges.filter(({ impact }) => impact !== 'notable');
+  if (breaking.length === 0) return tally(crds, 'change') > 0 ? 'no breaking change' : '';
+  const touching = breaking.filter(({ touched }) => touched?.count).length;
+  const unchecked = breaking.some(({ touched }) => !touched);
+  const otherwise = unchecked ? 'not all were tried on stored objects' : 'no stored object is touched';
+  const effect = touching > 0 ? `${count(touching, 'touches', 'touch')} stored objects` : otherwise;
+  return `${count(breaking.length, 'breaking change')} in ${count(new Set(breaking.map(({ crd }) => crd)).size, 'CRD')}; ${effect}`;
+}
+
+function rollbackFact({ packages }: Plan): string {
+  const moves = packages.filter((change) => change.reversible !== undefined && !isStopped(change));
+  const final = moves.filter(({ reversible }) => !reversible).map(({ name }) => name);
+  if (final.length === 0) return moves.length > 0 ? 'possible' : '';
+  return `needs a storage migration for ${listOf(final, final.length > 2 ? 1 : 2)}`;
+}
+
+function permissionsFact({ permissions }: Plan): string {
+  const clause = (side: 'gained' | 'lost') => {
+    const { size } = new Set(permissions.flatMap((change) => change[side]).flatMap(customKindsOf));
+    return size > 0 ? [`${side} on ${count(size, 'kind')}`] : [];
+  };
+  const secrets = permissions.filter(({ gained }) => gained.some(({ resources }) => resources.includes('secrets')));
+  const clauses = [
+    [...clause('gained'), ...clause('lost')].join(', '),
+    secrets.length > 0 && `${count(secrets.length, 'provider gains', 'providers gain')} access to all Secrets`,
+  ];
+  const otherwise =
+    permissions.length > 0
+      ? `change for ${listOf(
+          permissions.map(({ subject }) => displayName(subject)),
+          2,
+        )}`
+      : 'no change';
+  return clauses.filter(Boolean).join('; ') || otherwise;
+}
+
+/** Leaves out subresources, and the few built-in kinds that every provider gets. */
+function customKindsOf({ apiGroup, resources }: PermissionRule): string[] {
+  if (apiGroup === '' || apiGroup.endsWith('.k8s.io')) return [];
+  return resources.filter((resource) => !resource.includes('/')).map((resource) => `${resource}.${apiGroup}`);
+}
+
+function podsFact({ pods, totals }: Plan): string {
+  const each = pods.flatMap(({ before, after, action }) => {
+    const times = (amount: number, what: 'add' | 'remove' | 'restart') =>
+      Array.from({ length: amount }, () => ({ action: what }));
+    const restarted = action === 'restart' ? Math.min(before.pods, after.pods) : 0;
+    return [
+      ...times(after.pods - before.pods, 'add'),
+      ...times(before.pods - after.pods, 'remove'),
+      ...times(restarted, 'restart'),
+    ];
+  });
+  const changes = tallies(each, { add: 'added', restart: 'restarted', remove: 'removed' });
+  if (changes === '') return 'no change';
+  const { before, after } = totals.runtimes;
+  if (before.memoryBytes + after.memoryBytes === 0) return `${changes}; no memory requests are set`;
+  return `${changes}; memory requests ${memoryChange(before, after)} in all`;
+}
+
+export function memoryChange(before: Load, after: Load): string {
+  const [from, to] = [memory(before.memoryBytes), memory(after.memoryBytes)];
+  return from === to ? to : `${from} → ${to}`;
+}
+
+function memory(bytes: number): string {
+  const mebibytes = bytes / 2 ** 20;
+  return mebibytes < 1024 ? `${Math.round(mebibytes)} MiB` : `${Number((mebibytes / 1024).toFixed(2))} GiB`;
+}
+
+function noticeLines(notices: readonly Notice[], whole: boolean): [string, string][] {
+  return [...groupBy(notices, (notice) => `${labelOf(notice)}/${notice.code}`).values()].flatMap((alike) => {
+    const shown = whole || alike.length <= NOTICES_OF_A_KIND + 1 ? alike : alike.slice(0, NOTICES_OF_A_KIND);
+    const rest = alike.slice(shown.length);
+    const lines = shown.map((notice): [string, string] => [
+      labelOf(notice),
+      notice.subject ? `${displayName(notice.subject)}: ${notice.message}` : notice.message,
+    ]);
+    const subjects = [...new Set(rest.flatMap(({ subject }) => (subject ? displayName(subject) : [])))];
+    const more = `${rest.length} more like this${subjects.length > 0 ? `, for ${listOf(subjects, 3)}` : ''}.`;
+    return rest[0] ? [...lines, [labelOf(rest[0]), more]] : lines;
+  });
+}
+
+function labelOf({ severity, harm }: Notice): string {
+  return harm ? 'Breaks' : LABELS[severity];
+}
+
+/** A Provider goes by its name alone. */
+export function displayName(subject: string): string {
+  return subject.replace(/^Provider\//, '').replace('/', ' ');
+}
+
+function verdictOf(plan: Plan): string {
+  const going = plan.packages.filter((change) => !isStopped(change));
+  const stopped = plan.packages.map(({ outcome }) => ({ action: outcome }));
+  const packages = [
+    tallies(going, { add: 'to add', move: 'to move', remove: 'to remove' }),
+    tallies(stopped, { held: 'held', fails: 'to fail' }),
+  ];
+  if (plan.packages.length > 0) return `Packages: ${packages.filter(Boolean).join(', ')}.`;
+  if (plan.changed) return `${count(plan.objects.length, 'object')} to write.`;
+  return noticesOf(plan, 'refusal').length > 0 ? 'The plan is refused.' : 'No changes.';
+}

@@ -1,0 +1,45 @@
+// Which of a plan's new revisions an ActivationRule would keep waiting, as things stand.
+import { ACTIVATION_RULES, type Requirement } from '../../../apis/activation-rule.ts';
+import { holdOn } from '../../model/rules/enforcement.ts';
+import { assess, type Observation } from '../../model/rules/requirement.ts';
+import { messageOf } from '../../util/errors.ts';
+import type { PlanContext } from './context.ts';
+import type { Notice } from './model.ts';
+import { revisionFor, takesOver, type PackagePlan } from './package-plan.ts';
+
+/** Only warnings: waiting is what a rule is for, and what it waits for may be on its way. */
+export async function ruleNotices(plans: readonly PackagePlan[], context: PlanContext): Promise<Notice[]> {
+  const rules = context.state.list(ACTIVATION_RULES);
+  const arriving = plans.filter(takesOver);
+  if (rules.length === 0 || arriving.length === 0) return [];
+  // Only a manager with the gate on gives a rule a status.
+  const enforced = context.gates.ActivationRules || context.before.list(ACTIVATION_RULES).some(({ status }) => status);
+  if (!enforced || arriving.every(({ key }) => context.state.isCrossplanes(key))) {
+    const message = 'ActivationRules hold nothing back unless xfam manages packages, with the gate ActivationRules on.';
+    return [{ severity: 'note', code: 'RulesIgnored', message }];
+  }
+  const assessed = async (requirement: Requirement) => assess(requirement, await observe(requirement, context));
+  const assessedRules = await Promise.all(
+    rules.map(async (rule) => ({
+      rule,
+      assessments: await Promise.all(rule.spec.requires.map(assessed)),
+      now: new Date(),
+    })),
+  );
+  return arriving.flatMap((plan): Notice[] => {
+    const revision = revisionFor(plan);
+    const message = revision && holdOn(revision, assessedRules);
+    return message ? [{ severity: 'warning', code: 'WaitingForActivationRule', subject: plan.key, message }] : [];
+  });
+}
+
+async function observe({ apiVersion, kind, name, namespace }: Requirement, context: PlanContext): Promise<Observation> {
+  const { kube } = context;
+  try {
+    const resource = (await kube?.discover(apiVersion))?.find((served) => served.kind === kind);
+    const object = resource && (await kube?.objects(resource).get(name, { namespace: namespace ?? context.namespace }));
+    return object ? { state: 'found', object } : { state: 'missing', why: 'it does not exist' };
+  } catch (error) {
+    return { state: 'unknown', why: `it cannot be read: ${messageOf(error)}` };
+  }
+}

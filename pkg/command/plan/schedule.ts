@@ -1,0 +1,103 @@
+// The order in which an apply writes, and what it then waits for.
+import { idOf } from '../../../apis/kubernetes.ts';
+import { isPackage } from '../../../apis/package-kinds.ts';
+import { keyOf, type Package } from '../../../apis/package.ts';
+import { automaticPackage } from '../../model/solver/installations.ts';
+import { dependencyKeysOf } from '../../model/solver/resolution.ts';
+import { keyOfInstallation } from '../../model/solver/slot.ts';
+import { groupBy } from '../../util/collections.ts';
+import type { PlanContext } from './context.ts';
+import { identitiesIn } from './crossplane.ts';
+import type { DeclaredChange } from './edits.ts';
+import type { Forecast } from './forecast.ts';
+import { DECLARED_KINDS } from './kinds.ts';
+import { takesOver } from './package-plan.ts';
+import type { Goal } from './wait.ts';
+
+export interface Schedule {
+  /** Settings first, then each package after those that it depends on. */
+  readonly waves: readonly (readonly DeclaredChange[])[];
+  /** How many waves must each be healthy before the next: Crossplane installs a dependency that its Lock lacks. */
+  readonly awaitedWaves: number;
+  /** Dependents first, and settings last. */
+  readonly deletions: readonly DeclaredChange[];
+  readonly goals: readonly Goal[];
+  /** Whether a package may have to go before the others can become healthy. */
+  readonly pruneFirst: boolean;
+}
+
+export function scheduleOf(
+  edits: readonly DeclaredChange[],
+  forecast: Forecast,
+  concerns: (key: string) => boolean,
+  context: PlanContext,
+): Schedule {
+  const { plans, removals, resolution } = forecast;
+  const depths = new Map<string, number>();
+  for (const { key } of plans) {
+    depths.set(key, 1 + Math.max(0, ...dependencyKeysOf(key, resolution).map((other) => depths.get(other) ?? 0)));
+  }
+  // Left to the manager, a new dependency's version could turn on which of its dependents it sees first.
+  const dependencies = resolution.changes
+    .filter(
+      (change) =>
+        change.action === 'install' &&
+        concerns(keyOfInstallation(change)) &&
+        !context.before.packageOf(keyOfInstallation(change)),
+    )
+    .map((change): DeclaredChange => ({ action: 'create', object: automaticPackage(change) }));
+  const waveOf = ({ object }: DeclaredChange) =>
+    object.kind === 'ProviderFamily' ? plans.length + 1 : (depths.get(idOf(object)) ?? 0);
+  const writes = [...edits.filter(({ action }) => action !== 'delete'), ...dependencies];
+
+  // Where xfam has every other package, Crossplane may not run, and then nothing makes a Function healthy.
+  const isManaged = (pkg: Package) => pkg.kind !== 'Function' || context.state.isCrossplanes('Configuration');
+  const held = new Set(removals.filter(({ hold }) => hold).map(({ pkg }) => keyOf(pkg)));
+  const going = removals.filter(({ hold }) => !hold).map(({ pkg }) => pkg);
+  const deletions = edits.filter(({ action, object }) => action === 'delete' && !held.has(idOf(object)));
+  const waves = [...groupBy(writes, waveOf)].sort(([a], [b]) => a - b).map(([, wave]) => wave);
+  const isCrossplanes = ({ object }: DeclaredChange) =>
+    context.state.manager === 'crossplane' && (!isPackage(object) || context.state.isCrossplanes(idOf(object)));
+  return {
+    waves,
+    awaitedWaves: Math.max(
+      0,
+      waves.findLastIndex((wave) => wave.some(isCrossplanes)),
+    ),
+    deletions: deletions.toSorted((a, b) => rankOf(b, context) - rankOf(a, context)),
+    goals: [
+      ...plans
+        .filter(({ key, pkg, problem }) => concerns(key) && !problem && isManaged(pkg))
+        .map(({ key, pkg, action }): Goal => ({
+          id: key,
+          state: action === 'stage' ? 'staged' : 'healthy',
+          reference: pkg.spec.package,
+        })),
+      ...going.filter((pkg) => concerns(keyOf(pkg))).map((pkg): Goal => ({ id: keyOf(pkg), state: 'gone' })),
+    ],
+    pruneFirst: standsInTheWay(forecast, context),
+  };
+}
+
+/** By kind and, among packages, by how many dependencies each has: a dependent has more than what it depends on. */
+function rankOf({ object }: DeclaredChange, { before }: PlanContext): number {
+  const revisions = isPackage(object) ? before.revisionsOf(idOf(object)) : [];
+  const needs = revisions.map(
+    (revision) => revision.status?.foundDependencies ?? before.dependenciesOf(revision).length,
+  );
+  return DECLARED_KINDS.findIndex(({ kind }) => kind === object.kind) * 1e6 + Math.max(0, ...needs);
+}
+
+/** A package that goes may hold the identity, a CRD or a dependency's version that an arriving one needs. */
+function standsInTheWay({ plans, removals, resolution }: Forecast, { state }: PlanContext): boolean {
+  const identities = identitiesIn(state);
+  const going = removals.filter(({ hold, by }) => !hold && by === 'user').map(({ pkg }) => pkg);
+  const crds = new Set(going.flatMap((pkg) => state.crdsOf(keyOf(pkg)).map(({ metadata }) => metadata.name)));
+  const taken = new Set(going.map(({ spec }) => identities.of(spec.package)));
+  const needed = new Set(plans.flatMap(({ key }) => dependencyKeysOf(key, resolution)));
+  const isBlocked = ({ key, pkg, committed, crds: own }: (typeof plans)[number]) =>
+    taken.has(identities.of(pkg.spec.package)) ||
+    own.some(({ name }) => crds.has(name)) ||
+    (committed !== undefined && needed.has(key));
+  return going.length > 0 && plans.filter(takesOver).some(isBlocked);
+}

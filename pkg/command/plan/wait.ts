@@ -1,0 +1,107 @@
+// Follows packages until they are what a plan said they would be.
+import type { Deployment } from '../../../apis/builtin.ts';
+import { FAMILIES } from '../../../apis/family.ts';
+import { PACKAGE_RESOURCES, REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
+import { FUNCTIONS, nameInKey } from '../../../apis/package.ts';
+import { FUNCTION_STATE } from '../../cluster/functions.ts';
+import { poll } from '../../cluster/poll.ts';
+import { readClusterState, type ClusterClient } from '../../cluster/read.ts';
+import type { Kube } from '../../client/kube/api.ts';
+import { isRolledOut } from '../../model/runtime/availability.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { familyHealthOf, healthOf } from '../../model/state/health.ts';
+import { displayName } from './render/summary.ts';
+
+/** What a package or a family must come to. */
+export interface Goal {
+  readonly id: string;
+  readonly state: 'healthy' | 'staged' | 'gone';
+  /** For a package: its spec.package. */
+  readonly reference?: string;
+  /** For a provider whose pods are to change: its Deployments as they were, from `rolloutOf`. */
+  readonly rollout?: string;
+}
+
+export interface GoalStatus {
+  readonly id: string;
+  /** `stuck`: it will not move until somebody acts. */
+  readonly stage: 'done' | 'moving' | 'stuck';
+  readonly text: string;
+}
+
+export interface WaitOptions {
+  readonly namespace: string;
+  /** As from `Date.now`. */
+  readonly deadline: number;
+  readonly progress: (line: string) => void;
+}
+
+/** A condition may still speak of the moment before the last write, so being stuck counts only once it has lasted. */
+const STUCK_AFTER_MS = 8000;
+
+export async function readProgress(client: ClusterClient, goals: readonly Goal[]): Promise<ClusterState> {
+  const functions = goals.some(({ id }) => id.startsWith(`${FUNCTIONS.kind}/`)) ? FUNCTION_STATE : [];
+  return readClusterState(client, [...PACKAGE_RESOURCES, ...REVISION_RESOURCES, FAMILIES, ...functions]);
+}
+
+/** Resolves to the goals that were not reached: none, unless time ran out or they are stuck. */
+export async function waitFor(
+  kube: Kube,
+  goals: readonly Goal[],
+  { namespace, deadline, progress }: WaitOptions,
+): Promise<GoalStatus[]> {
+  if (goals.length === 0) return [];
+  const told = new Map<string, string>();
+  let open: GoalStatus[] = goals.map(({ id }) => ({ id, stage: 'moving', text: 'the API server does not answer' }));
+  let lastNews = Date.now();
+  await poll(deadline - Date.now(), async () => {
+    const state = await readProgress({ kube, namespace }, goals);
+    const statuses = goals.map((goal) => ({ id: goal.id, ...statusOf(goal, state) }));
+    open = statuses.filter(({ stage }) => stage !== 'done');
+    for (const { id, text } of statuses.filter((status) => told.get(status.id) !== status.text)) {
+      told.set(id, text);
+      lastNews = Date.now();
+      progress(`[${goals.length - open.length}/${goals.length}] ${displayName(id)}: ${text}`);
+    }
+    return (
+      open.length === 0 || (open.every(({ stage }) => stage === 'stuck') && Date.now() - lastNews > STUCK_AFTER_MS)
+    );
+  });
+  return open;
+}
+
+/** Changes whenever the spec of one of the package's Deployments does. Empty where it has none. */
+export function rolloutOf(key: string, state: ClusterState): string {
+  return deploymentsOf(key, state)
+    .map(({ metadata }) => `${metadata.uid}/${metadata.generation}`)
+    .join();
+}
+
+function deploymentsOf(key: string, state: ClusterState): Deployment[] {
+  return state.revisionsOf(key).flatMap((revision) => state.deploymentsOf(revision));
+}
+
+export function statusOf(goal: Goal, state: ClusterState): Omit<GoalStatus, 'id'> {
+  const family = goal.id.startsWith(`${FAMILIES.kind}/`) ? state.get(FAMILIES, nameInKey(goal.id)) : undefined;
+  const pkg = family ? undefined : state.packageOf(goal.id);
+  const health = pkg ? healthOf(pkg, state) : family && familyHealthOf(family);
+  if (!health) return goal.state === 'gone' ? { stage: 'done', text: 'removed' } : moving('not created yet');
+  const text = health.state === 'Pending' ? 'waiting for the package manager' : `${health.state}: ${health.message}`;
+  if (goal.state === 'gone') return moving(health.state === 'DeletionWaiting' ? text : 'being removed');
+  if (pkg && pkg.spec.package !== goal.reference) return moving(`at ${pkg.spec.package}, to be ${goal.reference}`);
+  if (health.state === 'Staged' && goal.state === 'staged') return { stage: 'done', text: 'staged' };
+  if (health.state !== 'Available') {
+    // Crossplane gives no reason, and is unhealthy on its way to being healthy too.
+    const isStuck =
+      (health.stage === 'stalled' && health.state !== 'Unhealthy') || ['Paused', 'Stopped'].includes(health.state);
+    return { stage: isStuck ? 'stuck' : 'moving', text };
+  }
+  const isRolling =
+    goal.rollout !== undefined &&
+    (goal.rollout === rolloutOf(goal.id, state) || !deploymentsOf(goal.id, state).every(isRolledOut));
+  return isRolling ? moving('its pods are being replaced') : { stage: 'done', text: 'healthy' };
+}
+
+function moving(text: string): Omit<GoalStatus, 'id'> {
+  return { stage: 'moving', text };
+}

@@ -1,0 +1,193 @@
+import { expect } from 'chai';
+import fc from 'fast-check';
+import { CRD, MRD } from '../../../apis/installed.ts';
+import { referenceTo, type KubeObject, type StringMap } from '../../../apis/kubernetes.ts';
+import {
+  DIGEST,
+  FAMILY_LABEL,
+  MEMBER_LABEL,
+  OWNER_LABEL,
+  PACKAGE_LABEL,
+  RECORDED_META,
+} from '../../../apis/metadata.ts';
+import { Provider } from '../../../apis/package.ts';
+import { ProviderRevision } from '../../../apis/revision.ts';
+import { stateWith } from '../../../test/support/state.ts';
+import { automaticPackage } from '../../model/solver/installations.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { healthOf } from '../../model/state/health.ts';
+import { renderPackage, renderStatus } from './render.ts';
+import { buildReport } from '../../model/report/report.ts';
+import { treeOf } from './tree.ts';
+
+const API = 'pkg.crossplane.io/v1';
+const ANCHOR = { apiVersion: 'v1', kind: 'Namespace', name: 'kube-system', uid: 'anchor' };
+
+const condition = (type: string, status: string, reason: string, message?: string, observedGeneration = 2) => {
+  return { type, status, reason, message, observedGeneration, lastTransitionTime: '2030-01-01T00:00:00Z' };
+};
+const AVAILABLE = [condition('Ready', 'True', 'Available')];
+
+interface Sketch {
+  readonly runs?: string;
+  readonly wants?: string;
+  readonly org?: string;
+  readonly family?: string;
+  readonly needs?: readonly string[];
+  readonly automatic?: boolean;
+  readonly labels?: StringMap;
+  readonly conditions?: readonly object[];
+  readonly runtime?: readonly object[];
+}
+
+function installed(name: string, sketch: Sketch = {}) {
+  const { runs = 'v1.0.0', wants = runs, org = 'acme', family = 'config', needs = [], conditions = AVAILABLE } = sketch;
+  const reference = `r.io/${org}/${name}:${wants}`;
+  const base = automaticPackage({ kind: 'Provider', name, reference, pullSecrets: [] });
+  const metadata = { ...(sketch.automatic && base.metadata), name, generation: 2, labels: sketch.labels };
+  const dependencies = needs.map((need) => ({
+    kind: 'Provider',
+    package: `r.io/acme/${need}`,
+    constraint: '>=v1.0.0',
+  }));
+  const annotations = { [DIGEST]: 'sha256:1', [RECORDED_META]: JSON.stringify({ dependencies, capabilities: [] }) };
+  const labels = { [PACKAGE_LABEL]: name, [FAMILY_LABEL]: family };
+  const revision = ProviderRevision.parse({
+    apiVersion: API,
+    kind: 'ProviderRevision',
+    metadata: { name: `${name}-1`, uid: `${name}-1`, labels, annotations, ownerReferences: [ANCHOR] },
+    spec: { image: `r.io/${org}/${name}:${runs}`, desiredState: 'Active', revision: 1 },
+    status: { conditions: sketch.runtime },
+  });
+  return { pkg: Provider.parse({ ...base, metadata, status: { conditions } }), revision };
+}
+
+function crd(name: string, revision?: string, labels?: StringMap): KubeObject {
+  const owner = { apiVersion: API, kind: 'ProviderRevision', name: '', uid: revision ?? '', controller: true };
+  return { apiVersion: 'v1', kind: CRD, metadata: { name, labels, ownerReferences: revision ? [owner] : [] } };
+}
+
+function stateOf(all: readonly ReturnType<typeof installed>[], rest = {}): ClusterState {
+  return stateWith({ packages: all.map(({ pkg }) => pkg), revisions: all.map(({ revision }) => revision), ...rest });
+}
+
+describe('xfam status', () => {
+  const held = [condition('Ready', 'False', 'UpgradeHeld', 'spec.size is removed.')];
+  const stopped = [condition('RuntimeHealthy', 'False', 'Unhealthy', 'Stopped. To start it again: xfam resume s3')];
+  const state = stateOf(
+    [
+      installed('s3', { needs: ['config'], wants: 'v2.0.0', conditions: held, runtime: stopped }),
+      installed('eks', { needs: ['config', 'ec2'], runs: 'v1.1.0', labels: { [MEMBER_LABEL]: 'aws' } }),
+      installed('ec2', { needs: ['config'], automatic: true }),
+      installed('config', { automatic: true }),
+      installed('fork', { org: 'other' }),
+      installed('lib', { family: '', automatic: true }),
+    ],
+    {
+      family: { kind: 'ProviderFamily', metadata: { name: 'aws' }, spec: {}, status: { conditions: AVAILABLE } },
+      crds: [
+        crd('buckets', 's3-1'),
+        crd('objects', 's3-1'),
+        crd('users', undefined, { [OWNER_LABEL]: 'gone' }),
+        crd('own'),
+      ],
+    },
+  );
+  const report = buildReport(state, {
+    budget: 5,
+    usage: new Map(Object.entries({ buckets: 1, objects: { unknown: '403' } })),
+  });
+
+  it('shows the tree, then what needs attention, then warnings', () => {
+    const [tree, totals, problem, warnings] = renderStatus(report, 80).split('\n\n');
+    expect(tree?.split('\n')).to.eql([
+      'PACKAGE       VERSION          STATE        CRDS  USED  WHY',
+      'config (r.io/acme)',
+      '└─ config     v1.0.0           Healthy      0     0     dependency',
+      '   ├─ ec2     v1.0.0           Healthy      0     0     dependency',
+      '   │  └─ eks  v1.1.0           Healthy      0     0     family aws',
+      '   └─ s3      v1.0.0 → v2.0.0  UpgradeHeld  2     1+?   declared',
+      'config (r.io/other)',
+      '└─ fork       v1.0.0           Healthy      0     0     declared',
+      'Other providers',
+      '└─ lib        v1.0.0           Healthy      0     0     unneeded',
+    ]);
+    expect(totals).to.equal('6 packages, 5 healthy. 2 CRDs, 1 in use; the cluster has 4 of a budget of 5.');
+    expect(problem).to.match(/^s3: UpgradeHeld\n  spec.size is removed.\n  Next: Go back/);
+    expect(warnings).to.match(
+      /- fork: .*PackageAlias.*- s3: Stopped.*near its budget.*skew.*v1.1.0 \(eks\).*- lib .*left users/s,
+    );
+    expect(report.notices.map(({ code }) => code)).to.eql(['CrdBudget', 'VersionSkew', 'Unneeded', 'Orphaned']);
+  });
+
+  it('says why a package is installed', () => {
+    const text = report.packages.filter(({ name }) => name === 'ec2').map((entry) => renderPackage(entry, 80));
+    expect(text.join()).to.match(
+      /came as a dependency\.\n +Needed by: Provider\/eks \(>=v1.0.0\)\n +Needs: +Provider\/config/,
+    );
+  });
+
+  it('takes a dependency for unneeded when only unneeded ones need it', () => {
+    const chain = [installed('a', { automatic: true, needs: ['b'] }), installed('b', { automatic: true })];
+    expect(buildReport(stateOf(chain)).packages.map(({ unneeded }) => unneeded)).to.eql([true, true]);
+  });
+
+  it("reads Crossplane's state: dependencies from the Lock, and CRDs through their MRDs", () => {
+    const foreign = ({ pkg, revision }: ReturnType<typeof installed>) => ({
+      pkg: {
+        ...pkg,
+        metadata: { ...pkg.metadata, managedFields: [{ manager: 'crossplane', fieldsV1: { 'f:spec': {} } }] },
+      },
+      revision: { ...revision, metadata: { ...revision.metadata, annotations: {}, ownerReferences: [] } },
+    });
+    const entry = {
+      name: 's3-1',
+      source: '',
+      version: '',
+      dependencies: [{ package: 'r.io/acme/config', constraints: '*' }],
+    };
+    const lock = { apiVersion: '', kind: 'Lock' as const, metadata: { name: 'lock' }, packages: [entry] };
+    const mrds = ['buckets', 'inactive'].map((name) => ({
+      kind: MRD,
+      metadata: { ...crd(name, 's3-1').metadata, uid: name },
+    }));
+    const rest = {
+      lock,
+      mrds,
+      crds: [{ kind: CRD, metadata: { name: 'buckets', ownerReferences: [referenceTo(mrds[0])] } }],
+    };
+    const [config, s3] = buildReport(stateOf([installed('s3'), installed('config')].map(foreign), rest)).packages;
+    expect(config).to.deep.include({ origin: 'dependency', neededBy: [{ key: 'Provider/s3', constraint: '*' }] });
+    expect(s3).to.deep.include({ origin: 'declared', version: 'v1.0.0', crds: { installed: 1 } });
+  });
+
+  const active = condition('Installed', 'True', 'ActivePackageRevision');
+  const [well, unwell] = [condition('Healthy', 'True', ''), condition('Healthy', 'False', '', 'why')];
+  const crashing = [condition('RevisionHealthy', 'True', ''), condition('RuntimeHealthy', 'False', '')];
+  const states: [string, Sketch][] = [
+    ['Pending', { conditions: [] }],
+    ['Pending', { conditions: [condition('Ready', 'True', 'Available', '', 1)] }],
+    ['Available', { conditions: [active, well], runtime: [condition('RevisionHealthy', 'True', '')] }],
+    ['Staged', { conditions: [condition('Installed', 'False', 'InactivePackageRevision'), well] }],
+    ['PackageUnavailable', { conditions: [condition('Installed', 'False', 'UnpackingPackage', '404')] }],
+    ['RuntimeUnavailable', { conditions: [active, unwell], runtime: crashing }],
+    ['Unhealthy', { conditions: [...AVAILABLE, active, unwell], runtime: [condition('RevisionHealthy', 'False', '')] }],
+  ];
+  for (const [expected, sketch] of states) {
+    it(`finds ${expected} with no current Ready condition, and a next step unless all is well`, () => {
+      const { pkg, revision } = installed('s3', sketch);
+      const health = healthOf(pkg, stateWith({ pkg, revision }));
+      expect([health.state, Boolean(health.next)]).to.eql([expected, expected !== 'Available']);
+    });
+  }
+
+  it('shows every package once, whatever depends on what', () => {
+    const graphs = fc.array(fc.array(fc.nat(7), { maxLength: 3 }), { maxLength: 8 });
+    const property = fc.property(graphs, (graph) => {
+      const all = graph.map((needs, at) => installed(`p${at}`, { needs: needs.map((need) => `p${need}`) }));
+      const { packages } = buildReport(stateOf(all));
+      expect(treeOf(packages).map(({ entry }) => entry)).to.have.members([...packages]);
+    });
+    fc.assert(property, { seed: 9, numRuns: 100 });
+  });
+});

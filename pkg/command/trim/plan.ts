@@ -1,0 +1,141 @@
+// Works out a trim, and what would come of it, without a write.
+import { ACTIVATION_POLICIES, TRIM_POLICY } from '../../../apis/activation-policy.ts';
+import { idOf, isDeleting, namesOf } from '../../../apis/kubernetes.ts';
+import { isPaused } from '../../../apis/metadata.ts';
+import { hasRuntime } from '../../../apis/package-kinds.ts';
+import { nameInKey } from '../../../apis/package.ts';
+import { countObjects } from '../../cluster/objects.ts';
+import type { Kube } from '../../client/kube/api.ts';
+import { activationOf, optionalKindsOf, spareCrds, workloadOf } from '../../model/lifecycle/activation.ts';
+import { replicasOf, runtimeSettings } from '../../model/runtime/settings.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { mapParallel } from '../../util/parallel.ts';
+import { kindsOfProviders, type ProviderKinds, unmatchedGlobs, withKindNames } from '../../model/usage/kinds.ts';
+import { decideTrim, type PolicyChanges, withPolicies } from '../../model/usage/policies.ts';
+import { readUsage } from '../../cluster/usage.ts';
+import type { Mentions } from '../../format/compositions/mentions.ts';
+
+export interface TrimRequest {
+  readonly manifests: Mentions;
+  readonly keep: readonly string[];
+  /** False only adds kinds. */
+  readonly remove: boolean;
+}
+
+export interface Change {
+  readonly before: number;
+  readonly after: number;
+}
+
+/** `-o json` prints this: add fields freely, and change none. */
+export interface TrimPlan extends PolicyChanges {
+  /** The numbers count every CRD of the cluster. */
+  readonly crds: Change & { readonly added: readonly string[]; readonly removed: readonly string[] };
+  readonly pods: Change;
+  readonly providers: readonly { readonly name: string; readonly crds: Change; readonly pods: Change }[];
+  readonly kept: readonly { readonly kind: string; readonly reasons: readonly string[] }[];
+  readonly untrimmed: readonly { readonly name: string; readonly reason: string }[];
+  readonly unread: readonly string[];
+  readonly notes: readonly string[];
+  /** Crossplane manages every Provider, and removes no CRD. These are the ones that it will leave. */
+  readonly leftByCrossplane?: readonly string[];
+}
+
+export async function planTrim(kube: Kube, state: ClusterState, request: TrimRequest): Promise<TrimPlan> {
+  const providers = withKindNames(kindsOfProviders(state), await kube.discoverAll());
+  const isAllCrossplanes = providers.length > 0 && providers.every(({ key }) => state.isCrossplanes(key));
+  const obstacleTo = (one: ProviderKinds) => obstacleOf(one, state, isAllCrossplanes);
+  const trimmed = providers.filter((one) => request.remove && one.kinds.length > 0 && !obstacleTo(one));
+  const spared = providers.filter((one) => !trimmed.includes(one));
+  // A spared Provider's objects count too: they may refer to a kind of one that is trimmed.
+  const kinds = providers.flatMap((one) => one.kinds);
+  const { needs, unread } = await readUsage(kube, state, kinds, request.manifests);
+  const earlier = request.remove ? [] : (state.get(ACTIVATION_POLICIES, TRIM_POLICY)?.spec.activate ?? []);
+  const { reasons, ...decided } = decideTrim({ trimmed, spared }, needs, [...earlier, ...request.keep], state);
+  const hasChoice = providers.some((one) => one.isSafeStart && one.kinds.length > 0) || request.keep.length > 0;
+  const changes = hasChoice ? decided : { policies: [], deleted: [] };
+  const unused = trimmed.flatMap((one) => one.kinds.map(({ name }) => name)).filter((name) => !reasons.has(name));
+  return {
+    ...(await effectOf(kube, state, changes)),
+    kept: [...reasons].map(([kind, why]) => ({ kind, reasons: why })).sort((a, b) => a.kind.localeCompare(b.kind)),
+    untrimmed: providers.flatMap((one) => {
+      const reason = one.kinds.length > 0 && obstacleTo(one);
+      return reason ? [{ name: nameInKey(one.key), reason }] : [];
+    }),
+    unread,
+    notes: unmatchedGlobs(request.keep, state, providers).map(
+      (glob) =>
+        `--keep ${glob} matches no kind. It takes the name of a CRD, such as buckets.s3.aws.upbound.io, or a glob.`,
+    ),
+    ...(isAllCrossplanes && request.remove && { leftByCrossplane: unused.filter((name) => state.crd(name)) }),
+  };
+}
+
+/** What the package manager would make of these policies. Every CRD that it may remove is taken to be empty. */
+export async function effectOf(kube: Kube, state: ClusterState, changes: PolicyChanges): Promise<TrimPlan> {
+  const decided = withPolicies(state, changes);
+  const moves = kindsOfProviders(state).map((provider) => {
+    const { key, kinds, isSafeStart } = provider;
+    const names = isSafeStart && !isHeld(key, state) ? kinds.map(({ name }) => name) : [];
+    const isActivated = activationOf(key, decided);
+    const added = names.filter((name) => isActivated(name) && !state.crd(name));
+    return { key, added, removed: obstacleOf(provider, state, false) ? [] : spareCrds(key, names, decided, false) };
+  });
+  const [added, removed] = [moves.flatMap((one) => one.added), moves.flatMap((one) => one.removed)];
+  const after = decided.with([], removed.map(idOf));
+  const providers = await mapParallel(moves, 4, async (move) => {
+    const before = state.crdsOf(move.key).length;
+    return {
+      name: nameInKey(move.key),
+      crds: { before, after: before + move.added.length - move.removed.length },
+      pods: await podsOf(kube, move.key, state, after),
+    };
+  });
+  const pods = (when: keyof Change) => providers.reduce((sum, one) => sum + one.pods[when], 0);
+  const before = state.crds.length;
+  return {
+    ...changes,
+    crds: {
+      before,
+      after: before + added.length - removed.length,
+      added: added.sort(),
+      removed: namesOf(removed).sort(),
+    },
+    pods: { before: pods('before'), after: pods('after') },
+    providers,
+    kept: [],
+    untrimmed: [],
+    unread: [],
+    notes: [],
+  };
+}
+
+async function podsOf(kube: Kube, key: string, state: ClusterState, after: ClusterState): Promise<Change> {
+  const revision = state.committedRevision(key);
+  const [deployment] = state.deploymentsOf(revision);
+  const before = deployment ? (deployment.spec?.replicas ?? 1) : 0;
+  if (!deployment || !hasRuntime(revision) || state.isCrossplanes(key)) return { before, after: before };
+  const idleIn = async (one: ClusterState) =>
+    (await workloadOf(revision, one, (crds) => countObjects(kube, crds, { atMost: 1 }))) === 'none';
+  if (await idleIn(after)) return { before, after: 0 };
+  const settings = runtimeSettings(revision, state);
+  return { before, after: typeof settings !== 'string' && (await idleIn(state)) ? replicasOf(settings) : before };
+}
+
+function obstacleOf(
+  { key, isSafeStart }: ProviderKinds,
+  state: ClusterState,
+  isAllCrossplanes: boolean,
+): string | undefined {
+  if (!isSafeStart) return 'its package lacks the capability safe-start';
+  if (state.isCrossplanes(key)) return isAllCrossplanes ? undefined : 'Crossplane manages it';
+  if (isHeld(key, state)) return 'it is paused, or being deleted';
+  const isRecorded = optionalKindsOf(state.committedRevision(key)).length > 0;
+  return isRecorded
+    ? undefined
+    : 'xfam has no list of its optional kinds. If it has some, check that xfam is up to date';
+}
+
+function isHeld(key: string, state: ClusterState): boolean {
+  return [state.packageOf(key), state.committedRevision(key)].some((one) => one && (isPaused(one) || isDeleting(one)));
+}

@@ -1,0 +1,50 @@
+// A trim's plan as text.
+import { bullets, paragraphs, table, wrap } from '../../util/layout.ts';
+import { count, listOf } from '../../util/text.ts';
+import type { Change, TrimPlan } from './plan.ts';
+
+export function describeTrim(plan: TrimPlan, width: number): string {
+  const { crds, pods, providers, kept, untrimmed, leftByCrossplane: left } = plan;
+  const rows = providers.map((one) => [`  ${one.name}`, arrow(one.crds), arrow(one.pods)]);
+  const fact = (label: string, text: string) => wrap(text, width, label.padEnd(10));
+  const names = plan.policies.map(
+    ({ metadata, spec }) => `${metadata.name} (${count(spec.activate.length, 'pattern')})`,
+  );
+  return paragraphs([
+    kept.length > 0
+      ? [
+          `${count(kept.length, 'kind stays', 'kinds stay')}, beside the ProviderConfigs and their usages:`,
+          table(kept.map(({ kind, reasons }) => [`  ${kind}`, listOf(reasons, 3)])),
+        ].join('\n')
+      : '',
+    rows.length > 0 ? table([['  PROVIDER', 'CRDS', 'PODS'], ...rows]) : '',
+    [
+      fact('CRDs', `${crds.before} before, ${crds.after} after`),
+      ...(crds.removed.length > 0
+        ? [fact('Removed', `${crds.removed.length}, all empty: ${listOf(crds.removed, 4)}`)]
+        : []),
+      ...(crds.added.length > 0 ? [fact('Added', `${crds.added.length}: ${listOf(crds.added, 4)}`)] : []),
+      fact('Pods', `${pods.before} before, ${pods.after} after`),
+      ...(names.length > 0 ? [fact('Policies', listOf(names))] : []),
+      ...(plan.deleted.length > 0 ? [fact('Deleted', `the policy ${listOf(plan.deleted)}`)] : []),
+    ].join('\n'),
+    bullets(
+      'These cannot be trimmed, and keep their kinds:',
+      untrimmed.map(({ name, reason }) => `${name}: ${reason}`),
+      width,
+    ),
+    bullets('Could not read these. If they need other kinds, add --keep GLOB:', plan.unread, width),
+    bullets('Notes:', plan.notes, width),
+    left
+      ? wrap(
+          `Crossplane manages every Provider, and will not remove a CRD that it has installed${left.length > 0 ? `: ${count(left.length, 'unused CRD')} will stay (${listOf(left, 4)})` : ''}. ` +
+            'These policies keep unused kinds out of new clusters and new releases. To have them removed here, let xfam manage the Providers.',
+          width,
+        )
+      : '',
+  ]);
+}
+
+function arrow({ before, after }: Change): string {
+  return before === after ? String(before) : `${before} -> ${after}`;
+}

@@ -1,0 +1,58 @@
+// What a change to a CRD does to an object that a Composition writes. Pure.
+import type { CustomResourceDefinition } from '../../../apis/crd.ts';
+import { formatPath, hasValueAt, someValueAt } from '../crd/field-path.ts';
+import { compareSchemas, type SchemaChange } from '../crd/schema-changes.ts';
+import { versionOf } from '../crd/spec.ts';
+import { COMPUTED, isComputedAbove, literalPart, type Body } from './body.ts';
+import type { Mention } from './mentions.ts';
+
+export interface Breaks {
+  /** Clauses such as `spec.size is removed`. */
+  readonly clauses: readonly string[];
+  /** Whether something breaks that it may write, for all that could be read of it. */
+  readonly isUncertain: boolean;
+}
+
+/** Gives the function that judges each mention of the kind. */
+export function breaksBetween(
+  before: CustomResourceDefinition,
+  after: CustomResourceDefinition,
+): (mention: Mention) => Breaks {
+  const served = before.spec.versions.filter((version) => version.served);
+  const changes = new Map(
+    served.map(({ name, schema }) => {
+      const next = versionOf(after, name);
+      const all = next?.served ? compareSchemas(schema?.openAPIV3Schema, next.schema?.openAPIV3Schema) : undefined;
+      return [name, all?.filter(({ touches, path }) => touches && path[0] !== 'status')];
+    }),
+  );
+  return ({ version, body }) => {
+    if (version === undefined)
+      return { clauses: [], isUncertain: [...changes.values()].some((all) => all?.length !== 0) };
+    if (!changes.has(version)) return { clauses: [], isUncertain: false };
+    const own = changes.get(version);
+    if (!own) return { clauses: [`version ${version} is no longer served`], isUncertain: false };
+    if (!body) return { clauses: [], isUncertain: own.length > 0 };
+    // With no spec, it only refers to an object.
+    const relevant = hasValueAt(body, ['spec']) ? own : [];
+    const broken = relevant.filter((change) => breaks(change, body));
+    return {
+      clauses: broken.map(({ path, detail }) => `${formatPath(path)} ${detail}`),
+      isUncertain: relevant.some((change) => !broken.includes(change) && isHidden(change, body)),
+    };
+  };
+}
+
+function breaks({ code, path, touches }: SchemaChange, body: Body): boolean {
+  if (code === 'FieldRemoved') return hasValueAt(body, path);
+  if (code === 'FieldRequired') return !isComputedAbove(body, path) && touches?.(body) === true;
+  // A computed value was right for the old type.
+  if (code === 'FieldRetyped' && someValueAt(body, path, (value) => value === COMPUTED)) return true;
+  return touches?.(literalPart(body)) === true;
+}
+
+function isHidden({ code, path }: SchemaChange, body: Body): boolean {
+  return (
+    isComputedAbove(body, path) || (code !== 'FieldRequired' && someValueAt(body, path, (value) => value === COMPUTED))
+  );
+}

@@ -1,0 +1,201 @@
+// Compares two releases of one CRD, with no regard to what is stored.
+import type { CustomResourceDefinition } from '../../../apis/crd.ts';
+import type { KubeObject } from '../../../apis/kubernetes.ts';
+import { MIGRATE_STORAGE } from '../../../apis/metadata.ts';
+import { formatPath } from './field-path.ts';
+import { compareSchemas, type SchemaChange } from './schema-changes.ts';
+import { bridgeVersion, convertsByWebhook, storageVersionOf, storedVersionsOf, versionOf } from './spec.ts';
+
+export type ChangeCode =
+  | SchemaChange['code']
+  | 'ScopeChanged'
+  | 'KindChanged'
+  | 'StoredVersionDropped'
+  | 'ServedVersionRemoved'
+  | 'NothingServed'
+  | 'VersionAdded'
+  | 'StorageMoved'
+  | 'Irreversible';
+
+/**
+ * - `refused`: the API server does not take it.
+ * - `breaking`: it breaks or prunes the objects that it touches.
+ * - `notable`: no stored object loses anything that xfam can see, but a user should know.
+ * - `harmless`: an addition.
+ */
+export type Impact = 'refused' | 'breaking' | 'notable' | 'harmless';
+
+export interface CrdChange {
+  readonly code: ChangeCode;
+  readonly impact: Impact;
+  /** The API versions that have this change. */
+  readonly versions: readonly string[];
+  /** Such as `spec.forProvider.rule[*].id`. */
+  readonly field?: string;
+  /** A clause such as `spec.size is removed`. */
+  readonly description: string;
+  /** By API version: whether an object, read in that version, is touched. */
+  readonly probes: ReadonlyMap<string, Probe>;
+}
+
+export type Probe = (object: KubeObject) => boolean;
+
+/** `before` is a live CRD or a packaged one. A change that several versions share is given once. */
+export function compareCrds(before: CustomResourceDefinition, after: CustomResourceDefinition): CrdChange[] {
+  const fields = schemaPairs(before, after).flatMap(([from, to]) => compareVersions(before, from, after, to));
+  return merged([
+    ...identityChanges(before, after),
+    ...storageChanges(before, after),
+    ...servingChanges(before, after),
+    ...fields,
+    ...conversionChanges(before, after),
+  ]);
+}
+
+/** What happens to an object of version `from` when it is taken, unconverted, as one of version `to`. */
+export function compareVersions(
+  before: CustomResourceDefinition,
+  from: string,
+  after: CustomResourceDefinition,
+  to: string,
+  where = from === to ? '' : ` when ${from} is stored as ${to}`,
+): CrdChange[] {
+  const schemaOf = (crd: CustomResourceDefinition, name: string) => versionOf(crd, name)?.schema?.openAPIV3Schema;
+  return compareSchemas(schemaOf(before, from), schemaOf(after, to)).map((change) => {
+    const impact = impactOf(change, after.spec.names.kind);
+    const field = formatPath(change.path);
+    return {
+      code: change.code,
+      impact,
+      versions: [from],
+      field,
+      description: `${change.path.length > 0 ? field : 'the object'} ${change.detail}${where}`,
+      probes: new Map(impact === 'breaking' && change.touches ? [[from, change.touches]] : []),
+    };
+  });
+}
+
+function impactOf({ code, path, touches }: SchemaChange, kind: string): Impact {
+  if (code === 'FieldAdded') return 'harmless';
+  if (code === 'EnumWidened') return kind.endsWith('ProviderConfig') ? 'notable' : 'harmless';
+  // The provider writes the status afresh. But first it must decode it, and one value of the wrong type fails its
+  // list of the whole kind.
+  if (path[0] === 'status' && code !== 'FieldRetyped') return 'notable';
+  return touches ? 'breaking' : 'notable';
+}
+
+/** The versions whose schemas meet: namesakes and, where no webhook converts, the old storage and the new. */
+function schemaPairs(before: CustomResourceDefinition, after: CustomResourceDefinition): [string, string][] {
+  const [stored, storage] = [storedVersionsOf(before), storageVersionOf(after)];
+  const namesakes = before.spec.versions.filter(({ name, served }) => {
+    const next = versionOf(after, name);
+    return next && (stored.includes(name) || (served && (next.served || next.storage)));
+  });
+  const unconverted = !convertsByWebhook(after) && (convertsByWebhook(before) || storage !== storageVersionOf(before));
+  return [
+    ...namesakes.map(({ name }): [string, string] => [name, name]),
+    ...stored.filter((name) => unconverted && name !== storage).map((name): [string, string] => [name, storage]),
+  ];
+}
+
+/** What a conversion webhook that goes, or comes, does to the objects. Versions that are alike need none. */
+function conversionChanges(before: CustomResourceDefinition, after: CustomResourceDefinition): CrdChange[] {
+  if (convertsByWebhook(before) === convertsByWebhook(after)) return [];
+  const [stored, storage] = [storageVersionOf(before), storageVersionOf(after)];
+  if (convertsByWebhook(after)) {
+    // With no conversion, a write in another version was stored in that version's shape.
+    const where = (name: string) => ` from ${name} to ${stored}, and the new conversion webhook expects ${stored}`;
+    return servedBy(before)
+      .flatMap((name) => compareVersions(before, name, before, stored, where(name)))
+      .filter(({ code }) => code === 'FieldRetyped')
+      .map((change) => ({ ...change, probes: new Map([...change.probes.values()].map((probe) => [stored, probe])) }));
+  }
+  const reads = servedBy(after).map((name) => [stored, name] as const);
+  const writes = servedBy(after).flatMap((name) => (servedBy(before).includes(name) ? [[name, storage] as const] : []));
+  return [...reads, ...writes]
+    .filter(([from, to]) => from !== to && (from !== stored || to !== storage))
+    .flatMap(([from, to]) =>
+      compareVersions(before, from, after, to, ` from ${from} to ${to}, and the conversion webhook is dropped`),
+    )
+    .filter(({ impact }) => impact === 'breaking');
+}
+
+function servedBy({ spec }: CustomResourceDefinition): string[] {
+  return spec.versions.filter(({ served }) => served).map(({ name }) => name);
+}
+
+function* identityChanges({ spec: before }: CustomResourceDefinition, { spec: after }: CustomResourceDefinition) {
+  if (before.scope !== after.scope) {
+    yield whole('ScopeChanged', 'refused', [], `its scope changes from ${before.scope} to ${after.scope}`);
+  }
+  if (before.names.kind !== after.names.kind) {
+    yield whole('KindChanged', 'refused', [], `its kind changes from ${before.names.kind} to ${after.names.kind}`);
+  }
+}
+
+function* storageChanges(before: CustomResourceDefinition, after: CustomResourceDefinition) {
+  for (const name of storedVersionsOf(before).filter((stored) => !versionOf(after, stored))) {
+    const description = `version ${name} is dropped while objects may be stored in it`;
+    const probes = new Map([[storageVersionOf(before), () => true]]);
+    yield { ...whole('StoredVersionDropped', 'refused', [name], description), probes };
+  }
+  const [from, to] = [storageVersionOf(before), storageVersionOf(after)];
+  if (from === to) return;
+  const move = `storage moves from ${from} to ${to}`;
+  yield versionOf(before, to)
+    ? whole('StorageMoved', 'harmless', [to], move)
+    : whole('Irreversible', 'notable', [to], `${move}, which the earlier release lacks`);
+}
+
+function* servingChanges(before: CustomResourceDefinition, after: CustomResourceDefinition) {
+  const [old, next] = [servedBy(before), servedBy(after)];
+  const onStored = (probe: Probe) => new Map([[storageVersionOf(before), probe]]);
+  for (const name of next.filter((version) => !old.includes(version))) {
+    yield whole('VersionAdded', 'harmless', [name], `version ${name} is served`);
+  }
+  if (old.length > 0 && next.length === 0) {
+    const probes = onStored(() => true);
+    yield { ...whole('NothingServed', 'breaking', old, 'no version is served any more'), probes };
+    return;
+  }
+  for (const { name, served } of before.spec.versions.filter((version) => !next.includes(version.name))) {
+    const apiVersion = `${before.spec.group}/${name}`;
+    const probes = onStored(
+      ({ metadata }) => metadata.managedFields?.some((by) => by['apiVersion'] === apiVersion) ?? false,
+    );
+    if (versionOf(after, name)) {
+      // The objects stay whole. What breaks is whoever still writes them in this version.
+      if (served)
+        yield { ...whole('ServedVersionRemoved', 'notable', [name], `version ${name} is no longer served`), probes };
+    } else if (!storedVersionsOf(before).includes(name)) {
+      // Server-side apply converts an object to every version that its managedFields name, and fails on one that is gone.
+      yield { ...whole('ServedVersionRemoved', 'breaking', [name], `version ${name} is removed`), probes };
+    }
+  }
+}
+
+/** What a user can do about a stored version that `after` drops. */
+export function storageRemedy(before: CustomResourceDefinition, after: CustomResourceDefinition): string {
+  const bridge = bridgeVersion(before, after);
+  return bridge === undefined
+    ? `The two releases share no version, so ${MIGRATE_STORAGE} cannot help: go through a release that has both.`
+    : `Annotate the package with ${MIGRATE_STORAGE}=true to have them rewritten as ${bridge}.`;
+}
+
+function whole(code: ChangeCode, impact: Impact, versions: readonly string[], description: string): CrdChange {
+  return { code, impact, versions, description, probes: new Map() };
+}
+
+function merged(changes: readonly CrdChange[]): CrdChange[] {
+  const byText = new Map<string, CrdChange>();
+  for (const change of changes) {
+    const twin = byText.get(change.description);
+    const versions = [...new Set([...(twin?.versions ?? []), ...change.versions])];
+    byText.set(change.description, {
+      ...change,
+      versions,
+      probes: new Map([...(twin?.probes ?? []), ...change.probes]),
+    });
+  }
+  return [...byText.values()];
+}

@@ -1,0 +1,148 @@
+// What the check before cutover has to say, in words for users.
+import type { CustomResourceDefinition } from '../../../apis/crd.ts';
+import { count, listOf } from '../../util/text.ts';
+import { storageRemedy, type ChangeCode } from './changes.ts';
+import type { ObjectCounts } from './counts.ts';
+import type { JudgedChange, Touched } from './judgement.ts';
+
+export type FindingCode =
+  ChangeCode | 'DryRunRefused' | 'ObjectsUnreadable' | 'SchemaChanged' | 'CrdDropped' | 'NamesTaken';
+
+export interface Finding {
+  /** `refused`: the API server would. `hold`: xfam's own judgement, which a user can override. */
+  readonly severity: 'refused' | 'hold' | 'warning';
+  readonly crd: string;
+  readonly code: FindingCode;
+  readonly field?: string;
+  /** Whole sentences, beginning with the CRD's name. */
+  readonly message: string;
+  readonly touched?: Touched;
+}
+
+const SEVERITIES = ['refused', 'hold', 'warning'];
+
+/** How several warnings of one code are said at once. */
+const IN_BULK: Partial<Record<FindingCode, string>> = {
+  SchemaChanged: 'Schemas change without harm to a stored object in',
+  Irreversible: 'This cannot be rolled back without a storage migration, as storage moves to a new version in',
+  ServedVersionRemoved: 'An API version is no longer served by',
+  ValidationAdded: 'New validation rules, which xfam cannot try on stored objects, come with',
+  DefaultChanged: 'Objects that leave a field out get another default in',
+  ObjectsUnreadable: 'Stored objects could not be checked for',
+  CrdDropped: 'No longer in the package, but kept for their objects:',
+};
+
+/** One finding for each change that stops the upgrade or needs a word of its own, and one for all the others. */
+export function findingsOf(
+  before: CustomResourceDefinition,
+  after: CustomResourceDefinition,
+  changes: readonly JudgedChange[],
+): Finding[] {
+  const crd = after.metadata.name;
+  const findings: Finding[] = [];
+  const [untouched, untried, defaulted]: [string[], string[], string[]] = [[], [], []];
+  for (const change of changes.filter(({ impact }) => impact !== 'harmless')) {
+    const { code, field, touched, description } = change;
+    const verdict = verdictOn(change, before, after);
+    if (verdict) {
+      const message = `${crd}: ${description}${verdict.sequel}`;
+      findings.push({ severity: verdict.severity, crd, code: verdict.code ?? code, field, message, touched });
+    } else if (touched || field?.match(/^status\b/)) {
+      untouched.push(description);
+    } else if (code === 'DefaultChanged') {
+      defaulted.push(description);
+    } else if (change.impact === 'notable') {
+      untried.push(description);
+    }
+  }
+  const summary = (code: FindingCode, clauses: readonly string[], sequel: string): Finding[] =>
+    clauses.length > 0 ? [{ severity: 'warning', crd, code, message: `${crd}: ${listOf(clauses, 3)}. ${sequel}` }] : [];
+  return [
+    ...findings,
+    ...summary('DefaultChanged', defaulted, 'That alters the objects which leave the field out.'),
+    ...summary('ValidationAdded', untried, 'xfam cannot try this on stored objects.'),
+    ...summary('SchemaChanged', untouched, 'No stored object is harmed.'),
+  ];
+}
+
+function verdictOn(
+  { code, impact, touched }: JudgedChange,
+  before: CustomResourceDefinition,
+  after: CustomResourceDefinition,
+): { severity: Finding['severity']; sequel: string; code?: FindingCode } | undefined {
+  const objects = touched?.count ? objectsOf(before.spec.names.kind, touched) : undefined;
+  const warning = (sequel: string) => ({ severity: 'warning', sequel }) as const;
+  if (code === 'StoredVersionDropped') {
+    const empty = 'It has no objects, so xfam takes the version out of its storedVersions. Crossplane does not.';
+    return { severity: 'refused', sequel: `. ${touched?.count === 0 ? empty : storageRemedy(before, after)}` };
+  }
+  if (impact === 'refused') return { severity: 'refused', sequel: ', which the API server does not allow.' };
+  if (impact === 'breaking' && code === 'ServedVersionRemoved') {
+    if (!objects) return warning('.');
+    // The version lives on in what is stored, and a storage migration is the remedy.
+    const sequel = `, which would break server-side apply for ${objects}, written in it. ${storageRemedy(before, after)}`;
+    return { severity: 'hold', code: 'StoredVersionDropped', sequel };
+  }
+  if (impact === 'breaking') {
+    const harm = code === 'FieldRemoved' ? 'prune it from' : 'break';
+    return objects ? { severity: 'hold', sequel: `, which would ${harm} ${objects}.` } : undefined;
+  }
+  switch (code) {
+    case 'Irreversible':
+      return warning(', so this cannot be rolled back without a storage migration.');
+    case 'EnumWidened':
+      return warning(', which older members of the family will not know. Upgrade them before you use that.');
+    case 'ServedVersionRemoved':
+      return warning(objects ? `. Update whatever wrote ${objects} in that version.` : '.');
+    default:
+      return undefined;
+  }
+}
+
+function objectsOf(kind: string, { count: total, names }: Touched): string {
+  const rest = total > names.length ? [`${(total - names.length).toLocaleString('en-US')} more`] : [];
+  return `${kind} ${listOf([...names, ...rest])}`;
+}
+
+/** A rollback must work while the conversion webhook is dead, and after the new runtime wrote in a new version. */
+export function forRollback(finding: Finding): Finding {
+  const waived = finding.severity === 'hold' && ['ObjectsUnreadable', 'StoredVersionDropped'].includes(finding.code);
+  return waived ? { ...finding, severity: 'warning' } : finding;
+}
+
+export function unreadableFinding(crd: string, cause: string): Finding {
+  const message = `${crd}: its schema changes, and its objects cannot be read to check them: ${cause}`;
+  return { severity: 'hold', crd, code: 'ObjectsUnreadable', message };
+}
+
+export function refusalFinding(crd: string, answer: string): Finding {
+  return { severity: 'refused', crd, code: 'DryRunRefused', message: `${crd}: the API server refuses it: ${answer}` };
+}
+
+/** Warnings for the CRDs that an upgrade drops, from their counts. Empty ones get none. */
+export function droppedFindings(counts: ObjectCounts): Finding[] {
+  return [...counts].flatMap(([crd, objects]): Finding[] => {
+    if (objects === 0) return [];
+    const held = typeof objects === 'number' ? `its ${count(objects, 'object')}` : 'any objects that it has';
+    const message = `${crd}: it is no longer in the package. It stays for ${held}, which nothing will reconcile.`;
+    return [{ severity: 'warning', crd, code: 'CrdDropped', message }];
+  });
+}
+
+/** One paragraph of bounded length, for a condition: the gravest first, and like warnings in one sentence. */
+export function describeFindings(findings: readonly Finding[], limit = 6): string {
+  const groups = new Map<string, Finding[]>();
+  const rank = (finding: Finding) =>
+    SEVERITIES.indexOf(finding.severity) * 2 + Number(finding.code === 'SchemaChanged');
+  for (const finding of findings.toSorted((a, b) => rank(a) - rank(b))) {
+    const key = (finding.severity === 'warning' && IN_BULK[finding.code]) || finding.message;
+    groups.set(key, [...(groups.get(key) ?? []), finding]);
+  }
+  const sentences = [...groups].map(([opening, group]) => {
+    const crds = [...new Set(group.map(({ crd }) => crd))];
+    const text = crds.length > 1 ? `${opening} ${listOf(crds, 3)}.` : group.map(({ message }) => message).join(' ');
+    return text.endsWith('.') ? text : `${text}.`;
+  });
+  const rest = sentences.length > limit ? [`\`xfam plan\` shows ${sentences.length - limit} more.`] : [];
+  return [...sentences.slice(0, limit), ...rest].join(' ');
+}

@@ -1,0 +1,57 @@
+// Judges stored objects against a CRD's changes, keeping only counts and a few names.
+import type { KubeObject } from '../../../apis/kubernetes.ts';
+import type { CrdChange } from './changes.ts';
+
+export interface Touched {
+  readonly count: number;
+  /** The first few, as `name` or `namespace/name`. */
+  readonly names: readonly string[];
+}
+
+/** A change as plain data, with the stored objects that it touches if they were looked at. */
+export interface JudgedChange extends Omit<CrdChange, 'probes'> {
+  readonly touched?: Touched;
+}
+
+/** What one pass over the objects, in one API version, found. */
+export type Tally = ReadonlyMap<CrdChange, Touched>;
+
+const NAMES_KEPT = 3;
+const NONE: Touched = { count: 0, names: [] };
+
+/** The API versions in which objects must be read to judge `changes`. */
+export function versionsToRead(changes: readonly CrdChange[]): string[] {
+  return [...new Set(changes.flatMap(({ probes }) => [...probes.keys()]))];
+}
+
+/** Adds a page of objects, read in `version`, to what the earlier pages gave. */
+export function tally(
+  changes: readonly CrdChange[],
+  version: string,
+  page: readonly KubeObject[],
+  earlier: Tally = new Map(),
+): Tally {
+  const result = new Map(earlier);
+  for (const change of changes) {
+    const probe = change.probes.get(version);
+    if (!probe) continue;
+    const { count, names } = earlier.get(change) ?? NONE;
+    const touched = page.filter(probe);
+    const more = touched.slice(0, NAMES_KEPT - names.length).map(nameOf);
+    result.set(change, { count: count + touched.length, names: [...names, ...more] });
+  }
+  return result;
+}
+
+/** Every version shows the same objects, so a change's count is that of the version where it touches most. */
+export function judged(changes: readonly CrdChange[], tallies: readonly Tally[] = []): JudgedChange[] {
+  return changes.map((change) => {
+    const { probes: _probes, ...plain } = change;
+    const [touched] = tallies.flatMap((one) => one.get(change) ?? []).sort((a, b) => b.count - a.count);
+    return touched ? { ...plain, touched } : plain;
+  });
+}
+
+export function nameOf({ metadata: { namespace, name } }: Pick<KubeObject, 'metadata'>): string {
+  return namespace ? `${namespace}/${name}` : name;
+}

@@ -1,0 +1,144 @@
+// Walks two schemas of one kind side by side, and says what the second does to the objects of the first.
+import type { JsonSchema } from '../../../apis/crd.ts';
+import { sameJson } from '../../util/hash.ts';
+import { stringifyJson } from '../../util/json.ts';
+import { listOf } from '../../util/text.ts';
+import { enumValuesBeyond, narrowings, retyping, typesOf, type Narrowing } from './constraints.ts';
+import { hasValueAt, someValueAt, type FieldPath } from './field-path.ts';
+import { isRecord } from './spec.ts';
+
+export interface SchemaChange {
+  readonly code: Narrowing['code'] | 'FieldRemoved' | 'FieldRequired' | 'FieldAdded' | 'EnumWidened' | 'DefaultChanged';
+  readonly path: FieldPath;
+  /** Completes a sentence that begins with the field. */
+  readonly detail: string;
+  /** Whether a whole object would break or be pruned. Absent when none can, or when only the API server can tell. */
+  readonly touches?: (object: unknown) => boolean;
+}
+
+const PRESERVE = 'x-kubernetes-preserve-unknown-fields';
+const ANYTHING: JsonSchema = { [PRESERVE]: true };
+
+/** Upjet's generator states that a parameter is required in a CEL rule of this form, and not in `required`. */
+const REQUIRED_PARAMETER =
+  /^!\('\*' in self\.managementPolicies \|\| 'Create' in self\.managementPolicies \|\| 'Update' in self\.managementPolicies\) \|\| has\(self\.forProvider\.(\w+)\)( \|\| \(has\(self\.initProvider\) && has\(self\.initProvider\.\1\)\))?$/;
+
+export function compareSchemas(before: JsonSchema = ANYTHING, after: JsonSchema = ANYTHING): SchemaChange[] {
+  return [...compare(asResource(before), asResource(after), [])];
+}
+
+function* compare(before: JsonSchema, after: JsonSchema, path: FieldPath): Generator<SchemaChange> {
+  const located = ({ rejects, ...narrowing }: Narrowing): SchemaChange => ({
+    ...narrowing,
+    path,
+    touches: rejects && ((object) => someValueAt(object, path, rejects)),
+  });
+  yield* retyping(before, after).map(located);
+  const shared = typesOf(before).filter((type) => typesOf(after).includes(type));
+  if (shared.length === 0) return;
+
+  yield* narrowings(before, after).map(located);
+  yield* newRules(before, after, path);
+  const gained = before.enum?.length ? enumValuesBeyond(after, before) : [];
+  if (gained.length > 0) yield { code: 'EnumWidened', path, detail: `gains ${listOf(gained)}` };
+
+  if (shared.includes('array') && after.items)
+    yield* compare(itemsOf(before), itemsOf(after), [...path, { each: 'item' }]);
+  if (shared.includes('object')) {
+    yield* compareFields(withImpliedFields(before), withImpliedFields(after), path);
+    yield* newlyRequired(before, after, path);
+  }
+}
+
+function* compareFields(before: JsonSchema, after: JsonSchema, path: FieldPath): Generator<SchemaChange> {
+  const names = Object.keys({ ...before.properties, ...after.properties });
+  for (const name of names) yield* compareField(fieldOf(before, name), fieldOf(after, name), [...path, name]);
+  yield* compareField(otherFieldsOf(before), otherFieldsOf(after), [...path, { each: 'key', except: names }]);
+}
+
+function* compareField(
+  before: JsonSchema | undefined,
+  after: JsonSchema | undefined,
+  path: FieldPath,
+): Generator<SchemaChange> {
+  if (before && after) {
+    if (after !== ANYTHING) yield* compare(before, after, path);
+  } else if (before) {
+    // A value that the API server filled in says nothing, and a user could not even take it out.
+    const matters = (value: unknown) => !sameJson(value, before.default);
+    yield { code: 'FieldRemoved', path, detail: 'is removed', touches: (object) => someValueAt(object, path, matters) };
+  } else if (after) {
+    yield { code: 'FieldAdded', path, detail: 'is added' };
+  }
+  if (after?.default !== undefined && !sameJson(before?.default, after.default)) {
+    const earlier = before?.default === undefined ? '' : ` in place of ${stringifyJson(before.default)}`;
+    yield { code: 'DefaultChanged', path, detail: `defaults to ${stringifyJson(after.default)}${earlier}` };
+  }
+}
+
+function* newlyRequired(before: JsonSchema, after: JsonSchema, path: FieldPath): Generator<SchemaChange> {
+  for (const name of after.required ?? []) {
+    // Defaults are filled in when an object is read, so stored objects get them too.
+    if (before.required?.includes(name) || fieldOf(after, name)?.default !== undefined) continue;
+    const lacks = (parent: unknown) => isRecord(parent) && !Object.hasOwn(parent, name);
+    yield required([...path, name], (object) => someValueAt(object, path, lacks));
+  }
+}
+
+function* newRules(before: JsonSchema, after: JsonSchema, path: FieldPath): Generator<SchemaChange> {
+  const rulesOf = (schema: JsonSchema) => schema['x-kubernetes-validations'] ?? [];
+  const oneLine = (rule: string) => rule.replace(/\s+/g, ' ').trim();
+  const known = new Set(rulesOf(before).map(({ rule }) => oneLine(rule)));
+  for (const { rule, message } of rulesOf(after)) {
+    if (known.has(oneLine(rule))) continue;
+    const [, escaped, orInitially] = REQUIRED_PARAMETER.exec(oneLine(rule)) ?? [];
+    if (escaped === undefined) {
+      yield { code: 'ValidationAdded', path, detail: `has a new rule: ${message ?? oneLine(rule)}` };
+      continue;
+    }
+    const name = escaped.replace(/^__(\w+)__$/, '$1');
+    if (before.properties?.['forProvider']?.required?.includes(name)) continue;
+    const places = orInitially ? ['forProvider', 'initProvider'] : ['forProvider'];
+    const lacks = (spec: unknown) => isWritten(spec) && !places.some((place) => hasValueAt(spec, [place, name]));
+    yield required([...path, 'forProvider', name], (object) => someValueAt(object, path, lacks));
+  }
+}
+
+/** Whether the provider may create or update a managed resource with this spec, and not only observe it. */
+function isWritten(spec: unknown): boolean {
+  const policies = isRecord(spec) ? spec['managementPolicies'] : undefined;
+  return !Array.isArray(policies) || ['*', 'Create', 'Update'].some((policy) => policies.includes(policy));
+}
+
+function required(path: FieldPath, touches: (object: unknown) => boolean): SchemaChange {
+  return { code: 'FieldRequired', path, detail: 'becomes required', touches };
+}
+
+function fieldOf(schema: JsonSchema, name: string): JsonSchema | undefined {
+  return schema.properties && Object.hasOwn(schema.properties, name) ? schema.properties[name] : otherFieldsOf(schema);
+}
+
+/** The schema of the fields that are not named. Undefined when they are pruned. */
+function otherFieldsOf({ additionalProperties: values, [PRESERVE]: preserve }: JsonSchema): JsonSchema | undefined {
+  if (isRecord(values)) return values;
+  return values === true || preserve ? ANYTHING : undefined;
+}
+
+/** A list that preserves unknown fields does so in its items. */
+function itemsOf({ items, [PRESERVE]: preserve }: JsonSchema): JsonSchema {
+  return items && preserve ? { ...items, [PRESERVE]: true } : (items ?? ANYTHING);
+}
+
+function asResource(schema: JsonSchema): JsonSchema {
+  return { ...schema, type: 'object', 'x-kubernetes-embedded-resource': true };
+}
+
+/** A resource keeps its apiVersion, kind and metadata whatever its schema says. */
+function withImpliedFields(schema: JsonSchema): JsonSchema {
+  if (!schema['x-kubernetes-embedded-resource']) return schema;
+  const text = { type: 'string' };
+  const declared = schema.properties?.['metadata'];
+  const properties = { name: text, generateName: text, ...declared?.properties };
+  const metadata = { ...declared, type: 'object', properties, [PRESERVE]: true };
+  return { ...schema, properties: { apiVersion: text, kind: text, ...schema.properties, metadata } };
+}

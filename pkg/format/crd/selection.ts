@@ -1,0 +1,88 @@
+// Which kinds of a package are installed.
+import type { CrdSummary } from '../../../apis/crd.ts';
+import { hasCapability } from '../../../apis/package-meta.ts';
+import type { PackageContent, PackagedObject } from '../xpkg/content.ts';
+
+/** Whether a CRD holds a provider's settings rather than managed resources. No policy applies to these. */
+export function isConfigCrd(name: string): boolean {
+  return /^(cluster)?providerconfig(usage)?s\./.test(name);
+}
+
+/** Tests CRD names against globs: `*` spans dots, `?` is one character, `[a-z]` a class. A broken glob matches nothing. */
+export function matcherOf(globs: readonly string[]): (name: string) => boolean {
+  const patterns = globs.flatMap((glob) => piecesOf(glob) ?? []);
+  return (name) => patterns.some(({ pieces }) => matchesPieces(name, pieces));
+}
+
+export function isValidGlob(glob: string): boolean {
+  return piecesOf(glob) !== undefined;
+}
+
+/** Whether a glob matches every name. */
+export function isCatchAll(glob: string): boolean {
+  return /^\*+(\.\*+)?$/.test(glob);
+}
+
+/** Whether policies decide on `object`. A provider without safe-start crashes when one of its kinds is missing. */
+export function isOptional(
+  { meta }: Pick<PackageContent, 'meta'>,
+  { crd, name, declaredState }: PackagedObject,
+): boolean {
+  return (
+    crd !== undefined &&
+    !isConfigCrd(name) &&
+    declaredState !== 'Active' &&
+    hasCapability(meta.capabilities, 'safe-start')
+  );
+}
+
+export function optionalCrds(content: Pick<PackageContent, 'meta' | 'objects'>): CrdSummary[] {
+  return content.objects.flatMap((object) => (object.crd && isOptional(content, object) ? [object.crd] : []));
+}
+
+/** The objects that the package and the policies ask for. A CRD that exists is kept besides: see `selectObjects`. */
+export function requestedObjects(content: PackageContent, globs: readonly string[] | undefined): PackagedObject[] {
+  const activated = globs && matcherOf(globs);
+  return content.objects.filter((object) => !activated || !isOptional(content, object) || activated(object.name));
+}
+
+/** The objects to install: those that are asked for, and the CRDs that are there already. */
+export function selectObjects(
+  content: PackageContent,
+  globs: readonly string[] | undefined,
+  crdExists: (name: string) => boolean,
+): PackagedObject[] {
+  const requested = new Set(requestedObjects(content, globs));
+  return content.objects.filter((object) => requested.has(object) || crdExists(object.name));
+}
+
+/** The parts between a glob's stars, each of fixed length, so that matching never backtracks. */
+function piecesOf(glob: string): { pieces: RegExp[] } | undefined {
+  const sources = [''];
+  for (const [token] of glob.matchAll(/\[\^?[^\]]+\]|\\?[^]/g)) {
+    if (token === '[' || token === '\\') return undefined;
+    if (token === '*') sources.push('');
+    else sources.push(`${sources.pop() ?? ''}${sourceOf(token)}`);
+  }
+  try {
+    const anchored = (source: string, index: number) => (index === sources.length - 1 ? `${source}$` : source);
+    return { pieces: sources.map((source, index) => new RegExp(anchored(index === 0 ? `^${source}` : source, index))) };
+  } catch {
+    return undefined;
+  }
+}
+
+function sourceOf(token: string): string {
+  if (token === '?') return '.';
+  return token.startsWith('[') ? token : token.slice(-1).replace(/[^\w-]/, '\\$&');
+}
+
+function matchesPieces(name: string, pieces: readonly RegExp[]): boolean {
+  let rest = name;
+  for (const piece of pieces) {
+    const match = piece.exec(rest);
+    if (!match) return false;
+    rest = rest.slice(match.index + match[0].length);
+  }
+  return true;
+}

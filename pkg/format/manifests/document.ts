@@ -1,0 +1,223 @@
+// Parses YAML or JSON into documents that remember where each value was written.
+import * as yaml from 'yaml';
+import { messageOf } from '../../util/errors.ts';
+import { LongInteger } from '../../util/json.ts';
+import { AliasCounter } from '../../util/yaml/limits.ts';
+import { YAML_TAGS } from '../../util/yaml/schema.ts';
+import { decode } from '../../util/yaml/encoding.ts';
+import type { Path, Position, FileProblem } from './problems.ts';
+import { isMergeKey, valueOf } from './value.ts';
+
+export interface Document {
+  /** Plain data, with anchors and merge keys resolved. Never null: empty documents are left out. */
+  readonly value: unknown;
+  /** Where the value at `path` is written or, if it is absent, the nearest value that holds it. */
+  locate(path?: Path): Position;
+  /** A scalar as it was spelt, such as `1.20` for the number 1.2. */
+  spelling(path: Path): string | undefined;
+}
+
+export interface Documents {
+  readonly documents: readonly Document[];
+  readonly problems: readonly FileProblem[];
+}
+
+type Locator = (offset: number) => Position;
+
+/** A document with a syntax error is left out, and the others are still read. */
+export function parseDocuments(file: string, content: Uint8Array | string): Documents {
+  const { text, damaged } = decode(typeof content === 'string' ? Buffer.from(content) : content);
+  if (text.includes('\0')) {
+    return { documents: [], problems: [{ file, message: 'This is not a text file. Save it as UTF-8 or UTF-16.' }] };
+  }
+  const documents: Document[] = [];
+  const problems: FileProblem[] = [];
+  const aliases = new AliasCounter();
+  for (const part of splitJsonStream(text)) {
+    const lineCounter = new yaml.LineCounter();
+    const at: Locator = (offset) => ({ file, line: part.linesBefore + lineCounter.linePos(offset).line });
+    const options = { schema: 'failsafe', customTags: [...YAML_TAGS], merge: true, prettyErrors: false };
+    for (const tree of yaml.parseAllDocuments(part.text, { ...options, uniqueKeys: false, lineCounter })) {
+      const broken = syntaxProblems(tree, part.text, at);
+      problems.push(...(broken.length > 0 ? broken : spellingProblems(tree, at, damaged)));
+      if (broken.length > 0) continue;
+      try {
+        const value = valueOf(tree, aliases);
+        if (value !== null) documents.push(documentOf(value, tree, at));
+      } catch (error) {
+        const message = `The aliases of this document cannot be expanded: ${messageOf(error)}. Write the values out.`;
+        return { documents, problems: [...problems, { ...at(tree.range[0]), message }] };
+      }
+    }
+  }
+  return { documents, problems };
+}
+
+/** The value at `key` as a document of its own, such as an item of a List. */
+export function partOf(whole: Document, prefix: Path, value: unknown): Document {
+  return {
+    value,
+    locate: (path = []) => whole.locate([...prefix, ...path]),
+    spelling: (path) => whole.spelling([...prefix, ...path]),
+  };
+}
+
+export function isMapping(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof LongInteger);
+}
+
+export function valueAt(value: unknown, path: Path): unknown {
+  const child = (parent: unknown, key: string | number): unknown =>
+    typeof parent === 'object' && parent !== null && Object.hasOwn(parent, key) ? Reflect.get(parent, key) : undefined;
+  return path.reduce(child, value);
+}
+
+/** `jq` and `kubectl` print JSON objects one after another, which is not YAML. Other text stays in one part. */
+function splitJsonStream(text: string): { text: string; linesBefore: number }[] {
+  const whole = [{ text, linesBefore: 0 }];
+  if (!/^\s*\{\s*"/.test(text) || /^(---|\s*#)/m.test(text)) return whole;
+  const parts = [];
+  let [depth, start, linesBefore] = [0, 0, 0];
+  for (const { 0: token, index } of text.matchAll(/"(?:[^"\\\n]|\\.)*"|[{}]/g)) {
+    if (token === '{') depth++;
+    if (token !== '}' || --depth > 0) continue;
+    const part = text.slice(start, index + 1);
+    parts.push({ text: part, linesBefore });
+    linesBefore += part.split('\n').length - 1;
+    start = index + 1;
+  }
+  return [...parts, { text: text.slice(start), linesBefore }];
+}
+
+const HINTS: Partial<Record<yaml.ErrorCode, string>> = {
+  TAB_AS_INDENT: 'Indent with spaces.',
+  BAD_INDENT: 'Check the indentation.',
+  BLOCK_AS_IMPLICIT_KEY: 'Check the indentation, and quote a value that contains a colon.',
+  MULTILINE_IMPLICIT_KEY: 'Check the indentation, and that each colon has a space after it.',
+  UNEXPECTED_TOKEN: 'Quote a value that starts with a sign such as > or |.',
+  BAD_SCALAR_START: 'Put the value in quotes.',
+};
+
+/** What copying leaves in a line. The parser's own words for these would mislead. */
+const STRAYS: readonly (readonly [RegExp, string])[] = [
+  [/^\s*```/, 'This is a Markdown code fence. Remove the line.'],
+  [/^\s*\/[/*]/, 'YAML and JSON have no comments of this form. Start a comment with #.'],
+  [/\u00a0/, 'This line has a no-break space, as in text copied from a web page. Use a plain space.'],
+];
+
+/** What leaves a document without a meaning. Only the first error counts: those after it mostly follow from it. */
+function syntaxProblems(tree: yaml.Document, text: string, at: Locator): FileProblem[] {
+  const [error] = tree.errors;
+  if (error) {
+    const [offset] = error.pos;
+    const [line = ''] = text.slice(text.slice(0, offset).lastIndexOf('\n') + 1).split('\n', 1);
+    const message =
+      STRAYS.find(([sign]) => sign.test(line))?.[1] ??
+      `This is not valid YAML or JSON: ${error.message}. ${HINTS[error.code] ?? ''}`.trimEnd();
+    return [{ ...at(offset), message }];
+  }
+  const problems: FileProblem[] = [];
+  const anchors = new Set<string | undefined>();
+  yaml.visit(tree, {
+    Value: (_key, node) => void anchors.add(node.anchor),
+    Alias(_key, node) {
+      if (anchors.has(node.source)) return;
+      const message =
+        `*${node.source} names no anchor. An anchor must come earlier in the same document. ` +
+        'If this is meant as text, put it in quotes.';
+      problems.push({ ...at(startOf(node)), message });
+    },
+    Pair(_key, { key }) {
+      if (!yaml.isCollection(key)) return;
+      problems.push({
+        ...at(startOf(key)),
+        message: 'This looks like a template. Render it first, or put it in quotes.',
+      });
+    },
+  });
+  return problems;
+}
+
+/** What YAML accepts, although it cannot be what the author meant. */
+function spellingProblems(tree: yaml.Document, at: Locator, damaged: boolean): FileProblem[] {
+  const problems: FileProblem[] = [];
+  const report = (node: unknown, message: string) => problems.push({ ...at(startOf(node)), message });
+  yaml.visit(tree, {
+    Map(_key, { items }) {
+      const seen = new Map<string, unknown>();
+      for (const { key } of items.filter((pair) => !isMergeKey(pair.key))) {
+        const name = nameOf(key);
+        const first = seen.has(name) ? at(startOf(seen.get(name))).line : undefined;
+        const remedy = ['apiVersion', 'kind'].includes(name) ? 'Put a line with --- between two objects' : 'Remove one';
+        if (first !== undefined) report(key, `"${name}" is given twice, here and on line ${first}. ${remedy}.`);
+        seen.set(name, key);
+      }
+    },
+    Scalar(role, node) {
+      const text = node.source ?? '';
+      if (damaged && text.includes('\ufffd')) report(node, 'This value is not UTF-8. Save the file as UTF-8.');
+      if (role === 'key' && text.startsWith('\u00a0')) {
+        report(node, 'This line is indented with no-break spaces, as in text copied from a web page. Use spaces.');
+      }
+      if (node.type === 'PLAIN' && /^[\u2018\u201c].*[\u2019\u201d]$/.test(text)) {
+        report(node, `${text} is in typographic quotes, which YAML takes as part of the text. Use straight quotes.`);
+      }
+    },
+  });
+  return problems;
+}
+
+function documentOf(value: unknown, tree: yaml.Document, at: Locator): Document {
+  const follow = (path: Path) => {
+    let found: Child = { node: tree.contents, label: tree.contents };
+    for (const key of path) {
+      const child = childOf(tree, found.node, key);
+      if (!child) return { ...found, node: undefined };
+      found = child;
+    }
+    return found;
+  };
+  return {
+    value,
+    locate: (path = []) => at(startOf(follow(path).label)),
+    spelling(path) {
+      const node = resolved(tree, follow(path).node);
+      return yaml.isScalar(node) ? node.source : undefined;
+    },
+  };
+}
+
+/** A value's node, and the node to point a reader to: its key, if it has one. */
+interface Child {
+  readonly node: unknown;
+  readonly label: unknown;
+}
+
+function childOf(tree: yaml.Document, parent: unknown, key: string | number): Child | undefined {
+  const node = resolved(tree, parent);
+  if (yaml.isSeq(node)) {
+    const item: unknown = node.items[Number(key)];
+    return item === undefined ? undefined : { node: item, label: item };
+  }
+  if (!yaml.isMap(node)) return undefined;
+  const own = node.items.findLast((pair) => nameOf(pair.key) === key);
+  if (own) return { node: own.value, label: own.key };
+  return node.items
+    .filter((pair) => isMergeKey(pair.key))
+    .map((pair) => resolved(tree, pair.value))
+    .flatMap((merged) => (yaml.isSeq(merged) ? merged.items : [merged]))
+    .map((merged) => childOf(tree, merged, key))
+    .find((child) => child !== undefined);
+}
+
+function resolved(tree: yaml.Document, node: unknown): unknown {
+  return yaml.isAlias(node) ? node.resolve(tree) : node;
+}
+
+function nameOf(key: unknown): string {
+  return String(yaml.isScalar(key) ? key.value : key);
+}
+
+function startOf(node: unknown): number {
+  return yaml.isNode(node) ? (node.range?.[0] ?? 0) : 0;
+}

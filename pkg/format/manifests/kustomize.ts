@@ -1,0 +1,57 @@
+// Renders a kustomization with the user's own program, and finds those that were read unrendered.
+import { execFile } from 'node:child_process';
+import { existsSync } from 'node:fs';
+import { basename, join, resolve } from 'node:path';
+import { promisify } from 'node:util';
+import { messageOf } from '../../util/errors.ts';
+import { isMapping, parseDocuments, valueAt, type Document, type Documents } from './document.ts';
+
+const NAMES = ['kustomization.yaml', 'kustomization.yml', 'Kustomization'];
+const RENDERERS = [
+  ['kustomize', 'build'],
+  ['kubectl', 'kustomize'],
+] as const;
+const MOST_BYTES = 256 * 2 ** 20;
+
+export function isKustomizationFile(path: string): boolean {
+  return NAMES.includes(basename(path));
+}
+
+export function hasKustomization(folder: string): boolean {
+  return NAMES.some((name) => existsSync(join(folder, name)));
+}
+
+/** Never rejects: pass the problems to `throwProblems`. */
+export async function renderKustomization(folder: string): Promise<Documents> {
+  const failure = (message: string) => ({ documents: [], problems: [{ file: folder, message }] });
+  if (!hasKustomization(folder))
+    return failure('This is no folder with a kustomization.yaml. Read plain files with -f.');
+  for (const [program, verb] of RENDERERS) {
+    try {
+      const { stdout } = await promisify(execFile)(program, [verb, resolve(folder)], { maxBuffer: MOST_BYTES });
+      return parseDocuments(`${folder} (rendered)`, stdout);
+    } catch (error) {
+      if (valueAt(error, ['code']) === 'ENOENT') continue;
+      const said = valueAt(error, ['stderr']);
+      return failure(`${program} ${verb} failed: ${typeof said === 'string' && said ? said.trim() : messageOf(error)}`);
+    }
+  }
+  return failure('Rendering this takes kustomize or kubectl, and neither is on the PATH.');
+}
+
+export function isKustomization(document: Document): boolean {
+  const apiVersion = String(valueAt(document.value, ['apiVersion']));
+  return apiVersion.startsWith('kustomize.config.k8s.io/') || isKustomizationFile(document.locate().file);
+}
+
+/** Whether it only lists files in its own folder, so that reading the folder misses nothing. */
+export function onlyListsFiles({ value }: Document): boolean {
+  const resources = valueAt(value, ['resources']) ?? [];
+  const isHere = (path: unknown) => typeof path === 'string' && !/\.\.|:|^\/|^[^/]+\.[^/]+\//.test(path);
+  return (
+    isMapping(value) &&
+    Object.keys(value).every((key) => ['apiVersion', 'kind', 'metadata', 'namespace', 'resources'].includes(key)) &&
+    Array.isArray(resources) &&
+    resources.every(isHere)
+  );
+}

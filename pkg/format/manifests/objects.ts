@@ -1,0 +1,165 @@
+// Picks the Kubernetes objects of some kinds out of documents.
+import type { z } from 'zod';
+import { apiVersionOf, type KubeObject, type Resource, type Unstructured } from '../../../apis/kubernetes.ts';
+import { STATE_PREFIX } from '../../../apis/metadata.ts';
+import { sameJson } from '../../util/hash.ts';
+import { isMapping, partOf, valueAt, type Document, type Documents } from './document.ts';
+import { metadataProblems } from './metadata.ts';
+import { closest, describePosition, type FileProblem } from './problems.ts';
+import { parseStrictly, withoutNulls } from './strict.ts';
+
+export interface ManifestKind<T extends KubeObject> extends Pick<
+  Resource,
+  'group' | 'version' | 'kind' | 'namespaced'
+> {
+  readonly schema: z.ZodType<T>;
+}
+
+export interface Manifest<T extends KubeObject = KubeObject> {
+  /** As the API server would store it, with defaults. */
+  readonly object: T;
+  /** As it was written, less what a server added: the body to apply. */
+  readonly written: Unstructured;
+  /** Untouched, status included. */
+  readonly document: Document;
+}
+
+export interface Manifests<T extends KubeObject> {
+  readonly manifests: readonly Manifest<T>[];
+  /** Objects that seem to be of the wanted kinds, and did not parse. */
+  readonly rejected: readonly Document[];
+  /** Documents of other kinds, with Lists taken apart. */
+  readonly skipped: readonly Document[];
+  /** Those of the documents too. */
+  readonly problems: readonly FileProblem[];
+}
+
+/** Parses every object of `kinds` strictly. An object that is given twice counts once if both say the same. */
+export function selectManifests<T extends KubeObject>(
+  read: Documents,
+  kinds: readonly ManifestKind<T>[],
+): Manifests<T> {
+  const manifests = new Map<string, Manifest<T>>();
+  const skipped: Document[] = [];
+  const rejected: Document[] = [];
+  const problems = [...read.problems];
+  for (const document of read.documents.flatMap(itemsOf)) {
+    const { apiVersion, kind: name } = typeOf(document);
+    const kind = kinds.find((known) => known.kind === name && apiVersionOf(known) === apiVersion);
+    if (!kind) {
+      const problem = typeProblem(document, kinds);
+      if (problem) problems.push(problem);
+      (problem ? rejected : skipped).push(document);
+      continue;
+    }
+    const written = withoutServerFields(document.value, kind.namespaced);
+    const { value: object, problems: found } = parseStrictly({ ...document, value: written }, kind.schema);
+    problems.push(...found, ...metadataProblems({ ...document, value: written }));
+    if (!object) {
+      rejected.push(document);
+      continue;
+    }
+    const key = [object.kind, object.metadata.namespace, object.metadata.name].join('/');
+    const first = manifests.get(key);
+    if (!first) {
+      manifests.set(key, { object, written: { ...written, ...headOf(object) }, document });
+    } else if (!sameJson(first.object, object)) {
+      const other = describePosition(first.document.locate());
+      const message = `${object.kind} ${object.metadata.name} is also at ${other}, and differs. Remove or rename one.`;
+      problems.push({ ...document.locate(), message });
+    }
+  }
+  return { manifests: [...manifests.values()], rejected, skipped, problems };
+}
+
+/** A document's `apiVersion` and `kind`, each empty if it has none. */
+export function typeOf({ value }: Document): { apiVersion: string; kind: string } {
+  const text = (key: string) => {
+    const found = valueAt(value, [key]);
+    return typeof found === 'string' ? found : '';
+  };
+  return { apiVersion: text('apiVersion'), kind: text('kind') };
+}
+
+function headOf({ apiVersion, kind, metadata }: KubeObject): KubeObject {
+  return { apiVersion, kind, metadata };
+}
+
+function itemsOf(document: Document): Document[] {
+  const isList = typeOf(document).kind.endsWith('List') && valueAt(document.value, ['items']) !== undefined;
+  const prefix = isList ? ['items'] : [];
+  const items = valueAt(document.value, prefix);
+  if (items === null) return [];
+  if (!Array.isArray(items)) return [document];
+  return items.flatMap((item: unknown, index) => itemsOf(partOf(document, [...prefix, index], item)));
+}
+
+/** Tells a misspelt object of a wanted kind, which must not be skipped, from an unrelated document. */
+function typeProblem(document: Document, kinds: readonly ManifestKind<KubeObject>[]): FileProblem | undefined {
+  const { apiVersion, kind } = typeOf(document);
+  if (!apiVersion || !kind) return headProblem(document, apiVersion ? 'kind' : 'apiVersion');
+  const [group = ''] = apiVersion.split('/');
+  const groups = kinds.map((known) => known.group);
+  const namesake = kinds.find((known) => known.kind === kind);
+  const nearGroup = !group.startsWith('meta.') && closest(group, groups) !== undefined;
+  const isCutShort = !group.includes('.') || namesake?.group.endsWith(`.${group}`);
+  if (namesake && (nearGroup || isCutShort)) {
+    const message = `${kind} is not in ${apiVersion}. Did you mean "${apiVersionOf(namesake)}"?`;
+    return { ...document.locate(['apiVersion']), message };
+  }
+  const names = kinds.map((known) => known.kind);
+  const meant = nearGroup ? closest(kind, names) : undefined;
+  return meant
+    ? { ...document.locate(['kind']), message: `Unknown kind "${kind}". Did you mean "${meant}"?` }
+    : undefined;
+}
+
+/** A mapping with nothing of an object in it, such as a chart's values beside the manifests, is no problem. */
+function headProblem(document: Document, missing: string): FileProblem | undefined {
+  if (!isMapping(document.value)) {
+    return { ...document.locate(), message: 'This is not a Kubernetes object: it has no apiVersion and kind.' };
+  }
+  const keys = Object.keys(document.value);
+  if (!['kind', 'metadata', 'spec'].some((key) => keys.includes(key))) return undefined;
+  if (keys.includes(missing)) return { ...document.locate([missing]), message: `${missing} must be text.` };
+  const misspelt = closest(missing, keys);
+  return misspelt
+    ? { ...document.locate([misspelt]), message: `Unknown field ${misspelt}. Did you mean "${missing}"?` }
+    : { ...document.locate(), message: `${missing} is missing.` };
+}
+
+const SERVER_METADATA = [
+  'creationTimestamp',
+  'deletionGracePeriodSeconds',
+  'deletionTimestamp',
+  'finalizers',
+  'generateName',
+  'generation',
+  'managedFields',
+  'ownerReferences',
+  'resourceVersion',
+  'selfLink',
+  'uid',
+];
+
+/** Leaves what a person would have written of an object that `kubectl get` printed. */
+function withoutServerFields(value: unknown, namespaced: boolean): Record<string, unknown> {
+  const object = omit(withoutNulls(value), (key) => key === 'status');
+  if (!isMapping(object['metadata'])) return object;
+  // Kustomize and Helm put a namespace on cluster-scoped objects too, and the API server ignores it.
+  const metadata = omit(
+    object['metadata'],
+    (key) => SERVER_METADATA.includes(key) || (key === 'namespace' && !namespaced),
+  );
+  const isState = (key: string) => key.startsWith(STATE_PREFIX) || key.endsWith('/last-applied-configuration');
+  for (const field of ['labels', 'annotations'].filter((name) => isMapping(metadata[name]))) {
+    const kept = omit(metadata[field], isState);
+    if (Object.keys(kept).length > 0) metadata[field] = kept;
+    else delete metadata[field];
+  }
+  return { ...object, metadata };
+}
+
+function omit(value: unknown, unwanted: (key: string) => boolean): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(isMapping(value) ? value : {}).filter(([key]) => !unwanted(key)));
+}

@@ -1,0 +1,55 @@
+// Makes a package's image from its documents and its runtime.
+import type { Artifact } from '../../client/oci/artifact.ts';
+import { artifactOf, emptyImage, DEFAULT_PLATFORM, type Image } from '../../client/oci/image.ts';
+import { buildLayer, type Layer } from '../../client/oci/layer.ts';
+import { enforce } from '../../util/limits.ts';
+import { bytesOf, joinBytes, type Bytes, type Spool } from '../../client/oci/spool.ts';
+import { PACKAGE_LIMITS } from './limits.ts';
+import { LAYER_ANNOTATION, PACKAGE_FILE } from './read.ts';
+
+/** Where Crossplane's tools put a package's examples, and how they annotate that layer. */
+export const EXAMPLES_FILE = '.up/examples.yaml';
+export const EXAMPLES_LAYER = 'upbound';
+
+/** The key under which an image's labels repeat a layer's annotation, for formats that have no annotations. */
+export function layerLabel(digest: string): string {
+  return `${LAYER_ANNOTATION}:${digest}`;
+}
+
+/** An image that is a package, less the layers that make it one. */
+export function withoutPackage(image: Image): Image {
+  const { config } = image.configuration;
+  const labels = Object.entries(config?.Labels ?? {}).filter(([key]) => !key.startsWith(layerLabel('')));
+  return {
+    ...image,
+    configuration: { ...image.configuration, config: { ...config, Labels: Object.fromEntries(labels) } },
+    layers: image.layers.filter(({ annotations }) => annotations?.[LAYER_ANNOTATION] === undefined),
+  };
+}
+
+/** Each document must end its last line. `examples` may be empty. `runtimes` has an image for each platform, or none. */
+export async function buildPackage(
+  documents: readonly Bytes[],
+  examples: Bytes,
+  runtimes: readonly Image[],
+  spool: Spool,
+): Promise<Artifact> {
+  const separator = bytesOf('---\n');
+  const content = joinBytes(documents.flatMap((document) => [separator, document]));
+  enforce(PACKAGE_LIMITS.content, content.size);
+  enforce(PACKAGE_LIMITS.content, examples.size);
+  const layers = new Map([['base', await buildLayer([{ name: PACKAGE_FILE, content }], spool)]]);
+  if (examples.size > 0)
+    layers.set(EXAMPLES_LAYER, await buildLayer([{ name: EXAMPLES_FILE, content: examples }], spool));
+  const images = runtimes.length > 0 ? runtimes : [emptyImage(DEFAULT_PLATFORM)];
+  return artifactOf(images.map((image) => [...layers].reduce(withLayer, image)));
+}
+
+function withLayer({ platform, configuration, layers }: Image, [role, layer]: [string, Layer]): Image {
+  const Labels = { ...configuration.config?.Labels, [layerLabel(layer.digest)]: role };
+  return {
+    platform,
+    configuration: { ...configuration, config: { ...configuration.config, Labels } },
+    layers: [...layers, { ...layer, annotations: { [LAYER_ANNOTATION]: role } }],
+  };
+}

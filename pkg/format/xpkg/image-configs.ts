@@ -1,0 +1,74 @@
+// Which ImageConfig settings apply to a reference.
+import type { ImageConfig } from '../../../apis/image-config.ts';
+import { formatReference, tryParseReference } from '../../client/oci/reference.ts';
+
+type Spec = ImageConfig['spec'];
+
+export interface AppliedImageConfig {
+  readonly name: string;
+  readonly reason: 'RewriteImage' | 'SetImagePullSecret' | 'ConfigureRuntime' | 'VerifyImage';
+}
+
+export interface PullSettings {
+  /** The reference after its rewrite, if it has one. */
+  readonly image: string;
+  readonly pullSecret?: string;
+  readonly runtimeConfigRef?: NonNullable<Spec['runtime']>['configRef'];
+  readonly verification?: Spec['verification'];
+  /** `ConfigureRuntime` belongs in a revision's status only. */
+  readonly applied: AppliedImageConfig[];
+}
+
+interface Match<T> {
+  readonly name: string;
+  readonly prefix: string;
+  readonly value: T;
+}
+
+/** The rewrite happens once and first. The other settings match its result. */
+export function settingsFor(reference: string, imageConfigs: readonly ImageConfig[]): PullSettings {
+  const rewrite = bestMatch([reference], imageConfigs, (spec) => spec.rewriteImage?.prefix);
+  const image = rewrite ? rewrite.value + reference.slice(rewrite.prefix.length) : reference;
+  const secret = bestMatch([image], imageConfigs, (spec) => spec.registry?.authentication?.pullSecretRef.name);
+  const runtime = bestMatch([image], imageConfigs, (spec) => spec.runtime?.configRef);
+  const verification = bestMatch(spellingsOf(image), imageConfigs, (spec) => spec.verification);
+
+  const applied = (match: Match<unknown> | undefined, reason: AppliedImageConfig['reason']) =>
+    match ? [{ name: match.name, reason }] : [];
+  return {
+    image,
+    pullSecret: secret?.value,
+    runtimeConfigRef: runtime?.value,
+    verification: verification?.value,
+    applied: [
+      ...applied(rewrite, 'RewriteImage'),
+      ...applied(secret, 'SetImagePullSecret'),
+      ...applied(runtime, 'ConfigureRuntime'),
+      ...applied(verification, 'VerifyImage'),
+    ],
+  };
+}
+
+/** A dependency must not slip past a signature policy by spelling its registry another way. */
+function spellingsOf(image: string): string[] {
+  const reference = tryParseReference(image);
+  if (!reference) return [image];
+  const canonical = formatReference({ ...reference, registry: reference.registry.replace(/\.?(:443)?$/, '') });
+  return [image, canonical, canonical.replace(/^index\.(?=docker\.io\/)/, '')];
+}
+
+/** The longest prefix among the configs that have the setting. The first name breaks a tie, so the choice is stable. */
+function bestMatch<T>(
+  spellings: readonly string[],
+  imageConfigs: readonly ImageConfig[],
+  settingOf: (spec: Spec) => T | undefined,
+): Match<T> | undefined {
+  const matches = imageConfigs.flatMap(({ metadata: { name }, spec }) => {
+    const value = settingOf(spec);
+    if (!value) return [];
+    return spec.matchImages
+      .filter(({ prefix }) => prefix !== '' && spellings.some((spelling) => spelling.startsWith(prefix)))
+      .map(({ prefix }) => ({ name, prefix, value }));
+  });
+  return matches.sort((a, b) => b.prefix.length - a.prefix.length || (a.name < b.name ? -1 : 1))[0];
+}

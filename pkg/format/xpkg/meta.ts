@@ -1,0 +1,50 @@
+// The meta document, from the forms that authors write to the one that xfam reads.
+import type { z } from 'zod';
+import { PKG_GROUP } from '../../../apis/kind.ts';
+import { META_GROUP, MetaDocument, MetaKind } from '../../../apis/package-meta.ts';
+import type { Dependency, DependsOn, PackageMeta } from '../../../apis/package-meta.ts';
+import { ContentError, excerpt, shaped } from '../../client/oci/errors.ts';
+
+const VERSIONS: Readonly<Record<MetaKind, readonly string[]>> = {
+  Provider: ['v1', 'v1alpha1'],
+  Configuration: ['v1', 'v1alpha1'],
+  Function: ['v1', 'v1beta1'],
+};
+
+/** `subject` names the document in errors. */
+export function metaOf(value: unknown, subject: string): PackageMeta {
+  const { apiVersion, kind, metadata, spec } = shaped(MetaDocument, value, subject);
+  if (!VERSIONS[kind].some((version) => apiVersion === `${META_GROUP}/${version}`)) {
+    throw new ContentError(`${subject} has the unknown apiVersion ${excerpt(apiVersion)}`);
+  }
+  return {
+    kind,
+    name: metadata.name,
+    labels: metadata.labels ?? {},
+    annotations: metadata.annotations ?? {},
+    crossplaneConstraint: spec?.crossplane?.version ?? undefined,
+    dependencies: (spec?.dependsOn ?? []).map((entry, index) =>
+      dependencyOf(entry, `dependsOn[${index}] of ${subject}`),
+    ),
+    capabilities: spec?.capabilities ?? (kind === 'Function' ? ['composition'] : []),
+  };
+}
+
+function dependencyOf(entry: z.infer<typeof DependsOn>, subject: string): Dependency {
+  const constraint = entry.version;
+  if (entry.apiVersion && entry.kind && entry.package) {
+    const kind = MetaKind.safeParse(entry.kind).data;
+    if (kind && entry.apiVersion.startsWith(`${PKG_GROUP}/`)) {
+      return { kind, package: entry.package, constraint, apiVersion: entry.apiVersion };
+    }
+    throw new ContentError(
+      `${subject} names ${excerpt(`${entry.apiVersion} ${entry.kind}`)}, which is no package type`,
+    );
+  }
+  if (entry.configuration) return { kind: 'Configuration', package: entry.configuration, constraint };
+  if (entry.provider) return { kind: 'Provider', package: entry.provider, constraint };
+  if (entry.function) return { kind: 'Function', package: entry.function, constraint };
+  throw new ContentError(
+    `${subject} needs apiVersion, kind and package, or one of configuration, provider and function`,
+  );
+}

@@ -1,0 +1,236 @@
+// Packages by digest, through the cache. Documents are cached by the hash of their bytes, so one that an upgrade
+// leaves as it was is neither parsed nor stored again.
+import { LRUCache } from 'lru-cache';
+import type { Unstructured } from '../../../apis/kubernetes.ts';
+import { META_GROUP, type PackageMeta } from '../../../apis/package-meta.ts';
+import { enforce, MIB } from '../../util/limits.ts';
+import { digestOf, type BlobSource } from '../../client/oci/manifest.ts';
+import { UserError } from '../../util/errors.ts';
+import { Budget, GarbageCollector } from '../../util/memory.ts';
+import { SingleFlight } from '../../util/single-flight.ts';
+import { parseJson } from '../../util/json.ts';
+import { assemble, nameOf, soleMeta, type AssembledPackage } from './assemble.ts';
+import type { PackageCache } from './cache.ts';
+import type { PackagedObject } from './content.ts';
+import { checkDocument, type DocumentSummary } from './document.ts';
+import { LargeRead } from './large-reads.ts';
+import { PACKAGE_LIMITS } from './limits.ts';
+import { readDocuments, visitDocuments, type DocumentVisitor } from './read.ts';
+import { readSideLoaded, type SideLoadedFile } from './side-load.ts';
+import type { RawDocument } from './yaml.ts';
+
+/** Where to get what the cache lacks. */
+export interface Origin {
+  /** Equal for origins that would fare alike, which then share a download. */
+  readonly id: string;
+  readonly blobs: BlobSource;
+  /** Read in place of `blobs`, for its own digest. */
+  readonly file?: SideLoadedFile;
+}
+
+export interface StoredPackage extends AssembledPackage {
+  /** The cache key of each object, by `nameOf`. */
+  readonly keys: Readonly<Record<string, string>>;
+}
+
+/** How many bytes of summaries stay at hand: those of about 20,000 CRDs. */
+const RECENT_BYTES = 12_000_000;
+/** The labels and annotations of a real CRD take under 200 bytes. */
+const KEPT_METADATA_BYTES = 512;
+const REPEATED_FIELDS: ReadonlySet<string> = new Set([
+  'apiVersion',
+  'kind',
+  'name',
+  'group',
+  'versions',
+  'annotations',
+]);
+const COMMA = 0x2c;
+const OBJECTS_IN_USE_BYTES = 32 * MIB;
+
+export class PackageStore {
+  readonly #cache: PackageCache;
+  readonly #recent = new LRUCache<string, { stored: StoredPackage; bytes: number }>({
+    maxSize: RECENT_BYTES,
+    sizeCalculation: ({ bytes }) => bytes,
+  });
+  readonly #downloads = new SingleFlight<StoredPackage>();
+  readonly #scans = new SingleFlight<PackageMeta>();
+  readonly #objectsInUse = new Budget(OBJECTS_IN_USE_BYTES);
+  readonly #largeReads: Budget;
+  readonly #collector = new GarbageCollector();
+
+  /** `largeReads` is a budget of one, shared with whatever else downloads large things. */
+  constructor(cache: PackageCache, largeReads = new Budget(1)) {
+    this.#cache = cache;
+    this.#largeReads = largeReads;
+  }
+
+  cached(digest: string): StoredPackage | undefined {
+    const recent = this.#recent.get(digest);
+    if (recent) return recent.stored;
+    const entry = this.#cache.get(`summaries ${digest}`);
+    if (entry) return this.#remember(digest, entry.toString());
+
+    // Release 0.1.0 stored this entry with all labels and annotations, and expects them there.
+    const whole = this.#cache.get(`package ${digest}`);
+    if (!whole) return undefined;
+    const stored = JSON.parse(whole.toString()) as StoredPackage;
+    const text = JSON.stringify({ ...stored, objects: stored.objects.map(abridged) });
+    void this.#cache.put(`summaries ${digest}`, text);
+    this.#collector.discarded(memoryFor(whole));
+    return this.#remember(digest, text);
+  }
+
+  async load(digest: string, origin: Origin, signal?: AbortSignal): Promise<StoredPackage> {
+    return this.cached(digest) ?? this.#download(digest, origin, signal);
+  }
+
+  /** Downloads the same layer as `load`, and parses only what can be the meta document. */
+  async meta(digest: string, origin: Origin, signal?: AbortSignal): Promise<PackageMeta> {
+    const entry = this.#recent.get(digest) ? undefined : this.#cache.get(`meta ${digest}`);
+    const known = entry ? (JSON.parse(entry.toString()) as PackageMeta) : this.cached(digest)?.meta;
+    return known ?? this.#scans.run(`${digest} ${origin.id}`, signal, (shared) => this.#scan(digest, origin, shared));
+  }
+
+  /** `read` is a call of `jsonOf`. */
+  async use<T>(read: () => Promise<Buffer>, work: (document: Unstructured) => Promise<T>): Promise<T> {
+    let json: Buffer | undefined = await read();
+    const memory = memoryFor(json);
+    // Many may wait, so each reads its object again afterwards.
+    if (!this.#objectsInUse.fits(memory)) json = undefined;
+    const giveBack = await this.#objectsInUse.take(memory);
+    try {
+      return await work(parseJson((json ?? (await read())).toString()) as Unstructured);
+    } finally {
+      this.#collector.discarded(memory);
+      giveBack();
+    }
+  }
+
+  /** The caller keeps the package's `keys`. Loading them anew for each object would take quadratic time. */
+  async jsonOf(
+    { digest, keys }: { readonly digest: string } & Pick<StoredPackage, 'keys'>,
+    object: PackagedObject,
+    origin: Origin,
+    signal?: AbortSignal,
+  ): Promise<Buffer> {
+    const key = keys[nameOf(object)];
+    if (key === undefined) throw new UserError(`the package has no ${nameOf(object)}`);
+    const entry =
+      this.#cache.get(key) ?? (await this.#download(digest, origin, signal).then(() => this.#cache.get(key)));
+    if (!entry) throw new UserError('the package does not fit in the cache; check --cache-dir and --cache-size');
+    return entry.subarray(entry.indexOf('\n') + 1);
+  }
+
+  #download(digest: string, origin: Origin, signal: AbortSignal | undefined): Promise<StoredPackage> {
+    return this.#downloads.run(`${digest} ${origin.id}`, signal, async (shared) => {
+      const summaries: DocumentSummary[] = [];
+      const keys: Record<string, string> = {};
+      let bytes = 0;
+      const visit = async (document: RawDocument) => {
+        const key = `document ${digestOf(document.bytes)}`;
+        const text = await this.#summaryOf(key, document);
+        enforce(PACKAGE_LIMITS.summaries, (bytes += text.length));
+        // Parsed from text, a summary shares no string with its document, which can then be freed.
+        const summary = JSON.parse(text) as DocumentSummary;
+        summaries.push(summary.role === 'object' ? { ...summary, object: abridged(summary.object) } : summary);
+        if (summary.role === 'object') keys[nameOf(summary.object)] ??= key;
+      };
+      await this.#visit(digest, origin, visit, shared);
+
+      const text = JSON.stringify({ ...assemble(summaries), keys } satisfies StoredPackage);
+      await this.#cache.put(`summaries ${digest}`, text);
+      return this.#remember(digest, text);
+    });
+  }
+
+  /** A document's entry is two lines of JSON: its summary, and the object. */
+  async #summaryOf(key: string, document: RawDocument): Promise<string> {
+    const entry = this.#cache.get(key);
+    if (entry) return entry.toString('utf8', 0, entry.indexOf('\n'));
+    const { summary, json } = checkDocument(document);
+    const text = JSON.stringify(summary);
+    this.#collector.makeRoom(memoryFor(document.bytes));
+    if (json !== undefined) await this.#cache.put(key, `${text}\n${json}`);
+    return text;
+  }
+
+  async #scan(digest: string, origin: Origin, signal: AbortSignal): Promise<PackageMeta> {
+    const metas: DocumentSummary[] = [];
+    const visit = (document: RawDocument) => {
+      const summary = document.bytes.includes(META_GROUP) ? checkDocument(document).summary : undefined;
+      if (summary?.role === 'meta' && metas.length < 2) metas.push(summary);
+    };
+    await this.#visit(digest, origin, visit, signal);
+    // The group may be written with escapes. A full read finds it then, or says what is wrong.
+    if (metas.length !== 1) return (await this.#download(digest, origin, signal)).meta;
+
+    const text = JSON.stringify(soleMeta(metas));
+    await this.#cache.put(`meta ${digest}`, text);
+    return JSON.parse(text) as PackageMeta;
+  }
+
+  async #visit(digest: string, { blobs, file }: Origin, visit: DocumentVisitor, signal: AbortSignal): Promise<void> {
+    const options = { signal, large: new LargeRead(this.#largeReads) };
+    const visitOne = async (document: RawDocument) => {
+      const memory = memoryFor(document.bytes);
+      this.#collector.makeRoom(memory);
+      await visit(document);
+      this.#collector.discarded(memory);
+    };
+    try {
+      if (file?.digest === digest) await visitDocuments(readSideLoaded(file), visitOne, options);
+      else await readDocuments(this.#withManifests(blobs), digest, visitOne, options);
+    } finally {
+      options.large.end();
+    }
+  }
+
+  #remember(digest: string, text: string): StoredPackage {
+    this.#collector.makeRoom(4 * text.length);
+    const stored = JSON.parse(text, sharingReviver()) as StoredPackage;
+    this.#recent.set(digest, { stored, bytes: text.length });
+    this.#collector.discarded(4 * text.length);
+    return stored;
+  }
+
+  /** A manifest counts against pull quotas, so each is fetched once. */
+  #withManifests(blobs: BlobSource): BlobSource {
+    return {
+      blob: (descriptor, signal) => blobs.blob(descriptor, signal),
+      manifest: async (digest, signal) => {
+        const bytes = this.#cache.get(`manifest ${digest}`);
+        if (bytes) return { bytes };
+        const found = await blobs.manifest(digest, signal);
+        if (found) await this.#cache.put(`manifest ${digest}`, found.bytes);
+        return found;
+      },
+    };
+  }
+}
+
+/** Summaries stay in memory and repeat much, such as their groups and versions. This keeps one copy of each. */
+function sharingReviver(): (key: string, value: unknown) => unknown {
+  const seen = new Map<string, unknown>();
+  return (key, value) => {
+    if (!REPEATED_FIELDS.has(key)) return value;
+    const text = JSON.stringify(value);
+    if (!seen.has(text)) seen.set(text, value);
+    return seen.get(text);
+  };
+}
+
+function abridged(object: PackagedObject): PackagedObject {
+  if (!object.crd) return object;
+  const { labels, annotations, ...rest } = object.crd;
+  const fits = JSON.stringify([labels, annotations]).length <= KEPT_METADATA_BYTES;
+  return fits ? object : { ...object, crd: { ...rest, abridged: true } };
+}
+
+/** About what it takes to parse a text and write it out again: several copies of it, and a heap object per value. */
+function memoryFor(text: Buffer): number {
+  let values = 0;
+  for (let index = text.indexOf(COMMA); index >= 0; index = text.indexOf(COMMA, index + 1)) values++;
+  return 8 * text.length + 64 * values;
+}

@@ -1,0 +1,103 @@
+// Whether a revision may take over. The controller, `plan` and `migrate` all ask here.
+import type { ProviderFamily } from '../../../apis/family.ts';
+import { holdsObjects } from '../../../apis/installed.ts';
+import { isDeleting } from '../../../apis/kubernetes.ts';
+import { isPaused, pauseAnnotationOf } from '../../../apis/metadata.ts';
+import { isRevision } from '../../../apis/package-kinds.ts';
+import { keyOf, type Package } from '../../../apis/package.ts';
+import type { Problem } from '../../../apis/reasons.ts';
+import { isActive, type Revision } from '../../../apis/revision.ts';
+import { nonEmpty, type ObjectCounts } from '../../format/crd/counts.ts';
+import { edgesOf, type Outcome } from '../solver/resolution.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { listOf } from '../../util/text.ts';
+import { type OwnershipConflict, ownershipConflicts, ownershipProblem } from './control.ts';
+import { missingDependencies, outcomeProblem, waitingFor } from './dependencies.ts';
+import type { Needs } from './facts.ts';
+import { wantedObjects, type WantedObject } from './objects.ts';
+import { decideRelease, type PendingRevision, type ReleaseFacts, type ReleaseVerdict } from './release-check.ts';
+
+export interface CutoverFacts extends ReleaseFacts {
+  /** Asked for only once the release has passed, so that no dependency is moved for one that cannot be installed. */
+  readonly dependencies: Outcome;
+  /** Why ActivationRules hold it. */
+  readonly rules: readonly string[];
+  readonly counts: ObjectCounts;
+}
+
+export interface CutoverVerdict extends ReleaseVerdict {
+  /** Set when nothing but these stands in the way. */
+  readonly conflicts?: readonly OwnershipConflict[];
+}
+
+/** With no problem, the revision may be committed to. The reason `Installing` marks one that passes by itself. */
+export function decideCutover(
+  pending: PendingRevision,
+  state: ClusterState,
+  facts: Partial<CutoverFacts>,
+): CutoverVerdict | Needs<CutoverFacts> {
+  const release = decideRelease(pending, state, facts);
+  if ('needs' in release) return release;
+  const key = keyOf(pending.pkg);
+  const wanted = wantedObjects(key, pending.content, state);
+  const conflicts = ownershipConflicts(wanted, key, state);
+  const contested = ownershipProblem(conflicts, state);
+  if (release.problem) return release.blocking && contested ? { problem: contested } : release;
+
+  if (!facts.dependencies) return { needs: 'dependencies' };
+  const problem = outcomeProblem(facts.dependencies) ?? unresolved(facts.dependencies) ?? pausedProblem(pending, state);
+  if (problem) return { problem };
+
+  if (!facts.rules) return { needs: 'rules' };
+  if (facts.rules[0] !== undefined) return { problem: { reason: 'WaitingForActivationRule', message: facts.rules[0] } };
+
+  const waiting = waitingFor(missingDependencies(edgesOf(facts.dependencies), state));
+  if (contested) return { problem: contested, conflicts: waiting ? undefined : conflicts };
+  return waiting ? { problem: waiting } : decideTerminating(wanted, facts);
+}
+
+/** A runtime that started now would carry out the deletion of these CRDs' objects. */
+export function decideTerminating(
+  wanted: readonly WantedObject[],
+  { counts }: { readonly counts?: ObjectCounts },
+): { problem?: Problem } | Needs<{ counts: ObjectCounts }> {
+  const crds = wanted.flatMap(({ live, name }) => (live && holdsObjects(live) && isDeleting(live) ? [name] : []));
+  if (crds.length === 0) return {};
+  if (!counts) return { needs: 'counts', crds };
+  const full = [...nonEmpty(crds, counts).keys()];
+  if (full.length === 0)
+    return { problem: { reason: 'Installing', message: `waiting for ${listOf(crds)} to go, to be installed again` } };
+  const message =
+    `${listOf(full)} is terminating and still has objects, so no runtime is started: it would delete what they ` +
+    'stand for. Save the objects and remove their finalizers. xfam then installs the CRD again.';
+  return { problem: { reason: 'CRDTerminating', message } };
+}
+
+function unresolved(outcome: Outcome): Problem | undefined {
+  if (outcome.state === 'replaced') {
+    return {
+      reason: 'DuplicatePackage',
+      message: `${outcome.by} declares the same package, and takes its place once it is active.`,
+    };
+  }
+  return outcome.state === 'resolved' ? undefined : { reason: 'Installing', message: 'resolving its dependencies' };
+}
+
+function pausedProblem({ pkg, revision }: PendingRevision, state: ClusterState): Problem | undefined {
+  const involved = state
+    .revisionsOf(keyOf(pkg))
+    .filter((one) => isActive(one) || one.metadata.name === revision.metadata.name);
+  return pauseOf(pkg, ...involved);
+}
+
+/** Names the first of these that a user has paused. */
+export function pauseOf(
+  ...objects: readonly (Package | Revision | ProviderFamily | undefined)[]
+): { reason: 'Paused'; message: string } | undefined {
+  const paused = objects.find(isPaused);
+  if (!paused) return undefined;
+  return {
+    reason: 'Paused',
+    message: `${isRevision(paused) ? `revision ${paused.metadata.name}` : 'it'} has the annotation ${pauseAnnotationOf(paused)}`,
+  };
+}

@@ -1,0 +1,133 @@
+// The writes that bring a revision's objects into the cluster.
+import { z } from 'zod';
+import { holds } from '../../../apis/conditions.ts';
+import { installedKindOf, isWebhookConfiguration } from '../../../apis/installed.ts';
+import {
+  idOf,
+  isControlledBy,
+  isDeleting,
+  type KubeObject,
+  type ObjectMeta,
+  type StringMap,
+} from '../../../apis/kubernetes.ts';
+import {
+  APPLIED,
+  APPLIED_KEYS,
+  jsonAnnotationOf,
+  labelOf,
+  OWNER_LABEL,
+  STATE_PREFIX,
+  stateAnnotations,
+} from '../../../apis/metadata.ts';
+import { packageKeyOf } from '../../../apis/package-kinds.ts';
+import { nameInKey } from '../../../apis/package.ts';
+import { packageNameOf, type ObjectReference, type Revision } from '../../../apis/revision.ts';
+import { isTamperedWith } from '../../format/crd/applied.ts';
+import { selectObjects } from '../../format/crd/selection.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { listOf } from '../../util/text.ts';
+import type { PackageContent, PackagedObject } from '../../format/xpkg/content.ts';
+import { policiesFor } from './activation.ts';
+import { type Edit, editOf, fittingStatus } from './edits.ts';
+import { withOwners, type DesiredOwners } from './owners.ts';
+
+/** An object of a package, under the name that it has in the cluster. */
+export interface WantedObject {
+  readonly object: PackagedObject;
+  readonly name: string;
+  readonly live: KubeObject | undefined;
+}
+
+/** The objects of `content` that belong in this cluster, each with what is there now. */
+export function wantedObjects(key: string, content: PackageContent, state: ClusterState): WantedObject[] {
+  const selected = selectObjects(content, policiesFor(key, state), (name) => state.crd(name) !== undefined);
+  const wanted = new Map<string, WantedObject>();
+  for (const object of selected.filter((one) => isServed(one, state))) {
+    const name = isWebhookConfiguration(object) ? `crossplane-provider-${nameInKey(key)}` : object.name;
+    wanted.set(`${object.kind}/${name}`, { object, name, live: state.get(object.kind, name) });
+  }
+  return [...wanted.values()];
+}
+
+function isServed({ kind }: PackagedObject, state: ClusterState): boolean {
+  const installed = installedKindOf(kind);
+  return installed !== undefined && state.serves(installed.resource);
+}
+
+/** Says which of a Configuration's objects have no API in this cluster. */
+export function skippedKinds(content: PackageContent, state: ClusterState): string[] {
+  const skipped = content.objects
+    .filter((object) => !isServed(object, state))
+    .map(({ kind, name }) => `${kind} ${name}`);
+  return skipped.length === 0 ? [] : [`Skipped, as the cluster does not serve their kinds: ${listOf(skipped, 10)}.`];
+}
+
+/** The package's objects that `except` does not cover, such as those that an upgrade dropped. */
+export function otherOwnedObjects(key: string, except: readonly WantedObject[], state: ClusterState): KubeObject[] {
+  const covered = new Set(except.map(({ object, name }) => `${object.kind}/${name}`));
+  return state.ownedObjects(key).filter((live) => !covered.has(idOf(live)));
+}
+
+/** Gives a package a part in `live`, and changes no content. The label goes only on what the package has controlled. */
+export function ownershipEdit(live: KubeObject, desired: DesiredOwners, state: ClusterState): Edit | undefined {
+  const [name, present] = [nameInKey(desired.key), labelOf(live, OWNER_LABEL)];
+  const other = present === name ? undefined : present;
+  const label = desired.controller ? name : (other ?? (state.hasControlled(desired.key, live) ? name : undefined));
+  return editOf(live, {
+    metadata: { ownerReferences: withOwners(live, desired, state), labels: { [OWNER_LABEL]: label } },
+  });
+}
+
+export function referencesTo(wanted: readonly WantedObject[]): ObjectReference[] {
+  return fittingStatus(
+    wanted.map(({ object: { apiVersion, kind }, name, live }) => ({ apiVersion, kind, name, uid: live?.metadata.uid })),
+  );
+}
+
+type OwnMetadata = Pick<ObjectMeta, 'labels' | 'annotations'>;
+type Metadata = Record<'labels' | 'annotations', Record<string, string | undefined>> &
+  Pick<ObjectMeta, 'ownerReferences'>;
+
+const Keys = z.object({ labels: z.array(z.string()), annotations: z.array(z.string()) });
+
+/**
+ * The owners, labels and annotations of an object that `revision` controls. Keys that xfam set earlier and that are no
+ * longer wanted are undefined; those of other controllers are not named.
+ */
+export function controlledMetadata(
+  live: KubeObject,
+  own: OwnMetadata,
+  { revision, applied }: { revision: Revision; applied: string },
+  state: ClusterState,
+): Metadata {
+  const labels = withoutState({ ...own.labels, ...revision.spec.commonLabels });
+  const annotations = withoutState({ ...own.annotations, ...revision.spec.commonAnnotations });
+  const keys = { labels: Object.keys(labels).sort(), annotations: Object.keys(annotations).sort() };
+  const before = jsonAnnotationOf(live, APPLIED_KEYS, Keys);
+  const removed = (names: readonly string[] = []) => Object.fromEntries(names.map((name) => [name, undefined]));
+  return {
+    ownerReferences: withOwners(live, { key: packageKeyOf(revision), controller: revision }, state),
+    labels: { ...removed(before?.labels), ...labels, [OWNER_LABEL]: packageNameOf(revision) },
+    annotations: {
+      ...removed(before?.annotations),
+      ...stateAnnotations({ ...annotations, [APPLIED]: applied }),
+      [APPLIED_KEYS]: keys.labels.length + keys.annotations.length > 0 ? JSON.stringify(keys) : undefined,
+    },
+  };
+}
+
+/**
+ * Whether a revision's objects are as it left them, judged without its package: for when neither the cache nor the
+ * registry has it. Status only says where to look.
+ */
+export function isIntact(revision: Revision, state: ClusterState): boolean {
+  const isSound = ({ kind, name }: ObjectReference) => {
+    const live = state.get(kind, name);
+    return live !== undefined && isControlledBy(live, revision) && !isDeleting(live) && !isTamperedWith(live);
+  };
+  return holds(revision, 'RevisionHealthy') && (revision.status?.objectRefs ?? []).every(isSound);
+}
+
+function withoutState(map: StringMap): StringMap {
+  return Object.fromEntries(Object.entries(map).filter(([key]) => !key.startsWith(STATE_PREFIX)));
+}

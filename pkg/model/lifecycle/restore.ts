@@ -1,0 +1,83 @@
+// Keeps what ran running, and what was held held, across a restore from a backup.
+import { z } from 'zod';
+import { holds, timestamp } from '../../../apis/conditions.ts';
+import { isDeleting, type KubeObject, ownersOf, referenceTo } from '../../../apis/kubernetes.ts';
+import {
+  annotationOf,
+  COMMITTED_UID,
+  DIGEST,
+  isAnchor,
+  jsonAnnotationOf,
+  RUNNING,
+  stateAnnotations,
+} from '../../../apis/metadata.ts';
+import { isManual, keyOf, type Package } from '../../../apis/package.ts';
+import { type Problem, REASONS } from '../../../apis/reasons.ts';
+import type { Revision } from '../../../apis/revision.ts';
+import { describeFindings, type Finding } from '../../format/crd/findings.ts';
+import { ClusterState } from '../state/cluster-state.ts';
+import { restoreLeftMs } from '../state/restore.ts';
+import { canonicalJson } from '../../util/hash.ts';
+import type { PackageContent } from '../../format/xpkg/content.ts';
+import { type Edit, editOf } from './edits.ts';
+import { heldBack, isAllowed, overrideOf, type PendingRevision } from './release-check.ts';
+import { newRevision, UNKNOWN_UID } from './revisions.ts';
+
+const Running = z.object({ name: z.string(), image: z.string(), digest: z.string() });
+
+/** `problem` is what keeps the package from its spec. While that passes by itself, the record stays as it is. */
+export function recordRunning(
+  key: string,
+  problem: Problem | undefined,
+  state: ClusterState,
+): Edit<Package> | undefined {
+  const [pkg, committed] = [state.packageOf(key), state.committedRevision(key)];
+  const isOnItsWay = committed && problem && REASONS[problem.reason].stage === 'progressing';
+  if (!pkg || isOnItsWay || missingRevisionOf(pkg, state)) return undefined;
+  const digest = annotationOf(committed, DIGEST);
+  const record = digest &&
+    (problem ?? isManual(pkg)) && { name: pkg.metadata.name, image: committed?.spec.image, digest };
+  const annotations = record ? stateAnnotations({ [RUNNING]: canonicalJson(record) }) : { [RUNNING]: undefined };
+  return editOf(pkg, { metadata: { annotations } });
+}
+
+/** What ran, if the package was restored ahead of that revision. The name tells it from a copy of the package. */
+export function missingRevisionOf(pkg: Package, state: ClusterState): z.infer<typeof Running> | undefined {
+  const record = jsonAnnotationOf(pkg, RUNNING, Running);
+  if (record?.name !== pkg.metadata.name || state.committedRevision(keyOf(pkg))) return undefined;
+  return state.revisionsOf(keyOf(pkg)).some((one) => annotationOf(one, DIGEST) === record.digest) ? undefined : record;
+}
+
+/** The revision that `missingRevisionOf` names, as a backup would have it. It needs no check, as it has run. */
+export function restoredRevision(pkg: Package, image: string, content: PackageContent, state: ClusterState): Revision {
+  const { metadata, spec, ...rest } = newRevision(pkg, content, state);
+  const annotations = { ...metadata.annotations, [COMMITTED_UID]: UNKNOWN_UID };
+  return Object.assign(rest, {
+    metadata: { ...metadata, annotations, ownerReferences: [referenceTo(pkg, true), state.anchor] },
+    spec: { ...spec, image, desiredState: 'Active' },
+  }) as Revision;
+}
+
+/** An upgrade that is judged by the stored objects waits until they have all been restored. */
+export function restoreHold(
+  { pkg, content }: PendingRevision,
+  findings: readonly Finding[],
+  state: ClusterState,
+  now: Date,
+): Problem | undefined {
+  const committed = state.committedRevision(keyOf(pkg));
+  const ms = restoreLeftMs(committed, now);
+  // Until the running revision has its CRDs back, there is nothing to compare with.
+  const isHarmless = findings.length === 0 && holds(committed, 'RevisionHealthy');
+  if (ms === 0 || isHarmless || isAllowed(pkg, content.digest)) return undefined;
+  const why = `The cluster was restored from a backup, and objects that it would harm may arrive until ${timestamp(new Date(now.getTime() + ms))}.`;
+  return heldBack(pkg, `${why} ${describeFindings(findings)}${overrideOf(pkg, content.digest)}`);
+}
+
+/** Gives an object from another cluster this one's anchor, before the garbage collector finds it without an owner. */
+export function reanchor(live: KubeObject, state: ClusterState): Edit | undefined {
+  const ownerReferences = ownersOf(live).map((owner) =>
+    isAnchor(owner) && owner.uid !== state.anchor.uid ? state.anchor : owner,
+  );
+  return isDeleting(live) ? undefined : editOf(live, { metadata: { ownerReferences } });
+}

@@ -1,0 +1,222 @@
+// The one place that turns what a reconcile found into the status of a package and its revisions.
+import { conditionOf, mergeConditions, type ConditionUpdate } from '../../../apis/conditions.ts';
+import { isDeleting } from '../../../apis/kubernetes.ts';
+import { HANDOVER_CONDITION, isHandedOver, isPaused, pauseAnnotationOf } from '../../../apis/metadata.ts';
+import { hasRuntime } from '../../../apis/package-kinds.ts';
+import { keyOf, type Package } from '../../../apis/package.ts';
+import { isReason, REASONS, type Problem } from '../../../apis/reasons.ts';
+import { isActive, recordedMetaOf, type ObjectReference, type Revision } from '../../../apis/revision.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { settingsFor } from '../../format/xpkg/image-configs.ts';
+import type { DependencyCounts } from './dependencies.ts';
+import { editOf, statusEdit, type Edit } from './edits.ts';
+
+/** What was found of one revision. What is undefined was not looked at, and keeps its present value. */
+export interface RevisionReport {
+  readonly name: string;
+  /** With its objects or its dependencies. */
+  readonly problem?: Problem;
+  readonly runtimeProblem?: Problem;
+  /** False while it has no pod for lack of an active kind. */
+  readonly runtimeActive?: boolean;
+  readonly objectRefs?: readonly ObjectReference[];
+  readonly counts?: DependencyCounts;
+  readonly warnings?: readonly string[];
+  /** Why it is left out of its family. */
+  readonly excluded?: string;
+}
+
+export interface Report {
+  /** A problem of the package itself, rather than of one revision. */
+  readonly problem?: Problem;
+  readonly committed?: RevisionReport;
+  /** The revision of spec.package, where that is not the one that runs. */
+  readonly candidate?: RevisionReport;
+  /** The revisions were not looked at. */
+  readonly partial?: boolean;
+}
+
+const PAUSED_CONDITION = {
+  type: 'Synced',
+  status: 'False',
+  reason: 'ReconcilePaused',
+} as const;
+const IDLE = {
+  reason: 'AwaitingActivation',
+  message: 'None of its kinds is active, so it has no pod. To activate some: xfam trim --no-remove --keep GLOB',
+};
+const UNPACKING = new Set(['PackageUnavailable', 'VerificationFailed']);
+const OPTIONAL_TYPES = ['Stalled', 'Reconciling'];
+
+/** Stamps `verdicts` and a user's pause over the object's conditions. Beside Crossplane, `Synced` is Crossplane's. */
+function stamped(
+  object: Package | Revision,
+  verdicts: readonly ConditionUpdate[],
+  owned: readonly string[],
+  now: Date,
+  isShared: boolean,
+) {
+  const pause = isShared ? undefined : pauseAnnotationOf(object);
+  const synced = pause ? [{ ...PAUSED_CONDITION, message: `the annotation ${pause} is set` }] : [];
+  return mergeConditions(object.status?.conditions, [...verdicts, ...synced], {
+    now,
+    generation: object.metadata.generation,
+    owned: isShared ? owned : [...owned, 'Synced', HANDOVER_CONDITION],
+  });
+}
+
+/** Unless xfam has its own verdict, these go at a takeover: nobody would keep them true. */
+const LEFT_BY_CROSSPLANE = ['Healthy', 'Verified', 'RuntimeActive'];
+
+/** The gravest thing to say of a package. A deletion or an upgrade that is stuck comes before the runtime. */
+export function summaryOf({ problem, committed, candidate }: Report): Problem {
+  const found = problem ?? candidate?.problem ?? committed?.problem ?? committed?.runtimeProblem;
+  if (found) return found;
+  return candidate
+    ? { reason: 'Staged', message: `revision ${candidate.name} is not active` }
+    : { reason: 'Available', message: '' };
+}
+
+export function packageStatus(pkg: Package, report: Report, state: ClusterState, now: Date): Edit<Package> | undefined {
+  const revisions = state.revisionsOf(keyOf(pkg));
+  const { generation } = pkg.metadata;
+  const stamp = (verdicts: readonly ConditionUpdate[], owned: readonly string[]) =>
+    stamped(pkg, verdicts, owned, now, state.isHandedOver(keyOf(pkg)));
+  const ready = readiness(summaryOf(report));
+  if (report.partial || isPaused(pkg)) {
+    return statusEdit(pkg, { conditions: stamp(ready, OPTIONAL_TYPES) }, { observedGeneration: generation });
+  }
+  const { committed, candidate } = report;
+  // An upgrade that has not taken over is not current. One that the user has to activate is.
+  const current = committed && candidate?.problem ? committed : (candidate ?? committed);
+  const revision = revisions.find(({ metadata }) => metadata.name === current?.name);
+  const warnings = (candidate?.problem ? committed : (candidate ?? committed))?.warnings;
+  const verdicts = [
+    installed(report, revision),
+    ...packageHealth(healthProblem(report), committed),
+    ...ready,
+    ...notes(warnings, committed?.excluded),
+  ];
+  const owned = [
+    ...OPTIONAL_TYPES,
+    ...LEFT_BY_CROSSPLANE,
+    'FamilyMember',
+    ...(warnings || !committed ? ['Warnings'] : []),
+  ];
+  const settings = settingsFor(pkg.spec.package, state.imageConfigs);
+  const resolved = revisions.some(({ spec }) => spec.image === pkg.spec.package);
+  const status = {
+    conditions: stamp(verdicts, owned),
+    ...(current && { currentRevision: current.name }),
+    ...(resolved && { currentIdentifier: pkg.spec.package }),
+    resolvedPackage: settings.image,
+    appliedImageConfigRefs: settings.applied.filter(({ reason }) => reason !== 'ConfigureRuntime'),
+  };
+  return statusEdit(pkg, status, { observedGeneration: generation });
+}
+
+export function revisionStatus(
+  revision: Revision,
+  report: Report,
+  state: ClusterState,
+  now: Date,
+): Edit<Revision> | undefined {
+  const { name } = revision.metadata;
+  const isShared = isHandedOver(revision);
+  const stamp = (verdicts: readonly ConditionUpdate[], owned: readonly string[]) =>
+    stamped(revision, verdicts, owned, now, isShared);
+  if (isPaused(revision)) return editOf(revision, { status: { conditions: stamp([], []) } });
+  const found = [report.committed, report.candidate].find((one) => one?.name === name);
+  if (report.partial || (isDeleting(revision) && !found)) return undefined;
+
+  const waiting =
+    found === report.candidate && found?.problem ? { message: 'the revision has not taken over' } : undefined;
+  const runtime = hasRuntime(revision)
+    ? [healthy('RuntimeHealthy', found?.runtimeProblem ?? waiting), ...activity(found)]
+    : [];
+  const verdicts = [healthy('RevisionHealthy', found?.problem), ...runtime, ...notes([], found?.excluded)];
+  const conditions = stamp(verdicts, ['FamilyMember', ...LEFT_BY_CROSSPLANE]);
+  if (!found) return editOf(revision, { status: { conditions } });
+
+  const [settings, recorded] = [settingsFor(revision.spec.image, state.imageConfigs), recordedMetaOf(revision)];
+  const tls = hasRuntime(revision) && {
+    tlsServerSecretName: revision.spec.tlsServerSecretName,
+    tlsClientSecretName: revision.spec.tlsClientSecretName,
+  };
+  const status = {
+    conditions,
+    resolvedImage: settings.image,
+    appliedImageConfigRefs: settings.applied,
+    ...(found.objectRefs && { objectRefs: found.objectRefs }),
+    // Crossplane drops a count of zero whenever it notes the pause.
+    ...Object.fromEntries(
+      Object.entries({ ...found.counts }).map(([key, n]) => [key, isShared && n === 0 ? undefined : n]),
+    ),
+  };
+  return statusEdit(revision, status, { ...(recorded && { capabilities: recorded.capabilities }), ...tls });
+}
+
+/**
+ * Whether a status may wait a moment, in case it is soon outdated. A new generation is answered at once, and so is a
+ * package that stops being ready; one step of an installation after another need not be.
+ */
+export function mayWait(pkg: Package, summary: Problem, tentative: boolean): boolean {
+  const ready = conditionOf(pkg, 'Ready');
+  if (!ready) return tentative && conditionOf(pkg, 'Healthy') !== undefined;
+  if (ready.observedGeneration !== pkg.metadata.generation) return false;
+  const progressing = (reason: string) => isReason(reason) && REASONS[reason].stage === 'progressing';
+  return tentative || (progressing(ready.reason) && progressing(summary.reason));
+}
+
+/** A deletion that waits leaves the package usable. */
+function healthProblem({ problem, committed, candidate }: Report): Problem | undefined {
+  const own = problem?.reason === 'DeletionWaiting' && committed ? undefined : problem;
+  return own ?? candidate?.problem ?? committed?.problem ?? committed?.runtimeProblem;
+}
+
+function installed({ problem, committed }: Report, current: Revision | undefined): ConditionUpdate {
+  const type = 'Installed';
+  if (problem && (UNPACKING.has(problem.reason) || (!current && !committed))) {
+    return { type, status: 'False', reason: 'UnpackingPackage', message: problem.message };
+  }
+  return current && isActive(current)
+    ? { type, status: 'True', reason: 'ActivePackageRevision' }
+    : { type, status: 'False', reason: 'InactivePackageRevision', message: 'its current revision is not active' };
+}
+
+function healthy(type: string, problem: { readonly message: string } | undefined): ConditionUpdate {
+  return problem
+    ? { type, status: 'False', reason: 'UnhealthyPackageRevision', message: problem.message }
+    : { type, status: 'True', reason: 'HealthyPackageRevision' };
+}
+
+/** Crossplane has RuntimeActive on the revision, and tells of an idle package in the reason of Healthy. */
+function packageHealth(problem: Problem | undefined, committed: RevisionReport | undefined): ConditionUpdate[] {
+  const isIdle = !problem && committed?.runtimeActive === false;
+  return [{ ...healthy('Healthy', problem), ...(isIdle && IDLE) }, ...activity(committed)];
+}
+
+function activity(found: RevisionReport | undefined): ConditionUpdate[] {
+  const type = 'RuntimeActive';
+  if (found?.runtimeActive === undefined) return [];
+  return [found.runtimeActive ? { type, status: 'True', reason: 'ActiveRuntime' } : { type, status: 'False', ...IDLE }];
+}
+
+/** The conditions that kstatus and Flux read. `Reconciling` and `Stalled` are present only while they hold. */
+function readiness({ reason, message }: Problem): ConditionUpdate[] {
+  const { stage } = REASONS[reason];
+  if (stage === 'ready') return [{ type: 'Ready', status: 'True', reason, message }];
+  return [
+    { type: 'Ready', status: 'False', reason, message },
+    { type: stage === 'stalled' ? 'Stalled' : 'Reconciling', status: 'True', reason, message },
+  ];
+}
+
+function notes(warnings: readonly string[] | undefined, excluded: string | undefined): ConditionUpdate[] {
+  const verdicts: ConditionUpdate[] = [];
+  if (warnings?.length)
+    verdicts.push({ type: 'Warnings', status: 'True', reason: 'Noted', message: warnings.join(' ') });
+  if (excluded)
+    verdicts.push({ type: 'FamilyMember', status: 'False', reason: 'ExcludedFromFamily', message: excluded });
+  return verdicts;
+}

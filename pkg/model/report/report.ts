@@ -1,0 +1,214 @@
+// A cluster's packages as `xfam status` shows them. Its JSON output is this report.
+import { ACTIVATION_RULES, type ActivationRule } from '../../../apis/activation-rule.ts';
+import { conditionOf } from '../../../apis/conditions.ts';
+import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
+import { isDeleting } from '../../../apis/kubernetes.ts';
+import { CRD_BUDGET, nearsBudget } from '../../format/crd/budget.ts';
+import { sharingProblems } from '../sharing/problems.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import type { Manager } from '../state/managers.ts';
+import { inactiveKinds, missingKinds, unmatchedPatterns } from '../usage/kinds.ts';
+import { groupBy } from '../../util/collections.ts';
+import { count, listOf } from '../../util/text.ts';
+import { KEEP_MEMBERS, migrationAdvice, unreadAdvice } from './advice.ts';
+import { crdsByPackage } from './kinds.ts';
+import { type Evidence, packageEntries, type PackageEntry } from './packages.ts';
+
+export interface FamilyEntry {
+  readonly name: string;
+  readonly publisher: string;
+  /** Package keys. */
+  readonly members: readonly string[];
+  /** The names of the members that run each version. More than one is skew. */
+  readonly versions: Readonly<Record<string, readonly string[]>>;
+}
+
+export interface StatusNotice {
+  readonly code:
+    | 'CrdBudget'
+    | 'VersionSkew'
+    | 'Unneeded'
+    | 'Orphaned'
+    | 'ProviderFamily'
+    | 'ActivationRule'
+    | 'Migration'
+    | 'Handover'
+    | 'MissingKind'
+    | 'UnmatchedPattern';
+  readonly message: string;
+}
+
+export interface StatusReport {
+  /** Whether every package has arrived: available, or staged on purpose. */
+  readonly ready: boolean;
+  /** Who manages the packages that xfam has not taken. Each package says who manages it. */
+  readonly manager: Manager;
+  readonly crds: {
+    readonly cluster: number;
+    readonly packages: number;
+    readonly inUse?: number;
+    readonly budget: number;
+  };
+  readonly families: readonly FamilyEntry[];
+  readonly packages: readonly PackageEntry[];
+  readonly notices: readonly StatusNotice[];
+}
+
+export interface ReportOptions extends Evidence {
+  readonly budget?: number;
+}
+
+export function buildReport(state: ClusterState, options: ReportOptions = {}): StatusReport {
+  const { migrations = [], budget = CRD_BUDGET } = options;
+  const owned = crdsByPackage(state);
+  const packages = packageEntries(state, owned, options);
+  const families = familiesOf(packages);
+  const sum = (of: (entry: PackageEntry) => number) => packages.reduce((total, entry) => total + of(entry), 0);
+  const counted = packages.every(({ crds }) => crds.inUse);
+  return {
+    ready: packages.every(({ stage }) => stage === 'ready'),
+    manager: state.manager,
+    crds: {
+      cluster: state.crds.length,
+      packages: sum(({ crds }) => crds.installed),
+      inUse: counted ? sum(({ crds }) => crds.inUse?.length ?? 0) : undefined,
+      budget,
+    },
+    families,
+    packages,
+    notices: [
+      ...migrations.map((one): StatusNotice => ({ code: 'Migration', message: migrationAdvice(one) })),
+      ...sharingProblems(state).map(({ summary, cause, remedy }): StatusNotice => ({
+        code: 'Handover',
+        message: `${summary} ${cause} ${remedy}`,
+      })),
+      ...activationNotices(state, options),
+      ...budgetNotices(state.crds.length, budget),
+      ...families.flatMap((family) => skewNotices(family, packages)),
+      ...unneededNotices(packages, options),
+      ...orphanNotices(owned, packages),
+      ...state.list(FAMILIES).flatMap(familyNotices),
+      ...state.list(ACTIVATION_RULES).flatMap(ruleNotices),
+    ],
+  };
+}
+
+function familiesOf(packages: readonly PackageEntry[]): FamilyEntry[] {
+  const labelled = packages.filter(({ family }) => family !== undefined);
+  const groups = [...groupBy(labelled, ({ family, publisher }) => `${family} ${publisher}`)];
+  return groups
+    .sort(([a], [b]) => (a < b ? -1 : 1))
+    .map(([, members]) => {
+      const running = groupBy(
+        members.filter(({ version }) => version !== undefined),
+        ({ version = '' }) => version,
+      );
+      return {
+        name: members[0]?.family ?? '',
+        publisher: members[0]?.publisher ?? '',
+        members: members.map(({ key }) => key),
+        versions: Object.fromEntries([...running].map(([version, some]) => [version, some.map(({ name }) => name)])),
+      };
+    });
+}
+
+function activationNotices(state: ClusterState, { compositions }: Evidence): StatusNotice[] {
+  return [
+    ...missingKinds(compositions?.mentions ?? [], inactiveKinds(state)).map(({ message, command }): StatusNotice => ({
+      code: 'MissingKind',
+      message: `${message} Run: ${command}`,
+    })),
+    ...unmatchedPatterns(state).map((message): StatusNotice => ({ code: 'UnmatchedPattern', message })),
+  ];
+}
+
+function budgetNotices(total: number, budget: number): StatusNotice[] {
+  if (!nearsBudget(total, budget)) return [];
+  const message =
+    `The cluster has ${count(total, 'CRD')}, ${total > budget ? 'above' : 'near'} its budget of ${budget}. ` +
+    'Each costs the API server memory and slows discovery. xfam doctor says what can go.';
+  return [{ code: 'CrdBudget', message }];
+}
+
+/** Such as `Version skew in aws: …`. Undefined when there is none. */
+export function describeSkew({ name, versions }: FamilyEntry): string | undefined {
+  // A digest says nothing about which version it is.
+  const tagged = Object.entries(versions).filter(([version]) => !version.includes(':'));
+  const camps = tagged.map(([version, members]) => `${version} (${listOf(members, 2)})`);
+  return tagged.length < 2 ? undefined : `Version skew in ${name}: ${listOf(camps)}.`;
+}
+
+export function skewAdvice({ members }: FamilyEntry, packages: readonly PackageEntry[]): string {
+  const own = packages.filter(({ key }) => members.includes(key));
+  const { migration } = own.find((one) => one.migration) ?? {};
+  if (migration) return `Once the migration of ${migration} is over, move the members to one version.`;
+  const keptBy = own.every((one) => one.keptBy) && own[0]?.keptBy;
+  return keptBy
+    ? `The status of ProviderFamily ${keptBy} says what keeps them apart.`
+    : 'Move the members to one version, the config provider first.';
+}
+
+function skewNotices(family: FamilyEntry, packages: readonly PackageEntry[]): StatusNotice[] {
+  const skew = describeSkew(family);
+  return skew ? [{ code: 'VersionSkew', message: `${skew} ${skewAdvice(family, packages)}` }] : [];
+}
+
+function unneededNotices(packages: readonly PackageEntry[], { compositions }: Evidence): StatusNotice[] {
+  const adviceOn = ({ kind, name, crds, composedBy = [] }: PackageEntry) => {
+    if (crds.inUse?.length) return `It still holds objects of ${listOf(crds.inUse, 3)}.`;
+    if (composedBy.length > 0) return `Its kinds are still named by ${listOf(composedBy, 3)}.`;
+    if (kind !== 'Provider') return 'Keep it for as long as anything uses what it installs.';
+    if (crds.installed === 0 || !crds.inUse || crds.unknown || !compositions)
+      return 'Whether its kinds are in use is not known.';
+    return unreadAdvice(compositions) ?? `To remove it: kubectl delete provider.pkg ${name}`;
+  };
+  return packages
+    .filter(({ unneeded }) => unneeded)
+    .map((entry) => ({
+      code: 'Unneeded',
+      message: `${entry.name} came as a dependency, and no package needs it any more. ${adviceOn(entry)}`,
+    }));
+}
+
+function orphanNotices(
+  owned: ReadonlyMap<string, readonly string[]>,
+  packages: readonly PackageEntry[],
+): StatusNotice[] {
+  const existing = new Set(packages.map(({ key }) => key));
+  return [...owned]
+    .filter(([key]) => !existing.has(key))
+    .map(([key, crds]) => ({
+      code: 'Orphaned',
+      message: `${key} is gone and has left ${listOf(crds, 3)}. A package that holds those CRDs adopts them.`,
+    }));
+}
+
+function familyNotices(family: ProviderFamily): StatusNotice[] {
+  const subject = `ProviderFamily ${family.metadata.name}`;
+  const verdict = conditionOf(family, 'Ready') ?? conditionOf(family, 'Healthy');
+  if (isDeleting(family)) {
+    const message = `${subject} is being deleted, and each member goes once its kinds hold no objects. ${KEEP_MEMBERS}`;
+    return [{ code: 'ProviderFamily', message }];
+  }
+  if (verdict?.status === 'True') return [];
+  const message = verdict
+    ? `${subject}: ${verdict.message ?? verdict.reason}`
+    : `${subject} has no status yet. If this lasts, check that xfam runs the families job.`;
+  return [{ code: 'ProviderFamily', message }];
+}
+
+function ruleNotices({ metadata, status }: ActivationRule): StatusNotice[] {
+  const notice = (text: string): StatusNotice => ({
+    code: 'ActivationRule',
+    message: `ActivationRule ${metadata.name}: ${text}`,
+  });
+  if (!status) return [notice('nothing enforces it. Start xfam with the feature gate ActivationRules.')];
+  const [ready, warnings] = [conditionOf({ status }, 'Ready'), conditionOf({ status }, 'Warnings')];
+  const tried = status.revisions?.filter(({ state }) => state.startsWith('Would')).map(({ name }) => name) ?? [];
+  const texts = [
+    ready?.message,
+    warnings?.message,
+    tried.length > 0 && `but for dryRun, it would hold ${listOf(tried)}.`,
+  ];
+  return texts.filter((text) => typeof text === 'string').map(notice);
+}

@@ -1,0 +1,74 @@
+// An ActivationRule's status.
+import type { RevisionState, RuleStatus } from '../../../apis/activation-rule.ts';
+import { mergeConditions, type ConditionUpdate } from '../../../apis/conditions.ts';
+import { packageKeyOf } from '../../../apis/package-kinds.ts';
+import type { Revision } from '../../../apis/revision.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { groupBy } from '../../util/collections.ts';
+import { listOf } from '../../util/text.ts';
+import type { Conflict } from './conflicts.ts';
+import { describeUnmet, isBootstrapped, isSatisfied, stateOf, unmetSince, type AssessedRule } from './enforcement.ts';
+import { selects } from './selector.ts';
+
+export interface RuleTarget {
+  readonly revision: Revision;
+  readonly committed: boolean;
+}
+
+export interface RuleFacts {
+  readonly candidates: readonly RuleTarget[];
+  readonly conflict: Conflict | undefined;
+  /** The selected revisions whose runtimes serve conversion. */
+  readonly converters: readonly string[];
+}
+
+/** The revisions that rules bear on, by name: of each package, the one that runs and the newest. */
+export function ruleTargetsOf(state: ClusterState): RuleTarget[] {
+  const candidates = [...groupBy(state.revisions, packageKeyOf)].flatMap(([key, history]) => {
+    const committed = state.committedRevision(key);
+    const newest = Math.max(...history.map(({ spec }) => spec.revision));
+    const current = history.filter((revision) => revision === committed || revision.spec.revision === newest);
+    return current.map((revision) => ({ revision, committed: revision === committed }));
+  });
+  return candidates.sort((a, b) => (a.revision.metadata.name < b.revision.metadata.name ? -1 : 1));
+}
+
+export function ruleStatus(assessed: AssessedRule, facts: RuleFacts): RuleStatus {
+  const { rule, assessments, now } = assessed;
+  const { generation } = rule.metadata;
+  const selected = facts.candidates.filter(({ revision }) => selects(rule.spec.selector, revision));
+  const verdicts = [readiness(assessed, facts), satisfaction(assessed), ...warnings(facts)];
+  return {
+    observedGeneration: generation,
+    conditions: mergeConditions(rule.status?.conditions, verdicts, { now, generation, owned: ['Warnings'] }),
+    unmetSince: rule.spec.enforcement === 'Continuous' ? unmetSince(assessed) : undefined,
+    requirements: assessments.map(({ requirement, met, message }) => ({ requirement, met: met === true, message })),
+    revisions: selected.map((candidate) => revisionState(candidate, assessed)),
+  };
+}
+
+function revisionState({ revision, committed }: RuleTarget, assessed: AssessedRule): RevisionState {
+  const { name, uid } = revision.metadata;
+  const passes = isSatisfied(assessed) && !assessed.rule.spec.dryRun;
+  const bootstrapped = passes || committed || isBootstrapped(revision, assessed.rule);
+  return { name, uid, state: stateOf(revision, committed, assessed), ...(bootstrapped && { bootstrapped }) };
+}
+
+function readiness({ rule }: AssessedRule, { conflict }: RuleFacts): ConditionUpdate {
+  if (conflict) return { type: 'Ready', status: 'False', ...conflict };
+  return { type: 'Ready', status: 'True', reason: rule.spec.dryRun ? 'DryRun' : 'Enforced' };
+}
+
+function satisfaction(assessed: AssessedRule): ConditionUpdate {
+  if (isSatisfied(assessed)) return { type: 'Satisfied', status: 'True', reason: 'RequirementsMet' };
+  const message = `It waits for ${describeUnmet(assessed)}.`;
+  return { type: 'Satisfied', status: 'False', reason: 'RequirementsUnmet', message };
+}
+
+function warnings({ converters }: RuleFacts): ConditionUpdate[] {
+  if (converters.length === 0) return [];
+  const message =
+    `The runtime of ${listOf(converters)} serves conversion webhooks. While it is scaled to zero, ` +
+    'its objects can be read only in the version that they are stored in.';
+  return [{ type: 'Warnings', status: 'True', reason: 'ServesConversion', message }];
+}

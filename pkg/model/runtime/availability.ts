@@ -1,0 +1,46 @@
+// Reads from a Deployment's status whether its runtime is up.
+import type { Deployment } from '../../../apis/builtin.ts';
+
+export interface Availability {
+  readonly ready: boolean;
+  readonly message?: string;
+}
+
+/**
+ * `specGeneration` is the generation at which the spec last changed. A Deployment's generation also moves with its
+ * annotations, and another controller's annotation must not make a package unhealthy.
+ * `podFailure` is a clause on a pod that cannot run.
+ */
+export function availabilityOf(deployment: Deployment, specGeneration: number, podFailure?: string): Availability {
+  const { metadata, spec, status } = deployment;
+  const { name, namespace = '' } = metadata;
+  const condition = (type: string) => status?.conditions?.find((candidate) => candidate.type === type);
+  const look = `See: kubectl -n ${namespace} describe deployment ${name}`;
+  const failures = [
+    condition('ReplicaFailure')?.status === 'True' ? condition('ReplicaFailure') : undefined,
+    condition('Progressing')?.status === 'False' ? condition('Progressing') : undefined,
+  ];
+  const failure = failures.find(Boolean);
+  const why = podFailure ?? failure?.message ?? failure?.reason ?? failure?.type;
+  const cause = why === undefined ? '' : ` (${why})`;
+
+  // One message for the whole start-up, so that the status is not rewritten at each step of it.
+  const observed = (status?.observedGeneration ?? 0) >= specGeneration;
+  if (!observed || condition('Available')?.status !== 'True') {
+    return { ready: false, message: `The deployment ${name} is not available${observed ? cause : ''}. ${look}` };
+  }
+  // The old pod still runs, but what the user asked for does not.
+  if (failure ?? (podFailure && !isRolledOut(deployment)))
+    return { ready: false, message: `The deployment ${name} cannot finish its rollout${cause}. ${look}` };
+  if (spec?.replicas === 0) return { ready: true, message: `The deployment ${name} is configured to run no replicas.` };
+  return { ready: true };
+}
+
+export function isRolledOut({ metadata, spec, status }: Deployment): boolean {
+  const { observedGeneration = 0, replicas = 0, updatedReplicas = 0, availableReplicas = 0 } = status ?? {};
+  return (
+    observedGeneration >= (metadata.generation ?? 0) &&
+    updatedReplicas >= replicas &&
+    availableReplicas >= (spec?.replicas ?? 1)
+  );
+}

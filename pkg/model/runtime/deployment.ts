@@ -1,0 +1,105 @@
+// Renders a revision's Deployment. Every list keeps Crossplane's order, so that a takeover restarts no pod.
+import type * as k8s from '@kubernetes/client-node';
+import type { Deployment } from '../../../apis/builtin.ts';
+import { referenceTo, type StringMap } from '../../../apis/kubernetes.ts';
+import { annotationOf, KINDS_REMOVED, PROVIDER_LABEL, REVISION_LABEL } from '../../../apis/metadata.ts';
+import { packageNameOf, type ProviderRevision } from '../../../apis/revision.ts';
+import { RUNTIME_CONTAINER } from './pods.ts';
+import { accountName, deploymentName, replicasOf, secretNames, type RuntimeSettings } from './settings.ts';
+
+export const WEBHOOK_PORT = { name: 'webhook', containerPort: 9443 } as const;
+
+const METRICS_PORT = { name: 'metrics', containerPort: 8080 } as const;
+const NON_ROOT = { runAsNonRoot: true, runAsUser: 2000, runAsGroup: 2000 } as const;
+const SIDES = ['client', 'server'] as const;
+
+export function podSelector(revision: ProviderRevision): StringMap {
+  return { [REVISION_LABEL]: revision.metadata.name, [PROVIDER_LABEL]: packageNameOf(revision) };
+}
+
+export function renderDeployment(settings: RuntimeSettings, namespace: string): Deployment {
+  const { revision, config, template } = settings;
+  const { labels, annotations } = config.spec?.deploymentTemplate?.metadata ?? {};
+  const ownerReferences = [referenceTo(revision, true)];
+  return {
+    apiVersion: 'apps/v1',
+    kind: 'Deployment',
+    metadata: { name: deploymentName(settings), namespace, labels, annotations, ownerReferences },
+    spec: {
+      ...template,
+      replicas: replicasOf(settings),
+      selector: { ...template.selector, matchLabels: podSelector(revision) },
+      template: renderPod(settings),
+    },
+  };
+}
+
+export function renderPod(settings: RuntimeSettings): k8s.V1PodTemplateSpec {
+  const { revision, pullSecret } = settings;
+  const { metadata, spec } = settings.template.template ?? {};
+  const given = spec?.containers?.find(({ name }) => name === RUNTIME_CONTAINER);
+  const container = renderContainer(settings, given ?? { name: RUNTIME_CONTAINER });
+  const pullSecrets = [...(revision.spec.packagePullSecrets ?? []), ...(pullSecret ? [{ name: pullSecret }] : [])];
+  const removedAt = annotationOf(revision, KINDS_REMOVED);
+  return {
+    metadata: {
+      ...metadata,
+      labels: { ...metadata?.labels, ...podSelector(revision) },
+      annotations: withScraping(
+        { ...metadata?.annotations, ...(removedAt && { [KINDS_REMOVED]: removedAt }) },
+        container,
+      ),
+    },
+    spec: {
+      ...spec,
+      serviceAccountName: accountName(settings),
+      securityContext: spec?.securityContext ?? NON_ROOT,
+      imagePullSecrets: pullSecrets.length > 0 ? pullSecrets : undefined,
+      containers: [container, ...(spec?.containers ?? []).filter((other) => other !== given)],
+      volumes: [...(spec?.volumes ?? []), ...SIDES.map((side) => tlsVolume(side, secretNames(revision)[side]))],
+    },
+  };
+}
+
+function renderContainer({ revision, image, pinnedImage }: RuntimeSettings, given: k8s.V1Container): k8s.V1Container {
+  const ports = given.ports ?? [];
+  const mounts = SIDES.map((side) => ({ name: `tls-${side}-certs`, mountPath: `/tls/${side}`, readOnly: true }));
+  return {
+    ...given,
+    image: given.image || (pinnedImage ?? image),
+    imagePullPolicy: revision.spec.packagePullPolicy,
+    securityContext: given.securityContext ?? { ...NON_ROOT, privileged: false, allowPrivilegeEscalation: false },
+    ports: [...ports, ...[METRICS_PORT, WEBHOOK_PORT].filter(({ name }) => !ports.some((port) => port.name === name))],
+    volumeMounts: [...(given.volumeMounts ?? []), ...mounts],
+    env: [
+      ...(given.env ?? []),
+      { name: 'TLS_CLIENT_CERTS_DIR', value: '/tls/client' },
+      { name: 'TLS_SERVER_CERTS_DIR', value: '/tls/server' },
+      fromField('POD_NAMESPACE', 'metadata.namespace'),
+      fromField('PROVIDER_NAME', `metadata.labels['${PROVIDER_LABEL}']`),
+      fromField('REVISION_NAME', `metadata.labels['${REVISION_LABEL}']`),
+      { name: 'REVISION_UID', value: revision.metadata.uid },
+      { name: 'WEBHOOK_TLS_CERT_DIR', value: '$(TLS_SERVER_CERTS_DIR)' },
+    ],
+  };
+}
+
+function fromField(name: string, fieldPath: string): k8s.V1EnvVar {
+  return { name, valueFrom: { fieldRef: { fieldPath } } };
+}
+
+function tlsVolume(side: string, secretName: string): k8s.V1Volume {
+  const items = ['tls.crt', 'tls.key', 'ca.crt'].map((key) => ({ key, path: key }));
+  return { name: `tls-${side}-certs`, secret: { secretName, items } };
+}
+
+function withScraping(annotations: StringMap, { ports }: k8s.V1Container): StringMap {
+  if ('prometheus.io/scrape' in annotations) return annotations;
+  const { containerPort } = ports?.find(({ name }) => name === METRICS_PORT.name) ?? METRICS_PORT;
+  return {
+    ...annotations,
+    'prometheus.io/scrape': 'true',
+    'prometheus.io/port': String(containerPort),
+    'prometheus.io/path': '/metrics',
+  };
+}

@@ -1,0 +1,61 @@
+// Emergency stops. They are kept in a ConfigMap of their own, which no manifest names, so that no sync undoes them.
+import { z } from 'zod';
+import type { ConfigMap } from '../../../apis/builtin.ts';
+import type { KubeObject } from '../../../apis/kubernetes.ts';
+import { FAMILY_LABEL, labelOf, MEMBER_LABEL, STATE_PREFIX } from '../../../apis/metadata.ts';
+import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
+import { packageNameOf, type Revision } from '../../../apis/revision.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+
+/** The ConfigMap's name, in the manager's namespace. */
+export const STOPS = 'xfam-stops';
+
+/** On a Deployment that is idle or that an ActivationRule holds at zero, so that the end of a stop does not start it. */
+export const SUSPENDED = `${STATE_PREFIX}suspended`;
+
+export interface StopTarget {
+  readonly scope: 'package' | 'family';
+  readonly name: string;
+}
+
+const Details = z.object({ since: z.string().optional(), reason: z.string().optional() });
+
+export type Stop = StopTarget & z.infer<typeof Details>;
+
+export function stopKey({ scope, name }: StopTarget): string {
+  return `${scope}.${name}`;
+}
+
+/** A key alone is a stop, whatever its value, so that one can be written by hand. */
+export function stopsIn(record: ConfigMap | undefined): Stop[] {
+  return Object.entries(record?.data ?? {}).flatMap(([key, value]) => {
+    const scope = (['package', 'family'] as const).find((candidate) => key.startsWith(`${candidate}.`));
+    return scope ? [{ scope, name: key.slice(scope.length + 1), ...detailsIn(value) }] : [];
+  });
+}
+
+function detailsIn(value: string): z.infer<typeof Details> {
+  try {
+    return Details.parse(JSON.parse(value));
+  } catch {
+    return value === '' ? {} : { reason: value };
+  }
+}
+
+/** A family goes by its packages' family label, or by the name of the ProviderFamily that keeps them. */
+export function covers({ scope, name }: StopTarget, revision: Revision, provider?: KubeObject): boolean {
+  if (!hasRuntime(revision)) return false;
+  if (scope === 'package') return name === packageNameOf(revision);
+  return name === labelOf(revision, FAMILY_LABEL) || name === labelOf(provider, MEMBER_LABEL);
+}
+
+export function stopOf(stops: readonly Stop[], revision: Revision, state: ClusterState): Stop | undefined {
+  return stops.find((stop) => covers(stop, revision, state.packageOf(packageKeyOf(revision))));
+}
+
+/** Such as `Stopped since 2026-01-01T10:00:00Z (bad release). To start it again: xfam resume s3`. */
+export function describeStop({ scope, name, since, reason }: Stop): string {
+  const what = scope === 'family' ? `Stopped with the family ${name}` : 'Stopped';
+  const details = `${since ? ` since ${since}` : ''}${reason ? ` (${reason})` : ''}`;
+  return `${what}${details}. To start it again: xfam resume ${scope === 'family' ? '--family ' : ''}${name}`;
+}

@@ -1,0 +1,121 @@
+// What Crossplane would do harm with, or do differently, if it took over now.
+import { CONFIG_MAPS } from '../../../apis/builtin.ts';
+import { conditionOf } from '../../../apis/conditions.ts';
+import { isDeleting } from '../../../apis/kubernetes.ts';
+import { isAnchored, isPaused, isProtected, ON_DELETE } from '../../../apis/metadata.ts';
+import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
+import { isManual, keyOf, type Package } from '../../../apis/package.ts';
+import type { Reason } from '../../../apis/reasons.ts';
+import { isActive, packageNameOf } from '../../../apis/revision.ts';
+import { hasFixedNames, hasNothingToRun } from '../runtime/settings.ts';
+import { type Stop, covers, STOPS, stopsIn } from '../runtime/stops.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { groupBy } from '../../util/collections.ts';
+import { listOf } from '../../util/text.ts';
+import { configToCarry, releasedEntries } from './unmark.ts';
+
+/** Where xfam holds something back that Crossplane would go through with. */
+const HELD: readonly Reason[] = [
+  'UpgradeHeld',
+  'RolledBack',
+  'WaitingForActivationRule',
+  'CRDTerminating',
+  'DuplicatePackage',
+];
+
+/** For handing back all that xfam has. */
+export function obstacles(state: ClusterState, stops: readonly Stop[]): string[] {
+  const keys = new Set([...state.packages.map(keyOf), ...state.revisions.map(packageKeyOf)]);
+  const bearsMarks = (key: string) => {
+    const pkg = state.packageOf(key);
+    return pkg ? isProtected(pkg) : state.revisionsOf(key).some(isAnchored);
+  };
+  const sources = groupBy(state.lock?.packages ?? [], ({ source }) => source);
+  return [
+    ...[...keys]
+      .filter((key) => !state.isCrossplanes(key) || bearsMarks(key))
+      .flatMap((key) => obstaclesOf(key, state, [])),
+    ...[...sources].flatMap(([source, entries]) =>
+      entries.length > 1
+        ? [`The Lock lists ${source} twice, which stops Crossplane from resolving anything. Run xfam doctor.`]
+        : [],
+    ),
+    ...stops.map(stopObstacle),
+  ];
+}
+
+/** For handing back one package. */
+export function obstaclesOf(
+  key: string,
+  state: ClusterState,
+  stops: readonly Stop[] = stopsIn(state.get(CONFIG_MAPS, STOPS)),
+): string[] {
+  const [pkg, revisions] = [state.packageOf(key), state.revisionsOf(key)];
+  return [
+    (pkg && obstacleIn(state, pkg)) ?? [],
+    (pkg && configObstacle(state, pkg)) ?? [],
+    revisions
+      .filter(isDeleting)
+      .map(({ metadata }) => `Revision ${metadata.name} is being deleted. Let xfam finish that.`),
+    (pkg ? [] : revisions)
+      .filter(isActive)
+      .map((it) => `Revision ${it.metadata.name} has lost its package. Create ${packageNameOf(it)} again.`),
+    stops.filter((stop) => revisions.some((revision) => covers(stop, revision, pkg))).map(stopObstacle),
+  ].flat();
+}
+
+/** Crossplane knows no inherited config, and could only be told to use the whole of it. */
+function configObstacle(state: ClusterState, pkg: Package): string | undefined {
+  const config = configToCarry(pkg, state);
+  if (!config || !hasFixedNames(config)) return undefined;
+  return `Provider ${pkg.metadata.name} inherits DeploymentRuntimeConfig ${config.metadata.name} less its names and its image, which Crossplane cannot do. Set spec.runtimeConfigRef to a config of its own.`;
+}
+
+function stopObstacle({ scope, name }: Stop): string {
+  return `The ${scope} ${name} is stopped, and Crossplane would start it. Run xfam resume.`;
+}
+
+/** Judged from the objects as well as from the status, which a stopped xfam no longer updates. */
+function obstacleIn(state: ClusterState, pkg: Package): string | undefined {
+  const subject = `${pkg.kind} ${pkg.metadata.name}`;
+  if (isDeleting(pkg)) {
+    return `The deletion of ${subject} waits, and would take its objects along. Let xfam finish it, or set ${ON_DELETE} to Orphan.`;
+  }
+  // It stays paused under Crossplane.
+  if (isPaused(pkg)) return undefined;
+  const ready = conditionOf(pkg, 'Ready');
+  const why = ready?.status === 'False' && ready.message ? ` (${ready.message})` : '';
+  const committed = state.committedRevision(keyOf(pkg));
+  if (committed && committed.spec.image !== pkg.spec.package) {
+    const state = isManual(pkg)
+      ? 'is staged, and Crossplane would stop the old revision'
+      : 'is held, and Crossplane would go through with it';
+    return `The upgrade of ${subject} ${state}. Finish it, or set spec.package back to ${committed.spec.image}.${why}`;
+  }
+  return HELD.some((reason) => reason === ready?.reason)
+    ? `xfam holds ${subject} back, and Crossplane would not.${why}`
+    : undefined;
+}
+
+export function warnings(state: ClusterState): string[] {
+  const entries = releasedEntries(state, () => true);
+  const sources = new Set(entries.map(({ source }) => source));
+  const unmatched = new Set(
+    entries
+      .flatMap(({ dependencies }) => dependencies.map((needed) => needed.package))
+      .filter((one) => !sources.has(one)),
+  );
+  const idle = state.revisions.filter(
+    (revision) => hasRuntime(revision) && isActive(revision) && hasNothingToRun(revision),
+  );
+  return [
+    ...(unmatched.size > 0
+      ? [
+          `Crossplane will install ${listOf([...unmatched])}: it knows no aliases, and finds no package of that very spelling.`,
+        ]
+      : []),
+    ...(idle.length > 0
+      ? [`Crossplane will start a pod for ${listOf(idle.map(packageNameOf))}, although there is nothing to run.`]
+      : []),
+  ];
+}

@@ -1,0 +1,46 @@
+// Where a Provider does not have the manager that its user asked for. `status` and `doctor` both say this.
+import { conditionOf } from '../../../apis/conditions.ts';
+import { HANDOVER_CONDITION, MANAGED_LABEL } from '../../../apis/metadata.ts';
+import { keyOf, nameInKey, PROVIDERS } from '../../../apis/package.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { groupBy } from '../../util/collections.ts';
+import { listOf } from '../../util/text.ts';
+import { selectProviders } from './selection.ts';
+
+export interface SharingProblem {
+  readonly summary: string;
+  readonly cause: string;
+  readonly remedy: string;
+}
+
+export function sharingProblems(state: ClusterState): SharingProblem[] {
+  const { manager, manageProviders } = state.environment;
+  if (manager !== 'crossplane') return [];
+  const keys = state.list(PROVIDERS).map(keyOf);
+  const about = (some: readonly string[], text: string, cause: string, remedy: string) =>
+    some.length > 0 ? [{ summary: `${text} ${listOf(some.map(nameInKey), 3)}.`, cause, remedy }] : [];
+
+  if (manageProviders === undefined) {
+    const { managed } = selectProviders(state, 'labelled');
+    return [
+      ...about(
+        keys.filter((key) => state.isHandedOver(key)),
+        'Nothing manages',
+        'xfam took over from Crossplane, and is not running. The pods run on and the objects are safe, but no change is carried out.',
+        'Start xfam, or hand back with xfam release.',
+      ),
+      ...about(
+        keys.filter((key) => managed.has(key) && !state.isHandedOver(key)),
+        'Crossplane still manages',
+        `The label ${MANAGED_LABEL} asks for xfam, which is not running. Until it does, a deletion takes the objects along.`,
+        "Install xfam in Crossplane's namespace.",
+      ),
+    ];
+  }
+  const stuck = groupBy(keys, (key) => conditionOf(state.packageOf(key), HANDOVER_CONDITION)?.message);
+  return [...stuck].flatMap(([message, some]) =>
+    message === undefined
+      ? []
+      : about(some, 'The manager cannot change for', message, 'xfam goes on by itself once that is mended.'),
+  );
+}

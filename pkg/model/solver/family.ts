@@ -1,0 +1,175 @@
+// Asks the registry which version a ProviderFamily gets, and which packages its services share.
+import { type ProviderFamily, VersionChoice } from '../../../apis/family.ts';
+import { FAMILY_LABEL } from '../../../apis/metadata.ts';
+import type { Dependency, PackageMeta } from '../../../apis/package-meta.ts';
+import { PROVIDERS } from '../../../apis/package.ts';
+import { isDigest, sourceOf, splitReference, withVersion } from '../../client/oci/reference.ts';
+import { highestFirst, parseConstraint, satisfies, type Constraint } from './constraint.ts';
+import { componentsOf } from './graph.ts';
+import type { Identities } from './identity.ts';
+import { choiceOf, expand, type Expansion, isMemberOf, lastChoiceOf, membershipOf, repositoryOf } from './members.ts';
+import { isInstallable } from './package-index.ts';
+import { spellingsOf } from './requirement.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { UserError } from '../../util/errors.ts';
+import { hashOf } from '../../util/hash.ts';
+import { mapParallel } from '../../util/parallel.ts';
+import { listOf } from '../../util/text.ts';
+import type { PackageSource, PullOptions } from '../../format/xpkg/source.ts';
+
+const SIDE_BY_SIDE = 8;
+
+/** The registry answered, and has no version that suits the family. */
+export class NoVersionError extends UserError {
+  override name = 'NoVersionError';
+}
+
+/** The Providers that a family leads to. Asks the registry only if no version was chosen for this very spec. */
+export async function expandFamily(
+  family: ProviderFamily,
+  state: ClusterState,
+  source: PackageSource,
+): Promise<Expansion> {
+  return expand(family, choiceOf(family) ?? (await chooseInCluster(family, state, source)), state);
+}
+
+/**
+ * A family that has lost all record of its choice, as when it is made anew over its members, keeps their version. The
+ * names of the members are recorded, so that one that is put back has the revision and the account that it had.
+ */
+export async function chooseInCluster(
+  family: ProviderFamily,
+  state: ClusterState,
+  source: MetaSource,
+  signal?: AbortSignal,
+): Promise<VersionChoice> {
+  const members = lastChoiceOf(family) ? [] : state.list(PROVIDERS).filter((it) => isMemberOf(it, family));
+  const preferred = members.flatMap((it) => splitReference(membershipOf(it)?.reference ?? '').tag ?? []);
+  const choice = await chooseVersion(family, source, state.identities, { signal, preferred });
+  const names = expand(family, { ...choice, names: lastChoiceOf(family)?.names }, state).members.map(
+    ({ provider }) => [sourceOf(provider.spec.package), provider.metadata.name] as const,
+  );
+  return { ...choice, names: Object.fromEntries(names) };
+}
+
+type MetaSource = Omit<PackageSource, 'load'>;
+
+/** The highest version at which every member exists, a `preferred` one first. Releases are often pushed in part. */
+export async function chooseVersion(
+  family: ProviderFamily,
+  source: MetaSource,
+  identities: Identities,
+  { signal, preferred = [] }: { readonly signal?: AbortSignal; readonly preferred?: readonly string[] } = {},
+): Promise<VersionChoice> {
+  const { version: text } = family.spec;
+  const constraint = parseConstraint(text);
+  if (!constraint) {
+    throw new NoVersionError(
+      `spec.version, ${JSON.stringify(text)}, is no constraint. Write one such as "~v1.21" or "v1.21.0".`,
+    );
+  }
+  const pullSecrets = family.spec.packagePullSecrets?.map(({ name }) => name);
+  const search = new VersionSearch(family, source, identities, { pullSecrets, signal });
+  const incomplete: string[] = [];
+  for (const version of new Set([...highestFirst(preferred, constraint), ...(await search.versions(constraint))])) {
+    const found = await search.release(version);
+    if ('shared' in found) return { spec: hashOf(family.spec), version, shared: found.shared };
+    incomplete.push(`${version} lacks ${found.missing}`);
+  }
+  const detail =
+    incomplete.length > 0 ? listOf(incomplete, 3) : `the registry lists none for ${listOf(search.services, 2)}`;
+  throw new NoVersionError(
+    `No version that meets ${text} has every member: ${detail}. Check spec.package and spec.services, or widen spec.version.`,
+  );
+}
+
+class VersionSearch {
+  readonly services: readonly string[];
+  readonly #source: MetaSource;
+  readonly #identities: Identities;
+  readonly #options: PullOptions;
+  readonly #listed = new Map<string, readonly string[]>();
+
+  constructor(family: ProviderFamily, source: MetaSource, identities: Identities, options: PullOptions) {
+    this.services = family.spec.services.map((service) => repositoryOf(family, service));
+    this.#source = source;
+    this.#identities = identities;
+    this.#options = options;
+  }
+
+  /** Highest first. Any service's tags count, because a pull-through cache lists only what it holds. */
+  async versions(constraint: Constraint): Promise<string[]> {
+    if (constraint.exact !== undefined) return spellingsOf(constraint.exact);
+    const tags = await this.#each(this.services, (repository) => this.#tags(repository));
+    return highestFirst(new Set(tags.flat()), constraint);
+  }
+
+  /** The members beside the services, or a repository that lacks this version. */
+  async release(version: string): Promise<{ shared: string[] } | { missing: string }> {
+    for (const repository of this.services) {
+      const isUnlisted = this.#listed.get(repository)?.includes(version) === false;
+      if (isUnlisted && !(await this.#source.resolve(withVersion(repository, version), this.#options))) {
+        return { missing: repository };
+      }
+    }
+    const references = this.services.map((repository) => withVersion(repository, version));
+    const metas = await this.#each(references, (reference) => this.#meta(reference));
+    const members = new Map(
+      references.map((reference, index) => [this.#identities.of(reference), { reference, meta: metas[index] }]),
+    );
+    const considered = new Set(members.keys());
+
+    for (const { reference, meta } of members.values()) {
+      if (!meta) return { missing: sourceOf(reference) };
+      for (const dependency of meta.dependencies) {
+        const identity = this.#identities.of(dependency.package);
+        if (considered.has(identity)) continue;
+        considered.add(identity);
+        const member = await this.#asMember(dependency, version, reference, meta);
+        if (member) members.set(identity, member);
+      }
+    }
+    const needsOf = (identity: string) =>
+      members.get(identity)?.meta?.dependencies.map((it) => this.#identities.of(it.package)) ?? [];
+    const ordered = componentsOf(members.keys(), needsOf).flatMap((group) =>
+      group.flatMap((it) => members.get(it)?.reference ?? []),
+    );
+    return { shared: ordered.filter((reference) => !references.includes(reference)) };
+  }
+
+  /** A dependency is a member if it is of the same family and is released along with the services. */
+  async #asMember(dependency: Dependency, version: string, dependent: string, { labels }: PackageMeta) {
+    const { kind, package: repository, constraint } = dependency;
+    const isPinned = isDigest(constraint);
+    if (kind !== 'Provider' || !isInstallable(repository) || !(isPinned || satisfies(version, constraint)))
+      return undefined;
+
+    const reference = withVersion(repository, isPinned ? constraint : version);
+    const family = labels[FAMILY_LABEL];
+    const { publisherOf } = this.#identities;
+    if (family === undefined && publisherOf(repository) !== publisherOf(dependent)) return undefined;
+    const meta = await this.#meta(reference);
+    if (family !== undefined && sourceOf(repository).endsWith(`/${family}`)) return { reference, meta };
+    if (meta) return meta.labels[FAMILY_LABEL] === family ? { reference, meta } : undefined;
+
+    // Its latest release tells a member whose push is late from a library that has versions of its own.
+    const [latest] = family === undefined ? [] : highestFirst(await this.#tags(sourceOf(repository)));
+    const sample = latest === undefined ? undefined : await this.#meta(withVersion(repository, latest));
+    return sample && sample.labels[FAMILY_LABEL] === family ? { reference, meta } : undefined;
+  }
+
+  async #tags(repository: string): Promise<readonly string[]> {
+    const tags = this.#listed.get(repository) ?? (await this.#source.tags(repository, this.#options));
+    this.#listed.set(repository, tags);
+    return tags;
+  }
+
+  async #meta(reference: string): Promise<PackageMeta | undefined> {
+    const digest = await this.#source.resolve(reference, this.#options);
+    return digest === undefined ? undefined : (await this.#source.meta(reference, { ...this.#options, digest })).meta;
+  }
+
+  #each<T>(items: readonly string[], ask: (item: string) => Promise<T>): Promise<T[]> {
+    return mapParallel(items, SIDE_BY_SIDE, ask);
+  }
+}

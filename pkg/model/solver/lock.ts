@@ -1,0 +1,106 @@
+// The Lock is a report: it follows from the revisions, and xfam decides nothing by it that they can tell.
+import type { ConditionUpdate } from '../../../apis/conditions.ts';
+import { isDeleting } from '../../../apis/kubernetes.ts';
+import { dependenciesIn, type LockDependency, type LockEntry } from '../../../apis/lock.ts';
+import { packageKeyOf, packageKindOf } from '../../../apis/package-kinds.ts';
+import type { Dependency } from '../../../apis/package-meta.ts';
+import { recordedMetaOf, type Revision } from '../../../apis/revision.ts';
+import { CROSSPLANE_VERSION } from '../../../apis/version.ts';
+import { splitReference, versionOf, withVersion } from '../../client/oci/reference.ts';
+import { ClusterState } from '../state/cluster-state.ts';
+import { resolvesDependencies } from '../state/dependents.ts';
+import { groupBy } from '../../util/collections.ts';
+import { sameJson } from '../../util/hash.ts';
+import { listOf } from '../../util/text.ts';
+import { parseConstraint, satisfies } from './constraint.ts';
+import { cyclesOf } from './graph.ts';
+import type { Identities } from './identity.ts';
+import { meets, versionLabel } from './requirement.ts';
+
+/** Entries keep their place. Those of Functions, and of Crossplane's revisions that xfam has not read, stay as they are. */
+export function lockEntries(present: readonly LockEntry[], state: ClusterState): LockEntry[] {
+  const live = state.revisions.filter(resolvesDependencies);
+  const unread = new Set(live.filter((revision) => !recordedMetaOf(revision)).map(({ metadata }) => metadata.name));
+  const derived = new Map(
+    live.flatMap((revision) => entryOf(revision, state) ?? []).map((entry) => [entry.name, entry]),
+  );
+  const kept = present.flatMap((entry) =>
+    (entry.kind ?? entry.type) === 'Function' || unread.has(entry.name) ? entry : (derived.get(entry.name) ?? []),
+  );
+  const names = new Set(kept.map(({ name }) => name));
+  return [...kept, ...[...derived.values()].filter(({ name }) => !names.has(name))];
+}
+
+function isLive(revision: Revision): boolean {
+  return revision.spec.desiredState !== 'Inactive' && !isDeleting(revision);
+}
+
+/** Crossplane writes a `type` of null where xfam writes none. */
+export function isSameEntry(one: LockEntry, other: LockEntry): boolean {
+  const plain = <T extends LockEntry | LockDependency>(it: T) => ({ ...it, type: it.type ?? undefined });
+  const whole = (entry: LockEntry) => ({ ...plain(entry), dependencies: entry.dependencies.map(plain) });
+  return sameJson(whole(one), whole(other));
+}
+
+/** Undefined for a revision that xfam has not read, or that asks for another Crossplane. */
+export function entryOf(revision: Revision, state: ClusterState): LockEntry | undefined {
+  const { apiVersion, kind, metadata, spec } = revision;
+  const meta = recordedMetaOf(revision);
+  const constraint = meta?.crossplaneConstraint ?? '*';
+  const fits = spec.ignoreCrossplaneConstraints
+    ? parseConstraint(constraint)
+    : satisfies(state.crossplaneVersionFor(packageKeyOf(revision)) ?? CROSSPLANE_VERSION, constraint);
+  if (!meta || !fits) return undefined;
+  const { source, ...version } = splitReference(spec.image);
+  return {
+    name: metadata.name,
+    apiVersion,
+    kind: packageKindOf(kind),
+    source,
+    version: versionOf(version),
+    dependencies: meta.dependencies.map(lockDependencyOf),
+  };
+}
+
+function lockDependencyOf({ package: repository, constraint, apiVersion, kind }: Dependency): LockDependency {
+  return {
+    package: repository,
+    constraints: constraint,
+    ...(apiVersion === undefined ? { type: kind } : { apiVersion, kind }),
+  };
+}
+
+/** Whether the entries' dependencies are all met. `revisions` know the tag beside a digest, which an entry lacks. */
+export function lockCondition(
+  entries: readonly LockEntry[],
+  revisions: readonly Revision[],
+  identities: Identities,
+): ConditionUpdate {
+  const images = [
+    ...entries.map(({ source, version }) => withVersion(source, version)),
+    ...revisions.filter(isLive).map(({ spec }) => spec.image),
+  ];
+  const imagesOf = groupBy(new Set(images), identities.of);
+  const entriesOf = groupBy(entries, ({ source }) => identities.of(source));
+  const needsOf = (entry: LockEntry) => dependenciesIn(entry).filter(({ kind }) => kind !== 'Function');
+
+  const unmet = entries.flatMap((entry) =>
+    needsOf(entry).flatMap(({ package: repository, constraint }) => {
+      const found = imagesOf.get(identities.of(repository)) ?? [];
+      if (found.some((image) => meets(image, constraint))) return [];
+      const state = found.length === 0 ? 'is missing' : `is at ${listOf([...new Set(found.map(versionLabel))])}`;
+      return `${entry.name} needs ${repository} ${constraint}, which ${state}`;
+    }),
+  );
+  const targetsOf = (entry: LockEntry) =>
+    needsOf(entry).flatMap((need) => entriesOf.get(identities.of(need.package)) ?? []);
+  const cycles = cyclesOf(entries, targetsOf).map(
+    (members) => `a cycle joins ${listOf(members.map(({ name }) => name))}`,
+  );
+
+  const problems = [...cycles, ...unmet];
+  if (problems.length === 0) return { type: 'Resolved', status: 'True', reason: 'DependencyResolutionSucceeded' };
+  const more = problems.length > 3 ? `; and ${problems.length - 3} more` : '';
+  const message = `${problems.slice(0, 3).join('; ')}${more}. The packages' own conditions say more.`;
+  return { type: 'Resolved', status: 'False', reason: 'DependencyResolutionFailed', message };
+}

@@ -1,0 +1,148 @@
+// Who holds which identity, and what each may become: the cluster as the solver sees it.
+import type { Dependency } from '../../../apis/package-meta.ts';
+import { packageReferenceProblem } from '../../../apis/package.ts';
+import { isDigest, sourceOf, tryParseReference, withVersion } from '../../client/oci/reference.ts';
+import { groupBy } from '../../util/collections.ts';
+import { sameJson } from '../../util/hash.ts';
+import { releaseVersionOf } from './constraint.ts';
+import type { Identities } from './identity.ts';
+import { parseRequirement, type VersionRequirement } from './requirement.ts';
+import type { Installation } from './resolution.ts';
+import { dependenciesOf, keyOfInstallation, Slot, type Candidate } from './slot.ts';
+
+export interface SolverInput {
+  readonly installations: readonly Installation[];
+  readonly identities: Identities;
+  /** Whether automatic packages may be moved. */
+  readonly moveDependencies: boolean;
+}
+
+/** The repositories by which dependents name one identity. */
+interface Names {
+  readonly all: Set<string>;
+  /** One that only a release that does not run yet uses. */
+  coming?: string;
+}
+
+export class PackageIndex {
+  /** By identity. Those of existing packages come first, the most established leading. */
+  readonly slots = new Map<string, Slot>();
+  /** Packages that have no say, each with the one that holds its identity. */
+  readonly displaced = new Map<Installation, Installation>();
+  readonly #cluster: SolverInput;
+  readonly identityOf = memoized((reference) => this.#cluster.identities.of(reference));
+  readonly #requirementOf = memoized(parseRequirement);
+  readonly #versionAt = memoized((text) => (isDigest(text) ? { digest: text } : { version: releaseVersionOf(text) }));
+
+  constructor(cluster: SolverInput) {
+    this.#cluster = cluster;
+    const installations = cluster.installations.toSorted(byEstablishment);
+    const names = this.#namesIn(installations);
+    const byIdentity = groupBy(installations, ({ reference }) => this.identityOf(reference));
+    for (const [identity, group] of byIdentity) this.#addSlot(identity, group, names.get(identity));
+  }
+
+  requirementOf({ constraint }: Dependency): VersionRequirement | undefined {
+    return this.#requirementOf(constraint);
+  }
+
+  /** Makes an empty slot for a package that is not installed. */
+  slotOf(dependency: Dependency): Slot {
+    const identity = this.identityOf(dependency.package);
+    const known = this.slots.get(identity);
+    if (known) return known;
+    const repository = sourceOf(dependency.package);
+    const slot = new Slot({ identity, repository, open: isInstallable(repository), versionAt: this.#versionAt });
+    this.slots.set(identity, slot);
+    return slot;
+  }
+
+  /** Whether a package that exists meets the dependency. One that is being moved counts where it is going. */
+  isMet(dependency: Dependency): boolean {
+    const requirement = this.requirementOf(dependency);
+    const { candidates, open } = this.slotOf(dependency);
+    const counts = ({ role }: Candidate) => role !== 'available' && !(open && role === 'running');
+    return candidates.some((candidate) => counts(candidate) && requirement?.accepts(candidate));
+  }
+
+  #namesIn(installations: readonly Installation[]): Map<string, Names> {
+    const byIdentity = new Map<string, Names>();
+    for (const installation of installations) {
+      const sources = (role: 'running' | 'wanted') =>
+        dependenciesOf(installation, installation[role]).map((dependency) => sourceOf(dependency.package));
+      const running = new Set(sources('running'));
+      for (const source of [...running, ...sources('wanted')].filter(isInstallable)) {
+        const names = byIdentity.get(this.identityOf(source)) ?? { all: new Set() };
+        names.all.add(source);
+        if (!running.has(source)) names.coming ??= source;
+        byIdentity.set(this.identityOf(source), names);
+      }
+    }
+    return byIdentity;
+  }
+
+  /** A declared newcomer takes an identity from an automatic or deleted package only if its own release fits. */
+  #addSlot(identity: string, group: readonly Installation[], names: Names | undefined): void {
+    const declared = group.find(({ automatic, deleting }) => !automatic && !deleting);
+    const other = group.find(({ automatic, deleting }) => automatic && !deleting) ?? group.find((it) => it.deleting);
+    const incumbent = declared?.running ? declared : (other ?? (declared?.wanted ? undefined : declared));
+    const holder = declared ?? other;
+    if (!holder) return;
+    for (const other of group) if (other !== holder && other !== incumbent) this.displaced.set(other, holder);
+
+    const open = this.#cluster.moveDependencies && incumbent?.automatic === true && !incumbent.deleting;
+    const home = sourceOf((incumbent ?? holder).reference);
+    const leaving = open && names !== undefined && !names.all.has(home);
+    const repository = (open && (names?.coming ?? (leaving && [...names.all][0]))) || home;
+    const slot = new Slot({ identity, repository, open, installed: incumbent, leaving, versionAt: this.#versionAt });
+    this.slots.set(identity, slot);
+
+    const requester = declared ?? (open || holder.deleting ? undefined : holder);
+    if (requester?.wanted) slot.add('desired', requester, requester.wanted.reference, requester.wanted);
+    if (incumbent && open) addMovable(slot, incumbent);
+    else if (incumbent) addFixed(slot, incumbent, incumbent === requester);
+  }
+}
+
+function addMovable(slot: Slot, holder: Installation): void {
+  const { reference, wanted, running } = holder;
+  const runsIt = running?.reference === reference;
+  slot.add('present', holder, reference, wanted ?? (runsIt ? running : undefined));
+  if (running && !runsIt) slot.add('running', holder, running.reference, running);
+  slot.add('unsatisfied', holder, reference, { reference, dependencies: [] });
+}
+
+function addFixed(slot: Slot, holder: Installation, isDesired: boolean): void {
+  const { wanted, running } = holder;
+  const reference = running?.reference ?? holder.reference;
+  const runsDesired =
+    isDesired && wanted?.reference === reference && sameJson(wanted.dependencies, running?.dependencies);
+  if (running && !runsDesired) slot.add('running', holder, reference, running);
+  slot.add(running || (isDesired && wanted) ? 'unsatisfied' : 'present', holder, reference, {
+    reference,
+    dependencies: [],
+  });
+}
+
+/** Whether a package could be created for it: the API wants a registry to be named. */
+export function isInstallable(repository: string): boolean {
+  const reference = withVersion(repository, 'v1');
+  return packageReferenceProblem(reference) === undefined && tryParseReference(reference) !== undefined;
+}
+
+function byEstablishment(a: Installation, b: Installation): number {
+  const order = (one: string, other: string) => (one < other ? -1 : Number(one > other));
+  return (
+    Number(!a.running) - Number(!b.running) ||
+    order(a.createdAt, b.createdAt) ||
+    order(keyOfInstallation(a), keyOfInstallation(b))
+  );
+}
+
+function memoized<T>(compute: (text: string) => T): (text: string) => T {
+  const results = new Map<string, T>();
+  return (text) => {
+    if (!results.has(text)) results.set(text, compute(text));
+    return results.get(text) as T;
+  };
+}

@@ -1,0 +1,107 @@
+// A dependency that is already installed from another source, as from a mirror that no ImageConfig tells of.
+
+import { basename, dirname } from 'node:path/posix';
+import { sourceOf, withVersion } from '../../client/oci/reference.ts';
+import { aliasAdvice } from '../rbac/membership.ts';
+import { listOf } from '../../util/text.ts';
+import type { SolverInput } from './package-index.ts';
+import { versionLabel } from './requirement.ts';
+import { type Catalog, type Installation, type Outcome, Pending, type Resolution } from './resolution.ts';
+import { type Candidate, keyOfInstallation } from './slot.ts';
+
+/** An installed package that has the digest of `reference`. The solver sees it as a second, fixed package. */
+export interface Copy {
+  readonly of: Installation;
+  readonly reference: string;
+}
+
+/** The copies that were found before, unless the original has been installed since. */
+export function recordedCopies({ installations, identities }: SolverInput): Copy[] {
+  const isInstalled = (source: string) =>
+    installations.some(({ reference }) => identities.of(reference) === identities.of(source));
+  return installations.flatMap((of) =>
+    of.sameAs && !of.deleting && !isInstalled(of.sameAs) ? { of, reference: of.sameAs } : [],
+  );
+}
+
+export function standInFor({ of, reference }: Copy): Installation {
+  const running = { reference, digest: digestOf(of), dependencies: [] };
+  return {
+    ...of,
+    name: `${of.name} (as ${sourceOf(reference)})`,
+    reference,
+    automatic: false,
+    wanted: undefined,
+    running,
+  };
+}
+
+/** Finds the package that a new dependency would be a copy of or, where it only could never run beside one, why. */
+export async function twinOf(
+  { reference, release, slot }: Candidate,
+  installations: readonly Installation[],
+  catalog: Catalog,
+): Promise<Copy | Outcome | undefined> {
+  const others = installations.filter(({ deleting }) => !deleting);
+  const same = others.find((other) => release?.digest !== undefined && digestOf(other) === release.digest);
+  if (same) return { of: same, reference };
+
+  const [source, secrets] = [sourceOf(reference), [...slot.pullSecrets]];
+  for (const other of others.filter((one) => basename(sourceOf(one.reference)) === basename(source))) {
+    try {
+      const theirs = other.running ?? other.wanted ?? (await catalog.release(other.reference, other.pullSecrets));
+      if (!theirs) continue;
+      const original = await catalog.release(withVersion(source, versionLabel(theirs.reference)), secrets);
+      if (original?.digest !== undefined && original.digest === theirs.digest)
+        return { of: other, reference: original.reference };
+      const taken = new Set(await catalog.crds?.(theirs.reference, other.pullSecrets));
+      const shared = (await catalog.crds?.(reference, secrets))?.filter((name) => taken.has(name)) ?? [];
+      if (shared.length === 0) continue;
+      const message =
+        `It needs ${source}, which could not run beside ${keyOfInstallation(other)}: both have ${listOf(shared, 2)}. ` +
+        `If the two are one package, ${aliasAdvice(dirname(source), dirname(sourceOf(other.reference)))}.`;
+      return { state: 'conflict', message };
+    } catch (cause) {
+      // A registry that fails for the other package must not stop this one.
+      if (cause instanceof Pending) return { state: 'unavailable', message: `${other.reference} is being read`, cause };
+    }
+  }
+  return undefined;
+}
+
+/** Takes the stand-ins out of a resolution, and the packages that are `refused`, by key, with their dependents. */
+export function withoutTwins(
+  resolution: Resolution,
+  copies: readonly Copy[],
+  refused: Map<string, Outcome>,
+): Resolution {
+  const holders = new Map(copies.map((copy) => [keyOfInstallation(standInFor(copy)), copy.of]));
+  const installs = new Set(resolution.changes.filter(({ action }) => action === 'install').map(keyOfInstallation));
+  const outcomeOf = (key: string): Outcome | undefined => {
+    const outcome = refused.get(key) ?? resolution.outcomes.get(key);
+    if (outcome?.state !== 'resolved') return outcome;
+    const edges = outcome.edges.map((edge) => {
+      const holder = holders.get(edge.key);
+      return holder
+        ? { ...edge, key: keyOfInstallation(holder), reference: (holder.running ?? holder).reference }
+        : edge;
+    });
+    return edges.map((edge) => refused.get(edge.key)).find(Boolean) ?? { ...outcome, edges };
+  };
+  // Dependencies come before their dependents.
+  for (const key of installs) {
+    const outcome = outcomeOf(key);
+    if (outcome && outcome !== resolution.outcomes.get(key) && outcome.state !== 'resolved') refused.set(key, outcome);
+  }
+  const keys = [...resolution.outcomes.keys()].filter((key) => !holders.has(key) && !refused.has(key));
+  return {
+    outcomes: new Map(keys.map((key) => [key, outcomeOf(key) ?? { state: 'unknown' }])),
+    changes: resolution.changes.filter((change) => !refused.has(keyOfInstallation(change))),
+    unneeded: resolution.unneeded.filter((key) => !copies.some(({ of }) => keyOfInstallation(of) === key)),
+    copies: new Map(copies.map(({ of, reference }) => [keyOfInstallation(of), reference])),
+  };
+}
+
+function digestOf({ running, wanted }: Installation): string | undefined {
+  return (running ?? wanted)?.digest;
+}

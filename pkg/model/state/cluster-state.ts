@@ -1,0 +1,380 @@
+// The one model of a cluster: its packages, which revision of each runs, who owns which CRD, and who manages them.
+import { MRDS } from '../../../apis/activation-policy.ts';
+import { ACTIVATION_RULES } from '../../../apis/activation-rule.ts';
+import { ALIASES } from '../../../apis/alias.ts';
+import { type Deployment, DEPLOYMENTS, isLivePod, NAMESPACES, type Pod, PODS } from '../../../apis/builtin.ts';
+import { IMAGE_CONFIGS, type ImageConfig } from '../../../apis/image-config.ts';
+import { CRD, MRD, XRDS } from '../../../apis/installed.ts';
+import {
+  controllerOf,
+  isDeleting,
+  isOwnedBy,
+  namesOf,
+  ownersOf,
+  type KubeObject,
+  type OwnerReference,
+  type Resource,
+} from '../../../apis/kubernetes.ts';
+import { dependenciesIn, LOCK_NAME, LOCKS, type Lock, type LockEntry } from '../../../apis/lock.ts';
+import {
+  ANCHOR_NAMESPACE,
+  annotationOf,
+  APPLIED,
+  isAnchored,
+  isHandedOver,
+  labelOf,
+  OWNER_LABEL,
+  REVISION_LABEL,
+  START_CHECK_LABEL,
+} from '../../../apis/metadata.ts';
+import {
+  ALL_PACKAGE_RESOURCES,
+  ALL_REVISION_RESOURCES,
+  isPackageKind,
+  isRevisionKind,
+  kindInfoOf,
+  packageKeyOf,
+  packageKindOf,
+  REVISION_RESOURCES,
+} from '../../../apis/package-kinds.ts';
+import type { Dependency } from '../../../apis/package-meta.ts';
+import { keyOf, nameInKey, packageKey, providerKey, PROVIDERS, type Package } from '../../../apis/package.ts';
+import { isActive, isUnread, recordedMetaOf, type Revision } from '../../../apis/revision.ts';
+import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../../apis/runtime-config.ts';
+import { CROSSPLANE_VERSION } from '../../../apis/version.ts';
+import { identities, type Identities } from '../solver/identity.ts';
+import type { CrossplaneInstall, ManageProviders, Manager } from './managers.ts';
+import { KEYS, type ObjectIndex } from './object-index.ts';
+import { ranBeforeRestore } from './restore.ts';
+
+/** What is known of a cluster beside its objects. */
+export interface ClusterEnvironment {
+  /** Who was seen to do the packages job. Where nobody was, their traces decide. */
+  readonly manager?: Manager;
+  /** The same for the RBAC job. Set only in the process that does it. */
+  readonly rbacManager?: Manager;
+  /** Which Providers xfam takes from Crossplane. Set only for commands, where xfam was seen to run beside it. */
+  readonly manageProviders?: ManageProviders;
+  /** For a plan: the keys of the Providers that xfam will have taken from Crossplane by the time they change. */
+  readonly aboutToBeTaken?: ReadonlySet<string>;
+  /** Set while Crossplane has a Deployment, even a stopped one. */
+  readonly crossplane?: CrossplaneInstall;
+  /** The Providers on xfam's own command line, by reference. */
+  readonly listedProviders?: readonly string[];
+  /** Take a Crossplane of unknown version for the release that xfam stands for. */
+  readonly assumesVersion?: boolean;
+  /** Another controller makes the Deployments, Services and accounts. */
+  readonly externalRuntime?: boolean;
+}
+
+/** A controller of an object that is not of the package in question. */
+export interface OtherController {
+  readonly controller: OwnerReference;
+  /** Set when the controller is a revision. */
+  readonly packageKey?: string;
+}
+
+/** Reads its index as that is at the moment. A kind that was not loaded has no objects. */
+export class ClusterState {
+  readonly index: ObjectIndex;
+  readonly environment: ClusterEnvironment;
+  readonly #onRead: (key: string) => void;
+
+  /** `onRead` hears of each id or index key that an answer rests on. */
+  constructor(index: ObjectIndex, environment: ClusterEnvironment = {}, onRead: (key: string) => void = () => {}) {
+    this.index = index;
+    this.environment = environment;
+    this.#onRead = onRead;
+  }
+
+  /** A copy in which xfam has taken the Providers with these keys over from Crossplane. */
+  afterHandover(keys: readonly string[]): ClusterState {
+    return new ClusterState(this.index, { ...this.environment, aboutToBeTaken: new Set(keys) });
+  }
+
+  /** A copy with these objects written, and those of the `removed` ids gone. */
+  with(written: Iterable<KubeObject>, removed: Iterable<string> = []): ClusterState {
+    const index = this.index.copy();
+    for (const id of removed) index.delete(id);
+    for (const object of written) index.set(object);
+    return new ClusterState(index, this.environment);
+  }
+
+  get<T extends KubeObject = KubeObject>(kind: Resource<T> | string, name: string): T | undefined {
+    return this.#get<T>(`${typeof kind === 'string' ? kind : kind.kind}/${name}`);
+  }
+
+  list<T extends KubeObject>(...resources: readonly Resource<T>[]): T[] {
+    return resources.flatMap(({ kind }) => this.#find<T>(kind));
+  }
+
+  serves({ group, plural }: Pick<Resource, 'group' | 'plural'>): boolean {
+    return !group.includes('.') || group.endsWith('.k8s.io') || this.crd(`${plural}.${group}`) !== undefined;
+  }
+
+  resourceVersionOf(kind: string, name: string): string | undefined {
+    this.#onRead(KEYS.resourceVersion(`${kind}/${name}`));
+    return this.get(kind, name)?.metadata.resourceVersion;
+  }
+
+  /** Functions too, where a command has read them. */
+  get packages(): Package[] {
+    return this.list(...ALL_PACKAGE_RESOURCES);
+  }
+
+  get revisions(): Revision[] {
+    return this.list(...ALL_REVISION_RESOURCES);
+  }
+
+  /** Their metadata, whoever installed them. */
+  get crds(): KubeObject[] {
+    return this.#find(CRD);
+  }
+
+  get lock(): Lock | undefined {
+    return this.get(LOCKS, LOCK_NAME);
+  }
+
+  get imageConfigs(): ImageConfig[] {
+    return this.list(IMAGE_CONFIGS);
+  }
+
+  get identities(): Identities {
+    return identities(this.list(ALIASES), this.imageConfigs);
+  }
+
+  /** The owner that keeps the garbage collector off what it owns. */
+  get anchor(): OwnerReference {
+    const namespace = this.get(NAMESPACES, ANCHOR_NAMESPACE);
+    return { apiVersion: 'v1', kind: NAMESPACES.kind, name: ANCHOR_NAMESPACE, uid: namespace?.metadata.uid ?? '' };
+  }
+
+  crd(name: string): KubeObject | undefined {
+    return this.get(CRD, name);
+  }
+
+  runtimeConfig(name: string): DeploymentRuntimeConfig | undefined {
+    return this.get(RUNTIME_CONFIGS, name);
+  }
+
+  // Packages and their revisions.
+
+  packageOf(key: string): Package | undefined {
+    return this.#get<Package>(key);
+  }
+
+  revisionOf(uid: string): Revision | undefined {
+    return this.#find<Revision>(KEYS.revision(uid))[0];
+  }
+
+  /** Newest first. They can outlive their package, when someone takes its finalizer off. */
+  revisionsOf(key: string): Revision[] {
+    return this.#find<Revision>(KEYS.revisionsOf(key)).sort((a, b) => b.spec.revision - a.spec.revision);
+  }
+
+  /** A reader is woken only by changes that involve several publishers. */
+  revisionsInFamily(label: string): Revision[] {
+    return this.#find(KEYS.family(label));
+  }
+
+  /**
+   * The one revision of a package that runs, or is taking over. Anchoring a revision is what commits to it, so among
+   * the anchored ones the newest wins. An Active revision that xfam has never handled is Crossplane's, and runs too.
+   */
+  committedRevision(key: string): Revision | undefined {
+    const revisions = this.revisionsOf(key);
+    return (
+      revisions.find(isAnchored) ??
+      revisions.find((revision) => (isActive(revision) && isUnread(revision)) || ranBeforeRestore(revision))
+    );
+  }
+
+  /** The revision that runs or, if none does, the one that would. */
+  currentRevision(key: string): Revision | undefined {
+    const wanted = this.packageOf(key)?.spec.package;
+    return this.committedRevision(key) ?? this.revisionsOf(key).find(({ spec }) => spec.image === wanted);
+  }
+
+  lockEntryOf(revision: Revision | undefined): LockEntry | undefined {
+    return this.lock?.packages?.find(({ name }) => name === revision?.metadata.name);
+  }
+
+  /** As its package declares them. Of a revision that xfam has not read, only the Lock tells. */
+  dependenciesOf(revision: Revision | undefined): readonly Dependency[] {
+    if (!revision) return [];
+    const recorded = recordedMetaOf(revision)?.dependencies;
+    const entry = recorded ? undefined : this.lockEntryOf(revision);
+    return recorded ?? (entry ? dependenciesIn(entry) : []);
+  }
+
+  // Who owns what.
+
+  /** Every installed object or MRD that names package `key` or one of its revisions, as an owner or in its label. */
+  objectsNaming(key: string): KubeObject[] {
+    const owners = [key, ...this.revisionsOf(key).map(({ metadata }) => metadata.uid ?? '')];
+    return [...new Set(owners.flatMap((owner) => this.#find(KEYS.installedBy(owner))))];
+  }
+
+  /** The objects in which a package has any part. An MRD stands for its CRD, which may not name the package itself. */
+  ownedObjects(key: string): KubeObject[] {
+    const objects = this.objectsNaming(key).flatMap((live) =>
+      live.kind === MRD ? (this.crd(live.metadata.name) ?? []) : live,
+    );
+    return [...new Set(objects)];
+  }
+
+  /** The CRDs in which a package has any part, those that Crossplane made from its XRDs included. */
+  crdsOf(key: string): KubeObject[] {
+    return this.ownedObjects(key).flatMap((live) => this.crdsDefinedBy(live));
+  }
+
+  crdsDefinedBy(live: KubeObject): KubeObject[] {
+    if (live.kind !== XRDS.kind) return live.kind === CRD ? [live] : [];
+    return this.#find(KEYS.installedBy(live.metadata.uid ?? '')).filter(({ kind }) => kind === CRD);
+  }
+
+  /** The names of the CRDs that a revision owns, itself or through their MRDs. */
+  crdNamesOf({ metadata }: Revision): string[] {
+    const isCrd = (live: KubeObject) =>
+      live.kind === CRD || (live.kind === MRD && this.withMrd(this.crd(live.metadata.name)).includes(live));
+    return [...new Set(namesOf(this.#find(KEYS.installedBy(metadata.uid ?? '')).filter(isCrd)))].sort();
+  }
+
+  /** An object and, for a CRD that Crossplane made from one, its MRD: the owners of both keep it. */
+  withMrd(live: KubeObject | undefined): KubeObject[] {
+    if (!live) return [];
+    const mrd = ownersOf(live).some(({ kind }) => kind === MRD) ? this.get(MRD, live.metadata.name) : undefined;
+    return mrd && isOwnedBy(live, mrd) && !isDeleting(mrd) ? [live, mrd] : [live];
+  }
+
+  /** The key of the package that controls a CRD or else, of those that own it, the first. That package may be gone. */
+  packageOwning(crd: KubeObject): string | undefined {
+    const owners = this.withMrd(crd).flatMap(ownersOf);
+    const keyAmong = (some: readonly OwnerReference[]) =>
+      some.flatMap(({ uid }) => this.revisionOf(uid) ?? []).map(packageKeyOf)[0];
+    const label = labelOf(crd, OWNER_LABEL);
+    return keyAmong(owners.filter(({ controller }) => controller)) ?? (label ? providerKey(label) : keyAmong(owners));
+  }
+
+  /** The controller of `live`, unless it is of package `key` or is a revision that no longer exists. */
+  otherControllerOf(live: KubeObject, key: string): OtherController | undefined {
+    const controller = controllerOf(live);
+    if (!controller) return undefined;
+    const revision = this.revisionOf(controller.uid);
+    if (!revision && !isRevisionKind(controller.kind)) return { controller };
+    return revision && packageKeyOf(revision) !== key ? { controller, packageKey: packageKeyOf(revision) } : undefined;
+  }
+
+  /** The revisions of other packages that own `live` and are here to stay. */
+  successorsOf(live: KubeObject, key: string): Revision[] {
+    return this.withMrd(live)
+      .flatMap(ownersOf)
+      .flatMap(({ uid }) => {
+        const revision = this.revisionOf(uid);
+        const pkg = revision && this.packageOf(packageKeyOf(revision));
+        return revision && pkg && keyOf(pkg) !== key && !isDeleting(pkg) && !isDeleting(revision) ? [revision] : [];
+      });
+  }
+
+  /** Whether `live` would be left with nobody if package `key` went. */
+  isLastOwner(key: string, live: KubeObject): boolean {
+    return !this.otherControllerOf(live, key) && this.successorsOf(live, key).length === 0;
+  }
+
+  /** Whether package `key` installed or controlled `live`, and was not merely staged over it. */
+  hasControlled(key: string, live: KubeObject): boolean {
+    const owners = this.withMrd(live).flatMap(ownersOf);
+    const uids = new Set(this.revisionsOf(key).map(({ metadata }) => metadata.uid));
+    const own = owners.filter(({ uid }) => uids.has(uid));
+    // The reference to a revision that was never active has no flags.
+    if (own.some(({ controller }) => controller !== undefined)) return true;
+    const isLabelled = labelOf(live, OWNER_LABEL) === nameInKey(key);
+    // Release 0.1.0 labelled what it staged over, too.
+    if (own.length > 0) return isLabelled && annotationOf(live, APPLIED) !== undefined;
+    // Of a kind that an upgrade dropped long ago, Crossplane leaves the package alone as an owner.
+    return isLabelled || (!isAnchored(live) && owners.some(({ kind, name }) => `${kind}/${name}` === key));
+  }
+
+  /** Whether `owner` names a package or a revision that does not exist. */
+  isDangling({ kind, name, uid }: OwnerReference): boolean {
+    if (isRevisionKind(kind)) return !this.revisionOf(uid);
+    return isPackageKind(kind) && this.packageOf(packageKey(kind, name))?.metadata.uid !== uid;
+  }
+
+  // What runs.
+
+  ownedBy<T extends KubeObject>({ kind }: Resource<T>, owner: KubeObject | undefined): T[] {
+    return this.#find(KEYS.ownedBy(kind, owner?.metadata.uid ?? ''));
+  }
+
+  /** Deployments go by their selector. */
+  labelled<T extends KubeObject>({ kind }: Resource<T>, label: string, value: string): T[] {
+    return this.#find(KEYS.labelled(kind, label, value));
+  }
+
+  deploymentsOf(revision: Revision | undefined): Deployment[] {
+    // A restored one has no owner, or the revision's old UID.
+    const restored = this.labelled(DEPLOYMENTS, REVISION_LABEL, revision?.metadata.name ?? '').filter((one) =>
+      ownersOf(one).every(({ kind, name }) => kind === revision?.kind && name === revision.metadata.name),
+    );
+    return [...new Set([...this.ownedBy(DEPLOYMENTS, revision), ...restored])];
+  }
+
+  podsOf({ metadata }: Revision): Pod[] {
+    return this.labelled(PODS, REVISION_LABEL, metadata.name).filter(
+      (pod) => isLivePod(pod) && !labelOf(pod, START_CHECK_LABEL),
+    );
+  }
+
+  startChecksOf({ metadata }: Revision): Pod[] {
+    return this.labelled(PODS, REVISION_LABEL, metadata.name).filter((pod) => labelOf(pod, START_CHECK_LABEL));
+  }
+
+  // Who manages.
+
+  /**
+   * A manager in another namespace, or outside the cluster, shows in what it has written. In doubt it is Crossplane,
+   * under which nothing counts on protection.
+   */
+  get manager(): Manager {
+    const { manager = 'none' } = this.environment;
+    if (manager !== 'none' || !this.serves(PROVIDERS)) return manager;
+    const active = this.list(...REVISION_RESOURCES).filter(isActive);
+    if (active.some(isHandedOver)) return 'crossplane';
+    const isXfam = active.length > 0 ? !active.some(isUnread) : !this.serves(MRDS) && this.serves(ACTIVATION_RULES);
+    return isXfam ? 'xfam' : 'crossplane';
+  }
+
+  /** Whether Crossplane manages package `key`, or would once it exists. */
+  isCrossplanes(key: string): boolean {
+    if (!kindInfoOf(key).isManagedByXfam) return true;
+    if (this.manager !== 'crossplane' || this.isHandedOver(key) || this.environment.aboutToBeTaken?.has(key))
+      return false;
+    return this.environment.manageProviders !== 'all' || packageKindOf(key) !== PROVIDERS.kind;
+  }
+
+  managerOfPackage(key: string): Exclude<Manager, 'none'> {
+    return this.isCrossplanes(key) ? 'crossplane' : 'xfam';
+  }
+
+  /** Whether xfam has taken package `key` from Crossplane. Its revisions tell when its own annotations were stripped. */
+  isHandedOver(key: string): boolean {
+    return isHandedOver(this.packageOf(key)) || this.revisionsOf(key).some(isHandedOver);
+  }
+
+  /** What a package's `crossplane.version` is checked against. Undefined where a Crossplane of unknown version does that. */
+  crossplaneVersionFor(key: string): string | undefined {
+    const running = this.manager === 'crossplane' ? this.environment.crossplane?.version : undefined;
+    return running ?? (this.isCrossplanes(key) && !this.environment.assumesVersion ? undefined : CROSSPLANE_VERSION);
+  }
+
+  #get<T extends KubeObject>(id: string): T | undefined {
+    this.#onRead(id);
+    return this.index.get(id) as T | undefined;
+  }
+
+  #find<T extends KubeObject = KubeObject>(key: string): T[] {
+    this.#onRead(key);
+    return this.index.find(key) as T[];
+  }
+}

@@ -1,0 +1,94 @@
+// Objects in memory, found by key. The manager's watches, a command's lists and a plan's forecast all fill one of these.
+import { DEPLOYMENTS, type Deployment } from '../../../apis/builtin.ts';
+import { installedKindOf } from '../../../apis/installed.ts';
+import { idOf, ownersOf, type KubeObject } from '../../../apis/kubernetes.ts';
+import {
+  FAMILY_LABEL,
+  isAnchor,
+  labelOf,
+  OWNER_LABEL,
+  PROVIDER_LABEL,
+  REVISION_LABEL,
+} from '../../../apis/metadata.ts';
+import { isPackageKind, isRevision, packageKeyOf } from '../../../apis/package-kinds.ts';
+import { packageKey } from '../../../apis/package.ts';
+
+/** The keys that objects are found under, beside their kind and their id. */
+export const KEYS = {
+  revision: (uid: string) => `revision ${uid}`,
+  revisionsOf: (packageKey: string) => `revisions of ${packageKey}`,
+  family: (label: string) => `family ${label}`,
+  /** Finds nothing. Its readers hear of every change, even one that a cache of metadata cannot see into. */
+  resourceVersion: (id: string) => `resource version of ${id}`,
+  /** `owner` is a UID or a package's key, which outlasts a restore. */
+  installedBy: (owner: string) => `installed by ${owner}`,
+  ownedBy: (kind: string, uid: string) => `${kind} of ${uid}`,
+  labelled: (kind: string, label: string, value: string) => `${kind} with ${label}=${value}`,
+};
+
+export function indexKeysOf(object: KubeObject): string[] {
+  const { kind } = object;
+  if (isRevision(object)) {
+    const family = labelOf(object, FAMILY_LABEL);
+    const own = [KEYS.revision(object.metadata.uid ?? ''), KEYS.revisionsOf(packageKeyOf(object))];
+    return [kind, ...own, ...(family ? [KEYS.family(family)] : [])];
+  }
+  const owners = ownersOf(object).filter((owner) => !isAnchor(owner));
+  const installed = installedKindOf(kind);
+  if (installed) {
+    const label = labelOf(object, OWNER_LABEL);
+    const named = owners.map((owner) => (isPackageKind(owner.kind) ? packageKey(owner.kind, owner.name) : owner.uid));
+    return [kind, ...[...named, ...(label ? [packageKey(installed.installedBy, label)] : [])].map(KEYS.installedBy)];
+  }
+  const labels = kind === DEPLOYMENTS.kind ? (object as Deployment).spec?.selector.matchLabels : object.metadata.labels;
+  return [
+    kind,
+    ...owners.map(({ uid }) => KEYS.ownedBy(kind, uid)),
+    ...[REVISION_LABEL, PROVIDER_LABEL].flatMap((label) =>
+      labels?.[label] ? KEYS.labelled(kind, label, labels[label]) : [],
+    ),
+  ];
+}
+
+export class ObjectIndex {
+  readonly #byId = new Map<string, KubeObject>();
+  readonly #byKey = new Map<string, Map<string, KubeObject>>();
+
+  constructor(objects: Iterable<KubeObject> = []) {
+    for (const object of objects) this.set(object);
+  }
+
+  get(id: string): KubeObject | undefined {
+    return this.#byId.get(id);
+  }
+
+  find(key: string): KubeObject[] {
+    return [...(this.#byKey.get(key)?.values() ?? [])];
+  }
+
+  copy(): ObjectIndex {
+    return new ObjectIndex(this.#byId.values());
+  }
+
+  /** An object that is replaced keeps its place in every list, so that what is derived from them stays the same. */
+  set(object: KubeObject): void {
+    const [id, keys] = [idOf(object), indexKeysOf(object)];
+    this.#unlist(id, keys);
+    this.#byId.set(id, object);
+    for (const key of keys)
+      this.#byKey.set(key, (this.#byKey.get(key) ?? new Map<string, KubeObject>()).set(id, object));
+  }
+
+  delete(id: string): void {
+    this.#unlist(id, []);
+    this.#byId.delete(id);
+  }
+
+  #unlist(id: string, except: readonly string[]): void {
+    const present = this.#byId.get(id);
+    for (const key of present ? indexKeysOf(present) : []) {
+      const bucket = this.#byKey.get(key);
+      if (!except.includes(key) && bucket?.delete(id) && bucket.size === 0) this.#byKey.delete(key);
+    }
+  }
+}

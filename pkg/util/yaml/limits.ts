@@ -1,0 +1,30 @@
+// How much YAML may stand for. Aliases let a few lines stand for gigabytes.
+import { enforce, MIB, type Limit } from '../limits.ts';
+
+export const YAML_LIMITS = {
+  values: { name: 'values per document', max: 250_000 },
+  nesting: { name: 'nesting depth', max: 200 },
+  aliases: { name: 'alias expansion', max: 4 * MIB, bytes: true },
+} as const satisfies Record<string, Limit>;
+
+/** What a value counts for beside its text, so that empty ones count too. */
+const VALUE_BYTES = 8;
+
+/** Every reader hands it the value of each alias as it meets it. Throws a LimitError as soon as they are too large. */
+export class AliasCounter {
+  #size = 0;
+
+  get size(): number {
+    return this.#size;
+  }
+
+  add(value: unknown, depth = 0): void {
+    enforce(YAML_LIMITS.nesting, depth);
+    enforce(YAML_LIMITS.aliases, (this.#size += VALUE_BYTES + (typeof value === 'string' ? value.length : 0)));
+    if (typeof value !== 'object' || value === null) return;
+    for (const [key, inner] of Object.entries(value)) {
+      this.#size += key.length;
+      this.add(inner, depth + 1);
+    }
+  }
+}

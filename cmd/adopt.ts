@@ -1,17 +1,62 @@
 import { Command } from 'commander';
-import type { AdoptFlags } from './adopt-action.ts';
-import { withClusterFlags, withExamples } from './options.ts';
-import { withFileFlags } from './planning.ts';
-import { withRegistryFlags } from './source.ts';
+import { FAMILY_LABEL } from '../apis/metadata.ts';
+import { keyOf, PROVIDERS } from '../apis/package.ts';
+import { PACKAGE_STATE } from '../pkg/cluster/kinds.ts';
+import { DEFAULT_NAMESPACE } from '../pkg/cluster/namespace.ts';
+import { type ClusterClient, readClusterState } from '../pkg/cluster/read.ts';
+import { familiesFor, type Candidate } from '../pkg/command/plan/adopt.ts';
+import { throwProblems } from '../pkg/format/manifests/problems.ts';
+import { buildReport } from '../pkg/model/report/report.ts';
+import { UserError } from '../pkg/util/errors.ts';
+import { mapParallel } from '../pkg/util/parallel.ts';
+import { toYamlStream } from '../pkg/util/yaml/emit.ts';
+import { withCluster, withClusterFlags, type ClusterFlags } from './shared/cluster.ts';
+import { withExamples } from './shared/options.ts';
+import { readFiles, type FileFlags, withFileFlags } from './shared/planning.ts';
+import { openSource, type RegistryFlags, withRegistryFlags } from './shared/registry.ts';
+import { print, progress } from './shared/terminal.ts';
 
 export function adoptCommand(): Command {
   const command = new Command('adopt')
     .description(
       'Print the ProviderFamily that would take over the Providers of the cluster or of files. Writes nothing.',
     )
-    .action(async (flags: AdoptFlags) => (await import('./adopt-action.ts')).run(flags));
+    .action(adopt);
   return withExamples(withRegistryFlags(withClusterFlags(withFileFlags(command))), {
     'From what the cluster runs': 'xfam adopt > family.yaml',
     'From a repository, with no cluster': 'xfam adopt -f providers/ > family.yaml',
+  });
+}
+
+interface AdoptFlags extends ClusterFlags, RegistryFlags, FileFlags {}
+
+async function adopt(flags: AdoptFlags): Promise<void> {
+  const { families, remarks } = familiesFor(
+    await (flags.filename || flags.kustomize ? candidatesInFiles(flags) : withCluster(flags, candidatesInCluster)),
+  );
+  for (const remark of remarks) progress(remark);
+  if (families.length === 0) throw new UserError('No Provider was found that is a service of a family.');
+  print(toYamlStream(families).trimEnd());
+}
+
+async function candidatesInFiles(flags: AdoptFlags): Promise<Candidate[]> {
+  const { manifests, problems } = await readFiles(flags);
+  throwProblems(problems);
+  const objects = manifests.map(({ object }) => object);
+  const imageConfigs = objects.filter((object) => object.kind === 'ImageConfig');
+  const source = await openSource(flags, { namespace: DEFAULT_NAMESPACE, imageConfigs });
+  const providers = objects.filter((object) => object.kind === 'Provider');
+  return mapParallel(providers, 8, async (provider) => {
+    const { meta } = await source.meta(provider.spec.package);
+    return { provider, family: meta.labels[FAMILY_LABEL] };
+  });
+}
+
+async function candidatesInCluster(cluster: ClusterClient): Promise<Candidate[]> {
+  const state = await readClusterState(cluster, PACKAGE_STATE);
+  const entries = new Map(buildReport(state).packages.map((entry) => [entry.key, entry]));
+  return state.list(PROVIDERS).map((provider) => {
+    const { family, origin } = entries.get(keyOf(provider)) ?? {};
+    return { provider, family, isDependency: origin === 'dependency' };
   });
 }

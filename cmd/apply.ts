@@ -1,6 +1,10 @@
 import { Command } from 'commander';
-import { withExamples, yesOption } from './options.ts';
-import { withPlanningFlags, type PlanningFlags } from './planning.ts';
+import { apply } from '../pkg/command/plan/apply.ts';
+import { durationOf } from '../pkg/util/duration.ts';
+import { withCluster } from './shared/cluster.ts';
+import { withExamples, yesOption } from './shared/options.ts';
+import { readPlanner, showPlan, withPlanningFlags, type PlanningFlags } from './shared/planning.ts';
+import { confirm, progress } from './shared/terminal.ts';
 
 interface Flags extends PlanningFlags {
   readonly yes?: boolean;
@@ -18,7 +22,7 @@ export function applyCommand(): Command {
     .option('--keep-going', 'write the files although some packages will be held')
     .option('--no-wait', 'return once all is written')
     .option('--timeout <duration>', 'how long to wait', '10m')
-    .action(run);
+    .action(applyManifests);
   return withExamples(command, {
     'Install or upgrade': 'xfam apply -f providers.yaml',
     'Keep a set equal to a folder, from a pipeline': 'xfam apply -f providers/ --set platform --prune --yes',
@@ -27,31 +31,18 @@ export function applyCommand(): Command {
   });
 }
 
-async function run(flags: Flags): Promise<void> {
-  const [{ readPlanner, showPlan }, { apply }, { connect }, { confirm, progress }, { parseDuration }, { UsageError }] =
-    await Promise.all([
-      import('./planner.ts'),
-      import('../pkg/command/plan/apply.ts'),
-      import('./connect.ts'),
-      import('./terminal.ts'),
-      import('../pkg/util/duration.ts'),
-      import('../pkg/util/errors.ts'),
-    ]);
-  const timeoutMs = parseDuration(flags.timeout);
-  if (timeoutMs === undefined) throw new UsageError('--timeout takes a duration, such as 90s or 10m.');
+async function applyManifests(flags: Flags): Promise<void> {
+  const timeoutMs = durationOf('--timeout', flags.timeout);
   const planner = await readPlanner(flags);
-  const kube = await connect(flags);
-  try {
-    await apply({
+  await withCluster(flags, (cluster) =>
+    apply({
       ...flags,
-      kube,
+      ...cluster,
       timeoutMs,
       progress,
-      plan: () => planner(kube),
+      plan: () => planner(cluster),
       show: (plan) => showPlan(plan, flags),
       ask: flags.yes ? undefined : () => confirm('Apply this plan?', flags),
-    });
-  } finally {
-    await kube.close();
-  }
+    }),
+  );
 }

@@ -1,8 +1,7 @@
-// The command tree. A command's file loads only when it is named, and what it works with only when it runs, so that
-// --help stays quick.
+// The command tree. A command's file is loaded only when the command is named, so that `xfam --help` stays quick.
 import { Command } from 'commander';
 import { VERSION } from '../apis/version.ts';
-import { withExamples } from './options.ts';
+import { withExamples } from './shared/options.ts';
 
 /** By name: its line in `xfam --help`, and the command itself. */
 const COMMANDS: Readonly<Record<string, readonly [summary: string, load: () => Promise<Command>]>> = {

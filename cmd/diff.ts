@@ -1,8 +1,11 @@
 import { Command } from 'commander';
-import { withSourceFlags } from './family-flags.ts';
-import type { SourceFlags } from './family-spec.ts';
-import { EXIT_DIFFERENT, outputOption, withExamples } from './options.ts';
-import { withRegistryFlags, type RegistryFlags } from './source.ts';
+import { diffPackages } from '../pkg/authoring/diff/compare.ts';
+import { renderDiff } from '../pkg/authoring/diff/render.ts';
+import { readSide, sidesOf } from '../pkg/authoring/diff/sides.ts';
+import { withBuildContext, withSourceFlags, type SourceFlags } from './shared/authoring.ts';
+import { EXIT_DIFFERENT, outputOption, withExamples } from './shared/options.ts';
+import { withRegistryFlags, type RegistryFlags } from './shared/registry.ts';
+import { columns, print, printJson } from './shared/terminal.ts';
 
 interface DiffFlags extends RegistryFlags, SourceFlags {
   readonly output: 'text' | 'json';
@@ -28,14 +31,6 @@ export function diffCommand(): Command {
 }
 
 async function diff(from: string, to: string, flags: DiffFlags): Promise<void> {
-  const [{ diffPackages }, { readSide, sidesOf }, { renderDiff }, { withBuildContext }, { columns, print, printJson }] =
-    await Promise.all([
-      import('../pkg/authoring/diff/compare.ts'),
-      import('../pkg/authoring/diff/sides.ts'),
-      import('../pkg/authoring/diff/render.ts'),
-      import('./family-context.ts'),
-      import('./terminal.ts'),
-    ]);
   const [first, second] = sidesOf(from, to);
   const options = { ignore: flags.ignore, conversionWebhook: flags.conversionWebhook };
   const result = await withBuildContext(flags, async (context) =>

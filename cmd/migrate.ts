@@ -1,7 +1,26 @@
 import { Command, Option } from 'commander';
-import type { MigrateFlags } from './migrate-action.ts';
-import { outputOption, repeated, withClusterFlags, withExamples, yesOption } from './options.ts';
-import { withRegistryFlags } from './source.ts';
+import { IMAGE_CONFIGS } from '../apis/image-config.ts';
+import { DEFAULT_NAMESPACE } from '../pkg/cluster/namespace.ts';
+import { listIfServed } from '../pkg/cluster/read.ts';
+import { selectFromFiles } from '../pkg/command/migrate/files.ts';
+import {
+  migrate,
+  rollBack,
+  verifyPhase,
+  writeGitOps,
+  type MigrateOptions,
+  type Prompter,
+} from '../pkg/command/migrate/migrate.ts';
+import type { Risk, Session } from '../pkg/command/migrate/session.ts';
+import { describeSelection, describeSummary, type MigrationSummary } from '../pkg/command/migrate/summary.ts';
+import { parseTemplate } from '../pkg/format/family/template.ts';
+import { readDocuments } from '../pkg/format/manifests/read.ts';
+import { durationOf } from '../pkg/util/duration.ts';
+import { UsageError } from '../pkg/util/errors.ts';
+import { withCluster, withClusterFlags, type ClusterFlags } from './shared/cluster.ts';
+import { outputOption, repeated, withExamples, yesOption } from './shared/options.ts';
+import { openSource, type RegistryFlags, withRegistryFlags } from './shared/registry.ts';
+import { columns, confirm, print, printJson, progress } from './shared/terminal.ts';
 
 export function migrateCommand(): Command {
   const command = new Command('migrate')
@@ -48,9 +67,7 @@ export function migrateCommand(): Command {
     .option('--settle <duration>', 'how long the family runs before its Synced conditions count', '30s')
     .addOption(outputOption('json'))
     .addOption(yesOption())
-    .action(async (monolith: string, flags: MigrateFlags) =>
-      (await import('./migrate-action.ts')).run(monolith, flags),
-    );
+    .action(runMigrate);
   const to = "--to 'registry.example.org/acme/provider-aws-{service}:v1.21.0'";
   return withExamples(withRegistryFlags(withClusterFlags(command)), {
     'See the plan': `xfam migrate provider-aws ${to} --dry-run`,
@@ -60,4 +77,91 @@ export function migrateCommand(): Command {
     'Or go back to it': 'xfam migrate provider-aws --rollback',
     'Under Argo CD or Flux': `xfam migrate provider-aws ${to} --gitops phases`,
   });
+}
+
+interface MigrateFlags extends ClusterFlags, RegistryFlags {
+  readonly to?: string;
+  readonly keep?: readonly string[];
+  readonly trim?: boolean;
+  readonly dryRun?: boolean;
+  readonly finalize?: boolean;
+  readonly rollback?: boolean;
+  readonly fromFiles?: readonly string[];
+  readonly gitops?: string;
+  readonly verify?: string;
+  readonly accept?: readonly Risk[];
+  readonly backupDir: string;
+  readonly timeout: string;
+  readonly settle: string;
+  readonly output: 'text' | 'json';
+  readonly yes?: boolean;
+}
+
+async function runMigrate(monolith: string, flags: MigrateFlags): Promise<void> {
+  const options = readOptions(monolith, flags);
+  if (flags.fromFiles) return fromFiles(options, flags.fromFiles, flags);
+  if (!/^[a-z0-9][a-z0-9.-]*$/.test(monolith))
+    throw new UsageError(`"${monolith}" is not the name of a Provider. See kubectl get providers.`);
+
+  const { backupDir, accept: accepted = [] } = flags;
+  const [timeoutMs, settleMs] = [durationOf('--timeout', flags.timeout), durationOf('--settle', flags.settle)];
+  await withCluster(flags, async ({ kube, namespace }) => {
+    const source = await openSource(flags, {
+      kube,
+      namespace,
+      imageConfigs: await listIfServed(kube.objects(IMAGE_CONFIGS)),
+    });
+    await inCluster(
+      { kube, namespace, source, timeoutMs, settleMs, accepted, backupDir, report: progress },
+      options,
+      flags,
+    );
+  });
+}
+
+async function inCluster(session: Session, options: MigrateOptions, flags: MigrateFlags): Promise<void> {
+  const json = flags.output === 'json';
+  let plan: MigrationSummary | undefined;
+  const prompter: Prompter = {
+    show(summary) {
+      plan = summary;
+      (json ? progress : print)(`${describeSummary(summary, columns())}\n`);
+    },
+    confirm: (question) => confirm(question, flags),
+    insist: process.stdin.isTTY && !flags.yes ? (question) => confirm(question, {}) : undefined,
+  };
+  const act = () => {
+    if (flags.verify !== undefined) return verifyPhase(session, options, flags.verify);
+    if (flags.gitops !== undefined) return writeGitOps(session, options, flags.gitops, prompter);
+    return (flags.rollback ? rollBack : migrate)(session, options, prompter);
+  };
+  const outcome = await act();
+  if (json) printJson({ ...plan, outcome });
+  else print(outcome);
+}
+
+async function fromFiles(
+  { template, ...options }: MigrateOptions,
+  paths: readonly string[],
+  flags: MigrateFlags,
+): Promise<void> {
+  if (template === undefined) throw new UsageError('--from-files needs --to.');
+  const selection = await selectFromFiles(
+    await readDocuments(paths, process.stdin),
+    { ...options, template },
+    (imageConfigs) => openSource(flags, { namespace: DEFAULT_NAMESPACE, imageConfigs }),
+  );
+  if (flags.output === 'json') printJson(selection);
+  else print(describeSelection(selection, columns()));
+}
+
+function readOptions(
+  monolith: string,
+  { to: template, keep: lists = [], trim = false, dryRun = false, finalize = false }: MigrateFlags,
+): MigrateOptions {
+  if (template !== undefined) parseTemplate(template);
+  const keep = lists.flatMap((list) => list.split(','));
+  const odd = keep.find((service) => !/^[a-z0-9][a-z0-9._-]*$/.test(service));
+  if (odd !== undefined) throw new UsageError(`--keep takes the name of a service, such as s3, and not "${odd}".`);
+  return { monolith, template, keep, trim, dryRun, finalize };
 }

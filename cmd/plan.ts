@@ -1,6 +1,12 @@
+import { writeFile } from 'node:fs/promises';
 import { Command, Option } from 'commander';
-import { EXIT_DIFFERENT, repeated, withExamples } from './options.ts';
-import { withPlanningFlags, type PlanningFlags } from './planning.ts';
+import type { ClusterClient } from '../pkg/cluster/read.ts';
+import { noticesOf } from '../pkg/command/plan/model.ts';
+import { messageOf, UserError } from '../pkg/util/errors.ts';
+import { withCluster } from './shared/cluster.ts';
+import { EXIT_DIFFERENT, repeated, withExamples } from './shared/options.ts';
+import { readPlanner, showPlan, withPlanningFlags, type PlanningFlags } from './shared/planning.ts';
+import { print, progress } from './shared/terminal.ts';
 
 interface Flags extends PlanningFlags {
   readonly base?: readonly string[];
@@ -40,12 +46,9 @@ export function planCommand(): Command {
 }
 
 async function plan(flags: Flags): Promise<void> {
-  const { readPlanner, showPlan, writePinned } = await import('./planner.ts');
-  const { noticesOf } = await import('../pkg/command/plan/model.ts');
   const planner = await readPlanner(flags);
-  const kube = flags.offline ? undefined : await (await import('./connect.ts')).connect(flags);
-  try {
-    const planned = await planner(kube);
+  const report = async (cluster?: ClusterClient) => {
+    const planned = await planner(cluster);
     const blocked = noticesOf(planned.plan, 'refusal', 'hold').length > 0;
     const file = flags.pin === true ? '-' : flags.pin;
     if (file !== '-' || blocked) showPlan(planned.plan, flags, file === '-');
@@ -54,7 +57,14 @@ async function plan(flags: Flags): Promise<void> {
     const fails = warns || (flags.failOn !== undefined && planned.plan.harmful);
     if (fails && file === '-' && !blocked) showPlan(planned.plan, flags, true);
     process.exitCode = blocked || fails ? 1 : flags.exitCode && planned.plan.changed ? EXIT_DIFFERENT : 0;
-  } finally {
-    await kube?.close();
-  }
+  };
+  await (flags.offline ? report() : withCluster(flags, report));
+}
+
+async function writePinned(yaml: string, file: string): Promise<void> {
+  if (file === '-') return print(yaml.trimEnd());
+  await writeFile(file, yaml).catch((error: unknown) => {
+    throw new UserError(`The pinned manifests cannot be written: ${messageOf(error)}`);
+  });
+  progress(`Wrote the pinned manifests to ${file}.`);
 }

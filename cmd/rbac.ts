@@ -1,6 +1,10 @@
 import { Command, Option } from 'commander';
+import { neededRoles } from '../pkg/command/rbac/roles.ts';
 import type { FamilyAccess } from '../pkg/model/rbac/family.ts';
-import { withClusterFlags, withExamples, type ClusterFlags } from './options.ts';
+import { toYamlStream } from '../pkg/util/yaml/emit.ts';
+import { withCluster, withClusterFlags, type ClusterFlags } from './shared/cluster.ts';
+import { withExamples } from './shared/options.ts';
+import { print, printJson, progress } from './shared/terminal.ts';
 
 interface Flags extends ClusterFlags {
   readonly familyAccess: FamilyAccess;
@@ -24,15 +28,8 @@ export function rbacCommand(): Command {
 }
 
 async function printRoles(flags: Flags): Promise<void> {
-  const [{ connect }, { neededRoles }, { print, printJson, progress }, { toYamlStream }] = await Promise.all([
-    import('./connect.ts'),
-    import('../pkg/command/rbac/roles.ts'),
-    import('./terminal.ts'),
-    import('../pkg/util/yaml/emit.ts'),
-  ]);
-  const kube = await connect(flags);
-  const { objects, exclusions } = await neededRoles(kube, flags.namespace, flags.familyAccess).finally(() =>
-    kube.close(),
+  const { objects, exclusions } = await withCluster(flags, ({ kube, namespace }) =>
+    neededRoles(kube, namespace, flags.familyAccess),
   );
   for (const [revision, why] of exclusions) progress(`warning: ${revision}: ${why}`);
   if (flags.output === 'json') printJson({ apiVersion: 'v1', kind: 'List', items: objects });

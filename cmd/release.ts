@@ -1,15 +1,53 @@
 import { Command } from 'commander';
-import { withClusterFlags, withExamples, yesOption } from './options.ts';
-import type { ReleaseFlags } from './release-action.ts';
+import type { ClusterClient } from '../pkg/cluster/read.ts';
+import { planRelease, release, requireStopped } from '../pkg/command/handback/release.ts';
+import { FAMILY_ROLE_LABEL } from '../pkg/model/rbac/family.ts';
+import { FENCE } from '../pkg/model/sharing/fence.ts';
+import { groupBy } from '../pkg/util/collections.ts';
+import { wrap } from '../pkg/util/layout.ts';
+import { count, listOf } from '../pkg/util/text.ts';
+import { withCluster, withClusterFlags, type ClusterFlags } from './shared/cluster.ts';
+import { withExamples, yesOption } from './shared/options.ts';
+import { columns, confirm, print, progress } from './shared/terminal.ts';
 
 export function releaseCommand(): Command {
   const command = new Command('release')
     .description("Take xfam's finalizers and anchors off, before a return to Crossplane. Stop xfam first.")
     .option('--dry-run', 'only check, which also works while xfam runs')
     .addOption(yesOption())
-    .action(async (flags: ReleaseFlags) => (await import('./release-action.ts')).run(flags));
+    .action((flags: ReleaseFlags) => withCluster(flags, (cluster) => releaseCluster(cluster, flags)));
   return withExamples(withClusterFlags(command), {
     'See whether anything stands in the way': 'xfam release --dry-run',
     'With xfam stopped, hand the packages back': 'xfam release',
   });
+}
+
+interface ReleaseFlags extends ClusterFlags {
+  readonly dryRun?: boolean;
+  readonly yes?: boolean;
+}
+
+async function releaseCluster(place: ClusterClient, flags: ReleaseFlags): Promise<void> {
+  const say = (text: string, first?: string) => print(wrap(text, columns(), first));
+  const plan = await planRelease(place);
+  const { batches, warnings, isShared } = plan;
+  const objects = new Set(batches.flat().map(({ object }) => object));
+  const kinds = [...groupBy(objects, ({ kind }) => kind)].map(([kind, all]) => count(all.length, kind));
+  if (kinds.length === 0 && !isShared) return print("Nothing bears xfam's finalizers or anchors.");
+  if (kinds.length > 0)
+    say(
+      `xfam's marks come off ${listOf(kinds, 9)}. From then on, deleting a Provider deletes its CRDs and their objects.`,
+    );
+  if (isShared)
+    say(
+      `The ValidatingAdmissionPolicy ${FENCE} is deleted. If xfam is started again, it takes the Providers that it is told to.`,
+    );
+  for (const warning of warnings) say(warning, 'warning: ');
+  if (flags.dryRun) return print('Nothing was changed.');
+
+  await requireStopped(place, plan, progress);
+  await confirm('Release them?', flags);
+  await release(place);
+  print('Released. Start Crossplane, if it is stopped. Once its RBAC manager has written its roles:');
+  print(`  kubectl delete clusterrole,clusterrolebinding -l ${FAMILY_ROLE_LABEL}`);
 }

@@ -1,6 +1,32 @@
 import { Command } from 'commander';
-import { outputOption, wholeNumber, withClusterFlags, withExamples } from './options.ts';
-import type { StatusFlags } from './status-action.ts';
+import { closest } from 'fastest-levenshtein';
+import { ACTIVATION_POLICIES } from '../apis/activation-policy.ts';
+import { ACTIVATION_RULES } from '../apis/activation-rule.ts';
+import { FAMILIES } from '../apis/family.ts';
+import { keyOf } from '../apis/package.ts';
+import type { Kube } from '../pkg/client/kube/api.ts';
+import { createCaches } from '../pkg/client/kube/caches.ts';
+import { kubeOver } from '../pkg/client/kube/client.ts';
+import { linkedAbortController } from '../pkg/client/kube/timing.ts';
+import type { Transport } from '../pkg/client/kube/transport.ts';
+import { readMigrations } from '../pkg/cluster/circumstances.ts';
+import { readCompositions } from '../pkg/cluster/compositions.ts';
+import { FUNCTION_STATE, FUNCTIONS_FORBIDDEN, withFunctions } from '../pkg/cluster/functions.ts';
+import { type AnyResource, PACKAGE_STATE } from '../pkg/cluster/kinds.ts';
+import { readClusterState } from '../pkg/cluster/read.ts';
+import { ClusterWatch } from '../pkg/cluster/watch.ts';
+import { renderPackage, renderStatus } from '../pkg/command/status/render.ts';
+import { readUsage } from '../pkg/command/status/usage.ts';
+import type { Mentions } from '../pkg/format/compositions/mentions.ts';
+import { crdsByPackage } from '../pkg/model/report/kinds.ts';
+import { buildReport, type StatusReport } from '../pkg/model/report/report.ts';
+import type { ClusterEnvironment, ClusterState } from '../pkg/model/state/cluster-state.ts';
+import { inactiveKinds } from '../pkg/model/usage/kinds.ts';
+import { UserError } from '../pkg/util/errors.ts';
+import { SILENT, type LogFields } from '../pkg/util/logger.ts';
+import { withCluster, withClusterFlags, type ClusterFlags } from './shared/cluster.ts';
+import { outputOption, wholeNumber, withExamples } from './shared/options.ts';
+import { interruption, columns, print, printJson, progress } from './shared/terminal.ts';
 
 export function statusCommand(): Command {
   const command = new Command('status')
@@ -11,14 +37,126 @@ export function statusCommand(): Command {
     .option('--no-usage', 'do not look for objects')
     .option('--crd-budget <number>', 'the CRD count to warn about (default: 500)', wholeNumber)
     .addOption(outputOption('json'))
-    .action(async (names: string[], flags: StatusFlags) => {
-      const { showStatus } = await import('./status-action.ts');
-      await showStatus(names, flags);
-    });
+    .action(showStatus);
   return withExamples(withClusterFlags(command), {
     'Every package, as a tree': 'xfam status',
     'Why a package is installed, and which of its kinds are in use': 'xfam status upbound-provider-family-aws',
     'Follow an upgrade': 'xfam status --watch',
     'The packages that are not ready': `xfam status -o json | jq '.packages[] | select(.stage != "ready")'`,
   });
+}
+
+interface StatusFlags {
+  readonly namespace: string;
+  readonly output: 'text' | 'json';
+  readonly watch?: boolean;
+  readonly usage?: boolean;
+  readonly crdBudget?: number;
+}
+
+const STATUS_STATE = [...PACKAGE_STATE, FAMILIES, ACTIVATION_POLICIES, ACTIVATION_RULES];
+const CLEAR_SCREEN = '\u001b[H\u001b[2J';
+
+async function showStatus(
+  names: readonly string[],
+  options: ClusterFlags & Omit<StatusFlags, 'namespace'>,
+): Promise<void> {
+  await withCluster(options, async ({ kube, namespace }, transport) => {
+    const flags = { ...options, namespace };
+    // A watch would try for ever, so even then one plain read shows first that the cluster can be read.
+    const read = await readClusterState({ kube, namespace }, STATUS_STATE);
+    const { state, functions } = await withFunctions(kube, read);
+    if (functions === 'forbidden') progress(FUNCTIONS_FORBIDDEN);
+    const kinds = functions === 'read' ? [...STATUS_STATE, ...FUNCTION_STATE] : STATUS_STATE;
+    if (flags.watch) return await follow(transport, { kinds, environment: state.environment }, names, flags);
+    requirePackages(names, state);
+    const report = await reportOn(kube, state, names, flags, () => readCompositions(kube));
+    show(report, names, flags);
+    if (flags.usage === undefined && names.length === 0 && report.crds.inUse === undefined) {
+      progress('Add --usage to see which CRDs are in use.');
+    }
+  });
+}
+
+async function follow(
+  transport: Transport,
+  { kinds, environment }: { kinds: readonly AnyResource[]; environment: ClusterEnvironment },
+  names: readonly string[],
+  flags: StatusFlags,
+): Promise<void> {
+  const life = linkedAbortController(interruption());
+  const warn = (message: string, fields?: LogFields) => progress(`${message}: ${JSON.stringify(fields)}`);
+  const caches = createCaches(transport, { signal: life.signal, log: { ...SILENT, warn } });
+  const redraws = flags.output === 'text' && process.stdout.isTTY && !process.env['NO_COLOR'];
+  process.stdout.once('error', () => life.abort());
+  const kube = kubeOver(transport);
+  let compositions: Promise<Mentions> | undefined;
+  // Without --usage a watch sends nothing after its start, so it reads them once.
+  const readOnce = () => (flags.usage ? readCompositions(kube) : (compositions ??= readCompositions(kube)));
+  let shown = '';
+  try {
+    for await (const state of new ClusterWatch(caches, flags.namespace, environment).changes(kinds, life.signal)) {
+      const report = await reportOn(kube, state, names, { ...flags, usage: flags.usage ?? false }, readOnce);
+      const latest = flags.output === 'json' ? JSON.stringify(report) : textOf(report, names);
+      if (latest === shown) continue;
+      if (flags.output === 'text') process.stdout.write(redraws ? CLEAR_SCREEN : shown && '\n---\n');
+      show(report, names, flags);
+      shown = latest;
+    }
+  } catch (error) {
+    if (!life.signal.aborted) throw error;
+  } finally {
+    life.abort();
+  }
+}
+
+async function reportOn(
+  kube: Kube,
+  state: ClusterState,
+  names: readonly string[],
+  flags: StatusFlags,
+  compositions: () => Promise<Mentions>,
+) {
+  const wanted = (key: string) => names.length === 0 || names.some((name) => isNamed(key, name));
+  const owned = crdsByPackage(state);
+  const crds = state.packages
+    .map(keyOf)
+    .filter(wanted)
+    .flatMap((key) => owned.get(key) ?? []);
+  const usage = flags.usage === false ? undefined : await readUsage(kube, crds, flags.usage === true);
+  const migrations = await readMigrations({ kube, namespace: flags.namespace }, state);
+  const options = { usage, migrations, budget: flags.crdBudget };
+  const first = buildReport(state, options);
+  // Compositions can be large, and matter only to the advice to remove a package and to kinds that are not active.
+  const mayAdviseRemoval = usage && first.packages.some(({ unneeded }) => unneeded);
+  const report =
+    mayAdviseRemoval || inactiveKinds(state).length > 0
+      ? buildReport(state, { ...options, compositions: await compositions() })
+      : first;
+  return { ...report, packages: report.packages.filter(({ key }) => wanted(key)) };
+}
+
+function show(report: StatusReport, names: readonly string[], { output }: StatusFlags): void {
+  if (output === 'json') printJson(report);
+  else print(textOf(report, names));
+}
+
+function textOf(report: StatusReport, names: readonly string[]): string {
+  if (names.length === 0) return renderStatus(report, columns());
+  return report.packages.map((entry) => renderPackage(entry, columns())).join('\n\n') || 'No such package yet.';
+}
+
+/** A package goes by `name` or, as in kubectl, by `kind/name`. */
+function isNamed(key: string, name: string): boolean {
+  return key.toLowerCase() === name.toLowerCase() || key.endsWith(`/${name}`);
+}
+
+function requirePackages(names: readonly string[], { packages }: ClusterState): void {
+  const missing = names.find((name) => !packages.some((pkg) => isNamed(keyOf(pkg), name)));
+  if (missing === undefined) return;
+  const known = packages.map(({ metadata }) => metadata.name);
+  const guess = known.find((name) => name.includes(missing)) ?? (known.length > 0 && closest(missing, known));
+  throw new UserError(
+    `There is no package called ${missing}. ${guess ? `The closest is ${guess}.` : 'None is installed.'}`,
+  );
 }

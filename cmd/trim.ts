@@ -1,6 +1,25 @@
 import { Command, Option } from 'commander';
-import { outputOption, repeated, withClusterFlags, withExamples, yesOption } from './options.ts';
-import type { TrimFlags } from './trim-action.ts';
+import { ACTIVATION_POLICIES } from '../apis/activation-policy.ts';
+import { DEPLOYMENTS } from '../apis/builtin.ts';
+import { changedPolicies, healedPolicies, untilTrimmed, writePolicies } from '../pkg/cluster/activation-policies.ts';
+import { DECLARED_STATE } from '../pkg/cluster/kinds.ts';
+import { type ClusterClient, readClusterState } from '../pkg/cluster/read.ts';
+import { effectOf, planTrim, type TrimPlan, type TrimRequest } from '../pkg/command/trim/plan.ts';
+import { describeTrim } from '../pkg/command/trim/render.ts';
+import { mentionsIn, mergeMentions } from '../pkg/format/compositions/mentions.ts';
+import { isValidGlob } from '../pkg/format/crd/selection.ts';
+import { describePosition, throwProblems } from '../pkg/format/manifests/problems.ts';
+import { readDocuments } from '../pkg/format/manifests/read.ts';
+import type { ClusterState } from '../pkg/model/state/cluster-state.ts';
+import { decideUndo } from '../pkg/model/usage/policies.ts';
+import { durationOf } from '../pkg/util/duration.ts';
+import { UsageError, UserError } from '../pkg/util/errors.ts';
+import { refuse } from '../pkg/util/refusal.ts';
+import { count, listOf } from '../pkg/util/text.ts';
+import { toYamlStream } from '../pkg/util/yaml/emit.ts';
+import { withCluster, withClusterFlags, type ClusterFlags } from './shared/cluster.ts';
+import { outputOption, repeated, withExamples, yesOption } from './shared/options.ts';
+import { columns, confirm, print, printJson, progress } from './shared/terminal.ts';
 
 export function trimCommand(): Command {
   const command = new Command('trim')
@@ -19,7 +38,7 @@ export function trimCommand(): Command {
     .option('--timeout <duration>', 'how long to wait for the CRDs', '15m')
     .addOption(outputOption('json', 'yaml'))
     .addOption(yesOption())
-    .action(async (flags: TrimFlags) => (await import('./trim-action.ts')).run(flags));
+    .action(trim);
   return withExamples(withClusterFlags(command), {
     'See what would go, and why the rest stays': 'xfam trim --dry-run',
     'Trim, and keep what the repository needs': "xfam trim -f platform/ --keep '*.iam.aws.m.upbound.io'",
@@ -27,4 +46,71 @@ export function trimCommand(): Command {
     'Bring one kind back': 'xfam trim --no-remove --keep queues.sqs.aws.m.upbound.io',
     'Bring them all back': 'xfam trim --undo',
   });
+}
+
+interface TrimFlags extends ClusterFlags {
+  readonly filename?: readonly string[];
+  readonly keep?: readonly string[];
+  readonly remove: boolean;
+  readonly undo?: boolean;
+  readonly dryRun?: boolean;
+  readonly timeout: string;
+  readonly output: 'text' | 'json' | 'yaml';
+  readonly yes?: boolean;
+}
+
+async function trim(flags: TrimFlags): Promise<void> {
+  const timeoutMs = durationOf('--timeout', flags.timeout);
+  const request = await requestOf(flags);
+  await withCluster(flags, async (client) => {
+    const { kube } = client;
+    const state = await readClusterState(client, [...DECLARED_STATE, DEPLOYMENTS]);
+    if (!state.serves(ACTIVATION_POLICIES)) {
+      throw new UserError('This cluster serves no activation policies. They come with xfam, and with Crossplane 2.');
+    }
+    const plan = await (flags.undo ? effectOf(kube, state, decideUndo(state)) : planTrim(kube, state, request));
+    (flags.output === 'text' ? print : progress)(`${describeTrim(plan, columns())}\n`);
+    if (flags.output === 'yaml' || (flags.output === 'text' && plan.leftByCrossplane)) {
+      process.stdout.write(toYamlStream(plan.policies));
+    }
+    if (flags.output === 'yaml') return;
+    const outcome = await carryOut(client, state, plan, { ...flags, timeoutMs });
+    if (flags.output === 'json') printJson({ ...plan, outcome });
+    else print(outcome);
+  });
+}
+
+async function carryOut(
+  client: ClusterClient,
+  state: ClusterState,
+  plan: TrimPlan,
+  flags: TrimFlags & { readonly timeoutMs: number },
+): Promise<string> {
+  const { added, removed } = plan.crds;
+  if (changedPolicies(state, plan).length + added.length + removed.length === 0) return 'There is nothing to change.';
+  if (flags.dryRun || plan.leftByCrossplane) return 'Nothing was changed.';
+  const healed = await healedPolicies(client.kube, state, plan);
+  refuse('Nothing was changed, because it would be undone. Add -o yaml, and commit what that prints', healed);
+  await confirm(`Remove ${count(removed.length, 'empty CRD')}, and add ${added.length}?`, flags);
+  await writePolicies(client.kube, state, plan);
+  const late = await untilTrimmed(client, plan.crds, { timeoutMs: flags.timeoutMs, report: progress });
+  return [
+    `Removed ${count(removed.length - late.length, 'CRD')}, and added ${added.length}.`,
+    ...(late.length > 0 ? [`These gained an object meanwhile, and stay: ${listOf(late, 20)}.`] : []),
+    ...(flags.undo
+      ? []
+      : ['To bring a kind back: xfam trim --no-remove --keep NAME. To undo it all: xfam trim --undo']),
+  ].join('\n');
+}
+
+async function requestOf({ filename = [], keep: lists = [], remove }: TrimFlags): Promise<TrimRequest> {
+  const keep = lists.flatMap((list) => list.split(',')).map((glob) => glob.trim().toLowerCase());
+  const odd = keep.find((glob) => !isValidGlob(glob) || !/^[\w.*?[\]^-]+$/.test(glob));
+  if (odd !== undefined) {
+    throw new UsageError(`--keep takes the name of a CRD, or a glob such as '*.s3.aws.upbound.io', and not "${odd}".`);
+  }
+  const { documents, problems } = await readDocuments(filename, process.stdin);
+  throwProblems(problems);
+  const manifests = mergeMentions(documents.map((one) => mentionsIn(one.value, describePosition(one.locate()))));
+  return { manifests, keep, remove };
 }

@@ -11,7 +11,7 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 
 try {
   const root = await commandTree((name) => process.argv.includes(name, 2));
-  root.hook('preAction', async () => (await import('./tuning.ts')).tuneEngine());
+  root.hook('preAction', async () => (await import('./shared/tuning.ts')).tuneEngine());
   await root.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) {

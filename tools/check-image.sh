@@ -58,7 +58,7 @@ chmod 644 "$work/registry.key" "$work/cas/registry.crt"
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { createServer } from 'node:https';
-import { openRegistry } from './dist/cmd/source.js';
+import { openRegistry } from './dist/cmd/shared/registry.js';
 const [cert, key] = ['cas/registry.crt', 'registry.key'].map((file) => readFileSync(`${process.argv[2]}/${file}`));
 const server = createServer({ cert, key }, (_request, response) => response.end('{}')).listen(0, '127.0.0.1');
 await once(server, 'listening');

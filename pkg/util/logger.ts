@@ -9,3 +9,13 @@ export interface Logger {
 }
 
 export const SILENT: Logger = { debug() {}, info() {}, warn() {}, error() {} };
+
+/** Writes one line of JSON for each entry. `time`, `level` and `message` come first, and no field replaces them. */
+export function jsonLogger(stream: NodeJS.WritableStream, debug: boolean): Logger {
+  const at = (level: keyof Logger) => (message: string, fields?: LogFields) => {
+    if (level === 'debug' && !debug) return;
+    const head = { time: new Date().toISOString(), level, message };
+    stream.write(`${JSON.stringify({ ...head, ...fields, ...head })}\n`);
+  };
+  return { debug: at('debug'), info: at('info'), warn: at('warn'), error: at('error') };
+}

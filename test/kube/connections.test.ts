@@ -7,7 +7,7 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import type { TLSSocket } from 'node:tls';
 import { expect } from 'chai';
-import { readSourceOptions } from '../../cmd/source-options.ts';
+import { readSourceOptions } from '../../cmd/shared/registry.ts';
 import { findConnection } from '../../pkg/client/kube/connection.ts';
 import { openTransport } from '../../pkg/client/kube/transport.ts';
 import { RegistryClient } from '../../pkg/client/oci/registry.ts';

@@ -1,27 +1,29 @@
 // What `plan` predicts is what `apply` and the controllers then do, over random registries and histories.
 import { expect } from 'chai';
-import fc from 'fast-check';
 import { conditionOf } from '../../apis/conditions.ts';
 import { FAMILIES } from '../../apis/family.ts';
 import { PAUSED } from '../../apis/metadata.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
-import { connect } from '../../cmd/connect.ts';
+import type { Kube } from '../../pkg/client/kube/api.ts';
+import { kubeOver } from '../../pkg/client/kube/client.ts';
+import { findConnection } from '../../pkg/client/kube/connection.ts';
+import { openTransport } from '../../pkg/client/kube/transport.ts';
 import { settingsOf } from '../../pkg/cluster/source-settings.ts';
 import { createSource } from '../../pkg/cluster/source.ts';
-import { parseGates } from '../../pkg/controller/gates.ts';
-import type { Kube } from '../../pkg/client/kube/api.ts';
-import { parseDocuments } from '../../pkg/format/manifests/document.ts';
 import { apply } from '../../pkg/command/plan/apply.ts';
 import { readPlanTarget } from '../../pkg/command/plan/context.ts';
 import { declaredIn } from '../../pkg/command/plan/files.ts';
 import { noticesOf, type Plan } from '../../pkg/command/plan/model.ts';
 import { makePlan } from '../../pkg/command/plan/plan.ts';
 import { renderText } from '../../pkg/command/plan/render/text.ts';
+import { parseGates } from '../../pkg/controller/gates.ts';
+import { parseDocuments } from '../../pkg/format/manifests/document.ts';
 import { messageOf } from '../../pkg/util/errors.ts';
 import { crd, packagesIn, type Packages } from '../support/packages.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 import { family, provider, runtimeConfig, schemaWith, stream } from './manifests.ts';
 import { actual, observe, predicted } from './observe.ts';
+import fc from 'fast-check';
 
 /** For a longer search, set these in the environment. */
 const SEED = Number(process.env['XFAM_TEST_SEED'] ?? 9);
@@ -95,7 +97,7 @@ describe('what a plan predicts', () => {
   let reader: Kube;
   before(async () => {
     box = await startTestSandbox({ controllers: true });
-    reader = await connect({ kubeconfig: box.kubeconfigOf('cli'), namespace: box.namespace });
+    reader = kubeOver(openTransport(await findConnection({ kubeconfig: box.kubeconfigOf('cli'), env: {} })));
     await box.startManager();
   });
   after(async () => {

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { readSourceOptions } from '../../cmd/source-options.ts';
+import { readSourceOptions } from '../../cmd/shared/registry.ts';
 import { ecrKeychain } from '../../pkg/client/oci/ecr-keychain.ts';
 import { parseReference, sourceOf } from '../../pkg/client/oci/reference.ts';
 import { RegistryTransport } from '../../pkg/client/oci/transport.ts';

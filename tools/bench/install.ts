@@ -3,8 +3,7 @@
 import { cpus, totalmem } from 'node:os';
 import { resolve } from 'node:path';
 import { Command } from 'commander';
-import { listed } from '../../cmd/family-flags.ts';
-import { wholeNumber } from '../../cmd/options.ts';
+import { listed, wholeNumber } from '../../cmd/shared/options.ts';
 import { messageOf } from '../../pkg/util/errors.ts';
 import { table } from '../../pkg/util/layout.ts';
 import { count } from '../../pkg/util/text.ts';

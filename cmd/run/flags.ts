@@ -1,9 +1,10 @@
 // The flags of `xfam run`. They keep the names that Crossplane's have, so that existing settings carry over.
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { MANAGED_LABEL } from '../apis/metadata.ts';
-import { MANAGE_PROVIDERS, type ManageProviders } from '../pkg/model/state/managers.ts';
-import { repeated, type ClusterFlags } from './options.ts';
-import type { RegistryFlags } from './source.ts';
+import { MANAGED_LABEL } from '../../apis/metadata.ts';
+import { MANAGE_PROVIDERS, type ManageProviders } from '../../pkg/model/state/managers.ts';
+import type { ClusterFlags } from '../shared/cluster.ts';
+import { repeated } from '../shared/options.ts';
+import type { RegistryFlags } from '../shared/registry.ts';
 
 export interface RunFlags extends ClusterFlags, RegistryFlags {
   readonly only?: string;

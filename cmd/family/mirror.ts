@@ -1,27 +1,31 @@
 // `xfam family mirror`.
-import { catalogOf } from '../pkg/model/solver/catalog.ts';
-import { metaSourceOf } from '../pkg/authoring/mirror/source.ts';
-import { withDependencies } from '../pkg/authoring/mirror/dependencies.ts';
+import { Command, Option } from 'commander';
+import { withDependencies } from '../../pkg/authoring/mirror/dependencies.ts';
+import { requestedIn } from '../../pkg/authoring/mirror/manifests.ts';
 import {
   imageConfigsFor,
   mirror,
   packagesIn,
   parsePrefix,
   type MirroredPackage,
-} from '../pkg/authoring/mirror/mirror.ts';
-import { expandTargets } from '../pkg/format/family/template.ts';
-import { requestedIn } from '../pkg/authoring/mirror/manifests.ts';
-import type { BuildContext } from '../pkg/authoring/source/context.ts';
-import type { ImageTarget } from '../pkg/client/oci/artifact.ts';
-import { intoArchive, openLayout } from '../pkg/client/oci/layout-archive.ts';
-import { RegistryTarget } from '../pkg/client/oci/push.ts';
-import { UsageError } from '../pkg/util/errors.ts';
-import { table } from '../pkg/util/layout.ts';
-import { toYamlStream } from '../pkg/util/yaml/emit.ts';
-import { withBuildContext, shortDigest, summaryOf, type PublishFlags } from './family-context.ts';
-import { print, printJson, progress } from './terminal.ts';
+} from '../../pkg/authoring/mirror/mirror.ts';
+import { metaSourceOf } from '../../pkg/authoring/mirror/source.ts';
+import type { BuildContext } from '../../pkg/authoring/source/context.ts';
+import type { ImageTarget } from '../../pkg/client/oci/artifact.ts';
+import { intoArchive, openLayout } from '../../pkg/client/oci/layout-archive.ts';
+import { RegistryTarget } from '../../pkg/client/oci/push.ts';
+import { expandTargets } from '../../pkg/format/family/template.ts';
+import { catalogOf } from '../../pkg/model/solver/catalog.ts';
+import { UsageError } from '../../pkg/util/errors.ts';
+import { table } from '../../pkg/util/layout.ts';
+import { toYamlStream } from '../../pkg/util/yaml/emit.ts';
+import { withBuildContext } from '../shared/authoring.ts';
+import { listed, repeated, withExamples } from '../shared/options.ts';
+import { print, printJson, progress } from '../shared/terminal.ts';
+import { EXAMPLE_TEMPLATE, withPublishFlags, type PublishFlags } from './flags.ts';
+import { shortDigest, summaryOf } from './publish.ts';
 
-export interface MirrorFlags extends PublishFlags {
+interface MirrorFlags extends PublishFlags {
   readonly filename?: readonly string[];
   readonly services?: readonly string[];
   readonly to?: string;
@@ -29,7 +33,25 @@ export interface MirrorFlags extends PublishFlags {
   readonly from?: string;
 }
 
-export async function mirrorPackages(targets: readonly string[], flags: MirrorFlags): Promise<void> {
+export function mirrorCommand(): Command {
+  const command = new Command('mirror')
+    .description('Copy packages with their dependencies, platforms and signatures, and print the ImageConfig to apply.')
+    .argument('[packages...]', 'references, or a template with {service}')
+    .option('-f, --filename <path>', 'manifests that name packages: a file, a folder or -; may be repeated', repeated)
+    .option('--services <names>', 'the services that the template stands for', listed)
+    .option('--to <prefix>', 'the registry and path to copy to; each package keeps its own path below it')
+    .addOption(new Option('--to-archive <file>', 'a tar file to create or add to').conflicts(['to', 'dryRun']))
+    .option('--from <path>', 'an archive or OCI layout to read; all of it, unless packages are named')
+    .action(mirrorPackages);
+  return withExamples(withPublishFlags(command), {
+    'Mirror what your manifests install, and have the cluster use the mirror':
+      'xfam family mirror -f providers.yaml --to registry.example.org/mirror | kubectl apply -f -',
+    'Carry two services to an air gap': `xfam family mirror ${EXAMPLE_TEMPLATE} --services s3,ec2 --to-archive aws.tar`,
+    'Publish them on the other side': 'xfam family mirror --from aws.tar --to registry.internal.example.org',
+  });
+}
+
+async function mirrorPackages(targets: readonly string[], flags: MirrorFlags): Promise<void> {
   const { filename: files = [], from, toArchive, overwrite, dryRun } = flags;
   const references = expandTargets(targets, flags.services);
   const isNamed = references.length + files.length > 0;

@@ -1,8 +1,7 @@
 import { expect } from 'chai';
-import { UsageError } from '../pkg/util/errors.ts';
-import { failureOf } from '../test/supply/images.ts';
-import { readSourceOptions } from './source-options.ts';
-import type { RegistryFlags } from './source.ts';
+import { UsageError } from '../../pkg/util/errors.ts';
+import { failureOf } from '../../test/supply/images.ts';
+import { readSourceOptions, type RegistryFlags } from './registry.ts';
 
 describe('registry flags', () => {
   it('reads sizes, hosts and the proxy variables', async () => {

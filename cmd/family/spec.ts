@@ -1,17 +1,13 @@
 // Turns the flags of `xfam family` into what is to be built.
 import { existsSync } from 'node:fs';
-import { isPathLike } from '../pkg/authoring/source/folder.ts';
-import { usualExamples } from '../pkg/authoring/source/load.ts';
-import { WHY_NOT_SHARED } from '../pkg/authoring/build/shared-runtime.ts';
-import { type BuildSpec, type PackageLocation, type RuntimeSource } from '../pkg/authoring/source/spec.ts';
-import { CONFIG, fillTemplate, parsePackage, retargeted } from '../pkg/format/family/template.ts';
-import { hasRegistry, splitReference } from '../pkg/client/oci/reference.ts';
-import { UsageError } from '../pkg/util/errors.ts';
-
-export interface SourceFlags {
-  readonly ignore?: readonly string[];
-  readonly conversionWebhook?: boolean;
-}
+import { WHY_NOT_SHARED } from '../../pkg/authoring/build/shared-runtime.ts';
+import { isPathLike } from '../../pkg/authoring/source/folder.ts';
+import { usualExamples } from '../../pkg/authoring/source/load.ts';
+import type { BuildSpec, PackageLocation, RuntimeSource } from '../../pkg/authoring/source/spec.ts';
+import { hasRegistry, splitReference } from '../../pkg/client/oci/reference.ts';
+import { CONFIG, fillTemplate, parsePackage, retargeted } from '../../pkg/format/family/template.ts';
+import { UsageError } from '../../pkg/util/errors.ts';
+import type { SourceFlags } from '../shared/authoring.ts';
 
 /** Those that replace what a file says. */
 export interface SpecFlags extends SourceFlags {

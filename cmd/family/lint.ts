@@ -1,23 +1,26 @@
 // `xfam family lint`.
 import { existsSync } from 'node:fs';
-import type { BuildContext } from '../pkg/authoring/source/context.ts';
-import { discoverRelease, newestIn, type RepositoryLister } from '../pkg/authoring/lint/targets.ts';
-import { lintFile, lintPublished, lintUnbuilt, type LintReport } from '../pkg/authoring/lint/lint.ts';
-import { loadSpec } from '../pkg/authoring/source/load.ts';
-import { holdsImages } from '../pkg/authoring/source/source.ts';
-import { expandTargets, isTemplate, parsePackage, retargeted } from '../pkg/format/family/template.ts';
-import { openLayout } from '../pkg/client/oci/layout-archive.ts';
-import { isTag } from '../pkg/client/oci/reference.ts';
-import type { RegistryClient } from '../pkg/client/oci/registry.ts';
-import { groupBy } from '../pkg/util/collections.ts';
-import { UsageError } from '../pkg/util/errors.ts';
-import { wrap } from '../pkg/util/layout.ts';
-import { count, listOf } from '../pkg/util/text.ts';
-import { withBuildContext, type FamilyFlags } from './family-context.ts';
-import { withFlags, type SourceFlags } from './family-spec.ts';
-import { columns, print, printJson } from './terminal.ts';
+import { Command, Option } from 'commander';
+import { lintFile, lintPublished, lintUnbuilt, type LintReport } from '../../pkg/authoring/lint/lint.ts';
+import { discoverRelease, newestIn, type RepositoryLister } from '../../pkg/authoring/lint/targets.ts';
+import type { BuildContext } from '../../pkg/authoring/source/context.ts';
+import { loadSpec } from '../../pkg/authoring/source/load.ts';
+import { holdsImages } from '../../pkg/authoring/source/source.ts';
+import { openLayout } from '../../pkg/client/oci/layout-archive.ts';
+import { isTag } from '../../pkg/client/oci/reference.ts';
+import type { RegistryClient } from '../../pkg/client/oci/registry.ts';
+import { expandTargets, isTemplate, parsePackage, retargeted } from '../../pkg/format/family/template.ts';
+import { groupBy } from '../../pkg/util/collections.ts';
+import { UsageError } from '../../pkg/util/errors.ts';
+import { wrap } from '../../pkg/util/layout.ts';
+import { count, listOf } from '../../pkg/util/text.ts';
+import { withBuildContext, withSourceFlags, type SourceFlags } from '../shared/authoring.ts';
+import { listed, wholeNumber, withExamples } from '../shared/options.ts';
+import { columns, print, printJson } from '../shared/terminal.ts';
+import { EXAMPLE_TEMPLATE, type FamilyFlags } from './flags.ts';
+import { withFlags } from './spec.ts';
 
-export interface LintFlags extends FamilyFlags, SourceFlags {
+interface LintFlags extends FamilyFlags, SourceFlags {
   readonly filename?: string;
   readonly to?: string;
   readonly tag?: string;
@@ -28,7 +31,33 @@ export interface LintFlags extends FamilyFlags, SourceFlags {
   readonly strict?: boolean;
 }
 
-export async function lintFamily(targets: readonly string[], flags: LintFlags): Promise<void> {
+export function lintCommand(): Command {
+  const command = new Command('lint')
+    .description(
+      'Check a release of a family or of one package, and compare it with the one before. Exits with 1 on an error.',
+    )
+    .argument('[packages...]', 'references, or a template with {service}')
+    .addOption(
+      new Option('-f, --filename <path>', 'a family file, a crossplane.yaml, their folder, or an .xpkg file').conflicts(
+        ['from', 'services'],
+      ),
+    )
+    .option('--to <reference>', "with -f: where it is published; for a family, a template that replaces the file's")
+    .option('--tag <version>', "with -f: a version that replaces the file's")
+    .option('--services <names>', "the services that the template stands for (default: the registry's list)", listed)
+    .option('--from <path>', 'an OCI layout or archive to read in place of the registry')
+    .option('--previous <version>', 'the version to compare with, or "none" (default: the one before)')
+    .option('--max-crds <number>', 'warn of a service with more CRDs', wholeNumber, 100)
+    .option('--strict', 'exit with 1 on a warning too')
+    .action(lintFamily);
+  return withExamples(withSourceFlags(command), {
+    'Check a release before it is published': 'xfam family lint -f family.yaml',
+    'Check one package': 'xfam family lint -f package --to registry.example.org/acme/provider-dns:v0.3.0',
+    'Check a published release': `xfam family lint ${EXAMPLE_TEMPLATE} --services s3,ec2,rds`,
+  });
+}
+
+async function lintFamily(targets: readonly string[], flags: LintFlags): Promise<void> {
   const { filename, from, previous } = flags;
   const [first = '', second] = targets;
   if (!filename && !from && !second && existsSync(first)) return lintFamily([], { ...flags, filename: first });

@@ -1,12 +1,12 @@
 // Turns the flags of `xfam run` into the manager's settings. A wrong one stops start-up before anything is sent.
 import { Option } from 'commander';
-import { packageReferenceProblem } from '../apis/package.ts';
-import { parseGates, type Gates } from '../pkg/controller/gates.ts';
-import type { Seeds } from '../pkg/controller/manager/seed.ts';
-import { parseReference, sourceOf } from '../pkg/client/oci/reference.ts';
-import { JOBS, type Job } from '../pkg/model/state/managers.ts';
-import { messageOf, UsageError } from '../pkg/util/errors.ts';
-import { NEEDLESS_FLAGS, type RunFlags } from './run-flags.ts';
+import { packageReferenceProblem } from '../../apis/package.ts';
+import { parseReference, sourceOf } from '../../pkg/client/oci/reference.ts';
+import { parseGates, type Gates } from '../../pkg/controller/gates.ts';
+import type { Seeds } from '../../pkg/controller/manager/seed.ts';
+import { JOBS, type Job } from '../../pkg/model/state/managers.ts';
+import { messageOf, UsageError } from '../../pkg/util/errors.ts';
+import { NEEDLESS_FLAGS, type RunFlags } from './flags.ts';
 
 export interface RunSettings {
   readonly jobs: readonly Job[];
@@ -18,7 +18,7 @@ export interface RunSettings {
 }
 
 export function settingsOf(flags: RunFlags): RunSettings {
-  if (!/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(flags.namespace)) {
+  if (flags.namespace !== undefined && !/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(flags.namespace)) {
     throw new UsageError(`--namespace: "${flags.namespace}" is not a valid name for a namespace.`);
   }
   const jobs = jobsOf(flags.only);

@@ -1,20 +1,63 @@
-// From the registry flags and the environment to options. Whatever is wrong with them shows now, not at the first pull.
+// The flags of every command that talks to a registry, and what they open.
 import { X509Certificate } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import { VERSION } from '../apis/version.ts';
-import type { SourceOptions } from '../pkg/cluster/source.ts';
-import { proxySettingsOf } from '../pkg/client/net/proxy.ts';
-import { certificatesIn, systemAuthorities } from '../pkg/client/net/trust.ts';
-import { firstOf } from '../pkg/client/oci/credentials.ts';
-import { dockerCertificates } from '../pkg/client/oci/docker-certificates.ts';
-import { dockerKeychain } from '../pkg/client/oci/docker-keychain.ts';
-import { ecrKeychain } from '../pkg/client/oci/ecr-keychain.ts';
-import { isRegistry } from '../pkg/client/oci/reference.ts';
-import { parseDuration } from '../pkg/util/duration.ts';
-import { messageOf, UsageError } from '../pkg/util/errors.ts';
-import type { RegistryFlags } from './source.ts';
+import { Option, type Command } from 'commander';
+import { VERSION } from '../../apis/version.ts';
+import { proxySettingsOf } from '../../pkg/client/net/proxy.ts';
+import { certificatesIn, systemAuthorities } from '../../pkg/client/net/trust.ts';
+import { firstOf } from '../../pkg/client/oci/credentials.ts';
+import { dockerCertificates } from '../../pkg/client/oci/docker-certificates.ts';
+import { dockerKeychain } from '../../pkg/client/oci/docker-keychain.ts';
+import { ecrKeychain } from '../../pkg/client/oci/ecr-keychain.ts';
+import { isRegistry } from '../../pkg/client/oci/reference.ts';
+import { RegistryClient } from '../../pkg/client/oci/registry.ts';
+import { settingsOf, type SourceCluster } from '../../pkg/cluster/source-settings.ts';
+import { createSource, type SourceOptions } from '../../pkg/cluster/source.ts';
+import type { PackageSource } from '../../pkg/format/xpkg/source.ts';
+import { parseDuration } from '../../pkg/util/duration.ts';
+import { messageOf, UsageError } from '../../pkg/util/errors.ts';
+import { repeated } from './options.ts';
+
+export interface RegistryFlags {
+  readonly cacheDir?: string;
+  readonly cacheSize?: string;
+  readonly caBundlePath?: string;
+  readonly registryCa?: readonly string[];
+  readonly plainHttp?: readonly string[];
+  readonly registryTimeout?: string;
+  readonly userAgent?: string;
+  readonly trustedRoot?: string;
+  readonly allowUnloggedSignatures?: boolean;
+}
+
+export function withRegistryFlags(command: Command): Command {
+  const options = [
+    new Option('--xpkg-cache-dir, --cache-dir <folder>', 'where packages are cached (default: ~/.cache/xfam)').env(
+      'XFAM_CACHE_DIR',
+    ),
+    new Option('--cache-size <size>', 'how large the cache may grow').env('XFAM_CACHE_SIZE').default('1Gi'),
+    new Option('--ca-bundle-path <file>', 'more CAs to trust for every registry').env('CA_BUNDLE_PATH'),
+    new Option('--registry-ca <host=file>', 'a CA to trust for one registry; may be repeated').argParser(repeated),
+    new Option('--plain-http <host>', 'a registry that may be used without TLS; may be repeated').argParser(repeated),
+    new Option('--registry-timeout <duration>', 'how long a registry may be silent').default('30s'),
+    new Option('--user-agent <text>', 'how to introduce xfam to registries').env('USER_AGENT'),
+    new Option('--trusted-root <file>', 'a Sigstore trusted root, in place of the public one').env('XFAM_TRUSTED_ROOT'),
+    new Option('--allow-unlogged-signatures', 'accept a signature by a key without a transparency log entry'),
+  ];
+  for (const option of options) command.addOption(option.helpGroup('Registry options:'));
+  return command;
+}
+
+/** With a cluster, its ImageConfigs and pull secrets apply, as they do for the manager. */
+export async function openSource(flags: RegistryFlags, cluster?: SourceCluster): Promise<PackageSource> {
+  return createSource({ ...(await readSourceOptions(flags, process.env)), settings: settingsOf(cluster) });
+}
+
+export async function openRegistry(flags: RegistryFlags): Promise<RegistryClient> {
+  return new RegistryClient(await readSourceOptions(flags, process.env));
+}
 
 const HOUR_MS = 3_600_000;
 
@@ -98,7 +141,7 @@ async function readCertificates(flag: string, file: string): Promise<string> {
 
 async function readTrustedRoot(file: string): Promise<unknown> {
   const text = await readText('--trusted-root', file);
-  const { trustMaterialOf } = await import('../pkg/format/xpkg/signature/verify.ts');
+  const { trustMaterialOf } = await import('../../pkg/format/xpkg/signature/verify.ts');
   try {
     const root: unknown = JSON.parse(text);
     trustMaterialOf(root);

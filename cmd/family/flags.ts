@@ -1,13 +1,9 @@
-// Flags that the subcommands of `xfam family` share, with each other and with `xfam diff`.
-import { InvalidArgumentError, Option, type Command } from 'commander';
+// Flags that the subcommands of `xfam family` share.
 
-export function withSourceFlags(command: Command): Command {
-  // Crossplane's makefiles pass an empty list of patterns.
-  const patterns = (text: string, earlier?: readonly string[]) => (text.trim() ? listed(text, earlier) : earlier);
-  return command
-    .option('--ignore <patterns>', 'files to leave out, relative to the folder that is read; * ? [a-z] match', patterns)
-    .option('--conversion-webhook', 'turn on the conversion webhook of every CRD, as upjet providers need');
-}
+import { InvalidArgumentError, Option, type Command } from 'commander';
+import { withSourceFlags } from '../shared/authoring.ts';
+import { listed } from '../shared/options.ts';
+import type { RegistryFlags } from '../shared/registry.ts';
 
 /** All that says what goes into an image, and where that goes. */
 export function withBuildFlags(command: Command): Command {
@@ -43,13 +39,6 @@ export function withLayoutFlags(command: Command): Command {
   return withPublishFlags(command.option('--layout <folder>', 'write to an OCI layout in place of the registry'));
 }
 
-/** Collects names that are separated by commas, from a flag that may be repeated. */
-export function listed(text: string, earlier: readonly string[] = []): string[] {
-  const names = text.split(',').flatMap((name) => name.trim() || []);
-  if (names.length === 0) throw new InvalidArgumentError('Give one or more, separated by commas.');
-  return [...earlier, ...names];
-}
-
 /** Commander would let the later value win in silence. */
 function once(text: string, earlier: string | false | undefined): string {
   if (earlier && earlier !== text) throw new InvalidArgumentError(`It can be given once, and is ${earlier} already.`);
@@ -63,3 +52,15 @@ function refuseWithNegation(command: Command, name: string): void {
     if (given.size > 1) command.error(`error: give --${name} or --no-${name}, not both`);
   });
 }
+
+export interface FamilyFlags extends RegistryFlags {
+  readonly output: 'text' | 'json';
+}
+
+export interface PublishFlags extends FamilyFlags {
+  readonly overwrite?: boolean;
+  readonly dryRun?: boolean;
+}
+
+/** The template in the subcommands' examples. */
+export const EXAMPLE_TEMPLATE = "'registry.example.org/acme/provider-aws-{service}:v1.21.0'";

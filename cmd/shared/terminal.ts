@@ -1,7 +1,8 @@
 // How commands talk: results to standard output, progress and questions to standard error.
 import { createInterface } from 'node:readline/promises';
-import { UserError } from '../pkg/util/errors.ts';
-import { printable } from '../pkg/util/text.ts';
+import { linkedAbortController } from '../../pkg/client/kube/timing.ts';
+import { UserError } from '../../pkg/util/errors.ts';
+import { printable } from '../../pkg/util/text.ts';
 
 export function print(text: string): void {
   process.stdout.write(`${printable(text)}\n`);
@@ -28,4 +29,16 @@ export async function confirm(question: string, flags: { readonly yes?: boolean 
   const answer = await prompt.question(`${question} [y/N] `).catch(() => '');
   prompt.close();
   if (!/^y(es)?$/i.test(answer.trim())) throw new UserError('Nothing was changed.');
+}
+
+/** Fires at the first Ctrl-C or SIGTERM. A second one ends the process at once. */
+export function interruption(): AbortSignal {
+  const controller = linkedAbortController();
+  const signals = ['SIGINT', 'SIGTERM'] as const;
+  const stop = () => {
+    for (const name of signals) process.off(name, stop);
+    controller.abort();
+  };
+  for (const name of signals) process.on(name, stop);
+  return controller.signal;
 }

@@ -1,8 +1,8 @@
-import { Command } from 'commander';
 import { expect } from 'chai';
-import { withClusterFlags } from './options.ts';
-import { withRunFlags, type RunFlags } from './run-flags.ts';
-import { settingsOf } from './run-settings.ts';
+import { Command } from 'commander';
+import { withClusterFlags } from '../shared/cluster.ts';
+import { withRunFlags, type RunFlags } from './flags.ts';
+import { settingsOf } from './settings.ts';
 
 function flagsOf(line: string): RunFlags {
   const command = withRunFlags(withClusterFlags(new Command()));

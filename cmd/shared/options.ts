@@ -1,23 +1,6 @@
 // Flags that several commands share. They follow kubectl.
 import { InvalidArgumentError, Option, type Command } from 'commander';
 
-export interface ClusterFlags {
-  readonly kubeconfig?: string;
-  readonly context?: string;
-  readonly namespace: string;
-}
-
-export function withClusterFlags(command: Command): Command {
-  return command
-    .option('--kubeconfig <file>', 'the kubeconfig to use (default: $KUBECONFIG, or ~/.kube/config)')
-    .option('--context <name>', 'the kubeconfig context to use')
-    .addOption(
-      new Option('-n, --namespace <name>', "the package manager's namespace")
-        .env('POD_NAMESPACE')
-        .default('crossplane-system'),
-    );
-}
-
 /** `-o`, with `text` as the default. */
 export function outputOption(...formats: readonly string[]): Option {
   return new Option('-o, --output <format>', 'the output format').choices(['text', ...formats]).default('text');
@@ -44,4 +27,11 @@ export function repeated(value: string, earlier: readonly string[] = []): string
 export function withExamples(command: Command, examples: Readonly<Record<string, string>>): Command {
   const lines = Object.entries(examples).map(([purpose, line]) => `  # ${purpose}\n  ${line}`);
   return command.addHelpText('after', `\nExamples:\n${lines.join('\n\n')}`);
+}
+
+/** Collects names that are separated by commas, from a flag that may be repeated. */
+export function listed(text: string, earlier: readonly string[] = []): string[] {
+  const names = text.split(',').flatMap((name) => name.trim() || []);
+  if (names.length === 0) throw new InvalidArgumentError('Give one or more, separated by commas.');
+  return [...earlier, ...names];
 }

@@ -8,7 +8,7 @@ export async function readStops(kube: Kube, namespace: string): Promise<Stop[]> 
   return stopsIn(await kube.objects(CONFIG_MAPS).get(STOPS, { namespace }));
 }
 
-/** Each stop has a key of its own, so that two people who stop different things do not undo each other. */
+/** Adds stops to the ConfigMap. Each has its own key, so that two concurrent commands do not overwrite each other. */
 export async function recordStops(kube: Kube, namespace: string, stops: readonly Stop[]): Promise<void> {
   const records = kube.objects(CONFIG_MAPS);
   const data = Object.fromEntries(stops.map((stop) => [stopKey(stop), JSON.stringify(stop, ['since', 'reason'])]));
@@ -20,6 +20,7 @@ export async function recordStops(kube: Kube, namespace: string, stops: readonly
   }
 }
 
+/** Removes stops from the ConfigMap. */
 export async function liftStops(kube: Kube, namespace: string, targets: readonly StopTarget[]): Promise<void> {
   const data = Object.fromEntries(targets.map((target) => [stopKey(target), null]));
   await kube.objects(CONFIG_MAPS).patch(STOPS, { data }, { namespace });

@@ -1,4 +1,4 @@
-// What `xfam stop` and `xfam resume` do to runtimes. They scale the Deployments themselves, so they need no manager.
+// What `xfam stop` and `xfam resume` do to runtimes. They patchReplicas the Deployments themselves, so they need no manager.
 import { CRDS, DEPLOYMENTS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, type Deployment } from '../../../apis/builtin.ts';
 import { IMAGE_CONFIGS } from '../../../apis/image-config.ts';
 import { isControlledBy, namesOf, type KubeObject } from '../../../apis/kubernetes.ts';
@@ -22,7 +22,7 @@ import { readClusterState, type ClusterClient } from '../../cluster/read.ts';
 
 const CONCURRENCY = 8;
 
-/** Throws on a name that matches nothing: in an incident, a typing error must not pass for a stop. */
+/** Throws if a name matches no Provider or family, so that a typing error in an incident does not pass for a stop. */
 export function checkTargets(state: ClusterState, targets: readonly StopTarget[]): void {
   const [providers, revisions] = [state.list(PROVIDERS), state.list(PROVIDER_REVISIONS)];
   const known = {
@@ -42,29 +42,34 @@ export function checkTargets(state: ClusterState, targets: readonly StopTarget[]
   throw new UserError(`There is no ${scope === 'package' ? 'Provider' : 'family'} named ${name}. ${hint}`);
 }
 
-/** No more than a stop needs, so that it is quick in an incident. */
+/** Reads only the kinds that a stop needs, so that the command is quick in an incident. */
 export function readRuntimes(client: ClusterClient): Promise<ClusterState> {
   return readClusterState(client, [PROVIDERS, PROVIDER_REVISIONS, DEPLOYMENTS, IMAGE_CONFIGS, RUNTIME_CONFIGS]);
 }
 
+/** The provider revisions to which any of the stops applies. */
 export function coveredBy(targets: readonly StopTarget[], state: ClusterState): ProviderRevision[] {
   const isCovered = (revision: ProviderRevision) =>
     targets.some((target) => covers(target, revision, state.packageOf(packageKeyOf(revision))));
   return state.list(PROVIDER_REVISIONS).filter(isCovered);
 }
 
+/** Scales the revisions' Deployments to zero. */
 export async function scaleDown(
   kube: Kube,
   state: ClusterState,
   revisions: readonly ProviderRevision[],
 ): Promise<void> {
-  await scale(
+  await patchReplicas(
     kube,
     revisions.flatMap((revision) => state.deploymentsOf(revision).map((deployment) => ({ deployment, replicas: 0 }))),
   );
 }
 
-/** Back to what the runtime config asks for. One that is suspended, or has no usable config, is left to the manager. */
+/**
+ * Scales the revisions' Deployments back to the replicas of their runtime config. Skips a Deployment that is at zero
+ * for another reason than a stop, and a revision whose config is unusable.
+ */
 export async function scaleUp(kube: Kube, state: ClusterState, revisions: readonly ProviderRevision[]): Promise<void> {
   const changes = revisions.flatMap((revision) => {
     const settings = runtimeSettings(revision, state);
@@ -74,10 +79,10 @@ export async function scaleUp(kube: Kube, state: ClusterState, revisions: readon
       .filter((deployment) => annotationOf(deployment, SUSPENDED) === undefined)
       .map((deployment) => ({ deployment, replicas: replicasOf(settings) }));
   });
-  await scale(kube, changes);
+  await patchReplicas(kube, changes);
 }
 
-async function scale(kube: Kube, changes: readonly { deployment: Deployment; replicas: number }[]): Promise<void> {
+async function patchReplicas(kube: Kube, changes: readonly { deployment: Deployment; replicas: number }[]): Promise<void> {
   await mapParallel(changes, CONCURRENCY, async ({ deployment: { metadata }, replicas }) => {
     try {
       await kube.objects(DEPLOYMENTS).patch(metadata.name, { spec: { replicas } }, { namespace: metadata.namespace });
@@ -94,6 +99,7 @@ export interface WebhookLoss {
   readonly admissions: readonly string[];
 }
 
+/** Lists the conversion and admission webhooks that fail while the revisions' pods are stopped. */
 export async function webhooksServedBy(kube: Kube, revisions: readonly ProviderRevision[]): Promise<WebhookLoss> {
   const controlled = (objects: readonly KubeObject[]) =>
     namesOf(objects.filter((object) => revisions.some((revision) => isControlledBy(object, revision))));

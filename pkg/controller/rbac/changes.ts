@@ -1,4 +1,4 @@
-// Says when what a revision may be granted may have changed.
+// Subscribes to the cluster changes that can alter a revision's roles or bindings.
 import { MRDS } from '../../../apis/activation-policy.ts';
 import { ALIASES } from '../../../apis/alias.ts';
 import { CRDS, DEPLOYMENTS, PODS } from '../../../apis/builtin.ts';
@@ -11,15 +11,17 @@ import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import type { AnyResource } from '../../cluster/kinds.ts';
 import type { ClusterWatch } from '../../cluster/watch.ts';
 
-/** Each is given a revision's name. */
+/** Callbacks for those changes. `name` is the name of the affected revision. */
 interface GrantChanges {
-  /** It gained or lost a kind. These come in bursts. */
+  /** The revision gained or lost a CRD. These calls come in bursts. */
   readonly kinds: (name: string) => void;
+  /** Anything else changed, such as the revision's Deployment, pods or runtime config. */
   readonly other: (name: string) => void;
-  /** Aliases or mirrors changed, and with them who belongs to which family. */
+  /** A PackageAlias or an ImageConfig changed, which can change the members of any family. */
   readonly publishers: () => void;
 }
 
+/** The kinds that the RBAC manager must watch. */
 export const GRANT_STATE: readonly AnyResource[] = [
   PROVIDER_REVISIONS,
   RUNTIME_CONFIGS,
@@ -52,7 +54,7 @@ export function onGrantChanges(cluster: ClusterWatch, changes: GrantChanges): vo
   cluster.onSpecChange([IMAGE_CONFIGS, ALIASES], changes.publishers);
 }
 
-/** The revisions that own one of the two and not the other. */
+/** The names of the revisions that were added to or removed from an object's ownerReferences. */
 function changedOwners(after: KubeObject | undefined, before?: KubeObject): string[] {
   const only = (one: KubeObject | undefined, other: KubeObject | undefined) =>
     (one ? ownersOf(one) : []).filter(

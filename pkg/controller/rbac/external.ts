@@ -3,7 +3,7 @@ import { ACCESS_REVIEWS } from '../../../apis/builtin.ts';
 import { splitCrdName } from '../../../apis/crd.ts';
 import { apiVersionOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, COMMITTED_AT } from '../../../apis/metadata.ts';
-import { granteeOf } from '../../model/rbac/revision.ts';
+import { resolveGrantee } from '../../model/rbac/revision.ts';
 import type { Context } from '../context.ts';
 import type { RevisionRoles } from '../ports.ts';
 
@@ -19,7 +19,7 @@ export function externalRoles(context: Context): RevisionRoles {
     defer() {},
     async ensure(revision) {
       const { state } = cluster;
-      const { kinds, accounts } = granteeOf(revision, state);
+      const { kinds, accounts } = resolveGrantee(revision, state);
       const [account] = accounts;
       // A role covers all the kinds that a revision had when it was written, so the last one tells.
       const version = (name: string) => Number(state.crd(name)?.metadata.resourceVersion);

@@ -1,4 +1,5 @@
-// Keeps each family's role and binding. Members report in; a family is rendered only when a report has changed.
+// Writes each family's ClusterRole and binding. The RBAC manager reports each member's CRDs and accounts, and a
+// family's role is rendered again only when a report has changed.
 import type { ProviderRevision } from '../../../apis/revision.ts';
 import { Pacer, sleep } from '../../client/kube/timing.ts';
 import { FAMILY_ROLE_PREFIX, familyRoles, type FamilyPolicy } from '../../model/rbac/family.ts';
@@ -7,21 +8,22 @@ import type { Grantee } from '../../model/rbac/revision.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { RoleStore } from './store.ts';
 
-/** Every write of a family's role carries every member's kinds, so the pause between two grows with their number. */
+/** A family's role holds every member's CRDs, so the minimum pause between two writes grows with the members. */
 const PAUSE_PER_MEMBER_MS = 8;
 
-type Member = Grantee & { readonly isKept: boolean };
+type Member = Grantee & { readonly needsFamilyRole: boolean };
 
 interface Hooks {
   readonly policy: () => FamilyPolicy;
-  /** Whether a member rests on xfam's family role. A family in which none does has no such role. */
-  readonly isKept: (revision: ProviderRevision) => boolean;
-  /** The set of this key needs `sync`. */
+  /** Whether the member's own role lacks the family's kinds. If no member's does, the family gets no role. */
+  readonly needsFamilyRole: (revision: ProviderRevision) => boolean;
+  /** Called when the family with this key needs `sync`. */
   readonly stale: (key: string) => void;
   readonly excluded: (revision: string, why: string) => void;
 }
 
-export function familyKey(revision: ProviderRevision): string | undefined {
+/** The key of the role set of the revision's family, if it has a family. */
+export function familySetKey(revision: ProviderRevision): string | undefined {
   const family = familyOf(revision);
   return family && FAMILY_ROLE_PREFIX + family;
 }
@@ -33,7 +35,7 @@ export class FamilyRoles {
   readonly #members = new Map<string, Member>();
 
   readonly #stale = new Set<string>();
-  /** By key: the sync that has yet to read the members. */
+  /** By family key: the queued sync that has not read the members yet, which new callers can share. */
   readonly #nextSyncs = new Map<string, Promise<void>>();
   readonly #pacers = new Map<string, Pacer>();
 
@@ -42,17 +44,19 @@ export class FamilyRoles {
     this.#hooks = hooks;
   }
 
-  /** With undefined, the revision is gone. */
+  /**
+   * Records a revision's CRDs and accounts, and marks its family stale if they changed. Undefined removes the revision.
+   */
   report(name: string, grantee: Grantee | undefined): void {
     const before = this.#members.get(name);
     const after =
-      grantee && familyKey(grantee.revision) ? { ...grantee, isKept: this.#hooks.isKept(grantee.revision) } : undefined;
+      grantee && familySetKey(grantee.revision) ? { ...grantee, needsFamilyRole: this.#hooks.needsFamilyRole(grantee.revision) } : undefined;
     if (after) this.#members.set(name, after);
     else this.#members.delete(name);
-    if (sameJson(before && contribution(before), after && contribution(after))) return;
+    if (sameJson(before && familyRoleInputs(before), after && familyRoleInputs(after))) return;
 
     for (const member of [before, after]) {
-      const key = member && familyKey(member.revision);
+      const key = member && familySetKey(member.revision);
       if (key) this.invalidate(key);
     }
   }
@@ -62,7 +66,7 @@ export class FamilyRoles {
     this.#hooks.stale(key);
   }
 
-  /** Resolves once all that was reported so far is stored. Members that report during one write share the next. */
+  /** Writes the family's role if it is stale. Resolves once every earlier report is stored. */
   sync(key: string): Promise<void> {
     const sync =
       this.#nextSyncs.get(key) ??
@@ -76,8 +80,8 @@ export class FamilyRoles {
   }
 
   async #write(key: string): Promise<void> {
-    const all = [...this.#members.values()].filter(({ revision }) => familyKey(revision) === key);
-    const members = all.some(({ isKept }) => isKept) ? all : [];
+    const all = [...this.#members.values()].filter(({ revision }) => familySetKey(revision) === key);
+    const members = all.some(({ needsFamilyRole }) => needsFamilyRole) ? all : [];
     const pacer = new Pacer();
     pacer.holdFor(PAUSE_PER_MEMBER_MS * members.length);
     if (members.length > 0) this.#pacers.set(key, pacer);
@@ -97,6 +101,6 @@ export class FamilyRoles {
   }
 }
 
-function contribution({ revision, kinds, accounts, isKept }: Member) {
-  return [isKept, familyOf(revision), revision.spec.image, revision.spec.desiredState, kinds, accounts];
+function familyRoleInputs({ revision, kinds, accounts, needsFamilyRole }: Member) {
+  return [needsFamilyRole, familyOf(revision), revision.spec.image, revision.spec.desiredState, kinds, accounts];
 }

@@ -1,4 +1,4 @@
-// Keeps the certificate authority and each package's two TLS Secrets. pkg/model/runtime/certificates.ts has the steps.
+// Writes the CA's Secret and each package's two TLS Secrets. pkg/model/runtime/certificates.ts describes a rotation.
 import pLimit from 'p-limit';
 import { SECRETS, type Secret } from '../../../apis/builtin.ts';
 import { isBeingCollected, type OwnerReference } from '../../../apis/kubernetes.ts';
@@ -6,20 +6,20 @@ import type { ProviderRevision } from '../../../apis/revision.ts';
 import type { Cache } from '../../client/kube/api.ts';
 import {
   AUTHORITY_SECRET,
-  bundleOf,
-  isAuthorityDue,
-  isManagedElsewhere,
-  isValidFor,
+  buildCaBundle,
+  authorityNeedsRenewal,
+  isManagedByOtherController,
+  hasLastingCertificate,
   pemIn,
-  promotion,
-  readTls,
+  promoteNextCertificate,
+  parseTlsSecret,
   renewalTime,
-  retirement,
+  removeExpiredPrevious,
   type TlsChanges,
   type TlsState,
 } from '../../model/runtime/certificates.ts';
 import { generateAuthorityKey, generateLeafKey, privateKeyPem } from '../../model/runtime/keys.ts';
-import { controlledBy } from '../../model/runtime/metadata.ts';
+import { ownersWithController } from '../../model/runtime/metadata.ts';
 import { secretNames } from '../../model/runtime/settings.ts';
 import type { CertificateAuthority, CertificateRequest } from '../../model/runtime/x509.ts';
 import { UserError } from '../../util/errors.ts';
@@ -38,7 +38,7 @@ interface DesiredCertificate {
 export class Certificates {
   readonly #context: Context;
   readonly #secrets: Cache<Secret>;
-  readonly #states = new WeakMap<Secret, TlsState>();
+  readonly #parsed = new WeakMap<Secret, TlsState>();
   readonly #authorityLock = pLimit(1);
 
   constructor(context: Context) {
@@ -46,12 +46,12 @@ export class Certificates {
     this.#secrets = context.cluster.cacheOf(SECRETS);
   }
 
-  /** Makes the authority if there is none, so that the first package need not wait for it. */
+  /** Creates the CA if there is none, so that the first package need not wait for its key to be generated. */
   async ensureAuthority(): Promise<void> {
-    await this.#authorityLock(() => this.#authority());
+    await this.#authorityLock(() => this.#loadOrCreateAuthority());
   }
 
-  /** Fills or renews both Secrets, and gives the bundle that webhooks must trust. */
+  /** Fills or renews the revision's server and client Secrets. Returns the caBundle that its webhooks need. */
   async prepare(subject: RuntimeInput, hosts: readonly string[]): Promise<string> {
     const { revision } = subject;
     const names = secretNames(revision);
@@ -60,53 +60,57 @@ export class Certificates {
 
     if (!server || pemIn(server, 'tls.crt') === '') {
       throw new UserError(
-        `Secret ${names.server} holds no tls.crt yet. It is waiting for the controller that owns it.`,
+        `Secret ${names.server} holds no tls.crt yet. Check the controller that owns that Secret.`,
       );
     }
-    return bundleOf(server);
+    return buildCaBundle(server);
   }
 
-  /** Puts a waiting server certificate to use. It must be in `trusted`, the bundle that the installed objects carry. */
+  /**
+   * Makes `next.crt` the served certificate, provided that it is in `trusted`, the caBundle that the live CRDs have.
+   */
   async promote(revision: ProviderRevision, trusted: string): Promise<void> {
     const { server } = secretNames(revision);
     const live = this.#secrets.get(server);
-    if (!live || !this.#stateOf(live).next || isManagedElsewhere(live) || bundleOf(live) !== trusted) return;
-    await this.#write(server, live, promotion(live, this.#stateOf(live)));
+    if (!live || !this.#parse(live).next || isManagedByOtherController(live) || buildCaBundle(live) !== trusted) return;
+    await this.#writeSecret(server, live, promoteNextCertificate(live, this.#parse(live)));
     this.#context.events.normal(revision, 'CertificateRenewed', `Secret ${server} holds a new certificate.`);
   }
 
-  /** When to look again. At most a day, which also covers a clock that jumps. */
+  /** The time until a certificate of the revision is due for renewal. At most a day, in case the clock jumps. */
   nextCheckMs(revision: ProviderRevision): number {
     const now = this.#context.now().getTime();
     const waits = Object.values(secretNames(revision))
-      .flatMap((name) => this.#stateOf(this.#secrets.get(name)).current ?? [])
+      .flatMap((name) => this.#parse(this.#secrets.get(name)).current ?? [])
       .map(({ certificate }) => renewalTime(certificate) - now);
     return Math.min(DAY_MS, ...waits.filter((wait) => wait > 0));
   }
 
+  /** Issues a certificate if the Secret lacks a lasting one, and makes the revision the Secret's controller. */
   async #ensureSecret(
     { state: cluster, revision, provider }: RuntimeInput,
     desired: DesiredCertificate,
   ): Promise<Secret | undefined> {
     const live = cluster.get(SECRETS, desired.name);
-    if (live && (isManagedElsewhere(live) || isBeingCollected(revision))) return live;
+    if (live && (isManagedByOtherController(live) || isBeingCollected(revision))) return live;
 
-    const state = this.#stateOf(live);
+    const state = this.#parse(live);
     const now = this.#context.now();
-    // A client certificate names the revision that it was made for, and serves the later ones as well.
-    const valid = isValidFor(state, desired.usage === 'serverAuth' ? desired.hosts : [], now);
-    const changes = { ...retirement(state, now), ...(valid ? {} : await this.#issue(desired, state)) };
-    const owners = controlledBy(live, revision, provider);
+    // A client certificate names the revision that it was issued for, but later revisions can use it too.
+    const valid = hasLastingCertificate(state, desired.usage === 'serverAuth' ? desired.hosts : [], now);
+    const changes = { ...removeExpiredPrevious(state, now), ...(valid ? {} : await this.#issueCertificate(desired, state)) };
+    const owners = ownersWithController(live, revision, provider);
     if (Object.keys(changes).length === 0 && sameJson(owners, live?.metadata.ownerReferences)) return live;
-    const written = await this.#write(desired.name, live, changes, owners);
-    // Only its owner has changed, as at every upgrade, and keys are slow to parse.
-    if (Object.keys(changes).length === 0) this.#states.set(written, state);
+    const written = await this.#writeSecret(desired.name, live, changes, owners);
+    // Only the ownerReferences changed, as at every upgrade. Keep the parsed keys, which are slow to parse.
+    if (Object.keys(changes).length === 0) this.#parsed.set(written, state);
     return written;
   }
 
-  async #issue({ usage, hosts }: DesiredCertificate, { current }: TlsState): Promise<TlsChanges> {
+  /** Signs a new certificate. It goes to `next.crt` if the Secret already has a server certificate in use. */
+  async #issueCertificate({ usage, hosts }: DesiredCertificate, { current }: TlsState): Promise<TlsChanges> {
     const [authority, key, { signCertificate }] = await Promise.all([
-      this.#authorityLock(() => this.#authority()),
+      this.#authorityLock(() => this.#loadOrCreateAuthority()),
       generateLeafKey(),
       import('../../model/runtime/x509.ts'),
     ]);
@@ -118,10 +122,10 @@ export class Certificates {
     return { ...pair, 'ca.crt': authority.certificate };
   }
 
-  /** Never replaced while it holds one that someone may rely on. */
-  async #authority(): Promise<CertificateAuthority> {
+  /** Returns the CA, creating or renewing its Secret if needed. An existing key is never replaced. */
+  async #loadOrCreateAuthority(): Promise<CertificateAuthority> {
     const live = this.#secrets.get(AUTHORITY_SECRET);
-    const { current } = this.#stateOf(live);
+    const { current } = this.#parse(live);
     const stored = pemIn(live, 'tls.crt');
     if (stored !== '' && pemIn(live, 'tls.key') !== '' && current?.key.asymmetricKeyType !== 'rsa') {
       throw new UserError(
@@ -129,19 +133,19 @@ export class Certificates {
       );
     }
     const now = this.#context.now();
-    if (current && !isAuthorityDue(current.certificate, now)) return { certificate: stored, key: current.key };
+    if (current && !authorityNeedsRenewal(current.certificate, now)) return { certificate: stored, key: current.key };
 
     const [key, { signAuthority }] = await Promise.all([
       current?.key ?? generateAuthorityKey(),
       import('../../model/runtime/x509.ts'),
     ]);
     const certificate = await signAuthority(key, now, current && stored);
-    await this.#write(AUTHORITY_SECRET, live, { 'tls.crt': certificate, 'tls.key': privateKeyPem(key) });
+    await this.#writeSecret(AUTHORITY_SECRET, live, { 'tls.crt': certificate, 'tls.key': privateKeyPem(key) });
     return { certificate, key };
   }
 
-  /** A patch, as the cache holds only some of a Secret's keys. */
-  #write(name: string, live: Secret | undefined, changes: TlsChanges, owners?: OwnerReference[]): Promise<Secret> {
+  /** Creates or patches the Secret. An update would lose data, as the cache holds only the Secret's TLS keys. */
+  #writeSecret(name: string, live: Secret | undefined, changes: TlsChanges, owners?: OwnerReference[]): Promise<Secret> {
     const secrets = this.#secrets;
     const entries = Object.entries(changes).map(
       ([key, pem]) => [key, pem && Buffer.from(pem).toString('base64')] as const,
@@ -154,10 +158,10 @@ export class Certificates {
     return secrets.create({ apiVersion: 'v1', kind: 'Secret', metadata: { name, ownerReferences: owners }, data });
   }
 
-  #stateOf(secret: Secret | undefined): TlsState {
+  #parse(secret: Secret | undefined): TlsState {
     if (!secret) return {};
-    const state = this.#states.get(secret) ?? readTls(secret);
-    this.#states.set(secret, state);
+    const state = this.#parsed.get(secret) ?? parseTlsSecret(secret);
+    this.#parsed.set(secret, state);
     return state;
   }
 }

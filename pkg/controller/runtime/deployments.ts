@@ -1,28 +1,38 @@
-// Keeps a revision's Deployment.
-import { type Deployment, DEPLOYMENTS, type Pod } from '../../../apis/builtin.ts';
+// Creates, updates and removes a revision's Deployment, and writes the ServiceAccount that its pods run as.
+import pLimit from 'p-limit';
+import { SERVICE_ACCOUNTS, type Deployment, DEPLOYMENTS, type Pod } from '../../../apis/builtin.ts';
 import { isDeleting, isOwnedBy } from '../../../apis/kubernetes.ts';
 import { annotationOf } from '../../../apis/metadata.ts';
-import { patchIfUnchanged } from '../../cluster/patch.ts';
 import type { Cache } from '../../client/kube/api.ts';
 import { converge, remove } from '../../client/kube/converge.ts';
 import { hasStatus } from '../../client/kube/errors.ts';
+import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { editOf } from '../../model/lifecycle/edits.ts';
+import { describeAccountConflict, accountInputs, nextAccount } from '../../model/runtime/account.ts';
 import type { Availability } from '../../model/runtime/availability.ts';
 import { renderDeployment } from '../../model/runtime/deployment.ts';
-import { hasOtherSelector, nextDeployment, settle, type WantedDeployment } from '../../model/runtime/drift.ts';
-import { abandonedDeployments, predecessorOf } from '../../model/runtime/ownership.ts';
-import type { RuntimeSettings } from '../../model/runtime/settings.ts';
+import {
+  hasOtherSelector,
+  nextDeployment,
+  recordAcceptedSpec,
+  type WantedDeployment,
+} from '../../model/runtime/drift.ts';
+import { abandonedDeployments, findPredecessorWorkload } from '../../model/runtime/ownership.ts';
+import { accountName, managesAccount, type RuntimeSettings } from '../../model/runtime/settings.ts';
 import { SUSPENDED } from '../../model/runtime/stops.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
 
-export interface Halt {
+export interface ZeroReplicaReasons {
   readonly stopped: boolean;
   readonly suspended: boolean;
 }
 
-/** Gives the generation at which a Deployment's spec last changed, as far as this process has seen. */
+/**
+ * Watches Deployments, and returns a function that gives the generation at which one's spec last changed, as far as
+ * this process has seen.
+ */
 export function trackSpecGenerations(deployments: Cache<Deployment>): (deployment: Deployment) => number {
   const unchanged = new Map<string | undefined, { generation?: number; since: number }>();
   const specGeneration = ({ metadata: { uid, generation } }: Deployment) => {
@@ -41,36 +51,40 @@ export function trackSpecGenerations(deployments: Cache<Deployment>): (deploymen
   return specGeneration;
 }
 
-/** Resolves to the Deployment as it is stored or, while it must not start, to what it waits for. */
-export async function keepDeployment(
+/**
+ * Writes the revision's Deployment and returns it. While a Deployment or pod that it replaces still exists, returns a
+ * not-ready result that names that object.
+ */
+export async function reconcileDeployment(
   context: Context,
   state: ClusterState,
   settings: RuntimeSettings,
-  halt: Halt,
+  zero: ZeroReplicaReasons,
 ): Promise<Deployment | Availability> {
   const deployments = context.cluster.cacheOf(DEPLOYMENTS);
-  const wanted = wantedDeployment(settings, context.namespace, halt);
+  const wanted = wantedDeployment(settings, context.namespace, zero);
   const { name } = wanted.deployment.metadata;
   const { revision } = settings;
   for (const abandoned of abandonedDeployments(state, revision)) await stopDeployment(deployments, abandoned);
   const found = deployments.get(name);
   const running = found && isOwnedBy(found, revision) && found.spec?.replicas !== 0;
-  const predecessor = running ? undefined : predecessorOf(state, revision);
-  if (predecessor) return waitingFor(predecessor, context.namespace);
+  const predecessor = running ? undefined : findPredecessorWorkload(state, revision);
+  if (predecessor) return waitingForDeletion(predecessor, context.namespace);
 
   const live =
-    (await removeReplaced(context, state, wanted)) ?? [deployments.get(name)].find((one) => one && isDeleting(one));
-  if (live) return waitingFor(live, context.namespace);
+    (await removeObsoleteDeployments(context, state, wanted)) ??
+    [deployments.get(name)].find((one) => one && isDeleting(one));
+  if (live) return waitingForDeletion(live, context.namespace);
 
   const written = await converge(deployments, name, (present) => nextDeployment(present, wanted));
-  const settled = settle(written, wanted.deployment);
+  const settled = recordAcceptedSpec(written, wanted.deployment);
   const edit = editOf(written, { metadata: { annotations: settled.metadata.annotations } });
   return edit ? patchIfUnchanged(deployments, edit) : written;
 }
 
 /**
- * Scales to zero, and deletes only once the pods have gone. Up to Kubernetes 1.31, the garbage collector would not
- * remove them: it stops while a conversion webhook is down. Resolves to whether it was deleted.
+ * Scales the Deployment to zero, and deletes it once its pods are gone. Resolves to whether it was deleted. The pods
+ * are not left to the garbage collector, which up to Kubernetes 1.31 stops while a conversion webhook is down.
  */
 export async function stopDeployment(
   deployments: Cache<Deployment>,
@@ -88,10 +102,10 @@ export async function stopDeployment(
   return true;
 }
 
-function wantedDeployment(settings: RuntimeSettings, namespace: string, halt: Halt): WantedDeployment {
-  const template = halt.stopped || halt.suspended ? { ...settings.template, replicas: 0 } : settings.template;
+function wantedDeployment(settings: RuntimeSettings, namespace: string, zero: ZeroReplicaReasons): WantedDeployment {
+  const template = zero.stopped || zero.suspended ? { ...settings.template, replicas: 0 } : settings.template;
   const rendered = renderDeployment({ ...settings, template }, namespace);
-  const annotations = { ...rendered.metadata.annotations, ...(halt.suspended && { [SUSPENDED]: 'true' }) };
+  const annotations = { ...rendered.metadata.annotations, ...(zero.suspended && { [SUSPENDED]: 'true' }) };
   return {
     revision: settings.revision,
     deployment: { ...rendered, metadata: { ...rendered.metadata, annotations } },
@@ -99,28 +113,58 @@ function wantedDeployment(settings: RuntimeSettings, namespace: string, halt: Ha
   };
 }
 
-/** Deletes what the wanted Deployment replaces, once the API server has agreed to that. Gives one that is still stopping. */
-async function removeReplaced(context: Context, state: ClusterState, { revision, deployment }: WantedDeployment) {
+/**
+ * Removes the revision's Deployments that have another name or selector than the wanted one, after a dry run shows that
+ * the wanted one would be accepted. Returns one that is still stopping.
+ */
+async function removeObsoleteDeployments(
+  context: Context,
+  state: ClusterState,
+  { revision, deployment }: WantedDeployment,
+) {
   const replaced = (live: Deployment) =>
     live.metadata.name !== deployment.metadata.name || hasOtherSelector(live, deployment);
-  const namesake = state.get(DEPLOYMENTS, deployment.metadata.name);
-  const candidates = new Set([...state.deploymentsOf(revision), ...(namesake ? [namesake] : [])]);
-  const doomed = [...candidates].filter((live) => replaced(live) && !isDeleting(live));
-  if (doomed.length === 0) return undefined;
+  const sameName = state.get(DEPLOYMENTS, deployment.metadata.name);
+  const candidates = new Set([...state.deploymentsOf(revision), ...(sameName ? [sameName] : [])]);
+  const obsolete = [...candidates].filter((live) => replaced(live) && !isDeleting(live));
+  if (obsolete.length === 0) return undefined;
 
   try {
     await context.kube.objects(DEPLOYMENTS).create(deployment, { namespace: context.namespace, dryRun: true });
   } catch (error) {
     if (!hasStatus(error, 409)) throw error;
   }
-  for (const live of doomed) if (!(await stopDeployment(context.cluster.cacheOf(DEPLOYMENTS), live))) return live;
+  for (const live of obsolete) if (!(await stopDeployment(context.cluster.cacheOf(DEPLOYMENTS), live))) return live;
   return undefined;
 }
 
-function waitingFor({ kind, metadata }: Pick<Deployment, 'kind' | 'metadata'>, namespace: string): Availability {
+function waitingForDeletion(
+  { kind, metadata }: Pick<Deployment, 'kind' | 'metadata'>,
+  namespace: string,
+): Availability {
   const subject = `${kind.toLowerCase()} ${metadata.name}`;
   return {
     ready: false,
     message: `The deployment starts once the earlier ${subject} is gone. See: kubectl -n ${namespace} describe ${subject}`,
+  };
+}
+
+/**
+ * Returns the function that writes a revision's ServiceAccount. That function resolves to a warning, if there is one.
+ */
+export function createAccountReconciler({ cluster, serviceAccount }: Context) {
+  // Packages write a shared account one at a time, or a whole family would conflict on its resourceVersion.
+  const sharedLimit = pLimit(1);
+
+  return async (settings: RuntimeSettings, state: ClusterState): Promise<string | undefined> => {
+    const name = accountName(settings);
+    const live = state.get(SERVICE_ACCOUNTS, name);
+    if (!managesAccount(settings))
+      return live ? undefined : `ServiceAccount ${name}, which the pod template names, does not exist.`;
+
+    const inputs = accountInputs(settings, state, serviceAccount);
+    const write = () => converge(cluster.cacheOf(SERVICE_ACCOUNTS), name, (present) => nextAccount(present, inputs));
+    await (name === settings.revision.metadata.name ? write() : sharedLimit(write));
+    return describeAccountConflict(inputs);
   };
 }

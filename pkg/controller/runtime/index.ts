@@ -1,4 +1,5 @@
-// The Runtimes port. It has no queue: the package's loop calls it, and is woken when what it read has changed.
+// Reconciles a provider's runtime: certificates, Service, ServiceAccount and Deployment. It has no queue of its own.
+// The package loop calls it, and runs again when an object that it read changes.
 import pLimit from 'p-limit';
 import {
   CONFIG_MAPS,
@@ -18,10 +19,10 @@ import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import { converge, remove } from '../../client/kube/converge.ts';
 import { isRefusal } from '../../client/kube/errors.ts';
 import type { Webhooks } from '../../model/lifecycle/render.ts';
-import { availabilityOf } from '../../model/runtime/availability.ts';
+import { judgeAvailability } from '../../model/runtime/availability.ts';
 import { WEBHOOK_PORT } from '../../model/runtime/deployment.ts';
-import { predecessorOf, servicesOf, usableSettings } from '../../model/runtime/ownership.ts';
-import { podFailureOf } from '../../model/runtime/pods.ts';
+import { findPredecessorWorkload, listPackageServices, usableSettings } from '../../model/runtime/ownership.ts';
+import { describePodFailure } from '../../model/runtime/pods.ts';
 import { nextService, serviceHosts } from '../../model/runtime/service.ts';
 import {
   hasNothingToRun,
@@ -33,12 +34,17 @@ import {
 import { describeStop, stopOf, STOPS, stopsIn, type Stop } from '../../model/runtime/stops.ts';
 import type { Context } from '../context.ts';
 import type { Readiness, RuntimeInput, Runtimes, Scaling } from '../ports.ts';
-import { accountKeeper } from './accounts.ts';
 import { Certificates } from './certificates.ts';
-import { type Halt, keepDeployment, stopDeployment, trackSpecGenerations } from './deployments.ts';
+import {
+  createAccountReconciler,
+  type ZeroReplicaReasons,
+  reconcileDeployment,
+  stopDeployment,
+  trackSpecGenerations,
+} from './deployments.ts';
 import { checkStart } from './start-check.ts';
 
-/** An admission policy may refuse a Deployment too, and no watch tells when that changes. */
+/** When to retry a refused Deployment. xfam does not watch the admission policies that may have refused it. */
 const REFUSAL_RETRY_MS = 60_000;
 
 type RunResult = Awaited<ReturnType<Runtimes['run']>>;
@@ -57,25 +63,28 @@ export async function startRuntimes(context: Context): Promise<Runtimes> {
     CONFIG_MAPS,
   ]);
   const certificates = new Certificates(context);
-  // A failure here comes up again, and is reported, on the first package that needs a certificate.
+  // An error here recurs, and is reported, when the first package needs a certificate.
   await certificates.ensureAuthority().catch(() => {});
-  return new RuntimeKeeper(context, certificates);
+  return new RuntimeReconciler(context, certificates);
 }
 
-class RuntimeKeeper implements Runtimes {
+class RuntimeReconciler implements Runtimes {
   readonly #context: Context;
   readonly #external: boolean;
   readonly #certificates: Certificates;
-  /** The API server hands out addresses one by one, and Services that queue there would tie up the connections. */
+  /**
+   * Limits concurrent Service creates. The API server allocates cluster IPs serially, so more would only hold
+   * connections.
+   */
   readonly #serviceLimit = pLimit(2);
-  readonly #keepAccount: ReturnType<typeof accountKeeper>;
+  readonly #reconcileAccount: ReturnType<typeof createAccountReconciler>;
   readonly #specGeneration: (deployment: Deployment) => number;
 
   constructor(context: Context, certificates: Certificates) {
     this.#context = context;
     this.#external = context.cluster.state.environment.externalRuntime ?? false;
     this.#certificates = certificates;
-    this.#keepAccount = accountKeeper(context);
+    this.#reconcileAccount = createAccountReconciler(context);
     this.#specGeneration = trackSpecGenerations(context.cluster.cacheOf(DEPLOYMENTS));
   }
 
@@ -121,23 +130,27 @@ class RuntimeKeeper implements Runtimes {
     return state.deploymentsOf(revision).length === 0 && state.podsOf(revision).length === 0;
   }
 
-  /** Gives the Service's name. While the settings are unusable, which `run` reports, webhooks stay where they are. */
+  /**
+   * Writes the webhook Service and returns its name. If the runtime config is unusable, the existing Service is kept.
+   */
   async #prepareService(request: RuntimeInput): Promise<string> {
     const { state, revision, provider } = request;
     const settings = this.#external ? runtimeSettings(revision, state) : usableSettings(state, revision, provider);
-    // The Service goes on selecting the pods of a predecessor for as long as they answer.
+    // The Service keeps selecting the previous revision's pods for as long as they exist.
     const isInUse =
-      typeof settings !== 'string' && state.get(SERVICES, serviceName(settings)) && predecessorOf(state, revision);
+      typeof settings !== 'string' &&
+      state.get(SERVICES, serviceName(settings)) &&
+      findPredecessorWorkload(state, revision);
     if (isInUse) return serviceName(settings);
     try {
-      if (typeof settings !== 'string') return await this.#keepService(request, settings);
+      if (typeof settings !== 'string') return await this.#reconcileService(request, settings);
     } catch (error) {
       if (!isRefusal(error)) throw error;
     }
-    return servicesOf(state, packageKeyOf(revision))[0]?.metadata.name ?? serviceName({ revision });
+    return listPackageServices(state, packageKeyOf(revision))[0]?.metadata.name ?? serviceName({ revision });
   }
 
-  async #keepService({ revision, provider }: RuntimeInput, settings: RuntimeSettings): Promise<string> {
+  async #reconcileService({ revision, provider }: RuntimeInput, settings: RuntimeSettings): Promise<string> {
     const name = serviceName(settings);
     if (this.#external || isBeingCollected(revision)) return name;
     const services = this.#context.cluster.cacheOf(SERVICES);
@@ -146,20 +159,26 @@ class RuntimeKeeper implements Runtimes {
     return name;
   }
 
+  /** Applies the runtime's objects, with zero replicas if the provider is stopped, suspended or idle. */
   async #deploy(request: RuntimeInput, { suspended, idle = false }: Scaling): Promise<RunResult> {
     const { state, revision, provider } = request;
     const settings = usableSettings(state, revision, provider);
     const isHeldAtZero = suspended !== undefined || idle;
     const wantsPods = !isHeldAtZero && typeof settings !== 'string' && replicasOf(settings) > 0;
-    const stop = await this.#stopOf(request, wantsPods);
+    const stop = await this.#findEmergencyStop(request, wantsPods);
     const reason = stop ? describeStop(stop) : suspended;
     const readiness =
       typeof settings === 'string'
         ? { ready: false, message: settings }
-        : await this.#apply(request, settings, { stopped: stop !== undefined, suspended: isHeldAtZero }, idle);
+        : await this.#applyRuntimeObjects(
+            request,
+            settings,
+            { stopped: stop !== undefined, suspended: isHeldAtZero },
+            idle,
+          );
     if (reason === undefined) return readiness;
 
-    // A halt must hold even where the Deployment could not be rendered.
+    // A stop or suspension must take effect even if the Deployment could not be rendered.
     for (const { metadata, spec } of state.deploymentsOf(revision)) {
       if (spec?.replicas !== 0)
         await this.#context.cluster.cacheOf(DEPLOYMENTS).patch(metadata.name, { spec: { replicas: 0 } });
@@ -167,18 +186,24 @@ class RuntimeKeeper implements Runtimes {
     return { ready: false, halted: true, message: `The deployment is scaled to zero. ${reason}` };
   }
 
-  async #apply(request: RuntimeInput, settings: RuntimeSettings, halt: Halt, idle: boolean): Promise<Readiness> {
+  /** Writes the Service, ServiceAccount and Deployment, and reports whether the Deployment is available. */
+  async #applyRuntimeObjects(
+    request: RuntimeInput,
+    settings: RuntimeSettings,
+    zero: ZeroReplicaReasons,
+    idle: boolean,
+  ): Promise<Readiness> {
     const { state } = request;
     try {
-      await this.#keepService(request, settings);
-      const note = await this.#keepAccount(settings, state);
-      const kept = await keepDeployment(this.#context, state, settings, halt);
+      await this.#reconcileService(request, settings);
+      const note = await this.#reconcileAccount(settings, state);
+      const kept = await reconcileDeployment(this.#context, state, settings, zero);
       if (idle && !('ready' in kept)) return { ready: true, message: note };
       const [failure] = state.podsOf(request.revision).flatMap((pod) => {
-        const cause = !isDeleting(pod) && podFailureOf(pod, state);
+        const cause = !isDeleting(pod) && describePodFailure(pod, state);
         return cause ? `pod ${pod.metadata.name} ${cause}` : [];
       });
-      const { ready, message } = 'ready' in kept ? kept : availabilityOf(kept, this.#specGeneration(kept), failure);
+      const { ready, message } = 'ready' in kept ? kept : judgeAvailability(kept, this.#specGeneration(kept), failure);
       return { ready, message: [note, message].filter(Boolean).join(' ') || undefined };
     } catch (error) {
       if (!isRefusal(error)) throw error;
@@ -189,12 +214,15 @@ class RuntimeKeeper implements Runtimes {
 
   async #removeServices({ state, revision }: RuntimeInput, except?: string): Promise<void> {
     if (this.#external) return;
-    for (const service of servicesOf(state, packageKeyOf(revision))) {
+    for (const service of listPackageServices(state, packageKeyOf(revision))) {
       if (service.metadata.name !== except) await remove(this.#context.cluster.cacheOf(SERVICES), service);
     }
   }
 
-  async #stopOf({ state, revision }: RuntimeInput, wantsPods: boolean): Promise<Stop | undefined> {
+  /**
+   * The emergency stop that applies to the revision. Before a scale-up, the stops are read afresh from the API server.
+   */
+  async #findEmergencyStop({ state, revision }: RuntimeInput, wantsPods: boolean): Promise<Stop | undefined> {
     const current = () => stopOf(stopsIn(state.get(CONFIG_MAPS, STOPS)), revision, state);
     // `xfam stop` records its stop and then scales down, but the two watches may deliver them in the other order.
     const wouldScaleUp =

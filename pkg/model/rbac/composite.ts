@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { ClusterRole } from '../../../apis/builtin.ts';
 import { ObjectMeta, referenceTo, type Resource } from '../../../apis/kubernetes.ts';
 import { reservedGroupProblem } from './groups.ts';
-import { aggregatedTo, ALL, clusterRole, READ, rulesOver } from './rules.ts';
+import { aggregationLabels, ALL, clusterRole, READ, rulesForCrds } from './rules.ts';
 
 export const COMPOSITE_ROLE_PREFIX = 'crossplane:composite:';
 
@@ -27,14 +27,13 @@ export const XRD_SPECS: Resource<Xrd> = {
   parse: (raw) => Xrd.parse(raw),
 };
 
-function compositeRoleName(xrd: string, target: string): string {
-  return `${COMPOSITE_ROLE_PREFIX}${xrd}:aggregate-to-${target}`;
-}
-
+/**
+ * The aggregated ClusterRoles for an XRD's composite and claim. None if its names are invalid or its group is reserved.
+ */
 export function compositeRoles(xrd: Xrd): ClusterRole[] {
   const { group, names, claimNames } = xrd.spec;
   const plurals = [names.plural, ...(claimNames ? [claimNames.plural] : [])];
-  // These roles come before the CRDs, so nothing has yet refused a name such as `*`.
+  // The roles are written before the CRDs, so the API server has not yet refused a name such as `*`.
   const wellFormed = /^[a-z0-9.-]+$/.test(group) && plurals.every((plural) => /^[a-z0-9-]+$/.test(plural));
   if (!wellFormed || reservedGroupProblem(group)) return [];
 
@@ -45,15 +44,15 @@ export function compositeRoles(xrd: Xrd): ClusterRole[] {
     verbs: ['update'],
   };
   const roles = [
-    { target: 'crossplane', also: [], rules: [...rulesOver(kinds, ALL), finalizers] },
-    { target: 'edit', also: ['admin', 'ns-admin', 'ns-edit'], rules: rulesOver(kinds, ALL) },
-    { target: 'view', also: ['ns-view'], rules: rulesOver(kinds, READ) },
-    { target: 'browse', also: [], rules: rulesOver(kinds.slice(0, 1), READ) },
+    { target: 'crossplane', also: [], rules: [...rulesForCrds(kinds, ALL), finalizers] },
+    { target: 'edit', also: ['admin', 'ns-admin', 'ns-edit'], rules: rulesForCrds(kinds, ALL) },
+    { target: 'view', also: ['ns-view'], rules: rulesForCrds(kinds, READ) },
+    { target: 'browse', also: [], rules: rulesForCrds(kinds.slice(0, 1), READ) },
   ];
   return roles.map(({ target, also, rules }) => {
-    const name = compositeRoleName(xrd.metadata.name, target);
+    const name = `${COMPOSITE_ROLE_PREFIX}${xrd.metadata.name}:aggregate-to-${target}`;
     return clusterRole(
-      { name, labels: aggregatedTo(target, ...also), ownerReferences: [referenceTo(xrd, true)] },
+      { name, labels: aggregationLabels(target, ...also), ownerReferences: [referenceTo(xrd, true)] },
       rules,
     );
   });

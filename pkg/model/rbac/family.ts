@@ -1,23 +1,27 @@
-// One role per family and publisher, bound to all of its members. The rules grow with the family, not with its square.
+// One ClusterRole per family and publisher, bound to all members, so that the number of rules grows only linearly with
+// the family.
 import { splitCrdName } from '../../../apis/crd.ts';
 import { STATE_PREFIX } from '../../../apis/metadata.ts';
 import { groupBy } from '../../util/collections.ts';
 import { hashOf } from '../../util/hash.ts';
 import type { Publishers } from './membership.ts';
 import type { Grantee } from './revision.ts';
-import { clusterRole, clusterRoleBinding, controllerRules, READ, rulesOver, type RoleSet, type Rule } from './rules.ts';
+import { clusterRole, clusterRoleBinding, controllerRules, READ, rulesForCrds, type RoleSet, type Rule } from './rules.ts';
 
 export type FamilyAccess = 'write' | 'read';
 
 export const FAMILY_ROLE_PREFIX = 'xfam:family:';
 
-/** On a family's role and binding: the family's name. They have no owner, so this is how they are found. */
+/** Label on a family's role and binding: the family's name. They have no ownerReferences to find them by. */
 export const FAMILY_ROLE_LABEL = 'xfam.dev/family-role';
 
-/** On a member's role. Crossplane's RBAC manager takes it off when it puts the family's kinds back into that role. */
+/**
+ * Label on a member's role that lacks the family's kinds. Crossplane's RBAC manager removes the label when it writes
+ * those kinds back into the role.
+ */
 export const FAMILY_ROLE_NEEDED = `${STATE_PREFIX}needs-family-role`;
 
-/** A provider writes one of these for each resource that uses a ProviderConfig. */
+/** A provider creates an object of these kinds for each resource that uses a ProviderConfig. */
 const USAGES = ['providerconfigusages', 'clusterproviderconfigusages'];
 
 export interface FamilyPolicy {
@@ -26,12 +30,14 @@ export interface FamilyPolicy {
   readonly namespace: string;
 }
 
-/** The roles and bindings of `members`, which all bear the label `family`. */
+/**
+ * One ClusterRole and binding for each publisher among `members`, which all have the provider-family label `family`.
+ */
 export function familyRoles(family: string, members: readonly Grantee[], policy: FamilyPolicy): RoleSet {
-  const circles = groupBy(members, ({ revision }) => policy.publishers.publisherOf(revision.spec.image));
-  const grants = [...circles].flatMap(([publisher, circle]) => {
-    const rules = siblingRules(
-      circle.flatMap(({ kinds }) => kinds),
+  const byPublisher = groupBy(members, ({ revision }) => policy.publishers.publisherOf(revision.spec.image));
+  const grants = [...byPublisher].flatMap(([publisher, published]) => {
+    const rules = familyRules(
+      published.flatMap(({ kinds }) => kinds),
       policy.access,
     );
     const metadata = {
@@ -41,7 +47,7 @@ export function familyRoles(family: string, members: readonly Grantee[], policy:
     };
     const binding = clusterRoleBinding(
       metadata,
-      circle.flatMap(({ accounts }) => accounts),
+      published.flatMap(({ accounts }) => accounts),
       policy.namespace,
     );
     return rules.length === 0 ? [] : [{ role: clusterRole(metadata, rules), binding }];
@@ -49,8 +55,8 @@ export function familyRoles(family: string, members: readonly Grantee[], policy:
   return { roles: grants.map(({ role }) => role), bindings: grants.map(({ binding }) => binding) };
 }
 
-/** Marks a member's roles, so that after a handback the family's role stays until Crossplane has rewritten them. */
-export function needingFamilyRole({ roles, bindings }: RoleSet): RoleSet {
+/** Labels a member's roles, so that after a hand-back the family's role stays until Crossplane has rewritten them. */
+export function labelAsNeedingFamilyRole({ roles, bindings }: RoleSet): RoleSet {
   const marked = roles.map((role) => ({
     ...role,
     metadata: { ...role.metadata, labels: { ...role.metadata.labels, [FAMILY_ROLE_NEEDED]: 'true' } },
@@ -58,14 +64,17 @@ export function needingFamilyRole({ roles, bindings }: RoleSet): RoleSet {
   return { roles: marked, bindings };
 }
 
-function siblingRules(kinds: readonly string[], access: FamilyAccess): Rule[] {
+/**
+ * The rules that members get on each other's CRDs: a controller's, or read access plus writing ProviderConfigUsages.
+ */
+function familyRules(kinds: readonly string[], access: FamilyAccess): Rule[] {
   if (access === 'write') return controllerRules(kinds);
   const usages = [...new Set(kinds)]
     .sort()
     .map(splitCrdName)
     .filter(({ plural }) => USAGES.includes(plural));
   return [
-    ...rulesOver(kinds, READ),
+    ...rulesForCrds(kinds, READ),
     ...usages.map(({ group, plural }) => ({
       apiGroups: [group],
       resources: [plural],

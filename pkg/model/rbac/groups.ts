@@ -2,7 +2,7 @@
 
 const KUBERNETES_DOMAINS = ['k8s.io', 'kubernetes.io'];
 
-/** Named one by one: providers live under crossplane.io too, as nop.crossplane.io does. */
+/** Crossplane's own groups. They are listed singly, as providers also use crossplane.io, such as nop.crossplane.io. */
 const MANAGER_GROUPS: ReadonlySet<string> = new Set([
   'crossplane.io',
   'apiextensions.crossplane.io',
@@ -15,11 +15,11 @@ const MANAGER_GROUPS: ReadonlySet<string> = new Set([
 
 /** Why a package may not claim `group`, as a clause such as "the API group apps belongs to Kubernetes". */
 export function reservedGroupProblem(group: string): string | undefined {
-  const owner = ownerOf(group.toLowerCase());
+  const owner = reservedGroupOwner(group.toLowerCase());
   return owner && `the API group ${group === '' ? '""' : group} belongs to ${owner}`;
 }
 
-function ownerOf(group: string): string | undefined {
+function reservedGroupOwner(group: string): string | undefined {
   if (MANAGER_GROUPS.has(group)) return 'Crossplane';
   if (group === 'xfam.dev') return 'xfam';
   const builtIn = !group.includes('.') || KUBERNETES_DOMAINS.some((domain) => `.${group}`.endsWith(`.${domain}`));

@@ -1,4 +1,4 @@
-// Who shares permissions with whom: the same family label, and the same publisher.
+// Decides which providers share permissions: those with the same provider-family label and the same publisher.
 import { FAMILY_LABEL, labelOf } from '../../../apis/metadata.ts';
 import { hasRoles, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { packageNameOf, type ProviderRevision, type Revision } from '../../../apis/revision.ts';
@@ -7,30 +7,34 @@ import type { ClusterState } from '../state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
 
-/** Gives an image's registry and organisation, after aliases. */
+/** Maps an image to its publisher: its registry and organisation, after PackageAliases are applied. */
 export interface Publishers {
   publisherOf(reference: string): string;
 }
 
+/** The provider-family label of a provider revision, if it has one. */
 export function familyOf(revision: Revision): string | undefined {
   return (hasRoles(revision) && labelOf(revision, FAMILY_LABEL)) || undefined;
 }
 
-/** By revision name: why each revision that has a family's label is left out of that family. */
+/**
+ * Finds the revisions that have a family's label but another publisher than the family, and so are left out of its
+ * role. Maps each revision's name to the explanation.
+ */
 export function exclusionsOf(revisions: readonly Revision[], publishers: Publishers): Map<string, string> {
   const current = revisions.filter(hasRoles).filter(({ spec }) => spec.desiredState !== 'Inactive');
   const exclusions = new Map<string, string>();
   for (const [family, members] of groupBy(current, familyOf)) {
     if (family === undefined) continue;
-    const circles = [...groupBy(members, ({ spec }) => publishers.publisherOf(spec.image))];
-    const [[home] = [''], ...others] = circles.sort(
+    const byPublisher = [...groupBy(members, ({ spec }) => publishers.publisherOf(spec.image))];
+    const [[familyPublisher] = [''], ...others] = byPublisher.sort(
       ([a, ofA], [b, ofB]) =>
-        weightOf(family, ofB) - weightOf(family, ofA) || (seniority(ofA, a) < seniority(ofB, b) ? -1 : 1),
+        publisherRank(family, ofB) - publisherRank(family, ofA) || (ageSortKey(ofA, a) < ageSortKey(ofB, b) ? -1 : 1),
     );
     for (const [publisher, outsiders] of others) {
       const why =
-        `It has the label of family ${family}, but is published under ${publisher} and the family under ${home}, ` +
-        `so neither may use the other's kinds. If the two are one publisher, ${aliasAdvice(home, publisher)}.`;
+        `It has the label of family ${family}, but is published under ${publisher} and the family under ${familyPublisher}, ` +
+        `so neither may use the other's kinds. If the two are one publisher, ${aliasAdvice(familyPublisher, publisher)}.`;
       for (const { metadata } of outsiders) exclusions.set(metadata.name, why);
     }
   }
@@ -42,12 +46,16 @@ export function haveOnePublisher(revisions: readonly Revision[], publishers: Pub
   return new Set([...sources].map((source) => publishers.publisherOf(source))).size <= 1;
 }
 
+/** Why this revision is left out of its family's role, if it is. */
 export function exclusionOf(revision: Revision, state: ClusterState): string | undefined {
   const family = familyOf(revision);
   return family && exclusionsOf(state.revisionsInFamily(family), state.identities).get(revision.metadata.name);
 }
 
-/** Says who would be left out of the family, and is not now, if `revision` took over from the one that runs. */
+/**
+ * A message if activating `revision`, which has another publisher than the running one, would leave some package out of
+ * the family's role.
+ */
 export function accessLostBy(revision: Revision, state: ClusterState): string | undefined {
   const [family, running] = [familyOf(revision), state.committedRevision(packageKeyOf(revision))];
   if (family === undefined || !running || familyOf(running) !== family) return undefined;
@@ -58,23 +66,28 @@ export function accessLostBy(revision: Revision, state: ClusterState): string | 
   const excludedWith = (image: string) =>
     exclusionsOf([...others, Object.assign({}, running, { spec: { ...running.spec, image } })], identities);
   const [before, after] = [excludedWith(running.spec.image), excludedWith(revision.spec.image)];
-  const losers = [...others, running].filter(({ metadata }) => after.has(metadata.name) && !before.has(metadata.name));
-  return losers.length === 0
+  const newlyExcluded = [...others, running].filter(({ metadata }) => after.has(metadata.name) && !before.has(metadata.name));
+  return newlyExcluded.length === 0
     ? undefined
-    : `It moves from ${from} to ${to}, which would cost ${listOf(losers.map(packageNameOf), 3)} the use of the ` +
+    : `It moves from ${from} to ${to}, which would cost ${listOf(newlyExcluded.map(packageNameOf), 3)} the use of the ` +
         `kinds of family ${family}. If the two are one publisher, ${aliasAdvice(from, to)}.`;
 }
 
+/** The advice, for a message, to declare the registry prefixes to be one publisher. */
 export function aliasAdvice(...prefixes: readonly string[]): string {
   return `create a PackageAlias whose spec.prefixes are ${listOf(prefixes)}`;
 }
 
-/** The family is where its config provider is, whose repository bears the family's name. Else it is the majority. */
-function weightOf(family: string, members: readonly ProviderRevision[]): number {
+/**
+ * Ranks one publisher's members for the choice of the family's publisher. The publisher of the config provider, whose
+ * repository has the family's name, ranks highest. Otherwise the number of packages decides.
+ */
+function publisherRank(family: string, members: readonly ProviderRevision[]): number {
   const hasConfigProvider = members.some(({ spec }) => sourceOf(spec.image).endsWith(`/${family}`));
   return new Set(members.map(packageNameOf)).size + (hasConfigProvider ? 2 ** 32 : 0);
 }
 
-function seniority(members: readonly ProviderRevision[], publisher: string): string {
+/** Breaks a tie between publishers: the one with the oldest revision sorts first. */
+function ageSortKey(members: readonly ProviderRevision[], publisher: string): string {
   return `${members.map(({ metadata }) => metadata.creationTimestamp ?? '').sort()[0] ?? ''} ${publisher}`;
 }

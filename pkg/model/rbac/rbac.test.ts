@@ -1,5 +1,4 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
 import { CRD, MRD } from '../../../apis/installed.ts';
 import { referenceTo, type KubeObject } from '../../../apis/kubernetes.ts';
 import { RUNTIME } from '../../../apis/metadata.ts';
@@ -7,18 +6,18 @@ import { revisionOf, runtimeConfig } from '../../../test/support/runtime.ts';
 import { stateWith } from '../../../test/support/state.ts';
 import { podSelector } from '../runtime/deployment.ts';
 import { identities } from '../solver/identity.ts';
-import { accountsOf } from './accounts.ts';
-import { granteesIn, rolesFor } from './cluster.ts';
+import { granteesIn, allProviderRoles } from './cluster.ts';
 import { compositeRoles } from './composite.ts';
 import type { FamilyAccess } from './family.ts';
 import { reservedGroupProblem } from './groups.ts';
 import { exclusionsOf } from './membership.ts';
-import { revisionRoles, type Grantee } from './revision.ts';
+import { accountsToBind, revisionRoles, type Grantee } from './revision.ts';
 import type { RoleSet } from './rules.ts';
+import fc from 'fast-check';
 
 const publishers = identities([], []);
 const setsOf = (grantees: readonly Grantee[], access: FamilyAccess = 'write') =>
-  rolesFor(grantees, { publishers, access, namespace: 'ns' });
+  allProviderRoles(grantees, { publishers, access, namespace: 'ns' });
 const member = (pkg: string, kinds: readonly string[], org = 'acme', family = 'fam'): Grantee => ({
   revision: revisionOf(pkg, { family, spec: { image: `r.example.com/${org}/${pkg}:v1` } }),
   kinds,
@@ -144,7 +143,7 @@ describe('exclusionsOf', () => {
   }
 });
 
-describe('accountsOf', () => {
+describe('accountsToBind', () => {
   const [old, next] = [revisionOf('s3', { spec: { desiredState: 'Inactive' } }), revisionOf('s3', { number: 2 })];
   const shared = { serviceAccountTemplate: { metadata: { name: 'irsa' } } };
 
@@ -157,7 +156,7 @@ describe('accountsOf', () => {
     it(`binds a predecessor to [${expected.join()}] when ${when}`, () => {
       const pods = hasPods ? [{ kind: 'Pod', metadata: { name: 'old', labels: podSelector(old) } }] : [];
       const state = stateWith({ old, next, pods, config: runtimeConfig('default', spec) });
-      const accounts = accountsOf(old, state, (revision) => bound.some((candidate) => candidate === revision));
+      const accounts = accountsToBind(old, state, (revision) => bound.some((candidate) => candidate === revision));
       expect(accounts).to.eql(expected);
     });
   }

@@ -1,4 +1,4 @@
-// The pieces that every role is made of.
+// Builds RBAC rules, ClusterRoles and ClusterRoleBindings.
 import type * as k8s from '@kubernetes/client-node';
 import type { ClusterRole, ClusterRoleBinding } from '../../../apis/builtin.ts';
 import { splitCrdName } from '../../../apis/crd.ts';
@@ -13,8 +13,10 @@ const MANAGE = [...READ, 'update', 'patch', 'create'];
 
 const RBAC_GROUP = 'rbac.authorization.k8s.io';
 
-/** One rule per group over the CRDs named and their status, sorted, so that equal sets give equal rules. */
-export function rulesOver(crds: Iterable<string>, verbs: readonly string[]): Rule[] {
+/**
+ * One rule per API group, granting `verbs` on the named CRDs and their status. Sorted, so that the result is stable.
+ */
+export function rulesForCrds(crds: Iterable<string>, verbs: readonly string[]): Rule[] {
   const groups = groupBy([...new Set(crds)].sort().map(splitCrdName), ({ group }) => group);
   return [...groups]
     .sort(([a], [b]) => (a < b ? -1 : 1))
@@ -25,14 +27,15 @@ export function rulesOver(crds: Iterable<string>, verbs: readonly string[]): Rul
     }));
 }
 
-/** What a controller needs of its kinds. Updating finalizers lets it make objects that block their owner's deletion. */
+/** The rules that a controller needs on its CRDs. It updates finalizers in order to set blockOwnerDeletion. */
 export function controllerRules(crds: Iterable<string>): Rule[] {
-  const rules = rulesOver(crds, MANAGE);
+  const rules = rulesForCrds(crds, MANAGE);
   const apiGroups = rules.flatMap((rule) => rule.apiGroups ?? []);
   return rules.length === 0 ? [] : [...rules, { apiGroups, resources: ['*/finalizers'], verbs: ['update'] }];
 }
 
-export function aggregatedTo(...roles: readonly string[]): StringMap {
+/** The labels that aggregate a ClusterRole into Crossplane's named roles, such as `view`. */
+export function aggregationLabels(...roles: readonly string[]): StringMap {
   return Object.fromEntries(roles.map((role) => [`rbac.crossplane.io/aggregate-to-${role}`, 'true']));
 }
 
@@ -40,7 +43,7 @@ export function clusterRole(metadata: ObjectMeta, rules: Rule[]): ClusterRole {
   return { apiVersion: `${RBAC_GROUP}/v1`, kind: 'ClusterRole', metadata, rules };
 }
 
-/** Binds the role of the same name. */
+/** Binds the ClusterRole of the same name to the ServiceAccounts. */
 export function clusterRoleBinding(
   metadata: ObjectMeta,
   accounts: Iterable<string>,

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import type { ServiceAccount } from '../../../apis/builtin.ts';
 import { revisionOf, runtimeConfig, settingsOf } from '../../../test/support/runtime.ts';
-import { accountConflict, nextAccount } from './account.ts';
+import { describeAccountConflict, nextAccount } from './account.ts';
 
 const template = (role: string) => ({
   serviceAccountTemplate: { metadata: { name: 'irsa', annotations: { role, [role]: 'x' } } },
@@ -29,8 +29,8 @@ describe('nextAccount', () => {
   });
 
   it('tells the sharer whose value lost', () => {
-    expect(accountConflict(s3)).to.equal(undefined);
-    expect(accountConflict(ec2)).to.contain('a, b disagree on role');
+    expect(describeAccountConflict(s3)).to.equal(undefined);
+    expect(describeAccountConflict(ec2)).to.contain('a, b disagree on role');
   });
 
   it("does not own an account that the user made, and adds the manager's pull secrets to those there", () => {

@@ -1,4 +1,4 @@
-// The ServiceAccount of a runtime, which several providers may share.
+// Computes the ServiceAccount that a provider's pods run as. Several providers may share one.
 import { SERVICE_ACCOUNTS, type ServiceAccount } from '../../../apis/builtin.ts';
 import {
   controllerOf,
@@ -17,25 +17,32 @@ import { accountName, managesAccount, runtimeSettings, type RuntimeSettings } fr
 
 export interface AccountInputs {
   readonly settings: RuntimeSettings;
-  /** Every runtime config in use that has a template for this account, the revision's own included. */
+  /**
+   * Every DeploymentRuntimeConfig in use whose serviceAccountTemplate names this account, the revision's own included.
+   */
   readonly configs: readonly DeploymentRuntimeConfig[];
+  /** The manager's own ServiceAccount, whose imagePullSecrets every provider's account gets. */
   readonly managerAccount: ServiceAccount | undefined;
 }
 
+/** Collects from the cluster what `nextAccount` needs. `managerAccount` is the name of the manager's ServiceAccount. */
 export function accountInputs(settings: RuntimeSettings, state: ClusterState, managerAccount: string): AccountInputs {
   const others = state.list(RUNTIME_CONFIGS).filter(({ metadata, spec }) => {
     const isSameAccount = spec?.serviceAccountTemplate?.metadata?.name === accountName(settings);
     return isSameAccount && metadata.name !== settings.config.metadata.name;
   });
   const inUse = (others.length > 0 ? state.list(PROVIDER_REVISIONS) : []).flatMap((revision) => {
-    const theirs = state.committedRevision(packageKeyOf(revision)) === revision && runtimeSettings(revision, state);
-    return typeof theirs === 'object' && managesAccount(theirs) ? theirs.config.metadata.name : [];
+    const otherSettings = state.committedRevision(packageKeyOf(revision)) === revision && runtimeSettings(revision, state);
+    return typeof otherSettings === 'object' && managesAccount(otherSettings) ? otherSettings.config.metadata.name : [];
   });
   const configs = [settings.config, ...others.filter(({ metadata }) => inUse.includes(metadata.name))];
   return { settings, configs, managerAccount: state.get(SERVICE_ACCOUNTS, managerAccount) };
 }
 
-/** What to store in place of `live`. All who share the account come to the same result, so that none fights. */
+/**
+ * The ServiceAccount to store in place of `live`, with the templates' labels and annotations, the pull secrets and the
+ * revision as an owner. All providers that share the account compute the same result, so none undoes another's write.
+ */
 export function nextAccount(live: ServiceAccount | undefined, inputs: AccountInputs): ServiceAccount {
   const { settings, configs, managerAccount } = inputs;
   const present = live?.imagePullSecrets ?? [];
@@ -49,18 +56,21 @@ export function nextAccount(live: ServiceAccount | undefined, inputs: AccountInp
     metadata: {
       ...live?.metadata,
       name: accountName(settings),
-      ...mergeMetadata(live, { labels: combined(configs, 'labels'), annotations: combined(configs, 'annotations') }),
+      ...mergeMetadata(live, { labels: mergeAccountTemplates(configs, 'labels'), annotations: mergeAccountTemplates(configs, 'annotations') }),
       ownerReferences: accountOwners(live, settings.revision),
     },
     imagePullSecrets: pullSecrets.length > 0 ? pullSecrets : undefined,
   };
 }
 
-/** Says which of the revision's own template values lose to another config's. */
-export function accountConflict({ settings, configs }: AccountInputs): string | undefined {
+/**
+ * A warning if another DeploymentRuntimeConfig overrides a label or annotation that this revision's config sets on a
+ * shared ServiceAccount.
+ */
+export function describeAccountConflict({ settings, configs }: AccountInputs): string | undefined {
   const lost = (['labels', 'annotations'] as const).flatMap((map) => {
-    const winners = combined(configs, map);
-    return Object.entries(combined([settings.config], map)).filter(([key, value]) => winners[key] !== value);
+    const winners = mergeAccountTemplates(configs, map);
+    return Object.entries(mergeAccountTemplates([settings.config], map)).filter(([key, value]) => winners[key] !== value);
   });
   if (lost.length === 0) return undefined;
   const names = configs.map(({ metadata }) => metadata.name).sort();
@@ -70,18 +80,24 @@ export function accountConflict({ settings, configs }: AccountInputs): string | 
   );
 }
 
-/** Where configs disagree, the first by name wins. */
-function combined(configs: readonly DeploymentRuntimeConfig[], map: 'labels' | 'annotations'): StringMap {
+/**
+ * Merges the labels or annotations of the configs' serviceAccountTemplates. On a conflict, the first config by name
+ * wins.
+ */
+function mergeAccountTemplates(configs: readonly DeploymentRuntimeConfig[], map: 'labels' | 'annotations'): StringMap {
   const lastFirst = configs.toSorted((a, b) => (a.metadata.name < b.metadata.name ? 1 : -1));
   const entries = lastFirst.flatMap(({ spec }) => Object.entries(spec?.serviceAccountTemplate?.metadata?.[map] ?? {}));
   return Object.fromEntries(entries);
 }
 
-/** An account that the user made gets no owner: it must not be deleted along with a provider. */
+/**
+ * The account's ownerReferences, with the revision added. An account that a user created gets no owner, so that it is
+ * not garbage-collected with a provider.
+ */
 function accountOwners(live: ServiceAccount | undefined, revision: ProviderRevision): OwnerReference[] | undefined {
   if (!live) return [referenceTo(revision, true)];
-  const ours =
+  const isRevisionOwned =
     live.metadata.name === revision.metadata.name || ownersOf(live).some(({ kind }) => kind === revision.kind);
-  if (!ours || isOwnedBy(live, revision)) return live.metadata.ownerReferences;
+  if (!isRevisionOwned || isOwnedBy(live, revision)) return live.metadata.ownerReferences;
   return [...ownersOf(live), referenceTo(revision, controllerOf(live) === undefined)];
 }

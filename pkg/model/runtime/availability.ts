@@ -7,11 +7,11 @@ export interface Availability {
 }
 
 /**
- * `specGeneration` is the generation at which the spec last changed. A Deployment's generation also moves with its
- * annotations, and another controller's annotation must not make a package unhealthy.
- * `podFailure` is a clause on a pod that cannot run.
+ * Whether the Deployment is Available and runs its current spec, with a message if not. `specGeneration` is the
+ * generation at which the spec last changed: a Deployment's generation also rises with its annotations, and another
+ * controller's annotation must not make a package unhealthy. `podFailure` describes a pod that cannot run.
  */
-export function availabilityOf(deployment: Deployment, specGeneration: number, podFailure?: string): Availability {
+export function judgeAvailability(deployment: Deployment, specGeneration: number, podFailure?: string): Availability {
   const { metadata, spec, status } = deployment;
   const { name, namespace = '' } = metadata;
   const condition = (type: string) => status?.conditions?.find((candidate) => candidate.type === type);
@@ -29,13 +29,14 @@ export function availabilityOf(deployment: Deployment, specGeneration: number, p
   if (!observed || condition('Available')?.status !== 'True') {
     return { ready: false, message: `The deployment ${name} is not available${observed ? cause : ''}. ${look}` };
   }
-  // The old pod still runs, but what the user asked for does not.
+  // The Deployment is Available only because a pod of the previous template still runs.
   if (failure ?? (podFailure && !isRolledOut(deployment)))
     return { ready: false, message: `The deployment ${name} cannot finish its rollout${cause}. ${look}` };
   if (spec?.replicas === 0) return { ready: true, message: `The deployment ${name} is configured to run no replicas.` };
   return { ready: true };
 }
 
+/** Whether every replica runs the current pod template and is available. */
 export function isRolledOut({ metadata, spec, status }: Deployment): boolean {
   const { observedGeneration = 0, replicas = 0, updatedReplicas = 0, availableReplicas = 0 } = status ?? {};
   return (

@@ -1,7 +1,7 @@
 import { X509Certificate, type KeyObject } from 'node:crypto';
 import { expect } from 'chai';
 import { secretOf } from '../../../test/support/runtime.ts';
-import { bundleOf, isValidFor, promotion, readTls, retirement } from './certificates.ts';
+import { buildCaBundle, hasLastingCertificate, promoteNextCertificate, parseTlsSecret, removeExpiredPrevious } from './certificates.ts';
 import { generateAuthorityKey, generateLeafKey, privateKeyPem } from './keys.ts';
 import { signAuthority, signCertificate } from './x509.ts';
 
@@ -31,30 +31,30 @@ describe('certificates', () => {
     ['one without the ca.crt that pods mount', () => ({ 'ca.crt': null }), 's3', '2030-01-01', false],
   ] as const) {
     it(`${sound ? 'keeps' : 'replaces'} ${what}`, () => {
-      expect(isValidFor(readTls(secretOf('s', { ...filled, ...changes() })), [host], new Date(date))).to.equal(sound);
+      expect(hasLastingCertificate(parseTlsSecret(secretOf('s', { ...filled, ...changes() })), [host], new Date(date))).to.equal(sound);
     });
   }
 
   it('has an RSA authority in PKCS#1, and P-256 leaves', () => {
     expect(privateKeyPem(authority.key)).to.match(/^-----BEGIN RSA PRIVATE KEY-----/);
-    expect(readTls(secretOf('s', filled)).current?.key.asymmetricKeyDetails).to.eql({ namedCurve: 'prime256v1' });
+    expect(parseTlsSecret(secretOf('s', filled)).current?.key.asymmetricKeyDetails).to.eql({ namedCurve: 'prime256v1' });
   });
 
   it('keeps a certificate for an RSA key', async () => {
     const { key } = authority;
     const certificate = await signCertificate(authority, { usage: 'serverAuth', hosts: ['s3'], key }, ISSUED);
     const secret = secretOf('s', { ...filled, 'tls.crt': certificate, 'tls.key': privateKeyPem(key) });
-    expect(isValidFor(readTls(secret), ['s3'], ISSUED)).to.equal(true);
+    expect(hasLastingCertificate(parseTlsSecret(secret), ['s3'], ISSUED)).to.equal(true);
   });
 
   it('keeps the bundle across the swap, and the old certificate in it until that has expired', () => {
     const staged = secretOf('s', { ...filled, ...successor });
-    const swapped = secretOf('s', { ...filled, ...promotion(staged, readTls(staged)) });
-    expect(atob(bundleOf(secretOf('s', filled)))).to.equal(filled['tls.crt']);
-    expect(atob(bundleOf(staged))).to.equal(`${filled['tls.crt']}${successor['next.crt']}`);
-    expect(bundleOf(swapped)).to.equal(bundleOf(staged));
-    expect(retirement(readTls(swapped), new Date('2039-12-31'))).to.eql({});
-    expect(retirement(readTls(swapped), new Date('2040-01-02'))).to.eql({ 'previous.crt': null });
+    const swapped = secretOf('s', { ...filled, ...promoteNextCertificate(staged, parseTlsSecret(staged)) });
+    expect(atob(buildCaBundle(secretOf('s', filled)))).to.equal(filled['tls.crt']);
+    expect(atob(buildCaBundle(staged))).to.equal(`${filled['tls.crt']}${successor['next.crt']}`);
+    expect(buildCaBundle(swapped)).to.equal(buildCaBundle(staged));
+    expect(removeExpiredPrevious(parseTlsSecret(swapped), new Date('2039-12-31'))).to.eql({});
+    expect(removeExpiredPrevious(parseTlsSecret(swapped), new Date('2040-01-02'))).to.eql({ 'previous.crt': null });
   });
 
   it('renews an authority so that it still vouches for what it signed', async () => {

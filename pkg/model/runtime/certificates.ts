@@ -1,9 +1,9 @@
-// Reads a TLS Secret and decides what it needs.
+// Parses a provider's TLS Secret and decides which of its keys must change.
 //
-// A webhook's caBundle pins the server certificate, so that one is replaced in steps, each a single write:
-//   1. The successor is stored as `next.crt` and `next.key`, which no pod mounts. The bundle holds both certificates.
-//   2. Once the CRDs carry that bundle, it moves to `tls.crt` and the old one to `previous.crt`. The bundle stays.
-//   3. `previous.crt` goes when it has expired: until then, a pod that has not reloaded may still be serving it.
+// A webhook's caBundle holds the server certificate itself, so that certificate is rotated in steps of one write each:
+//   1. The new certificate is stored as `next.crt` and `next.key`, which no pod mounts. The caBundle gets both.
+//   2. Once every CRD has that caBundle, `next.crt` becomes `tls.crt`, and the old certificate `previous.crt`.
+//   3. `previous.crt` is removed when it has expired. Until then, a pod that has not reloaded may still serve it.
 import { createPrivateKey, X509Certificate, type KeyObject } from 'node:crypto';
 import type { Secret } from '../../../apis/builtin.ts';
 import { controllerOf } from '../../../apis/kubernetes.ts';
@@ -24,7 +24,7 @@ export interface KeyPair {
   readonly key: KeyObject;
 }
 
-/** What is readable in a Secret. */
+/** The certificates and key pairs in a Secret. A field is undefined if it is missing or does not parse. */
 export interface TlsState {
   readonly current?: KeyPair;
   readonly next?: KeyPair;
@@ -32,15 +32,17 @@ export interface TlsState {
   readonly authority?: X509Certificate;
 }
 
+/** The PEM text under one key of the Secret, or an empty string. */
 export function pemIn(secret: Secret | undefined, key: TlsKey): string {
   return Buffer.from(secret?.data?.[key] ?? '', 'base64').toString();
 }
 
-export function readTls(secret: Secret | undefined): TlsState {
-  const certificateAt = (key: TlsKey) => attempt(() => new X509Certificate(pemIn(secret, key)));
+/** Parses the Secret's certificates. A key pair counts only if its private key matches its certificate. */
+export function parseTlsSecret(secret: Secret | undefined): TlsState {
+  const certificateAt = (key: TlsKey) => parseOrUndefined(() => new X509Certificate(pemIn(secret, key)));
   const pairAt = (stem: 'tls' | 'next') => {
     const certificate = certificateAt(`${stem}.crt`);
-    const key = certificate && attempt(() => createPrivateKey(pemIn(secret, `${stem}.key`)));
+    const key = certificate && parseOrUndefined(() => createPrivateKey(pemIn(secret, `${stem}.key`)));
     return key && certificate.checkPrivateKey(key) ? { certificate, key } : undefined;
   };
   return {
@@ -51,7 +53,7 @@ export function readTls(secret: Secret | undefined): TlsState {
   };
 }
 
-function attempt<T>(parse: () => T): T | undefined {
+function parseOrUndefined<T>(parse: () => T): T | undefined {
   try {
     return parse();
   } catch {
@@ -59,40 +61,41 @@ function attempt<T>(parse: () => T): T | undefined {
   }
 }
 
-/** A Secret that cert-manager or another controller fills is used as it is. */
-export function isManagedElsewhere(secret: Secret): boolean {
+/** Whether cert-manager or another controller fills the Secret. xfam then never writes it. */
+export function isManagedByOtherController(secret: Secret): boolean {
   const controller = controllerOf(secret);
   if (controller && !controller.apiVersion.startsWith('pkg.crossplane.io/')) return true;
   return annotationOf(secret, 'cert-manager.io/certificate-name') !== undefined;
 }
 
-function isDue(certificate: X509Certificate, now: Date): boolean {
+function needsRenewal(certificate: X509Certificate, now: Date): boolean {
   return renewalTime(certificate) <= now.getTime();
 }
 
+/** When the certificate is due for renewal, 90 days before it expires, in milliseconds since the epoch. */
 export function renewalTime(certificate: X509Certificate): number {
   return Date.parse(certificate.validTo) - RENEW_BEFORE_MS;
 }
 
-/** Only a self-signed authority can be renewed here. */
-export function isAuthorityDue(certificate: X509Certificate, now: Date): boolean {
-  return isDue(certificate, now) && certificate.verify(certificate.publicKey);
+/** Whether the CA certificate is due for renewal and is self-signed. xfam cannot renew one that another CA issued. */
+export function authorityNeedsRenewal(certificate: X509Certificate, now: Date): boolean {
+  return needsRenewal(certificate, now) && certificate.verify(certificate.publicKey);
 }
 
-/** Whether the Secret has a certificate for `hosts` that will last, in use or waiting to be. */
-export function isValidFor({ current, next, authority }: TlsState, hosts: readonly string[], now: Date): boolean {
-  if (!current || !authority || isAuthorityDue(authority, now)) return false;
+/** Whether the Secret's newest certificate covers `hosts`, and neither it nor its CA is due for renewal. */
+export function hasLastingCertificate({ current, next, authority }: TlsState, hosts: readonly string[], now: Date): boolean {
+  if (!current || !authority || authorityNeedsRenewal(authority, now)) return false;
   const { certificate } = next ?? current;
-  return !isDue(certificate, now) && hosts.every((host) => certificate.checkHost(host, { subject: 'never' }));
+  return !needsRenewal(certificate, now) && hosts.every((host) => certificate.checkHost(host, { subject: 'never' }));
 }
 
-/** Step 3. */
-export function retirement({ previous }: TlsState, now: Date): TlsChanges {
+/** Step 3 of a rotation: the change that removes `previous.crt` once it has expired. */
+export function removeExpiredPrevious({ previous }: TlsState, now: Date): TlsChanges {
   return previous && Date.parse(previous.validTo) < now.getTime() ? { 'previous.crt': null } : {};
 }
 
-/** Step 2. Empty when no successor waits. */
-export function promotion(secret: Secret, { next }: TlsState): TlsChanges {
+/** Step 2 of a rotation: the changes that make `next.crt` the served certificate. Empty if there is no `next.crt`. */
+export function promoteNextCertificate(secret: Secret, { next }: TlsState): TlsChanges {
   if (!next) return {};
   return {
     'previous.crt': pemIn(secret, 'tls.crt'),
@@ -103,8 +106,11 @@ export function promotion(secret: Secret, { next }: TlsState): TlsChanges {
   };
 }
 
-/** Every certificate that a pod may be serving, or soon will. Base64, and oldest first, so that step 2 keeps it. */
-export function bundleOf(secret: Secret): string {
+/**
+ * The base64 caBundle for webhooks: every certificate that a pod may serve now or next. The oldest comes first, so that
+ * step 2 of a rotation leaves the bundle unchanged.
+ */
+export function buildCaBundle(secret: Secret): string {
   const parts = (['previous.crt', 'tls.crt', 'next.crt'] as const).map((key) => pemIn(secret, key)).filter(Boolean);
   const text = parts.reduce((all, part) => (all === '' || all.endsWith('\n') ? all + part : `${all}\n${part}`), '');
   return Buffer.from(text).toString('base64');

@@ -1,4 +1,4 @@
-// Renders a revision's Deployment. Every list keeps Crossplane's order, so that a takeover restarts no pod.
+// Renders a revision's Deployment. Every list keeps Crossplane's order, so that adopting a Deployment restarts no pod.
 import type * as k8s from '@kubernetes/client-node';
 import type { Deployment } from '../../../apis/builtin.ts';
 import { referenceTo, type StringMap } from '../../../apis/kubernetes.ts';
@@ -13,10 +13,12 @@ const METRICS_PORT = { name: 'metrics', containerPort: 8080 } as const;
 const NON_ROOT = { runAsNonRoot: true, runAsUser: 2000, runAsGroup: 2000 } as const;
 const SIDES = ['client', 'server'] as const;
 
+/** The labels by which a revision's Deployment and Service select its pods. */
 export function podSelector(revision: ProviderRevision): StringMap {
   return { [REVISION_LABEL]: revision.metadata.name, [PROVIDER_LABEL]: packageNameOf(revision) };
 }
 
+/** The revision's Deployment: the runtime config's template, completed with xfam's selector, owner and pod. */
 export function renderDeployment(settings: RuntimeSettings, namespace: string): Deployment {
   const { revision, config, template } = settings;
   const { labels, annotations } = config.spec?.deploymentTemplate?.metadata ?? {};
@@ -34,18 +36,19 @@ export function renderDeployment(settings: RuntimeSettings, namespace: string): 
   };
 }
 
+/** The pod template: the runtime config's, completed with the account, pull secrets and TLS volumes. */
 export function renderPod(settings: RuntimeSettings): k8s.V1PodTemplateSpec {
   const { revision, pullSecret } = settings;
   const { metadata, spec } = settings.template.template ?? {};
-  const given = spec?.containers?.find(({ name }) => name === RUNTIME_CONTAINER);
-  const container = renderContainer(settings, given ?? { name: RUNTIME_CONTAINER });
+  const configured = spec?.containers?.find(({ name }) => name === RUNTIME_CONTAINER);
+  const container = renderContainer(settings, configured ?? { name: RUNTIME_CONTAINER });
   const pullSecrets = [...(revision.spec.packagePullSecrets ?? []), ...(pullSecret ? [{ name: pullSecret }] : [])];
   const removedAt = annotationOf(revision, KINDS_REMOVED);
   return {
     metadata: {
       ...metadata,
       labels: { ...metadata?.labels, ...podSelector(revision) },
-      annotations: withScraping(
+      annotations: withPrometheusAnnotations(
         { ...metadata?.annotations, ...(removedAt && { [KINDS_REMOVED]: removedAt }) },
         container,
       ),
@@ -55,36 +58,37 @@ export function renderPod(settings: RuntimeSettings): k8s.V1PodTemplateSpec {
       serviceAccountName: accountName(settings),
       securityContext: spec?.securityContext ?? NON_ROOT,
       imagePullSecrets: pullSecrets.length > 0 ? pullSecrets : undefined,
-      containers: [container, ...(spec?.containers ?? []).filter((other) => other !== given)],
+      containers: [container, ...(spec?.containers ?? []).filter((other) => other !== configured)],
       volumes: [...(spec?.volumes ?? []), ...SIDES.map((side) => tlsVolume(side, secretNames(revision)[side]))],
     },
   };
 }
 
-function renderContainer({ revision, image, pinnedImage }: RuntimeSettings, given: k8s.V1Container): k8s.V1Container {
-  const ports = given.ports ?? [];
+/** The `package-runtime` container: the runtime config's, completed with the image, ports, mounts and variables. */
+function renderContainer({ revision, image, pinnedImage }: RuntimeSettings, configured: k8s.V1Container): k8s.V1Container {
+  const ports = configured.ports ?? [];
   const mounts = SIDES.map((side) => ({ name: `tls-${side}-certs`, mountPath: `/tls/${side}`, readOnly: true }));
   return {
-    ...given,
-    image: given.image || (pinnedImage ?? image),
+    ...configured,
+    image: configured.image || (pinnedImage ?? image),
     imagePullPolicy: revision.spec.packagePullPolicy,
-    securityContext: given.securityContext ?? { ...NON_ROOT, privileged: false, allowPrivilegeEscalation: false },
+    securityContext: configured.securityContext ?? { ...NON_ROOT, privileged: false, allowPrivilegeEscalation: false },
     ports: [...ports, ...[METRICS_PORT, WEBHOOK_PORT].filter(({ name }) => !ports.some((port) => port.name === name))],
-    volumeMounts: [...(given.volumeMounts ?? []), ...mounts],
+    volumeMounts: [...(configured.volumeMounts ?? []), ...mounts],
     env: [
-      ...(given.env ?? []),
+      ...(configured.env ?? []),
       { name: 'TLS_CLIENT_CERTS_DIR', value: '/tls/client' },
       { name: 'TLS_SERVER_CERTS_DIR', value: '/tls/server' },
-      fromField('POD_NAMESPACE', 'metadata.namespace'),
-      fromField('PROVIDER_NAME', `metadata.labels['${PROVIDER_LABEL}']`),
-      fromField('REVISION_NAME', `metadata.labels['${REVISION_LABEL}']`),
+      downwardApiVariable('POD_NAMESPACE', 'metadata.namespace'),
+      downwardApiVariable('PROVIDER_NAME', `metadata.labels['${PROVIDER_LABEL}']`),
+      downwardApiVariable('REVISION_NAME', `metadata.labels['${REVISION_LABEL}']`),
       { name: 'REVISION_UID', value: revision.metadata.uid },
       { name: 'WEBHOOK_TLS_CERT_DIR', value: '$(TLS_SERVER_CERTS_DIR)' },
     ],
   };
 }
 
-function fromField(name: string, fieldPath: string): k8s.V1EnvVar {
+function downwardApiVariable(name: string, fieldPath: string): k8s.V1EnvVar {
   return { name, valueFrom: { fieldRef: { fieldPath } } };
 }
 
@@ -93,7 +97,10 @@ function tlsVolume(side: string, secretName: string): k8s.V1Volume {
   return { name: `tls-${side}-certs`, secret: { secretName, items } };
 }
 
-function withScraping(annotations: StringMap, { ports }: k8s.V1Container): StringMap {
+/**
+ * Adds the `prometheus.io/` annotations for the metrics port, unless the runtime config sets `prometheus.io/scrape`.
+ */
+function withPrometheusAnnotations(annotations: StringMap, { ports }: k8s.V1Container): StringMap {
   if ('prometheus.io/scrape' in annotations) return annotations;
   const { containerPort } = ports?.find(({ name }) => name === METRICS_PORT.name) ?? METRICS_PORT;
   return {

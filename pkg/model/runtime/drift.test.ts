@@ -3,9 +3,9 @@ import type { Deployment } from '../../../apis/builtin.ts';
 import type { DeploymentRuntimeConfig } from '../../../apis/runtime-config.ts';
 import { podTemplate, revisionOf, settingsOf } from '../../../test/support/runtime.ts';
 import { sameJson } from '../../util/hash.ts';
-import { availabilityOf } from './availability.ts';
+import { judgeAvailability } from './availability.ts';
 import { renderDeployment } from './deployment.ts';
-import { nextDeployment, settle } from './drift.ts';
+import { nextDeployment, recordAcceptedSpec } from './drift.ts';
 
 const revision = revisionOf('s3');
 const wantedFor = (spec?: DeploymentRuntimeConfig['spec']) => ({
@@ -53,7 +53,7 @@ describe('nextDeployment', () => {
   });
 
   it('accepts what admission made of its own write, and repairs an edit on top of that', () => {
-    const mutated = settle(edited(stored, 'spec template spec priorityClassName', 'injected'), wanted.deployment);
+    const mutated = recordAcceptedSpec(edited(stored, 'spec template spec priorityClassName', 'injected'), wanted.deployment);
     expect(sameJson(nextDeployment(mutated, wanted), mutated)).to.equal(true);
     const tampered = edited(mutated, 'spec template spec hostPID', true);
     expect(nextDeployment(tampered, wanted).spec?.template.spec).not.to.have.property('hostPID');
@@ -70,7 +70,7 @@ describe('nextDeployment', () => {
   });
 });
 
-describe('availabilityOf', () => {
+describe('judgeAvailability', () => {
   const available = { type: 'Available', status: 'True' };
   const stuck = { type: 'Progressing', status: 'False', message: 'timed out' };
   const quota = { type: 'ReplicaFailure', status: 'True', message: 'exceeded quota' };
@@ -82,7 +82,7 @@ describe('availabilityOf', () => {
     ['old pods beside a stuck rollout', { observedGeneration: 2, conditions: [available, stuck] }, false, 'timed out'],
   ] as const) {
     it(`reads ${what}`, () => {
-      const availability = availabilityOf(edited(wantedFor().deployment, 'status', status), 2);
+      const availability = judgeAvailability(edited(wantedFor().deployment, 'status', status), 2);
       expect(availability.ready).to.equal(ready);
       expect(availability.message).to.contain(words);
     });

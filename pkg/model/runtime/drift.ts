@@ -1,16 +1,20 @@
-// Tells an edit of a Deployment from what the API server, an admission webhook or another controller added to it.
+// Decides whether a live Deployment needs rewriting. A user's edit is undone, while defaults from the API server and
+// changes by admission webhooks are kept.
 import type * as k8s from '@kubernetes/client-node';
 import type { Deployment } from '../../../apis/builtin.ts';
 import { annotationOf, STATE_PREFIX } from '../../../apis/metadata.ts';
 import type { ProviderRevision } from '../../../apis/revision.ts';
 import { isRecord } from '../../format/crd/spec.ts';
 import { hashOf, sameJson } from '../../util/hash.ts';
-import { controlledBy, isRecorded, mergeMaps } from './metadata.ts';
+import { ownersWithController, hasRecordedKeys, mergeMaps } from './metadata.ts';
 
-/** The hash of a wanted spec together with what the cluster made of it. Set only where DEFAULTS cannot explain that. */
-const SETTLED = `${STATE_PREFIX}settled`;
+/**
+ * Annotation on a Deployment: the hash of the spec that xfam sent together with the spec that the cluster stored. It is
+ * set only if the two differ by more than DEFAULTS, as after a mutating webhook.
+ */
+const ACCEPTED_SPEC_HASH = `${STATE_PREFIX}settled`;
 
-/** What the API server fills in to the usual Deployment. Whatever else it does is covered by SETTLED. */
+/** The values that the API server fills in to a typical Deployment, by field name. */
 const DEFAULTS: Readonly<Record<string, unknown>> = {
   apiVersion: 'v1',
   defaultMode: 0o644,
@@ -30,80 +34,87 @@ const DEFAULTS: Readonly<Record<string, unknown>> = {
 export interface WantedDeployment {
   readonly revision: ProviderRevision;
   readonly deployment: Deployment;
-  /** What Crossplane would run, where that differs. A Deployment that it left in this state is not rolled. */
+  /** The Deployment that Crossplane would render, where that differs. A live one that matches it is not rolled. */
   readonly inherited?: Deployment;
 }
 
-/** What to store in place of `live`. Equal to `live` when nothing needs writing. */
+/** The Deployment to store in place of `live`. It equals `live` when nothing needs writing. */
 export function nextDeployment(live: Deployment | undefined, wanted: WantedDeployment): Deployment {
   const { deployment, revision } = wanted;
-  const { labels, annotations, podLabels, podAnnotations } = mergeMaps(live, mapsOf(live), mapsOf(deployment));
-  const adopted = live !== undefined && isInherited(live, wanted);
-  const spec = live && (adopted || isSettled(live, deployment)) ? live.spec : deployment.spec;
+  const { labels, annotations, podLabels, podAnnotations } = mergeMaps(live, metadataMaps(live), metadataMaps(deployment));
+  const adopted = live !== undefined && isUnchangedFromCrossplane(live, wanted);
+  const spec = live && (adopted || hasWantedSpec(live, deployment)) ? live.spec : deployment.spec;
   const podMetadata = { ...spec?.template.metadata, labels: podLabels, annotations: podAnnotations };
   const next = {
     ...deployment,
     ...live,
-    metadata: { ...(live ?? deployment).metadata, labels, annotations, ownerReferences: controlledBy(live, revision) },
+    metadata: { ...(live ?? deployment).metadata, labels, annotations, ownerReferences: ownersWithController(live, revision) },
     spec: spec && {
       ...spec,
       replicas: deployment.spec?.replicas,
       template: { ...spec.template, metadata: podMetadata },
     },
   };
-  return adopted ? settle(next, deployment) : next;
+  return adopted ? recordAcceptedSpec(next, deployment) : next;
 }
 
-/** Records that `stored` is what the cluster makes of `wanted`, unless that is plain already. */
-export function settle(stored: Deployment, wanted: Deployment): Deployment {
-  if (isSettled(stored, wanted)) return stored;
-  const annotations = { ...stored.metadata.annotations, [SETTLED]: pairHash(stored, wanted) };
+/** Annotates `stored` as the cluster's accepted form of `wanted`, so that later comparisons find no drift. */
+export function recordAcceptedSpec(stored: Deployment, wanted: Deployment): Deployment {
+  if (hasWantedSpec(stored, wanted)) return stored;
+  const annotations = { ...stored.metadata.annotations, [ACCEPTED_SPEC_HASH]: hashSpecPair(stored, wanted) };
   return { ...stored, metadata: { ...stored.metadata, annotations } };
 }
 
-/** A selector cannot be changed, so a Deployment with another one has to be replaced. */
+/** Whether the selectors differ. A selector is immutable, so the Deployment must then be deleted and created again. */
 export function hasOtherSelector(live: Deployment, wanted: Deployment): boolean {
-  return !matches(wanted.spec?.selector, live.spec?.selector, isDefault);
+  return !containsWanted(wanted.spec?.selector, live.spec?.selector, isServerDefault);
 }
 
-function isSettled(live: Deployment, wanted: Deployment): boolean {
-  return matches(core(wanted), core(live), isDefault) || annotationOf(live, SETTLED) === pairHash(live, wanted);
+/** Whether the live spec equals the wanted one, apart from server defaults and recorded changes by admission. */
+function hasWantedSpec(live: Deployment, wanted: Deployment): boolean {
+  return containsWanted(comparableSpec(wanted), comparableSpec(live), isServerDefault) || annotationOf(live, ACCEPTED_SPEC_HASH) === hashSpecPair(live, wanted);
 }
 
-/** Crossplane never removes a key, so its Deployment may hold more than is wanted. That stays until the next change. */
-function isInherited(live: Deployment, { deployment, inherited = deployment }: WantedDeployment): boolean {
-  return !isRecorded(live) && matches(core(inherited), core(live), () => true);
+/**
+ * Whether Crossplane wrote `live` last, and it has every wanted field. Crossplane never removes a field, so extra
+ * fields are tolerated until the wanted spec next changes.
+ */
+function isUnchangedFromCrossplane(live: Deployment, { deployment, inherited = deployment }: WantedDeployment): boolean {
+  return !hasRecordedKeys(live) && containsWanted(comparableSpec(inherited), comparableSpec(live), () => true);
 }
 
-function pairHash(live: Deployment, wanted: Deployment): string {
-  return hashOf([core(wanted), core(live)]);
+function hashSpecPair(live: Deployment, wanted: Deployment): string {
+  return hashOf([comparableSpec(wanted), comparableSpec(live)]);
 }
 
-function mapsOf(deployment: Deployment | undefined) {
+function metadataMaps(deployment: Deployment | undefined) {
   const pod = deployment?.spec?.template.metadata;
   const { labels, annotations } = deployment?.metadata ?? {};
   return { labels, annotations, podLabels: pod?.labels, podAnnotations: pod?.annotations };
 }
 
-/** The spec less what is compared on its own, and less `serviceAccount`, which mirrors `serviceAccountName`. */
-function core({ spec }: Deployment): unknown {
+/**
+ * The spec without `replicas` and the pod's metadata, which are merged separately, and without `serviceAccount`, which
+ * mirrors `serviceAccountName`.
+ */
+function comparableSpec({ spec }: Deployment): unknown {
   const pod: Partial<k8s.V1PodSpec> = { ...spec?.template.spec, serviceAccount: undefined };
   return { ...spec, replicas: undefined, template: pod };
 }
 
-function isDefault(key: string, value: unknown): boolean {
+function isServerDefault(key: string, value: unknown): boolean {
   return Object.hasOwn(DEFAULTS, key) && sameJson(DEFAULTS[key], value);
 }
 
-/** Whether `live` holds all of `wanted`, and beyond it only what is `tolerated`. */
-function matches(wanted: unknown, live: unknown, tolerated: (key: string, value: unknown) => boolean): boolean {
+/** Whether `live` has every value of `wanted`, and each of its extra fields is `tolerated`. */
+function containsWanted(wanted: unknown, live: unknown, tolerated: (key: string, value: unknown) => boolean): boolean {
   if (Array.isArray(wanted)) {
     const items: unknown[] = Array.isArray(live) ? live : [];
-    return wanted.length === items.length && wanted.every((item, index) => matches(item, items[index], tolerated));
+    return wanted.length === items.length && wanted.every((item, index) => containsWanted(item, items[index], tolerated));
   }
   if (!isRecord(wanted) || !isRecord(live)) return wanted === live;
   return Object.keys({ ...wanted, ...live }).every((key) => {
-    const [ours, theirs] = [wanted[key] ?? undefined, live[key] ?? undefined];
-    return ours === undefined ? theirs === undefined || tolerated(key, theirs) : matches(ours, theirs, tolerated);
+    const [wantedValue, liveValue] = [wanted[key] ?? undefined, live[key] ?? undefined];
+    return wantedValue === undefined ? liveValue === undefined || tolerated(key, liveValue) : containsWanted(wantedValue, liveValue, tolerated);
   });
 }

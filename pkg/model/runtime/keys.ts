@@ -4,7 +4,9 @@ import { promisify } from 'node:util';
 
 const generate = promisify(generateKeyPair);
 
-/** Crossplane reads the authority's key only as RSA in PKCS#1, and must be able to take the cluster back. */
+/**
+ * Generates the CA's key. It is RSA, as Crossplane reads no other kind and must be able to manage the cluster again.
+ */
 export async function generateAuthorityKey(): Promise<KeyObject> {
   return (await generate('rsa', { modulusLength: 2048 })).privateKey;
 }
@@ -13,6 +15,7 @@ export async function generateLeafKey(): Promise<KeyObject> {
   return (await generate('ec', { namedCurve: 'P-256' })).privateKey;
 }
 
+/** Encodes a key as PEM: PKCS#1 for RSA, which Crossplane requires, and PKCS#8 otherwise. */
 export function privateKeyPem(key: KeyObject): string {
   return key.export({ type: key.asymmetricKeyType === 'rsa' ? 'pkcs1' : 'pkcs8', format: 'pem' }).toString();
 }

@@ -1,4 +1,4 @@
-// Lays xfam's labels, annotations and owners over those that others put on the same object.
+// Merges xfam's labels, annotations and ownerReferences with those that other tools put on the same object.
 import { z } from 'zod';
 import {
   controllerOf,
@@ -11,21 +11,22 @@ import {
 } from '../../../apis/kubernetes.ts';
 import { annotationOf, jsonAnnotationOf, STATE_PREFIX, stateAnnotations } from '../../../apis/metadata.ts';
 
-/** On a runtime object: the keys of each map that came from xfam, so that one which is no longer wanted can go. */
+/** Annotation on a runtime object: which label and annotation keys xfam wrote, so that it can remove them later. */
 const RUNTIME_KEYS = `${STATE_PREFIX}runtime-keys`;
 
 const RecordedKeys = z.record(z.string(), z.array(z.string()));
 
 export type Maps = Readonly<Record<string, StringMap | undefined>>;
 
-/** Whether xfam has recorded any keys on the object. */
-export function isRecorded(object: KubeObject): boolean {
+/** Whether xfam has recorded on the object which labels and annotations it wrote. */
+export function hasRecordedKeys(object: KubeObject): boolean {
   return annotationOf(object, RUNTIME_KEYS) !== undefined;
 }
 
 /**
- * Merges the `wanted` maps into the `present` ones of `live`, name by name. `annotations` in the result carries the
- * record of what was wanted. An empty map comes out undefined, as the API server would store it.
+ * Merges each `wanted` map, such as the labels, into the `present` map of the same name. Keys that xfam wrote earlier
+ * and no longer wants are removed. The resulting `annotations` record the wanted keys. An empty map comes out
+ * undefined, as the API server would store it.
  */
 export function mergeMaps(live: KubeObject | undefined, present: Maps, wanted: Maps): Maps {
   const before = jsonAnnotationOf(live, RUNTIME_KEYS, RecordedKeys) ?? {};
@@ -42,7 +43,7 @@ export function mergeMaps(live: KubeObject | undefined, present: Maps, wanted: M
   return Object.fromEntries(Object.entries(merged).filter(([, map]) => Object.keys(map).length > 0));
 }
 
-/** The labels and annotations of `live`, with those of a runtime config's template. */
+/** The labels and annotations of `live`, merged with those of a runtime config's template. */
 export function mergeMetadata(
   live: KubeObject | undefined,
   template: { readonly labels?: StringMap; readonly annotations?: StringMap } = {},
@@ -56,10 +57,11 @@ export function mergeMetadata(
 }
 
 /**
- * The owners of `live` with `controller` in control, in place of any other of its kind. `coOwner` holds the object
- * when the controller goes. It is not added while it is being deleted, when the garbage collector takes it off.
+ * The ownerReferences of `live`, with `controller` replacing the present controller. `coOwner` is added as a second
+ * owner, so that the object outlives the controller. A `coOwner` that is being deleted is not added, as the garbage
+ * collector would remove the reference again.
  */
-export function controlledBy(
+export function ownersWithController(
   live: KubeObject | undefined,
   controller: KubeObject,
   coOwner?: KubeObject,

@@ -1,4 +1,4 @@
-// Whose a Deployment, a Service or a pod is, and so what may be taken over and what must be waited for.
+// Finds the Deployments, Services and pods of a package, and name clashes with those of other workloads.
 import { type Deployment, DEPLOYMENTS, isLivePod, PODS, type Service, SERVICES } from '../../../apis/builtin.ts';
 import { controllerOf, isOwnedBy, type KubeObject, type StringMap } from '../../../apis/kubernetes.ts';
 import { labelOf, PROVIDER_LABEL, REVISION_LABEL } from '../../../apis/metadata.ts';
@@ -8,7 +8,7 @@ import { packageNameOf, PROVIDER_REVISIONS, type ProviderRevision } from '../../
 import type { ClusterState } from '../state/cluster-state.ts';
 import { deploymentName, hasNothingToRun, runtimeSettings, serviceName, type RuntimeSettings } from './settings.ts';
 
-/** The settings that a revision's runtime is built from, or why it cannot be built. */
+/** The settings from which a revision's runtime is built, or a message that says why it cannot be built. */
 export function usableSettings(
   state: ClusterState,
   revision: ProviderRevision,
@@ -19,9 +19,10 @@ export function usableSettings(
     return `The deployment is left as it is, as it would lose the settings of ControllerConfig ${legacy.name}. Convert them with xfam doctor --fix.`;
   }
   const settings = runtimeSettings(revision, state);
-  return typeof settings === 'string' ? settings : (nameClash(state, settings) ?? settings);
+  return typeof settings === 'string' ? settings : (describeNameClash(state, settings) ?? settings);
 }
 
+/** Why the revision's runtime cannot be built. Undefined if it can, or if xfam builds none for this revision. */
 export function runtimeObstacle(
   state: ClusterState,
   revision: ProviderRevision,
@@ -32,8 +33,8 @@ export function runtimeObstacle(
   return typeof settings === 'string' ? settings : undefined;
 }
 
-/** Says so if the Deployment or the Service would overwrite one that is not this package's. */
-function nameClash(state: ClusterState, settings: RuntimeSettings): string | undefined {
+/** A message if the wanted Deployment or Service has the name of one that belongs to another workload. */
+function describeNameClash(state: ClusterState, settings: RuntimeSettings): string | undefined {
   const { revision, config } = settings;
   const deployment = state.get(DEPLOYMENTS, deploymentName(settings));
   const service = state.get(SERVICES, serviceName(settings));
@@ -42,7 +43,7 @@ function nameClash(state: ClusterState, settings: RuntimeSettings): string | und
     { object: service, selector: service?.spec?.selector, field: 'serviceTemplate' },
   ];
   for (const { object, selector, field } of candidates) {
-    const owner = object && otherOwnerOf(state, object, selector, revision);
+    const owner = object && describeForeignOwner(state, object, selector, revision);
     if (!owner) continue;
     return (
       `${object.kind} ${object.metadata.name} belongs to ${owner}. Give this package another name for it, in ` +
@@ -52,7 +53,10 @@ function nameClash(state: ClusterState, settings: RuntimeSettings): string | und
   return undefined;
 }
 
-function otherOwnerOf(
+/**
+ * Names the owner of a Deployment or Service, such as `Provider s3`. Undefined if the revision's package may use it.
+ */
+function describeForeignOwner(
   state: ClusterState,
   object: KubeObject,
   selector: StringMap | undefined,
@@ -65,32 +69,32 @@ function otherOwnerOf(
   return other && packageNameOf(other) !== packageNameOf(revision) ? `Provider ${packageNameOf(other)}` : undefined;
 }
 
-/** The Services that were made for a package, under any name. */
-export function servicesOf(state: ClusterState, key: string): Service[] {
+/** The webhook Services that a package or its revisions own, under any name. */
+export function listPackageServices(state: ClusterState, key: string): Service[] {
   const owned = new Set(
     [state.packageOf(key), ...state.revisionsOf(key)].flatMap((owner) => state.ownedBy(SERVICES, owner)),
   );
   return [...owned].filter(({ spec }) => spec?.selector?.[REVISION_LABEL] !== undefined);
 }
 
-/** The Deployments of this package's vanished revisions, which the garbage collector has not taken or never will. */
+/** The package's Deployments whose revision no longer exists, and which were not garbage-collected. */
 export function abandonedDeployments(state: ClusterState, revision: ProviderRevision): Deployment[] {
   return state.labelled(DEPLOYMENTS, PROVIDER_LABEL, packageNameOf(revision)).filter((deployment) => {
     const name = deployment.spec?.selector.matchLabels?.[REVISION_LABEL];
     const controller = controllerOf(deployment);
-    const made = controller === undefined || controller.kind === revision.kind;
-    return made && name !== undefined && !state.get(PROVIDER_REVISIONS, name) && !isOwnedBy(deployment, revision);
+    const isRevisionsOrUnowned = controller === undefined || controller.kind === revision.kind;
+    return isRevisionsOrUnowned && name !== undefined && !state.get(PROVIDER_REVISIONS, name) && !isOwnedBy(deployment, revision);
   });
 }
 
-/** A Deployment or a pod of another revision of the package. While there is one, this revision must not start. */
-export function predecessorOf(state: ClusterState, revision: ProviderRevision): KubeObject | undefined {
+/** A Deployment or pod of another revision of the same package. While one exists, this revision must not start. */
+export function findPredecessorWorkload(state: ClusterState, revision: ProviderRevision): KubeObject | undefined {
   const others = state
     .revisionsOf(packageKeyOf(revision))
     .filter(({ metadata }) => metadata.name !== revision.metadata.name);
-  const strays = state.labelled(PODS, PROVIDER_LABEL, packageNameOf(revision)).filter((pod) => {
+  const orphanedPods = state.labelled(PODS, PROVIDER_LABEL, packageNameOf(revision)).filter((pod) => {
     const owner = labelOf(pod, REVISION_LABEL) ?? '';
     return isLivePod(pod) && owner !== revision.metadata.name && !state.get(PROVIDER_REVISIONS, owner);
   });
-  return [...others.flatMap((other) => [...state.deploymentsOf(other), ...state.podsOf(other)]), ...strays][0];
+  return [...others.flatMap((other) => [...state.deploymentsOf(other), ...state.podsOf(other)]), ...orphanedPods][0];
 }

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { ClusterState } from '../state/cluster-state.ts';
 import { ObjectIndex } from '../state/object-index.ts';
-import { podFailureOf } from './pods.ts';
+import { describePodFailure } from './pods.ts';
 import { fitsOnceReplaced, parseQuantity } from './quota.ts';
 import { judgeStart, startCheckPod } from './start-check.ts';
 
@@ -15,7 +15,7 @@ const podWith = (status, spec = {}) => ({
 const runtime = (state, lastState?) => ({ containerStatuses: [{ name: 'package-runtime', state, lastState }] });
 const waiting = (reason, message?) => ({ waiting: { reason, message } });
 
-describe('podFailureOf', () => {
+describe('describePodFailure', () => {
   const mounting = (secretName, optional?) => ({ volumes: [{ secret: { secretName, optional } }] });
   const unschedulable = { type: 'PodScheduled', reason: 'Unschedulable', message: 'untolerated taint' };
   const killed = { terminated: { exitCode: 137, reason: 'OOMKilled', message: 'token=secret' } };
@@ -38,7 +38,7 @@ describe('podFailureOf', () => {
     [podWith({ phase: 'Pending' }, mounting('there')), undefined],
   ]) {
     it(`says ${expected ?? 'nothing'} of ${JSON.stringify(pod.status).slice(0, 70)}`, () =>
-      expect(podFailureOf(pod, state)).to.equal(expected));
+      expect(describePodFailure(pod, state)).to.equal(expected));
   }
 });
 

@@ -1,4 +1,4 @@
-// Whether what a ResourceQuota refuses now would fit once the running revision has stopped.
+// Decides whether an object that a ResourceQuota refuses now would fit once the old pods have stopped.
 import type * as k8s from '@kubernetes/client-node';
 
 const PREFIXES = 'KMGTPE';
@@ -11,7 +11,10 @@ export function parseQuantity(quantity: string | number): number {
   return Number(amount) * (binary ? 1024 : 1000) ** power;
 }
 
-/** `answer` is the API server's, for one of `copies` new objects. `leaving` are the pods that go first. */
+/**
+ * Whether `copies` new objects fit the quota after the `leaving` pods are gone. `answer` is the API server's refusal of
+ * one such object. False if that refusal is not about a quota.
+ */
 export function fitsOnceReplaced(
   answer: string,
   copies: number,
@@ -21,13 +24,14 @@ export function fitsOnceReplaced(
   const [requested, used, limited] = (figures ?? []).map((list) => new URLSearchParams(list.replaceAll(',', '&')));
   if (!requested) return false;
   return [...requested].every(([name, amount]) => {
-    const after = parseQuantity(used?.get(name) ?? 0) - freedOf(name, leaving) + copies * parseQuantity(amount);
+    const after = parseQuantity(used?.get(name) ?? 0) - quotaFreedByPods(name, leaving) + copies * parseQuantity(amount);
     // Sums of millicores are not exact in floating point.
     return after <= parseQuantity(limited?.get(name) ?? 0) + 1e-9;
   });
 }
 
-function freedOf(name: string, pods: readonly (k8s.V1PodSpec | undefined)[]): number {
+/** How much of the quota resource `name`, such as `limits.cpu`, is freed by deleting `pods` and their Deployment. */
+function quotaFreedByPods(name: string, pods: readonly (k8s.V1PodSpec | undefined)[]): number {
   if (name === 'count/deployments.apps') return 1;
   if (name === 'pods' || name === 'count/pods') return pods.length;
   const resource = name.replace(/^(limits|requests)\./, '');

@@ -2,12 +2,12 @@
 import type { Service } from '../../../apis/builtin.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { podSelector, WEBHOOK_PORT } from './deployment.ts';
-import { controlledBy, mergeMetadata } from './metadata.ts';
+import { ownersWithController, mergeMetadata } from './metadata.ts';
 import { serviceName, type RuntimeSettings } from './settings.ts';
 
 const PORT = { name: WEBHOOK_PORT.name, protocol: 'TCP', port: WEBHOOK_PORT.containerPort, targetPort: 'webhook' };
 
-/** What to store in place of `live`. Of the spec, only the selector and the ports are xfam's. */
+/** The Service to store in place of `live`. Of its spec, xfam sets only the selector and the ports. */
 export function nextService(
   live: Service | undefined,
   settings: RuntimeSettings,
@@ -23,13 +23,13 @@ export function nextService(
       ...live?.metadata,
       name: serviceName(settings),
       ...mergeMetadata(live, config.spec?.serviceTemplate?.metadata),
-      ownerReferences: controlledBy(live, revision, provider),
+      ownerReferences: ownersWithController(live, revision, provider),
     },
     spec: { ...live?.spec, selector: podSelector(revision), ports: [{ ...port, ...PORT }] },
   };
 }
 
-/** The names that a server certificate must hold. */
+/** The DNS names of a Service, which its server certificate must cover. */
 export function serviceHosts(service: string, namespace: string): string[] {
   return [service, `${service}.${namespace}`, `${service}.${namespace}.svc`];
 }

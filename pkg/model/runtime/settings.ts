@@ -1,4 +1,4 @@
-// What a revision's runtime is built from, and what its objects are called.
+// Resolves the runtime config and image that apply to a revision, and the names of its runtime's objects.
 import type * as k8s from '@kubernetes/client-node';
 import { z } from 'zod';
 import type { ImageConfig } from '../../../apis/image-config.ts';
@@ -29,7 +29,7 @@ export interface RuntimeSources {
 
 const Named = z.array(z.looseObject({ name: z.string().nullish() })).nullish();
 
-/** The parts of a DeploymentSpec that rendering reads. The API server judges the rest. */
+/** The parts of a DeploymentSpec that rendering reads. The API server validates the rest. */
 const Template = z.looseObject({
   replicas: z.int().min(0).nullish(),
   selector: z.looseObject({}).nullish(),
@@ -49,7 +49,10 @@ const Template = z.looseObject({
     .nullish(),
 });
 
-/** The settings, or why there are none. */
+/**
+ * Resolves a revision's DeploymentRuntimeConfig, image and pull secret. Returns a message if the config is missing or
+ * invalid, or the image names no registry.
+ */
 export function runtimeSettings(revision: ProviderRevision, sources: RuntimeSources): RuntimeSettings | string {
   const { image, pullSecret, runtimeConfigRef, verification } = settingsFor(revision.spec.image, sources.imageConfigs);
   const unqualified = registryProblem(image);
@@ -74,7 +77,10 @@ export function runtimeSettings(revision: ProviderRevision, sources: RuntimeSour
   return inherited ? withoutFixedNames(settings) : settings;
 }
 
-/** Its dependent's config, unless it has been given another. */
+/**
+ * For a dependency that xfam installed: the runtime config of the package that depends on it. Undefined if the revision
+ * or an ImageConfig names a config of its own.
+ */
 export function inheritedConfigOf(
   revision: ProviderRevision,
   sources: RuntimeSources,
@@ -85,14 +91,14 @@ export function inheritedConfigOf(
   return runtimeConfigRef ? undefined : sources.runtimeConfig(name);
 }
 
-/** Whether two packages that name it would fight over one object, or run one image. */
+/** Whether the config sets a Deployment name, a Service name or an image, which two packages cannot share. */
 export function hasFixedNames({ spec }: DeploymentRuntimeConfig): boolean {
   const containers = Template.safeParse(spec?.deploymentTemplate?.spec ?? {}).data?.template?.spec?.containers;
   const image = containers?.find(({ name }) => name === RUNTIME_CONTAINER)?.['image'];
   return [spec?.deploymentTemplate?.metadata?.name, spec?.serviceTemplate?.metadata?.name, image].some(Boolean);
 }
 
-/** A dependency takes its dependent's config, but not what can only be one package's. */
+/** Removes the Deployment name, Service name and image from an inherited config, as they belong to the dependent. */
 function withoutFixedNames(given: RuntimeSettings): RuntimeSettings {
   const settings = { ...given, config: structuredClone(given.config), template: structuredClone(given.template) };
   delete settings.config.spec?.deploymentTemplate?.metadata?.name;
@@ -108,6 +114,7 @@ function podImage(image: string, pin?: string): string {
   return formatReference(digest === undefined ? reference : { ...reference, tag: undefined, digest });
 }
 
+/** Whether the package declares `xfam.dev/runtime: none`, and so gets no Deployment, Service or ServiceAccount. */
 export function hasNothingToRun(revision: ProviderRevision): boolean {
   return annotationOf(revision, RUNTIME) === 'none';
 }
@@ -116,6 +123,7 @@ export function deploymentName({ revision, config }: RuntimeSettings): string {
   return config.spec?.deploymentTemplate?.metadata?.name || revision.metadata.name;
 }
 
+/** The webhook Service's name: the runtime config's, or else one derived from the Provider's name. */
 export function serviceName({
   revision,
   config,
@@ -125,12 +133,12 @@ export function serviceName({
   return config?.spec?.serviceTemplate?.metadata?.name || derived;
 }
 
-/** The account that the pods run as. */
+/** The name of the ServiceAccount that the pods run as. */
 export function accountName(settings: RuntimeSettings): string {
   return settings.template.template?.spec?.serviceAccountName || templateAccountName(settings);
 }
 
-/** False when the pod template names an account of the user's own. */
+/** Whether xfam creates and updates the ServiceAccount. False if the pod template names one of the user's own. */
 export function managesAccount(settings: RuntimeSettings): boolean {
   return accountName(settings) === templateAccountName(settings);
 }
@@ -139,6 +147,7 @@ function templateAccountName({ revision, config }: RuntimeSettings): string {
   return config.spec?.serviceAccountTemplate?.metadata?.name || revision.metadata.name;
 }
 
+/** The names of the Secrets with the revision's server and client certificates. */
 export function secretNames(revision: ProviderRevision): { readonly server: string; readonly client: string } {
   return {
     server: revision.spec.tlsServerSecretName || `${packageNameOf(revision)}-tls-server`,
@@ -150,7 +159,10 @@ export function replicasOf({ template }: RuntimeSettings): number {
   return template.replicas ?? 1;
 }
 
-/** Only Crossplane 1 let such a reference in. Its default registry was not Docker Hub, where anyone may own that name. */
+/**
+ * A message if the image names no registry, which only Crossplane 1 accepted. Its default registry was not Docker Hub,
+ * where a stranger may own that name.
+ */
 export function registryProblem(image: string): string | undefined {
   if (hasRegistry(image)) return undefined;
   return `${image} names no registry. Put the one that Crossplane used before it in spec.package, as xfam doctor --fix does.`;

@@ -9,7 +9,7 @@ import type { Revision } from '../../../apis/revision.ts';
 import { ClusterState } from '../state/cluster-state.ts';
 import { hashOf } from '../../util/hash.ts';
 import { renderPod } from './deployment.ts';
-import { podFailureOf, RUNTIME_CONTAINER, runtimeStatusOf } from './pods.ts';
+import { describePodFailure, RUNTIME_CONTAINER, runtimeContainerStatus } from './pods.ts';
 import { parseQuantity } from './quota.ts';
 import { accountName, managesAccount, replicasOf, type RuntimeSettings } from './settings.ts';
 
@@ -101,12 +101,12 @@ export interface StartVerdict {
 
 export function judgeStart(pod: Pod, image: string, state: ClusterState, now: Date): StartVerdict {
   const { name, namespace, creationTimestamp } = pod.metadata;
-  const { terminated, running } = runtimeStatusOf(pod)?.state ?? {};
+  const { terminated, running } = runtimeContainerStatus(pod)?.state ?? {};
   const age = (time: Date | string | undefined) => now.getTime() - new Date(time ?? creationTimestamp ?? 0).getTime();
   if (terminated?.exitCode === 0 || (running && age(running.startedAt) >= RUNNING_MS)) return {};
 
   const hasFailed = terminated !== undefined || pod.status?.phase === 'Failed';
-  const failure = podFailureOf(pod, state) ?? (hasFailed ? `has failed (${pod.status?.reason ?? 'Error'})` : undefined);
+  const failure = describePodFailure(pod, state) ?? (hasFailed ? `has failed (${pod.status?.reason ?? 'Error'})` : undefined);
   const look = `See: kubectl -n ${namespace} describe pod ${name}`;
   if (failure === undefined) {
     const problem = { reason: 'Installing', message: `checking that ${image} starts. ${look}` } as const;

@@ -1,4 +1,5 @@
-// Emergency stops. They are kept in a ConfigMap of their own, which no manifest names, so that no sync undoes them.
+// Emergency stops, which hold providers at zero replicas. They are stored in a ConfigMap that no manifest names, so
+// that a GitOps sync cannot undo them.
 import { z } from 'zod';
 import type { ConfigMap } from '../../../apis/builtin.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
@@ -10,7 +11,9 @@ import type { ClusterState } from '../state/cluster-state.ts';
 /** The ConfigMap's name, in the manager's namespace. */
 export const STOPS = 'xfam-stops';
 
-/** On a Deployment that is idle or that an ActivationRule holds at zero, so that the end of a stop does not start it. */
+/**
+ * Annotation on a Deployment that has zero replicas for a reason other than a stop. `xfam resume` leaves it at zero.
+ */
 export const SUSPENDED = `${STATE_PREFIX}suspended`;
 
 export interface StopTarget {
@@ -22,19 +25,20 @@ const Details = z.object({ since: z.string().optional(), reason: z.string().opti
 
 export type Stop = StopTarget & z.infer<typeof Details>;
 
+/** The stop's key in the ConfigMap, such as `package.s3`. */
 export function stopKey({ scope, name }: StopTarget): string {
   return `${scope}.${name}`;
 }
 
-/** A key alone is a stop, whatever its value, so that one can be written by hand. */
+/** Parses the stops in the ConfigMap. Any value counts as a stop, so that one can be written by hand. */
 export function stopsIn(record: ConfigMap | undefined): Stop[] {
   return Object.entries(record?.data ?? {}).flatMap(([key, value]) => {
     const scope = (['package', 'family'] as const).find((candidate) => key.startsWith(`${candidate}.`));
-    return scope ? [{ scope, name: key.slice(scope.length + 1), ...detailsIn(value) }] : [];
+    return scope ? [{ scope, name: key.slice(scope.length + 1), ...parseStopDetails(value) }] : [];
   });
 }
 
-function detailsIn(value: string): z.infer<typeof Details> {
+function parseStopDetails(value: string): z.infer<typeof Details> {
   try {
     return Details.parse(JSON.parse(value));
   } catch {
@@ -42,13 +46,14 @@ function detailsIn(value: string): z.infer<typeof Details> {
   }
 }
 
-/** A family goes by its packages' family label, or by the name of the ProviderFamily that keeps them. */
+/** Whether a stop applies to a revision. A family's name is its provider-family label or its ProviderFamily's name. */
 export function covers({ scope, name }: StopTarget, revision: Revision, provider?: KubeObject): boolean {
   if (!hasRuntime(revision)) return false;
   if (scope === 'package') return name === packageNameOf(revision);
   return name === labelOf(revision, FAMILY_LABEL) || name === labelOf(provider, MEMBER_LABEL);
 }
 
+/** The first of `stops` that applies to the revision. */
 export function stopOf(stops: readonly Stop[], revision: Revision, state: ClusterState): Stop | undefined {
   return stops.find((stop) => covers(stop, revision, state.packageOf(packageKeyOf(revision))));
 }

@@ -20,7 +20,10 @@ export interface CertificateRequest {
   readonly key: KeyObject;
 }
 
-/** With `previous`, the new certificate keeps its name, so that it vouches for all that the same key signed before. */
+/**
+ * Signs a self-signed CA certificate. A renewal keeps the subject of `previous`, so that certificates issued earlier
+ * stay valid.
+ */
 export function signAuthority(key: KeyObject, now: Date, previous?: string): Promise<string> {
   const name = previous ? new x509.X509Certificate(previous).subjectName : commonName('crossplane-root-ca');
   return sign({ subject: name, issuer: name, key, signingKey: key, now }, [
@@ -29,6 +32,7 @@ export function signAuthority(key: KeyObject, now: Date, previous?: string): Pro
   ]);
 }
 
+/** Issues a server or client certificate for `request.hosts`, as PEM. */
 export function signCertificate(
   authority: CertificateAuthority,
   request: CertificateRequest,

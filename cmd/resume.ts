@@ -3,7 +3,7 @@ import { packageNameOf } from '../apis/revision.ts';
 import type { ClusterClient } from '../pkg/cluster/read.ts';
 import { liftStops, readStops } from '../pkg/cluster/stops.ts';
 import { coveredBy, readRuntimes, scaleUp } from '../pkg/command/stop/runtimes.ts';
-import { describeStop, stopKey, stopOf, type Stop, type StopTarget } from '../pkg/model/runtime/stops.ts';
+import { describeStop, stopKey, findStop, type Stop, type StopTarget } from '../pkg/model/runtime/stops.ts';
 import type { ClusterState } from '../pkg/model/state/cluster-state.ts';
 import { UsageError, UserError } from '../pkg/util/errors.ts';
 import { count, listOf } from '../pkg/util/text.ts';
@@ -46,10 +46,10 @@ async function resumeTargets(
 
   const remaining = stops.filter((candidate) => !lifted.includes(candidate));
   const covered = coveredBy(lifted, state);
-  const freed = covered.filter((revision) => !stopOf(remaining, revision, state));
+  const freed = covered.filter((revision) => !findStop(remaining, revision, state));
   print(deploymentTable(state, freed, namespace));
   for (const revision of covered.filter((one) => state.deploymentsOf(one).length > 0)) {
-    const left = stopOf(remaining, revision, state);
+    const left = findStop(remaining, revision, state);
     if (left) print(`${packageNameOf(revision)} stays down. ${describeStop(left)}`);
   }
   await confirm('Resume them?', flags);
@@ -62,7 +62,7 @@ async function resumeTargets(
 function stopAt(target: StopTarget, stops: readonly Stop[], state: ClusterState): Stop {
   const exact = stops.find((candidate) => stopKey(candidate) === stopKey(target));
   if (exact) return exact;
-  const [other] = coveredBy([target], state).flatMap((revision) => stopOf(stops, revision, state) ?? []);
+  const [other] = coveredBy([target], state).flatMap((revision) => findStop(stops, revision, state) ?? []);
   const present =
     stops.length > 0
       ? `There are stops on ${listOf(stops.map(({ scope, name }) => `${scope} ${name}`))}.`

@@ -16,7 +16,7 @@ import { usableSettings } from '../model/runtime/ownership.ts';
 import { fitsOnceReplaced } from '../model/runtime/quota.ts';
 import { nextService } from '../model/runtime/service.ts';
 import { accountName, hasNothingToRun, managesAccount, replicasOf, serviceName } from '../model/runtime/settings.ts';
-import { podToTry, runningDeploymentOf } from '../model/runtime/start-check.ts';
+import { podToTry, findRunningDeployment } from '../model/runtime/start-check.ts';
 import { ClusterState } from '../model/state/cluster-state.ts';
 import { sameJson } from '../util/hash.ts';
 import { mapParallel } from '../util/parallel.ts';
@@ -56,7 +56,7 @@ export async function refusalsOf(kube: Kube, dryRuns: readonly DryRun[]): Promis
 }
 
 function runtimeDryRuns({ pkg, revision }: PendingRevision, state: ClusterState): DryRun[] {
-  const running = runningDeploymentOf(revision, state);
+  const running = findRunningDeployment(revision, state);
   const settings =
     running && hasRuntime(revision) && !hasNothingToRun(revision) && usableSettings(state, revision, pkg);
   if (!settings || typeof settings === 'string') return [];

@@ -2,10 +2,10 @@
 import { CONFIG_MAPS } from '../../apis/builtin.ts';
 import type { Kube } from '../client/kube/api.ts';
 import { hasStatus } from '../client/kube/errors.ts';
-import { stopKey, STOPS, stopsIn, type Stop, type StopTarget } from '../model/runtime/stops.ts';
+import { stopKey, STOPS, parseStops, type Stop, type StopTarget } from '../model/runtime/stops.ts';
 
 export async function readStops(kube: Kube, namespace: string): Promise<Stop[]> {
-  return stopsIn(await kube.objects(CONFIG_MAPS).get(STOPS, { namespace }));
+  return parseStops(await kube.objects(CONFIG_MAPS).get(STOPS, { namespace }));
 }
 
 /** Adds stops to the ConfigMap. Each has its own key, so that two concurrent commands do not overwrite each other. */

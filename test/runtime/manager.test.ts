@@ -9,7 +9,7 @@ import { conditionOf } from '../../apis/conditions.ts';
 import { PROVIDER_LABEL, RUNTIME } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
-import { AUTHORITY_SECRET, pemIn } from '../../pkg/model/runtime/certificates.ts';
+import { AUTHORITY_SECRET, readPem } from '../../pkg/model/runtime/certificates.ts';
 import { WEBHOOK_PORT } from '../../pkg/model/runtime/deployment.ts';
 import { serviceHosts } from '../../pkg/model/runtime/service.ts';
 import { signCertificate } from '../../pkg/model/runtime/x509.ts';
@@ -80,7 +80,7 @@ describe('runtimes under the manager', () => {
     /** Does for the server what the kubelet and the cluster's network do for a pod. */
     async function connectServer(service: string) {
       const mounted = await secret('hook-tls-server');
-      server.setSecureContext({ cert: pemIn(mounted, 'tls.crt'), key: pemIn(mounted, 'tls.key') });
+      server.setSecureContext({ cert: readPem(mounted, 'tls.crt'), key: readPem(mounted, 'tls.key') });
       await box.kube.objects(SERVICES).patch(service, { spec: { type: 'ExternalName', externalName: address } }, here);
     }
 
@@ -103,24 +103,24 @@ describe('runtimes under the manager', () => {
 
     it('is trusted with the old and the new certificate when one is renewed', async () => {
       const [root, before] = [await secret(AUTHORITY_SECRET), await secret('hook-tls-server')];
-      const authority = { certificate: pemIn(root, 'tls.crt'), key: createPrivateKey(pemIn(root, 'tls.key')) };
+      const authority = { certificate: readPem(root, 'tls.crt'), key: createPrivateKey(readPem(root, 'tls.key')) };
       const request = {
         usage: 'serverAuth',
         hosts: serviceHosts('hook', box.namespace),
-        key: createPrivateKey(pemIn(before, 'tls.key')),
+        key: createPrivateKey(readPem(before, 'tls.key')),
       } as const;
       const expiring = await signCertificate(authority, request, new Date(Date.now() - 3640 * 24 * 3_600_000));
-      server.setSecureContext({ cert: expiring, key: pemIn(before, 'tls.key') });
+      server.setSecureContext({ cert: expiring, key: readPem(before, 'tls.key') });
       const writes = await box.writesDuring(200, async () => {
         await box.kube.objects(SECRETS).patch('hook-tls-server', { data: { 'tls.crt': btoa(expiring) } }, here);
-        await until('the swap', async () => pemIn(await secret('hook-tls-server'), 'previous.crt') === expiring);
+        await until('the swap', async () => readPem(await secret('hook-tls-server'), 'previous.crt') === expiring);
       });
       const order = writes
         .filter((write) => /hook-tls-server|customresourcedefinitions/.test(write))
         .map((write) => write.split(' ')[1]);
       expect([order[0], order[1], order.at(-1)]).to.eql(['secrets', 'customresourcedefinitions', 'secrets']);
       expect(atob((await clientConfig())?.caBundle ?? '')).to.equal(
-        expiring + pemIn(await secret('hook-tls-server'), 'tls.crt'),
+        expiring + readPem(await secret('hook-tls-server'), 'tls.crt'),
       );
       expect(await converts(), 'with the old certificate').to.equal(true);
       await connectServer('hook');

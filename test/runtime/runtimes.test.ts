@@ -9,7 +9,7 @@ import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
 import type { RuntimeInput } from '../../pkg/controller/ports.ts';
 import { startRuntimes } from '../../pkg/controller/runtime/index.ts';
-import { AUTHORITY_SECRET, pemIn } from '../../pkg/model/runtime/certificates.ts';
+import { AUTHORITY_SECRET, readPem } from '../../pkg/model/runtime/certificates.ts';
 import { podSelector, renderDeployment } from '../../pkg/model/runtime/deployment.ts';
 import { runtimeObstacle } from '../../pkg/model/runtime/ownership.ts';
 import { podTemplate, revisionOf, runtimeConfig, settingsOf } from '../support/runtime.ts';
@@ -82,9 +82,9 @@ describe('runtimes', () => {
     const subjects = await Promise.all(['a', 'b', 'c'].map((name) => declare(name)));
     const writes = await box.writesDuring(100, () => Promise.all(subjects.map((subject) => runtimes.prepare(subject))));
     expect(writes.filter((write) => write.endsWith(AUTHORITY_SECRET))).to.have.length(1);
-    const authority = new X509Certificate(pemIn(await secret(AUTHORITY_SECRET), 'tls.crt'));
+    const authority = new X509Certificate(readPem(await secret(AUTHORITY_SECRET), 'tls.crt'));
     for (const name of ['a-tls-server', 'b-tls-client', 'c-tls-server']) {
-      expect(new X509Certificate(pemIn(await secret(name), 'tls.crt')).verify(authority.publicKey)).to.equal(true);
+      expect(new X509Certificate(readPem(await secret(name), 'tls.crt')).verify(authority.publicKey)).to.equal(true);
     }
   });
 
@@ -215,7 +215,7 @@ describe('runtimes', () => {
   it('renews certificates and their authority, and finishes a renewal that a crash interrupted', async () => {
     const subject = await declare('aging');
     await ready(subject);
-    const old = pemIn(await secret('aging-tls-server'), 'tls.crt');
+    const old = readPem(await secret('aging-tls-server'), 'tls.crt');
     const nearExpiry = new Date(Date.parse(new X509Certificate(old).validTo) - 30 * 24 * 3_600_000);
     const startLater = () => start({ ...box.context(), now: () => nearExpiry });
 
@@ -223,15 +223,17 @@ describe('runtimes', () => {
     const restarted = await startLater();
     await restarted.prepare(subject);
     await restarted.run(subject);
-    expect(pemIn(await secret('aging-tls-server'), 'tls.crt'), 'swapped before the CRDs had its bundle').to.equal(old);
+    expect(readPem(await secret('aging-tls-server'), 'tls.crt'), 'swapped before the CRDs had its bundle').to.equal(
+      old,
+    );
     expect((await reconcile(subject, restarted)).target).to.eql(staged);
 
     const renewed = await secret('aging-tls-server');
-    expect(atob(staged?.caBundle ?? '')).to.equal(old + pemIn(renewed, 'tls.crt'));
+    expect(atob(staged?.caBundle ?? '')).to.equal(old + readPem(renewed, 'tls.crt'));
     for (const pem of [
-      pemIn(renewed, 'tls.crt'),
-      pemIn(renewed, 'ca.crt'),
-      pemIn(await secret('aging-tls-client'), 'tls.crt'),
+      readPem(renewed, 'tls.crt'),
+      readPem(renewed, 'ca.crt'),
+      readPem(await secret('aging-tls-client'), 'tls.crt'),
     ]) {
       expect(new Date(new X509Certificate(pem).validTo).getUTCFullYear()).to.equal(nearExpiry.getUTCFullYear() + 10);
     }

@@ -6,7 +6,7 @@ import { hasRoles, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { isActive, packageNameOf, type Revision } from '../../../apis/revision.ts';
 import type { ClusterClient } from '../../cluster/read.ts';
 import { isConfigCrd } from '../../format/crd/selection.ts';
-import { exclusionsOf, familyOf } from '../../model/rbac/membership.ts';
+import { findFamilyExclusions, familyOf } from '../../model/rbac/membership.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { mapParallel } from '../../util/parallel.ts';
@@ -81,7 +81,7 @@ export async function deniedAmong(
 }
 
 export function permissionFindings(state: ClusterState, denied: readonly Question[]): Diagnosis[] {
-  const exclusions = exclusionsOf(state.revisions, state.identities);
+  const exclusions = findFamilyExclusions(state.revisions, state.identities);
   return [...groupBy(denied, ({ revision }) => revision)].map(([revision, questions]) => {
     const acts = questions.map(
       ({ verb, resource, subresource }) => `${verb} ${resource}${subresource ? `/${subresource}` : ''}`,

@@ -6,7 +6,7 @@ import type { Problem } from '../../../apis/reasons.ts';
 import { describeFindings, droppedFindings, type Finding } from '../../format/crd/findings.ts';
 import { skippedWarnings } from '../../model/lifecycle/dependencies.ts';
 import { clearable } from '../../model/lifecycle/release-check.ts';
-import { exclusionsOf } from '../../model/rbac/membership.ts';
+import { findFamilyExclusions } from '../../model/rbac/membership.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { listOf } from '../../util/text.ts';
 import type { PlanContext } from './context.ts';
@@ -158,7 +158,7 @@ function exclusionNotices(plans: readonly PackagePlan[], context: PlanContext): 
         ]
       : [];
   });
-  const exclusions = exclusionsOf(
+  const exclusions = findFamilyExclusions(
     running.map(({ revision }) => revision),
     identitiesIn(context.state),
   );

@@ -3,8 +3,7 @@ import type { ClusterRole } from '../../../apis/builtin.ts';
 import { hasRoles, packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { surplusRevisions } from '../../model/lifecycle/revisions.ts';
-import { granteesIn } from '../../model/rbac/cluster.ts';
-import { familyRoles } from '../../model/rbac/family.ts';
+import { listGrantees, familyRoles } from '../../model/rbac/family.ts';
 import { familyOf } from '../../model/rbac/membership.ts';
 import { revisionRoleNames, revisionRoles, type Grantee } from '../../model/rbac/revision.ts';
 import { hasNothingToRun } from '../../model/runtime/settings.ts';
@@ -35,7 +34,7 @@ export function permissionChanges(
 ): PermissionChange[] {
   const { before: cluster } = context;
   const isCommitted = (revision: Revision) => cluster.committedRevision(packageKeyOf(revision)) === revision;
-  const present = granteesIn(cluster).map((grantee) => ({ ...grantee, serves: isCommitted(grantee.revision) }));
+  const present = listGrantees(cluster).map((grantee) => ({ ...grantee, serves: isCommitted(grantee.revision) }));
   const histories = groupBy(present, ({ revision }) => packageKeyOf(revision));
   const named = (action: PlannedCrd['action']) =>
     new Set(crds.filter((crd) => crd.action === action).map(({ name }) => name));

@@ -3,12 +3,11 @@ import { DEPLOYMENTS } from '../../../apis/builtin.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import type { Kube } from '../../client/kube/api.ts';
-import { granteesIn, allProviderRoles } from '../../model/rbac/cluster.ts';
-import { compositeRoles, XRD_SPECS } from '../../model/rbac/composite.ts';
-import type { FamilyAccess } from '../../model/rbac/family.ts';
-import { exclusionsOf } from '../../model/rbac/membership.ts';
 import { PACKAGE_STATE } from '../../cluster/kinds.ts';
 import { listIfServed, readClusterState } from '../../cluster/read.ts';
+import { compositeRoles, XRD_SPECS } from '../../model/rbac/composite.ts';
+import { listGrantees, allProviderRoles, type FamilyAccess } from '../../model/rbac/family.ts';
+import { findFamilyExclusions } from '../../model/rbac/membership.ts';
 
 export interface NeededRoles {
   /** In an order that is safe to apply. They have no ownerReferences, whose UIDs would tie them to one cluster. */
@@ -24,10 +23,10 @@ export async function neededRoles(kube: Kube, namespace: string, access: FamilyA
     listIfServed(kube.objects(XRD_SPECS)),
   ]);
   const publishers = state.identities;
-  const sets = allProviderRoles(granteesIn(state), { publishers, access, namespace });
+  const sets = allProviderRoles(listGrantees(state), { publishers, access, namespace });
   const objects = [...sets.flatMap(({ roles, bindings }) => [...roles, ...bindings]), ...xrds.flatMap(compositeRoles)];
   return {
     objects: objects.map((object) => ({ ...object, metadata: { ...object.metadata, ownerReferences: undefined } })),
-    exclusions: exclusionsOf(state.revisions, publishers),
+    exclusions: findFamilyExclusions(state.revisions, publishers),
   };
 }

@@ -12,7 +12,7 @@ import type { Kube } from '../../client/kube/api.ts';
 import { hasStatus } from '../../client/kube/errors.ts';
 import { familyOf } from '../../model/rbac/membership.ts';
 import { replicasOf, runtimeSettings } from '../../model/runtime/settings.ts';
-import { covers, SUSPENDED, type StopTarget } from '../../model/runtime/stops.ts';
+import { stopApplies, SUSPENDED, type StopTarget } from '../../model/runtime/stops.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { UserError } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
@@ -50,7 +50,7 @@ export function readRuntimes(client: ClusterClient): Promise<ClusterState> {
 /** The provider revisions to which any of the stops applies. */
 export function coveredBy(targets: readonly StopTarget[], state: ClusterState): ProviderRevision[] {
   const isCovered = (revision: ProviderRevision) =>
-    targets.some((target) => covers(target, revision, state.packageOf(packageKeyOf(revision))));
+    targets.some((target) => stopApplies(target, revision, state.packageOf(packageKeyOf(revision))));
   return state.list(PROVIDER_REVISIONS).filter(isCovered);
 }
 
@@ -82,7 +82,10 @@ export async function scaleUp(kube: Kube, state: ClusterState, revisions: readon
   await patchReplicas(kube, changes);
 }
 
-async function patchReplicas(kube: Kube, changes: readonly { deployment: Deployment; replicas: number }[]): Promise<void> {
+async function patchReplicas(
+  kube: Kube,
+  changes: readonly { deployment: Deployment; replicas: number }[],
+): Promise<void> {
   await mapParallel(changes, CONCURRENCY, async ({ deployment: { metadata }, replicas }) => {
     try {
       await kube.objects(DEPLOYMENTS).patch(metadata.name, { spec: { replicas } }, { namespace: metadata.namespace });

@@ -12,7 +12,7 @@ import { outcomeProblem, skippedWarnings } from '../../model/lifecycle/dependenc
 import { isIntact, referencesTo, skippedKinds, wantedObjects } from '../../model/lifecycle/objects.ts';
 import type { RevisionReport } from '../../model/lifecycle/status.ts';
 import { deadlineWarnings } from '../../model/lifecycle/trial.ts';
-import { aliasAdvice, exclusionOf, familyOf } from '../../model/rbac/membership.ts';
+import { aliasAdvice, describeFamilyExclusion, familyOf } from '../../model/rbac/membership.ts';
 import { runtimeObstacle } from '../../model/runtime/ownership.ts';
 import { edgesOf, type Outcome } from '../../model/solver/resolution.ts';
 import { ClusterState } from '../../model/state/cluster-state.ts';
@@ -192,7 +192,7 @@ async function keepRunning(
 ): Promise<Found> {
   const { runtimes, rules, state } = context.ports;
   const ungranted = await permissionProblem(context, revision);
-  const excluded = exclusionOf(revision, state);
+  const excluded = describeFamilyExclusion(revision, state);
   const started = !state.environment.externalRuntime && state.deploymentsOf(revision).length > 0;
 
   const waiting: Problem | undefined =

@@ -3,7 +3,7 @@
 import type { ProviderRevision } from '../../../apis/revision.ts';
 import { Pacer, sleep } from '../../client/kube/timing.ts';
 import { FAMILY_ROLE_PREFIX, familyRoles, type FamilyPolicy } from '../../model/rbac/family.ts';
-import { exclusionsOf, familyOf } from '../../model/rbac/membership.ts';
+import { findFamilyExclusions, familyOf } from '../../model/rbac/membership.ts';
 import type { Grantee } from '../../model/rbac/revision.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { RoleStore } from './store.ts';
@@ -50,7 +50,9 @@ export class FamilyRoles {
   report(name: string, grantee: Grantee | undefined): void {
     const before = this.#members.get(name);
     const after =
-      grantee && familySetKey(grantee.revision) ? { ...grantee, needsFamilyRole: this.#hooks.needsFamilyRole(grantee.revision) } : undefined;
+      grantee && familySetKey(grantee.revision)
+        ? { ...grantee, needsFamilyRole: this.#hooks.needsFamilyRole(grantee.revision) }
+        : undefined;
     if (after) this.#members.set(name, after);
     else this.#members.delete(name);
     if (sameJson(before && familyRoleInputs(before), after && familyRoleInputs(after))) return;
@@ -87,7 +89,7 @@ export class FamilyRoles {
     if (members.length > 0) this.#pacers.set(key, pacer);
     else this.#pacers.delete(key);
     const policy = this.#hooks.policy();
-    for (const [revision, why] of exclusionsOf(
+    for (const [revision, why] of findFamilyExclusions(
       members.map((member) => member.revision),
       policy.publishers,
     ))

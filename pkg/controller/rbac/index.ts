@@ -88,7 +88,9 @@ class RbacManager implements RevisionRoles {
     const { name } = revision.metadata;
     this.#postponed.delete(name);
     try {
-      await this.#writeRevisionRoles(name, () => this.#resolveGrantee(this.#sources.state.get(PROVIDER_REVISIONS, name) ?? revision));
+      await this.#writeRevisionRoles(name, () =>
+        this.#resolveGrantee(this.#sources.state.get(PROVIDER_REVISIONS, name) ?? revision),
+      );
       return { ready: true };
     } catch (error) {
       if (!hasStatus(error, 403)) throw error;

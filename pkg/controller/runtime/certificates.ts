@@ -10,15 +10,17 @@ import {
   authorityNeedsRenewal,
   isManagedByOtherController,
   hasLastingCertificate,
-  pemIn,
+  readPem,
   promoteNextCertificate,
   parseTlsSecret,
   renewalTime,
   removeExpiredPrevious,
   type TlsChanges,
   type TlsState,
+  generateAuthorityKey,
+  generateLeafKey,
+  privateKeyPem,
 } from '../../model/runtime/certificates.ts';
-import { generateAuthorityKey, generateLeafKey, privateKeyPem } from '../../model/runtime/keys.ts';
 import { ownersWithController } from '../../model/runtime/metadata.ts';
 import { secretNames } from '../../model/runtime/settings.ts';
 import type { CertificateAuthority, CertificateRequest } from '../../model/runtime/x509.ts';
@@ -58,10 +60,8 @@ export class Certificates {
     const server = await this.#ensureSecret(subject, { name: names.server, usage: 'serverAuth', hosts });
     await this.#ensureSecret(subject, { name: names.client, usage: 'clientAuth', hosts: [revision.metadata.name] });
 
-    if (!server || pemIn(server, 'tls.crt') === '') {
-      throw new UserError(
-        `Secret ${names.server} holds no tls.crt yet. Check the controller that owns that Secret.`,
-      );
+    if (!server || readPem(server, 'tls.crt') === '') {
+      throw new UserError(`Secret ${names.server} holds no tls.crt yet. Check the controller that owns that Secret.`);
     }
     return buildCaBundle(server);
   }
@@ -98,7 +98,10 @@ export class Certificates {
     const now = this.#context.now();
     // A client certificate names the revision that it was issued for, but later revisions can use it too.
     const valid = hasLastingCertificate(state, desired.usage === 'serverAuth' ? desired.hosts : [], now);
-    const changes = { ...removeExpiredPrevious(state, now), ...(valid ? {} : await this.#issueCertificate(desired, state)) };
+    const changes = {
+      ...removeExpiredPrevious(state, now),
+      ...(valid ? {} : await this.#issueCertificate(desired, state)),
+    };
     const owners = ownersWithController(live, revision, provider);
     if (Object.keys(changes).length === 0 && sameJson(owners, live?.metadata.ownerReferences)) return live;
     const written = await this.#writeSecret(desired.name, live, changes, owners);
@@ -126,8 +129,8 @@ export class Certificates {
   async #loadOrCreateAuthority(): Promise<CertificateAuthority> {
     const live = this.#secrets.get(AUTHORITY_SECRET);
     const { current } = this.#parse(live);
-    const stored = pemIn(live, 'tls.crt');
-    if (stored !== '' && pemIn(live, 'tls.key') !== '' && current?.key.asymmetricKeyType !== 'rsa') {
+    const stored = readPem(live, 'tls.crt');
+    if (stored !== '' && readPem(live, 'tls.key') !== '' && current?.key.asymmetricKeyType !== 'rsa') {
       throw new UserError(
         `Secret ${AUTHORITY_SECRET} does not hold a certificate and its RSA key. Correct it, or delete it to get a new one.`,
       );
@@ -145,7 +148,12 @@ export class Certificates {
   }
 
   /** Creates or patches the Secret. An update would lose data, as the cache holds only the Secret's TLS keys. */
-  #writeSecret(name: string, live: Secret | undefined, changes: TlsChanges, owners?: OwnerReference[]): Promise<Secret> {
+  #writeSecret(
+    name: string,
+    live: Secret | undefined,
+    changes: TlsChanges,
+    owners?: OwnerReference[],
+  ): Promise<Secret> {
     const secrets = this.#secrets;
     const entries = Object.entries(changes).map(
       ([key, pem]) => [key, pem && Buffer.from(pem).toString('base64')] as const,

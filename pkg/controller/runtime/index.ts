@@ -31,7 +31,7 @@ import {
   serviceName,
   type RuntimeSettings,
 } from '../../model/runtime/settings.ts';
-import { describeStop, stopOf, STOPS, stopsIn, type Stop } from '../../model/runtime/stops.ts';
+import { describeStop, findStop, STOPS, parseStops, type Stop } from '../../model/runtime/stops.ts';
 import type { Context } from '../context.ts';
 import type { Readiness, RuntimeInput, Runtimes, Scaling } from '../ports.ts';
 import { Certificates } from './certificates.ts';
@@ -223,7 +223,7 @@ class RuntimeReconciler implements Runtimes {
    * The emergency stop that applies to the revision. Before a scale-up, the stops are read afresh from the API server.
    */
   async #findEmergencyStop({ state, revision }: RuntimeInput, wantsPods: boolean): Promise<Stop | undefined> {
-    const current = () => stopOf(stopsIn(state.get(CONFIG_MAPS, STOPS)), revision, state);
+    const current = () => findStop(parseStops(state.get(CONFIG_MAPS, STOPS)), revision, state);
     // `xfam stop` records its stop and then scales down, but the two watches may deliver them in the other order.
     const wouldScaleUp =
       wantsPods && !current() && state.deploymentsOf(revision).some(({ spec }) => spec?.replicas === 0);

@@ -7,7 +7,7 @@ import { hasNothingToRun } from '../../model/runtime/settings.ts';
 import {
   judgeStart,
   podToTry,
-  runningDeploymentOf,
+  findRunningDeployment,
   startCheckPod,
   type StartVerdict,
 } from '../../model/runtime/start-check.ts';
@@ -23,7 +23,7 @@ export async function checkStart(
   const tried =
     context.gates.StartCheck && provider && typeof settings === 'object' && podToTry(provider, settings, state);
   if (!tried) return undefined;
-  const wanted = startCheckPod(tried, runningDeploymentOf(revision, state));
+  const wanted = startCheckPod(tried, findRunningDeployment(revision, state));
   const pods = context.cluster.cacheOf(PODS);
   for (const pod of state.startChecksOf(revision))
     if (pod.metadata.name !== wanted.metadata.name) await remove(pods, pod);

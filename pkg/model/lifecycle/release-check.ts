@@ -8,7 +8,7 @@ import type { Revision } from '../../../apis/revision.ts';
 import { describeFindings, type Finding } from '../../format/crd/findings.ts';
 import { splitReference } from '../../client/oci/reference.ts';
 import { reservedGroupProblem } from '../rbac/groups.ts';
-import { accessLostBy } from '../rbac/membership.ts';
+import { describeFamilyAccessLoss } from '../rbac/membership.ts';
 import { runtimeObstacle } from '../runtime/ownership.ts';
 import { parseConstraint, satisfies } from '../solver/constraint.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
@@ -54,7 +54,7 @@ export function decideRelease(
   if (!state.committedRevision(key) || state.isCrossplanes(key)) return {};
   const misconfigured = hasRuntime(revision) ? runtimeObstacle(state, revision, pkg) : undefined;
   if (misconfigured !== undefined) return { problem: { reason: 'RuntimeMisconfigured', message: misconfigured } };
-  const lost = isAllowed(pkg, content.digest) ? undefined : accessLostBy(revision, state);
+  const lost = isAllowed(pkg, content.digest) ? undefined : describeFamilyAccessLoss(revision, state);
   if (lost !== undefined) return { problem: heldBack(pkg, lost + overrideOf(pkg, content.digest)) };
 
   if (!facts.refusals) return { needs: 'refusals' };

@@ -2,11 +2,21 @@
 // the family.
 import { splitCrdName } from '../../../apis/crd.ts';
 import { STATE_PREFIX } from '../../../apis/metadata.ts';
+import { hasRoles } from '../../../apis/package-kinds.ts';
 import { groupBy } from '../../util/collections.ts';
 import { hashOf } from '../../util/hash.ts';
-import type { Publishers } from './membership.ts';
-import type { Grantee } from './revision.ts';
-import { clusterRole, clusterRoleBinding, controllerRules, READ, rulesForCrds, type RoleSet, type Rule } from './rules.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { familyOf, type Publishers } from './membership.ts';
+import { resolveGrantee, revisionRoles, type Grantee } from './revision.ts';
+import {
+  type RoleSet,
+  clusterRole,
+  clusterRoleBinding,
+  controllerRules,
+  READ,
+  rulesForCrds,
+  type Rule,
+} from './rules.ts';
 
 export type FamilyAccess = 'write' | 'read';
 
@@ -80,5 +90,22 @@ function familyRules(kinds: readonly string[], access: FamilyAccess): Rule[] {
       resources: [plural],
       verbs: ['update', 'patch', 'create'],
     })),
+  ];
+}
+
+/** Every provider revision in the cluster, with the CRDs and ServiceAccounts that its roles cover. */
+export function listGrantees(state: ClusterState): Grantee[] {
+  return state.revisions.filter(hasRoles).map((revision) => resolveGrantee(revision, state));
+}
+
+/**
+ * The roles and bindings of all families, and then of all revisions. Applied in this order, no member's role shrinks
+ * before its family's role exists.
+ */
+export function allProviderRoles(grantees: readonly Grantee[], policy: FamilyPolicy): RoleSet[] {
+  const families = [...groupBy(grantees, ({ revision }) => familyOf(revision))];
+  return [
+    ...families.flatMap(([family, members]) => (family === undefined ? [] : familyRoles(family, members, policy))),
+    ...grantees.map((grantee) => revisionRoles(grantee, policy.namespace)),
   ];
 }

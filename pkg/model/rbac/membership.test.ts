@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { revisionOf } from '../../../test/support/runtime.ts';
 import { stateWith } from '../../../test/support/state.ts';
-import { accessLostBy } from './membership.ts';
+import { describeFamilyAccessLoss } from './membership.ts';
 
 describe('a member that moves to another publisher', () => {
   const ownerReferences = [{ apiVersion: 'v1', kind: 'Namespace', name: 'kube-system', uid: 'uid-kube-system' }];
@@ -12,7 +12,7 @@ describe('a member that moves to another publisher', () => {
   const prefixes = ['r.example.com/acme', 'r.example.com/fork'];
   const alias = { apiVersion: 'xfam.dev/v1alpha1', kind: 'PackageAlias', metadata: { name: 'a' }, spec: { prefixes } };
   const lostBy = (name, org, objects) =>
-    accessLostBy(
+    describeFamilyAccessLoss(
       revisionOf(name, { number: 2, family: 'fam', spec: { image: `r.example.com/${org}/${name}:v2` } }),
       stateWith(objects),
     );

@@ -21,7 +21,7 @@ export function familyOf(revision: Revision): string | undefined {
  * Finds the revisions that have a family's label but another publisher than the family, and so are left out of its
  * role. Maps each revision's name to the explanation.
  */
-export function exclusionsOf(revisions: readonly Revision[], publishers: Publishers): Map<string, string> {
+export function findFamilyExclusions(revisions: readonly Revision[], publishers: Publishers): Map<string, string> {
   const current = revisions.filter(hasRoles).filter(({ spec }) => spec.desiredState !== 'Inactive');
   const exclusions = new Map<string, string>();
   for (const [family, members] of groupBy(current, familyOf)) {
@@ -47,16 +47,16 @@ export function haveOnePublisher(revisions: readonly Revision[], publishers: Pub
 }
 
 /** Why this revision is left out of its family's role, if it is. */
-export function exclusionOf(revision: Revision, state: ClusterState): string | undefined {
+export function describeFamilyExclusion(revision: Revision, state: ClusterState): string | undefined {
   const family = familyOf(revision);
-  return family && exclusionsOf(state.revisionsInFamily(family), state.identities).get(revision.metadata.name);
+  return family && findFamilyExclusions(state.revisionsInFamily(family), state.identities).get(revision.metadata.name);
 }
 
 /**
  * A message if activating `revision`, which has another publisher than the running one, would leave some package out of
  * the family's role.
  */
-export function accessLostBy(revision: Revision, state: ClusterState): string | undefined {
+export function describeFamilyAccessLoss(revision: Revision, state: ClusterState): string | undefined {
   const [family, running] = [familyOf(revision), state.committedRevision(packageKeyOf(revision))];
   if (family === undefined || !running || familyOf(running) !== family) return undefined;
   const { identities } = state;
@@ -64,9 +64,11 @@ export function accessLostBy(revision: Revision, state: ClusterState): string | 
   if (from === to) return undefined;
   const others = state.revisionsInFamily(family).filter((one) => packageKeyOf(one) !== packageKeyOf(revision));
   const excludedWith = (image: string) =>
-    exclusionsOf([...others, Object.assign({}, running, { spec: { ...running.spec, image } })], identities);
+    findFamilyExclusions([...others, Object.assign({}, running, { spec: { ...running.spec, image } })], identities);
   const [before, after] = [excludedWith(running.spec.image), excludedWith(revision.spec.image)];
-  const newlyExcluded = [...others, running].filter(({ metadata }) => after.has(metadata.name) && !before.has(metadata.name));
+  const newlyExcluded = [...others, running].filter(
+    ({ metadata }) => after.has(metadata.name) && !before.has(metadata.name),
+  );
   return newlyExcluded.length === 0
     ? undefined
     : `It moves from ${from} to ${to}, which would cost ${listOf(newlyExcluded.map(packageNameOf), 3)} the use of the ` +

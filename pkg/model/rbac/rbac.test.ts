@@ -6,11 +6,10 @@ import { revisionOf, runtimeConfig } from '../../../test/support/runtime.ts';
 import { stateWith } from '../../../test/support/state.ts';
 import { podSelector } from '../runtime/deployment.ts';
 import { identities } from '../solver/identity.ts';
-import { granteesIn, allProviderRoles } from './cluster.ts';
 import { compositeRoles } from './composite.ts';
-import type { FamilyAccess } from './family.ts';
+import { listGrantees, allProviderRoles, type FamilyAccess } from './family.ts';
 import { reservedGroupProblem } from './groups.ts';
-import { exclusionsOf } from './membership.ts';
+import { findFamilyExclusions } from './membership.ts';
 import { accountsToBind, revisionRoles, type Grantee } from './revision.ts';
 import type { RoleSet } from './rules.ts';
 import fc from 'fast-check';
@@ -99,7 +98,7 @@ describe('the roles of revisions and families', () => {
       owned('claimed.a.io'),
       owned('roles.rbac.authorization.k8s.io', revision),
     ];
-    const [grantee] = granteesIn(stateWith({ revision, crds, mrds, config: runtimeConfig('default') }));
+    const [grantee] = listGrantees(stateWith({ revision, crds, mrds, config: runtimeConfig('default') }));
     expect(grantee).to.deep.include({ kinds: ['active.a.io', 'direct.a.io'], accounts: ['s3-1'] });
   });
 
@@ -138,7 +137,7 @@ describe('exclusionsOf', () => {
       const revisions = packages
         .map((path) => path.split('/'))
         .map(([org, name = '']) => member(name, [], org).revision);
-      expect([...exclusionsOf(revisions, publishers).keys()]).to.eql(excluded);
+      expect([...findFamilyExclusions(revisions, publishers).keys()]).to.eql(excluded);
     });
   }
 });

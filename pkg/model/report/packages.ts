@@ -7,7 +7,7 @@ import { keyOf, type Package, type PackageKind } from '../../../apis/package.ts'
 import type { Revision } from '../../../apis/revision.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
-import { exclusionsOf } from '../rbac/membership.ts';
+import { findFamilyExclusions } from '../rbac/membership.ts';
 import type { Identities } from '../solver/identity.ts';
 import { automaticIn } from '../solver/installations.ts';
 import { versionLabel } from '../solver/requirement.ts';
@@ -77,7 +77,7 @@ export function packageEntries(
   { usage, migrations = [], compositions }: Evidence,
 ): PackageEntry[] {
   const ids = state.identities;
-  const exclusions = exclusionsOf(state.revisions, ids);
+  const exclusions = findFamilyExclusions(state.revisions, ids);
   const histories = historiesOf(state);
   const needs = needsOf(histories, state, ids);
   const edges = [...needs].flatMap(([from, list]) => list.map((need) => ({ ...need, from })));

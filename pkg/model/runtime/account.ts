@@ -32,7 +32,8 @@ export function accountInputs(settings: RuntimeSettings, state: ClusterState, ma
     return isSameAccount && metadata.name !== settings.config.metadata.name;
   });
   const inUse = (others.length > 0 ? state.list(PROVIDER_REVISIONS) : []).flatMap((revision) => {
-    const otherSettings = state.committedRevision(packageKeyOf(revision)) === revision && runtimeSettings(revision, state);
+    const otherSettings =
+      state.committedRevision(packageKeyOf(revision)) === revision && runtimeSettings(revision, state);
     return typeof otherSettings === 'object' && managesAccount(otherSettings) ? otherSettings.config.metadata.name : [];
   });
   const configs = [settings.config, ...others.filter(({ metadata }) => inUse.includes(metadata.name))];
@@ -56,7 +57,10 @@ export function nextAccount(live: ServiceAccount | undefined, inputs: AccountInp
     metadata: {
       ...live?.metadata,
       name: accountName(settings),
-      ...mergeMetadata(live, { labels: mergeAccountTemplates(configs, 'labels'), annotations: mergeAccountTemplates(configs, 'annotations') }),
+      ...mergeMetadata(live, {
+        labels: mergeAccountTemplates(configs, 'labels'),
+        annotations: mergeAccountTemplates(configs, 'annotations'),
+      }),
       ownerReferences: accountOwners(live, settings.revision),
     },
     imagePullSecrets: pullSecrets.length > 0 ? pullSecrets : undefined,
@@ -70,7 +74,9 @@ export function nextAccount(live: ServiceAccount | undefined, inputs: AccountInp
 export function describeAccountConflict({ settings, configs }: AccountInputs): string | undefined {
   const lost = (['labels', 'annotations'] as const).flatMap((map) => {
     const winners = mergeAccountTemplates(configs, map);
-    return Object.entries(mergeAccountTemplates([settings.config], map)).filter(([key, value]) => winners[key] !== value);
+    return Object.entries(mergeAccountTemplates([settings.config], map)).filter(
+      ([key, value]) => winners[key] !== value,
+    );
   });
   if (lost.length === 0) return undefined;
   const names = configs.map(({ metadata }) => metadata.name).sort();

@@ -1,8 +1,16 @@
 import { X509Certificate, type KeyObject } from 'node:crypto';
 import { expect } from 'chai';
 import { secretOf } from '../../../test/support/runtime.ts';
-import { buildCaBundle, hasLastingCertificate, promoteNextCertificate, parseTlsSecret, removeExpiredPrevious } from './certificates.ts';
-import { generateAuthorityKey, generateLeafKey, privateKeyPem } from './keys.ts';
+import {
+  buildCaBundle,
+  hasLastingCertificate,
+  promoteNextCertificate,
+  parseTlsSecret,
+  removeExpiredPrevious,
+  generateAuthorityKey,
+  generateLeafKey,
+  privateKeyPem,
+} from './certificates.ts';
 import { signAuthority, signCertificate } from './x509.ts';
 
 const ISSUED = new Date('2030-01-01');
@@ -31,13 +39,17 @@ describe('certificates', () => {
     ['one without the ca.crt that pods mount', () => ({ 'ca.crt': null }), 's3', '2030-01-01', false],
   ] as const) {
     it(`${sound ? 'keeps' : 'replaces'} ${what}`, () => {
-      expect(hasLastingCertificate(parseTlsSecret(secretOf('s', { ...filled, ...changes() })), [host], new Date(date))).to.equal(sound);
+      expect(
+        hasLastingCertificate(parseTlsSecret(secretOf('s', { ...filled, ...changes() })), [host], new Date(date)),
+      ).to.equal(sound);
     });
   }
 
   it('has an RSA authority in PKCS#1, and P-256 leaves', () => {
     expect(privateKeyPem(authority.key)).to.match(/^-----BEGIN RSA PRIVATE KEY-----/);
-    expect(parseTlsSecret(secretOf('s', filled)).current?.key.asymmetricKeyDetails).to.eql({ namedCurve: 'prime256v1' });
+    expect(parseTlsSecret(secretOf('s', filled)).current?.key.asymmetricKeyDetails).to.eql({
+      namedCurve: 'prime256v1',
+    });
   });
 
   it('keeps a certificate for an RSA key', async () => {

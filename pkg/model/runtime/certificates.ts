@@ -4,7 +4,8 @@
 //   1. The new certificate is stored as `next.crt` and `next.key`, which no pod mounts. The caBundle gets both.
 //   2. Once every CRD has that caBundle, `next.crt` becomes `tls.crt`, and the old certificate `previous.crt`.
 //   3. `previous.crt` is removed when it has expired. Until then, a pod that has not reloaded may still serve it.
-import { createPrivateKey, X509Certificate, type KeyObject } from 'node:crypto';
+import { generateKeyPair, type KeyObject, createPrivateKey, X509Certificate } from 'node:crypto';
+import { promisify } from 'node:util';
 import type { Secret } from '../../../apis/builtin.ts';
 import { controllerOf } from '../../../apis/kubernetes.ts';
 import { annotationOf } from '../../../apis/metadata.ts';
@@ -33,16 +34,16 @@ export interface TlsState {
 }
 
 /** The PEM text under one key of the Secret, or an empty string. */
-export function pemIn(secret: Secret | undefined, key: TlsKey): string {
+export function readPem(secret: Secret | undefined, key: TlsKey): string {
   return Buffer.from(secret?.data?.[key] ?? '', 'base64').toString();
 }
 
 /** Parses the Secret's certificates. A key pair counts only if its private key matches its certificate. */
 export function parseTlsSecret(secret: Secret | undefined): TlsState {
-  const certificateAt = (key: TlsKey) => parseOrUndefined(() => new X509Certificate(pemIn(secret, key)));
+  const certificateAt = (key: TlsKey) => parseOrUndefined(() => new X509Certificate(readPem(secret, key)));
   const pairAt = (stem: 'tls' | 'next') => {
     const certificate = certificateAt(`${stem}.crt`);
-    const key = certificate && parseOrUndefined(() => createPrivateKey(pemIn(secret, `${stem}.key`)));
+    const key = certificate && parseOrUndefined(() => createPrivateKey(readPem(secret, `${stem}.key`)));
     return key && certificate.checkPrivateKey(key) ? { certificate, key } : undefined;
   };
   return {
@@ -83,7 +84,11 @@ export function authorityNeedsRenewal(certificate: X509Certificate, now: Date): 
 }
 
 /** Whether the Secret's newest certificate covers `hosts`, and neither it nor its CA is due for renewal. */
-export function hasLastingCertificate({ current, next, authority }: TlsState, hosts: readonly string[], now: Date): boolean {
+export function hasLastingCertificate(
+  { current, next, authority }: TlsState,
+  hosts: readonly string[],
+  now: Date,
+): boolean {
   if (!current || !authority || authorityNeedsRenewal(authority, now)) return false;
   const { certificate } = next ?? current;
   return !needsRenewal(certificate, now) && hosts.every((host) => certificate.checkHost(host, { subject: 'never' }));
@@ -98,9 +103,9 @@ export function removeExpiredPrevious({ previous }: TlsState, now: Date): TlsCha
 export function promoteNextCertificate(secret: Secret, { next }: TlsState): TlsChanges {
   if (!next) return {};
   return {
-    'previous.crt': pemIn(secret, 'tls.crt'),
-    'tls.crt': pemIn(secret, 'next.crt'),
-    'tls.key': pemIn(secret, 'next.key'),
+    'previous.crt': readPem(secret, 'tls.crt'),
+    'tls.crt': readPem(secret, 'next.crt'),
+    'tls.key': readPem(secret, 'next.key'),
     'next.crt': null,
     'next.key': null,
   };
@@ -111,7 +116,25 @@ export function promoteNextCertificate(secret: Secret, { next }: TlsState): TlsC
  * step 2 of a rotation leaves the bundle unchanged.
  */
 export function buildCaBundle(secret: Secret): string {
-  const parts = (['previous.crt', 'tls.crt', 'next.crt'] as const).map((key) => pemIn(secret, key)).filter(Boolean);
+  const parts = (['previous.crt', 'tls.crt', 'next.crt'] as const).map((key) => readPem(secret, key)).filter(Boolean);
   const text = parts.reduce((all, part) => (all === '' || all.endsWith('\n') ? all + part : `${all}\n${part}`), '');
   return Buffer.from(text).toString('base64');
+}
+
+const generate = promisify(generateKeyPair);
+
+/**
+ * Generates the CA's key. It is RSA, as Crossplane reads no other kind and must be able to manage the cluster again.
+ */
+export async function generateAuthorityKey(): Promise<KeyObject> {
+  return (await generate('rsa', { modulusLength: 2048 })).privateKey;
+}
+
+export async function generateLeafKey(): Promise<KeyObject> {
+  return (await generate('ec', { namedCurve: 'P-256' })).privateKey;
+}
+
+/** Encodes a key as PEM: PKCS#1 for RSA, which Crossplane requires, and PKCS#8 otherwise. */
+export function privateKeyPem(key: KeyObject): string {
+  return key.export({ type: key.asymmetricKeyType === 'rsa' ? 'pkcs1' : 'pkcs8', format: 'pem' }).toString();
 }

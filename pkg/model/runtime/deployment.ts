@@ -65,7 +65,10 @@ export function renderPod(settings: RuntimeSettings): k8s.V1PodTemplateSpec {
 }
 
 /** The `package-runtime` container: the runtime config's, completed with the image, ports, mounts and variables. */
-function renderContainer({ revision, image, pinnedImage }: RuntimeSettings, configured: k8s.V1Container): k8s.V1Container {
+function renderContainer(
+  { revision, image, pinnedImage }: RuntimeSettings,
+  configured: k8s.V1Container,
+): k8s.V1Container {
   const ports = configured.ports ?? [];
   const mounts = SIDES.map((side) => ({ name: `tls-${side}-certs`, mountPath: `/tls/${side}`, readOnly: true }));
   return {

@@ -53,7 +53,10 @@ describe('nextDeployment', () => {
   });
 
   it('accepts what admission made of its own write, and repairs an edit on top of that', () => {
-    const mutated = recordAcceptedSpec(edited(stored, 'spec template spec priorityClassName', 'injected'), wanted.deployment);
+    const mutated = recordAcceptedSpec(
+      edited(stored, 'spec template spec priorityClassName', 'injected'),
+      wanted.deployment,
+    );
     expect(sameJson(nextDeployment(mutated, wanted), mutated)).to.equal(true);
     const tampered = edited(mutated, 'spec template spec hostPID', true);
     expect(nextDeployment(tampered, wanted).spec?.template.spec).not.to.have.property('hostPID');

@@ -41,14 +41,23 @@ export interface WantedDeployment {
 /** The Deployment to store in place of `live`. It equals `live` when nothing needs writing. */
 export function nextDeployment(live: Deployment | undefined, wanted: WantedDeployment): Deployment {
   const { deployment, revision } = wanted;
-  const { labels, annotations, podLabels, podAnnotations } = mergeMaps(live, metadataMaps(live), metadataMaps(deployment));
+  const { labels, annotations, podLabels, podAnnotations } = mergeMaps(
+    live,
+    metadataMaps(live),
+    metadataMaps(deployment),
+  );
   const adopted = live !== undefined && isUnchangedFromCrossplane(live, wanted);
   const spec = live && (adopted || hasWantedSpec(live, deployment)) ? live.spec : deployment.spec;
   const podMetadata = { ...spec?.template.metadata, labels: podLabels, annotations: podAnnotations };
   const next = {
     ...deployment,
     ...live,
-    metadata: { ...(live ?? deployment).metadata, labels, annotations, ownerReferences: ownersWithController(live, revision) },
+    metadata: {
+      ...(live ?? deployment).metadata,
+      labels,
+      annotations,
+      ownerReferences: ownersWithController(live, revision),
+    },
     spec: spec && {
       ...spec,
       replicas: deployment.spec?.replicas,
@@ -72,14 +81,20 @@ export function hasOtherSelector(live: Deployment, wanted: Deployment): boolean 
 
 /** Whether the live spec equals the wanted one, apart from server defaults and recorded changes by admission. */
 function hasWantedSpec(live: Deployment, wanted: Deployment): boolean {
-  return containsWanted(comparableSpec(wanted), comparableSpec(live), isServerDefault) || annotationOf(live, ACCEPTED_SPEC_HASH) === hashSpecPair(live, wanted);
+  return (
+    containsWanted(comparableSpec(wanted), comparableSpec(live), isServerDefault) ||
+    annotationOf(live, ACCEPTED_SPEC_HASH) === hashSpecPair(live, wanted)
+  );
 }
 
 /**
  * Whether Crossplane wrote `live` last, and it has every wanted field. Crossplane never removes a field, so extra
  * fields are tolerated until the wanted spec next changes.
  */
-function isUnchangedFromCrossplane(live: Deployment, { deployment, inherited = deployment }: WantedDeployment): boolean {
+function isUnchangedFromCrossplane(
+  live: Deployment,
+  { deployment, inherited = deployment }: WantedDeployment,
+): boolean {
   return !hasRecordedKeys(live) && containsWanted(comparableSpec(inherited), comparableSpec(live), () => true);
 }
 
@@ -110,11 +125,15 @@ function isServerDefault(key: string, value: unknown): boolean {
 function containsWanted(wanted: unknown, live: unknown, tolerated: (key: string, value: unknown) => boolean): boolean {
   if (Array.isArray(wanted)) {
     const items: unknown[] = Array.isArray(live) ? live : [];
-    return wanted.length === items.length && wanted.every((item, index) => containsWanted(item, items[index], tolerated));
+    return (
+      wanted.length === items.length && wanted.every((item, index) => containsWanted(item, items[index], tolerated))
+    );
   }
   if (!isRecord(wanted) || !isRecord(live)) return wanted === live;
   return Object.keys({ ...wanted, ...live }).every((key) => {
     const [wantedValue, liveValue] = [wanted[key] ?? undefined, live[key] ?? undefined];
-    return wantedValue === undefined ? liveValue === undefined || tolerated(key, liveValue) : containsWanted(wantedValue, liveValue, tolerated);
+    return wantedValue === undefined
+      ? liveValue === undefined || tolerated(key, liveValue)
+      : containsWanted(wantedValue, liveValue, tolerated);
   });
 }

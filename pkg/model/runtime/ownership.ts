@@ -83,7 +83,12 @@ export function abandonedDeployments(state: ClusterState, revision: ProviderRevi
     const name = deployment.spec?.selector.matchLabels?.[REVISION_LABEL];
     const controller = controllerOf(deployment);
     const isRevisionsOrUnowned = controller === undefined || controller.kind === revision.kind;
-    return isRevisionsOrUnowned && name !== undefined && !state.get(PROVIDER_REVISIONS, name) && !isOwnedBy(deployment, revision);
+    return (
+      isRevisionsOrUnowned &&
+      name !== undefined &&
+      !state.get(PROVIDER_REVISIONS, name) &&
+      !isOwnedBy(deployment, revision)
+    );
   });
 }
 

@@ -56,5 +56,8 @@ function describeContainerFailure({ name, state, lastState }: k8s.V1ContainerSta
 
 /** The latest time at which the runtime container of any of `pods` started, in milliseconds since the epoch. */
 export function lastStartOf(pods: readonly Pod[]): number {
-  return Math.max(0, ...pods.map((pod) => new Date(runtimeContainerStatus(pod)?.state?.running?.startedAt ?? 0).getTime()));
+  return Math.max(
+    0,
+    ...pods.map((pod) => new Date(runtimeContainerStatus(pod)?.state?.running?.startedAt ?? 0).getTime()),
+  );
 }

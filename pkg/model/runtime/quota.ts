@@ -24,7 +24,8 @@ export function fitsOnceReplaced(
   const [requested, used, limited] = (figures ?? []).map((list) => new URLSearchParams(list.replaceAll(',', '&')));
   if (!requested) return false;
   return [...requested].every(([name, amount]) => {
-    const after = parseQuantity(used?.get(name) ?? 0) - quotaFreedByPods(name, leaving) + copies * parseQuantity(amount);
+    const after =
+      parseQuantity(used?.get(name) ?? 0) - quotaFreedByPods(name, leaving) + copies * parseQuantity(amount);
     // Sums of millicores are not exact in floating point.
     return after <= parseQuantity(limited?.get(name) ?? 0) + 1e-9;
   });

@@ -61,7 +61,7 @@ export function runtimeSettings(revision: ProviderRevision, sources: RuntimeSour
   const referrer = runtimeConfigRef ? "the ImageConfig's runtime.configRef" : 'spec.runtimeConfigRef';
   if (kind !== RUNTIME_CONFIGS.kind) return `${referrer} names a ${kind}. It must name a DeploymentRuntimeConfig.`;
 
-  const inherited = inheritedConfigOf(revision, sources);
+  const inherited = inheritedRuntimeConfig(revision, sources);
   const config = inherited ?? sources.runtimeConfig(name);
   if (!config) return `DeploymentRuntimeConfig ${name} does not exist. Create it, or change ${referrer}.`;
   const template = config.spec?.deploymentTemplate?.spec ?? {};
@@ -81,7 +81,7 @@ export function runtimeSettings(revision: ProviderRevision, sources: RuntimeSour
  * For a dependency that xfam installed: the runtime config of the package that depends on it. Undefined if the revision
  * or an ImageConfig names a config of its own.
  */
-export function inheritedConfigOf(
+export function inheritedRuntimeConfig(
   revision: ProviderRevision,
   sources: RuntimeSources,
 ): DeploymentRuntimeConfig | undefined {

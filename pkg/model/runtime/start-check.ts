@@ -19,7 +19,7 @@ const RUNNING_MS = 10_000;
 const RETRY_MS = 45_000;
 
 /** The Deployment that an upgrade would stop. Without one that is meant to run, there is nothing to protect. */
-export function runningDeploymentOf(revision: Revision, state: ClusterState): Deployment | undefined {
+export function findRunningDeployment(revision: Revision, state: ClusterState): Deployment | undefined {
   if (state.environment.externalRuntime) return undefined;
   return state.deploymentsOf(state.committedRevision(packageKeyOf(revision))).find(({ spec }) => spec?.replicas !== 0);
 }
@@ -27,7 +27,7 @@ export function runningDeploymentOf(revision: Revision, state: ClusterState): De
 /** The pod that the revision would run, if it is to be tried. It borrows the running account until it has its own. */
 export function podToTry(pkg: Package, settings: RuntimeSettings, state: ClusterState): Pod | undefined {
   const { revision } = settings;
-  const running = runningDeploymentOf(revision, state);
+  const running = findRunningDeployment(revision, state);
   if (!running || replicasOf(settings) === 0 || annotationOf(pkg, START_CHECK) === 'false') return undefined;
   const { metadata, spec } = renderPod(settings);
   const own = accountName(settings);
@@ -106,7 +106,8 @@ export function judgeStart(pod: Pod, image: string, state: ClusterState, now: Da
   if (terminated?.exitCode === 0 || (running && age(running.startedAt) >= RUNNING_MS)) return {};
 
   const hasFailed = terminated !== undefined || pod.status?.phase === 'Failed';
-  const failure = describePodFailure(pod, state) ?? (hasFailed ? `has failed (${pod.status?.reason ?? 'Error'})` : undefined);
+  const failure =
+    describePodFailure(pod, state) ?? (hasFailed ? `has failed (${pod.status?.reason ?? 'Error'})` : undefined);
   const look = `See: kubectl -n ${namespace} describe pod ${name}`;
   if (failure === undefined) {
     const problem = { reason: 'Installing', message: `checking that ${image} starts. ${look}` } as const;

@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { MEMBER_LABEL } from '../../../apis/metadata.ts';
 import { revisionOf } from '../../../test/support/runtime.ts';
 import { stateWith } from '../../../test/support/state.ts';
-import { describeStop, stopOf, stopsIn } from './stops.ts';
+import { describeStop, findStop, parseStops } from './stops.ts';
 
 describe('stops', () => {
   const revision = revisionOf('aws.s3', { family: 'provider-family-aws' });
@@ -22,8 +22,8 @@ describe('stops', () => {
     [{ 'package.aws': '', 'family.aws.s3': '', note: '' }, undefined],
   ] as const) {
     it(`reads ${JSON.stringify(data)}`, () => {
-      const stop = stopOf(
-        stopsIn({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'x' }, data }),
+      const stop = findStop(
+        parseStops({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'x' }, data }),
         revision,
         stateWith({ provider }),
       );

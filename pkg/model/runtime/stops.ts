@@ -31,7 +31,7 @@ export function stopKey({ scope, name }: StopTarget): string {
 }
 
 /** Parses the stops in the ConfigMap. Any value counts as a stop, so that one can be written by hand. */
-export function stopsIn(record: ConfigMap | undefined): Stop[] {
+export function parseStops(record: ConfigMap | undefined): Stop[] {
   return Object.entries(record?.data ?? {}).flatMap(([key, value]) => {
     const scope = (['package', 'family'] as const).find((candidate) => key.startsWith(`${candidate}.`));
     return scope ? [{ scope, name: key.slice(scope.length + 1), ...parseStopDetails(value) }] : [];
@@ -47,15 +47,15 @@ function parseStopDetails(value: string): z.infer<typeof Details> {
 }
 
 /** Whether a stop applies to a revision. A family's name is its provider-family label or its ProviderFamily's name. */
-export function covers({ scope, name }: StopTarget, revision: Revision, provider?: KubeObject): boolean {
+export function stopApplies({ scope, name }: StopTarget, revision: Revision, provider?: KubeObject): boolean {
   if (!hasRuntime(revision)) return false;
   if (scope === 'package') return name === packageNameOf(revision);
   return name === labelOf(revision, FAMILY_LABEL) || name === labelOf(provider, MEMBER_LABEL);
 }
 
 /** The first of `stops` that applies to the revision. */
-export function stopOf(stops: readonly Stop[], revision: Revision, state: ClusterState): Stop | undefined {
-  return stops.find((stop) => covers(stop, revision, state.packageOf(packageKeyOf(revision))));
+export function findStop(stops: readonly Stop[], revision: Revision, state: ClusterState): Stop | undefined {
+  return stops.find((stop) => stopApplies(stop, revision, state.packageOf(packageKeyOf(revision))));
 }
 
 /** Such as `Stopped since 2026-01-01T10:00:00Z (bad release). To start it again: xfam resume s3`. */

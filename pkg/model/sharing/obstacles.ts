@@ -8,7 +8,7 @@ import { isManual, keyOf, type Package } from '../../../apis/package.ts';
 import type { Reason } from '../../../apis/reasons.ts';
 import { isActive, packageNameOf } from '../../../apis/revision.ts';
 import { hasFixedNames, hasNothingToRun } from '../runtime/settings.ts';
-import { type Stop, covers, STOPS, stopsIn } from '../runtime/stops.ts';
+import { type Stop, stopApplies, STOPS, parseStops } from '../runtime/stops.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
@@ -48,7 +48,7 @@ export function obstacles(state: ClusterState, stops: readonly Stop[]): string[]
 export function obstaclesOf(
   key: string,
   state: ClusterState,
-  stops: readonly Stop[] = stopsIn(state.get(CONFIG_MAPS, STOPS)),
+  stops: readonly Stop[] = parseStops(state.get(CONFIG_MAPS, STOPS)),
 ): string[] {
   const [pkg, revisions] = [state.packageOf(key), state.revisionsOf(key)];
   return [
@@ -60,7 +60,7 @@ export function obstaclesOf(
     (pkg ? [] : revisions)
       .filter(isActive)
       .map((it) => `Revision ${it.metadata.name} has lost its package. Create ${packageNameOf(it)} again.`),
-    stops.filter((stop) => revisions.some((revision) => covers(stop, revision, pkg))).map(stopObstacle),
+    stops.filter((stop) => revisions.some((revision) => stopApplies(stop, revision, pkg))).map(stopObstacle),
   ].flat();
 }
 

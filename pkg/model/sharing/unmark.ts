@@ -30,7 +30,7 @@ import { keyOf, type Package, packageKey, PROVIDERS } from '../../../apis/packag
 import { PROVIDER_REVISIONS, type Revision } from '../../../apis/revision.ts';
 import { DeploymentRuntimeConfig } from '../../../apis/runtime-config.ts';
 import { type Edit, editOf } from '../lifecycle/edits.ts';
-import { inheritedConfigOf } from '../runtime/settings.ts';
+import { inheritedRuntimeConfig } from '../runtime/settings.ts';
 import { isReturning, unpauseEdit } from './marks.ts';
 import { isAutomatic } from '../solver/installations.ts';
 import { entryOf, isSameEntry } from '../solver/lock.ts';
@@ -105,7 +105,7 @@ export function releasedEntries(state: ClusterState, isReleased: (key: string) =
 export function configToCarry(pkg: Package, state: ClusterState): DeploymentRuntimeConfig | undefined {
   const revision = state.currentRevision(keyOf(pkg));
   const isUnnamed = pkg.kind === 'Provider' && pkg.spec.runtimeConfigRef.name === 'default';
-  return isUnnamed && revision?.kind === 'ProviderRevision' ? inheritedConfigOf(revision, state) : undefined;
+  return isUnnamed && revision?.kind === 'ProviderRevision' ? inheritedRuntimeConfig(revision, state) : undefined;
 }
 
 /** Crossplane would restart the pod with the default config, and so without its cloud identity. */
@@ -159,7 +159,8 @@ function revisionPatch(state: ClusterState, revision: Revision): Edit {
   const pkg = state.packageOf(packageKeyOf(revision));
   const owners = liveOwners(state, revision).filter(({ uid }) => uid !== pkg?.metadata.uid);
   const ownerReferences = pkg ? [referenceTo(pkg, true), ...owners] : owners;
-  const name = revision.kind === 'ProviderRevision' ? inheritedConfigOf(revision, state)?.metadata.name : undefined;
+  const name =
+    revision.kind === 'ProviderRevision' ? inheritedRuntimeConfig(revision, state)?.metadata.name : undefined;
   const metadata = { ...withoutState(revision), ownerReferences };
   return { object: revision, patch: { metadata, ...(name && { spec: { runtimeConfigRef: { name } } }) } };
 }

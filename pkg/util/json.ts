@@ -1,6 +1,7 @@
 // JSON in which 64-bit integers keep their digits. A schema's default of 9223372036854775807, once rounded, no longer
 // fits an int64, and the API server refuses the CRD.
 import { randomUUID } from 'node:crypto';
+import type { z } from 'zod';
 
 /** An integer that a double cannot hold. Everything but `stringifyJson` sees the nearest number. */
 export class LongInteger extends Number {
@@ -47,4 +48,13 @@ export function parseJson(text: string): unknown {
   return JSON.parse(marked, (_key, inner: unknown) =>
     typeof inner === 'string' && inner.startsWith(mark) ? integerOf(BigInt(inner.slice(mark.length))) : inner,
   );
+}
+
+/** Undefined unless the bytes are JSON of that shape. Parser messages quote their input, which may be a secret. */
+export function jsonAs<T>(schema: z.ZodType<T>, bytes: Buffer | string): T | undefined {
+  try {
+    return schema.parse(JSON.parse(bytes.toString()));
+  } catch {
+    return undefined;
+  }
 }

@@ -137,20 +137,35 @@ describe('logging in', () => {
       ecrKeychain({ AWS_ENDPOINT_URL: `http://${other.host}`, ...env }, new RegistryTransport({}));
     let tokenFile: string;
     beforeEach(() => {
-      writeFileSync((tokenFile = join(folder(), 'token')), 'pod-token\n');
+      writeFileSync((tokenFile = join(folder(), 'token')), 'pod-token');
       other.hook = ({ url, headers, body }) => {
         if (body.includes('WebIdentityToken=pod-token') && body.includes('RoleArn=good')) {
           return [
             200,
             {},
-            '<AccessKeyId>ROLE</AccessKeyId><SecretAccessKey>k</SecretAccessKey><SessionToken>t</SessionToken>',
+            '<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials><AccessKeyId>ROLE</AccessKeyId>' +
+              '<SecretAccessKey>k</SecretAccessKey><SessionToken>t</SessionToken></Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>',
           ];
         }
         if (url.pathname === '/agent' && headers.authorization === 'pod-token') {
-          return [200, {}, JSON.stringify({ AccessKeyId: 'AGENT', SecretAccessKey: 'k', Token: 't' })];
+          return [
+            200,
+            {},
+            JSON.stringify({
+              AccessKeyId: 'AGENT',
+              SecretAccessKey: 'k',
+              Token: 't',
+              Expiration: '2100-01-01T00:00:00Z',
+            }),
+          ];
         }
         const key = /Credential=(\w+)\/\d{8}\/eu-west-1\/ecr\/aws4_request/.exec(headers.authorization ?? '')?.[1];
-        if (!key || headers['x-amz-security-token'] !== 't') return [403, {}, `<Code>AccessDenied</Code>${body}`];
+        if (!key || headers['x-amz-security-token'] !== 't')
+          return [
+            403,
+            {},
+            `<ErrorResponse><Error><Code>AccessDenied</Code><Message>${body.replaceAll('&', ' ')}</Message></Error></ErrorResponse>`,
+          ];
         const authorizationToken = Buffer.from(`AWS:for-${key}`).toString('base64');
         return [
           200,

@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { chmodSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
@@ -74,10 +74,34 @@ describe('findConnection', () => {
     expect(calls[0]).to.contain('cluster.example');
   });
 
-  it('takes an OIDC token through the client library', async () => {
-    const token = ['{}', '{"exp":99999999999}', ''].map((part) => Buffer.from(part).toString('base64url')).join('.');
-    const user = { 'auth-provider': { name: 'oidc', config: { 'id-token': token } } };
-    expect((await login(user)).authorization).to.equal(`Bearer ${token}`);
+  describe('with an OIDC token', () => {
+    const token = (exp: number) =>
+      ['{}', `{"exp":${exp}}`, ''].map((part) => Buffer.from(part).toString('base64url')).join('.');
+    const user = (exp: number) => ({ 'auth-provider': { name: 'oidc', config: { 'id-token': token(exp) } } });
+
+    it('uses one that has not expired', async () => {
+      expect((await login(user(9e9))).authorization).to.equal(`Bearer ${token(9e9)}`);
+    });
+
+    it('has kubectl refresh one that has expired', async () => {
+      const refreshed = write('refreshed', config(user(9e9)));
+      chmodSync(
+        write('bin/kubectl', `#!/bin/sh\n[ "$1" = --context=here ] && /bin/cp ${refreshed} "$KUBECONFIG"`),
+        0o755,
+      );
+      const { credentials } = await find({
+        kubeconfig: write('config', config(user(1))),
+        env: { PATH: join(dir, 'bin') },
+      });
+      expect((await credentials.current()).authorization).to.equal(`Bearer ${token(9e9)}`);
+    });
+
+    it('says what to do when kubectl cannot refresh it', async () => {
+      const { credentials } = await find({ kubeconfig: write('config', config(user(1))), env: { PATH: dir } });
+      expect(await failure(credentials.current()))
+        .to.contain('has expired')
+        .and.not.contain(token(1));
+    });
   });
 
   it('takes a proxy from the kubeconfig or the environment, but none for loopback', async () => {

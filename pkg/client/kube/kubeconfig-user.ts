@@ -1,12 +1,13 @@
-// How a kubeconfig's user logs in. The Kubernetes client library costs 75 MiB to load, so only the old auth providers use it.
+// How a kubeconfig's user logs in.
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { resolve } from 'node:path';
 import { z } from 'zod';
 import { messageOf, UserError } from '../../util/errors.ts';
-import type { Connection, Environment } from './connection.ts';
+import type { Connection } from './connection.ts';
 import { readToken, renewing, REREAD_MS, type Credential, type Credentials } from './credentials.ts';
 import { ExecPlugin, runPlugin } from './exec-plugin.ts';
+import { AuthProvider, oidcCredential, type OidcLogin } from './oidc.ts';
 
 const text = z.string().nullish();
 
@@ -24,7 +25,7 @@ export const User = z.object({
   'as-groups': z.array(z.string()).nullish(),
   'as-user-extra': z.record(z.string(), z.array(z.string())).nullish(),
   exec: ExecPlugin.nullish(),
-  'auth-provider': z.object({ name: z.string(), config: z.unknown() }).nullish(),
+  'auth-provider': AuthProvider.nullish(),
 });
 export type User = z.infer<typeof User>;
 
@@ -39,7 +40,16 @@ export function impersonationOf(user: User): Connection['headers'] {
   };
 }
 
-export async function credentialsOf(user: User, dir: string, cluster: object, env: Environment): Promise<Credentials> {
+export interface LoginSettings extends OidcLogin {
+  /** The folder of the kubeconfig that defines the user. The user's paths are relative to this folder. */
+  readonly dir: string;
+  /** What a credential plugin is told about the cluster. */
+  readonly cluster: object;
+}
+
+/** The user's client certificate and token, which are read again when they expire or the API server refuses them. */
+export async function userCredentials(user: User, settings: LoginSettings): Promise<Credentials> {
+  const { dir } = settings;
   const readPair = async () => ({
     cert: await pem(user['client-certificate-data'], user['client-certificate'], dir),
     key: await pem(user['client-key-data'], user['client-key'], dir),
@@ -51,11 +61,12 @@ export async function credentialsOf(user: User, dir: string, cluster: object, en
   return renewing(async () => ({
     ...(await readPair()),
     ...(mayRotate && { expires: Date.now() + REREAD_MS }),
-    ...(await login(methods, dir, cluster, env)),
+    ...(await login(methods, settings)),
   }));
 }
 
-async function login(user: User, dir: string, cluster: object, env: Environment): Promise<Credential> {
+async function login(user: User, settings: LoginSettings): Promise<Credential> {
+  const { dir, cluster, env } = settings;
   const { token, tokenFile, username, password, exec, 'auth-provider': authProvider } = user;
   if (tokenFile && (!token || existsSync(resolve(dir, tokenFile)))) return readToken(resolve(dir, tokenFile));
   if (token) return { authorization: `Bearer ${token.trim()}` };
@@ -64,17 +75,12 @@ async function login(user: User, dir: string, cluster: object, env: Environment)
     const command = exec.command.includes('/') ? resolve(dir, exec.command) : exec.command;
     return runPlugin({ ...exec, command }, cluster, env);
   }
-  return authProvider ? fromAuthProvider(authProvider) : {};
-}
-
-/** The library refreshes the token when it has expired, and keeps the new one in `authProvider`. */
-async function fromAuthProvider(authProvider: NonNullable<User['auth-provider']>): Promise<Credential> {
-  const { KubeConfig } = await import('@kubernetes/client-node');
-  const config = new KubeConfig();
-  config.loadFromClusterAndUser({ name: 'cluster', server: '', skipTLSVerify: false }, { name: 'user', authProvider });
-  const options: { headers: Record<string, string> } = { headers: {} };
-  await config.applyToHTTPSOptions(options);
-  return { authorization: options.headers['Authorization'] };
+  if (!authProvider) return {};
+  if (authProvider.name === 'oidc') return oidcCredential(settings);
+  throw new UserError(
+    `The kubeconfig's auth-provider "${authProvider.name}" is not supported, as in kubectl since 1.26. ` +
+      'Use a credential plugin, such as gke-gcloud-auth-plugin or kubelogin.',
+  );
 }
 
 export async function pem(data: string | null | undefined, file: string | null | undefined, dir: string) {

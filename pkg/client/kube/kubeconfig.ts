@@ -2,14 +2,14 @@
 import { readFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
 import { z } from 'zod';
-import { environmentProxyFor, parseProxy } from '../net/proxy.ts';
-import { systemAuthorities } from '../net/trust.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
 import { decode } from '../../util/yaml/encoding.ts';
 import { parseYaml, YamlError } from '../../util/yaml/parse.ts';
+import { environmentProxyFor, parseProxy } from '../net/proxy.ts';
+import { systemAuthorities } from '../net/trust.ts';
 import type { Connection, Environment } from './connection.ts';
-import { credentialsOf, impersonationOf, pem, User } from './kubeconfig-user.ts';
+import { userCredentials, impersonationOf, pem, User } from './kubeconfig-user.ts';
 
 const text = z.string().nullish();
 
@@ -52,7 +52,7 @@ export async function readKubeconfig(
   }
 
   const current = wanted ?? configs.map((config) => config['current-context']).find(Boolean);
-  const { context } = named('context', contexts, current);
+  const { name: contextName, context } = named('context', contexts, current);
   const { cluster, dir } = named('cluster', clusters, context.cluster);
   const account = users.find((entry) => entry.name === context.user);
   const user = account?.user ?? {};
@@ -64,6 +64,10 @@ export async function readKubeconfig(
   const proxy = cluster['proxy-url']
     ? parseProxy(cluster['proxy-url'], "The kubeconfig's proxy-url")
     : environmentProxyFor(server, env);
+  const readProvider = async () => {
+    const latest = (await Promise.all(files.map(parse))).flatMap((config) => config.users ?? []);
+    return latest.find((entry) => entry.name === context.user)?.user?.['auth-provider'];
+  };
   return {
     server,
     ca: ca ?? (secure ? systemAuthorities(env) : undefined),
@@ -72,7 +76,14 @@ export async function readKubeconfig(
     proxy,
     proxyCa: proxy?.protocol === 'https:' ? `${systemAuthorities(env)}\n${ca ?? ''}` : undefined,
     headers: impersonationOf(user),
-    credentials: await credentialsOf(secure ? user : {}, account?.dir ?? dir, clusterInfo(cluster, ca), env),
+    credentials: await userCredentials(secure ? user : {}, {
+      dir: account?.dir ?? dir,
+      cluster: clusterInfo(cluster, ca),
+      env,
+      kubeconfigs: files,
+      context: contextName,
+      readProvider,
+    }),
   };
 }
 

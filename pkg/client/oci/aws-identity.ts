@@ -1,10 +1,11 @@
 // The AWS identity that the environment gives a pod. The node's instance metadata service is never asked.
-import { readFile } from 'node:fs/promises';
+import { Readable } from 'node:stream';
 import { z } from 'zod';
-import { excerpt, jsonAs, RegistryError } from './errors.ts';
+import { codeOf } from '../../util/errors.ts';
 import { collect } from '../../util/limits.ts';
-import { REGISTRY_LIMITS } from './limits.ts';
 import { isLoopback } from '../net/hosts.ts';
+import { excerpt, RegistryError } from './errors.ts';
+import { REGISTRY_LIMITS } from './limits.ts';
 import { withRetries } from './retry.ts';
 import type { HttpRequest, RegistryTransport } from './transport.ts';
 
@@ -14,75 +15,65 @@ export interface AwsKeys {
   readonly sessionToken?: string;
 }
 
-/** Where the EKS Pod Identity agent listens. */
-const AGENT_HOSTS = ['169.254.170.23', '[fd00:ec2::23]'];
-const AgentAnswer = z.object({ AccessKeyId: z.string(), SecretAccessKey: z.string(), Token: z.string().optional() });
+const SdkError = z.object({ name: z.string(), $metadata: z.object({ httpStatusCode: z.number() }).optional() });
 
-/** Fixed keys, a role for the service account, or Pod Identity, in that order. Undefined with none of them. */
-export async function awsKeys(
+/**
+ * The keys in the environment, else those of the ServiceAccount's role (IRSA), else those of the EKS Pod Identity agent.
+ * Undefined if the environment has none of these. Each of the SDK's providers is loaded only when it is used.
+ */
+export async function readAwsKeys(
   env: NodeJS.ProcessEnv,
-  sts: URL,
+  sts: { readonly region: string; readonly url: URL },
   transport: RegistryTransport,
 ): Promise<AwsKeys | undefined> {
   const { AWS_ACCESS_KEY_ID: accessKeyId, AWS_SECRET_ACCESS_KEY: secretAccessKey } = env;
   if (accessKeyId && secretAccessKey) return { accessKeyId, secretAccessKey, sessionToken: env['AWS_SESSION_TOKEN'] };
-  const { AWS_ROLE_ARN: role, AWS_WEB_IDENTITY_TOKEN_FILE: tokenFile } = env;
-  if (role && tokenFile) return assumeRole(sts, role, await readToken(tokenFile), transport);
-  const agent = env['AWS_CONTAINER_CREDENTIALS_FULL_URI'];
-  return agent ? askAgent(endpointOf(agent), env, transport) : undefined;
+
+  const { AWS_ROLE_ARN: roleArn, AWS_WEB_IDENTITY_TOKEN_FILE: webIdentityTokenFile } = env;
+  if (roleArn && webIdentityTokenFile) {
+    const { fromTokenFile } = await import('@aws-sdk/credential-provider-web-identity');
+    // The request goes through xfam's transport, which has the proxy and the CAs.
+    const handle = async ({ method, headers, body }: HttpRequest) => {
+      const answer = await sendToAws(sts.url, { method, headers, body }, transport);
+      return { response: { statusCode: answer.status, headers: {}, body: Readable.from([answer.body]) } };
+    };
+    const clientConfig = { region: sts.region, endpoint: sts.url.href, requestHandler: { handle }, maxAttempts: 1 };
+    const assumeRole = fromTokenFile({ roleArn, webIdentityTokenFile, roleSessionName: 'xfam', clientConfig });
+    return withoutSecretsInError(`AWS STS at ${sts.url.host}`, assumeRole);
+  }
+
+  if (!env['AWS_CONTAINER_CREDENTIALS_FULL_URI']) return undefined;
+  const { fromHttp } = await import('@aws-sdk/credential-provider-http');
+  const agent = {
+    awsContainerCredentialsFullUri: env['AWS_CONTAINER_CREDENTIALS_FULL_URI'],
+    awsContainerAuthorizationToken: env['AWS_CONTAINER_AUTHORIZATION_TOKEN'],
+    awsContainerAuthorizationTokenFile: env['AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE'],
+  };
+  return withoutSecretsInError('the Pod Identity agent', () => fromHttp(agent)());
 }
 
-export function endpointOf(address: string): URL {
+/** Refuses an endpoint that would receive a token or a signed request without TLS. */
+export function parseAwsEndpoint(address: string): URL {
   const url = URL.canParse(address) ? new URL(address) : undefined;
-  if (url && (url.protocol === 'https:' || isLoopback(url) || AGENT_HOSTS.includes(url.hostname))) return url;
+  if (url && (url.protocol === 'https:' || isLoopback(url))) return url;
   throw new RegistryError(`the AWS endpoint ${excerpt(address)} must be an HTTPS address`);
 }
 
-/** The body of a successful answer. A failure gives AWS's code alone, since its text may quote the request. */
-export async function callAws(
-  service: string,
-  url: URL,
-  request: HttpRequest,
-  transport: RegistryTransport,
-): Promise<string> {
+export async function sendToAws(url: URL, request: HttpRequest, transport: RegistryTransport) {
   const { status, body } = await withRetries(() => transport.send(url, request), undefined);
-  const text = (await collect(body, REGISTRY_LIMITS.token)).toString();
-  if (status === 200) return text;
-  const code = /(?:<Code>|"__type"\s*:\s*")([\w.#]{1,100})/.exec(text)?.[1];
-  const outcome = `HTTP ${status}${code ? ` ${code}` : ''}`;
-  throw new RegistryError(`${service} at ${url.host} answered ${outcome}; check the AWS role and its policies`);
+  return { status, body: await collect(body, REGISTRY_LIMITS.token) };
 }
 
-async function assumeRole(sts: URL, role: string, token: string, transport: RegistryTransport): Promise<AwsKeys> {
-  const form = new URLSearchParams({
-    Action: 'AssumeRoleWithWebIdentity',
-    Version: '2011-06-15',
-    RoleArn: role,
-    RoleSessionName: 'xfam',
-    WebIdentityToken: token,
-  });
-  const headers = { 'content-type': 'application/x-www-form-urlencoded' };
-  const xml = await callAws('AWS STS', sts, { method: 'POST', headers, body: form.toString() }, transport);
-  const [accessKeyId, secretAccessKey, sessionToken] = ['AccessKeyId', 'SecretAccessKey', 'SessionToken'].map((name) =>
-    new RegExp(`<${name}>([^<]*)`).exec(xml)?.[1]?.trim(),
-  );
-  if (!accessKeyId || !secretAccessKey) throw new RegistryError(`AWS STS at ${sts.host} gave no keys`);
-  return { accessKeyId, secretAccessKey, sessionToken };
-}
-
-async function askAgent(agent: URL, env: NodeJS.ProcessEnv, transport: RegistryTransport): Promise<AwsKeys> {
-  const file = env['AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE'];
-  const authorization = file ? await readToken(file) : env['AWS_CONTAINER_AUTHORIZATION_TOKEN'];
-  const request: HttpRequest = { headers: authorization ? { authorization } : {} };
-  const answer = jsonAs(AgentAnswer, await callAws('the Pod Identity agent', agent, request, transport));
-  if (!answer) throw new RegistryError(`the Pod Identity agent at ${agent.host} gave no keys`);
-  return { accessKeyId: answer.AccessKeyId, secretAccessKey: answer.SecretAccessKey, sessionToken: answer.Token };
-}
-
-/** Read at each use, since the kubelet rotates it. */
-async function readToken(file: string): Promise<string> {
-  const text = await readFile(file, 'utf8').catch((error: NodeJS.ErrnoException) => {
-    throw new RegistryError(`the AWS token file ${file} cannot be read (${error.code})`);
-  });
-  return text.trim();
+/** Reports a failure by its status and error code alone, because AWS's message may quote the request's token. */
+async function withoutSecretsInError(service: string, getKeys: () => Promise<AwsKeys>): Promise<AwsKeys> {
+  try {
+    return await getKeys();
+  } catch (error) {
+    if (error instanceof RegistryError) throw error;
+    const { name, $metadata } = SdkError.safeParse(error).data ?? {};
+    const cause = [$metadata?.httpStatusCode, codeOf(error) || name].filter(Boolean).join(' ');
+    throw new RegistryError(
+      `${service} gave no keys (${excerpt(cause)}); check the token file, the role and its policies`,
+    );
+  }
 }

@@ -1,6 +1,6 @@
 // Credentials, and the Docker config format that pull secrets share.
 import { z } from 'zod';
-import { jsonAs } from './errors.ts';
+import { jsonAs } from '../../util/json.ts';
 import { canonicalRegistry, DOCKER_HUB, type Reference } from './reference.ts';
 
 export interface RegistryCredential {

@@ -3,6 +3,7 @@ import { execFile } from 'node:child_process';
 import { readFile } from 'node:fs/promises';
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
+import { jsonAs } from '../../util/json.ts';
 import { SingleFlight } from '../../util/single-flight.ts';
 import {
   bestLogin,
@@ -12,7 +13,7 @@ import {
   type RegistryCredential,
   type Keychain,
 } from './credentials.ts';
-import { excerpt, jsonAs, RegistryError } from './errors.ts';
+import { excerpt, RegistryError } from './errors.ts';
 import { DOCKER_HUB } from './reference.ts';
 
 const HELPER_DEADLINE_MS = 30_000;

@@ -1,8 +1,9 @@
 // Logs in to Amazon ECR with the pod's AWS identity. For any other host it does nothing, and loads nothing.
 import { z } from 'zod';
+import { jsonAs } from '../../util/json.ts';
 import { SingleFlight } from '../../util/single-flight.ts';
 import type { RegistryCredential, Keychain } from './credentials.ts';
-import { jsonAs, RegistryError } from './errors.ts';
+import { excerpt, RegistryError } from './errors.ts';
 import type { RegistryTransport } from './transport.ts';
 
 const ECR_HOST = /^\d{12}\.dkr[.-]ecr(-fips)?\.([a-z]{2,4}(?:-[a-z]+)+-\d+)\.(?:amazonaws\.com(\.cn)?|on\.aws)$/;
@@ -46,12 +47,12 @@ function regionOf(registry: string, env: NodeJS.ProcessEnv): Region | undefined 
 }
 
 async function logIn(region: Region, env: NodeJS.ProcessEnv, transport: RegistryTransport): Promise<Login | undefined> {
-  const { awsKeys, callAws, endpointOf } = await import('./aws-identity.ts');
-  const keys = await awsKeys(env, endpointOf(region.sts), transport);
+  const { parseAwsEndpoint, readAwsKeys, sendToAws } = await import('./aws-identity.ts');
+  const keys = await readAwsKeys(env, { region: region.name, url: parseAwsEndpoint(region.sts) }, transport);
   if (!keys) return undefined;
 
   const { default: aws4 } = await import('aws4');
-  const url = endpointOf(region.api);
+  const url = parseAwsEndpoint(region.api);
   const call = { method: 'POST', body: '{}' };
   const unsigned = {
     'Content-Type': 'application/x-amz-json-1.1',
@@ -61,9 +62,13 @@ async function logIn(region: Region, env: NodeJS.ProcessEnv, transport: Registry
   const signed = Object.entries(aws4.sign({ ...call, ...target, headers: unsigned }, keys).headers ?? {});
   const headers = Object.fromEntries(signed.map(([name, value]) => [name.toLowerCase(), String(value)]));
 
-  const answer = jsonAs(TokenAnswer, await callAws('Amazon ECR', url, { ...call, headers }, transport));
-  const [data] = answer?.authorizationData ?? [];
-  if (!data) throw new RegistryError(`Amazon ECR at ${url.host} gave no login`);
+  const { status, body } = await sendToAws(url, { ...call, headers }, transport);
+  const [data] = jsonAs(TokenAnswer, body)?.authorizationData ?? [];
+  if (!data) {
+    // Only the error's code is reported, because its message may quote the signed request.
+    const cause = [status, jsonAs(z.object({ __type: z.string() }), body)?.__type].filter(Boolean).join(' ');
+    throw new RegistryError(`Amazon ECR at ${url.host} gave no login (${excerpt(cause)}); check the role's policies`);
+  }
   const [username, ...password] = Buffer.from(data.authorizationToken, 'base64').toString().split(':');
   return {
     credential: { origin: 'the AWS identity', username, password: password.join(':') },

@@ -1,6 +1,7 @@
 // Messages here are clauses: whoever knows which image was wanted puts that in front.
 import { z } from 'zod';
 import { UserError } from '../../util/errors.ts';
+import { jsonAs } from '../../util/json.ts';
 import { printable } from '../../util/text.ts';
 
 /** A registry could not be reached, or did not give what was asked. A later try may go better. */
@@ -31,15 +32,6 @@ export class ContentError extends UserError {
 export function excerpt(text: string, length = 200): string {
   const line = printable(text.slice(0, length).replace(/\s+/g, ' '));
   return text.length > length ? `${line}…` : line;
-}
-
-/** Undefined unless the bytes are JSON of that shape. Parser messages quote their input, which may be a secret. */
-export function jsonAs<T>(schema: z.ZodType<T>, bytes: Buffer | string): T | undefined {
-  try {
-    return schema.parse(JSON.parse(bytes.toString()));
-  } catch {
-    return undefined;
-  }
 }
 
 /** `value` as `schema` reads it, or a ContentError that names the first field at fault. */

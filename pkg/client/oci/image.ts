@@ -1,13 +1,21 @@
 // Container images, taken apart and put together. Nothing in one depends on when or where it was built.
 import { z } from 'zod';
 import { canonicalJson } from '../../util/hash.ts';
-import { blobIn, descriptorOf, rawManifest, type Artifact } from './artifact.ts';
-import { ContentError, jsonAs } from './errors.ts';
+import { jsonAs } from '../../util/json.ts';
 import { collect, enforce } from '../../util/limits.ts';
+import { blobIn, descriptorOf, rawManifest, type Artifact } from './artifact.ts';
+import { ContentError } from './errors.ts';
 import { type Layer, OCI_LAYER } from './layer.ts';
 import { REGISTRY_LIMITS } from './limits.ts';
-import { digestOf, OCI_INDEX, OCI_MANIFEST, parseManifest } from './manifest.ts';
-import type { BlobSource, Descriptor, ImageManifest } from './manifest.ts';
+import {
+  digestOf,
+  OCI_INDEX,
+  OCI_MANIFEST,
+  parseManifest,
+  type BlobSource,
+  type Descriptor,
+  type ImageManifest,
+} from './manifest.ts';
 import type { Reference } from './reference.ts';
 import { bytesOf } from './spool.ts';
 

@@ -1,8 +1,9 @@
 // Manifests, indexes and blobs, wherever they are kept.
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import { ContentError, jsonAs, RegistryError, shaped } from './errors.ts';
+import { jsonAs } from '../../util/json.ts';
 import { enforce } from '../../util/limits.ts';
+import { ContentError, RegistryError, shaped } from './errors.ts';
 import { REGISTRY_LIMITS } from './limits.ts';
 
 export const OCI_MANIFEST = 'application/vnd.oci.image.manifest.v1+json';

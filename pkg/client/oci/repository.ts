@@ -1,14 +1,23 @@
 // The pull side of the OCI distribution API, for one repository.
 import { z } from 'zod';
+import { jsonAs } from '../../util/json.ts';
+import { collect, enforce, type Limit } from '../../util/limits.ts';
 import { referrersTag } from './attachments.ts';
 import { nextLink } from './challenge.ts';
 import type { Keychain } from './credentials.ts';
-import { explanationIn, jsonAs, RegistryError } from './errors.ts';
+import { explanationIn, RegistryError } from './errors.ts';
 import type { Host } from './host.ts';
-import { collect, enforce, type Limit } from '../../util/limits.ts';
 import { REGISTRY_LIMITS } from './limits.ts';
-import { digestOf, MANIFEST_TYPES, OCI_INDEX, parseManifest, verified } from './manifest.ts';
-import type { BlobSource, Descriptor, RawManifest } from './manifest.ts';
+import {
+  digestOf,
+  MANIFEST_TYPES,
+  OCI_INDEX,
+  parseManifest,
+  verified,
+  type BlobSource,
+  type Descriptor,
+  type RawManifest,
+} from './manifest.ts';
 import { isDigest, isTag, type Reference } from './reference.ts';
 import { wasDropped } from './retry.ts';
 import type { HttpRequest, HttpResponse, RegistryTransport } from './transport.ts';

@@ -2,11 +2,12 @@
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
+import { jsonAs } from '../../util/json.ts';
+import { collect } from '../../util/limits.ts';
 import { SingleFlight } from '../../util/single-flight.ts';
 import type { Challenge } from './challenge.ts';
 import type { RegistryCredential } from './credentials.ts';
-import { jsonAs, RegistryError } from './errors.ts';
-import { collect } from '../../util/limits.ts';
+import { RegistryError } from './errors.ts';
 import { REGISTRY_LIMITS } from './limits.ts';
 import { withRetries } from './retry.ts';
 import type { HttpRequest, RegistryTransport } from './transport.ts';

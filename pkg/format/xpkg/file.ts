@@ -4,7 +4,7 @@ import { posix } from 'node:path';
 import { z } from 'zod';
 import { rawManifest, type Artifact } from '../../client/oci/artifact.ts';
 import { compressionOf } from '../../client/oci/compression.ts';
-import { ContentError, excerpt, jsonAs } from '../../client/oci/errors.ts';
+import { ContentError, excerpt } from '../../client/oci/errors.ts';
 import { ImageConfiguration, readImages, type Image } from '../../client/oci/image.ts';
 import { compressLayer, OCI_LAYER } from '../../client/oci/layer.ts';
 import { filesAt, INDEX, OciLayout, type FileLookup } from '../../client/oci/layout.ts';
@@ -13,6 +13,7 @@ import { OCI_MANIFEST, verified, type BlobSource, type Descriptor } from '../../
 import { bytesOf, type Bytes, type Spool } from '../../client/oci/spool.ts';
 import { writeTar } from '../../client/oci/tar.ts';
 import { writeWhole } from '../../client/oci/write-whole.ts';
+import { jsonAs } from '../../util/json.ts';
 import { collect } from '../../util/limits.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { count } from '../../util/text.ts';

@@ -2,7 +2,6 @@ import { execFileSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
 import { expect } from 'chai';
-import fc from 'fast-check';
 import { dump } from 'js-yaml';
 import { needs } from '../../../test/supply/fixtures.ts';
 import { failureOf, Images, meta, tarOf, yamlOf } from '../../../test/supply/images.ts';
@@ -13,6 +12,7 @@ import { stringifyJson } from '../../util/json.ts';
 import { PackageCache } from './cache.ts';
 import type { PackagedObject } from './content.ts';
 import { PackageStore } from './store.ts';
+import fc from 'fast-check';
 
 const BUCKETS = crd('buckets.s3.acme.io');
 const named = (apiVersion: string, kind: string) => ({ apiVersion, kind, metadata: { name: 'it' } });
@@ -176,15 +176,6 @@ describe('reading a package', () => {
       const [object = expect.fail()] = (await load(image)).objects;
       expect(object.crd).to.include({ abridged: true }).and.not.have.property('annotations');
       expect(await documentOf(image, object)).to.deep.equal(noted);
-    });
-
-    it("reads release 0.1.0's entry, which has them", async () => {
-      const cache = new PackageCache({});
-      const entry = { meta: {}, objects: [{ name: 'buckets', crd: { annotations } }], warnings: [], keys: {} };
-      await cache.put('package sha256:0', JSON.stringify(entry));
-      expect(new PackageStore(cache).cached('sha256:0')?.objects).to.eql([
-        { name: 'buckets', crd: { abridged: true } },
-      ]);
     });
   });
 

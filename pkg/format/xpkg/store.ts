@@ -3,12 +3,12 @@
 import { LRUCache } from 'lru-cache';
 import type { Unstructured } from '../../../apis/kubernetes.ts';
 import { META_GROUP, type PackageMeta } from '../../../apis/package-meta.ts';
-import { enforce, MIB } from '../../util/limits.ts';
 import { digestOf, type BlobSource } from '../../client/oci/manifest.ts';
 import { UserError } from '../../util/errors.ts';
+import { parseJson } from '../../util/json.ts';
+import { enforce, MIB } from '../../util/limits.ts';
 import { Budget, GarbageCollector } from '../../util/memory.ts';
 import { SingleFlight } from '../../util/single-flight.ts';
-import { parseJson } from '../../util/json.ts';
 import { assemble, nameOf, soleMeta, type AssembledPackage } from './assemble.ts';
 import type { PackageCache } from './cache.ts';
 import type { PackagedObject } from './content.ts';
@@ -70,16 +70,7 @@ export class PackageStore {
     const recent = this.#recent.get(digest);
     if (recent) return recent.stored;
     const entry = this.#cache.get(`summaries ${digest}`);
-    if (entry) return this.#remember(digest, entry.toString());
-
-    // Release 0.1.0 stored this entry with all labels and annotations, and expects them there.
-    const whole = this.#cache.get(`package ${digest}`);
-    if (!whole) return undefined;
-    const stored = JSON.parse(whole.toString()) as StoredPackage;
-    const text = JSON.stringify({ ...stored, objects: stored.objects.map(abridged) });
-    void this.#cache.put(`summaries ${digest}`, text);
-    this.#collector.discarded(memoryFor(whole));
-    return this.#remember(digest, text);
+    return entry && this.#remember(digest, entry.toString());
   }
 
   async load(digest: string, origin: Origin, signal?: AbortSignal): Promise<StoredPackage> {

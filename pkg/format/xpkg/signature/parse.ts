@@ -1,9 +1,10 @@
 // Reads a signature or attestation, in cosign's tag format or as a Sigstore bundle, into one form. Checks nothing.
 import { BUNDLE_V01_MEDIA_TYPE, bundleFromJSON, type Bundle } from '@sigstore/bundle';
 import { z } from 'zod';
-import { ContentError, jsonAs } from '../../../client/oci/errors.ts';
+import { ContentError } from '../../../client/oci/errors.ts';
 import type { Descriptor } from '../../../client/oci/manifest.ts';
 import { jsonAt } from '../../../util/json-scan.ts';
+import { jsonAs } from '../../../util/json.ts';
 
 /** The predicate type that stands for a plain signature. */
 export const SIGNATURE = 'https://sigstore.dev/cosign/sign/v1';

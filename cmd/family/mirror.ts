@@ -92,6 +92,6 @@ function report(packages: readonly MirroredPackage[], prefix: string | undefined
   progress(summaryOf(packages, flags));
   if (!prefix) progress(`To publish them: xfam family mirror --from ${flags.toArchive} --to REGISTRY`);
   if (imageConfigs.length === 0) return;
-  print(`# Pull secrets and signature policies are matched after the rewrite: give them the prefix ${prefix}/.`);
+  print(`# Pull secrets are matched after the rewrite: give their ImageConfigs the prefix ${prefix}/.`);
   print(toYamlStream(imageConfigs).trimEnd());
 }

@@ -84,6 +84,12 @@ describe('xfam family lint', () => {
       'as.yaml': JSON.stringify(lossy),
     });
     const at = (version: string) => `${registry.host}/lone/provider-one:${version}`;
+    const refused = await xfam(['family', 'build', '-f', folder, '--to', at('v1.0.0'), '--no-runtime']);
+    expect(refused)
+      .to.include({ code: 1 })
+      .and.property('stderr')
+      .to.include('would lose fields')
+      .and.include('--conversion-webhook');
     await family(['build', '-f', folder, '--to', at('v1.0.0'), '--no-runtime', '--conversion-webhook']);
     expect(await lint(at('v1.0.0'))).to.deep.equal([0, 'warning misspelt-capability one']);
     expect(await lint('-f', folder, '--to', at('v1.1.0'))).to.deep.equal([
@@ -92,6 +98,15 @@ describe('xfam family lint', () => {
       'warning misspelt-capability one',
       'error breaking-change one',
     ]);
+  });
+
+  it('fails under --strict when it cannot read the previous release, unless told that there is none', async () => {
+    const meta = { apiVersion: 'meta.pkg.crossplane.io/v1', kind: 'Provider', metadata: { name: 'one' } };
+    const folder = await writeFiles(join(registry.dir, 'unreachable'), { 'crossplane.yaml': JSON.stringify(meta) });
+    const args = ['-f', folder, '--to', '127.0.0.1:1/lone/provider-one:v1.0.0'];
+    expect(await lint(...args)).to.deep.equal([0, 'warning not-compared one']);
+    expect(await lint(...args, '--strict')).to.deep.equal([1, 'warning not-compared one']);
+    expect(await lint(...args, '--strict', '--previous', 'none')).to.deep.equal([0]);
   });
 
   it('judges members that were made by other means', async () => {

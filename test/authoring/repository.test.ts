@@ -48,12 +48,14 @@ describe('xfam family, in a repository', () => {
   });
   after(() => registry.stop());
 
-  it('ignores by wildcard, and warns of a pattern that matches nothing and of versions with no conversion', async () => {
+  it('ignores by wildcard, refuses versions with no conversion, and warns of a pattern that matches nothing', async () => {
     const flags = ['--to', at('a/x'), '--no-runtime', '--ignore', `${IGNORE},crds/e*,crds/[c-d]onfig.yam?`];
-    const { code, stderr } = await xfam(['family', 'build', '-f', 'package', ...flags], { cwd });
+    const build = (...more) => xfam(['family', 'build', '-f', 'package', ...flags, ...more], { cwd });
+    expect((await build()).stderr).to.include('error: buckets.s3.x.io has no conversion webhook');
+    const { code, stderr } = await build('--conversion-webhook');
     expect(code, stderr).to.equal(0);
     const warnings = stderr.split('\n').filter((line) => line.startsWith('warning'));
-    expect(warnings.join()).to.match(/"crds\/e\*".*template\.yaml is left out.*buckets\.s3\.x\.io has no conversion/);
+    expect(warnings.join()).to.match(/"crds\/e\*".*template\.yaml is left out.*nothing answers the conversion webhook/);
     expect(warnings).to.have.length(3);
     expect(await kindsIn(at('a/x'))).to.have.length(3);
     expect(await kindsIn(at('a/x'), 'upbound')).to.deep.equal(['Vpc', 'Bucket', 'Secret']);
@@ -93,7 +95,7 @@ describe('xfam family, in a repository', () => {
 
   it('writes a file for each platform, and pushes those as it would have published the package', async () => {
     const file = { ...HEAD, package: `${registry.host}/c/x`, source: { path: 'package', ignore: ['kustomize/*'] } };
-    await writeFiles(cwd, { 'family.yaml': dump(file) });
+    await writeFiles(cwd, { 'family.yaml': dump({ ...file, conversionWebhook: true }) });
     const [amd, layout, out] = [join(cwd, 's3-amd64.tar'), join(cwd, 'arm64'), join(cwd, 'out')];
     await crane('push', join(cwd, 's3-arm64.tar'), at('runtimes/arm'));
     await crane('pull', '--format', 'oci', at('runtimes/arm'), layout);
@@ -108,7 +110,7 @@ describe('xfam family, in a repository', () => {
 
     expect(await refusal([...build, join(cwd, 'ec2-amd64.tar')])).to.contain('are both for linux/amd64');
     expect(await refusal([...build, 'absent.tar'])).to.contain('nothing is at absent.tar');
-    await family([...build, amd, '--conversion-webhook', '--xpkg', join(out, 'other.xpkg')]);
+    await family(['build', '-f', cwd, '--runtime', amd, '--ignore', 'crds/s3.yaml', '--xpkg', join(out, 'other.xpkg')]);
     expect(await refusal(['push', files[1], join(out, 'other.xpkg'), '--to', at('c/y')])).to.contain(
       'different packages',
     );

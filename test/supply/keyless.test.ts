@@ -43,8 +43,18 @@ describe('signatures from a private Sigstore', () => {
   it('matches identities exactly, or by an expression', async () => {
     attach(sigstore.tagSignature(workflow, digest));
     await load(keyless());
-    await load(keyless({ subjectRegExp: '(?i)GIT\\.test/acme/', issuer: ISSUER }));
-    for (const identity of [{ subject: 'https://git.test/acme' }, { subject: SUBJECT, issuerRegExp: '^other' }, {}]) {
+    for (const subjectRegExp of ['(?i)^https://GIT\\.test/acme/', '@main$', 'https://git\\.test/acme/.+']) {
+      await load(keyless({ subjectRegExp, issuer: ISSUER }));
+    }
+    const partial = ['git\\.test/acme/', 'https://git\\.test/acme/', '^other|acme'].map((subjectRegExp) => ({
+      subjectRegExp,
+    }));
+    for (const identity of [
+      ...partial,
+      { subject: 'https://git.test/acme' },
+      { subject: SUBJECT, issuerRegExp: '^other' },
+      {},
+    ]) {
       expect(await refusal(keyless(identity))).to.include(`by ${SUBJECT} of ${ISSUER}`);
     }
     expect(await refusal(keyless({ subjectRegExp: '(' }))).to.include('regexp');

@@ -8,9 +8,9 @@ import { parseArgs } from 'node:util';
 import { CRDS } from '../../apis/builtin.ts';
 import type { PublishedPackage } from '../../pkg/authoring/source/context.ts';
 import { decompress } from '../../pkg/client/oci/compression.ts';
+import { splitDocuments } from '../../pkg/format/xpkg/yaml.ts';
 import { table } from '../../pkg/util/layout.ts';
 import { mapParallel } from '../../pkg/util/parallel.ts';
-import { splitDocuments } from '../../pkg/format/xpkg/yaml.ts';
 import { crane, family } from '../../test/authoring/support.ts';
 import { meta } from '../../test/supply/images.ts';
 import { packagesIn } from '../../test/support/packages.ts';
@@ -37,11 +37,18 @@ const box = await startTestSandbox();
 try {
   const [folder, monolith] = [join(box.dir, 'package'), `${box.registry}/old/provider-aws:v1.0.0`];
   await unpack(stream, folder);
-  await family(['build', '-f', folder, '--to', monolith, '--no-runtime']);
+  await family(['build', '-f', folder, '--to', monolith, '--no-runtime', '--conversion-webhook']);
 
   // crane's registry shares blobs between repositories, so each run has a version of its own and finds nothing there.
   const split = (source: string, version: string) => {
-    return ['split', source, '--to', `${box.registry}/acme/provider-aws-{service}:${version}`, '--no-runtime'];
+    return [
+      'split',
+      source,
+      '--to',
+      `${box.registry}/acme/provider-aws-{service}:${version}`,
+      '--no-runtime',
+      '--conversion-webhook',
+    ];
   };
   const runs = {
     'a YAML stream': split(stream, 'v1.0.0'),

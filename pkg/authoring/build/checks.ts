@@ -24,16 +24,16 @@ export function checkPackage(item: PackageDocuments): LintFinding[] {
   ];
 }
 
-/** Throws for what could not be installed, and warns once of each thing that could do harm. */
+/** Throws for a CRD or XRD that the API server would refuse or whose objects would lose fields, and warns of misspelt capabilities. */
 export function checkBeforePublishing(packages: readonly PackageDocuments[], warn: (text: string) => void): void {
   const definitions = packages.flatMap(installedDefinitions);
-  const invalid = definitions.flatMap(describeInvalid);
+  const invalid = [...describeUnconverted(definitions), ...definitions.flatMap(describeInvalid)];
   if (invalid.length > 0) {
     const rest = invalid.length > MOST_LINES ? [`xfam family lint shows ${invalid.length - MOST_LINES} more.`] : [];
     throw new UserError([...invalid.slice(0, MOST_LINES), ...rest].join('\n'));
   }
   const misspelt = new Set(packages.flatMap(({ meta }) => misspeltCapabilities(meta)));
-  for (const text of [...describeUnconverted(definitions), ...misspelt]) warn(text);
+  for (const text of misspelt) warn(text);
 }
 
 /** A Function's inputs never reach an API server. */

@@ -7,12 +7,12 @@ import { draftRelease } from '../build/build.ts';
 import { checkPackage } from '../build/checks.ts';
 import type { BuildContext } from '../source/context.ts';
 import { definitionsIn, type PackageDocuments } from '../source/documents.ts';
-import { accepts, changesSince, describeChanges, type ReleaseChange } from './changes.ts';
-import { readPublished, readRelease, unpublished, type LintedRelease } from './release.ts';
 import { checkFamily, isStandalone, lintWarning, type LintFinding } from '../source/lint-rules.ts';
 import { readSource } from '../source/source.ts';
 import type { Acceptance, BuildSpec } from '../source/spec.ts';
 import { absentOf, releaseBefore, releasesIn } from '../source/versions.ts';
+import { accepts, changesSince, describeChanges, type ReleaseChange } from './changes.ts';
+import { readPublished, readRelease, unpublished, type LintedRelease } from './release.ts';
 
 export interface LintOptions {
   /** Where earlier releases are looked for, in this order. */
@@ -73,16 +73,18 @@ async function lint(release: LintedRelease, options: LintOptions, context: Build
   if (previous && history.length > 0 && compared.every((item) => !item.previous)) {
     throw new UserError(`None of the packages has the version ${previous} to compare with.`);
   }
-  const failure = compared.find((item) => item.failure)?.failure;
-  if (failure) context.warn(`Breaking changes may have been missed. ${failure}`);
+  const notCompared = compared.flatMap(({ reference, failure }) =>
+    failure ? [comparisonFailed(reference, failure)] : [],
+  );
 
   const changes = compared.flatMap((item) => item.changes);
   const used = accept.map((acceptance) => ({ ...acceptance, own: changes.filter((it) => accepts(acceptance, it)) }));
   // Where the comparison was skipped or failed, nothing could have matched.
-  const unused = history.length > 0 && !failure ? used.filter(({ own }) => own.length === 0) : [];
+  const unused = history.length > 0 && notCompared.length === 0 ? used.filter(({ own }) => own.length === 0) : [];
   const accepted = new Set(used.flatMap(({ own }) => own));
   const findings = [
     ...release.findings,
+    ...notCompared,
     ...packages.flatMap(checkPackage),
     ...(isFamily ? checkFamily(packages, absent, options.maxCrds) : []),
     ...describeChanges(changes.filter((change) => !accepted.has(change))),
@@ -95,6 +97,15 @@ async function lint(release: LintedRelease, options: LintOptions, context: Build
       describeChanges(own).map((finding) => ({ package: finding.package, message: finding.message, reason })),
     ),
   };
+}
+
+function comparisonFailed(reference: string, cause: string): LintFinding {
+  const advice = 'For a first release, give --previous none.';
+  return lintWarning(
+    'not-compared',
+    reference,
+    `The previous release could not be read, so breaking changes were not looked for. ${cause} ${advice}`,
+  );
 }
 
 function unusedAcceptance({ crd, field }: Acceptance, packages: readonly PackageDocuments[]): LintFinding {

@@ -2,10 +2,10 @@
 import { FAMILY_LABEL } from '../../../apis/metadata.ts';
 import type { Dependency, PackageMeta } from '../../../apis/package-meta.ts';
 import { sourceOf } from '../../client/oci/reference.ts';
+import { organisationOf, packageNameOf, repositoryOf } from '../../format/family/template.ts';
+import { CRD } from '../../format/xpkg/kinds.ts';
 import { closure, groupBy } from '../../util/collections.ts';
 import { count, listOf } from '../../util/text.ts';
-import { CRD } from '../../format/xpkg/kinds.ts';
-import { organisationOf, packageNameOf, repositoryOf } from '../../format/family/template.ts';
 
 export type LintRule =
   | 'invalid-package'
@@ -21,6 +21,7 @@ export type LintRule =
   | 'large-service'
   | 'breaking-change'
   | 'notable-change'
+  | 'not-compared'
   | 'unused-acceptance';
 
 export interface LintFinding {

@@ -7,10 +7,14 @@ export class ApiError extends UserError {
   /** Kubernetes' word for it, such as `AlreadyExists` or `Conflict`. */
   readonly reason: string;
 
-  constructor(status: number, reason: string, message: string) {
+  /** Set on the 410 for an expired continue token. It continues the list after the last page, at a newer resourceVersion. */
+  readonly continueToken?: string;
+
+  constructor(status: number, reason: string, message: string, continueToken?: string) {
     super(message);
     this.status = status;
     this.reason = reason;
+    this.continueToken = continueToken;
   }
 }
 

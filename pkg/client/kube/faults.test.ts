@@ -70,6 +70,20 @@ describe('the Kubernetes client, when things go wrong', () => {
     expect(script).to.have.length(10);
   });
 
+  it('goes on with a list whose continue token has expired', async () => {
+    const lastPage: Step = (response, request) =>
+      list('9', item(new URL(request.url ?? '', 'http://host').searchParams.get('continue') ?? '', '8'))(
+        response,
+        request,
+      );
+    script = [
+      reply(200, { metadata: { resourceVersion: '2', continue: 'old' }, items: [item('a', '1')] }),
+      reply(410, { reason: 'Expired', message: 'too old', metadata: { continue: 'offered' } }),
+      lastPage,
+    ];
+    expect((await namespaces().list()).map(({ metadata }) => metadata.name)).to.deep.equal(['a', 'offered']);
+  });
+
   it('logs in again once after a 401', async () => {
     script = [reply(401), reply(401)];
     expect(await namespaces().list().catch(String)).to.contain('refused the credentials');

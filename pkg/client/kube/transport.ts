@@ -3,9 +3,9 @@ import { setMaxListeners } from 'node:events';
 import type { Dispatcher } from 'undici';
 import { z } from 'zod';
 import { VERSION } from '../../../apis/version.ts';
-import { createDispatcher } from '../net/dispatcher.ts';
 import { codeOf, messageOf } from '../../util/errors.ts';
 import { parseJson } from '../../util/json.ts';
+import { createDispatcher } from '../net/dispatcher.ts';
 import type { Connection } from './connection.ts';
 import type { Credential } from './credentials.ts';
 import { ApiError, UnreachableError } from './errors.ts';
@@ -42,7 +42,11 @@ const MAX_ATTEMPTS = 10;
 const LONGEST_RETRY_AFTER_S = 60;
 const RESETS = ['UND_ERR_SOCKET', 'ECONNRESET'];
 
-const Status = z.object({ reason: z.string().default(''), message: z.string() });
+const Status = z.object({
+  reason: z.string().default(''),
+  message: z.string(),
+  metadata: z.object({ continue: z.string().optional() }).optional(),
+});
 
 export function openTransport(connection: Connection, telemetry: Telemetry = NO_TELEMETRY): Transport {
   const { credentials } = connection;
@@ -175,8 +179,8 @@ function apiError(server: string, status: number, text: string): ApiError {
     return new ApiError(401, 'Unauthorized', `The cluster at ${server} refused the credentials. Log in to it again.`);
   }
   try {
-    const { reason, message } = Status.parse(JSON.parse(text));
-    return new ApiError(status, reason, message);
+    const { reason, message, metadata } = Status.parse(JSON.parse(text));
+    return new ApiError(status, reason, message, metadata?.continue);
   } catch {
     return new ApiError(status, '', `The cluster at ${server} answered ${status}: ${text.trim().slice(0, 200)}`);
   }

@@ -3,6 +3,7 @@ import { apiVersionOf, isDeleting, type KubeObject, type Resource } from '../../
 import { UserError } from '../../util/errors.ts';
 import { parseInItems } from '../../util/json-scan.ts';
 import type { ListOptions } from './api.ts';
+import { hasStatus } from './errors.ts';
 import type { ApiRequest, Transport } from './transport.ts';
 
 /** A kind, and whether its objects are wanted whole or as metadata alone. */
@@ -83,6 +84,10 @@ export async function listEach(
   }
 }
 
+/**
+ * Every page of a list. A continue token expires after about five minutes. A slow reader then goes on with the token that
+ * the API server offers instead, so no object comes twice, and none that existed throughout is missed.
+ */
 export async function* pagesOf(
   transport: Transport,
   view: ResourceView,
@@ -90,7 +95,10 @@ export async function* pagesOf(
 ): AsyncGenerator<ListPage> {
   let next: string | undefined;
   do {
-    const page = await listPage(transport, view, options, next);
+    const page: ListPage = await listPage(transport, view, options, next).catch((error: unknown) => {
+      if (hasStatus(error, 410) && error.continueToken) return listPage(transport, view, options, error.continueToken);
+      throw error;
+    });
     next = page.metadata.continue;
     yield page;
   } while (next);

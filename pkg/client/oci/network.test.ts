@@ -1,6 +1,8 @@
 import { expect } from 'chai';
 import { isLocal } from '../net/hosts.ts';
 import { environmentProxyFor, proxyFor, proxySettingsOf } from '../net/proxy.ts';
+import { parseChallenges } from './challenge.ts';
+import { Tokens } from './tokens.ts';
 import { RegistryTransport } from './transport.ts';
 
 describe('network rules', () => {
@@ -41,5 +43,28 @@ describe('network rules', () => {
     expect(() => follow('https://169.254.0.1/')).to.throw('metadata');
     expect(() => follow('file:///x')).to.throw('no HTTP address');
     expect(follow('http://old.test/a').href).to.equal('http://old.test/a');
+  });
+
+  describe('a login', () => {
+    // Nothing is sent: a Basic challenge is answered with a header alone, and a refused login reaches no token service.
+    const authorize = (registry: string, challenge: string, credential?) =>
+      new Tokens(new RegistryTransport({ plainHttp: ['10.0.0.2'] }))
+        .authorization({ base: new URL(registry), challenge: parseChallenges(challenge)[0], credential, scopes: [] })
+        .catch(String);
+    const login = { origin: 'a test', username: 'me', password: 'secret' };
+
+    it('goes over TLS, to loopback, and to a host of --plain-http', async () => {
+      for (const registry of ['https://10.0.0.1', 'http://127.0.0.1:5000', 'http://10.0.0.2']) {
+        expect(await authorize(registry, 'Basic', login)).to.equal(`Basic ${btoa('me:secret')}`);
+      }
+    });
+
+    it('does not go over HTTP to a private address, be that the registry or its token service', async () => {
+      expect(await authorize('http://10.0.0.1', 'Basic', login)).to.include('--plain-http 10.0.0.1');
+      expect(await authorize('http://10.0.0.1', 'Basic')).to.equal(undefined);
+      expect(await authorize('http://127.0.0.1', 'Bearer realm="http://10.0.0.3/token"', login)).to.include(
+        '--plain-http 10.0.0.3',
+      );
+    });
   });
 });

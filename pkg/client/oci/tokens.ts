@@ -48,6 +48,7 @@ export class Tokens {
 
   async authorization(login: LoginRequest): Promise<string | undefined> {
     const { base, challenge, credential, scopes, refused } = login;
+    if (credential) this.#transport.assertMaySendLogin(base);
     if (credential?.registryToken) return bearer(credential.registryToken, credential.origin);
     if (challenge.scheme === 'basic') return basic(credential);
 
@@ -66,6 +67,7 @@ export class Tokens {
     const address = challenge.parameters.get('realm');
     if (!address) throw new RegistryError(`${base.host} asks for a token, and does not say where to get one`);
     const realm = this.#transport.follow(base, address);
+    if (credential) this.#transport.assertMaySendLogin(realm);
     const send = (url: URL, request: HttpRequest) =>
       withRetries(() => this.#transport.send(url, { ...request, signal }), signal);
 

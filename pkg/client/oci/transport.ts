@@ -2,13 +2,13 @@
 import { Readable } from 'node:stream';
 import { rootCertificates } from 'node:tls';
 import type { Dispatcher } from 'undici';
-import { createDispatcher, type TlsSettings } from '../net/dispatcher.ts';
-import { isLocal, isMetadataService } from '../net/hosts.ts';
-import { proxyFor, type ProxySettings } from '../net/proxy.ts';
-import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 import { abortable, onAbort } from '../../util/abort.ts';
-import { excerpt, RegistryError } from './errors.ts';
+import { codeOf, messageOf, UserError } from '../../util/errors.ts';
 import { enforce, MIB } from '../../util/limits.ts';
+import { createDispatcher, type TlsSettings } from '../net/dispatcher.ts';
+import { isLoopback, isLocal, isMetadataService } from '../net/hosts.ts';
+import { proxyFor, type ProxySettings } from '../net/proxy.ts';
+import { excerpt, RegistryError } from './errors.ts';
 import { REGISTRY_LIMITS } from './limits.ts';
 
 export interface TransportOptions {
@@ -67,6 +67,14 @@ export class RegistryTransport {
 
   allowsPlainHttp(url: URL): boolean {
     return isLocal(url) || (this.#options.plainHttp?.includes(url.host) ?? false);
+  }
+
+  /** Throws unless a login may be sent to `url`: over TLS, to loopback, or to a host that `--plain-http` names. */
+  assertMaySendLogin(url: URL): void {
+    if (url.protocol === 'https:' || isLoopback(url) || this.#options.plainHttp?.includes(url.host)) return;
+    throw new RegistryError(
+      `${url.host} asks for a login without TLS, and none was sent; allow that with --plain-http ${url.host}`,
+    );
   }
 
   /** Follows redirects. Once one leaves the origin, no credential and no body goes along. */

@@ -40,4 +40,16 @@ describe('ImageConfig matching', () => {
       expect(settingsFor(image, configs).verification).to.deep.equal({ provider: 'Cosign' });
     });
   }
+
+  it("holds a mirrored package to the original name's signature policy, unless the mirror has its own", () => {
+    const policy = (name: string, prefix: string) =>
+      imageConfig(name, prefix, { verification: { provider: 'Cosign' } });
+    const configs = [
+      imageConfig('mirror', 'r.io/', { rewriteImage: { prefix: 'm.io/' } }),
+      policy('original', 'r.io/team/'),
+    ];
+    const verifier = (all) =>
+      settingsFor('r.io/team/a:v1', all).applied.find(({ reason }) => reason === 'VerifyImage')?.name;
+    expect([verifier(configs), verifier([...configs, policy('own', 'm.io/')])]).to.deep.equal(['original', 'own']);
+  });
 });

@@ -25,13 +25,17 @@ interface Match<T> {
   readonly value: T;
 }
 
-/** The rewrite happens once and first. The other settings match its result. */
+/**
+ * Rewrites the reference once, and matches the other settings against the rewritten reference. A signature policy for the
+ * original reference applies too, unless the rewritten reference has its own: adding a mirror must not end verification.
+ */
 export function settingsFor(reference: string, imageConfigs: readonly ImageConfig[]): PullSettings {
   const rewrite = bestMatch([reference], imageConfigs, (spec) => spec.rewriteImage?.prefix);
   const image = rewrite ? rewrite.value + reference.slice(rewrite.prefix.length) : reference;
   const secret = bestMatch([image], imageConfigs, (spec) => spec.registry?.authentication?.pullSecretRef.name);
   const runtime = bestMatch([image], imageConfigs, (spec) => spec.runtime?.configRef);
-  const verification = bestMatch(spellingsOf(image), imageConfigs, (spec) => spec.verification);
+  const policyFor = (name: string) => bestMatch(spellingsOf(name), imageConfigs, (spec) => spec.verification);
+  const verification = policyFor(image) ?? policyFor(reference);
 
   const applied = (match: Match<unknown> | undefined, reason: AppliedImageConfig['reason']) =>
     match ? [{ name: match.name, reason }] : [];

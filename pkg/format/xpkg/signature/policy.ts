@@ -72,7 +72,7 @@ export class SignaturePolicy {
 
   /** Covers all that the result rests on, so a new key, identity or trust root means a new check. */
   #keyOf(digest: string, authority: SigningAuthority): string {
-    return `verified ${digest} ${this.#trustId} ${digestOf(canonicalJson(authority))}`;
+    return `passed ${digest} ${this.#trustId} ${digestOf(canonicalJson(authority))}`;
   }
 
   #hasPassed(key: string): boolean {

@@ -97,8 +97,8 @@ function keylessRejection(attached: ImageSignature, keyless: Keyless, trust: Tru
     (wanted) =>
       // An identity that asks for nothing would let in anyone with a certificate.
       Object.values(wanted).some(Boolean) &&
-      fits(issuer, wanted.issuer, wanted.issuerRegExp) &&
-      fits(subject, wanted.subject, wanted.subjectRegExp),
+      matchesIdentity(issuer, wanted.issuer, wanted.issuerRegExp) &&
+      matchesIdentity(subject, wanted.subject, wanted.subjectRegExp),
   );
   return isListed ? undefined : `it is by ${excerpt(subject)} of ${excerpt(issuer)}, which is no listed identity`;
 }
@@ -112,11 +112,6 @@ function ignoreScts(certificate: X509Certificate): void {
   const index = bare.extensions.findIndex((extension) => extension.subs[0]?.toOID() === EXTENSION_OID_SCT);
   if (index >= 0) bare.extensions.splice(index, 1);
   certificate.clone = () => bare;
-}
-
-/** As in cosign, an expression beats the exact text, is RE2, and is not anchored. */
-function fits(actual: string, exact: string | undefined, expression: string | undefined): boolean {
-  return expression ? RE2JS.compile(expression).test(actual) : !exact || actual === exact;
 }
 
 function publicKeyOf(pem: string): KeyObject | undefined {
@@ -141,4 +136,18 @@ function contentOf(
     verifySignature: (key) =>
       (key.asymmetricKeyType === 'ed25519' ? [null] : hashes).some((hash) => verify(hash, signed, key, signature)),
   };
+}
+
+/**
+ * Compares a certificate's issuer or subject with a policy's. As in cosign, an RE2 expression takes precedence over the
+ * exact text. Unlike in cosign, an expression without an anchor must match the whole text, because a stranger can choose
+ * an identity that merely contains the wanted one.
+ */
+function matchesIdentity(actual: string, exact: string | undefined, expression: string | undefined): boolean {
+  if (!expression) return !exact || actual === exact;
+  const anchorsStart = /^(\((\?[a-zA-Z-]*[:)])?)*(\^|\\A)/.test(expression);
+  const anchorsEnd = /((?<!\\)\$|\\z)\)*$/.test(expression);
+  if (!anchorsStart && !anchorsEnd) return RE2JS.compile(expression).matches(actual);
+  // The group extends the anchor to every alternative, as in `^a|b`.
+  return RE2JS.compile(anchorsStart ? `^(?:${expression})` : `(?:${expression})$`).test(actual);
 }

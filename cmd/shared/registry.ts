@@ -18,6 +18,7 @@ import { createSource, type SourceOptions } from '../../pkg/cluster/source.ts';
 import type { PackageSource } from '../../pkg/format/xpkg/source.ts';
 import { parseDuration } from '../../pkg/util/duration.ts';
 import { messageOf, UsageError } from '../../pkg/util/errors.ts';
+import { parseQuantity } from '../../pkg/util/quantity.ts';
 import { repeated } from './options.ts';
 
 export interface RegistryFlags {
@@ -85,9 +86,9 @@ export async function readSourceOptions(
 }
 
 function bytesOf(text: string): number {
-  const [, amount, unit = '', binary] = /^(\d+(?:\.\d+)?)(?:([KMGT])(i)?B?)?$/.exec(text) ?? [];
-  if (amount === undefined) throw new UsageError(`--cache-size takes a size such as 512Mi or 2Gi, not "${text}".`);
-  return Number(amount) * (binary ? 1024 : 1000) ** ['', 'K', 'M', 'G', 'T'].indexOf(unit);
+  const bytes = parseQuantity(text.replace(/(?<=[KMGTi])B$/, ''));
+  if (bytes >= 0 && !/[num]$/.test(text)) return bytes;
+  throw new UsageError(`--cache-size takes a size such as 512Mi or 2Gi, not "${text}".`);
 }
 
 function timeoutOf(text: string): number {

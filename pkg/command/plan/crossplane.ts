@@ -1,14 +1,13 @@
 // What Crossplane does where xfam's decisions would do otherwise.
-import { MIGRATE_STORAGE } from '../../../apis/metadata.ts';
 import { dependencyName } from '../../../apis/names.ts';
 import type { Dependency } from '../../../apis/package-meta.ts';
 import { keyOf } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
+import { isDigest, sourceOf, splitReference, tryParseReference, withVersion } from '../../client/oci/reference.ts';
 import type { CheckedRelease } from '../../cluster/release-facts.ts';
 import { describeFindings, type Finding } from '../../format/crd/findings.ts';
 import { decideRelease, type PendingRevision } from '../../model/lifecycle/release-check.ts';
 import type { DeletionPolicy } from '../../model/lifecycle/removal.ts';
-import { isDigest, sourceOf, splitReference, tryParseReference, withVersion } from '../../client/oci/reference.ts';
 import { highestFirst, parseConstraint } from '../../model/solver/constraint.ts';
 import { identities, type Identities } from '../../model/solver/identity.ts';
 import type { Catalog, Change, Installation, Resolution } from '../../model/solver/resolution.ts';
@@ -45,9 +44,7 @@ export function crossplaneCheck(pending: PendingRevision, { facts }: CheckedRele
 
 /** Findings in words that speak neither of a hold nor of xfam's annotations. */
 function harmOf(findings: readonly Finding[]): Problem | undefined {
-  const message = describeFindings(findings)
-    .replaceAll(`Annotate the package with ${MIGRATE_STORAGE}=true to have them rewritten`, 'First rewrite them')
-    .replaceAll(MIGRATE_STORAGE, 'a storage migration');
+  const message = describeFindings(findings, 'crossplane');
   return findings.length > 0 ? { reason: 'UpgradeHeld', message } : undefined;
 }
 

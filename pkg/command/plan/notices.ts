@@ -1,6 +1,6 @@
 // What a user has to know about a forecast, beyond its figures.
 import { ON_DELETE } from '../../../apis/metadata.ts';
-import { kindInfoOf } from '../../../apis/package-kinds.ts';
+import { kindInfoOf, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import { describeFindings, droppedFindings, type Finding } from '../../format/crd/findings.ts';
@@ -71,7 +71,7 @@ function problemNotices(plan: PackagePlan, context: PlanContext): Notice[] {
   const { key: subject, problem, risk, action, committed } = plan;
   const notice = (severity: Notice['severity'], { reason, message }: Problem, sequel = ''): Notice[] => {
     const harm = severity === 'warning' && action !== 'stage' ? true : undefined;
-    const text = message.replace('`xfam plan` shows', '--detail schemas shows').replace(/\.?$/, '.');
+    const text = message.replace(/\.?$/, '.');
     return [{ severity, code: reason, subject, message: `${text} ${sequel}`.trimEnd(), harm }];
   };
   if (risk && !problem) {
@@ -161,13 +161,10 @@ function exclusionNotices(plans: readonly PackagePlan[], context: PlanContext): 
   const exclusions = findFamilyExclusions(
     running.map(({ revision }) => revision),
     identitiesIn(context.state),
+    (revision) => context.state.isCrossplanes(packageKeyOf(revision)),
   );
   return running.flatMap(({ key, revision, harm }): Notice[] => {
-    const why = exclusions.get(revision.metadata.name);
-    // Crossplane knows no aliases.
-    const message = context.state.isCrossplanes(key)
-      ? why?.replace(/If the two are one publisher.*/, 'Take all members from one publisher.')
-      : why;
+    const message = exclusions.get(revision.metadata.name);
     return message ? [{ severity: 'warning', code: 'LeftOutOfFamily', subject: key, message, harm }] : [];
   });
 }

@@ -9,6 +9,7 @@ import { usableSettings } from '../../model/runtime/ownership.ts';
 import { hasNothingToRun } from '../../model/runtime/settings.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { sameJson } from '../../util/hash.ts';
+import { parseQuantity } from '../../util/quantity.ts';
 import { withDefaultConfig, type PlanContext } from './context.ts';
 import type { Forecast } from './forecast.ts';
 import type { Load, Notice, PodChange, Totals } from './model.ts';
@@ -101,12 +102,9 @@ export function memoryRequestOf(pod: k8s.V1PodSpec | undefined): number {
   );
 }
 
-/** Of a Kubernetes quantity, such as `512Mi`, `1.5G` or `1e9`. Anything else counts as nothing. */
-function bytesOf(quantity: string | number | undefined): number {
-  const [, amount = '0', prefix = '', binary] =
-    /^\+?([\d.]+(?:[eE][-+]?\d+)?)(?:([mkKMGTPE])(i)?)?$/.exec(String(quantity)) ?? [];
-  const power = prefix === 'm' ? -1 : prefix === '' ? 0 : 'KMGTPE'.indexOf(prefix.toUpperCase()) + 1;
-  return Math.ceil(Number(amount) * (binary ? 1024 : 1000) ** power) || 0;
+/** A quantity that is absent or invalid counts as 0. */
+function bytesOf(quantity: string | number = 0): number {
+  return Math.ceil(parseQuantity(quantity)) || 0;
 }
 
 function sum(amounts: readonly number[]): number {

@@ -1,5 +1,4 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
 import type { CustomResourceDefinition, JsonSchema } from '../../../apis/crd.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { bucketCrd, list, map, object, OPEN, TEXT, version, WEBHOOK } from '../../../test/support/schemas.ts';
@@ -8,6 +7,7 @@ import { compareCrds } from './changes.ts';
 import { describeFindings, droppedFindings, findingsOf } from './findings.ts';
 import { judged, tally, versionsToRead } from './judgement.ts';
 import { bridgeVersion, sameSpec } from './spec.ts';
+import fc from 'fast-check';
 
 const INTEGER = { type: 'integer' };
 
@@ -182,10 +182,13 @@ describe('a change to versions', () => {
 
   it('is refused for a version that the live CRD has ever stored, with the way on', () => {
     const live = { ...versions('v1', 'v2'), status: { storedVersions: ['v1', 'v2'] } };
-    expect(check(live, versions('v2'), stored({}))[0]?.message).to.match(
+    expect(describeFindings(check(live, versions('v2'), stored({})))).to.match(
       /^buckets.s3.acme.io: version v1 .*migrate-storage=true.* v2/,
     );
-    expect(check(versions('v1'), versions('v2'), stored({}))[0]?.message).to.include('share no version');
+    expect(describeFindings(check(live, versions('v2'), stored({})), 'crossplane')).to.match(
+      /\. First rewrite the objects as v2/,
+    );
+    expect(describeFindings(check(versions('v1'), versions('v2'), stored({})))).to.include('share no version');
     expect(codes(versions('v1', 'v2'), versions('v2'))).to.eql(['warning ServedVersionRemoved']);
   });
 

@@ -4,7 +4,7 @@ import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { MIGRATE_STORAGE } from '../../../apis/metadata.ts';
 import { formatPath } from './field-path.ts';
 import { compareSchemas, type SchemaChange } from './schema-changes.ts';
-import { bridgeVersion, convertsByWebhook, storageVersionOf, storedVersionsOf, versionOf } from './spec.ts';
+import { convertsByWebhook, storageVersionOf, storedVersionsOf, versionOf } from './spec.ts';
 
 export type ChangeCode =
   | SchemaChange['code']
@@ -174,12 +174,14 @@ function* servingChanges(before: CustomResourceDefinition, after: CustomResource
   }
 }
 
-/** What a user can do about a stored version that `after` drops. */
-export function storageRemedy(before: CustomResourceDefinition, after: CustomResourceDefinition): string {
-  const bridge = bridgeVersion(before, after);
-  return bridge === undefined
-    ? `The two releases share no version, so ${MIGRATE_STORAGE} cannot help: go through a release that has both.`
-    : `Annotate the package with ${MIGRATE_STORAGE}=true to have them rewritten as ${bridge}.`;
+/** What a user can do about a dropped stored version. `bridge` is a version that both releases have, if there is one. */
+export function describeStorageRemedy(bridge: string | undefined, manager: 'xfam' | 'crossplane' = 'xfam'): string {
+  if (bridge === undefined) {
+    return 'The two releases share no version, so a storage migration cannot help: go through a release that has both.';
+  }
+  return manager === 'xfam'
+    ? `Annotate the package with ${MIGRATE_STORAGE}=true to have the objects rewritten as ${bridge}.`
+    : `First rewrite the objects as ${bridge}.`;
 }
 
 function whole(code: ChangeCode, impact: Impact, versions: readonly string[], description: string): CrdChange {

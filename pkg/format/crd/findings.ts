@@ -1,9 +1,10 @@
-// What the check before cutover has to say, in words for users.
+// The findings of the upgrade check, and their wording.
 import type { CustomResourceDefinition } from '../../../apis/crd.ts';
 import { count, listOf } from '../../util/text.ts';
-import { storageRemedy, type ChangeCode } from './changes.ts';
+import { describeStorageRemedy, type ChangeCode } from './changes.ts';
 import type { ObjectCounts } from './counts.ts';
 import type { JudgedChange, Touched } from './judgement.ts';
+import { bridgeVersion } from './spec.ts';
 
 export type FindingCode =
   ChangeCode | 'DryRunRefused' | 'ObjectsUnreadable' | 'SchemaChanged' | 'CrdDropped' | 'NamesTaken';
@@ -11,14 +12,26 @@ export type FindingCode =
 export interface Finding {
   /** `refused`: the API server would. `hold`: xfam's own judgement, which a user can override. */
   readonly severity: 'refused' | 'hold' | 'warning';
+  /** The subject: the name of the CRD. */
   readonly crd: string;
   readonly code: FindingCode;
   readonly field?: string;
-  /** Whole sentences, beginning with the CRD's name. */
+  /** What happens, beginning with the CRD's name. It holds no advice, as that depends on who manages the package. */
   readonly message: string;
+  readonly remedy?: Remedy;
   readonly touched?: Touched;
 }
 
+/** How to get past a finding. */
+export type Remedy =
+  /** Rewrite the stored objects in `version`, which is undefined if the two releases have no version in common. */
+  | { readonly action: 'MigrateStorage'; readonly version?: string }
+  /** Take the dropped version out of the `status.storedVersions` of a CRD that has no objects. */
+  | { readonly action: 'DropStoredVersion' };
+
+type PackageManager = 'xfam' | 'crossplane';
+
+const MAX_SENTENCES = 6;
 const SEVERITIES = ['refused', 'hold', 'warning'];
 
 /** How several warnings of one code are said at once. */
@@ -46,7 +59,15 @@ export function findingsOf(
     const verdict = verdictOn(change, before, after);
     if (verdict) {
       const message = `${crd}: ${description}${verdict.sequel}`;
-      findings.push({ severity: verdict.severity, crd, code: verdict.code ?? code, field, message, touched });
+      findings.push({
+        severity: verdict.severity,
+        crd,
+        code: verdict.code ?? code,
+        field,
+        message,
+        remedy: verdict.remedy,
+        touched,
+      });
     } else if (touched || field?.match(/^status\b/)) {
       untouched.push(description);
     } else if (code === 'DefaultChanged') {
@@ -69,19 +90,23 @@ function verdictOn(
   { code, impact, touched }: JudgedChange,
   before: CustomResourceDefinition,
   after: CustomResourceDefinition,
-): { severity: Finding['severity']; sequel: string; code?: FindingCode } | undefined {
+): { severity: Finding['severity']; sequel: string; code?: FindingCode; remedy?: Remedy } | undefined {
   const objects = touched?.count ? objectsOf(before.spec.names.kind, touched) : undefined;
   const warning = (sequel: string) => ({ severity: 'warning', sequel }) as const;
+  const migration: Remedy = { action: 'MigrateStorage', version: bridgeVersion(before, after) };
   if (code === 'StoredVersionDropped') {
-    const empty = 'It has no objects, so xfam takes the version out of its storedVersions. Crossplane does not.';
-    return { severity: 'refused', sequel: `. ${touched?.count === 0 ? empty : storageRemedy(before, after)}` };
+    return {
+      severity: 'refused',
+      sequel: '.',
+      remedy: touched?.count === 0 ? { action: 'DropStoredVersion' } : migration,
+    };
   }
   if (impact === 'refused') return { severity: 'refused', sequel: ', which the API server does not allow.' };
   if (impact === 'breaking' && code === 'ServedVersionRemoved') {
     if (!objects) return warning('.');
     // The version lives on in what is stored, and a storage migration is the remedy.
-    const sequel = `, which would break server-side apply for ${objects}, written in it. ${storageRemedy(before, after)}`;
-    return { severity: 'hold', code: 'StoredVersionDropped', sequel };
+    const sequel = `, which would break server-side apply for ${objects}, written in it.`;
+    return { severity: 'hold', code: 'StoredVersionDropped', sequel, remedy: migration };
   }
   if (impact === 'breaking') {
     const harm = code === 'FieldRemoved' ? 'prune it from' : 'break';
@@ -129,8 +154,16 @@ export function droppedFindings(counts: ObjectCounts): Finding[] {
   });
 }
 
+/** A finding and its remedy in words. Crossplane knows none of xfam's annotations, so its remedies name none. */
+export function describeFinding({ message, remedy }: Finding, manager: PackageManager = 'xfam'): string {
+  if (!remedy) return message;
+  if (remedy.action === 'MigrateStorage') return `${message} ${describeStorageRemedy(remedy.version, manager)}`;
+  const step = manager === 'xfam' ? 'xfam takes' : 'first take';
+  return `${message} The CRD has no objects, so ${step} the version out of its status.storedVersions.`;
+}
+
 /** One paragraph of bounded length, for a condition: the gravest first, and like warnings in one sentence. */
-export function describeFindings(findings: readonly Finding[], limit = 6): string {
+export function describeFindings(findings: readonly Finding[], manager: PackageManager = 'xfam'): string {
   const groups = new Map<string, Finding[]>();
   const rank = (finding: Finding) =>
     SEVERITIES.indexOf(finding.severity) * 2 + Number(finding.code === 'SchemaChanged');
@@ -140,9 +173,13 @@ export function describeFindings(findings: readonly Finding[], limit = 6): strin
   }
   const sentences = [...groups].map(([opening, group]) => {
     const crds = [...new Set(group.map(({ crd }) => crd))];
-    const text = crds.length > 1 ? `${opening} ${listOf(crds, 3)}.` : group.map(({ message }) => message).join(' ');
+    const text =
+      crds.length > 1
+        ? `${opening} ${listOf(crds, 3)}.`
+        : group.map((finding) => describeFinding(finding, manager)).join(' ');
     return text.endsWith('.') ? text : `${text}.`;
   });
-  const rest = sentences.length > limit ? [`\`xfam plan\` shows ${sentences.length - limit} more.`] : [];
-  return [...sentences.slice(0, limit), ...rest].join(' ');
+  const omitted = sentences.length - MAX_SENTENCES;
+  const rest = omitted > 0 ? [`\`xfam plan --detail schemas\` shows ${omitted} more.`] : [];
+  return [...sentences.slice(0, MAX_SENTENCES), ...rest].join(' ');
 }

@@ -3,9 +3,9 @@ import { FAMILY_LABEL, labelOf } from '../../../apis/metadata.ts';
 import { hasRoles, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { packageNameOf, type ProviderRevision, type Revision } from '../../../apis/revision.ts';
 import { sourceOf } from '../../client/oci/reference.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 
 /** Maps an image to its publisher: its registry and organisation, after PackageAliases are applied. */
 export interface Publishers {
@@ -19,9 +19,14 @@ export function familyOf(revision: Revision): string | undefined {
 
 /**
  * Finds the revisions that have a family's label but another publisher than the family, and so are left out of its
- * role. Maps each revision's name to the explanation.
+ * role. Maps each revision's name to the explanation. A PackageAlias is advised only for xfam's packages, as Crossplane
+ * ignores aliases.
  */
-export function findFamilyExclusions(revisions: readonly Revision[], publishers: Publishers): Map<string, string> {
+export function findFamilyExclusions(
+  revisions: readonly Revision[],
+  publishers: Publishers,
+  isManagedByCrossplane: (revision: Revision) => boolean = () => false,
+): Map<string, string> {
   const current = revisions.filter(hasRoles).filter(({ spec }) => spec.desiredState !== 'Inactive');
   const exclusions = new Map<string, string>();
   for (const [family, members] of groupBy(current, familyOf)) {
@@ -34,8 +39,13 @@ export function findFamilyExclusions(revisions: readonly Revision[], publishers:
     for (const [publisher, outsiders] of others) {
       const why =
         `It has the label of family ${family}, but is published under ${publisher} and the family under ${familyPublisher}, ` +
-        `so neither may use the other's kinds. If the two are one publisher, ${aliasAdvice(familyPublisher, publisher)}.`;
-      for (const { metadata } of outsiders) exclusions.set(metadata.name, why);
+        `so neither may use the other's kinds.`;
+      for (const revision of outsiders) {
+        const remedy = isManagedByCrossplane(revision)
+          ? 'Take all members from one publisher.'
+          : `If the two are one publisher, ${aliasAdvice(familyPublisher, publisher)}.`;
+        exclusions.set(revision.metadata.name, `${why} ${remedy}`);
+      }
     }
   }
   return exclusions;

@@ -1,8 +1,9 @@
 import { expect } from 'chai';
+import { parseQuantity } from '../../util/quantity.ts';
 import { ClusterState } from '../state/cluster-state.ts';
 import { ObjectIndex } from '../state/object-index.ts';
 import { describePodFailure } from './pods.ts';
-import { fitsOnceReplaced, parseQuantity } from './quota.ts';
+import { fitsOnceReplaced } from './quota.ts';
 import { judgeStart, startCheckPod } from './start-check.ts';
 
 const state = new ClusterState(new ObjectIndex([{ kind: 'Secret', metadata: { name: 'there' } }]));

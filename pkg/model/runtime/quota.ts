@@ -1,15 +1,6 @@
 // Decides whether an object that a ResourceQuota refuses now would fit once the old pods have stopped.
 import type * as k8s from '@kubernetes/client-node';
-
-const PREFIXES = 'KMGTPE';
-
-/** Reads a quantity such as `500m`, `2Gi` or `1e3`. */
-export function parseQuantity(quantity: string | number): number {
-  const [, amount, prefix = '', binary] = /^(.*?)([numkKMGTPE]?)(i?)$/.exec(String(quantity)) ?? [];
-  const power =
-    prefix === '' ? 0 : /[num]/.test(prefix) ? 'num'.indexOf(prefix) - 3 : PREFIXES.indexOf(prefix.toUpperCase()) + 1;
-  return Number(amount) * (binary ? 1024 : 1000) ** power;
-}
+import { parseQuantity } from '../../util/quantity.ts';
 
 /**
  * Whether `copies` new objects fit the quota after the `leaving` pods are gone. `answer` is the API server's refusal of

@@ -6,11 +6,11 @@ import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { ClusterState } from '../state/cluster-state.ts';
 import { hashOf } from '../../util/hash.ts';
+import { parseQuantity } from '../../util/quantity.ts';
+import { ClusterState } from '../state/cluster-state.ts';
 import { renderPod } from './deployment.ts';
 import { describePodFailure, RUNTIME_CONTAINER, runtimeContainerStatus } from './pods.ts';
-import { parseQuantity } from './quota.ts';
 import { accountName, managesAccount, replicasOf, type RuntimeSettings } from './settings.ts';
 
 /** A program that ignores --help has shown by then that it starts. */

@@ -25,9 +25,14 @@ export const ALLOW_UPGRADE = 'xfam.dev/allow-upgrade';
 export const MIGRATE_STORAGE = 'xfam.dev/migrate-storage';
 /** How long a new runtime may take to become available before it is rolled back, such as `5m`. */
 export const RUNTIME_DEADLINE = 'xfam.dev/runtime-deadline';
-
-/** `false` lets an upgrade go on without a trial of its pod. */
-export const START_CHECK = 'xfam.dev/start-check';
+/** How long a new runtime must keep its resources Synced before the Provider is Ready, such as `2m`. */
+export const TRIAL_WAIT = 'xfam.dev/trial-wait';
+/** The share of Synced resources that may fail under a new runtime before it is rolled back, such as `10%`. */
+export const TRIAL_TOLERANCE = 'xfam.dev/trial-tolerance';
+/** How long a restart of the provider waits for its creates in flight, such as `30m`. */
+export const CREATE_DEADLINE = 'xfam.dev/create-deadline';
+/** The digest of a package whose pod may replace the running one without the start check. */
+export const SKIP_START_CHECK = 'xfam.dev/skip-start-check';
 
 /** Set by a package's author, in its meta document. `none` means that there is nothing to run. */
 export const RUNTIME = 'xfam.dev/runtime';
@@ -62,8 +67,14 @@ export const RUNNING = `${STATE_PREFIX}running`;
 export const SAME_AS = `${STATE_PREFIX}same-as`;
 /** On a revision: what the check warned of when it took over. */
 export const WARNINGS = `${STATE_PREFIX}warnings`;
-/** On a revision whose runtime has not been available yet: the name of the revision to fall back on. */
+/** On a revision that took over in an upgrade: the name of the last good revision, which a rollback returns to. */
 export const FALLBACK = `${STATE_PREFIX}fallback`;
+/** On a revision: the state of its runtime's trial, as JSON. */
+export const TRIAL = `${STATE_PREFIX}trial`;
+/** On a revision and its Provider: the name of the ServiceAccount that it keeps from an earlier revision. */
+export const KEPT_ACCOUNT = `${STATE_PREFIX}service-account`;
+/** On a revision: the digests of the runtime config's images that passed a signature policy, as JSON. */
+export const VERIFIED_IMAGES = `${STATE_PREFIX}verified-images`;
 /** On a revision: why it was rolled back. Its digest is held while this is set. */
 export const ROLLED_BACK = `${STATE_PREFIX}rolled-back`;
 /** On a package: the hash of its spec, when xfam installed it as a dependency. */

@@ -25,10 +25,15 @@ export const REASONS = {
     meaning: 'A package that it needs is not in place yet.',
     next: 'Look at the dependency that the message names.',
   },
+  Verifying: {
+    stage: 'progressing',
+    meaning: 'Its new runtime is on trial: xfam checks that its resources stay Synced.',
+    next: 'Wait.',
+  },
   RuntimeUnavailable: {
     stage: 'progressing',
     meaning: 'Its Deployment is not available.',
-    next: "Read the pod's events and log. To go back, set spec.package to the previous version.",
+    next: "Read the pod's events and log. To go back, undo the last change to spec.package or to the runtime config.",
   },
   PackageUnavailable: {
     stage: 'waiting',
@@ -79,12 +84,18 @@ export const REASONS = {
   UpgradeHeld: {
     stage: 'stalled',
     meaning: 'It would be refused, would not start, or would break stored objects. The old revision keeps running.',
-    next: 'Go back to the old version, or fix what the message names. xfam plan shows every finding.',
+    next: 'Go back to the old version, or fix what the message names.',
   },
   RolledBack: {
     stage: 'stalled',
-    meaning: 'The new runtime missed its deadline, so the previous revision runs again.',
+    meaning:
+      'The new runtime crashed, did not become available or broke resources, so the previous revision runs again.',
     next: 'Choose another version, or delete the failed revision to try it again.',
+  },
+  UpgradeFailed: {
+    stage: 'stalled',
+    meaning: 'The new runtime failed its trial, and going back would lose or break stored objects.',
+    next: 'Fix the cause that the message names, or move on to a release that mends it.',
   },
   DependencyConflict: {
     stage: 'stalled',

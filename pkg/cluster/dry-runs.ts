@@ -16,7 +16,7 @@ import { usableSettings } from '../model/runtime/ownership.ts';
 import { fitsOnceReplaced } from '../model/runtime/quota.ts';
 import { nextService } from '../model/runtime/service.ts';
 import { accountName, hasNothingToRun, managesAccount, replicasOf, serviceName } from '../model/runtime/settings.ts';
-import { podToTry, findRunningDeployment } from '../model/runtime/start-check.ts';
+import { renderFuturePod, findRunningDeployment } from '../model/runtime/start-check.ts';
 import { ClusterState } from '../model/state/cluster-state.ts';
 import { sameJson } from '../util/hash.ts';
 import { mapParallel } from '../util/parallel.ts';
@@ -71,7 +71,7 @@ function runtimeDryRuns({ pkg, revision }: PendingRevision, state: ClusterState)
     isTolerated: (answer) => fitsOnceReplaced(answer, copies, leaving),
   });
   const account = nextAccount(state.get(SERVICE_ACCOUNTS, accountName(settings)), accountInputs(settings, state, ''));
-  const pod = podToTry(pkg, settings, state);
+  const pod = renderFuturePod(pkg, settings, running, account.metadata.uid !== undefined);
   return [
     write(DEPLOYMENTS, renderDeployment(settings, namespace)),
     write(

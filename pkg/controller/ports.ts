@@ -1,8 +1,8 @@
 // What the package controller asks of its neighbours. Those that can be subscribed to wake a package, by key, when their answer changes.
 import type { Package } from '../../apis/package.ts';
+import type { Problem } from '../../apis/reasons.ts';
 import type { ProviderRevision, Revision } from '../../apis/revision.ts';
 import type { Webhooks } from '../model/lifecycle/render.ts';
-import type { StartVerdict } from '../model/runtime/start-check.ts';
 import type { Outcome, Release } from '../model/solver/resolution.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
 
@@ -47,7 +47,7 @@ export interface Scaling {
 /** Every call is idempotent, and sends nothing when all is as it should be. */
 export interface Runtimes {
   /** Tries the image of a revision that is to take over. Undefined where there is nothing to try. */
-  checkStart(request: RuntimeInput): Promise<StartVerdict | undefined>;
+  checkStart(request: RuntimeInput): Promise<{ readonly problem?: Problem; readonly msLeft?: number } | undefined>;
   endStartCheck(request: RuntimeInput): Promise<void>;
   /** Makes the certificates and the Service. Undefined for a package with nothing to run. */
   prepare(request: RuntimeInput): Promise<Webhooks | undefined>;

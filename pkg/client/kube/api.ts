@@ -58,6 +58,8 @@ export interface Kube {
   discover(apiVersion: string, options?: RequestOptions): Promise<Resource[]>;
   /** Every served kind in every served version, a group's preferred version first, from one request. */
   discoverAll(options?: RequestOptions): Promise<Resource[]>;
+  /** The last lines of a container's log. With `previous`, of its run before the last restart. */
+  podLog(pod: KubeObject, options: { readonly container: string; readonly previous: boolean }): Promise<string>;
   close(): Promise<void>;
 }
 

@@ -1,6 +1,7 @@
 // Typed calls on objects, over a transport.
-import pLimit from 'p-limit';
+import { text } from 'node:stream/consumers';
 import { z } from 'zod';
+import { PODS } from '../../../apis/builtin.ts';
 import { FIELD_MANAGER, isAbridged, isDeleting, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { stringifyJson } from '../../util/json.ts';
@@ -9,6 +10,7 @@ import { discover, discoverAll } from './discovery.ts';
 import { hasStatus } from './errors.ts';
 import type { ApiRequest, Transport } from './transport.ts';
 import { acceptOf, isGone, pagesOf, pathOf, typed, type ResourceView } from './wire.ts';
+import pLimit from 'p-limit';
 
 /** Each request in flight holds a connection. */
 const MAX_IN_FLIGHT = 64;
@@ -22,6 +24,11 @@ export function kubeOver(pool: Transport): Kube {
     metadata: (resource) => objectsOf(transport, { resource, metadataOnly: true }, (raw) => raw),
     discover: (apiVersion, options) => discover(transport, apiVersion, options?.signal),
     discoverAll: (options) => discoverAll(transport, options?.signal),
+    async podLog({ metadata }, options) {
+      const path = pathOf(PODS, metadata.namespace, metadata.name, 'log');
+      const query = { ...options, tailLines: 100, limitBytes: 262_144 };
+      return text(await transport.stream({ method: 'GET', path, query, accept: '*/*', silenceMs: 5000 }));
+    },
     close: () => transport.close(),
   };
 }

@@ -18,6 +18,7 @@ import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import { converge, remove } from '../../client/kube/converge.ts';
 import { isRefusal } from '../../client/kube/errors.ts';
+import { checkStart } from '../../cluster/start-check.ts';
 import type { Webhooks } from '../../model/lifecycle/render.ts';
 import { judgeAvailability } from '../../model/runtime/availability.ts';
 import { WEBHOOK_PORT } from '../../model/runtime/deployment.ts';
@@ -42,7 +43,6 @@ import {
   stopDeployment,
   trackSpecGenerations,
 } from './deployments.ts';
-import { checkStart } from './start-check.ts';
 
 /** When to retry a refused Deployment. xfam does not watch the admission policies that may have refused it. */
 const REFUSAL_RETRY_MS = 60_000;
@@ -88,8 +88,20 @@ class RuntimeReconciler implements Runtimes {
     this.#specGeneration = trackSpecGenerations(context.cluster.cacheOf(DEPLOYMENTS));
   }
 
-  checkStart(request: RuntimeInput): ReturnType<Runtimes['checkStart']> {
-    return checkStart(this.#context, request);
+  async checkStart({ state, provider, revision }: RuntimeInput): ReturnType<Runtimes['checkStart']> {
+    const context = this.#context;
+    if (!context.gates.StartCheck || !provider) return undefined;
+    // Reading the pods through `state` wakes the package when they change.
+    state.startChecksOf(revision);
+    const { problem, skipped, retryAfterMs } = await checkStart(
+      context,
+      { pkg: provider, revision },
+      state,
+      context.now(),
+    );
+    if (skipped)
+      context.events.warning(provider, 'StartCheckSkipped', `${revision.spec.image} was not tried: ${skipped}`);
+    return { problem, msLeft: retryAfterMs };
   }
 
   async endStartCheck({ state, revision }: RuntimeInput): Promise<void> {
@@ -200,7 +212,7 @@ class RuntimeReconciler implements Runtimes {
       const kept = await reconcileDeployment(this.#context, state, settings, zero);
       if (idle && !('ready' in kept)) return { ready: true, message: note };
       const [failure] = state.podsOf(request.revision).flatMap((pod) => {
-        const cause = !isDeleting(pod) && describePodFailure(pod, state);
+        const cause = !isDeleting(pod) && describePodFailure(pod, (name) => state.get(SECRETS, name) !== undefined);
         return cause ? `pod ${pod.metadata.name} ${cause}` : [];
       });
       const { ready, message } = 'ready' in kept ? kept : judgeAvailability(kept, this.#specGeneration(kept), failure);

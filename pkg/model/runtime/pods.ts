@@ -1,7 +1,7 @@
 // Reads the status of a provider's pods.
 import type * as k8s from '@kubernetes/client-node';
-import { type Pod, SECRETS } from '../../../apis/builtin.ts';
-import { ClusterState } from '../state/cluster-state.ts';
+import type { Pod } from '../../../apis/builtin.ts';
+import { printable } from '../../util/text.ts';
 
 export const RUNTIME_CONTAINER = 'package-runtime';
 
@@ -27,7 +27,7 @@ export function runtimeContainerStatus({ status }: Pod): k8s.V1ContainerStatus |
 }
 
 /** Why the pod cannot run, as a clause such as `is in ImagePullBackOff`. Undefined while it runs or starts normally. */
-export function describePodFailure(pod: Pod, state: ClusterState): string | undefined {
+export function describePodFailure(pod: Pod, hasSecret: (name: string) => boolean): string | undefined {
   const { spec, status } = pod;
   const scheduled = status?.conditions?.find(({ type }) => type === 'PodScheduled');
   if (scheduled?.reason === 'Unschedulable') return `is unschedulable: ${scheduled.message ?? 'no node fits'}`;
@@ -36,7 +36,7 @@ export function describePodFailure(pod: Pod, state: ClusterState): string | unde
   if (failure || status?.phase !== 'Pending') return failure;
   // The kubelet reports a missing Secret only in an Event, so look for the Secret itself.
   const missing = spec?.volumes?.find(
-    ({ secret }) => secret && !secret.optional && !state.get(SECRETS, secret.secretName ?? ''),
+    ({ secret }) => secret && !secret.optional && !hasSecret(secret.secretName ?? ''),
   );
   return missing && `cannot mount Secret ${missing.secret?.secretName}, which does not exist`;
 }
@@ -60,4 +60,22 @@ export function lastStartOf(pods: readonly Pod[]): number {
     0,
     ...pods.map((pod) => new Date(runtimeContainerStatus(pod)?.state?.running?.startedAt ?? 0).getTime()),
   );
+}
+
+/** The line of a log that best explains a crash: Go's panic message if there is one, or else the last line. */
+export function lastLogLine(log: string): string | undefined {
+  const lines = log.split('\n').filter((line) => line.trim() !== '');
+  const line = lines.findLast((candidate) => /^(panic|fatal error): /.test(candidate)) ?? lines.at(-1);
+  return line && quoteProviderText(line);
+}
+
+/** Makes a provider's error or log line fit for a status: one short line, with anything like a credential masked. */
+export function quoteProviderText(text: string): string {
+  const masked = printable(text.slice(0, 1000).replace(/\s+/g, ' ').trim())
+    .replace(/(:\/\/)[^\s/@]+@/g, '$1***@')
+    .replace(/\b(Bearer|Basic) \S+/g, '$1 ***')
+    .replace(/((?:password|passwd|token|secret|key|credentials?)(?:\\?"\s?:\s?|=))(\\?"[^"]*"|[^\s&,]+)/gi, '$1***')
+    .replace(/((?:password|passwd|token): )\S+/gi, '$1***')
+    .replace(/[\w+=]{32,}/g, '***');
+  return masked.length > 300 ? `${masked.slice(0, 299)}…` : masked;
 }

@@ -1,0 +1,75 @@
+// Reads the Synced condition of a provider's managed resources, and waits for its creates in flight.
+import { CRDS } from '../../apis/builtin.ts';
+import type { Kube } from '../client/kube/api.ts';
+import { UnreachableError } from '../client/kube/errors.ts';
+import { sleep } from '../client/kube/timing.ts';
+import {
+  CREATE_DEADLINE_MS,
+  describeCreates,
+  ResourceTally,
+  type ResourceBaseline,
+  type ResourceHealth,
+} from '../model/runtime/resource-health.ts';
+import { messageOf } from '../util/errors.ts';
+import { countObjects, servedResource } from './objects.ts';
+
+/** One page is in memory at a time, and a managed resource can take tens of kilobytes. */
+const PAGE_SIZE = 250;
+const RECHECK_MS = 2000;
+/** There is one ProviderConfigUsage for each managed resource, and it has no conditions. */
+const USAGE_CRD = /^(cluster)?providerconfigusages\./;
+
+export interface HealthOptions {
+  /** An earlier reading's `baseline`, against which `regressed` is counted. */
+  readonly baseline?: ResourceBaseline;
+  readonly signal?: AbortSignal;
+}
+
+/** Lists the objects of the named CRDs in all namespaces. A CRD whose objects cannot be listed is in `unreadable`. */
+export async function readResourceHealth(
+  kube: Kube,
+  crdNames: readonly string[],
+  { baseline, signal }: HealthOptions = {},
+): Promise<ResourceHealth> {
+  const tally = new ResourceTally({ now: new Date(), baseline });
+  const unreadable = new Map<string, string>();
+  const names = crdNames.filter((name) => !USAGE_CRD.test(name));
+  // Most kinds are empty, and counting spares reading their CRDs.
+  for (const [name, amount] of await countObjects(kube, names, { atMost: 1, signal })) {
+    try {
+      const crd = amount !== 0 && (await kube.objects(CRDS).get(name, { signal }));
+      if (!crd) continue;
+      for await (const page of kube.objects(servedResource(crd)).pages({ pageSize: PAGE_SIZE, signal })) {
+        for (const object of page) tally.add(name, object);
+      }
+    } catch (error) {
+      if (signal?.aborted || error instanceof UnreachableError) throw error;
+      unreadable.set(name, messageOf(error));
+    }
+  }
+  return tally.result(unreadable);
+}
+
+export interface CreateWaitOptions {
+  readonly timeoutMs?: number;
+  readonly signal?: AbortSignal;
+  /** Called with a description of the creates in flight whenever that changes. */
+  readonly onWait?: (creates: string) => void;
+}
+
+/**
+ * For a command that is about to stop a provider: waits until no object of the named CRDs is being created. Resolves to
+ * the last reading, whose `creating.count` is above 0 if the time ran out.
+ */
+export async function waitForCreates(
+  kube: Kube,
+  crdNames: readonly string[],
+  { timeoutMs = CREATE_DEADLINE_MS, signal, onWait }: CreateWaitOptions = {},
+): Promise<ResourceHealth> {
+  const deadline = Date.now() + timeoutMs;
+  for (let reported = ''; ; await sleep(RECHECK_MS, signal)) {
+    const health = await readResourceHealth(kube, crdNames, { signal });
+    if (health.creating.count === 0 || Date.now() >= deadline) return health;
+    if (describeCreates(health) !== reported) onWait?.((reported = describeCreates(health)));
+  }
+}

@@ -1,0 +1,193 @@
+// Runs the start check's pod, for the manager and for commands. pkg/model/runtime/start-check.ts describes the check.
+import { type Deployment, NODES, type Pod, PODS, SECRETS, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
+import { type KubeObject, referenceTo } from '../../apis/kubernetes.ts';
+import { annotationOf, DIGEST, REVISION_LABEL, SKIP_START_CHECK, START_CHECK_LABEL } from '../../apis/metadata.ts';
+import { hasRuntime } from '../../apis/package-kinds.ts';
+import type { Package } from '../../apis/package.ts';
+import type { Problem } from '../../apis/reasons.ts';
+import type { Revision } from '../../apis/revision.ts';
+import type { Kube } from '../client/kube/api.ts';
+import { ApiError, hasStatus, ifForbidden, isRefusal } from '../client/kube/errors.ts';
+import { sleep } from '../client/kube/timing.ts';
+import { lastLogLine, RUNTIME_CONTAINER, runtimeContainerStatus } from '../model/runtime/pods.ts';
+import { accountName, hasNothingToRun, runtimeSettings } from '../model/runtime/settings.ts';
+import { findRunningDeployment, judgeStart, renderCheckPod, renderFuturePod } from '../model/runtime/start-check.ts';
+import type { ClusterState } from '../model/state/cluster-state.ts';
+import { mapParallel } from '../util/parallel.ts';
+
+/** When a caller that does not watch pods should check again. */
+export const START_CHECK_POLL_MS = 1000;
+/** When to try again after the API server refused the pod. */
+const REFUSAL_RETRY_MS = 15_000;
+const CHECKS_AT_ONCE = 8;
+
+interface Client {
+  readonly kube: Kube;
+  /** The namespace of the providers' pods. */
+  readonly namespace: string;
+}
+
+export interface StartCheckTarget {
+  readonly pkg: Package;
+  /** It need not be stored yet. */
+  readonly revision: Revision;
+  /** The Deployment that would be stopped, such as a monolith's. By default, the package's running one. */
+  readonly replaces?: Deployment;
+  /** The stored object with which the pod is garbage-collected. By default the revision, or else the package. */
+  readonly owner?: KubeObject;
+}
+
+export interface StartCheckResult {
+  /** `Installing` while the check runs, and `UpgradeHeld` if it failed. Undefined if the pod may be replaced. */
+  readonly problem?: Problem;
+  /** Why the check was skipped, for a warning. */
+  readonly skipped?: string;
+  /** When the result changes although the pod does not. */
+  readonly retryAfterMs?: number;
+}
+
+/**
+ * Creates the check's pod if it is missing, and reports how far it is. Call it until there is no problem, and then
+ * `deleteStartChecks`. `state` must hold the Deployments, runtime configs and ImageConfigs.
+ */
+export async function checkStart(
+  client: Client,
+  target: StartCheckTarget,
+  state: ClusterState,
+  now = new Date(),
+): Promise<StartCheckResult> {
+  const { kube, namespace } = client;
+  const { pkg, revision, replaces: running = findRunningDeployment(revision, state) } = target;
+  const settings = hasRuntime(revision) && !hasNothingToRun(revision) && runtimeSettings(revision, state);
+  if (!running || typeof settings !== 'object' || !(await hasNode(kube))) return {};
+  const account = await kube.metadata(SERVICE_ACCOUNTS).get(accountName(settings), { namespace });
+  const future = renderFuturePod(pkg, settings, running, account !== undefined);
+  if (!future) return {};
+
+  const held = (why: string): Problem => ({
+    reason: 'UpgradeHeld',
+    message:
+      `${revision.spec.image} is held back, as ${why}. To go on regardless, annotate Provider ${pkg.metadata.name} ` +
+      `with ${SKIP_START_CHECK}=${annotationOf(revision, DIGEST)}.`,
+  });
+  const lean = renderCheckPod(future, { settings, running });
+  const full = renderCheckPod(future, { settings, running, hasFullRequests: true });
+  const pod = await findOrCreatePod(client, target, lean, full);
+  if (pod instanceof ApiError) {
+    if (pod.message.includes('exceeded quota')) return { skipped: pod.message };
+    return { problem: held(`the pod of its start check was refused: ${pod.message}`), retryAfterMs: REFUSAL_RETRY_MS };
+  }
+
+  const { name } = pod.metadata;
+  const missing = await findMissingSecrets(client, pod);
+  const hasFullRequests = name !== lean.metadata.name;
+  const verdict = judgeStart(pod, { now, hasSecret: (secret) => !missing.includes(secret), hasFullRequests });
+  const look = `See: kubectl -n ${namespace} describe pod ${name}`;
+  if (verdict.result === 'passed') return {};
+  if (verdict.result === 'skipped') return { skipped: verdict.why };
+  if (verdict.result === 'pending') {
+    const message = `checking that ${revision.spec.image} starts. ${look}`;
+    return { problem: { reason: 'Installing', message }, retryAfterMs: verdict.msLeft };
+  }
+  const line = await readLastLogLine(kube, pod);
+  if (verdict.replaceInMs === 0) await kube.metadata(PODS).delete(name, { namespace });
+  const { reason, message } = held(
+    `it does not start: a pod that runs it with --help ${verdict.why}${line ? `, after logging "${line}"` : ''}`,
+  );
+  return { problem: { reason, message: `${message} ${look}` }, retryAfterMs: verdict.replaceInMs || REFUSAL_RETRY_MS };
+}
+
+/** Deletes the revision's start check pods. */
+export async function deleteStartChecks(client: Client, revision: Revision): Promise<void> {
+  for (const pod of await listCheckPods(client, revision)) await deletePod(client, pod);
+}
+
+/**
+ * For a command: runs the start checks until all have passed, one has failed or the time is up, and deletes their pods.
+ * Resolves to the problems that remain.
+ */
+export async function waitForStartChecks(
+  client: Client,
+  targets: readonly StartCheckTarget[],
+  state: ClusterState,
+  { timeoutMs, signal }: { readonly timeoutMs: number; readonly signal?: AbortSignal },
+): Promise<Problem[]> {
+  const deadline = Date.now() + timeoutMs;
+  try {
+    for (; ; await sleep(START_CHECK_POLL_MS, signal)) {
+      const results = await mapParallel(targets, CHECKS_AT_ONCE, (target) => checkStart(client, target, state));
+      const problems = results.flatMap(({ problem }) => problem ?? []);
+      const failures = problems.filter(({ reason }) => reason === 'UpgradeHeld');
+      if (failures.length > 0) return failures;
+      if (problems.length === 0 || Date.now() >= deadline) return problems;
+    }
+  } finally {
+    await mapParallel(targets, CHECKS_AT_ONCE, ({ revision }) => deleteStartChecks(client, revision));
+  }
+}
+
+/** The last log line of the pod's crashed runtime container. Undefined if it has not run, or its log is unreadable. */
+export async function readLastLogLine(kube: Kube, pod: Pod): Promise<string | undefined> {
+  const { state, lastState } = runtimeContainerStatus(pod) ?? {};
+  if (!state?.terminated && !lastState?.terminated) return undefined;
+  const options = { container: RUNTIME_CONTAINER, previous: state?.running !== undefined };
+  return lastLogLine(await kube.podLog(pod, options).catch(() => ''));
+}
+
+/**
+ * Returns the live check pod, after deleting those of earlier settings. If there is none, creates `lean`, or `full`
+ * where a LimitRange or a policy refuses small requests. Returns the API server's error if it refuses both.
+ */
+async function findOrCreatePod(
+  client: Client,
+  target: StartCheckTarget,
+  lean: Pod,
+  full: Pod,
+): Promise<Pod | ApiError> {
+  const pods = await listCheckPods(client, target.revision);
+  const live = pods.find(({ metadata }) => [lean.metadata.name, full.metadata.name].includes(metadata.name));
+  for (const pod of pods) if (pod !== live) await deletePod(client, pod);
+  if (live) return live;
+
+  const owner = [target.owner, target.revision, target.pkg].find((one) => one?.metadata.uid);
+  const ownerReferences = owner && [referenceTo(owner, true)];
+  const create = (pod: Pod) =>
+    client.kube
+      .objects(PODS)
+      .create({ ...pod, metadata: { ...pod.metadata, ownerReferences } }, { namespace: client.namespace })
+      .catch((error: unknown) => {
+        if (isRefusal(error) || hasStatus(error, 403)) return error;
+        throw error;
+      });
+  const created = await create(lean);
+  return created instanceof ApiError && full.metadata.name !== lean.metadata.name ? create(full) : created;
+}
+
+function listCheckPods({ kube, namespace }: Client, { metadata }: Revision): Promise<Pod[]> {
+  const labelSelector = `${START_CHECK_LABEL},${REVISION_LABEL}=${metadata.name}`;
+  return kube.objects(PODS).list({ namespace, labelSelector });
+}
+
+async function deletePod({ kube, namespace }: Client, { metadata }: Pod): Promise<void> {
+  if (!metadata.deletionTimestamp) await kube.metadata(PODS).delete(metadata.name, { namespace });
+}
+
+/** The Secrets that a pending pod must mount and that do not exist. */
+async function findMissingSecrets({ kube, namespace }: Client, { spec, status }: Pod): Promise<string[]> {
+  const volumes = status?.phase === 'Pending' ? (spec?.volumes ?? []) : [];
+  const names = volumes.flatMap(({ secret }) => (secret?.secretName && !secret.optional ? secret.secretName : []));
+  const found = await Promise.all(
+    names.map((name) => kube.metadata(SECRETS).get(name, { namespace }).catch(ifForbidden(true))),
+  );
+  return names.filter((_, index) => !found[index]);
+}
+
+/** Whether the cluster has a Node. A user who may not list Nodes is taken to have some. */
+async function hasNode(kube: Kube): Promise<boolean> {
+  try {
+    for await (const page of kube.metadata(NODES).pages({ pageSize: 1 })) return page.length > 0;
+    return false;
+  } catch (error) {
+    return ifForbidden(true)(error);
+  }
+}

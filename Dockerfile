@@ -23,5 +23,5 @@ ENV NODE_ENV=production XFAM_CACHE_DIR=/cache/xfam
 ENV MALLOC_MMAP_THRESHOLD_=131072
 USER 65532:65532
 EXPOSE 8080 8081
-ENTRYPOINT ["node", "dist/cmd/xfam.js"]
+ENTRYPOINT ["node", "/app/dist/cmd/xfam.js"]
 CMD ["run"]

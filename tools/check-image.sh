@@ -30,7 +30,7 @@ while read -r instruction rest; do
     RUN) (cd "$here" && sh -c "$rest" </dev/null >"$work/run.log" 2>&1) || { cat "$work/run.log"; fail "RUN $rest"; } ;;
     ENV) variables+=("${words[@]//=\//=$stage/}") ;;
     USER) user=$rest ;;
-    ENTRYPOINT) read -ra entrypoint <<<"$(tr -d '[]",' <<<"$rest")" ;;
+    ENTRYPOINT) read -ra entrypoint <<<"$(tr -d '[]",' <<<"${rest//\"\//$stage/}")" ;;
     CMD) read -ra arguments <<<"$(tr -d '[]",' <<<"$rest")" ;;
     EXPOSE | '#'* | '') ;;
     *) fail "cannot follow the instruction $instruction" ;;
@@ -68,7 +68,7 @@ EOF
 
 # No cluster listens at this address: the manager must stay alive, say that it is not ready, and stop when asked.
 read -r closed port < <(node --input-type=module \
-  -e 'console.log(...(await (await import("./dist/pkg/sandbox/waiting.js")).freePorts(2)).map(String))')
+  -e 'console.log(...(await (await import("./dist/pkg/command/sandbox/waiting.js")).freePorts(2)).map(String))')
 cat >"$work/kubeconfig" <<EOF
 current-context: none
 contexts: [{name: none, context: {cluster: none}}]

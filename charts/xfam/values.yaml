@@ -1,5 +1,5 @@
 image:
-  # Build the Dockerfile, push it to your registry, and name it here.
+  # `xfam install` builds the image, pushes it to your registry and sets these.
   repository: xfam
   # The chart's appVersion when empty.
   tag: ''
@@ -15,8 +15,9 @@ besideCrossplane: false
 # The Providers that xfam takes from a running Crossplane: labelled (with xfam.dev/managed=true) or all.
 manageProviders: labelled
 
-# Create crossplane, crossplane-admin, -edit, -view and -browse. Turn it off while Crossplane's release owns them.
-aggregatedRoles: true
+# Whether to create the ClusterRoles crossplane-admin, -edit, -view and -browse: true, false or auto. `auto` creates them
+# if Helm can see that Crossplane's chart has not. Argo CD cannot see that, so set true there if you have no Crossplane.
+aggregatedRoles: auto
 
 # One replica works; the others wait for its lease.
 replicas: 1
@@ -36,9 +37,9 @@ rbacManager:
   replicas: 1
   # What a provider may do with its family's other kinds: write or read.
   familyAccess: write
-  # Without the RBAC manager, xfam may list these groups, to count objects before a deletion or an upgrade.
-  # '*' includes Secrets. Name your providers' groups to narrow it.
-  listGroupsWhenOff: ['*']
+  # Without the RBAC manager, the roles from `xfam rbac` let xfam count a provider's objects. These API groups may be
+  # listed even before those roles are applied.
+  listGroupsWhenOff: []
 
 # As in {ActivationRules: true}.
 featureGates: {}
@@ -48,7 +49,10 @@ registryCaBundleConfig:
   name: ''
   key: ca-bundle.crt
 
-# For registries. The API server is always reached directly.
+# More CAs to trust for registries, as PEM text. Both this and the ConfigMap above apply.
+registryCaBundle: ''
+
+# For registries. The URLs are stored in a Secret. The API server is always reached directly.
 proxy:
   https: ''
   http: ''
@@ -57,7 +61,7 @@ proxy:
 packageCache:
   # What xfam keeps at most. The volume allows twice that, for downloads under way.
   sizeMi: 1024
-  # A PersistentVolumeClaim to use in place of an emptyDir.
+  # A PersistentVolumeClaim to use in place of an emptyDir. The Deployment's strategy then becomes Recreate.
   pvc: ''
 
 metrics:

@@ -27,8 +27,8 @@ describe('the chart, rendered', () => {
     expect(schema.properties.featureGates.properties).to.have.all.keys(GATE_NAMES);
   });
 
-  it("shares no object with Crossplane's chart when beside it, and feeds none of its roles", async () => {
-    for (const mode of ['besideCrossplane=true', 'aggregatedRoles=false']) {
+  it("shares no object with Crossplane's chart unless told to, and feeds none of its roles", async () => {
+    for (const mode of ['replicas=1', 'besideCrossplane=true', 'aggregatedRoles=false']) {
       const rendered = await objects(mode);
       expect(rendered).to.have.length.above(10);
       for (const { metadata } of rendered) {
@@ -38,15 +38,23 @@ describe('the chart, rendered', () => {
     }
   });
 
+  it('keeps the roles that users are bound to when it is uninstalled', async () => {
+    const shared = (await objects('aggregatedRoles=true')).filter(({ metadata }) => !metadata.name.includes('xfam'));
+    expect(shared.map(({ metadata }) => metadata.name)).to.include('crossplane-admin');
+    for (const { metadata } of shared) expect(metadata.annotations).to.eql({ 'helm.sh/resource-policy': 'keep' });
+  });
+
   it('passes on the CA bundle, the proxy and the gates', async () => {
-    const sets = ['registryCaBundleConfig.name=ca', 'proxy.https=http://proxy.example:3128', 'replicas=2'];
+    const sets = ['registryCaBundleConfig.name=ca', 'proxy.https=http://me:hush@proxy.example:3128', 'replicas=2'];
     const rendered = await objects(...sets, 'featureGates.KindPruning=true', 'featureGates.DependencyUpgrades=false');
     const { spec } = rendered.find(({ kind }) => kind === 'Deployment') as Deployment;
     const container = spec?.template.spec?.containers[0];
     expect(spec?.replicas).to.equal(2);
+    expect(JSON.stringify(spec)).to.not.contain('hush');
+    expect(atob(rendered.find(({ kind }) => kind === 'Secret').data.HTTPS_PROXY)).to.contain('me:hush@');
     expect(container?.args).to.include('--ca-bundle-path=/certs/ca-bundle.crt');
     expect(container?.env).to.deep.include.members([
-      { name: 'HTTPS_PROXY', value: 'http://proxy.example:3128' },
+      { name: 'HTTPS_PROXY', valueFrom: { secretKeyRef: { name: 'crossplane-xfam-proxy', key: 'HTTPS_PROXY' } } },
       { name: 'XFAM_FEATURE_GATES', value: '-DependencyUpgrades,+KindPruning' },
     ]);
     expect(container?.resources).to.nested.include({ 'requests.memory': '128Mi', 'limits.memory': '256Mi' });
@@ -106,7 +114,11 @@ describe('the chart, installed', () => {
       'chart.io',
     );
     const asManager = `--as=system:serviceaccount:${namespace}:xfam`;
-    expect((await box.kubectl(['auth', 'can-i', 'create', 'clusterrolebindings', asManager])).stdout).to.equal('no\n');
+    const may = async (...what) => (await box.kubectl(['auth', 'can-i', ...what, asManager])).stdout === 'yes\n';
+    expect(await may('create', 'clusterrolebindings')).to.equal(false);
+    expect(await may('list', 'secrets', '-A')).to.equal(false);
+    expect(await may('patch', 'providerconfigs.chart.io')).to.equal(true);
+    expect(await may('delete', 'providerconfigs.chart.io')).to.equal(false);
   });
 
   it("has them to try an upgrade's image, where there is a node", async () => {
@@ -143,11 +155,16 @@ describe('the chart, installed', () => {
   it('has them with the RBAC manager off too', async () => {
     const packages = packagesIn(box, 'chartoff');
     await packages.publishFamily('v1.0.0', 's3');
-    await release.install('rbacManager.deploy=false');
+    await release.install('rbacManager.deploy=false', 'rbacManager.listGroupsWhenOff={s3.chartoff.io}');
     expect(release.pods).to.have.length(1);
     await packages.install('s3', 'v1.0.0');
     await upgradeAndDelete('chartoff', 's3');
     expect(release.forbidden('chart')).to.deep.equal([]);
+  });
+
+  it('replaces its pod, instead of rolling, once the cache is on a claim', async () => {
+    await release.helm('upgrade', 'xfam', CHART, '--reuse-values', '--set', 'packageCache.pvc=cache');
+    expect((await release.deployments())[0].spec.strategy).to.eql({ type: 'Recreate' });
   });
 
   it('deletes no package and no CRD when it is uninstalled', async () => {

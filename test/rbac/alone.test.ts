@@ -72,12 +72,12 @@ describe('the RBAC manager alone', () => {
       'create clusterroles xfam',
       'create clusterrolebindings xfam',
     ]);
-    expect(writes).to.have.length(8);
+    expect(writes).to.have.length(10);
     expect(await can('s3-1', 'update', 'configs.took.io')).to.equal(true);
     expect(await box.writesDuring(500, start)).to.eql([]);
   });
 
-  it('adds a member in six writes, however many CRDs it has, and withdraws it when it goes', async () => {
+  it('adds a member in seven writes, however many CRDs it has, and withdraws it when it goes', async () => {
     const grants = await start();
     const revision = await member('ec2', 'took', []);
     const writes = await box.writesDuring(300, async () => {
@@ -86,7 +86,7 @@ describe('the RBAC manager alone', () => {
       await until('the watch', async () => (await context?.caches.metadata(CRDS))?.get('routes.took.io'));
       expect(await grants.ensure(revision)).to.include({ ready: true });
     });
-    expect(writes).to.have.length(6);
+    expect(writes).to.have.length(7);
     await until('the grant', () => can('s3-1', 'get', 'routes.took.io'));
 
     await box.kube.objects(PROVIDER_REVISIONS).delete('ec2-1');

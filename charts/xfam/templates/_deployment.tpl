@@ -1,4 +1,4 @@
-{{/* An account and its Deployment. Takes root, name, component, replicas, annotations, args, env, volumes and mounts. */}}
+{{/* A ServiceAccount and its Deployment. Takes root, name, component, replicas, recreate, annotations, checksums, args, env, volumes and mounts. */}}
 {{- define "xfam.workload" -}}
 {{- $values := .root.Values -}}
 {{- $selector := dict "app.kubernetes.io/name" "xfam" "app.kubernetes.io/instance" .root.Release.Name "app.kubernetes.io/component" .component -}}
@@ -29,13 +29,20 @@ metadata:
   labels: {{- include "xfam.labels" .root | nindent 4 }}
 spec:
   replicas: {{ .replicas }}
+  {{- if .recreate }}
+  # A ReadWriteOnce volume attaches to one node, so the old pod must end before the new one can start.
+  strategy: { type: Recreate }
+  {{- else }}
+  # The defaults are written out, so that server-side apply removes them on a change to Recreate.
+  strategy: { type: RollingUpdate, rollingUpdate: { maxSurge: 25%, maxUnavailable: 25% } }
+  {{- end }}
   selector:
     matchLabels: {{ toJson $selector }}
   template:
     metadata:
       labels: {{- include "xfam.labels" .root | nindent 8 }}
         app.kubernetes.io/component: {{ .component }}
-      annotations: {{ merge dict $values.podAnnotations $scrape | toJson }}
+      annotations: {{ merge dict $values.podAnnotations $scrape (.checksums | default dict) | toJson }}
     spec:
       serviceAccountName: {{ .name }}
       # A Service named `metrics` would otherwise set METRICS_PORT.

@@ -1,4 +1,4 @@
-{{/* Always holds "xfam", so that no release name can make it one of Crossplane's. */}}
+{{/* The name of the chart's objects. It always contains "xfam", so it never equals a name in Crossplane's chart. */}}
 {{- define "xfam.name" -}}
 {{- ternary .Release.Name (printf "%s-xfam" .Release.Name) (contains "xfam" .Release.Name) | trunc 48 | trimSuffix "-" -}}
 {{- end -}}
@@ -10,13 +10,22 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end -}}
 
-{{/* Non-empty when this release owns the ClusterRoles that have Crossplane's names. */}}
-{{- define "xfam.ownsSharedRoles" -}}
-{{- if and .Values.aggregatedRoles (not .Values.besideCrossplane) }}yes{{ end -}}
+{{/*
+Non-empty if the chart is to create crossplane-admin, -edit, -view and -browse, which Crossplane's chart also creates.
+`auto` creates them only after it has seen that no other Helm release has them. `helm template`, which Argo CD uses,
+cannot read the cluster, so there `auto` creates none.
+*/}}
+{{- define "xfam.createsUserRoles" -}}
+{{- if .Values.besideCrossplane -}}
+{{- else if ne (toString .Values.aggregatedRoles) "auto" -}}
+{{- if .Values.aggregatedRoles }}yes{{ end -}}
+{{- else if lookup "v1" "Namespace" "" "kube-system" -}}
+{{- $live := lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "crossplane-admin" -}}
+{{- if $live -}}
+{{- $owner := $live.metadata.annotations | default dict -}}
+{{- if and (eq (get $owner "meta.helm.sh/release-name") .Release.Name) (eq (get $owner "meta.helm.sh/release-namespace") .Release.Namespace) }}yes{{ end -}}
+{{- else if not (lookup "rbac.authorization.k8s.io/v1" "ClusterRole" "" "crossplane:system:aggregate-to-crossplane") }}yes{{ end -}}
 {{- end -}}
-
-{{- define "xfam.rolePrefix" -}}
-{{- if include "xfam.ownsSharedRoles" . }}crossplane{{ else }}{{ include "xfam.name" . }}{{ end -}}
 {{- end -}}
 
 {{/* Takes root, kind (Role or ClusterRole), role and account. The binding is named after its role. */}}
@@ -52,7 +61,7 @@ subjects:
   verbs: [create]
 {{- end -}}
 
-{{/* To see Crossplane, in whichever namespace it runs. */}}
+{{/* To detect Crossplane by its Leases and Deployments, in any namespace. */}}
 {{- define "xfam.standbyRules" -}}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -62,6 +71,7 @@ subjects:
   verbs: [get, list, watch]
 {{- end -}}
 
+{{/* For leader election. Takes the names of the Leases. */}}
 {{- define "xfam.leaseRules" -}}
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

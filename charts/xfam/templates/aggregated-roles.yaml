@@ -1,10 +1,12 @@
-{{- if include "xfam.ownsSharedRoles" . -}}
+{{- /* Users are bound to these roles, so they outlive the Helm release. */ -}}
+{{- if include "xfam.createsUserRoles" . -}}
 {{- $names := dict "admin" "crossplane-admin" "edit" "crossplane-edit" "view" "crossplane-view" "browse" "crossplane-browse" "allowed-provider-permissions" "crossplane:allowed-provider-permissions" -}}
 {{- range $target, $name := $names }}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}
+  annotations: { helm.sh/resource-policy: keep }
   labels: {{- include "xfam.labels" $ | nindent 4 }}
 aggregationRule:
   clusterRoleSelectors:
@@ -17,6 +19,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: crossplane:aggregate-to-{{ $target }}
+  annotations: { helm.sh/resource-policy: keep }
   labels: {{- include "xfam.labels" $ | nindent 4 }}
     rbac.crossplane.io/aggregate-to-{{ $target }}: 'true'
 rules:
@@ -57,6 +60,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: crossplane-admin
+  annotations: { helm.sh/resource-policy: keep }
   labels: {{- include "xfam.labels" . | nindent 4 }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: crossplane-admin }
 subjects:

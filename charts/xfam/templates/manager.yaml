@@ -25,8 +25,41 @@
 {{- end }}{{ end -}}
 
 {{- $env := .Values.env -}}
-{{- range $variable, $value := dict "HTTPS_PROXY" .Values.proxy.https "HTTP_PROXY" .Values.proxy.http "NO_PROXY" .Values.proxy.noProxy -}}
-{{- if $value }}{{ $env = append $env (dict "name" $variable "value" $value) }}{{ end -}}
-{{- end -}}
+{{- $checksums := dict -}}
+{{- with .Values.registryCaBundle }}
+{{- $volumes = append $volumes (dict "name" "registry-ca-bundle" "configMap" (dict "name" (print $name "-registry-ca"))) -}}
+{{- $mounts = append $mounts (dict "name" "registry-ca-bundle" "mountPath" "/etc/xfam/certs" "readOnly" true) -}}
+{{- $env = append $env (dict "name" "NODE_EXTRA_CA_CERTS" "value" "/etc/xfam/certs/ca-bundle.crt") -}}
+{{- $_ := set $checksums "checksum/registry-ca" (sha256sum .) }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}-registry-ca
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "xfam.labels" $ | nindent 4 }}
+data:
+  ca-bundle.crt: {{ quote . }}
+---
+{{- end }}
 
-{{ include "xfam.workload" (dict "root" . "name" $name "component" "manager" "replicas" .Values.replicas "annotations" .Values.serviceAccount.annotations "args" (concat $args .Values.args) "env" $env "volumes" $volumes "mounts" $mounts) }}
+{{- /* A proxy's URL may hold a password, so it goes in a Secret. */ -}}
+{{- $proxies := dict -}}
+{{- range $variable, $url := dict "HTTPS_PROXY" .Values.proxy.https "HTTP_PROXY" .Values.proxy.http }}{{ if $url -}}
+{{- $_ := set $proxies $variable (b64enc $url) -}}
+{{- $env = append $env (dict "name" $variable "valueFrom" (dict "secretKeyRef" (dict "name" (print $name "-proxy") "key" $variable))) -}}
+{{- end }}{{ end -}}
+{{- with .Values.proxy.noProxy }}{{ $env = append $env (dict "name" "NO_PROXY" "value" .) }}{{ end -}}
+{{- with $proxies }}
+{{- /* The Helm revision restarts the pod for a new URL. A hash of the URL would let a reader guess the password. */ -}}
+{{- $hosts := regexReplaceAll "[^/ ]*@" (print $.Values.proxy.https " " $.Values.proxy.http) "" -}}
+{{- $_ := set $checksums "checksum/proxy" (sha256sum (print $hosts $.Release.Revision)) }}
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $name }}-proxy
+  namespace: {{ $.Release.Namespace | quote }}
+  labels: {{- include "xfam.labels" $ | nindent 4 }}
+data: {{ toJson . }}
+---
+{{- end }}
+{{ include "xfam.workload" (dict "root" . "name" $name "component" "manager" "replicas" .Values.replicas "recreate" .Values.packageCache.pvc "annotations" .Values.serviceAccount.annotations "checksums" $checksums "args" (concat $args .Values.args) "env" $env "volumes" $volumes "mounts" $mounts) }}

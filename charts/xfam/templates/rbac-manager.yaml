@@ -1,13 +1,12 @@
 {{- if .Values.rbacManager.deploy -}}
 {{- $name := printf "%s-rbac-manager" (include "xfam.name" .) -}}
-{{- $role := printf "%s-rbac-manager" (include "xfam.rolePrefix" .) -}}
 {{- $args := list "--only=rbac" (print "--family-access=" .Values.rbacManager.familyAccess) -}}
 {{ include "xfam.workload" (dict "root" . "name" $name "component" "rbac-manager" "replicas" .Values.rbacManager.replicas "args" $args) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: {{ $role }}
+  name: {{ $name }}
   labels: {{- include "xfam.labels" . | nindent 4 }}
 rules:
   {{- include "xfam.startRules" . | nindent 2 }}
@@ -27,12 +26,12 @@ rules:
     verbs: [update]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterroles]
-    verbs: [get, list, watch, create, update, patch, delete, escalate, bind]
+    verbs: [get, list, watch, create, update, delete, escalate, bind]
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [clusterrolebindings]
-    verbs: [get, list, watch, create, update, patch, delete]
+    verbs: [get, list, watch, create, update, delete]
 ---
-{{ include "xfam.binding" (dict "root" . "kind" "ClusterRole" "role" $role "account" $name) }}
+{{ include "xfam.binding" (dict "root" . "kind" "ClusterRole" "role" $name "account" $name) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

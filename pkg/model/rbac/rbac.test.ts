@@ -103,7 +103,7 @@ describe('the roles of revisions and families', () => {
   });
 
   for (const [what, options, kinds, suffixes] of [
-    ['a provider', {}, ['a.b.io'], ['system', 'aggregate-to-edit', 'aggregate-to-view']],
+    ['a provider', {}, ['a.b.io'], ['system', 'aggregate-to-edit', 'aggregate-to-view', 'aggregate-to-xfam']],
     ['a provider with no kinds', {}, [], []],
     ['a member with no kinds', { family: 'fam' }, [], ['system']],
     ['a member with nothing to run', { family: 'fam', metadata: { annotations: { [RUNTIME]: 'none' } } }, [], []],

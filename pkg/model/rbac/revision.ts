@@ -23,6 +23,12 @@ import {
 
 export const REVISION_ROLE_PREFIX = 'crossplane:provider:';
 
+/**
+ * Label on a role that aggregates into the ClusterRole of xfam's manager. The manager patches objects in a storage
+ * migration, and creates one as a dry run to prove that a closed CRD refuses it.
+ */
+export const MANAGER_ROLE_LABEL = 'xfam.dev/aggregate-to-manager';
+
 const CORE_RULE: Rule = {
   apiGroups: ['', 'coordination.k8s.io'],
   resources: ['secrets', 'configmaps', 'events', 'leases'],
@@ -58,10 +64,15 @@ export function resolveGrantee(revision: ProviderRevision, state: ClusterState, 
 
 export function revisionRoleNames(revision: string) {
   const named = (suffix: string) => `${REVISION_ROLE_PREFIX}${revision}:${suffix}`;
-  return { edit: named('aggregate-to-edit'), view: named('aggregate-to-view'), system: named('system') };
+  return {
+    edit: named('aggregate-to-edit'),
+    view: named('aggregate-to-view'),
+    manager: named('aggregate-to-xfam'),
+    system: named('system'),
+  };
 }
 
-/** A revision's system role with its binding, and the edit and view roles that aggregate into users' roles. */
+/** A revision's system role with its binding, and the roles that aggregate into users' roles and the manager's. */
 export function revisionRoles({ revision, kinds, accounts }: Grantee, namespace: string): RoleSet {
   const names = revisionRoleNames(revision.metadata.name);
   const ownerReferences = [referenceTo(revision, true)];
@@ -71,6 +82,7 @@ export function revisionRoles({ revision, kinds, accounts }: Grantee, namespace:
   const aggregatedRoles = [
     role(names.edit, aggregationLabels('crossplane', 'admin', 'edit'), rulesForCrds(kinds, ALL)),
     role(names.view, aggregationLabels('view'), rulesForCrds(kinds, READ)),
+    role(names.manager, { [MANAGER_ROLE_LABEL]: 'true' }, rulesForCrds(kinds, ['create', 'patch'])),
   ].filter(() => kinds.length > 0);
   if (hasNothingToRun(revision) || (kinds.length === 0 && !labelOf(revision, FAMILY_LABEL))) {
     return { roles: aggregatedRoles, bindings: [] };

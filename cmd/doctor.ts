@@ -1,9 +1,8 @@
 import { Command } from 'commander';
 import { IMAGE_CONFIGS } from '../apis/image-config.ts';
 import { listIfServed } from '../pkg/cluster/read.ts';
-import { describeDiagnoses } from '../pkg/command/doctor/describe.ts';
-import type { Diagnosis } from '../pkg/command/doctor/diagnosis.ts';
-import { examine, type Examination } from '../pkg/command/doctor/examine.ts';
+import { describeDiagnoses, type Diagnosis } from '../pkg/command/doctor/diagnosis.ts';
+import { examine, type DoctorOptions } from '../pkg/command/doctor/examine.ts';
 import { repairAll } from '../pkg/command/doctor/repair.ts';
 import { CRD_BUDGET } from '../pkg/format/crd/budget.ts';
 import { withCluster, withClusterFlags, type ClusterFlags } from './shared/cluster.ts';
@@ -40,28 +39,29 @@ async function doctor(flags: DoctorFlags): Promise<void> {
   await withCluster(flags, async ({ kube, namespace }) => {
     const imageConfigs = await listIfServed(kube.objects(IMAGE_CONFIGS));
     const source = flags.offline ? undefined : await openSource(flags, { kube, namespace, imageConfigs });
-    const { findings, repaired } = await treat({ kube, namespace, source, budget }, flags);
-    if (flags.output === 'json') printJson({ findings: findings.map(plain), repaired: repaired.map(plain) });
+    const { findings, repaired } = await examineAndRepair({ kube, namespace, source, budget }, flags);
+    if (flags.output === 'json')
+      printJson({ findings: findings.map(toJsonFinding), repaired: repaired.map(toJsonFinding) });
     else print(describeDiagnoses(findings, columns()));
     if (findings.some(({ severity }) => severity === 'problem')) process.exitCode = 1;
   });
 }
 
-async function treat(
-  examination: Examination,
+async function examineAndRepair(
+  options: DoctorOptions,
   flags: DoctorFlags,
 ): Promise<{ findings: Diagnosis[]; repaired: Diagnosis[] }> {
-  const findings = await examine(examination);
+  const findings = await examine(options);
   const repairable = findings.filter(({ repair }) => repair);
   if (!flags.fix || repairable.length === 0) return { findings, repaired: [] };
   const say = flags.output === 'json' ? progress : print;
   say(`${describeDiagnoses(repairable, columns())}\n`);
   await confirm('Make these repairs?', flags);
-  const repaired = await repairAll(examination, findings, say);
+  const repaired = await repairAll(options, findings, say);
   say('\nAfter the repairs:\n');
-  return { findings: await examine(examination), repaired };
+  return { findings: await examine(options), repaired };
 }
 
-function plain({ repair, ...finding }: Diagnosis) {
+function toJsonFinding({ repair, ...finding }: Diagnosis) {
   return { ...finding, repairable: repair !== undefined };
 }

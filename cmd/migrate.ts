@@ -99,7 +99,7 @@ interface MigrateFlags extends ClusterFlags, RegistryFlags {
 
 async function runMigrate(monolith: string, flags: MigrateFlags): Promise<void> {
   const options = readOptions(monolith, flags);
-  if (flags.fromFiles) return fromFiles(options, flags.fromFiles, flags);
+  if (flags.fromFiles) return runFromFiles(options, flags.fromFiles, flags);
   if (!/^[a-z0-9][a-z0-9.-]*$/.test(monolith))
     throw new UsageError(`"${monolith}" is not the name of a Provider. See kubectl get providers.`);
 
@@ -111,7 +111,7 @@ async function runMigrate(monolith: string, flags: MigrateFlags): Promise<void> 
       namespace,
       imageConfigs: await listIfServed(kube.objects(IMAGE_CONFIGS)),
     });
-    await inCluster(
+    await runAgainstCluster(
       { kube, namespace, source, timeoutMs, settleMs, accepted, backupDir, report: progress },
       options,
       flags,
@@ -119,7 +119,7 @@ async function runMigrate(monolith: string, flags: MigrateFlags): Promise<void> 
   });
 }
 
-async function inCluster(session: Session, options: MigrateOptions, flags: MigrateFlags): Promise<void> {
+async function runAgainstCluster(session: Session, options: MigrateOptions, flags: MigrateFlags): Promise<void> {
   const json = flags.output === 'json';
   let plan: MigrationSummary | undefined;
   const prompter: Prompter = {
@@ -128,7 +128,7 @@ async function inCluster(session: Session, options: MigrateOptions, flags: Migra
       (json ? progress : print)(`${describeSummary(summary, columns())}\n`);
     },
     confirm: (question) => confirm(question, flags),
-    insist: process.stdin.isTTY && !flags.yes ? (question) => confirm(question, {}) : undefined,
+    confirmInteractively: process.stdin.isTTY && !flags.yes ? (question) => confirm(question, {}) : undefined,
   };
   const act = () => {
     if (flags.verify !== undefined) return verifyPhase(session, options, flags.verify);
@@ -140,7 +140,7 @@ async function inCluster(session: Session, options: MigrateOptions, flags: Migra
   else print(outcome);
 }
 
-async function fromFiles(
+async function runFromFiles(
   { template, ...options }: MigrateOptions,
   paths: readonly string[],
   flags: MigrateFlags,

@@ -1,10 +1,15 @@
 import { Command, Option } from 'commander';
 import { ACTIVATION_POLICIES } from '../apis/activation-policy.ts';
 import { DEPLOYMENTS } from '../apis/builtin.ts';
-import { changedPolicies, healedPolicies, untilTrimmed, writePolicies } from '../pkg/cluster/activation-policies.ts';
+import {
+  changedPolicies,
+  findRevertedPolicies,
+  waitForPolicyEffect,
+  writePolicies,
+} from '../pkg/cluster/activation-policies.ts';
 import { DECLARED_STATE } from '../pkg/cluster/kinds.ts';
 import { type ClusterClient, readClusterState } from '../pkg/cluster/read.ts';
-import { effectOf, planTrim, type TrimPlan, type TrimRequest } from '../pkg/command/trim/plan.ts';
+import { predictTrim, planTrim, type TrimPlan, type TrimRequest } from '../pkg/command/trim/plan.ts';
 import { describeTrim } from '../pkg/command/trim/render.ts';
 import { mentionsIn, mergeMentions } from '../pkg/format/compositions/mentions.ts';
 import { isValidGlob } from '../pkg/format/crd/selection.ts';
@@ -61,26 +66,26 @@ interface TrimFlags extends ClusterFlags {
 
 async function trim(flags: TrimFlags): Promise<void> {
   const timeoutMs = durationOf('--timeout', flags.timeout);
-  const request = await requestOf(flags);
+  const request = await readTrimRequest(flags);
   await withCluster(flags, async (client) => {
     const { kube } = client;
     const state = await readClusterState(client, [...DECLARED_STATE, DEPLOYMENTS]);
     if (!state.serves(ACTIVATION_POLICIES)) {
       throw new UserError('This cluster serves no activation policies. They come with xfam, and with Crossplane 2.');
     }
-    const plan = await (flags.undo ? effectOf(kube, state, decideUndo(state)) : planTrim(kube, state, request));
+    const plan = await (flags.undo ? predictTrim(kube, state, decideUndo(state)) : planTrim(kube, state, request));
     (flags.output === 'text' ? print : progress)(`${describeTrim(plan, columns())}\n`);
     if (flags.output === 'yaml' || (flags.output === 'text' && plan.leftByCrossplane)) {
       process.stdout.write(toYamlStream(plan.policies));
     }
     if (flags.output === 'yaml') return;
-    const outcome = await carryOut(client, state, plan, { ...flags, timeoutMs });
+    const outcome = await applyTrim(client, state, plan, { ...flags, timeoutMs });
     if (flags.output === 'json') printJson({ ...plan, outcome });
     else print(outcome);
   });
 }
 
-async function carryOut(
+async function applyTrim(
   client: ClusterClient,
   state: ClusterState,
   plan: TrimPlan,
@@ -89,11 +94,11 @@ async function carryOut(
   const { added, removed } = plan.crds;
   if (changedPolicies(state, plan).length + added.length + removed.length === 0) return 'There is nothing to change.';
   if (flags.dryRun || plan.leftByCrossplane) return 'Nothing was changed.';
-  const healed = await healedPolicies(client.kube, state, plan);
+  const healed = await findRevertedPolicies(client.kube, state, plan);
   refuse('Nothing was changed, because it would be undone. Add -o yaml, and commit what that prints', healed);
   await confirm(`Remove ${count(removed.length, 'empty CRD')}, and add ${added.length}?`, flags);
   await writePolicies(client.kube, state, plan);
-  const late = await untilTrimmed(client, plan.crds, { timeoutMs: flags.timeoutMs, report: progress });
+  const late = await waitForPolicyEffect(client, plan.crds, { timeoutMs: flags.timeoutMs, report: progress });
   return [
     `Removed ${count(removed.length - late.length, 'CRD')}, and added ${added.length}.`,
     ...(late.length > 0 ? [`These gained an object meanwhile, and stay: ${listOf(late, 20)}.`] : []),
@@ -103,7 +108,7 @@ async function carryOut(
   ].join('\n');
 }
 
-async function requestOf({ filename = [], keep: lists = [], remove }: TrimFlags): Promise<TrimRequest> {
+async function readTrimRequest({ filename = [], keep: lists = [], remove }: TrimFlags): Promise<TrimRequest> {
   const keep = lists.flatMap((list) => list.split(',')).map((glob) => glob.trim().toLowerCase());
   const odd = keep.find((glob) => !isValidGlob(glob) || !/^[\w.*?[\]^-]+$/.test(glob));
   if (odd !== undefined) {

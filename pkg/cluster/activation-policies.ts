@@ -10,47 +10,47 @@ import { crdNameOf } from '../../apis/crd.ts';
 import { type KubeObject, namesOf, type Resource } from '../../apis/kubernetes.ts';
 import { annotationOf } from '../../apis/metadata.ts';
 import { keyOf, PROVIDERS } from '../../apis/package.ts';
-import { deployersOf } from './deployers.ts';
+import type { Kube } from '../client/kube/api.ts';
+import { isTamperedWith } from '../format/crd/applied.ts';
+import { editOf } from '../model/lifecycle/edits.ts';
+import type { ClusterState } from '../model/state/cluster-state.ts';
+import type { PolicyChanges } from '../model/usage/policies.ts';
+import { UserError } from '../util/errors.ts';
+import { sameJson } from '../util/hash.ts';
+import { mapParallel } from '../util/parallel.ts';
+import { count, listOf } from '../util/text.ts';
+import { findDeployers } from './deployers.ts';
 import { PACKAGE_STATE } from './kinds.ts';
 import { countObjects } from './objects.ts';
 import { patchIfUnchanged } from './patch.ts';
 import { poll } from './poll.ts';
 import { type ClusterClient, readClusterState } from './read.ts';
-import { isTamperedWith } from '../format/crd/applied.ts';
-import type { Kube } from '../client/kube/api.ts';
-import { editOf } from '../model/lifecycle/edits.ts';
-import type { ClusterState } from '../model/state/cluster-state.ts';
-import { UserError } from '../util/errors.ts';
-import { sameJson } from '../util/hash.ts';
-import { mapParallel } from '../util/parallel.ts';
-import { count, listOf } from '../util/text.ts';
-import type { PolicyChanges } from '../model/usage/policies.ts';
 
-/** With no progress for this long, the kinds that have not gone are counted again. */
+/** After this long without progress, the CRDs that should have been deleted are checked for new objects. */
 const STALL_MS = 10_000;
 
-/** The policies that differ from what `state` has. */
+/** Returns the names of the policies that `changes` would create, change or delete. */
 export function changedPolicies(state: ClusterState, { policies, deleted }: PolicyChanges): string[] {
   const differs = (policy: ActivationPolicy) => {
     const live = state.get(ACTIVATION_POLICIES, policy.metadata.name);
-    return !live || editTo(live, policy) !== undefined;
+    return !live || policyEdit(live, policy) !== undefined;
   };
   return [...namesOf(policies.filter(differs)), ...deleted];
 }
 
-/** Those that Argo CD or Flux would put back, in words. */
-export async function healedPolicies(kube: Kube, state: ClusterState, changes: PolicyChanges): Promise<string[]> {
+/** Returns one sentence for each policy change that Argo CD or Flux would revert. */
+export async function findRevertedPolicies(kube: Kube, state: ClusterState, changes: PolicyChanges): Promise<string[]> {
   const served = await kube.discoverAll();
   const live = changedPolicies(state, changes).flatMap((name) => state.get(ACTIVATION_POLICIES, name) ?? []);
-  const healers = await mapParallel(live, 4, async (policy) =>
-    (await deployersOf(kube, served, policy))
+  const reverts = await mapParallel(live, 4, async (policy) =>
+    (await findDeployers(kube, served, policy))
       .filter(({ heals }) => heals)
-      .map(({ name }) => `${name} heals the policy ${policy.metadata.name}.`),
+      .map(({ name }) => `${name} would revert the policy ${policy.metadata.name}.`),
   );
-  return healers.flat();
+  return reverts.flat();
 }
 
-/** Fails if a policy's patterns have changed since `state` was read. */
+/** Creates, patches and deletes the policies. Throws if a policy's patterns have changed since `state` was read. */
 export async function writePolicies(
   kube: Kube,
   state: ClusterState,
@@ -59,25 +59,29 @@ export async function writePolicies(
   const client = kube.objects(ACTIVATION_POLICIES);
   for (const policy of policies) {
     const { name } = policy.metadata;
-    // Its status moves whenever CRDs come and go, so the version that was planned with is soon outdated.
+    // Compare the spec and not the resourceVersion, because the status changes whenever a CRD is added or removed.
     const live = await client.get(name);
     if (!sameJson(live?.spec, state.get(ACTIVATION_POLICIES, name)?.spec)) {
       throw new UserError(`The policy ${name} has just been changed by someone else. Run this again.`);
     }
-    const edit = live && editTo(live, policy);
+    const edit = live && policyEdit(live, policy);
     if (!live) await client.create(policy);
     else if (edit) await client.patch(name, edit.patch);
   }
   for (const name of deleted) await client.delete(name);
 }
 
-function editTo(live: ActivationPolicy, policy: ActivationPolicy) {
+/** Returns the patch that gives `live` the patterns and trim annotations of `policy`, or undefined if it has them. */
+function policyEdit(live: ActivationPolicy, policy: ActivationPolicy) {
   const annotations = Object.fromEntries([REMOVE_INACTIVE, BEFORE_TRIM].map((key) => [key, annotationOf(policy, key)]));
   return editOf(live, { metadata: { annotations }, spec: policy.spec });
 }
 
-/** Resolves to the kinds that gained an object before they could go. Those are added to the policy. */
-export async function untilTrimmed(
+/**
+ * Waits until the `added` kinds are served and the `removed` CRDs are gone. A CRD that gains an object before its
+ * deletion is added to the policy `xfam-trim` instead; resolves to the names of those CRDs.
+ */
+export async function waitForPolicyEffect(
   client: ClusterClient,
   crds: { readonly added: readonly string[]; readonly removed: readonly string[] },
   options: { readonly timeoutMs: number; readonly report: (line: string) => void },
@@ -88,7 +92,7 @@ export async function untilTrimmed(
   const isDone = async () => {
     const state = await readClusterState(client, PACKAGE_STATE);
     const going = crds.removed.filter((name) => !late.has(name));
-    const left = unmetForTrim(state, await kube.discoverAll(), crds.added, going, [...late]);
+    const left = describePendingCrds(state, await kube.discoverAll(), crds.added, going, [...late]);
     if (!sameJson(left, unmet)) changedAt = Date.now();
     unmet = left;
     if (unmet.length > 0 && Date.now() - changedAt >= STALL_MS) {
@@ -96,7 +100,7 @@ export async function untilTrimmed(
       const present = going.filter((name) => state.crd(name));
       const counts = await countObjects(kube, present, { atMost: 1 });
       const filled = present.filter((name) => counts.get(name) === 1);
-      await activateAlso(kube, filled);
+      await addToTrimPolicy(kube, filled);
       for (const name of filled) late.add(name);
       changedAt = Date.now();
     }
@@ -108,7 +112,7 @@ export async function untilTrimmed(
   );
 }
 
-async function activateAlso(kube: Kube, names: readonly string[]): Promise<void> {
+async function addToTrimPolicy(kube: Kube, names: readonly string[]): Promise<void> {
   const client = kube.objects(ACTIVATION_POLICIES);
   const policy = names.length > 0 && (await client.get(TRIM_POLICY));
   if (policy)
@@ -118,8 +122,11 @@ async function activateAlso(kube: Kube, names: readonly string[]): Promise<void>
     });
 }
 
-/** A revision lists its objects only after its Deployment has been written too. */
-function unmetForTrim(
+/**
+ * Describes the CRDs that must still be deleted or served. A removed CRD counts until it has left its revision's
+ * `status.objectRefs`, which the manager writes after it has updated the Deployment.
+ */
+function describePendingCrds(
   state: ClusterState,
   served: readonly Resource[],
   added: readonly string[],

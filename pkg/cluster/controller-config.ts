@@ -1,4 +1,4 @@
-// Crossplane 1's ControllerConfig, and the DeploymentRuntimeConfig that says the same.
+// Reads Crossplane 1's ControllerConfigs, and converts them to DeploymentRuntimeConfigs.
 import { z } from 'zod';
 import { objectOf, PKG_GROUP } from '../../apis/kind.ts';
 import { apiVersionOf, NameReference, StringMap, type Resource } from '../../apis/kubernetes.ts';
@@ -9,13 +9,13 @@ import { listIfServed } from './read.ts';
 
 export const RUNTIME_CONTAINER = 'package-runtime';
 
-const Marks = z.object({ labels: StringMap.optional(), annotations: StringMap.optional() });
+const LabelsAndAnnotations = z.object({ labels: StringMap.optional(), annotations: StringMap.optional() });
 const Items = z.array(z.unknown()).optional();
 
 const ControllerConfig = objectOf('ControllerConfig', {
   spec: z
     .looseObject({
-      metadata: Marks.optional(),
+      metadata: LabelsAndAnnotations.optional(),
       serviceAccountName: z.string().optional(),
       imagePullPolicy: z.string().optional(),
       imagePullSecrets: z.array(NameReference).optional(),
@@ -36,11 +36,11 @@ const CONTROLLER_CONFIGS: Resource<ControllerConfig> = {
   parse: (raw) => ControllerConfig.parse(raw),
 };
 
-/** The parts of a DeploymentSpec that a conversion reaches into. The rest passes through. */
+/** The fields of a DeploymentSpec that the conversion reads. Other fields are kept as they are. */
 export const DeploymentSpec = z.looseObject({
   template: z
     .looseObject({
-      metadata: Marks.loose().optional(),
+      metadata: LabelsAndAnnotations.loose().optional(),
       spec: z
         .looseObject({
           volumes: Items,
@@ -53,11 +53,11 @@ export const DeploymentSpec = z.looseObject({
 
 export interface ControllerConfigUse {
   readonly name: string;
-  /** Undefined when it does not exist. */
+  /** Undefined if the referenced ControllerConfig does not exist. */
   readonly config: ControllerConfig | undefined;
 }
 
-/** By the name of each Provider that refers to one. */
+/** Returns the ControllerConfig that each Provider refers to, by Provider name. */
 export async function controllerConfigsInUse(
   kube: Kube,
   packages: readonly Package[],
@@ -77,8 +77,8 @@ const POD_FIELDS = ['nodeSelector', 'nodeName', 'affinity', 'tolerations', 'prio
 const CONTAINER_FIELDS = ['image', 'securityContext', 'resources', 'args', 'envFrom', 'ports'];
 
 /**
- * `config` laid over `base`, as Crossplane 1 did with a Provider that had both. The pull policy and pull secrets are
- * left out: a runtime config cannot set them, so they belong on the Provider.
+ * Builds the runtime config `name` from `base` with `config` applied on top, as Crossplane 1 does for a Provider that
+ * has both. The pull policy and pull secrets are left out: they must be set on the Provider.
  */
 export function convertControllerConfig(
   config: ControllerConfig,
@@ -88,27 +88,27 @@ export function convertControllerConfig(
   const { spec } = config;
   const { deploymentTemplate, serviceAccountTemplate } = base?.spec ?? {};
   const deployment = DeploymentSpec.parse(deploymentTemplate?.spec ?? {});
-  const { metadata: podMarks, spec: pod } = deployment.template;
+  const { metadata: podMetadata, spec: pod } = deployment.template;
   const runtime = pod.containers.find((container) => container.name === RUNTIME_CONTAINER);
   const pick = (fields: readonly string[]) =>
     Object.fromEntries(Object.entries(spec).filter(([f]) => fields.includes(f)));
-  const entries = ownMarks(config);
+  const entries = userMetadata(config);
 
   const container = {
     ...runtime,
     ...pick(CONTAINER_FIELDS),
     name: RUNTIME_CONTAINER,
-    env: joined(runtime?.env, spec.env),
-    volumeMounts: joined(runtime?.volumeMounts, spec.volumeMounts),
+    env: concatOrUndefined(runtime?.env, spec.env),
+    volumeMounts: concatOrUndefined(runtime?.volumeMounts, spec.volumeMounts),
   };
   const template = {
-    metadata: withMarks(podMarks, spec.metadata),
+    metadata: mergeMetadata(podMetadata, spec.metadata),
     spec: {
       ...pod,
       ...pick(POD_FIELDS),
       securityContext: spec['podSecurityContext'] ?? pod['securityContext'],
       serviceAccountName: spec.serviceAccountName ?? pod['serviceAccountName'],
-      volumes: joined(pod.volumes, spec.volumes),
+      volumes: concatOrUndefined(pod.volumes, spec.volumes),
       containers: [container, ...pod.containers.filter((other) => other !== runtime)],
     },
   };
@@ -116,41 +116,45 @@ export function convertControllerConfig(
     ...serviceAccountTemplate?.metadata,
     ...(spec.serviceAccountName && { name: spec.serviceAccountName }),
   };
-  return runtimeConfigOf(name, {
+  return buildRuntimeConfig(name, {
     ...base?.spec,
-    serviceAccountTemplate: { metadata: withMarks(account, entries) },
+    serviceAccountTemplate: { metadata: mergeMetadata(account, entries) },
     deploymentTemplate: {
-      metadata: withMarks(deploymentTemplate?.metadata, entries),
+      metadata: mergeMetadata(deploymentTemplate?.metadata, entries),
       spec: { selector: {}, ...deployment, ...pick(['replicas']), template },
     },
   });
 }
 
-/** Fields that are undefined are dropped, so that the result can be written as YAML. */
-export function runtimeConfigOf(name: string, spec: DeploymentRuntimeConfig['spec']): DeploymentRuntimeConfig {
+/** Builds a DeploymentRuntimeConfig without undefined fields, so that it can be written as YAML. */
+export function buildRuntimeConfig(name: string, spec: DeploymentRuntimeConfig['spec']): DeploymentRuntimeConfig {
   const object = { apiVersion: apiVersionOf(RUNTIME_CONFIGS), kind: RUNTIME_CONFIGS.kind, metadata: { name }, spec };
   return RUNTIME_CONFIGS.parse(JSON.parse(JSON.stringify(object)));
 }
 
-type Marks = z.infer<typeof Marks>;
+type LabelsAndAnnotations = z.infer<typeof LabelsAndAnnotations>;
 
-/** What kubectl and GitOps tools note on an object is about that object, and would make them claim the copies. */
-const BOOKKEEPING = /^(kubectl\.kubernetes\.io|argocd\.argoproj\.io|\w+\.toolkit\.fluxcd\.io|meta\.helm\.sh)\//;
+/**
+ * Label and annotation keys with which kubectl, Helm and GitOps tools track an object. On a copy, they would make the
+ * tool prune it.
+ */
+const TOOL_KEYS = /^(kubectl\.kubernetes\.io|argocd\.argoproj\.io|\w+\.toolkit\.fluxcd\.io|meta\.helm\.sh)\//;
 
-function ownMarks({ metadata }: ControllerConfig): Marks {
+/** Returns a ControllerConfig's labels and annotations, without those of deployment tools. */
+function userMetadata({ metadata }: ControllerConfig): LabelsAndAnnotations {
   const own = (entries: StringMap = {}) =>
-    Object.fromEntries(Object.entries(entries).filter(([k]) => !BOOKKEEPING.test(k)));
+    Object.fromEntries(Object.entries(entries).filter(([k]) => !TOOL_KEYS.test(k)));
   return { labels: own(metadata.labels), annotations: own(metadata.annotations) };
 }
 
-function withMarks<M extends Marks>(base: M | undefined, over: Marks | undefined) {
-  const merged = (key: keyof Marks) => {
+function mergeMetadata<M extends LabelsAndAnnotations>(base: M | undefined, over: LabelsAndAnnotations | undefined) {
+  const merged = (key: keyof LabelsAndAnnotations) => {
     const entries = { ...base?.[key], ...over?.[key] };
     return Object.keys(entries).length > 0 ? entries : undefined;
   };
   return { ...base, labels: merged('labels'), annotations: merged('annotations') };
 }
 
-function joined(first: readonly unknown[] = [], second: readonly unknown[] = []): unknown[] | undefined {
+function concatOrUndefined(first: readonly unknown[] = [], second: readonly unknown[] = []): unknown[] | undefined {
   return first.length + second.length > 0 ? [...first, ...second] : undefined;
 }

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { gitOpsOwnersOf, deployerFor } from './deployers.ts';
+import { readGitOpsOwners, judgeDeployer } from './deployers.ts';
 
 describe('whether a GitOps tool would undo a change', () => {
   const argo = { annotations: { 'argocd.argoproj.io/tracking-id': 'team_app:pkg.crossplane.io/Provider:/aws' } };
@@ -24,12 +24,12 @@ describe('whether a GitOps tool would undo a change', () => {
   ];
   for (const [name, metadata, spec, heals] of cases) {
     it(`is ${heals[0] ? 'so' : 'not so'} with ${name}`, () => {
-      const deployers = gitOpsOwnersOf({ metadata }).flatMap((claim) => deployerFor(claim, spec && { spec }) ?? []);
+      const deployers = readGitOpsOwners({ metadata }).flatMap((claim) => judgeDeployer(claim, spec && { spec }) ?? []);
       expect(deployers.map((deployer) => deployer.heals)).to.deep.equal(heals);
     });
   }
 
   it("reads an Application's namespace from the tracking id", () => {
-    expect(gitOpsOwnersOf({ metadata: argo })[0]).to.include({ name: 'app', namespace: 'team' });
+    expect(readGitOpsOwners({ metadata: argo })[0]).to.include({ name: 'app', namespace: 'team' });
   });
 });

@@ -1,4 +1,4 @@
-// Whether Argo CD or Flux would undo a change to an object.
+// Finds the Argo CD Application or Flux object that deploys an object, and whether it would revert a change.
 import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
 import { annotationOf, labelOf } from '../../apis/metadata.ts';
 import type { Kube } from '../client/kube/api.ts';
@@ -19,11 +19,12 @@ export interface GitOpsOwner {
 export interface Deployer {
   /** Such as `Flux Kustomization providers`. */
   readonly name: string;
-  /** False for one that applies its manifests again only when they change, or when asked to. */
+  /** True if the tool reverts drift by itself. False if it applies only on a new commit or a manual sync. */
   readonly heals: boolean;
 }
 
-export function gitOpsOwnersOf(object: KubeObject): GitOpsOwner[] {
+/** Reads from an object's labels and annotations which Flux or Argo CD objects claim to deploy it. */
+export function readGitOpsOwners(object: KubeObject): GitOpsOwner[] {
   const flux = (group: string, kind: GitOpsOwner['kind'], optOut: string): GitOpsOwner[] => {
     const name = labelOf(object, `${group}/name`);
     const ignored = [annotationOf, labelOf].some((read) => read(object, `${group}/${optOut}`) === 'disabled');
@@ -44,8 +45,11 @@ export function gitOpsOwnersOf(object: KubeObject): GitOpsOwner[] {
   ];
 }
 
-/** `deployer` is undefined when it cannot be seen, as when it runs in another cluster. It is then taken to heal. */
-export function deployerFor(owner: GitOpsOwner, deployer: unknown): Deployer | undefined {
+/**
+ * Decides from the spec of an Application, Kustomization or HelmRelease whether it reverts drift. If that object was
+ * not found (`deployer` is undefined), as when the tool runs in another cluster, it is assumed to.
+ */
+export function judgeDeployer(owner: GitOpsOwner, deployer: unknown): Deployer | undefined {
   const name = `${owner.tool} ${owner.kind} ${owner.name}`;
   if (deployer === undefined) return owner.ambiguous ? undefined : { name: `${name} (not found here)`, heals: true };
   const spec = (...path: string[]) => valueAt(deployer, ['spec', ...path]);
@@ -58,18 +62,26 @@ export function deployerFor(owner: GitOpsOwner, deployer: unknown): Deployer | u
   return { name, heals: heals[owner.kind] };
 }
 
-export async function deployersOf(kube: Kube, served: readonly Resource[], object: KubeObject): Promise<Deployer[]> {
-  const judged = gitOpsOwnersOf(object).map(async (owner) => deployerFor(owner, await find(kube, served, owner)) ?? []);
+/** Returns the GitOps tools that deploy `object`. `served` is the result of API discovery. */
+export async function findDeployers(kube: Kube, served: readonly Resource[], object: KubeObject): Promise<Deployer[]> {
+  const judged = readGitOpsOwners(object).map(
+    async (owner) => judgeDeployer(owner, await readDeployerObject(kube, served, owner)) ?? [],
+  );
   return (await Promise.all(judged)).flat();
 }
 
-async function find(kube: Kube, served: readonly Resource[], owner: GitOpsOwner): Promise<KubeObject | undefined> {
+/** Reads the Application, Kustomization or HelmRelease that `owner` names. Undefined if it is missing or forbidden. */
+async function readDeployerObject(
+  kube: Kube,
+  served: readonly Resource[],
+  owner: GitOpsOwner,
+): Promise<KubeObject | undefined> {
   const resource = served.find(({ group, kind }) => group === owner.group && kind === owner.kind);
   if (!resource) return undefined;
   try {
     const namesakes = await kube.objects(resource).list({ fieldSelector: `metadata.name=${owner.name}` });
     const meant = namesakes.filter(({ metadata }) => (owner.namespace ?? metadata.namespace) === metadata.namespace);
-    return meant.find((deployer) => deployerFor(owner, deployer)?.heals) ?? meant[0];
+    return meant.find((deployer) => judgeDeployer(owner, deployer)?.heals) ?? meant[0];
   } catch (error) {
     if (hasStatus(error, 400, 403, 404)) return undefined;
     throw error;

@@ -1,11 +1,13 @@
-// Keeps the record of a migration in the cluster.
+// Stores the record of a migration in a ConfigMap.
 import { z } from 'zod';
 import { CONFIG_MAPS, type ConfigMap } from '../../apis/builtin.ts';
 import { Migration, MIGRATION_VERSION, type MigrationMember } from '../../apis/migration.ts';
-import type { ClusterClient } from './read.ts';
+import { isManual } from '../../apis/package.ts';
 import type { Kube } from '../client/kube/api.ts';
-import { hasStatus } from '../client/kube/errors.ts';
+import { ifForbidden, hasStatus } from '../client/kube/errors.ts';
+import type { ClusterState } from '../model/state/cluster-state.ts';
 import { UserError } from '../util/errors.ts';
+import type { ClusterClient } from './read.ts';
 
 const KEY = 'migration.json';
 const TAKEN_OVER =
@@ -19,18 +21,21 @@ export function memberName({ provider }: MigrationMember): string {
   return provider.metadata.name;
 }
 
-/** Dependencies first. */
-export function layersOf({ members }: Migration): MigrationMember[][] {
+/** Groups the members by dependency layer, dependencies first. */
+export function membersByLayer({ members }: Migration): MigrationMember[][] {
   const layers = [...new Set(members.map(({ layer }) => layer))].sort((a, b) => a - b);
   return layers.map((layer) => members.filter((member) => member.layer === layer));
 }
 
-export function recordObject(migration: Migration, namespace: string): ConfigMap {
+export function recordConfigMap(migration: Migration, namespace: string): ConfigMap {
   const metadata = { name: recordName(monolithName(migration)), namespace };
   return { apiVersion: 'v1', kind: 'ConfigMap', metadata, data: { [KEY]: JSON.stringify(migration) } };
 }
 
-/** Every write is conditional, so that of two commands that run one migration, the second stops. */
+/**
+ * The stored record of one migration. Every write carries the resourceVersion last seen, so when two commands run the
+ * same migration, the one that wrote earlier fails at its next write.
+ */
 export class Journal {
   readonly #kube: Kube;
   #stored: ConfigMap;
@@ -42,13 +47,15 @@ export class Journal {
     this.#migration = parseRecord(stored);
   }
 
+  /** Reads the record of the migration of `monolith`, if there is one. */
   static async open({ kube, namespace }: ClusterClient, monolith: string): Promise<Journal | undefined> {
     const stored = await kube.objects(CONFIG_MAPS).get(recordName(monolith), { namespace });
     return stored && new Journal(kube, stored);
   }
 
+  /** Creates the record. Throws if another command has just created it. */
   static async begin({ kube, namespace }: ClusterClient, migration: Migration): Promise<Journal> {
-    const created = kube.objects(CONFIG_MAPS).create(recordObject(migration, namespace));
+    const created = kube.objects(CONFIG_MAPS).create(recordConfigMap(migration, namespace));
     return new Journal(kube, await created.catch(explainConflict));
   }
 
@@ -56,11 +63,12 @@ export class Journal {
     return this.#migration;
   }
 
-  /** The ConfigMap, to own what goes with it. */
+  /** The record's ConfigMap, for use as the owner of the inventory ConfigMaps. */
   get object(): ConfigMap {
     return this.#stored;
   }
 
+  /** Merges `changes` into the record and stores it. */
   async note(changes: Partial<Migration>): Promise<void> {
     const migration = { ...this.#migration, ...changes };
     const body = { ...this.#stored, data: { [KEY]: JSON.stringify(migration) } };
@@ -74,12 +82,14 @@ export class Journal {
     this.#migration = migration;
   }
 
+  /** Throws if another command has changed or deleted the record. */
   async assertUnchanged(): Promise<void> {
     const { name, namespace, resourceVersion } = this.#stored.metadata;
     const live = await this.#kube.metadata(CONFIG_MAPS).get(name, { namespace });
     if (live?.metadata.resourceVersion !== resourceVersion) throw new UserError(TAKEN_OVER);
   }
 
+  /** Deletes the record, unless another command has changed it. */
   async discard(): Promise<void> {
     const { name, namespace, uid, resourceVersion } = this.#stored.metadata;
     await this.#kube
@@ -108,6 +118,24 @@ function parseRecord({ metadata, data }: ConfigMap): Migration {
   }
 }
 
+/** Rethrows `error`, turning a 409 into the message that another command has taken over. */
 function explainConflict(error: unknown): never {
   throw hasStatus(error, 409) ? new UserError(TAKEN_OVER) : error;
+}
+
+/**
+ * Reads the migration records that the user may read. Skips the read if no package is Manual, since a migration always
+ * has a Manual monolith or member.
+ */
+export async function readMigrations(client: ClusterClient, state: ClusterState): Promise<Migration[]> {
+  if (!state.packages.some(isManual)) return [];
+  const { kube, namespace } = client;
+  const prefix = recordName('');
+  const stored = await kube.metadata(CONFIG_MAPS).list({ namespace }).catch(ifForbidden([]));
+  const records = stored.filter(({ metadata }) => metadata.name.startsWith(prefix));
+  // Skip a damaged record here. `xfam migrate` reports it.
+  const journals = await Promise.all(
+    records.map(({ metadata }) => Journal.open(client, metadata.name.slice(prefix.length)).catch(() => undefined)),
+  );
+  return journals.flatMap((journal) => journal?.migration ?? []);
 }

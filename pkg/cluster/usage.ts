@@ -1,27 +1,30 @@
 // Finds which kinds are in use: by stored objects, by Compositions and manifests, and by the references of all these.
 import { CRDS } from '../../apis/builtin.ts';
 import type { CustomResourceDefinition } from '../../apis/crd.ts';
-import { countObjects, servedResource } from './objects.ts';
-import { type Mentions, mergeMentions } from '../format/compositions/mentions.ts';
-import { readCompositions } from './compositions.ts';
 import type { Kube } from '../client/kube/api.ts';
-import type { KnownKind } from '../model/lifecycle/activation.ts';
+import { type Mentions, mergeMentions } from '../format/compositions/mentions.ts';
 import { valueAt } from '../format/manifests/document.ts';
+import type { KnownKind } from '../model/lifecycle/activation.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
+import { isKind, type NeededKind, kindsMentioned, kindsWithObjects } from '../model/usage/needs.ts';
+import { namesTargetKind, unresolvedReferences, type Reference, referencedKinds } from '../model/usage/references.ts';
 import { mapParallel } from '../util/parallel.ts';
-import { isKind, type NeededKind, needsOfMentions, needsOfObjects } from '../model/usage/needs.ts';
-import { isDescribed, openReferences, type Reference, referencedKinds } from '../model/usage/references.ts';
+import { readCompositions } from './compositions.ts';
+import { countObjects, servedResource } from './objects.ts';
 
 export interface Usage {
   readonly needs: readonly NeededKind[];
-  /** What could use kinds that are not among `needs`. */
+  /** Descriptions of what could not be read, and so might use further kinds. */
   readonly unread: readonly string[];
 }
 
-/** Gives the definition of a kind that is not installed, if it is at hand. */
+/** Returns the CRD of a kind that is not installed, if its package is available. */
 export type CrdSource = (name: string) => Promise<CustomResourceDefinition | undefined>;
 
-/** `manifests` is what the user's files name. A Composition in them counts beside its namesake in the cluster. */
+/**
+ * Finds which of `kinds` are in use. `manifests` are the mentions in the user's files; a Composition there counts in
+ * addition to the cluster's Composition of the same name.
+ */
 export async function readUsage(
   kube: Kube,
   state: ClusterState,
@@ -32,7 +35,7 @@ export async function readUsage(
   const installed = kinds.map(({ name }) => name).filter((name) => state.crd(name));
   const { mentions, unread } = mergeMentions([await readCompositions(kube), manifests]);
   const counts = await countObjects(kube, installed);
-  const direct = [...needsOfObjects(installed, counts), ...needsOfMentions(kinds, mentions)];
+  const direct = [...kindsWithObjects(installed, counts), ...kindsMentioned(kinds, mentions)];
   const used = new Set(direct.map(({ id }) => id));
 
   const found = await mapParallel(
@@ -53,15 +56,15 @@ export async function readUsage(
       }
       if (typeof amount !== 'number') return { needs: [], unread: [`the objects of ${kind.name}: ${amount.unknown}`] };
       const references = [
-        ...(amount > 0 ? await storedReferences(kube, crd) : []),
+        ...(amount > 0 ? await readStoredReferences(kube, crd) : []),
         ...written.flatMap(({ body, version, by }) =>
           crd.spec.versions
             .filter(({ name }) => version === undefined || name === version)
-            .flatMap(({ schema }) => openReferences(body, schema?.openAPIV3Schema, false))
+            .flatMap(({ schema }) => unresolvedReferences(body, schema?.openAPIV3Schema, false))
             .map((reference) => ({ ...reference, by })),
         ),
       ];
-      return usageOf(references, kind, kinds);
+      return resolveReferenceTargets(references, kind, kinds);
     },
   );
   return {
@@ -70,16 +73,16 @@ export async function readUsage(
   };
 }
 
-type Referring = Reference & { readonly by: string };
+type ReferenceUse = Reference & { readonly by: string };
 
-/** One object for each field is enough. */
-async function storedReferences(kube: Kube, crd: CustomResourceDefinition): Promise<Referring[]> {
+/** Lists the unresolved references in the stored objects of a CRD, with one example object for each field. */
+async function readStoredReferences(kube: Kube, crd: CustomResourceDefinition): Promise<ReferenceUse[]> {
   const resource = servedResource(crd);
   const schema = crd.spec.versions.find(({ name }) => name === resource.version)?.schema?.openAPIV3Schema;
-  const found = new Map<string, Referring>();
+  const found = new Map<string, ReferenceUse>();
   for await (const page of kube.objects(resource).pages()) {
     for (const object of page) {
-      for (const reference of openReferences(object, schema, true)) {
+      for (const reference of unresolvedReferences(object, schema, true)) {
         found.set(`${reference.field} ${reference.description}`, {
           ...reference,
           by: `${resource.kind} ${object.metadata.name}`,
@@ -90,14 +93,19 @@ async function storedReferences(kube: Kube, crd: CustomResourceDefinition): Prom
   return [...found.values()];
 }
 
-function usageOf(references: readonly Referring[], { name, group }: KnownKind, kinds: readonly KnownKind[]): Usage {
+/** Turns the references of one kind into needed kinds. A reference whose target is unknown goes to `unread`. */
+function resolveReferenceTargets(
+  references: readonly ReferenceUse[],
+  { name, group }: KnownKind,
+  kinds: readonly KnownKind[],
+): Usage {
   const resolved = references.map((reference) => ({ ...reference, targets: referencedKinds(reference, group, kinds) }));
   return {
     needs: resolved.flatMap(({ field, by, targets }) =>
       targets.map((target) => ({ id: target.name, group: target.group, reason: `${field} of ${by}`, optional: false })),
     ),
     unread: resolved
-      .filter((one) => one.targets.length === 0 && !isDescribed(one))
+      .filter((one) => one.targets.length === 0 && !namesTargetKind(one))
       .map(({ field }) => `which kind ${field} of ${name} refers to: its schema does not say`),
   };
 }

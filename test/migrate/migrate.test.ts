@@ -7,7 +7,7 @@ import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
 import { annotationOf } from '../../apis/metadata.ts';
 import { Configuration, CONFIGURATIONS, PROVIDERS } from '../../apis/package.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
-import { runtimeConfigOf } from '../../pkg/cluster/controller-config.ts';
+import { buildRuntimeConfig } from '../../pkg/cluster/controller-config.ts';
 import { resourceOfObject } from '../../pkg/cluster/kinds.ts';
 import { crd, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
@@ -163,7 +163,7 @@ describe('xfam migrate', function () {
     const account = { serviceAccountTemplate: { metadata: { name: 'irsa' } } };
     await box.kube
       .objects(RUNTIME_CONFIGS)
-      .create(runtimeConfigOf('irsa', { ...account, deploymentTemplate: { metadata: { name: 'only-one' } } }));
+      .create(buildRuntimeConfig('irsa', { ...account, deploymentTemplate: { metadata: { name: 'only-one' } } }));
     const m = await monolithIn(box, 'careful', {
       runtimeConfigRef: { name: 'irsa' },
       packagePullSecrets: [{ name: 'login' }],
@@ -189,7 +189,7 @@ describe('xfam migrate', function () {
     failed(await m.cli(['--finalize', '--timeout', '0s']), `${m.crds.s3} precious`, 'no longer Synced');
     await m.setSynced('True');
     const latecomer = await m.keep(m.crds.iot);
-    failed(await m.cli(['--finalize']), `${m.crds.iot} (1 object) has no heir`);
+    failed(await m.cli(['--finalize']), `${m.crds.iot} (1 object): no family member provides this CRD`);
 
     succeeded(await m.cli(['--finalize', '--keep', 'iot']));
     expect(await m.providers()).to.have.members([...m.members, 'careful-iot']);

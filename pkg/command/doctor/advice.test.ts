@@ -4,12 +4,12 @@ import { FAMILY_LABEL, MEMBER_LABEL, PACKAGE_LABEL } from '../../../apis/metadat
 import { family } from '../../../test/plan/manifests.ts';
 import { revisionOf } from '../../../test/support/runtime.ts';
 import { crdOf, providerOf, stateWith } from '../../../test/support/state.ts';
+import { buildReport } from '../../model/report/report.ts';
 import { automaticPackage } from '../../model/solver/installations.ts';
 import { renderStatus } from '../status/render.ts';
-import { buildReport } from '../../model/report/report.ts';
-import { leftToMigrations } from './migrations.ts';
-import { uncontrolledCrds } from './ownership.ts';
-import { weightFindings } from './weight.ts';
+import { deferToMigrations } from './migrations.ts';
+import { overheadFindings } from './overhead.ts';
+import { uncontrolledCrdFindings } from './ownership.ts';
 
 const [BUCKETS, THINGS] = ['buckets.s3.io', 'things.iot.io'];
 const UNSAFE = /\b(activate|delete|remove|split)\b|to Active/i;
@@ -24,8 +24,11 @@ function adviceOn(objects, given = {}, budget = 500) {
   const state = stateWith({ objects });
   const usage = new Map([BUCKETS, THINGS].map((name) => [name, 0]));
   const evidence = { usage, migrations: [], compositions: { mentions: [], unread: [] }, ...given };
-  const findings = [...uncontrolledCrds(state, new Set(), evidence.usage), ...weightFindings(state, evidence, budget)];
-  const remedies = leftToMigrations(findings, evidence.migrations).map(({ remedy }) => remedy);
+  const findings = [
+    ...uncontrolledCrdFindings(state, new Set(), evidence.usage),
+    ...overheadFindings(state, evidence, budget),
+  ];
+  const remedies = deferToMigrations(findings, evidence.migrations).map(({ remedy }) => remedy);
   return [renderStatus(buildReport(state, { ...evidence, budget }), 1000), ...remedies].join('\n');
 }
 

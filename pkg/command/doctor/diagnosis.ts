@@ -1,6 +1,9 @@
-// What doctor reports, and the repairs that it may make. `-o json` prints findings: add fields freely, change none.
+// Doctor's findings and repairs, and their text form. `-o json` prints findings, so fields may be added but not
+// changed.
 import type { DeploymentRuntimeConfig } from '../../../apis/runtime-config.ts';
 import type { Edit } from '../../model/lifecycle/edits.ts';
+import { wrap } from '../../util/layout.ts';
+import { count } from '../../util/text.ts';
 
 export type Code =
   | 'StaleLockEntry'
@@ -28,6 +31,8 @@ export type Code =
 
 export interface Diagnosis {
   readonly code: Code;
+  /** The name of the object that the finding is about. Together with `code`, it identifies the finding. */
+  readonly subject: string;
   /** Only a `problem` makes the command fail. */
   readonly severity: 'problem' | 'warning' | 'note';
   /** What is wrong, in one sentence. */
@@ -40,10 +45,26 @@ export interface Diagnosis {
   readonly repair?: Repair;
 }
 
-/** None of these can lose an object. They are made in this order. */
+/** The writes that `--fix` makes for a finding, in the order of these fields. None can lose an object. */
 export interface Repair {
   readonly create?: DeploymentRuntimeConfig;
   readonly patches: readonly Edit[];
   /** A Provider to delete, if by then every one of its CRDs has another owner. */
   readonly deleteProvider?: string;
+}
+
+export function describeDiagnoses(findings: readonly Diagnosis[], width: number): string {
+  const blocks = findings.map(({ severity, code, summary, cause, remedy, repair }) =>
+    [
+      `${severity}: ${code}`,
+      wrap(summary, width, '  '),
+      wrap(cause, width, '  Cause:  '),
+      wrap(`${remedy}${repair ? ' (--fix does this.)' : ''}`, width, '  Remedy: '),
+    ].join('\n'),
+  );
+  const total = (wanted: Diagnosis['severity']) =>
+    count(findings.filter(({ severity }) => severity === wanted).length, wanted);
+  const repairable = findings.filter(({ repair }) => repair).length;
+  const tally = `${total('problem')}, ${total('warning')}.${repairable > 0 ? ` --fix can repair ${repairable}.` : ''}`;
+  return [...blocks, tally].join('\n\n');
 }

@@ -5,13 +5,18 @@ import { podTemplate, revisionOf, runtimeConfig, settingsOf } from '../../../tes
 import { crdOf, entryOf, lockOf, providerOf, stateWith } from '../../../test/support/state.ts';
 import { renderDeployment } from '../../model/runtime/deployment.ts';
 import { nextService } from '../../model/runtime/service.ts';
-import { describeDiagnoses } from './describe.ts';
+import { describeDiagnoses } from './diagnosis.ts';
 import { duplicateFindings } from './duplicates.ts';
 import { legacyFindings } from './legacy.ts';
 import { lockFindings } from './lock.ts';
-import { terminatingCrds, uncontrolledCrds, unlistedObjects, vanishedControllers } from './ownership.ts';
-import { permissionFindings, questionsFor } from './permissions.ts';
-import { deadWebhooks } from './webhooks.ts';
+import {
+  terminatingCrdFindings,
+  uncontrolledCrdFindings,
+  unlistedCrdFindings,
+  danglingControllerFindings,
+} from './ownership.ts';
+import { permissionFindings, listAccessChecks } from './permissions.ts';
+import { conversionWebhookFindings } from './webhooks.ts';
 
 const GOING = { deletionTimestamp: '2025-01-01T00:00:00Z' };
 const KIND = 'things.s3.io';
@@ -113,7 +118,7 @@ describe('doctor: duplicates', () => {
 describe('doctor: ownership', () => {
   it('takes only vanished owners off a CRD', () => {
     const crds = [crdOf(KIND, revisionOf('gone'), providerOf('gone'), s3), crdOf('others.s3.io', first)];
-    const findings = vanishedControllers(stateWith({ packages: [s3], revisions: [first], crds }));
+    const findings = danglingControllerFindings(stateWith({ packages: [s3], revisions: [first], crds }));
     expect(findings.flatMap(({ repair }) => repair.patches.map(({ patch }) => patch))).to.eql([
       { metadata: { ownerReferences: [referenceTo(s3, false)] } },
     ]);
@@ -132,7 +137,7 @@ describe('doctor: ownership', () => {
   for (const [name, [packages, revisions, objects, severity, words]] of Object.entries(uncontrolled)) {
     it(`explains a CRD ${name}`, () => {
       const crds = [crdOf(KIND, undefined, ...packages), crdOf('certificates.other.io')];
-      const findings = uncontrolledCrds(
+      const findings = uncontrolledCrdFindings(
         stateWith({ packages, revisions, crds }),
         new Set([KIND]),
         new Map([[KIND, objects]]),
@@ -148,14 +153,14 @@ describe('doctor: ownership', () => {
     [{ unknown: 'x' }, 'problem'],
   ]) {
     it(`calls a terminating CRD with ${JSON.stringify(objects)} objects a ${severity}`, () => {
-      const findings = terminatingCrds([{ metadata: { name: KIND, ...GOING } }], new Map([[KIND, objects]]));
+      const findings = terminatingCrdFindings([{ metadata: { name: KIND, ...GOING } }], new Map([[KIND, objects]]));
       expect(gist(findings)).to.eql([`${severity} TerminatingCrd`]);
     });
   }
 
   it('lists again what a revision controls, and nothing that it only owns', () => {
     const crds = [crdOf(KIND, first), crdOf('olds.s3.io', undefined, first)];
-    const [{ repair }] = unlistedObjects(stateWith({ revisions: [first], crds }));
+    const [{ repair }] = unlistedCrdFindings(stateWith({ revisions: [first], crds }));
     expect(repair.patches[0].patch.status.objectRefs.map(({ name }) => name)).to.eql([KIND]);
   });
 });
@@ -174,10 +179,10 @@ describe('doctor: permissions', () => {
   };
 
   it("asks for the account that runs, about its own kinds and the family's config", () => {
-    const questions = questionsFor(stateBeside('acme')).map(
+    const checks = listAccessChecks(stateBeside('acme')).map(
       ({ account, verb, resource }) => `${account} ${verb} ${resource}`,
     );
-    expect(questions).to.include.members([
+    expect(checks).to.include.members([
       `irsa watch ${KIND}`,
       'irsa watch providerconfigs.io.io',
       'irsa create providerconfigusages.io.io',
@@ -194,7 +199,7 @@ describe('doctor: permissions', () => {
       expect(
         permissionFindings(
           state,
-          questionsFor(state).filter(({ shared }) => shared),
+          listAccessChecks(state).filter(({ shared }) => shared),
         )[0].cause,
       ).to.contain(words);
     });
@@ -207,7 +212,11 @@ describe('doctor: conversion webhooks', () => {
   const [failure, tried] = [{ failure: 'x509' }, 'A conversion was tried: x509'];
   const table = {
     'no Service': [{}, failure, `problem: Its Service, ns/s3, does not exist. ${tried}`],
-    'no Deployment': [{ services }, failure, `problem: No pod stands behind its Service, ns/s3. ${tried}`],
+    'no Deployment': [
+      { services },
+      failure,
+      `problem: No Deployment matches the selector of its Service, ns/s3. ${tried}`,
+    ],
     'no pod and no objects': [
       { services, deployments: down },
       'untried',
@@ -218,10 +227,10 @@ describe('doctor: conversion webhooks', () => {
     'a pod that does not convert': [{ services, deployments: up }, failure, `problem: ${tried}`],
     'no pod to be seen, that converts': [{}, 'works'],
   };
-  for (const [name, [backends, trial, ...expected]] of Object.entries(table)) {
+  for (const [name, [backends, result, ...expected]] of Object.entries(table)) {
     it(`judges one with ${name}`, () => {
       const all = { namespace: 'ns', services: [], deployments: [], ready: new Set<string>(), ...backends };
-      const findings = deadWebhooks([{ crd: KIND, service: 'ns/s3', trial }], all);
+      const findings = conversionWebhookFindings([{ crd: KIND, service: 'ns/s3', result }], all);
       expect(findings.map(({ severity, cause }) => `${severity}: ${cause}`)).to.eql(expected);
     });
   }

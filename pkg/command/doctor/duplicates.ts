@@ -4,9 +4,9 @@ import { annotationOf, FAMILY_LABEL, isProtected, labelOf, LAST_APPLIED } from '
 import { dependencyName } from '../../../apis/names.ts';
 import { keyOf, providerKey, type Package } from '../../../apis/package.ts';
 import { isActive } from '../../../apis/revision.ts';
-import { gitOpsOwnersOf } from '../../cluster/deployers.ts';
-import { crdsGoingWith } from '../../model/lifecycle/removal.ts';
 import { sourceOf, tryParseReference } from '../../client/oci/reference.ts';
+import { readGitOpsOwners } from '../../cluster/deployers.ts';
+import { crdsGoingWith } from '../../model/lifecycle/removal.ts';
 import { isAutomatic } from '../../model/solver/installations.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
@@ -17,30 +17,36 @@ export function duplicateFindings(state: ClusterState): Diagnosis[] {
   const known = state.identities;
   const providers = state.packages.filter((pkg) => pkg.kind === 'Provider' && !isDeleting(pkg));
   const familyOf = (pkg: Package) => labelOf(state.currentRevision(keyOf(pkg)), FAMILY_LABEL);
-  // A config provider's repository bears the name of its family.
+  // A family's config provider is in a repository with the same name as the family.
   const isConfig = (pkg: Package) => sourceOf(pkg.spec.package).split('/').at(-1) === familyOf(pkg);
   const same = [...groupBy(providers, ({ spec }) => known.of(spec.package)).values()];
-  const distinct = same.flatMap((twins) => twins.find(isConfig) ?? []);
+  const distinct = same.flatMap((duplicates) => duplicates.find(isConfig) ?? []);
   return [
-    ...same.filter((twins) => twins.length > 1).map((twins) => samePackage(state, twins, twins.some(isConfig))),
+    ...same
+      .filter((duplicates) => duplicates.length > 1)
+      .map((duplicates) => samePackageFinding(state, duplicates, duplicates.some(isConfig))),
     ...[...groupBy(distinct, familyOf)].flatMap(([family = '', others]) =>
-      others.length > 1 ? [twoPublishers(family, others)] : [],
+      others.length > 1 ? [twoPublishersFinding(family, others)] : [],
     ),
   ];
 }
 
-function samePackage(state: ClusterState, twins: readonly Package[], isConfig: boolean): Diagnosis {
+/**
+ * Reports Providers that install one package. Offers a repair if one came as a dependency and another can replace it.
+ */
+function samePackageFinding(state: ClusterState, duplicates: readonly Package[], isConfig: boolean): Diagnosis {
   const common = {
     code: isConfig ? 'DuplicateConfigProvider' : 'DuplicatePackage',
     severity: 'problem',
-    packages: twins.map(keyOf),
-    summary: `${listed(twins)} install the same ${isConfig ? 'config provider' : 'package'}.`,
+    subject: namesOf(duplicates).sort().join(', '),
+    packages: duplicates.map(keyOf),
+    summary: `${listNames(duplicates)} install the same ${isConfig ? 'config provider' : 'package'}.`,
   } as const;
-  const extra = twins.find(cameAsDependency);
-  const kept = twins.find((pkg) => extra && pkg !== extra && canReplace(pkg, extra));
-  const repair = extra && kept && handOver(state, extra, kept);
+  const extra = duplicates.find(cameAsDependency);
+  const kept = duplicates.find((pkg) => extra && pkg !== extra && canReplace(pkg, extra));
+  const repair = extra && kept && planDuplicateRemoval(state, extra, kept);
   if (!extra || !kept || !repair) {
-    const spare = twins.findLast((pkg) => crdsGoingWith(providerKey(pkg.metadata.name), state).length === 0);
+    const spare = duplicates.findLast((pkg) => crdsGoingWith(providerKey(pkg.metadata.name), state).length === 0);
     const remedy = spare
       ? `Keep one. Deleting ${spare.metadata.name} loses nothing: it is the last owner of no CRD.`
       : 'Keep one. Each is the last owner of some CRD, so stage the one to keep as Manual before you delete the other.';
@@ -59,19 +65,23 @@ function samePackage(state: ClusterState, twins: readonly Package[], isConfig: b
 function cameAsDependency(pkg: Package): boolean {
   const named = pkg.metadata.name === dependencyName(tryParseReference(pkg.spec.package)?.repository ?? '');
   const applied = annotationOf(pkg, LAST_APPLIED) !== undefined;
-  return isAutomatic(pkg) || (named && !applied && gitOpsOwnersOf(pkg).length === 0);
+  return isAutomatic(pkg) || (named && !applied && readGitOpsOwners(pkg).length === 0);
 }
 
-/** Crossplane knows no aliases: it would install the dependency again under its own spelling. */
+/**
+ * True if `kept` satisfies the dependency that `extra` was installed for. Crossplane ignores PackageAliases, so there
+ * both must have the same repository.
+ */
 function canReplace(kept: Package, extra: Package): boolean {
   return isProtected(extra) || sourceOf(kept.spec.package) === sourceOf(extra.spec.package);
 }
 
-function handOver(state: ClusterState, extra: Package, kept: Package): Repair | undefined {
+/** Builds the repair that makes `kept` an owner of the CRDs that only `extra` owns, and then deletes `extra`. */
+function planDuplicateRemoval(state: ClusterState, extra: Package, kept: Package): Repair | undefined {
   const revision = state.currentRevision(keyOf(kept));
   if (!revision || isDeleting(revision)) return undefined;
   const patches = crdsGoingWith(providerKey(extra.metadata.name), state).flatMap((crd) =>
-    // Where an MRD owns the CRD, the package's place is on the MRD.
+    // If a ManagedResourceDefinition owns the CRD, the package must own that definition instead.
     state
       .withMrd(crd)
       .slice(-1)
@@ -86,17 +96,18 @@ function handOver(state: ClusterState, extra: Package, kept: Package): Repair | 
   return { patches, deleteProvider: extra.metadata.name };
 }
 
-function twoPublishers(family: string, others: readonly Package[]): Diagnosis {
+function twoPublishersFinding(family: string, others: readonly Package[]): Diagnosis {
   return {
     code: 'DuplicateConfigProvider',
     severity: 'problem',
+    subject: family,
     packages: others.map(keyOf),
-    summary: `${listed(others)} are each a config provider of ${family}.`,
+    summary: `${listNames(others)} are each a config provider of ${family}.`,
     cause: `Services depend on ${listOf(others.map(({ spec }) => sourceOf(spec.package)))}, and only one of those can control the ProviderConfig CRDs.`,
     remedy: 'Take all services from one publisher. Under xfam, a PackageAlias can declare the two to be one.',
   };
 }
 
-function listed(packages: readonly Package[]): string {
+function listNames(packages: readonly Package[]): string {
   return listOf(namesOf(packages));
 }

@@ -1,4 +1,4 @@
-// Gathers the evidence, and hands it to the functions that judge it. Changes nothing.
+// Reads what doctor needs from the cluster and registries, and collects the findings of every check. Writes nothing.
 import { CRDS, DEPLOYMENTS, SERVICES } from '../../../apis/builtin.ts';
 import { holds } from '../../../apis/conditions.ts';
 import { type CrdSummary, type CustomResourceDefinition, summarize } from '../../../apis/crd.ts';
@@ -7,41 +7,39 @@ import { annotationOf, DIGEST, labelOf, OWNER_LABEL } from '../../../apis/metada
 import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import { isActive, type Revision } from '../../../apis/revision.ts';
-import { controllerConfigsInUse } from '../../cluster/controller-config.ts';
-import { FUNCTIONS_FORBIDDEN, withFunctions } from '../../cluster/functions.ts';
-import { countObjects } from '../../cluster/objects.ts';
-import { type ClusterClient, readClusterState } from '../../cluster/read.ts';
-import { readCompositions } from '../../cluster/compositions.ts';
 import { hasStatus, ifForbidden } from '../../client/kube/errors.ts';
 import { hasRegistry } from '../../client/oci/reference.ts';
+import { readCompositions } from '../../cluster/compositions.ts';
+import { controllerConfigsInUse } from '../../cluster/controller-config.ts';
+import { FUNCTIONS_FORBIDDEN, withFunctions } from '../../cluster/functions.ts';
+import { readMigrations } from '../../cluster/migration-journal.ts';
+import { countObjects } from '../../cluster/objects.ts';
+import { type ClusterClient, readClusterState } from '../../cluster/read.ts';
+import type { PackageSource } from '../../format/xpkg/source.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
-import { readMigrations } from '../../cluster/circumstances.ts';
 import { messageOf } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { listOf } from '../../util/text.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
-import { tryConversion } from './conversions.ts';
+import { functionFindings, missingKindFindings } from './compositions.ts';
 import type { Diagnosis } from './diagnosis.ts';
 import { duplicateFindings } from './duplicates.ts';
-import { functionFindings } from './functions.ts';
-import { missingKindFindings } from './kinds.ts';
 import { legacyFindings } from './legacy.ts';
 import { lockFindings } from './lock.ts';
-import { leftToMigrations, migrationFindings } from './migrations.ts';
+import { deferToMigrations, migrationFindings } from './migrations.ts';
+import { overheadFindings } from './overhead.ts';
 import {
-  terminatingCrds,
-  uncontrolledCrds,
-  uninstalledObjects,
-  unlistedObjects,
-  vanishedControllers,
+  terminatingCrdFindings,
+  uncontrolledCrdFindings,
+  uninstalledCrdFindings,
+  unlistedCrdFindings,
+  danglingControllerFindings,
 } from './ownership.ts';
-import { deniedAmong, permissionFindings, questionsFor } from './permissions.ts';
+import { findDeniedAccess, permissionFindings, listAccessChecks } from './permissions.ts';
 import { sharingFindings } from './sharing.ts';
-import { deadWebhooks, type Backends, type Conversion } from './webhooks.ts';
-import { weightFindings } from './weight.ts';
+import { tryConversion, conversionWebhookFindings, type Backends, type Conversion } from './webhooks.ts';
 
-export interface Examination extends ClusterClient {
-  /** Without one, packages are not compared with what is installed. */
+export interface DoctorOptions extends ClusterClient {
+  /** Undefined with --offline. Packages are then not compared with what is installed. */
   readonly source: PackageSource | undefined;
   readonly budget: number;
 }
@@ -49,65 +47,68 @@ export interface Examination extends ClusterClient {
 const SEVERITIES = ['problem', 'warning', 'note'];
 const AS_ANOTHER_USER = 'Run this as a user who may do that.';
 
-/** The findings that take a few lists to make. Every repair is among them. */
-export async function examineStructure(place: ClusterClient) {
-  const { state, functions } = await withFunctions(place.kube, await readClusterState(place));
-  const legacy = await controllerConfigsInUse(place.kube, state.packages);
-  const migrations = await readMigrations(place, state);
+/** Runs the checks that need only a few lists. Every finding that has a repair comes from here. */
+export async function examineStructure(client: ClusterClient) {
+  const { state, functions } = await withFunctions(client.kube, await readClusterState(client));
+  const legacy = await controllerConfigsInUse(client.kube, state.packages);
+  const migrations = await readMigrations(client, state);
   const findings = [
-    ...vanishedControllers(state),
+    ...danglingControllerFindings(state),
     ...duplicateFindings(state),
     ...lockFindings(state, functions === 'read'),
-    ...unlistedObjects(state),
+    ...unlistedCrdFindings(state),
     ...legacyFindings(state, legacy),
     ...functionFindings(state),
     ...(functions === 'forbidden' ? [notChecked('Functions', FUNCTIONS_FORBIDDEN, AS_ANOTHER_USER)] : []),
   ];
-  return { state, migrations, findings: leftToMigrations(findings, migrations) };
+  return { state, migrations, findings: deferToMigrations(findings, migrations) };
 }
 
-/** The gravest first. */
-export async function examine(examination: Examination): Promise<Diagnosis[]> {
-  const { kube, budget } = examination;
-  const { state, migrations, findings } = await examineStructure(examination);
+/** Runs every check, and returns the findings with problems first, then warnings, then notes. */
+export async function examine(options: DoctorOptions): Promise<Diagnosis[]> {
+  const { kube, budget } = options;
+  const { state, migrations, findings } = await examineStructure(options);
   const owned = state.packages.flatMap((pkg) => state.crdsOf(keyOf(pkg))).map(({ metadata }) => metadata.name);
-  const { managed, converted } = await readDefinitions(examination, new Set(owned));
+  const { managed, converted } = await readProviderCrds(options, new Set(owned));
   const ours = state.crds.filter(({ metadata }) => managed.has(metadata.name));
   const usage = await countObjects(kube, managed, { atMost: 1 });
-  const dying = ours.filter(isDeleting);
+  const terminating = ours.filter(isDeleting);
   const conversions = await mapParallel(converted, 8, async ({ crd, service }): Promise<Conversion> => {
     const live = state.crd(crd.name);
-    const trial = usage.get(crd.name) === 0 ? 'untried' : await tryConversion(kube, crd);
-    return { crd: crd.name, service, trial, package: live && state.packageOwning(live) };
+    const result = usage.get(crd.name) === 0 ? 'untried' : await tryConversion(kube, crd);
+    return { crd: crd.name, service, result, package: live && state.packageOwning(live) };
   });
   const compositions = await readCompositions(kube);
   const all = [
     ...findings,
-    ...terminatingCrds(
-      dying,
+    ...terminatingCrdFindings(
+      terminating,
       await countObjects(
         kube,
-        dying.map(({ metadata }) => metadata.name),
+        terminating.map(({ metadata }) => metadata.name),
       ),
     ),
-    ...uncontrolledCrds(state, managed, usage),
-    ...deadWebhooks(conversions, await backendsOf(examination, state).catch(ifForbidden(undefined))),
+    ...uncontrolledCrdFindings(state, managed, usage),
+    ...conversionWebhookFindings(conversions, await readWebhookBackends(options, state).catch(ifForbidden(undefined))),
     ...(await unlessForbidden('Permissions', async () =>
-      permissionFindings(state, await deniedAmong(examination, questionsFor(state))),
+      permissionFindings(state, await findDeniedAccess(options, listAccessChecks(state))),
     )),
-    ...(await packageFindings(examination, state)),
+    ...(await comparePackagesWithCluster(options, state)),
     ...missingKindFindings(state, compositions),
     ...migrationFindings(migrations),
     ...sharingFindings(state),
-    ...weightFindings(state, { usage, migrations, compositions }, budget),
+    ...overheadFindings(state, { usage, migrations, compositions }, budget),
   ];
-  return leftToMigrations(all, migrations).sort(
+  return deferToMigrations(all, migrations).sort(
     (a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity),
   );
 }
 
-/** Whole CRDs are large, so they are read a few at a time and only the facts are kept. */
-async function readDefinitions({ kube }: ClusterClient, owned: ReadonlySet<string>) {
+/**
+ * Returns the names of the CRDs that belong to providers, and those among them with a conversion webhook. CRDs are
+ * large, so they are read in small pages and not kept.
+ */
+async function readProviderCrds({ kube }: ClusterClient, owned: ReadonlySet<string>) {
   const managed = new Set<string>();
   const converted: { crd: CrdSummary; service: string }[] = [];
   const isOurs = (crd: CustomResourceDefinition) =>
@@ -137,7 +138,8 @@ const SLICES: Resource<EndpointSlice> = {
   namespaced: true,
 };
 
-async function backendsOf({ kube, namespace }: ClusterClient, state: ClusterState): Promise<Backends> {
+/** Reads the Services, Deployments and ready endpoints that could serve a conversion webhook. */
+async function readWebhookBackends({ kube, namespace }: ClusterClient, state: ClusterState): Promise<Backends> {
   const deployments = state.list(DEPLOYMENTS);
   const [services, slices] = await Promise.all([
     kube.objects(SERVICES).list({ namespace }),
@@ -152,8 +154,11 @@ async function backendsOf({ kube, namespace }: ClusterClient, state: ClusterStat
   };
 }
 
-/** xfam verifies its cache, so only the revisions that Crossplane calls healthy are compared with their packages. */
-async function packageFindings({ source }: Examination, state: ClusterState): Promise<Diagnosis[]> {
+/**
+ * Downloads the package of each healthy revision of Crossplane's, and reports the CRDs in it that were not installed.
+ * xfam's revisions are skipped, because xfam verifies its package cache.
+ */
+async function comparePackagesWithCluster({ source }: DoctorOptions, state: ClusterState): Promise<Diagnosis[]> {
   if (!source) return [];
   const suspects = state.revisions.filter(
     (one) =>
@@ -170,7 +175,7 @@ async function packageFindings({ source }: Examination, state: ClusterState): Pr
       const { digest, objects } = await source.load(spec.image, {
         pullSecrets: spec.packagePullSecrets?.map((secret) => secret.name),
       });
-      // A tag that has moved says nothing about this revision.
+      // Skip a tag that has moved to another digest: that package is not the one this revision installed.
       if (name.endsWith(digest.slice('sha256:'.length).slice(0, 12)))
         packaged.set(
           name,
@@ -188,9 +193,10 @@ async function packageFindings({ source }: Examination, state: ClusterState): Pr
   const unchecked = failures
     .slice(0, 1)
     .map(({ message }) => notChecked(what, message, 'Log in to the registry, or add --offline.'));
-  return [...uninstalledObjects(state, packaged), ...unchecked];
+  return [...uninstalledCrdFindings(state, packaged), ...unchecked];
 }
 
+/** Runs `check`, and turns a 403 into a NotChecked warning about `what`. */
 async function unlessForbidden(what: string, check: () => Promise<Diagnosis[]>): Promise<Diagnosis[]> {
   try {
     return await check();
@@ -201,5 +207,12 @@ async function unlessForbidden(what: string, check: () => Promise<Diagnosis[]>):
 }
 
 function notChecked(what: string, cause: string, remedy: string): Diagnosis {
-  return { code: 'NotChecked', severity: 'warning', summary: `${what} could not be checked.`, cause, remedy };
+  return {
+    code: 'NotChecked',
+    subject: what,
+    severity: 'warning',
+    summary: `${what} could not be checked.`,
+    cause,
+    remedy,
+  };
 }

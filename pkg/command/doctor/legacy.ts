@@ -1,37 +1,39 @@
-// What only Crossplane 1 understands. Neither Crossplane 2 nor xfam would run such a package as it runs now.
+// Finds settings that only Crossplane 1 reads: short package names, ControllerConfigs and `spec.controller`.
 import { annotationOf, DIGEST } from '../../../apis/metadata.ts';
 import { keyOf, providerKey, type Package, type Provider } from '../../../apis/package.ts';
 import { isActive, packageNameOf, type ProviderRevision, type Revision } from '../../../apis/revision.ts';
+import { hasRegistry, sourceOf } from '../../client/oci/reference.ts';
 import {
   convertControllerConfig,
   RUNTIME_CONTAINER,
   type ControllerConfig,
   type ControllerConfigUse,
 } from '../../cluster/controller-config.ts';
-import { hasRegistry, sourceOf } from '../../client/oci/reference.ts';
+import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import { runtimeSettings } from '../../model/runtime/settings.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { sameJson } from '../../util/hash.ts';
-import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import type { Diagnosis, Repair } from './diagnosis.ts';
 
 export function legacyFindings(state: ClusterState, uses: ReadonlyMap<string, ControllerConfigUse>): Diagnosis[] {
   const running = state.revisions.filter((one) => one.kind === 'ProviderRevision').filter(isActive);
   return [
-    ...state.packages.flatMap((pkg) => missingRegistry(state, pkg) ?? []),
+    ...state.packages.flatMap((pkg) => missingRegistryFinding(state, pkg) ?? []),
     ...controllerConfigFindings(state, uses),
-    ...running.flatMap((revision) => controllerSection(state, revision) ?? []),
+    ...running.flatMap((revision) => controllerSectionFinding(state, revision) ?? []),
   ];
 }
 
-function missingRegistry(state: ClusterState, pkg: Package): Diagnosis | undefined {
+/** Reports a package whose `spec.package` names no registry. */
+function missingRegistryFinding(state: ClusterState, pkg: Package): Diagnosis | undefined {
   const reference = pkg.spec.package;
   if (hasRegistry(settingsFor(reference, state.imageConfigs).image)) return undefined;
   // The pod's image shows which registry Crossplane filled in.
-  const [registry, ...path] = sourceOf(imageOf(state, state.currentRevision(keyOf(pkg))) ?? '').split('/');
+  const [registry, ...path] = sourceOf(deployedImage(state, state.currentRevision(keyOf(pkg))) ?? '').split('/');
   const qualified = path.join('/') === sourceOf(reference) ? `${registry}/${reference}` : undefined;
   return {
     code: 'MissingRegistry',
+    subject: keyOf(pkg),
     severity: 'warning',
     summary: `${pkg.kind} ${pkg.metadata.name} names no registry in ${reference}.`,
     cause: 'Only Crossplane 1 fills one in. xfam leaves such a package as it is, and does not call it healthy.',
@@ -40,11 +42,11 @@ function missingRegistry(state: ClusterState, pkg: Package): Diagnosis | undefin
   };
 }
 
-/** What `spec.controller` of a package's meta document asked for. */
-function controllerSection(state: ClusterState, revision: ProviderRevision): Diagnosis | undefined {
+/** Reports a revision whose image or extra permissions come from `spec.controller` in its package's metadata. */
+function controllerSectionFinding(state: ClusterState, revision: ProviderRevision): Diagnosis | undefined {
   if (annotationOf(revision, DIGEST)) return undefined;
   const name = packageNameOf(revision);
-  const image = foreignImage(state, revision);
+  const image = findUnexplainedImage(state, revision);
   const requests = revision.status?.permissionRequests?.length;
   if (!image && !requests) return undefined;
   const needs = [
@@ -56,6 +58,7 @@ function controllerSection(state: ClusterState, revision: ProviderRevision): Dia
   ].filter((need) => typeof need === 'object');
   return {
     code: 'LegacyController',
+    subject: name,
     severity: 'warning',
     summary: `${name} ${needs.map(({ what }) => what).join(', and ')}.`,
     cause: 'Its package says so in spec.controller, which only Crossplane 1 reads.',
@@ -63,18 +66,18 @@ function controllerSection(state: ClusterState, revision: ProviderRevision): Dia
   };
 }
 
-/** The image of a revision's pods, where neither its package nor a config accounts for it. */
-function foreignImage(state: ClusterState, revision: ProviderRevision): string | undefined {
+/** Returns the image of a revision's Deployment if it is neither the package nor set by a config. */
+function findUnexplainedImage(state: ClusterState, revision: ProviderRevision): string | undefined {
   const settings = runtimeSettings(revision, state);
-  const image = imageOf(state, revision);
+  const image = deployedImage(state, revision);
   if (!image || typeof settings === 'string' || revision.spec.controllerConfigRef) return undefined;
   const configured = settings.template.template?.spec?.containers?.find(({ name }) => name === RUNTIME_CONTAINER);
-  // Admission webhooks often move an image to a mirror, and leave its last segment.
-  const nameOf = (reference: string) => sourceOf(reference).split('/').at(-1);
-  return configured?.image || nameOf(image) === nameOf(settings.image) ? undefined : image;
+  // Compare only the last path segment, because admission webhooks often rewrite images to a mirror.
+  const lastSegment = (reference: string) => sourceOf(reference).split('/').at(-1);
+  return configured?.image || lastSegment(image) === lastSegment(settings.image) ? undefined : image;
 }
 
-function imageOf(state: ClusterState, revision: Revision | undefined): string | undefined {
+function deployedImage(state: ClusterState, revision: Revision | undefined): string | undefined {
   return state.deploymentsOf(revision)[0]?.spec?.template.spec?.containers[0]?.image;
 }
 
@@ -82,10 +85,11 @@ function controllerConfigFindings(state: ClusterState, uses: ReadonlyMap<string,
   return [...uses].flatMap(([provider, { name, config }]): Diagnosis[] => {
     const pkg = state.packageOf(providerKey(provider));
     if (pkg?.kind !== 'Provider') return [];
-    const repair = config && conversion(state, pkg, config);
+    const repair = config && planConfigConversion(state, pkg, config);
     return [
       {
         code: 'ControllerConfig',
+        subject: provider,
         severity: 'warning',
         summary: `${provider} uses ControllerConfig ${name}${config ? '' : ', which does not exist'}.`,
         cause:
@@ -97,10 +101,11 @@ function controllerConfigFindings(state: ClusterState, uses: ReadonlyMap<string,
   });
 }
 
-function conversion(state: ClusterState, pkg: Provider, config: ControllerConfig): Repair | undefined {
+/** Builds the repair that creates a DeploymentRuntimeConfig from `config` and points the Provider at it. */
+function planConfigConversion(state: ClusterState, pkg: Provider, config: ControllerConfig): Repair | undefined {
   const base = pkg.spec.runtimeConfigRef.name;
   const name = base === 'default' ? config.metadata.name : `${base}-${config.metadata.name}`;
-  // A config that is in the way is never overwritten. One that says the same came from a sibling's repair.
+  // Never overwrite a different runtime config of that name. Reuse an identical one, from another Provider's repair.
   const [converted] = [name, `${name}-converted`]
     .map((candidate) => convertControllerConfig(config, state.runtimeConfig(base), candidate))
     .filter(({ metadata, spec }) => sameJson(spec, state.runtimeConfig(metadata.name)?.spec ?? spec));
@@ -113,7 +118,7 @@ function conversion(state: ClusterState, pkg: Provider, config: ControllerConfig
     packagePullPolicy: imagePullPolicy === 'Always' ? imagePullPolicy : undefined,
     packagePullSecrets: secrets.size > 0 ? [...secrets].map((secret) => ({ name: secret })) : undefined,
   };
-  // Crossplane 1 hands a reference down to the revision, but never its removal.
+  // Crossplane 1 copies `controllerConfigRef` to revisions but never removes it there, so patch those too.
   const stale = state
     .revisionsOf(keyOf(pkg))
     .filter((one) => one.kind === 'ProviderRevision' && one.spec.controllerConfigRef);

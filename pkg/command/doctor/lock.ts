@@ -1,4 +1,4 @@
-// Lock entries that should not be there. Crossplane resolves no dependency at all while a source is listed twice.
+// Finds stale and duplicate Lock entries. Crossplane resolves no dependency while a source is listed twice.
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { isStandIn, type Lock, type LockEntry } from '../../../apis/lock.ts';
 import { isHandedOver } from '../../../apis/metadata.ts';
@@ -13,36 +13,37 @@ export function lockFindings(state: ClusterState, hasFunctions = false): Diagnos
   const { lock } = state;
   if (!lock) return [];
   const revisions = new Map(state.revisions.map((revision) => [revision.metadata.name, revision]));
-  // Functions that were not read would all seem to be gone.
+  // Skip Function entries if Functions were not read: their revisions would all appear to be missing.
   const isKnown = (entry: LockEntry) => hasFunctions || (entry.kind ?? entry.type) !== 'Function';
   // xfam's stand-ins have no revision, and are needed for as long as it has Providers of Crossplane's.
   const isShared = state.revisions.some(isHandedOver) || state.packages.some(isHandedOver);
   const entries = (lock.packages ?? []).filter((entry) => isKnown(entry) && !(isShared && isStandIn(entry)));
-  const namesakes = groupBy(entries, ({ name }) => name);
+  const entriesByName = groupBy(entries, ({ name }) => name);
   const flaws = new Map(
     entries.flatMap((entry) => {
-      const flaw = flawOf(entry, revisions.get(entry.name), namesakes.get(entry.name)?.[0] !== entry);
+      const flaw = findEntryFlaw(entry, revisions.get(entry.name), entriesByName.get(entry.name)?.[0] !== entry);
       return flaw ? [[entry, flaw] as const] : [];
     }),
   );
-  const repair = rewrite(lock, flaws);
+  const repair = planLockRepair(lock, flaws);
   const sound = entries.filter((entry) => !flaws.get(entry)?.remove);
   return [
     ...[...flaws].map(([{ name }, { code, cause, remove }]): Diagnosis => ({
       code,
+      subject: name,
       severity: 'problem',
       summary: `The Lock has a ${code === 'StaleLockEntry' ? 'stale' : 'second'} entry for ${name}.`,
       cause,
       remedy: remove ? `Remove that entry for ${name}.` : `Clear the dependencies of the entry for ${name}.`,
       repair,
     })),
-    ...[...groupBy(sound, ({ source }) => source)].flatMap(([source, twins]) =>
-      twins.length > 1
+    ...[...groupBy(sound, ({ source }) => source)].flatMap(([source, duplicates]) =>
+      duplicates.length > 1
         ? [
-            repeatedSource(
+            repeatedSourceFinding(
               state,
               source,
-              twins.flatMap(({ name }) => revisions.get(name) ?? []),
+              duplicates.flatMap(({ name }) => revisions.get(name) ?? []),
             ),
           ]
         : [],
@@ -53,11 +54,12 @@ export function lockFindings(state: ClusterState, hasFunctions = false): Diagnos
 interface Flaw {
   readonly code: 'StaleLockEntry' | 'DuplicateLockEntry';
   readonly cause: string;
-  /** Otherwise the entry stays for the packages that depend on it, and loses its own dependencies. */
+  /** True to remove the entry. False to clear its dependencies and keep it, for the packages that depend on it. */
   readonly remove: boolean;
 }
 
-function flawOf(entry: LockEntry, revision: Revision | undefined, repeated: boolean): Flaw | undefined {
+/** Returns what is wrong with a Lock entry, if anything. `repeated` means that an earlier entry has the same name. */
+function findEntryFlaw(entry: LockEntry, revision: Revision | undefined, repeated: boolean): Flaw | undefined {
   const stale = (cause: string, remove = true): Flaw => ({ code: 'StaleLockEntry', cause, remove });
   if (repeated) return { code: 'DuplicateLockEntry', cause: 'The Lock was edited or restored.', remove: true };
   if (!revision) return stale('That revision is gone. It lost its finalizer, or the Lock was restored from a backup.');
@@ -73,7 +75,8 @@ function flawOf(entry: LockEntry, revision: Revision | undefined, repeated: bool
   return undefined;
 }
 
-function rewrite(lock: Lock, flaws: ReadonlyMap<LockEntry, Flaw>): Repair {
+/** Builds the one patch that removes or clears every flawed entry of the Lock. */
+function planLockRepair(lock: Lock, flaws: ReadonlyMap<LockEntry, Flaw>): Repair {
   const packages = lock.packages?.flatMap((entry) => {
     const flaw = flaws.get(entry);
     return !flaw ? [entry] : flaw.remove ? [] : [{ ...entry, dependencies: [] }];
@@ -81,13 +84,15 @@ function rewrite(lock: Lock, flaws: ReadonlyMap<LockEntry, Flaw>): Repair {
   return { patches: [{ object: lock, patch: { packages } }] };
 }
 
-function repeatedSource(state: ClusterState, source: string, revisions: readonly Revision[]): Diagnosis {
+/** Reports several revisions in the Lock with one source. Repairable if one is a superseded staged revision. */
+function repeatedSourceFinding(state: ClusterState, source: string, revisions: readonly Revision[]): Diagnosis {
   const names = (some: readonly Revision[]) => listOf(some.map(({ metadata }) => metadata.name));
   const superseded = revisions.filter(
     (revision) => revision.spec.desiredState === '' && state.revisionsOf(packageKeyOf(revision))[0] !== revision,
   );
   const common = {
     code: 'DuplicateLockEntry',
+    subject: source,
     packages: revisions.map(packageKeyOf),
     summary: `The Lock lists ${source} more than once: ${names(revisions)}.`,
   } as const;

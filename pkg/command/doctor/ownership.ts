@@ -1,4 +1,5 @@
-// CRDs whose controller is gone or missing, and revisions that do not list what they own.
+// Finds CRDs with a missing or deleted controller, terminating CRDs, and revisions whose `status.objectRefs` is
+// incomplete.
 import { MRDS } from '../../../apis/activation-policy.ts';
 import { conditionOf } from '../../../apis/conditions.ts';
 import {
@@ -14,22 +15,24 @@ import { isRevisionKind, packageKeyOf, REVISION_RESOURCES } from '../../../apis/
 import { keyOf, type Package } from '../../../apis/package.ts';
 import { isActive, type ObjectReference, type Revision } from '../../../apis/revision.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
-import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { standbyAdvice } from '../../model/report/advice.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { count, listOf } from '../../util/text.ts';
 import type { Diagnosis } from './diagnosis.ts';
 
-export function vanishedControllers(state: ClusterState): Diagnosis[] {
+/** Reports CRDs whose controller reference names a revision that no longer exists. */
+export function danglingControllerFindings(state: ClusterState): Diagnosis[] {
   const isDangling = (owner: OwnerReference) => state.isDangling(owner);
   const orphans = [...state.crds, ...state.list(MRDS)].filter((object) => {
     const controller = controllerOf(object);
     return controller !== undefined && isRevisionKind(controller.kind) && isDangling(controller) && !isDeleting(object);
   });
-  return [...groupBy(orphans, (object) => controllerOf(object)?.name)].map(([revision, objects]) => ({
+  return [...groupBy(orphans, (object) => controllerOf(object)?.name)].map(([revision = '', objects]) => ({
     code: 'VanishedController',
+    subject: revision,
     severity: 'problem',
-    summary: `${crdsNamed(objects)} controlled by ${revision}, which no longer exists.`,
+    summary: `${namesWithVerb(objects)} controlled by ${revision}, which no longer exists.`,
     cause:
       'The revision was deleted, or restored from a backup with a new UID. Crossplane will not take such a CRD over, ' +
       'and the garbage collector deletes one whose owners are all gone.',
@@ -43,22 +46,30 @@ export function vanishedControllers(state: ClusterState): Diagnosis[] {
   }));
 }
 
-/** `managed` names the CRDs that hold managed resources, which need a provider even if none owns them any more. */
-export function uncontrolledCrds(state: ClusterState, managed: ReadonlySet<string>, usage: ObjectCounts): Diagnosis[] {
+/**
+ * Reports provider CRDs that no revision controls. `managed` names the CRDs of managed resources, which are reported
+ * even if no package owns them.
+ */
+export function uncontrolledCrdFindings(
+  state: ClusterState,
+  managed: ReadonlySet<string>,
+  usage: ObjectCounts,
+): Diagnosis[] {
   const owners = new Map(state.packages.flatMap((pkg) => state.crdsOf(keyOf(pkg)).map((crd) => [crd, pkg] as const)));
-  const loose = state.crds.filter(
+  const uncontrolled = state.crds.filter(
     (crd) => !controllerOf(crd) && !isDeleting(crd) && (owners.has(crd) || managed.has(crd.metadata.name)),
   );
-  return [...groupBy(loose, (crd) => owners.get(crd))].map(([pkg, crds]) => {
+  return [...groupBy(uncontrolled, (crd) => owners.get(crd))].map(([pkg, crds]) => {
     const used = crds.filter(({ metadata }) => usage.get(metadata.name) !== 0);
-    const { cause, remedy } = whyUncontrolled(state, pkg);
+    const { cause, remedy } = explainMissingController(state, pkg);
     return {
       code: 'NoController',
+      subject: pkg?.metadata.name ?? 'CRDs without a package',
       severity: used.length > 0 ? 'problem' : 'note',
       summary:
         used.length > 0
-          ? `${crdsNamed(used)} controlled by no revision, so nothing reconciles the objects.`
-          : `${crdsNamed(crds)} empty, and controlled by no revision.`,
+          ? `${namesWithVerb(used)} controlled by no revision, so nothing reconciles the objects.`
+          : `${namesWithVerb(crds)} empty, and controlled by no revision.`,
       cause,
       remedy,
       packages: pkg && [keyOf(pkg)],
@@ -66,7 +77,8 @@ export function uncontrolledCrds(state: ClusterState, managed: ReadonlySet<strin
   });
 }
 
-function whyUncontrolled(state: ClusterState, pkg: Package | undefined): Pick<Diagnosis, 'cause' | 'remedy'> {
+/** Explains why `pkg`, which owns some CRDs, does not control them. `pkg` is undefined if no package owns them. */
+function explainMissingController(state: ClusterState, pkg: Package | undefined): Pick<Diagnosis, 'cause' | 'remedy'> {
   const adoption = 'Install a package that holds them, and it adopts them.';
   if (!pkg) return { cause: 'Their Provider was deleted and left them behind.', remedy: adoption };
   const { name } = pkg.metadata;
@@ -81,11 +93,13 @@ function whyUncontrolled(state: ClusterState, pkg: Package | undefined): Pick<Di
     : { cause: `The version of ${name} that runs no longer holds them.`, remedy: adoption };
 }
 
-export function terminatingCrds(crds: readonly KubeObject[], usage: ObjectCounts): Diagnosis[] {
+/** Reports CRDs that are being deleted: a warning if empty, and otherwise a problem. */
+export function terminatingCrdFindings(crds: readonly KubeObject[], usage: ObjectCounts): Diagnosis[] {
   return crds.filter(isDeleting).flatMap(({ metadata: { name } }): Diagnosis[] => {
     const objects = usage.get(name);
     const common = {
       code: 'TerminatingCrd',
+      subject: name,
       cause: 'It was deleted, by hand or with its last owner. That cannot be called off.',
     } as const;
     if (objects === 0) {
@@ -100,8 +114,11 @@ export function terminatingCrds(crds: readonly KubeObject[], usage: ObjectCounts
   });
 }
 
-/** What an active revision controls and does not list. Crossplane derives permissions from that list. */
-export function unlistedObjects(state: ClusterState): Diagnosis[] {
+/**
+ * Reports CRDs that an active revision controls but omits from `status.objectRefs`. Crossplane grants permissions from
+ * that list.
+ */
+export function unlistedCrdFindings(state: ClusterState): Diagnosis[] {
   return state
     .list(...REVISION_RESOURCES)
     .filter(isActive)
@@ -112,10 +129,10 @@ export function unlistedObjects(state: ClusterState): Diagnosis[] {
         .filter((crd) => !listed.has(crd.metadata.name) && isControlledBy(crd, revision))
         .flatMap((crd) => state.withMrd(crd).findLast((definition) => isOwnedBy(definition, revision)) ?? []);
       if (missing.length === 0 || isDeleting(revision)) return [];
-      const objectRefs = [...(revision.status?.objectRefs ?? []), ...missing.map(referenceOf)];
+      const objectRefs = [...(revision.status?.objectRefs ?? []), ...missing.map(toObjectReference)];
       return [
         {
-          ...truncated(
+          ...truncatedRefsFinding(
             revision,
             missing.map(({ metadata }) => metadata.name),
           ),
@@ -128,8 +145,14 @@ export function unlistedObjects(state: ClusterState): Diagnosis[] {
     });
 }
 
-/** `packaged` gives, by revision name, the CRDs that its package holds and that must be installed. */
-export function uninstalledObjects(state: ClusterState, packaged: ReadonlyMap<string, readonly string[]>): Diagnosis[] {
+/**
+ * Reports CRDs that are in a revision's package but were not installed. `packaged` has each package's CRD names, by
+ * revision name.
+ */
+export function uninstalledCrdFindings(
+  state: ClusterState,
+  packaged: ReadonlyMap<string, readonly string[]>,
+): Diagnosis[] {
   return state.revisions.flatMap((revision): Diagnosis[] => {
     const listed = new Set(revision.status?.objectRefs?.map(({ name }) => name));
     const isOwn = (name: string) => {
@@ -140,22 +163,26 @@ export function uninstalledObjects(state: ClusterState, packaged: ReadonlyMap<st
     if (missing.length === 0) return [];
     const cause = 'Its package holds them, so the manager has read only a part of it, as from a damaged cache.';
     return [
-      { ...truncated(revision, missing), cause, remedy: "Delete Crossplane's pod, which empties its package cache." },
+      {
+        ...truncatedRefsFinding(revision, missing),
+        cause,
+        remedy: "Delete Crossplane's pod, which empties its package cache.",
+      },
     ];
   });
 }
 
-function truncated({ metadata }: Revision, missing: readonly string[]) {
+function truncatedRefsFinding({ metadata }: Revision, missing: readonly string[]) {
   const summary = `The objectRefs of ${metadata.name} lack ${listOf(missing, 3)}.`;
-  return { code: 'TruncatedObjectRefs', severity: 'problem', summary } as const;
+  return { code: 'TruncatedObjectRefs', subject: metadata.name, severity: 'problem', summary } as const;
 }
 
-function referenceOf({ apiVersion, kind, metadata: { name, uid } }: KubeObject): ObjectReference {
+function toObjectReference({ apiVersion, kind, metadata: { name, uid } }: KubeObject): ObjectReference {
   return { apiVersion, kind, name, uid };
 }
 
 /** Such as `a and b are`. */
-function crdsNamed(objects: readonly KubeObject[]): string {
+function namesWithVerb(objects: readonly KubeObject[]): string {
   const names = [...new Set(objects.map(({ metadata }) => metadata.name))];
   return `${listOf(names, 3)} ${names.length === 1 ? 'is' : 'are'}`;
 }

@@ -1,4 +1,4 @@
-// Asks the API server what each running provider may do.
+// Checks with SubjectAccessReviews that each running provider has the permissions that it needs.
 import { ACCESS_REVIEWS } from '../../../apis/builtin.ts';
 import { splitCrdName } from '../../../apis/crd.ts';
 import { isControlledBy } from '../../../apis/kubernetes.ts';
@@ -13,33 +13,36 @@ import { mapParallel } from '../../util/parallel.ts';
 import { listOf } from '../../util/text.ts';
 import type { Diagnosis } from './diagnosis.ts';
 
-export interface Question {
+export interface AccessCheck {
   readonly revision: Revision;
   readonly account: string;
   readonly verb: string;
   /** `<plural>.<group>`. */
   readonly resource: string;
   readonly subresource?: string;
-  /** The kind is a sibling's. */
+  /** The kind belongs to another member of the family, such as its ProviderConfig. */
   readonly shared?: boolean;
 }
 
-/** Each kind is asked about once. The other verbs are tried on one kind of each group, as roles grant them by group. */
-export function questionsFor(state: ClusterState): Question[] {
+/**
+ * Lists the permissions to check for each running provider. `watch` is checked on every kind. Other verbs are checked
+ * on one kind of each API group, because roles grant them by group.
+ */
+export function listAccessChecks(state: ClusterState): AccessCheck[] {
   const active = state.revisions.filter(hasRoles).filter(isActive);
-  const kindsOf = (revision: Revision) =>
+  const controlledCrds = (revision: Revision) =>
     state.crdsOf(packageKeyOf(revision)).flatMap((crd) => (isControlledBy(crd, revision) ? [crd.metadata.name] : []));
   const configs = new Map(
     [...groupBy(active, familyOf)].map(([family, members]) => [
       family,
-      family ? members.flatMap(kindsOf).filter(isConfigCrd) : [],
+      family ? members.flatMap(controlledCrds).filter(isConfigCrd) : [],
     ]),
   );
   return active.flatMap((revision) => {
     const deployment = state.deploymentsOf(revision)[0];
     if (!deployment) return [];
     const asker = { revision, account: deployment.spec?.template.spec?.serviceAccountName ?? 'default' };
-    const own = kindsOf(revision);
+    const own = controlledCrds(revision);
     const samples = [...groupBy(own, (name) => splitCrdName(name).group).values()].flatMap((names) =>
       names.slice(0, 1),
     );
@@ -62,12 +65,13 @@ export function questionsFor(state: ClusterState): Question[] {
   });
 }
 
-export async function deniedAmong(
+/** Sends a SubjectAccessReview for each check, and returns the checks that were denied. */
+export async function findDeniedAccess(
   { kube, namespace }: ClusterClient,
-  questions: readonly Question[],
-): Promise<Question[]> {
-  const ask = async (question: Question) => {
-    const { account, verb, resource, subresource } = question;
+  checks: readonly AccessCheck[],
+): Promise<AccessCheck[]> {
+  const ask = async (check: AccessCheck) => {
+    const { account, verb, resource, subresource } = check;
     const { plural, group } = splitCrdName(resource);
     const spec = {
       user: `system:serviceaccount:${namespace}:${account}`,
@@ -75,22 +79,24 @@ export async function deniedAmong(
       resourceAttributes: { verb, group, resource: plural, subresource },
     };
     const review = { apiVersion: 'authorization.k8s.io/v1', kind: ACCESS_REVIEWS.kind, metadata: { name: '' }, spec };
-    return (await kube.objects(ACCESS_REVIEWS).create(review)).status?.allowed ? [] : [question];
+    return (await kube.objects(ACCESS_REVIEWS).create(review)).status?.allowed ? [] : [check];
   };
-  return (await mapParallel(questions, 8, ask)).flat();
+  return (await mapParallel(checks, 8, ask)).flat();
 }
 
-export function permissionFindings(state: ClusterState, denied: readonly Question[]): Diagnosis[] {
+/** Returns one finding for each revision that was denied a permission. */
+export function permissionFindings(state: ClusterState, denied: readonly AccessCheck[]): Diagnosis[] {
   const exclusions = findFamilyExclusions(state.revisions, state.identities);
-  return [...groupBy(denied, ({ revision }) => revision)].map(([revision, questions]) => {
-    const acts = questions.map(
+  return [...groupBy(denied, ({ revision }) => revision)].map(([revision, checks]) => {
+    const acts = checks.map(
       ({ verb, resource, subresource }) => `${verb} ${resource}${subresource ? `/${subresource}` : ''}`,
     );
-    const excluded = questions.every(({ shared }) => shared) ? exclusions.get(revision.metadata.name) : undefined;
+    const excluded = checks.every(({ shared }) => shared) ? exclusions.get(revision.metadata.name) : undefined;
     return {
       code: 'MissingPermissions',
+      subject: packageNameOf(revision),
       severity: 'problem',
-      summary: `${packageNameOf(revision)}, as ServiceAccount ${questions[0]?.account}, may not ${listOf(acts, 3)}.`,
+      summary: `${packageNameOf(revision)}, as ServiceAccount ${checks[0]?.account}, may not ${listOf(acts, 3)}.`,
       cause:
         excluded ?? 'No RBAC manager is running, it lacks permissions itself, or it works from truncated objectRefs.',
       remedy: excluded

@@ -15,11 +15,12 @@ const ROUNDS = 8;
 const PAUSE_MS = 400;
 
 /**
- * One repair can uncover another, so this goes in rounds. A finding is repaired only if the round before saw it too:
- * lists are not read at one instant, and a manager may be halfway through a change. Gives what was repaired.
+ * Applies the repairs in rounds, because one repair can uncover another finding. A finding is repaired only if the
+ * previous round reported it too: lists are not read at one instant, and a manager may be halfway through a change.
+ * Returns the findings that were repaired.
  */
 export async function repairAll(
-  place: ClusterClient,
+  client: ClusterClient,
   seen: readonly Diagnosis[],
   report: (line: string) => void,
 ): Promise<Diagnosis[]> {
@@ -27,13 +28,18 @@ export async function repairAll(
   let earlier = seen;
   for (let round = 0; round < ROUNDS; round++) {
     await sleep(PAUSE_MS);
-    const open = (await examineStructure(place)).findings.filter(({ repair }) => repair);
+    const open = (await examineStructure(client)).findings.filter(({ repair }) => repair);
     if (open.length === 0) break;
-    const confirmed = new Set(earlier.map(({ summary }) => summary));
+    const confirmed = new Set(earlier.map(findingId));
     for (const [repair, findings] of groupBy(open, (finding) => finding.repair)) {
-      if (!repair || !findings.every(({ summary }) => confirmed.has(summary)) || !(await make(place, repair))) continue;
-      for (const finding of findings.filter(({ summary }) => !repaired.has(summary))) {
-        repaired.set(finding.summary, finding);
+      if (
+        !repair ||
+        !findings.every((finding) => confirmed.has(findingId(finding))) ||
+        !(await applyRepair(client, repair))
+      )
+        continue;
+      for (const finding of findings.filter((one) => !repaired.has(findingId(one)))) {
+        repaired.set(findingId(finding), finding);
         report(`Done: ${finding.remedy}`);
       }
     }
@@ -42,20 +48,26 @@ export async function repairAll(
   return [...repaired.values()];
 }
 
-async function make(place: ClusterClient, { create, patches, deleteProvider }: Repair): Promise<boolean> {
-  if (create) await place.kube.metadata(RUNTIME_CONFIGS).apply(create);
-  if (!(await applyEdits(place.kube, patches))) return false;
-  return deleteProvider === undefined || deleteIfCoOwned(place, deleteProvider);
+/** Makes a repair's writes. Resolves to false if an object changed meanwhile, so that the next round tries again. */
+async function applyRepair(client: ClusterClient, { create, patches, deleteProvider }: Repair): Promise<boolean> {
+  if (create) await client.kube.metadata(RUNTIME_CONFIGS).apply(create);
+  if (!(await applyEdits(client.kube, patches))) return false;
+  return deleteProvider === undefined || deleteIfCoOwned(client, deleteProvider);
 }
 
-async function deleteIfCoOwned(place: ClusterClient, name: string): Promise<boolean> {
-  const state = await readClusterState(place);
+/** Deletes Provider `name` only if each of its CRDs has another owner. Resolves to whether it was deleted. */
+async function deleteIfCoOwned(client: ClusterClient, name: string): Promise<boolean> {
+  const state = await readClusterState(client);
   const pkg = state.packageOf(providerKey(name));
   if (!pkg || crdsGoingWith(providerKey(name), state).length > 0) return false;
-  await place.kube.metadata(PROVIDERS).delete(name, { preconditions: { uid: pkg.metadata.uid } });
-  // The Lock is free once its revisions go, and the garbage collector can be slow to take them.
+  await client.kube.metadata(PROVIDERS).delete(name, { preconditions: { uid: pkg.metadata.uid } });
+  // Under Crossplane, delete the revisions too: their Lock entries stay until the garbage collector gets to them.
   for (const { metadata } of isProtected(pkg) ? [] : state.revisionsOf(providerKey(name))) {
-    await place.kube.metadata(PROVIDER_REVISIONS).delete(metadata.name, { preconditions: { uid: metadata.uid } });
+    await client.kube.metadata(PROVIDER_REVISIONS).delete(metadata.name, { preconditions: { uid: metadata.uid } });
   }
   return true;
+}
+
+function findingId({ code, subject }: Diagnosis): string {
+  return `${code} ${subject}`;
 }

@@ -7,8 +7,14 @@ import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { listOf } from '../../util/text.ts';
 import type { Diagnosis } from './diagnosis.ts';
 
+/** Reports handovers that are stuck, and notes which Providers Crossplane still manages. */
 export function sharingFindings(state: ClusterState): Diagnosis[] {
-  const problems = sharingProblems(state).map((it): Diagnosis => ({ code: 'Handover', severity: 'problem', ...it }));
+  const problems = sharingProblems(state).map((it): Diagnosis => ({
+    code: 'Handover',
+    subject: 'Providers',
+    severity: 'problem',
+    ...it,
+  }));
   const providers = state.list(PROVIDERS);
   const left = namesOf(providers.filter((pkg) => state.isCrossplanes(keyOf(pkg))));
   if (left.length === 0 || left.length === providers.length) return problems;
@@ -16,6 +22,7 @@ export function sharingFindings(state: ClusterState): Diagnosis[] {
     ...problems,
     {
       code: 'SharedProviders',
+      subject: 'cluster',
       severity: 'note',
       summary: `xfam manages ${providers.length - left.length} of ${providers.length} Providers, and Crossplane ${listOf(left, 3)}.`,
       cause: "Deleting one of Crossplane's Providers deletes its objects.",

@@ -1,16 +1,19 @@
-// Conversion webhooks that nothing answers.
+// Finds conversion webhooks that do not answer.
 import type { Deployment, Service } from '../../../apis/builtin.ts';
+import { resourceOf, type CrdSummary } from '../../../apis/crd.ts';
+import type { Kube } from '../../client/kube/api.ts';
+import { hasStatus } from '../../client/kube/errors.ts';
 import { groupBy } from '../../util/collections.ts';
+import { messageOf } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
-import type { Trial } from './conversions.ts';
 import type { Diagnosis } from './diagnosis.ts';
 
-/** Of a CRD with several versions. With one, the webhook is never called. */
+/** The test result for a CRD with several versions. With one version, the webhook is never called. */
 export interface Conversion {
   readonly crd: string;
   /** `<namespace>/<name>`, or a URL. */
   readonly service: string;
-  readonly trial: Trial;
+  readonly result: ConversionResult;
   /** The key of the package that has the CRD. */
   readonly package?: string;
 }
@@ -23,16 +26,23 @@ export interface Backends {
   readonly ready: ReadonlySet<string>;
 }
 
-/** Only a conversion that failed is a problem. Where none could be tried, a webhook with no pod is a warning. */
-export function deadWebhooks(conversions: readonly Conversion[], backends: Backends | undefined): Diagnosis[] {
+/**
+ * Reports a problem for each webhook Service where a conversion failed. Where none could be tried, a Service without a
+ * pod is a warning.
+ */
+export function conversionWebhookFindings(
+  conversions: readonly Conversion[],
+  backends: Backends | undefined,
+): Diagnosis[] {
   return [...groupBy(conversions, ({ service }) => service)].flatMap(([service, group]): Diagnosis[] => {
-    const failed = group.flatMap(({ crd, trial }) => (typeof trial === 'object' ? [{ crd, ...trial }] : []));
-    const dead = backends && whyDead(service, backends);
-    if (failed.length === 0 && (!dead || group.some(({ trial }) => trial === 'works'))) return [];
+    const failed = group.flatMap(({ crd, result }) => (typeof result === 'object' ? [{ crd, ...result }] : []));
+    const dead = backends && explainMissingBackend(service, backends);
+    if (failed.length === 0 && (!dead || group.some(({ result }) => result === 'works'))) return [];
     const crds = (failed.length > 0 ? failed : group).map(({ crd }) => crd);
     return [
       {
         code: 'DeadConversionWebhook',
+        subject: service,
         severity: failed.length > 0 ? 'problem' : 'warning',
         summary: `Nothing converts ${listOf(crds, 3)}. Reading an object in another version than it is stored in fails, which can also stall the garbage collector.`,
         cause: [
@@ -48,7 +58,11 @@ export function deadWebhooks(conversions: readonly Conversion[], backends: Backe
   });
 }
 
-function whyDead(service: string, { namespace, services, deployments, ready }: Backends): string | undefined {
+/** Explains why no pod serves a webhook Service. Undefined if one does, or if the Service is in another namespace. */
+function explainMissingBackend(
+  service: string,
+  { namespace, services, deployments, ready }: Backends,
+): string | undefined {
   const [home, name = ''] = service.split('/');
   if (home !== namespace || ready.has(name)) return undefined;
   const found = services.find(({ metadata }) => metadata.name === name);
@@ -61,5 +75,36 @@ function whyDead(service: string, { namespace, services, deployments, ready }: B
   if (behind.some(({ status }) => status?.availableReplicas)) return undefined;
   return behind[0]
     ? `Deployment ${behind[0].metadata.name} has no available pod.`
-    : `No pod stands behind its Service, ${service}.`;
+    : `No Deployment matches the selector of its Service, ${service}.`;
+}
+
+/** `untried`: there is no object to convert, or none that the user may read. */
+export type ConversionResult = 'works' | 'untried' | { readonly failure: string };
+
+/** The API server waits longer than this for a webhook that does not answer. */
+const CONVERSION_TIMEOUT_MS = 10_000;
+
+/**
+ * Tests a CRD's conversion webhook by getting one stored object in every served version. A list would not test it,
+ * because the API server may answer a list from its cache.
+ */
+export async function tryConversion(kube: Kube, crd: CrdSummary): Promise<ConversionResult> {
+  const stored = resourceOf(crd);
+  const signal = AbortSignal.timeout(CONVERSION_TIMEOUT_MS);
+  try {
+    for await (const [sample] of stored ? kube.metadata(stored).pages({ pageSize: 1, signal }) : []) {
+      if (!sample || !stored) continue;
+      const { name, namespace } = sample.metadata;
+      for (const version of crd.versions.filter(({ served }) => served)) {
+        await kube.metadata({ ...stored, version: version.name }).get(name, { namespace, signal });
+      }
+      return 'works';
+    }
+    return 'untried';
+  } catch (error) {
+    if (hasStatus(error, 403)) return 'untried';
+    return {
+      failure: signal.aborted ? `no answer came within ${CONVERSION_TIMEOUT_MS / 1000} seconds` : messageOf(error),
+    };
+  }
 }

@@ -1,5 +1,6 @@
-// The changes that a migration and its rollback are both made of. Each does what is left to do, and gives what is still unmet.
-// A write that stops or deletes something holds only while its object is as the state shows it.
+// The writes that a migration and its rollback share. Each function is idempotent and is called in a polling loop: it
+// makes the writes that are still needed and returns what is not yet true, in words. Writes that stop or delete
+// something carry the resourceVersion from `state`, so they fail if the object has changed since it was read.
 import { MRDS } from '../../../apis/activation-policy.ts';
 import { MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from '../../../apis/builtin.ts';
 import { isDeleting, isOwnedBy, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
@@ -8,38 +9,40 @@ import { isProtected, ON_DELETE, STATE_PREFIX } from '../../../apis/metadata.ts'
 import { type Dependent, Migration, type WrittenPackage } from '../../../apis/migration.ts';
 import { isManual, keyOf, providerKey, PROVIDERS, type Package } from '../../../apis/package.ts';
 import { isActive, type Revision } from '../../../apis/revision.ts';
-import { resourceOfObject } from '../../cluster/kinds.ts';
-import { deleteIfEmpty, judgeRemoval } from '../../cluster/objects.ts';
-import { patchIfUnchanged } from '../../cluster/patch.ts';
-import { describeCounts } from '../../format/crd/counts.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { hasStatus } from '../../client/kube/errors.ts';
+import { resourceOfObject } from '../../cluster/kinds.ts';
+import { deleteIfEmpty } from '../../cluster/objects.ts';
+import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { crdsGoingWith, deletionPolicyOf } from '../../model/lifecycle/removal.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { UserError } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import {
-  livePackage,
-  type Successor,
-  unmetForDependent,
-  unmetForDependents,
-  unmetForRunning,
-  unmetForStaging,
-  unmetForStopping,
-} from './conditions.ts';
+  findDependentPackage,
+  type ReceivingProvider,
+  checkDependencyOnMonolith,
+  checkNothingDependsOnMonolith,
+  checkRunning,
+  checkStaged,
+  checkStopped,
+} from './checks.ts';
 
 const WRITTEN_PROVIDERS: Resource<WrittenPackage> = { ...PROVIDERS, parse: undefined };
 const WEBHOOKS = [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS];
 
-const TAKEN_OVER = `${STATE_PREFIX}migration`;
+const BUMP_ANNOTATION = `${STATE_PREFIX}migration`;
 
-/** Changes the version of each package and revision, so that no write which a suspended command has prepared holds. */
-export async function fenceOff(kube: Kube, state: ClusterState, names: readonly string[]): Promise<void> {
+/**
+ * Changes the resourceVersion of each named Provider and its revisions, by adding and removing an annotation. A
+ * conditional write that an earlier, suspended `xfam migrate` has prepared then fails with a conflict.
+ */
+export async function bumpResourceVersions(kube: Kube, state: ClusterState, names: readonly string[]): Promise<void> {
   const objects = names.map(providerKey).flatMap((key) => [state.packageOf(key) ?? [], state.revisionsOf(key)].flat());
   await mapParallel(objects, 4, async (object) => {
     try {
       for (const value of ['resumed', null]) {
-        const patch = { metadata: { annotations: { [TAKEN_OVER]: value } } };
+        const patch = { metadata: { annotations: { [BUMP_ANNOTATION]: value } } };
         await kube.metadata(resourceOfObject(object)).patch(object.metadata.name, patch);
       }
     } catch (error) {
@@ -48,30 +51,41 @@ export async function fenceOff(kube: Kube, state: ClusterState, names: readonly 
   });
 }
 
-export function withPolicy(provider: WrittenPackage, revisionActivationPolicy: string): WrittenPackage {
+/** Returns the Provider manifest with `spec.revisionActivationPolicy` set. */
+export function withActivationPolicy(provider: WrittenPackage, revisionActivationPolicy: string): WrittenPackage {
   return { ...provider, spec: { ...provider.spec, revisionActivationPolicy } };
 }
 
-export async function stage(kube: Kube, state: ClusterState, successors: readonly Successor[]): Promise<string[]> {
-  const absent = successors.filter(({ provider }) => !state.packageOf(providerKey(provider.metadata.name)));
-  for (const { provider } of absent) await kube.metadata(WRITTEN_PROVIDERS).create(withPolicy(provider, 'Manual'));
-  return successors.flatMap((successor) => unmetForStaging(state, successor));
+/** Creates the missing Providers with the Manual policy, so that they co-own their CRDs but start no pod. */
+export async function stageProviders(
+  kube: Kube,
+  state: ClusterState,
+  receivers: readonly ReceivingProvider[],
+): Promise<string[]> {
+  const absent = receivers.filter(({ provider }) => !state.packageOf(providerKey(provider.metadata.name)));
+  for (const { provider } of absent)
+    await kube.metadata(WRITTEN_PROVIDERS).create(withActivationPolicy(provider, 'Manual'));
+  return receivers.flatMap((receiver) => checkStaged(state, receiver));
 }
 
-/** Staged revisions are made Inactive too. Otherwise they stay in the Lock, and their stopped dependencies are installed again. */
-export async function switchOff(kube: Kube, state: ClusterState, name: string): Promise<string[]> {
+/**
+ * Sets a Provider to Manual and all its revisions to Inactive, which stops its pod. Staged revisions are included: they
+ * would stay in the Lock, and the package manager would install their dependencies again.
+ */
+export async function deactivateProvider(kube: Kube, state: ClusterState, name: string): Promise<string[]> {
   const pkg = state.packageOf(providerKey(name));
   if (pkg && !isManual(pkg)) {
-    // The revision follows one poll later, when the manager has heard that it is no longer to be kept Active.
-    await setSpec(kube, pkg, { revisionActivationPolicy: 'Manual' });
+    // Deactivate the revision in the next poll: a manager that still sees Automatic would activate it again.
+    await patchSpec(kube, pkg, { revisionActivationPolicy: 'Manual' });
     return [`${name} is still Automatic`];
   }
-  const awake = state.revisionsOf(providerKey(name)).filter(({ spec }) => spec.desiredState !== 'Inactive');
-  for (const revision of awake) await setSpec(kube, revision, { desiredState: 'Inactive' });
-  return unmetForStopping(state, name, { released: false });
+  const notInactive = state.revisionsOf(providerKey(name)).filter(({ spec }) => spec.desiredState !== 'Inactive');
+  for (const revision of notInactive) await patchSpec(kube, revision, { desiredState: 'Inactive' });
+  return checkStopped(state, name, { requireOwnershipDropped: false });
 }
 
-export async function webhooksOf(kube: Kube, state: ClusterState, name: string): Promise<KubeObject[]> {
+/** Reads the admission webhook configurations that a revision of Provider `name` owns. */
+export async function readWebhookConfigurations(kube: Kube, state: ClusterState, name: string): Promise<KubeObject[]> {
   const found = await Promise.all(
     WEBHOOKS.map((resource) => kube.metadata(resource).get(`crossplane-provider-${name}`)),
   );
@@ -81,76 +95,86 @@ export async function webhooksOf(kube: Kube, state: ClusterState, name: string):
   );
 }
 
-/** A stopped provider's admission webhooks would refuse every write. Activating it makes them again. */
-export async function removeWebhooks(kube: Kube, state: ClusterState, name: string): Promise<void> {
-  for (const { kind, metadata } of await webhooksOf(kube, state, name)) {
+/**
+ * Deletes the admission webhook configurations of a stopped Provider, which would reject every write to its kinds. The
+ * package manager creates them again when the Provider is activated.
+ */
+export async function deleteWebhookConfigurations(kube: Kube, state: ClusterState, name: string): Promise<void> {
+  for (const { kind, metadata } of await readWebhookConfigurations(kube, state, name)) {
     for (const resource of WEBHOOKS.filter((one) => one.kind === kind))
       await kube.metadata(resource).delete(metadata.name);
   }
 }
 
-export async function switchOn(
+/** Sets a Provider's activation policy to `policy`. Under Manual, also sets its current revision to Active. */
+export async function activateProvider(
   kube: Kube,
   state: ClusterState,
-  successor: Successor,
+  receiver: ReceivingProvider,
   policy: string,
 ): Promise<string[]> {
-  const { name } = successor.provider.metadata;
+  const { name } = receiver.provider.metadata;
   const pkg = state.packageOf(providerKey(name));
   const revision = pkg && state.currentRevision(keyOf(pkg));
   if (pkg && pkg.spec.revisionActivationPolicy !== policy) {
-    await setSpec(kube, pkg, { revisionActivationPolicy: policy });
+    await patchSpec(kube, pkg, { revisionActivationPolicy: policy });
     return [`${name} is not ${policy} yet`];
   }
-  if (revision && isManual(pkg) && !isActive(revision)) await setSpec(kube, revision, { desiredState: 'Active' });
-  return unmetForRunning(state, successor);
+  if (revision && isManual(pkg) && !isActive(revision)) await patchSpec(kube, revision, { desiredState: 'Active' });
+  return checkRunning(state, receiver);
 }
 
 /**
- * Stops a package from asking for the monolith. Crossplane leaves its Lock entry as it was. That entry is emptied and
- * not removed, as other packages may depend on this one.
+ * Sets `skipDependencyResolution` on each package that depends on the monolith, so that the monolith is not installed
+ * again after its deletion. Crossplane does not update the package's Lock entry, so this clears the entry's
+ * dependencies. The entry itself stays, because other packages may depend on that package.
  */
-export async function detach(kube: Kube, state: ClusterState, migration: Migration): Promise<string[]> {
+export async function skipDependencyOnMonolith(
+  kube: Kube,
+  state: ClusterState,
+  migration: Migration,
+): Promise<string[]> {
   for (const dependent of migration.dependents) {
-    const pkg = livePackage(state, dependent);
+    const pkg = findDependentPackage(state, dependent);
     const revision = pkg && state.currentRevision(keyOf(pkg));
-    if (!pkg || !revision || unmetForDependent(state, migration, pkg).length === 0) continue;
-    if (!pkg.spec.skipDependencyResolution) await setSpec(kube, pkg, { skipDependencyResolution: true });
-    else if (revision.spec.skipDependencyResolution) await listInLock(kube, state, revision, []);
+    if (!pkg || !revision || checkDependencyOnMonolith(state, migration, pkg).length === 0) continue;
+    if (!pkg.spec.skipDependencyResolution) await patchSpec(kube, pkg, { skipDependencyResolution: true });
+    else if (revision.spec.skipDependencyResolution) await setLockDependencies(kube, state, revision, []);
   }
-  return unmetForDependents(state, migration);
+  return checkNothingDependsOnMonolith(state, migration);
 }
 
-export async function reattach(kube: Kube, state: ClusterState, dependent: Dependent): Promise<void> {
-  const pkg = livePackage(state, dependent);
+/** Undoes `skipDependencyOnMonolith` for one package: restores its Lock entry and `skipDependencyResolution`. */
+export async function restoreDependencyResolution(
+  kube: Kube,
+  state: ClusterState,
+  dependent: Dependent,
+): Promise<void> {
+  const pkg = findDependentPackage(state, dependent);
   const revision = pkg && state.currentRevision(keyOf(pkg));
-  // One that has been upgraded since has other dependencies, and is its owner's to set.
+  // A package that was upgraded since the migration began has other dependencies, so its settings are left alone.
   if (!pkg || pkg.spec.package !== dependent.package.spec.package) return;
   if (revision && state.lockEntryOf(revision)?.dependencies.length === 0) {
-    await listInLock(kube, state, revision, dependent.dependencies);
+    await setLockDependencies(kube, state, revision, dependent.dependencies);
   }
-  await setSpec(kube, pkg, { skipDependencyResolution: dependent.package.spec['skipDependencyResolution'] === true });
-}
-
-/** The kinds that would go with Provider `name` and that hold objects now, in words. */
-export async function strandedKinds(kube: Kube, state: ClusterState, name: string): Promise<string[]> {
-  return describeCounts((await judgeRemoval(kube, providerKey(name), 'Protect', state)).nonEmpty);
+  await patchSpec(kube, pkg, { skipDependencyResolution: dependent.package.spec['skipDependencyResolution'] === true });
 }
 
 /**
- * Deletes a stopped Provider. Under xfam, that is safe by itself. Under Crossplane the garbage collector would take
- * its CRDs some time later, whatever they hold by then. So each goes first, straight after a list that shows it empty,
- * and the Provider only in a poll that finds a successor for every CRD that is left.
+ * Deletes a stopped Provider without losing an object. Under xfam, the finalizer ensures that. Under Crossplane, the
+ * garbage collector would delete the Provider's CRDs later, whatever they contain by then. So the CRDs that no other
+ * package owns are deleted first, if empty, and the Provider in a later poll.
  */
-export async function deleteProvider(kube: Kube, state: ClusterState, name: string): Promise<string[]> {
+export async function deleteInactiveProvider(kube: Kube, state: ClusterState, name: string): Promise<string[]> {
   const pkg = state.packageOf(providerKey(name));
   if (!pkg || isDeleting(pkg)) return [];
   const unwanted = isProtected(pkg) ? [] : crdsGoingWith(providerKey(name), state);
   if (unwanted.length > 0) {
     await mapParallel(unwanted, 4, (crd) => drop(kube, state, crd));
-    return [`${name} still has CRDs without an heir`];
+    return [`${name} still has CRDs that no other package provides`];
   }
-  // Delete would take a late object along, and Orphan would leave the CRDs that the plan said would go.
+  // Remove the on-delete annotation first. `Delete` would delete an object that was created just now, and `Orphan`
+  // would keep the CRDs that the plan listed as dropped.
   const patch = { metadata: { annotations: { [ON_DELETE]: null } } };
   const { metadata } =
     deletionPolicyOf(pkg) === 'Protect'
@@ -170,11 +194,13 @@ async function drop(kube: Kube, state: ClusterState, crd: KubeObject): Promise<v
   if (mrd) await kube.metadata(MRDS).delete(name, { preconditions: { uid: mrd.metadata.uid } });
 }
 
-async function setSpec(kube: Kube, object: Package | Revision, spec: Record<string, unknown>): Promise<void> {
+/** Merges `spec` into a package or revision. Fails with 409 if the object has changed since it was read. */
+async function patchSpec(kube: Kube, object: Package | Revision, spec: Record<string, unknown>): Promise<void> {
   await patchIfUnchanged(kube.metadata(resourceOfObject(object)), { object, patch: { spec } });
 }
 
-async function listInLock(
+/** Replaces the dependencies in the Lock entry of `revision`. */
+async function setLockDependencies(
   kube: Kube,
   { lock }: ClusterState,
   revision: Revision,

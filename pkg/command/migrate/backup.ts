@@ -6,21 +6,21 @@ import { pipeline } from 'node:stream/promises';
 import { CRDS, type ConfigMap } from '../../../apis/builtin.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import type { Inventory, Migration } from '../../../apis/migration.ts';
+import { monolithName } from '../../cluster/migration-journal.ts';
 import type { ClusterClient } from '../../cluster/read.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { stringifyJson } from '../../util/json.ts';
-import { CHUNK_SIZE, chunkObject, entryOf, pagesOf, type InventoryEntry } from './inventory.ts';
-import { monolithName } from '../../cluster/migration-journal.ts';
+import { CHUNK_SIZE, inventoryConfigMap, inventoryEntry, listObjectPages, type InventoryEntry } from './inventory.ts';
 
 /**
  * Writes one JSON object a line, which kubectl reads. Objects may hold secrets, so only the owner can read the file,
- * and it gets its name once it is whole. `keep` is given each ConfigMap of the inventory.
+ * and it gets its name once it is whole. `storeChunk` is given each ConfigMap of the inventory.
  */
 export async function saveBackup(
-  place: ClusterClient,
+  client: ClusterClient,
   migration: Migration,
   folder: string,
-  keep: (chunk: ConfigMap) => Promise<unknown>,
+  storeChunk: (chunk: ConfigMap) => Promise<unknown>,
 ): Promise<{ backup: string; inventory: Inventory }> {
   const inventory: Inventory = { chunks: 0, objects: 0, synced: 0, crds: {}, occupied: [] };
   const stem = resolve(folder, `xfam-backup-${monolithName(migration)}`);
@@ -30,7 +30,7 @@ export async function saveBackup(
     await mkdir(folder, { recursive: true, mode: 0o700 });
     await rm(partial, { force: true });
     const file = createWriteStream(partial, { flags: 'wx', mode: 0o600, flush: true });
-    await pipeline(lines(place, migration, inventory, keep), file);
+    await pipeline(backupLines(client, migration, inventory, storeChunk), file);
     await rename(partial, backup);
   } catch (error) {
     await rm(partial, { force: true }).catch(() => {});
@@ -40,29 +40,31 @@ export async function saveBackup(
   return { backup, inventory };
 }
 
-async function* lines(
+async function* backupLines(
   { kube, namespace }: ClusterClient,
   migration: Migration,
   inventory: Inventory,
-  keep: (chunk: ConfigMap) => Promise<unknown>,
+  storeChunk: (chunk: ConfigMap) => Promise<unknown>,
 ): AsyncGenerator<string> {
   const entries: InventoryEntry[] = [];
   const flush = () =>
-    keep(chunkObject(monolithName(migration), namespace, inventory.chunks++, entries.splice(0, CHUNK_SIZE)));
+    storeChunk(
+      inventoryConfigMap(monolithName(migration), namespace, inventory.chunks++, entries.splice(0, CHUNK_SIZE)),
+    );
 
-  yield line(migration.monolith.provider);
+  yield toJsonLine(migration.monolith.provider);
   for (const name of migration.members.flatMap(({ inherits }) => inherits)) {
     const crd = await kube.objects(CRDS).get(name);
     if (!crd) continue;
     inventory.crds[name] = crd.metadata.uid ?? '';
-    for await (const page of pagesOf(kube, crd, 'whole')) {
+    for await (const page of listObjectPages(kube, crd, 'whole')) {
       if (page.length > 0 && inventory.occupied.at(-1) !== name) {
         inventory.occupied.push(name);
         // Without its owners: once they are gone, the garbage collector would take a restored CRD at once.
-        yield line({ ...crd, metadata: { name }, status: undefined });
+        yield toJsonLine({ ...crd, metadata: { name }, status: undefined });
       }
-      yield page.map(line).join('');
-      const found = page.map((object) => entryOf(name, object));
+      yield page.map(toJsonLine).join('');
+      const found = page.map((object) => inventoryEntry(name, object));
       inventory.objects += found.length;
       inventory.synced += found.filter(({ synced }) => synced).length;
       if (entries.push(...found) >= CHUNK_SIZE) await flush();
@@ -71,7 +73,7 @@ async function* lines(
   while (entries.length > 0) await flush();
 }
 
-function line<T extends KubeObject>(object: T): string {
+function toJsonLine<T extends KubeObject>(object: T): string {
   const metadata = { ...object.metadata, managedFields: undefined, resourceVersion: undefined };
   return `${stringifyJson({ ...object, metadata })}\n`;
 }

@@ -1,61 +1,234 @@
-// The read-only checks that stand before each step with consequences. `--verify` makes the same ones.
-import type { Migration } from '../../../apis/migration.ts';
-import type { ClusterState } from '../../model/state/cluster-state.ts';
-import { count } from '../../util/text.ts';
-import { strandedKinds } from './actions.ts';
-import { lostCrds, unmetForDependents, unmetForRunning, unmetForStaging, unmetForStopping } from './conditions.ts';
-import { missingObjects, unsyncedObjects, type Sample } from './inventory.ts';
+// Read-only checks that gate the steps of a migration and `--verify`. Each returns what is not yet true, in words, so
+// an empty list means that the check passes.
+import { idOf, isControlledBy, isDeleting, namesOf, type KubeObject } from '../../../apis/kubernetes.ts';
+import { type Dependent, type Inventory, Migration, type MigrationMember } from '../../../apis/migration.ts';
+import { packageKeyOf } from '../../../apis/package-kinds.ts';
+import { keyOf, providerKey, type Package } from '../../../apis/package.ts';
+import { isActive, recordedMetaOf, type Revision } from '../../../apis/revision.ts';
 import { monolithName } from '../../cluster/migration-journal.ts';
+import { judgeRemoval } from '../../cluster/objects.ts';
+import { describeCounts } from '../../format/crd/counts.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { dependentsIn, resolvesDependencies } from '../../model/state/dependents.ts';
+import { healthOf } from '../../model/state/health.ts';
+import { count, listOf } from '../../util/text.ts';
+import { compareWithInventory, type Sample } from './inventory.ts';
 import type { Session } from './session.ts';
 
-/** Before the monolith stops. */
-export function unmetForHandover(state: ClusterState, migration: Migration): string[] {
+/** Checks that every member is staged and that no package would install the monolith again. */
+export function checkReadyToStopMonolith(state: ClusterState, migration: Migration): string[] {
   return [
-    ...migration.members.flatMap((member) => unmetForStaging(state, member)),
-    ...unmetForDependents(state, migration),
+    ...migration.members.flatMap((member) => checkStaged(state, member)),
+    ...checkNothingDependsOnMonolith(state, migration),
   ];
 }
 
-/** The family runs, and the monolith does not. */
-export function unmetForFamily(state: ClusterState, migration: Migration): string[] {
+/** Checks that the monolith has stopped and that every member is running. */
+export function checkOnlyFamilyRuns(state: ClusterState, migration: Migration): string[] {
   const { members } = migration;
-  return [
-    ...unmetForStopping(state, monolithName(migration)),
-    ...members.flatMap((member) => unmetForRunning(state, member)),
-  ];
+  return [...checkStopped(state, monolithName(migration)), ...members.flatMap((member) => checkRunning(state, member))];
 }
 
-/** Objects of kinds that no member takes over. Waiting does not mend this. */
-export async function strandedProblems(
+/** Lists the monolith's kinds that have objects and that no member provides. The user has to resolve these. */
+export async function checkKindsWithoutMember(
   { kube }: Session,
   state: ClusterState,
   migration: Migration,
 ): Promise<string[]> {
-  const kinds = await strandedKinds(kube, state, monolithName(migration));
-  return kinds.map((kind) => `${kind} has no heir: add its service with --keep, or delete its objects`);
+  const { nonEmpty } = await judgeRemoval(kube, providerKey(monolithName(migration)), 'Protect', state);
+  return describeCounts(nonEmpty).map(
+    (kind) => `${kind}: no family member provides this CRD. Add its service with --keep, or delete its objects`,
+  );
 }
 
-/** What the inventory lists, and is no longer there. */
-export async function lossProblems(session: Session, state: ClusterState, migration: Migration): Promise<string[]> {
+/** Lists the CRDs and objects of the inventory that no longer exist with the same UID. */
+export async function checkNoObjectLost(
+  session: Session,
+  state: ClusterState,
+  migration: Migration,
+): Promise<string[]> {
   const { inventory, backup } = migration;
   if (session.accepted.includes('missing-objects')) return [];
   if (!inventory) return ['the record has no inventory'];
-  const missing = await missingObjects(session, monolithName(migration), inventory);
+  const { missing } = await compareWithInventory(session, monolithName(migration), inventory, 'metadata');
   return [
-    ...lostCrds(state, inventory).map((name) => `the CRD ${name} is not the one that it was; the backup is ${backup}`),
-    ...described(missing, 'gone or made anew since the backup; if that is meant, add --accept missing-objects'),
+    ...findLostCrds(state, inventory).map(
+      (name) => `the CRD ${name} was deleted or recreated; the backup is ${backup}`,
+    ),
+    ...describeSample(
+      missing,
+      'deleted or recreated since the backup; if that is intended, add --accept missing-objects',
+    ),
   ];
 }
 
-/** What was Synced under the monolith, and is not now. */
-export async function syncProblems(session: Session, migration: Migration): Promise<string[]> {
+/** Lists the objects that were Synced under the monolith and are not Synced now. */
+export async function checkStillSynced(session: Session, migration: Migration): Promise<string[]> {
   const { inventory } = migration;
   if (!inventory?.synced || session.accepted.includes('unsynced-objects')) return [];
-  const unsynced = await unsyncedObjects(session, monolithName(migration), inventory);
-  return described(unsynced, 'no longer Synced; to go on all the same, add --accept unsynced-objects');
+  const { unsynced } = await compareWithInventory(session, monolithName(migration), inventory, 'whole');
+  return describeSample(unsynced, 'no longer Synced; to go on all the same, add --accept unsynced-objects');
 }
 
-function described({ count: total, names }: Sample, state: string): string[] {
+/** Returns one sentence such as `2 objects (a, b) are <state>`, or none for an empty sample. */
+function describeSample({ count: total, names }: Sample, state: string): string[] {
   const shown = [...names, ...(total > names.length ? ['…'] : [])].join(', ');
   return total === 0 ? [] : [`${count(total, 'object')} (${shown}) ${total === 1 ? 'is' : 'are'} ${state}`];
+}
+
+/** A Provider that takes CRDs over: a member in a migration, or the monolith in a rollback. */
+export type ReceivingProvider = Pick<MigrationMember, 'provider' | 'inherits' | 'runs'>;
+
+/**
+ * Checks that a Provider co-owns the CRDs that it will take over, and is in the Lock. Without the Lock entry,
+ * Crossplane would install it a second time for a package that depends on it.
+ */
+export function checkStaged(state: ClusterState, receiver: ReceivingProvider): string[] {
+  return checkCurrentRevision(state, receiver, (pkg, revision) => {
+    const isOwned = (crd: KubeObject) =>
+      state.successorsOf(crd, '').some((owner) => packageKeyOf(owner) === keyOf(pkg));
+    const unowned = existingCrds(state, receiver.inherits).filter((crd) => !isOwned(crd));
+    if (unowned.length > 0) return `does not own ${listNames(unowned)}`;
+    const belongsInLock = revision.spec.desiredState !== 'Inactive' && !pkg.spec.skipDependencyResolution;
+    return belongsInLock && !state.lockEntryOf(revision) ? 'is not in the Lock' : undefined;
+  });
+}
+
+/**
+ * Checks that a Provider is active, controls its CRDs, has an available Deployment and is healthy. Its conditions alone
+ * are not enough, because Crossplane also reports a staged revision as healthy.
+ */
+export function checkRunning(state: ClusterState, receiver: ReceivingProvider): string[] {
+  return checkCurrentRevision(state, receiver, (pkg, revision) => {
+    if (!isActive(revision)) return 'is not active';
+    const uncontrolled = existingCrds(state, receiver.inherits).filter((crd) => !isControlledBy(crd, revision));
+    if (uncontrolled.length > 0) return `does not control ${listNames(uncontrolled)}`;
+    const conditions = state.deploymentsOf(revision)[0]?.status?.conditions ?? [];
+    const available = conditions.some(({ type, status }) => type === 'Available' && status === 'True');
+    if (receiver.runs && !available) return 'has no available Deployment';
+    return healthOf(pkg, state).state === 'Available' ? undefined : 'is not healthy';
+  });
+}
+
+/**
+ * Checks that a Provider has no active revision, Deployment or pod, and controls no CRD. With `requireOwnershipDropped:
+ * false`, a Provider of xfam's may still control CRDs: xfam lets another package take CRDs from an inactive revision.
+ */
+export function checkStopped(state: ClusterState, name: string, { requireOwnershipDropped = true } = {}): string[] {
+  const key = providerKey(name);
+  const revisions = state.revisionsOf(key);
+  const controls = (definition: KubeObject) => revisions.some((revision) => isControlledBy(definition, revision));
+  const controlled = state.crdsOf(key).filter((crd) => state.withMrd(crd).some(controls));
+  const pods = revisions.flatMap((revision) => state.podsOf(revision));
+  if (revisions.some(isActive)) return [`${name} is still active`];
+  if (controlled.length > 0 && (requireOwnershipDropped || state.isCrossplanes(key)))
+    return [`${name} still controls ${listNames(controlled)}`];
+  if (revisions.some((revision) => state.deploymentsOf(revision)[0])) return [`${name} still has a Deployment`];
+  return pods.length > 0 ? [`${name} still has ${count(pods.length, 'pod')}`] : [];
+}
+
+/** Checks that a Provider and its revisions are gone, and that none of its CRDs is still terminating. */
+export function checkDeleted(state: ClusterState, name: string): string[] {
+  const key = providerKey(name);
+  const pkg = state.packageOf(key);
+  if (pkg) return [`${name} still exists${describeFailingCondition(state, pkg)}`];
+  if (state.revisionsOf(key).length > 0) return [`${name} still has revisions`];
+  const terminating = state.crdsOf(key).filter(isDeleting);
+  return terminating.length > 0 ? [`${listNames(terminating)} must still be deleted`] : [];
+}
+
+/**
+ * Checks that no package depends on the monolith, because the package manager installs a missing dependency again.
+ * Packages that were installed after the plan are included.
+ */
+export function checkNothingDependsOnMonolith(state: ClusterState, migration: Migration): string[] {
+  return state.packages.flatMap((pkg) => checkDependencyOnMonolith(state, migration, pkg));
+}
+
+/** Reports whether `pkg` still depends on the monolith, through its metadata or its Lock entry. */
+export function checkDependencyOnMonolith(
+  state: ClusterState,
+  { monolith, dependents }: Migration,
+  pkg: Package,
+): string[] {
+  const revision = state.currentRevision(keyOf(pkg));
+  if (!revision) return [];
+  const { of: identityOf } = state.identities;
+  const namesMonolith = (dependencies: readonly { package: string }[] = []) =>
+    dependencies.some((needed) => identityOf(needed.package) === identityOf(monolith.provider.spec.package));
+  const isListed = namesMonolith(state.lockEntryOf(revision)?.dependencies);
+  // Crossplane keeps a package's dependencies only in the Lock. Once that entry is cleared, use the migration record.
+  const recorded = dependents.find(({ package: { spec } }) => spec.package === revision.spec.image);
+  const isDeclared = namesMonolith(recordedMetaOf(revision)?.dependencies ?? recorded?.dependencies);
+  if (resolvesDependencies(revision) && (isListed || isDeclared)) {
+    return [
+      `${keyOf(pkg)} still depends on ${monolith.provider.metadata.name}: upgrade it to a version that depends on the family, or set its skipDependencyResolution`,
+    ];
+  }
+  return isListed ? [`the Lock still lists the dependencies of ${keyOf(pkg)}; xfam doctor --fix clears them`] : [];
+}
+
+/**
+ * Lists the packages outside the family that depend on a member. If a rollback deleted that member, the package manager
+ * would install it again beside the monolith.
+ */
+export function checkNothingDependsOnFamily(state: ClusterState, { members }: Migration): string[] {
+  const keys = new Set(members.map(({ provider }) => providerKey(provider.metadata.name)));
+  const dependentsOf = dependentsIn(state);
+  return state.packages
+    .filter((pkg) => keys.has(keyOf(pkg)))
+    .flatMap((pkg) =>
+      dependentsOf(pkg)
+        .map(({ revision }) => packageKeyOf(revision))
+        .filter((key) => !keys.has(key))
+        .map((key) => `${key} depends on ${pkg.metadata.name}. Set it back to its earlier version, or delete it.`),
+    );
+}
+
+/** The CRDs that were replaced or deleted, or are being deleted, since the inventory was taken. */
+export function findLostCrds(state: ClusterState, inventory: Inventory): string[] {
+  return inventory.occupied.filter((name) => {
+    const crd = state.crd(name);
+    return !crd || isDeleting(crd) || crd.metadata.uid !== inventory.crds[name];
+  });
+}
+
+/** Returns the live package for a dependent in the migration record. */
+export function findDependentPackage(
+  state: ClusterState,
+  { package: { kind, metadata } }: Dependent,
+): Package | undefined {
+  return state.packageOf(idOf({ kind, metadata }));
+}
+
+/** Runs `check` on a Provider's current revision, or reports that the Provider or its revision is missing. */
+function checkCurrentRevision(
+  state: ClusterState,
+  { provider }: ReceivingProvider,
+  check: (pkg: Package, revision: Revision) => string | undefined,
+): string[] {
+  const { name } = provider.metadata;
+  const pkg = state.packageOf(providerKey(name));
+  if (!pkg) return [`${name} does not exist`];
+  if (isDeleting(pkg)) return [`${name} is being deleted`];
+  const revision = state.currentRevision(keyOf(pkg));
+  const unmet = revision ? check(pkg, revision) : 'has no revision';
+  return unmet === undefined ? [] : [`${name} ${unmet}${describeFailingCondition(state, pkg)}`];
+}
+
+/** Returns the message of the first False condition of a package or its revision, in parentheses, or ''. */
+function describeFailingCondition(state: ClusterState, pkg: Package): string {
+  const conditions = [state.currentRevision(keyOf(pkg)), pkg].flatMap((object) => object?.status?.conditions ?? []);
+  const failing = conditions.find(
+    ({ status, reason, message }) => status === 'False' && message && reason !== 'InactivePackageRevision',
+  );
+  return failing ? ` (${failing.message})` : '';
+}
+
+function existingCrds(state: ClusterState, names: readonly string[]): KubeObject[] {
+  return names.flatMap((name) => state.crd(name) ?? []);
+}
+
+function listNames(objects: readonly KubeObject[]): string {
+  return listOf(namesOf(objects), 3);
 }

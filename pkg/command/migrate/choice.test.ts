@@ -1,7 +1,7 @@
 import { expect } from 'chai';
+import { distinctNeeds, kindsMentioned, kindsWithObjects } from '../../model/usage/needs.ts';
+import { choosePackages } from './choice.ts';
 import fc from 'fast-check';
-import { choose } from './choice.ts';
-import { distinctNeeds, needsOfMentions, needsOfObjects } from '../../model/usage/needs.ts';
 
 const need = (id, optional = false) => ({ id, group: '', reason: '', optional });
 
@@ -32,13 +32,13 @@ describe('choosing services', () => {
   for (const [name, candidates, used, kept, expected] of cases) {
     it(`takes ${name}`, () => {
       const needs = (used.match(/\w+/g) ?? []).map((id) => need(id));
-      const choice = choose(needs, packages(...candidates), kept);
+      const choice = choosePackages(needs, packages(...candidates), kept);
       expect([keysOf(choice), choice.unmet]).to.deep.equal([expected, []]);
     });
   }
 
   it('names the needs that nothing holds, unless they are optional', () => {
-    const choice = choose([need('queue'), need('topic', true), need('bucket', true)], packages(...family), []);
+    const choice = choosePackages([need('queue'), need('topic', true), need('bucket', true)], packages(...family), []);
     expect([keysOf(choice), choice.unmet]).to.deep.equal(['config | s3', [need('queue')]]);
   });
 
@@ -46,7 +46,7 @@ describe('choosing services', () => {
     const kinds = fc.subarray([...'abcdef']);
     const property = fc.property(fc.array(kinds, { maxLength: 6 }), kinds, (holdings, used) => {
       const candidates = holdings.map((holds, at) => ({ key: `p${at}`, holds: new Set(holds), requires: [] }));
-      const { layers, unmet } = choose(
+      const { layers, unmet } = choosePackages(
         used.map((id) => need(id)),
         candidates,
         [],
@@ -66,7 +66,7 @@ describe('choosing services', () => {
 describe('needs', () => {
   it('come from objects, and from kinds that could not be counted', () => {
     const counts = new Map(Object.entries({ 'as.x.io': 0, 'bs.x.io': 1200, 'cs.x.io': { unknown: 'timeout' } }));
-    const needs = needsOfObjects(['as.x.io', 'bs.x.io', 'cs.x.io', 'ds.x.io'], counts);
+    const needs = kindsWithObjects(['as.x.io', 'bs.x.io', 'cs.x.io', 'ds.x.io'], counts);
     expect(needs.map(({ id, reason }) => `${id}: ${reason}`)).to.deep.equal([
       'bs.x.io: 1,200 objects',
       'cs.x.io: may hold objects: timeout',
@@ -81,7 +81,7 @@ describe('needs', () => {
       { group: 'x.io', kind: 'B', by: 'base' },
       { group: 'y.io', kind: 'A', by: 'foreign' },
     ];
-    expect(distinctNeeds(needsOfMentions(kinds, mentions))).to.deep.equal([
+    expect(distinctNeeds(kindsMentioned(kinds, mentions))).to.deep.equal([
       { id: 'As.x.io', group: 'x.io', reason: 'template', optional: true },
       { id: 'Bs.x.io', group: 'x.io', reason: 'base', optional: false },
     ]);

@@ -1,9 +1,9 @@
-// Chooses the fewest packages that hold every needed kind.
-import { closure } from '../../util/collections.ts';
+// Chooses the fewest packages that together provide every needed kind.
 import type { NeededKind } from '../../model/usage/needs.ts';
+import { closure } from '../../util/collections.ts';
 
 export interface PackageOption {
-  /** Its identity. */
+  /** The package's identity: its repository, after aliases and mirrors are resolved. */
   readonly key: string;
   /** The names of its CRDs, and their `Kind.group`. */
   readonly holds: ReadonlySet<string>;
@@ -18,10 +18,10 @@ export interface ServiceChoice<C extends PackageOption> {
 }
 
 /**
- * `kept` are keys that are taken whatever they hold. Where packages overlap, sets in which no kind has two holders
- * come first, then those with fewer packages, then those with fewer kinds.
+ * Chooses packages, with their dependencies, that provide `needs`. Packages whose keys are in `kept` are always chosen.
+ * Where there is a choice, prefers a set in which no kind is in two packages, then fewer packages, then fewer kinds.
  */
-export function choose<C extends PackageOption>(
+export function choosePackages<C extends PackageOption>(
   needs: readonly NeededKind[],
   candidates: readonly C[],
   kept: readonly string[],
@@ -30,8 +30,8 @@ export function choose<C extends PackageOption>(
   const named = (keys: readonly string[]) => keys.flatMap((key) => byKey.get(key) ?? []);
   const withDependencies = (some: readonly C[]) => closure(some, ({ requires }) => named(requires));
   const holders = needs.map(({ id }) => candidates.filter(({ holds }) => holds.has(id)));
-  const options = new Map(holders.filter((list) => list.length > 0).map((list) => [keysOf(list).join(' '), list]));
-  // Kinds with one holder go first: they leave little to search for.
+  const options = new Map(holders.filter((list) => list.length > 0).map((list) => [optionKeys(list).join(' '), list]));
+  // Start with the kinds that only one package provides, which keeps the search small.
   const open = [...options.values()].sort((a, b) => a.length - b.length);
 
   let best: { chosen: Set<C>; cost: number[] } | undefined;
@@ -39,33 +39,38 @@ export function choose<C extends PackageOption>(
     if (best?.cost[0] === 0 && chosen.size > best.chosen.size) return;
     const unmet = open.find((list) => !list.some((holder) => chosen.has(holder)));
     if (unmet) return unmet.forEach((holder) => search(withDependencies([...chosen, holder])));
-    const cost = costOf(chosen);
-    if (!best || isLower(cost, best.cost)) best = { chosen, cost };
+    const cost = selectionCost(chosen);
+    if (!best || isCheaper(cost, best.cost)) best = { chosen, cost };
   };
   search(withDependencies(named(kept)));
 
   const unmet = needs.filter((need, index) => !need.optional && holders[index]?.length === 0);
-  return { layers: inLayers([...(best?.chosen ?? [])]), unmet };
+  return { layers: sortIntoLayers([...(best?.chosen ?? [])]), unmet };
 }
 
-function keysOf(candidates: Iterable<PackageOption>): string[] {
+function optionKeys(candidates: Iterable<PackageOption>): string[] {
   return [...candidates].map(({ key }) => key);
 }
 
-function costOf(chosen: ReadonlySet<PackageOption>): number[] {
+/** Returns [1 if a kind is in two packages, number of packages, number of kinds], to be compared in that order. */
+function selectionCost(chosen: ReadonlySet<PackageOption>): number[] {
   const kinds = [...chosen].flatMap(({ holds }) => [...holds]);
   return [new Set(kinds).size === kinds.length ? 0 : 1, chosen.size, kinds.length];
 }
 
-function isLower(a: readonly number[], b: readonly number[]): boolean {
+/** Compares two results of `selectionCost` element by element. */
+function isCheaper(a: readonly number[], b: readonly number[]): boolean {
   return (a.map((value, index) => value - (b[index] ?? 0)).find((difference) => difference !== 0) ?? 0) < 0;
 }
 
-/** Packages in a cycle end up together in the last layer; the solver is what refuses them. */
-function inLayers<C extends PackageOption>(chosen: readonly C[]): C[][] {
+/**
+ * Groups packages so that each depends only on earlier layers. Packages in a dependency cycle share the last layer; the
+ * solver rejects them later.
+ */
+function sortIntoLayers<C extends PackageOption>(chosen: readonly C[]): C[][] {
   if (chosen.length === 0) return [];
-  const waiting = new Set(keysOf(chosen));
+  const waiting = new Set(optionKeys(chosen));
   const ready = chosen.filter(({ requires }) => !requires.some((key) => waiting.has(key)));
   const layer = (ready.length > 0 ? ready : chosen).toSorted((a, b) => (a.key < b.key ? -1 : 1));
-  return [layer, ...inLayers(chosen.filter((candidate) => !layer.includes(candidate)))];
+  return [layer, ...sortIntoLayers(chosen.filter((candidate) => !layer.includes(candidate)))];
 }

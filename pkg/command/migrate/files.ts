@@ -1,25 +1,28 @@
 // Finds the services that a set of manifests needs, with no cluster.
 import { IMAGE_CONFIGS, ImageConfig } from '../../../apis/image-config.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
+import { hasRegistry } from '../../client/oci/reference.ts';
+import { mentionsIn, mergeMentions, type Mention } from '../../format/compositions/mentions.ts';
 import { parseTemplate } from '../../format/family/template.ts';
-import type { KnownKind } from '../../model/lifecycle/activation.ts';
 import { valueAt, type Document, type Documents } from '../../format/manifests/document.ts';
 import { selectManifests, typeOf } from '../../format/manifests/objects.ts';
 import { describePosition, throwProblems } from '../../format/manifests/problems.ts';
-import { hasRegistry } from '../../client/oci/reference.ts';
+import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { KnownKind } from '../../model/lifecycle/activation.ts';
 import { reservedGroupProblem } from '../../model/rbac/groups.ts';
 import { identities } from '../../model/solver/identity.ts';
+import { distinctNeeds, kindId, kindsMentioned, type NeededKind } from '../../model/usage/needs.ts';
 import { groupBy } from '../../util/collections.ts';
 import { UserError } from '../../util/errors.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
-import { freeName } from './members.ts';
-import { mentionsIn, mergeMentions, type Mention } from '../../format/compositions/mentions.ts';
-import { distinctNeeds, kindId, needsOfMentions, type NeededKind } from '../../model/usage/needs.ts';
+import { chooseProviderName } from './members.ts';
 import type { MigrationRequest } from './plan.ts';
-import { findServices, refuseUnmet, type ServicePackage, type SearchOptions } from './search.ts';
+import { findServices, assertAllKindsProvided, type ServicePackage, type SearchOptions } from './search.ts';
 import { serviceRows, type Selection } from './summary.ts';
 
-/** The monolith is an image, or the name of a Provider among the files. Failing both, the family's groups decide. */
+/**
+ * Chooses the family members that provide the kinds in the given manifests. `request.monolith` is an image reference or
+ * the name of a Provider in the manifests. If it is neither, the family's API groups decide which kinds count.
+ */
 export async function selectFromFiles(
   read: Documents,
   request: Omit<MigrationRequest, 'mode'>,
@@ -44,12 +47,14 @@ export async function selectFromFiles(
     keep: request.keep,
   };
 
-  const reference = hasRegistry(request.monolith) ? request.monolith : packageNamed(request.monolith, read.documents);
+  const reference = hasRegistry(request.monolith)
+    ? request.monolith
+    : findProviderPackage(request.monolith, read.documents);
   const content = reference === undefined ? undefined : await source.load(reference);
   const kinds = content?.objects.flatMap(({ crd }) => crd ?? []);
-  const needs = kinds ? distinctNeeds(needsOfMentions(kinds, mentions)) : await needsWithoutMonolith(mentions, search);
+  const needs = kinds ? distinctNeeds(kindsMentioned(kinds, mentions)) : await inferNeedsFromGroups(mentions, search);
   const found = await findServices(needs, { ...search, kinds: kinds ?? [] });
-  refuseUnmet(found, template);
+  assertAllKindsProvided(found, template);
   const services = found.layers.flat();
   if (services.length === 0) {
     throw new UserError(
@@ -59,20 +64,23 @@ export async function selectFromFiles(
   const required = new Set(services.flatMap(({ requires }) => requires));
   const members = services.map((servicePackage) => ({
     servicePackage,
-    name: freeName(servicePackage, required.has(servicePackage.key), new Set()),
+    name: chooseProviderName(servicePackage, required.has(servicePackage.key), new Set()),
   }));
-  const leftOut = kindsLeftOut(mentions, services);
+  const leftOut = listUnprovidedKinds(mentions, services);
   return { monolith: request.monolith, members: serviceRows(members, needs, request.keep), unread, leftOut };
 }
 
-/** Other documents need not be objects at all. */
+/** True for an ImageConfig or a List. Other documents are not parsed, as they need not be Kubernetes objects. */
 function mayBeImageConfig(document: Document): boolean {
   return /^(ImageConfig|\w*List)$/.test(typeOf(document).kind);
 }
 
-/** Kubernetes' and Crossplane's own kinds aside. A kind that only stood near a group in some text counts by its group. */
-function kindsLeftOut(mentions: readonly Mention[], services: readonly ServicePackage[]): string[] {
-  const held = services.flatMap(kindsOf);
+/**
+ * Lists the kinds that the manifests mention and no chosen package provides, except those of Kubernetes and Crossplane.
+ * A kind that was only guessed from template text counts as provided if its API group is.
+ */
+function listUnprovidedKinds(mentions: readonly Mention[], services: readonly ServicePackage[]): string[] {
+  const held = services.flatMap(packagedKinds);
   const left = mentions.flatMap(({ group, kind, body, by }) => {
     const isHeld = held.some((known) => known.group === group && (!body || known.kind === kind));
     return isHeld || reservedGroupProblem(group) ? [] : [{ id: kindId({ group, kind: kind ?? '*' }), by }];
@@ -80,7 +88,8 @@ function kindsLeftOut(mentions: readonly Mention[], services: readonly ServicePa
   return [...groupBy(left, ({ id }) => id)].map(([id, [first]]) => `${id} (${first?.by})`).sort();
 }
 
-function packageNamed(name: string, documents: readonly Document[]): string | undefined {
+/** Returns `spec.package` of the Provider called `name` in the manifests, if that includes a registry. */
+function findProviderPackage(name: string, documents: readonly Document[]): string | undefined {
   const objects = documents.flatMap(({ value }): unknown[] => [value, valueAt(value, ['items'])].flat());
   const found = objects.find(
     (one) => valueAt(one, ['kind']) === PROVIDERS.kind && valueAt(one, ['metadata', 'name']) === name,
@@ -89,25 +98,29 @@ function packageNamed(name: string, documents: readonly Document[]): string | un
   return typeof reference === 'string' && hasRegistry(reference) ? reference : undefined;
 }
 
-/** Looks for a service for every group that is mentioned. A kind under a group of what is found must have a successor. */
-async function needsWithoutMonolith(
+/**
+ * Works out the needed kinds when the monolith's package is unknown. Looks for a service for each mentioned API group;
+ * every mentioned kind in or under a group of those services is then needed.
+ */
+async function inferNeedsFromGroups(
   mentions: readonly Mention[],
   search: Omit<SearchOptions, 'kinds'>,
 ): Promise<NeededKind[]> {
   const foreign = mentions.filter(({ group }) => !reservedGroupProblem(group));
   const probes = foreign.map(({ group }) => ({ id: group, group, reason: '', optional: true }));
   const { seen } = await findServices(probes, { ...search, kinds: [] });
-  const kinds = seen.flatMap(kindsOf);
+  const kinds = seen.flatMap(packagedKinds);
   const groups = [...new Set(kinds.map(({ group }) => group))];
-  const isOurs = (group: string) => groups.some((known) => group === known || group.endsWith(`.${known}`));
+  const isFamilyGroup = (group: string) => groups.some((known) => group === known || group.endsWith(`.${known}`));
   const named = foreign.flatMap(({ group, kind, guessed }) =>
-    kind !== undefined && isOurs(group) && !(guessed && groups.includes(group))
+    kind !== undefined && isFamilyGroup(group) && !(guessed && groups.includes(group))
       ? [{ name: kindId({ group, kind }), group, kind }]
       : [],
   );
-  return distinctNeeds(needsOfMentions([...kinds, ...named], foreign));
+  return distinctNeeds(kindsMentioned([...kinds, ...named], foreign));
 }
 
-function kindsOf({ content }: ServicePackage): KnownKind[] {
+/** The kinds in a package, each named `Kind.group`. */
+function packagedKinds({ content }: ServicePackage): KnownKind[] {
   return content.objects.flatMap(({ crd }) => (crd ? [{ ...crd, name: kindId(crd) }] : []));
 }

@@ -1,25 +1,35 @@
-// Writes the phases of a migration to a folder, and tells when one of them has taken effect.
+// Writes the phases of a GitOps migration to a folder, and checks whether a committed phase has taken effect.
 import { mkdir, readdir, writeFile } from 'node:fs/promises';
 import { join, relative, resolve, sep } from 'node:path';
 import { type KubeObject, namesOf } from '../../../apis/kubernetes.ts';
 import type { Migration } from '../../../apis/migration.ts';
 import { isManual, keyOf, providerKey } from '../../../apis/package.ts';
 import { isActive } from '../../../apis/revision.ts';
+import { memberName, monolithName, recordConfigMap } from '../../cluster/migration-journal.ts';
 import { readClusterState } from '../../cluster/read.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { messageOf, UsageError, UserError } from '../../util/errors.ts';
 import { toYamlStream } from '../../util/yaml/emit.ts';
-import { webhooksOf } from './actions.ts';
+import { readWebhookConfigurations } from './actions.ts';
 import { saveBackup } from './backup.ts';
-import { lossProblems, strandedProblems, syncProblems, unmetForFamily, unmetForHandover } from './checks.ts';
-import { lostCrds, unmetForRemoval, unmetForRunning, unmetForStaging, unmetForStopping } from './conditions.ts';
-import { memberName, monolithName, recordObject } from '../../cluster/migration-journal.ts';
-import { manifestsOf, type Phase, type PhaseRevisions, phasesOf } from './phases.ts';
+import {
+  checkNoObjectLost,
+  checkKindsWithoutMember,
+  checkStillSynced,
+  checkOnlyFamilyRuns,
+  checkReadyToStopMonolith,
+  findLostCrds,
+  checkDeleted,
+  checkRunning,
+  checkStaged,
+  checkStopped,
+} from './checks.ts';
+import { phaseManifests, type Phase, type PhaseRevisions, listPhases } from './phases.ts';
 import type { MigrationPlan } from './plan.ts';
 import { seconds, type Session } from './session.ts';
 
-/** Refuses a folder in which phases would mix with older ones, or in which the backup would be committed. */
-export async function checkFolder(folder: string, backupDir: string): Promise<void> {
+/** Throws if `folder` already has phases, or if the backup would be saved inside it and so be committed. */
+export async function assertFolderUsable(folder: string, backupDir: string): Promise<void> {
   if (relative(resolve(folder), resolve(backupDir)).split(sep)[0] !== '..') {
     throw new UsageError(
       `The backup may hold secrets, and must not be committed. Give a --backup-dir outside ${folder}.`,
@@ -29,15 +39,18 @@ export async function checkFolder(folder: string, backupDir: string): Promise<vo
   if (older) throw new UserError(`${join(folder, older)} exists. Remove the older phases, or choose another folder.`);
 }
 
-/** The record and the inventory are among the manifests, so that `--verify` needs nothing but the cluster. */
+/**
+ * Saves the backup and writes one folder of manifests for each phase. Each includes the migration record and the
+ * inventory, so that `--verify` can read them from the cluster.
+ */
 export async function writePhases(session: Session, plan: MigrationPlan, folder: string): Promise<Migration> {
   const chunks: KubeObject[] = [];
   const saved = await saveBackup(session, plan.migration, session.backupDir, async (chunk) => chunks.push(chunk));
   const migration = { ...plan.migration, ...saved };
-  const record = [recordObject(migration, session.namespace), ...chunks];
+  const record = [recordConfigMap(migration, session.namespace), ...chunks];
   try {
-    for (const phase of phasesOf(migration)) {
-      const files = { ...manifestsOf(phase, migration, revisionsOf(plan)), 'record.yaml': record };
+    for (const phase of listPhases(migration)) {
+      const files = { ...phaseManifests(phase, migration, selectPhaseRevisions(plan)), 'record.yaml': record };
       await mkdir(join(folder, phase.name), { recursive: true });
       for (const [file, objects] of Object.entries(files).filter(([, all]) => all.length > 0)) {
         await writeFile(join(folder, phase.name, file), toYamlStream(objects), { flag: 'wx' });
@@ -50,10 +63,11 @@ export async function writePhases(session: Session, plan: MigrationPlan, folder:
 }
 
 /**
- * Crossplane's names for revisions cannot be foretold. And a family is not to be stopped for a monolith that cannot
- * take its CRDs back.
+ * Chooses the revisions whose `desiredState` the phases declare. The members' revisions are left out under Crossplane,
+ * where their names are not known in advance, and when the monolith could not take its CRDs back, because going back a
+ * phase must then not stop the family.
  */
-function revisionsOf({ found, revisions, summary }: MigrationPlan): PhaseRevisions {
+function selectPhaseRevisions({ found, revisions, summary }: MigrationPlan): PhaseRevisions {
   const canStop = summary.rollback.possibleAfterActivation && !found.state.isCrossplanes(keyOf(found.monolith));
   return {
     monolith: found.revision,
@@ -62,8 +76,11 @@ function revisionsOf({ found, revisions, summary }: MigrationPlan): PhaseRevisio
   };
 }
 
-/** After going back from the activation. */
-function unmetForReturn(state: ClusterState, migration: Migration): string[] {
+/**
+ * For the staging phases: checks that the monolith is active and the family is not. This matters after a user has gone
+ * back from the activate phase. Passes if only the family is active, as when a service is being added.
+ */
+function checkFamilyNotActive(state: ClusterState, migration: Migration): string[] {
   const active = migration.members.flatMap((one) => state.revisionsOf(providerKey(memberName(one))).filter(isActive));
   const monolith = monolithName(migration);
   if (!state.revisionsOf(providerKey(monolith)).some(isActive))
@@ -74,8 +91,8 @@ function unmetForReturn(state: ClusterState, migration: Migration): string[] {
     : [];
 }
 
-/** Why the next phase is not safe yet. Only reads. */
-export async function unmetForPhase(session: Session, migration: Migration, phase: Phase): Promise<string[]> {
+/** Lists the reasons why the phase after `phase` must not be committed yet. Writes nothing. */
+export async function checkPhaseApplied(session: Session, migration: Migration, phase: Phase): Promise<string[]> {
   const state = await readClusterState(session);
   const monolith = monolithName(migration);
   const pkg = state.packageOf(providerKey(monolith));
@@ -85,37 +102,48 @@ export async function unmetForPhase(session: Session, migration: Migration, phas
     case 'staging':
       return [
         ...automatic,
-        ...phase.members.flatMap((member) => unmetForStaging(state, member)),
-        ...unmetForReturn(state, migration),
+        ...phase.members.flatMap((member) => checkStaged(state, member)),
+        ...checkFamilyNotActive(state, migration),
       ];
     case 'staged':
-      return orElse([...automatic, ...unmetForHandover(state, migration), ...unmetForReturn(state, migration)], () =>
-        strandedProblems(session, state, migration),
+      return orElse(
+        [...automatic, ...checkReadyToStopMonolith(state, migration), ...checkFamilyNotActive(state, migration)],
+        () => checkKindsWithoutMember(session, state, migration),
       );
     case 'deactivate':
-      return orElse([...unmetForHandover(state, migration), ...unmetForStopping(state, monolith)], async () =>
-        (await webhooksOf(session.kube, state, monolith)).map(
+      return orElse([...checkReadyToStopMonolith(state, migration), ...checkStopped(state, monolith)], async () =>
+        (await readWebhookConfigurations(session.kube, state, monolith)).map(
           ({ kind, metadata }) =>
             `nothing serves the monolith's webhooks any more: kubectl delete ${kind} ${metadata.name}`,
         ),
       );
     case 'activate':
-      return orElse([...unmetForHandover(state, migration), ...unmetForFamily(state, migration)], async () => [
-        ...(await lossProblems(session, state, migration)),
-        ...(await syncProblems(session, migration)),
-        ...(await strandedProblems(session, state, migration)),
-        ...unmetForSettling(session, state, migration),
-      ]);
+      return orElse(
+        [...checkReadyToStopMonolith(state, migration), ...checkOnlyFamilyRuns(state, migration)],
+        async () => [
+          ...(await checkNoObjectLost(session, state, migration)),
+          ...(await checkStillSynced(session, migration)),
+          ...(await checkKindsWithoutMember(session, state, migration)),
+          ...checkSettleTimePassed(session, state, migration),
+        ],
+      );
     case 'finalize':
       return [
-        ...unmetForRemoval(state, monolith),
-        ...migration.members.flatMap((member) => unmetForRunning(state, member)),
-        ...(migration.inventory ? lostCrds(state, migration.inventory) : []).map((name) => `the CRD ${name} was lost`),
+        ...checkDeleted(state, monolith),
+        ...migration.members.flatMap((member) => checkRunning(state, member)),
+        ...(migration.inventory ? findLostCrds(state, migration.inventory) : []).map(
+          (name) => `the CRD ${name} was lost`,
+        ),
       ];
   }
 }
 
-function unmetForSettling({ settleMs }: Session, state: ClusterState, { members, inventory }: Migration): string[] {
+/** Checks that `--settle` has passed since the last change to a member's conditions, if any object was Synced. */
+function checkSettleTimePassed(
+  { settleMs }: Session,
+  state: ClusterState,
+  { members, inventory }: Migration,
+): string[] {
   const conditions = members.flatMap(
     (member) => state.packageOf(providerKey(memberName(member)))?.status?.conditions ?? [],
   );

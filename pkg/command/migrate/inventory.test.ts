@@ -1,6 +1,6 @@
 import { expect } from 'chai';
+import { compareEntries, inventoryEntry } from './inventory.ts';
 import fc from 'fast-check';
-import { compareEntries, entryOf } from './inventory.ts';
 
 const entry = (uid, synced = true) => ({ crd: 'as.x.io', name: `a-${uid}`, uid: String(uid), synced });
 
@@ -17,7 +17,9 @@ describe('the inventory', () => {
   ];
   for (const [status, synced] of statuses) {
     it(`takes the status ${JSON.stringify(status)} as ${synced ? '' : 'not '}Synced`, () => {
-      expect(entryOf('as.x.io', { metadata: { name: 'a-1', uid: '1' }, status })).to.deep.equal(entry(1, synced));
+      expect(inventoryEntry('as.x.io', { metadata: { name: 'a-1', uid: '1' }, status })).to.deep.equal(
+        entry(1, synced),
+      );
     });
   }
 

@@ -1,34 +1,36 @@
-// The list of objects that a migration must not lose, and its comparison with those that are there now.
+// The inventory: the UID and Synced state of every object before a migration. It is stored in ConfigMaps, and compared
+// with the live objects afterwards.
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { z } from 'zod';
 import { CONFIG_MAPS, CRDS, type ConfigMap } from '../../../apis/builtin.ts';
 import type { CustomResourceDefinition } from '../../../apis/crd.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import type { Inventory } from '../../../apis/migration.ts';
+import type { Kube } from '../../client/kube/api.ts';
 import { servedResource } from '../../cluster/objects.ts';
 import type { ClusterClient } from '../../cluster/read.ts';
 import { nameOf } from '../../format/crd/judgement.ts';
-import type { Kube } from '../../client/kube/api.ts';
 import { isMapping, valueAt } from '../../format/manifests/document.ts';
 import { UserError } from '../../util/errors.ts';
 
 const InventoryEntry = z.object({ crd: z.string(), name: z.string(), uid: z.string(), synced: z.boolean() });
 export type InventoryEntry = z.infer<typeof InventoryEntry>;
 
-/** About 70 kB in a ConfigMap, which also fits the annotation that kubectl apply keeps. */
+/** Entries in each ConfigMap. That is about 70 kB, which also fits kubectl's last-applied annotation. */
 export const CHUNK_SIZE = 2000;
 const KEY = 'objects.json.gz';
 const PAGE_SIZE = 250;
 const NAMES_KEPT = 5;
 
-export function entryOf(crd: string, object: KubeObject): InventoryEntry {
+export function inventoryEntry(crd: string, object: KubeObject): InventoryEntry {
   const conditions = valueAt(object, ['status', 'conditions']);
   const isSynced = (one: unknown) => isMapping(one) && one['type'] === 'Synced' && one['status'] === 'True';
   const synced = Array.isArray(conditions) && conditions.some(isSynced);
   return { crd, name: nameOf(object), uid: object.metadata.uid ?? '', synced };
 }
 
-export function chunkObject(
+/** Builds the ConfigMap that stores chunk number `index` of the inventory, as gzipped JSON. */
+export function inventoryConfigMap(
   monolith: string,
   namespace: string,
   index: number,
@@ -38,40 +40,47 @@ export function chunkObject(
   return { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: chunkName(monolith, index), namespace }, binaryData };
 }
 
-/** UIDs are in the metadata. Conditions take the whole object. */
+/** How much of each object to list. Metadata is enough for UIDs; conditions need the whole object. */
 export type Depth = 'metadata' | 'whole';
 
-export function pagesOf(kube: Kube, crd: CustomResourceDefinition, depth: Depth): AsyncIterable<readonly KubeObject[]> {
+export function listObjectPages(
+  kube: Kube,
+  crd: CustomResourceDefinition,
+  depth: Depth,
+): AsyncIterable<readonly KubeObject[]> {
   const resource = servedResource(crd);
   return (depth === 'whole' ? kube.objects(resource) : kube.metadata(resource)).pages({ pageSize: PAGE_SIZE });
 }
 
-/** How many there are, and the first few as `<crd> <name>`. */
+/** A number of objects, and the first few of them as `<crd> <name>`. */
 export interface Sample {
   count: number;
   readonly names: string[];
 }
 
 export interface Difference {
-  /** No object has their UID any more. */
+  /** Objects of the inventory whose UID no longer exists. */
   readonly missing: Sample;
-  /** They were Synced, and are not. */
+  /** Objects that were Synced and are not now. */
   readonly unsynced: Sample;
 }
 
-export async function missingObjects(place: ClusterClient, monolith: string, inventory: Inventory): Promise<Sample> {
-  const now = live(place.kube, inventory.occupied, 'metadata');
-  return (await compareEntries(recorded(place, monolith, inventory), now)).missing;
-}
-
-export async function unsyncedObjects(place: ClusterClient, monolith: string, inventory: Inventory): Promise<Sample> {
-  const now = live(place.kube, inventory.occupied, 'whole');
-  return (await compareEntries(recorded(place, monolith, inventory), now)).unsynced;
+/** Compares the stored inventory with the live objects. `unsynced` is meaningful only at depth `whole`. */
+export function compareWithInventory(
+  client: ClusterClient,
+  monolith: string,
+  inventory: Inventory,
+  depth: Depth,
+): Promise<Difference> {
+  return compareEntries(
+    readStoredEntries(client, monolith, inventory),
+    readLiveEntries(client.kube, inventory.occupied, depth),
+  );
 }
 
 /**
- * Reads both lists in step and forgets each pair as it is found. Any order gives the right answer; the order in which
- * the API server lists keeps no more in memory than the two differ by.
+ * Matches two streams of entries by UID. Both are read in step and a matched pair is dropped, so memory grows only with
+ * the difference between them when both are in the API server's order. Any order gives the same result.
  */
 export async function compareEntries(
   before: AsyncIterable<InventoryEntry>,
@@ -83,7 +92,7 @@ export async function compareEntries(
   const match = (uid: string) => {
     const [was, is] = [unmatched.get(uid), unclaimed.get(uid)];
     if (!was || !is) return;
-    if (was.synced && !is.synced) add(difference.unsynced, is);
+    if (was.synced && !is.synced) addToSample(difference.unsynced, is);
     unmatched.delete(uid);
     unclaimed.delete(uid);
   };
@@ -94,15 +103,15 @@ export async function compareEntries(
     if (!is.done) unclaimed.set(is.value.uid, is.value);
     for (const next of [was, is]) if (!next.done) match(next.value.uid);
   }
-  for (const entry of unmatched.values()) add(difference.missing, entry);
+  for (const entry of unmatched.values()) addToSample(difference.missing, entry);
   return difference;
 }
 
-function add(sample: Sample, { crd, name }: InventoryEntry): void {
+function addToSample(sample: Sample, { crd, name }: InventoryEntry): void {
   if (++sample.count <= NAMES_KEPT) sample.names.push(`${crd} ${name}`);
 }
 
-async function* recorded(
+async function* readStoredEntries(
   { kube, namespace }: ClusterClient,
   monolith: string,
   { chunks }: Inventory,
@@ -116,6 +125,7 @@ async function* recorded(
   }
 }
 
+/** Decodes the entries of one inventory ConfigMap. Returns undefined if the data is damaged. */
 function parseChunk(text: string): InventoryEntry[] | undefined {
   try {
     return z.array(InventoryEntry).parse(JSON.parse(gunzipSync(Buffer.from(text, 'base64')).toString()));
@@ -124,10 +134,11 @@ function parseChunk(text: string): InventoryEntry[] | undefined {
   }
 }
 
-async function* live(kube: Kube, crdNames: readonly string[], depth: Depth): AsyncGenerator<InventoryEntry> {
+async function* readLiveEntries(kube: Kube, crdNames: readonly string[], depth: Depth): AsyncGenerator<InventoryEntry> {
   for (const name of crdNames) {
     const crd = await kube.objects(CRDS).get(name);
-    for await (const page of crd ? pagesOf(kube, crd, depth) : []) yield* page.map((object) => entryOf(name, object));
+    for await (const page of crd ? listObjectPages(kube, crd, depth) : [])
+      yield* page.map((object) => inventoryEntry(name, object));
   }
 }
 

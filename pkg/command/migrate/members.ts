@@ -1,4 +1,4 @@
-// Turns the chosen packages into Providers, and finds what stands in their way.
+// Builds the Provider manifests of the chosen packages, and finds conflicts with what is installed.
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { MANAGED_LABEL, RUNTIME } from '../../../apis/metadata.ts';
 import { type MigrationMember, WrittenPackage } from '../../../apis/migration.ts';
@@ -6,11 +6,11 @@ import { dependencyName, labelForm } from '../../../apis/names.ts';
 import { isManual, keyOf, PROVIDERS, type Package } from '../../../apis/package.ts';
 import { isActive } from '../../../apis/revision.ts';
 import { parseReference } from '../../client/oci/reference.ts';
+import { memberName } from '../../cluster/migration-journal.ts';
 import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
-import { memberName } from '../../cluster/migration-journal.ts';
 import type { ServicePackage } from './search.ts';
-import { memberProvider, type Carried } from './settings.ts';
+import { memberProvider, type MemberSettings } from './settings.ts';
 import type { MonolithState } from './survey.ts';
 
 export interface PlannedMember {
@@ -19,13 +19,13 @@ export interface PlannedMember {
 }
 
 /**
- * A dependency that is installed already, and takes nothing from the monolith, is no member. `earlier` are the
- * members of this same migration, when a service is added to it.
+ * Builds a member for each chosen package. An installed dependency that takes no CRD from the monolith is left out.
+ * `earlier` are the members already recorded, when a service is added to a migration.
  */
 export function planMembers(
   layers: readonly (readonly ServicePackage[])[],
   found: MonolithState,
-  carried: Carried,
+  memberSettings: MemberSettings,
   earlier: readonly MigrationMember[],
 ): { planned: PlannedMember[]; problems: string[] } {
   const { state, identities, monolith } = found;
@@ -38,19 +38,20 @@ export function planMembers(
 
   for (const [layer, servicePackages] of layers.entries()) {
     for (const servicePackage of servicePackages) {
-      const inherits = crdNamesOf(servicePackage).filter((name) => ofMonolith.has(name));
+      const inherits = packagedCrdNames(servicePackage).filter((name) => ofMonolith.has(name));
       const present = installed.get(servicePackage.key) ?? [];
       const known = earlier.find(({ provider }) => identities.of(provider.spec.package) === servicePackage.key);
       if (!known && present.length > 0 && inherits.length === 0) continue;
       if (present.includes(monolith))
         problems.push(`${servicePackage.reference} is the monolith, or a service depends on it.`);
-      else if (!known) problems.push(...adoptionProblems(servicePackage, present, found));
+      else if (!known) problems.push(...checkExistingProvider(servicePackage, present, found));
 
-      const name = present[0]?.metadata.name ?? freeName(servicePackage, required.has(servicePackage.key), taken);
+      const name =
+        present[0]?.metadata.name ?? chooseProviderName(servicePackage, required.has(servicePackage.key), taken);
       taken.add(name);
       const runs = servicePackage.content.meta.annotations[RUNTIME] !== 'none';
       const fresh = {
-        provider: withManagerOf(found, memberProvider(name, servicePackage.reference, carried)),
+        provider: withMonolithManager(found, memberProvider(name, servicePackage.reference, memberSettings)),
         adopted: present.length > 0,
         runs,
       };
@@ -63,18 +64,18 @@ export function planMembers(
   }
   return {
     planned,
-    problems: [...problems, ...overlaps(planned), ...managerProblems(layers.flat(), found)],
+    problems: [...problems, ...checkNoSharedCrds(planned), ...checkSameManager(layers.flat(), found)],
   };
 }
 
-/** CRDs pass safely only between packages of one manager, so the members ask for xfam if it has the monolith. */
-function withManagerOf({ state, monolith }: MonolithState, provider: WrittenPackage): WrittenPackage {
+/** Labels a member as managed by xfam if the monolith is. CRDs move safely only between packages of one manager. */
+function withMonolithManager({ state, monolith }: MonolithState, provider: WrittenPackage): WrittenPackage {
   if (!state.isHandedOver(keyOf(monolith))) return provider;
   return { ...provider, metadata: { ...provider.metadata, labels: { [MANAGED_LABEL]: 'true' } } };
 }
 
-/** A member of a family that xfam has would be xfam's too. */
-function managerProblems(
+/** Reports a conflict if Crossplane manages the monolith while xfam manages a Provider of the family. */
+function checkSameManager(
   packages: readonly ServicePackage[],
   { state, identities, monolith }: MonolithState,
 ): string[] {
@@ -90,29 +91,37 @@ function managerProblems(
   ];
 }
 
-export function crdNamesOf({ content }: ServicePackage): string[] {
+export function packagedCrdNames({ content }: ServicePackage): string[] {
   return content.objects.flatMap(({ crd }) => crd?.name ?? []);
 }
 
 /**
- * A dependency gets the name that Crossplane would give it. Should Crossplane miss it in the Lock for a moment, its
- * attempt to install a second one then fails.
+ * Chooses an unused name for a member. A dependency gets the name that Crossplane would give it, so that if Crossplane
+ * briefly misses it in the Lock, Crossplane's attempt to install a duplicate fails on the name.
  */
-export function freeName({ reference }: ServicePackage, isDependency: boolean, taken: ReadonlySet<string>): string {
+export function chooseProviderName(
+  { reference }: ServicePackage,
+  isDependency: boolean,
+  taken: ReadonlySet<string>,
+): string {
   const { repository } = parseReference(reference);
   const long = dependencyName(repository);
   const names = isDependency ? [long] : [labelForm(repository.split('/').at(-1) ?? ''), long];
   return names.find((name) => !taken.has(name)) ?? unusedName(long.slice(0, 60), taken);
 }
 
+/** Returns `stem`, or the first of `stem-2`, `stem-3` and so on that is not taken. */
 export function unusedName(stem: string, taken: ReadonlySet<string>): string {
   let name = stem;
   for (let number = 2; taken.has(name); number++) name = `${stem}-${number}`;
   return name;
 }
 
-/** A Provider that someone has staged already is taken as it is. */
-function adoptionProblems(
+/**
+ * Checks that an existing Provider of this package can be used as the member: it must be the only one, at the same
+ * version, and staged.
+ */
+function checkExistingProvider(
   { reference }: ServicePackage,
   present: readonly Package[],
   { state }: MonolithState,
@@ -129,9 +138,10 @@ function adoptionProblems(
   return competes ? [`${name} is active, and competes with the monolith for its CRDs. ${remedy}`] : [];
 }
 
-function overlaps(planned: readonly PlannedMember[]): string[] {
+/** Reports members that contain the same CRD. */
+function checkNoSharedCrds(planned: readonly PlannedMember[]): string[] {
   const claims = planned.flatMap(({ servicePackage, member }) =>
-    crdNamesOf(servicePackage).map((crd) => ({ crd, by: memberName(member) })),
+    packagedCrdNames(servicePackage).map((crd) => ({ crd, by: memberName(member) })),
   );
   const shared = [...groupBy(claims, ({ crd }) => crd)].filter(([, all]) => all.length > 1);
   const byHolders = groupBy(shared, ([, all]) => listOf(all.map(({ by }) => by)));

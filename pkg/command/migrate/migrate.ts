@@ -1,20 +1,19 @@
-// What `xfam migrate` does with a cluster. Each function resolves to its closing words.
+// The four modes of `xfam migrate` that use a cluster. Each resolves to the text that the command prints last.
 import type { Migration } from '../../../apis/migration.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
+import { Journal, memberName, monolithName } from '../../cluster/migration-journal.ts';
 import { readClusterState } from '../../cluster/read.ts';
 import { UsageError, UserError } from '../../util/errors.ts';
 import { table } from '../../util/layout.ts';
 import { refuse } from '../../util/refusal.ts';
 import { count } from '../../util/text.ts';
-import { fenceOff } from './actions.ts';
+import { bumpResourceVersions } from './actions.ts';
 import { forwardSteps, LAST_STEP } from './forward.ts';
-import { checkFolder, unmetForPhase, writePhases } from './gitops.ts';
-import { Journal, memberName, monolithName } from '../../cluster/migration-journal.ts';
-import { describeOutage } from './outage.ts';
-import { phaseNamed, phasesOf } from './phases.ts';
+import { assertFolderUsable, checkPhaseApplied, writePhases } from './gitops.ts';
+import { findPhase, listPhases } from './phases.ts';
 import { planMigration, type MigrationPlan, type MigrationRequest } from './plan.ts';
-import { NO_WAY_BACK, reverseProblems, rollbackSteps } from './rollback.ts';
-import { runSteps, type Session, type MigrationStep } from './session.ts';
+import { ROLLBACK_REFUSED, checkRollback, rollbackSteps } from './rollback.ts';
+import { describeOutage, runSteps, type Session, type MigrationStep } from './session.ts';
 import { describeAccounts, type MigrationSummary } from './summary.ts';
 
 export interface MigrateOptions extends Omit<MigrationRequest, 'template' | 'mode'> {
@@ -28,99 +27,106 @@ export interface Prompter {
   show(summary: MigrationSummary): void;
   /** Throws unless the user agrees. */
   confirm(question: string): Promise<void>;
-  /** The same for a question that --yes does not answer. Undefined when there is nobody to ask. */
-  readonly insist?: (question: string) => Promise<void>;
+  /** Like `confirm`, but `--yes` does not answer it. Undefined without a terminal. */
+  readonly confirmInteractively?: (question: string) => Promise<void>;
 }
 
+/** Plans and starts a direct migration, or resumes the recorded one. Plans again if a service or `--trim` is added. */
 export async function migrate(session: Session, options: MigrateOptions, prompter: Prompter): Promise<string> {
-  let journal = await openDirect(session, options);
+  let journal = await openDirectJournal(session, options);
   const isResumed = journal !== undefined;
   const isMember = (service: string) => journal?.migration.members.some((member) => member.service === service);
   const isTrimAdded = options.trim && !journal?.migration.trim && !journal?.migration.done.includes(LAST_STEP);
   if (!journal || isTrimAdded || !options.keep.every(isMember)) {
-    const plan = await planMigration(session, requestOf(options, 'direct', journal), journal?.migration);
+    const plan = await planMigration(session, buildRequest(options, 'direct', journal), journal?.migration);
     prompter.show(plan.summary);
-    refuseHealers(plan);
+    assertNoGitOpsSelfHeal(plan);
     if (options.dryRun) return 'Nothing was changed.';
-    await acknowledgeAccounts(session, plan.summary, prompter);
+    await confirmAccountChange(session, plan.summary, prompter);
     await prompter.confirm(`Migrate ${options.monolith}${options.finalize ? ', and delete it' : ''}?`);
     if (journal) await journal.note({ ...plan.migration, rollingBack: undefined });
     else journal = await Journal.begin(session, plan.migration);
   } else {
     const { migration } = journal;
     const left = stepsLeft(forwardSteps(migration, options.finalize), migration.rollingBack ? [] : migration.done);
-    if (left.length === 0) return outcomeOf(migration);
-    if (options.dryRun) return preview(left);
+    if (left.length === 0) return describeOutcome(migration);
+    if (options.dryRun) return describeSteps(left);
     await prompter.confirm(
       `${migration.rollingBack ? 'Give up the rollback, and go' : 'Go'} on with the migration of ${options.monolith}?`,
     );
     if (migration.rollingBack) await journal.note({ rollingBack: undefined, done: [] });
   }
-  if (isResumed) await takeCharge(session, journal);
+  if (isResumed) await invalidateSuspendedCommands(session, journal);
   await runSteps(session, journal, forwardSteps(journal.migration, options.finalize));
-  return outcomeOf(journal.migration);
+  return describeOutcome(journal.migration);
 }
 
+/** Restores the monolith, deletes the members that the migration created, and deletes the migration record. */
 export async function rollBack(session: Session, options: MigrateOptions, prompter: Prompter): Promise<string> {
-  const journal = await openDirect(session, options);
+  const journal = await openDirectJournal(session, options);
   if (!journal) {
-    if (!(await session.kube.metadata(PROVIDERS).get(options.monolith))) throw noRecord(session, options);
+    if (!(await session.kube.metadata(PROVIDERS).get(options.monolith))) throw noRecordError(session, options);
     return `No migration of ${options.monolith} is recorded in ${session.namespace}, so there is nothing to roll back.`;
   }
   const { migration } = journal;
-  if (!migration.rollingBack) refuse(NO_WAY_BACK, await reverseProblems(session, migration));
-  if (options.dryRun) return preview(stepsLeft(rollbackSteps(migration), migration.rollingBack ? migration.done : []));
+  if (!migration.rollingBack) refuse(ROLLBACK_REFUSED, await checkRollback(session, migration));
+  if (options.dryRun)
+    return describeSteps(stepsLeft(rollbackSteps(migration), migration.rollingBack ? migration.done : []));
   await prompter.confirm(`Restore ${options.monolith}, and delete the Providers that the migration made?`);
   if (!migration.rollingBack) await journal.note({ rollingBack: true, done: [] });
-  await takeCharge(session, journal);
+  await invalidateSuspendedCommands(session, journal);
   await runSteps(session, journal, rollbackSteps(migration));
   await journal.discard();
   return `${options.monolith} runs again. ${describeOutage(journal.migration)}`;
 }
 
+/** Plans a migration and writes its phases to `folder` as manifests. Changes nothing in the cluster. */
 export async function writeGitOps(
   session: Session,
   options: MigrateOptions,
   folder: string,
   prompter: Prompter,
 ): Promise<string> {
-  await checkFolder(folder, session.backupDir);
+  await assertFolderUsable(folder, session.backupDir);
   const journal = await Journal.open(session, options.monolith);
   if (journal?.migration.mode === 'direct')
     throw new UserError(`${options.monolith} is being migrated directly. Finish that, or add --rollback.`);
-  const plan = await planMigration(session, requestOf(options, 'gitops', journal), journal?.migration);
+  const plan = await planMigration(session, buildRequest(options, 'gitops', journal), journal?.migration);
   prompter.show(plan.summary);
   if (options.dryRun) return 'Nothing was written.';
-  await acknowledgeAccounts(session, plan.summary, prompter);
+  await confirmAccountChange(session, plan.summary, prompter);
   const migration = await writePhases(session, plan, folder);
   return [
     `Wrote these phases to ${folder}. Commit each in place of the one before, the first in place of the monolith's manifest:`,
-    table(phasesOf(migration).map(({ name, purpose }) => [`  ${name}`, purpose])),
+    table(listPhases(migration).map(({ name, purpose }) => [`  ${name}`, purpose])),
     `After each, wait until this succeeds: xfam migrate ${options.monolith} --verify PHASE`,
     `The backup is ${migration.backup}. Do not commit it.`,
   ].join('\n');
 }
 
+/** Throws unless the GitOps phase called `name` has taken effect in the cluster. */
 export async function verifyPhase(session: Session, options: MigrateOptions, name: string): Promise<string> {
   const journal = await Journal.open(session, options.monolith);
-  if (!journal) throw new UserError(`${noRecord(session, options).message} It arrives when the first phase is synced.`);
-  const phases = phasesOf(journal.migration);
-  const phase = phaseNamed(phases, name);
+  if (!journal)
+    throw new UserError(`${noRecordError(session, options).message} It arrives when the first phase is synced.`);
+  const phases = listPhases(journal.migration);
+  const phase = findPhase(phases, name);
   const next = phases[phases.indexOf(phase) + 1];
   refuse(
     next ? `Do not commit ${next.name} yet` : 'The migration is not finished',
-    await unmetForPhase(session, journal.migration, phase),
+    await checkPhaseApplied(session, journal.migration, phase),
   );
   return `${phase.name} has taken effect. ${next ? `It is safe to commit ${next.name}.` : 'The migration is finished: remove record.yaml.'}`;
 }
 
-/** The command that wrote the record before may only be suspended. */
-async function takeCharge(session: Session, { migration }: Journal): Promise<void> {
+/** Makes the pending writes of an earlier `xfam migrate` fail, in case that process is only suspended. */
+async function invalidateSuspendedCommands(session: Session, { migration }: Journal): Promise<void> {
   const names = [monolithName(migration), ...migration.members.map(memberName)];
-  await fenceOff(session.kube, await readClusterState(session), names);
+  await bumpResourceVersions(session.kube, await readClusterState(session), names);
 }
 
-async function openDirect(session: Session, options: MigrateOptions): Promise<Journal | undefined> {
+/** Reads the record of a direct migration, if there is one. Throws if the record does not fit these options. */
+async function openDirectJournal(session: Session, options: MigrateOptions): Promise<Journal | undefined> {
   const journal = await Journal.open(session, options.monolith);
   if (journal?.migration.mode === 'gitops') {
     throw new UserError(
@@ -144,7 +150,11 @@ async function openDirect(session: Session, options: MigrateOptions): Promise<Jo
   return journal;
 }
 
-function requestOf(options: MigrateOptions, mode: Migration['mode'], journal: Journal | undefined): MigrationRequest {
+function buildRequest(
+  options: MigrateOptions,
+  mode: Migration['mode'],
+  journal: Journal | undefined,
+): MigrationRequest {
   const template = options.template ?? journal?.migration.template;
   if (template === undefined)
     throw new UsageError(
@@ -153,7 +163,8 @@ function requestOf(options: MigrateOptions, mode: Migration['mode'], journal: Jo
   return { ...options, template, mode };
 }
 
-function refuseHealers({ found, healed }: MigrationPlan): void {
+/** Throws if Argo CD or Flux would revert the migration's changes to a package or an activation policy. */
+function assertNoGitOpsSelfHeal({ found, healed }: MigrationPlan): void {
   const healers = [
     ...found.deployers.filter(({ heals }) => heals).map(({ name, of }) => `${name} heals ${of}.`),
     ...healed,
@@ -163,13 +174,14 @@ function refuseHealers({ found, healed }: MigrationPlan): void {
   refuse('Nothing was changed, because it would be undone', healers.length > 0 ? [...healers, advice] : []);
 }
 
-async function acknowledgeAccounts(
+/** Requires the user's consent if the members will not use the monolith's ServiceAccount. */
+async function confirmAccountChange(
   { accepted }: Session,
   summary: MigrationSummary,
-  { insist }: Prompter,
+  { confirmInteractively }: Prompter,
 ): Promise<void> {
   if (!summary.serviceAccounts.changed || accepted.includes('service-accounts')) return;
-  if (insist) return insist('Do your cloud trust policies allow the new ServiceAccounts?');
+  if (confirmInteractively) return confirmInteractively('Do your cloud trust policies allow the new ServiceAccounts?');
   throw new UserError(
     `Nothing was changed: ${describeAccounts(summary)}. When they do, add --accept service-accounts.`,
   );
@@ -179,11 +191,11 @@ function stepsLeft(steps: readonly MigrationStep[], done: readonly string[]): Mi
   return steps.filter(({ name }) => !done.includes(name));
 }
 
-function preview(steps: readonly MigrationStep[]): string {
+function describeSteps(steps: readonly MigrationStep[]): string {
   return ['These steps would run:', ...steps.map(({ title }) => `  ${title}`)].join('\n');
 }
 
-function outcomeOf(migration: Migration): string {
+function describeOutcome(migration: Migration): string {
   const { members, inventory, backup, done } = migration;
   const monolith = monolithName(migration);
   return [
@@ -195,6 +207,6 @@ function outcomeOf(migration: Migration): string {
   ].join('\n');
 }
 
-function noRecord({ namespace }: Session, { monolith }: MigrateOptions): UserError {
+function noRecordError({ namespace }: Session, { monolith }: MigrateOptions): UserError {
   return new UserError(`No migration of ${monolith} is recorded in ${namespace}.`);
 }

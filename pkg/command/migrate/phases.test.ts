@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { revisionOf, runtimeConfig } from '../../../test/support/runtime.ts';
 import { forwardSteps } from './forward.ts';
-import { manifestsOf, phaseNamed, phasesOf } from './phases.ts';
+import { phaseManifests, findPhase, listPhases } from './phases.ts';
 import { rollbackSteps } from './rollback.ts';
 
 const written = (name, kind = 'Provider', metadata = {}) => ({ kind, metadata: { name, ...metadata }, spec: {} });
@@ -41,14 +41,14 @@ describe('the steps of a migration', () => {
 describe('GitOps phases', () => {
   const revisions = { monolith: revisionOf('aws'), members: [revisionOf('config'), revisionOf('s3')] };
   const filesOf = (whole, phase, more = {}) =>
-    manifestsOf(phaseNamed(phasesOf(whole), phase), whole, { ...revisions, ...more });
+    phaseManifests(findPhase(listPhases(whole), phase), whole, { ...revisions, ...more });
   const layouts = [
     [[['s3']], '1-services 2-deactivate 3-activate 4-finalize'],
     [[['config'], ['s3']], '1-config 2-services 3-deactivate 4-activate 5-finalize'],
     [[['config'], ['core'], ['ec2']], '1-config 2-dependencies 3-services 4-deactivate 5-activate 6-finalize'],
   ];
   for (const [layers, names] of layouts) {
-    it(`stage ${layers.join(', then ')}`, () => expect(namesOf(phasesOf(migration(layers)))).to.equal(names));
+    it(`stage ${layers.join(', then ')}`, () => expect(namesOf(listPhases(migration(layers)))).to.equal(names));
   }
 
   const contents = [
@@ -72,7 +72,7 @@ describe('GitOps phases', () => {
   }
 
   it('keep the runtime config and the detached dependents throughout', () => {
-    for (const { name } of phasesOf(demanding)) {
+    for (const { name } of listPhases(demanding)) {
       const files = filesOf(demanding, name);
       expect(files['family.yaml']).to.deep.include(demanding.runtimeConfig);
       expect(files['dependents.yaml'][0].spec).to.deep.equal({ skipDependencyResolution: true });
@@ -87,6 +87,6 @@ describe('GitOps phases', () => {
   });
 
   it('list themselves when an unknown one is asked for', () => {
-    expect(() => phaseNamed(phasesOf(plain), '9')).to.throw('There are 1-config, 2-services, 3-deactivate');
+    expect(() => findPhase(listPhases(plain), '9')).to.throw('There are 1-config, 2-services, 3-deactivate');
   });
 });

@@ -3,32 +3,32 @@ import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { ON_DELETE, PACKAGE_LABEL } from '../../../apis/metadata.ts';
 import type { MigrationMember, Migration, WrittenPackage } from '../../../apis/migration.ts';
 import { packageNameOf, type Revision } from '../../../apis/revision.ts';
+import { membersByLayer, memberName, monolithName } from '../../cluster/migration-journal.ts';
 import { UsageError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
-import { layersOf, memberName, monolithName } from '../../cluster/migration-journal.ts';
-import { withPolicy } from './actions.ts';
+import { withActivationPolicy } from './actions.ts';
 
 export interface Phase {
-  /** Its folder, such as `3-deactivate`. */
+  /** The phase's folder name, such as `3-deactivate`. */
   readonly name: string;
   readonly purpose: string;
   readonly stage: 'staging' | 'staged' | 'deactivate' | 'activate' | 'finalize';
-  /** The members that exist by the end of it. */
+  /** The members that exist once the phase is applied. */
   readonly members: readonly MigrationMember[];
 }
 
-/** The revision belongs to its Provider, and goes with that. */
+/** Annotations that stop Argo CD and Flux from pruning a revision. It is deleted with its Provider instead. */
 const NEVER_PRUNED = {
   'argocd.argoproj.io/sync-options': 'Prune=false',
   'argocd.argoproj.io/compare-options': 'IgnoreExtraneous',
   'kustomize.toolkit.fluxcd.io/prune': 'disabled',
 };
 
-/** A sync applies everything at once, so each layer of dependencies needs a phase of its own. */
-export function phasesOf(migration: Migration): Phase[] {
+/** Lists the phases in order. A sync applies a whole commit at once, so each dependency layer is a phase of its own. */
+export function listPhases(migration: Migration): Phase[] {
   const { members } = migration;
   const monolith = monolithName(migration);
-  const layers = layersOf(migration);
+  const layers = membersByLayer(migration);
   const staging = layers.map((layer, index): Phase => {
     const last = index === layers.length - 1;
     return {
@@ -47,8 +47,8 @@ export function phasesOf(migration: Migration): Phase[] {
   return phases.map((phase, index) => ({ ...phase, name: `${index + 1}-${phase.name}` }));
 }
 
-/** By its number, its word or both. */
-export function phaseNamed(phases: readonly Phase[], text: string): Phase {
+/** Finds a phase by its number (`3`), its word (`deactivate`) or its full name. Throws if there is none. */
+export function findPhase(phases: readonly Phase[], text: string): Phase {
   const phase = phases.findLast(({ name }) => name === text || name.split('-').includes(text));
   if (!phase)
     throw new UsageError(
@@ -62,17 +62,18 @@ export function phaseNamed(phases: readonly Phase[], text: string): Phase {
 
 export interface PhaseRevisions {
   readonly monolith: Revision;
-  /** Those of the members, where going back to a staging phase is to stop them. */
+  /** The members' revisions, if going back to a staging phase should stop the members. */
   readonly members: readonly Revision[];
   /** The family runs already, and a service is being added to it. */
   readonly isHandedOver: boolean;
 }
 
 /**
- * Everything that is to exist once the phase is applied, by file. What a later phase leaves out is pruned, but a
- * revision never is. So the staging phases state which revisions run, for those who come back to them.
+ * Returns every object that should exist once a phase is applied, by file name. The GitOps tool prunes what a later
+ * phase omits, except revisions. So the staging phases declare each revision's `desiredState`, for users who go back to
+ * them.
  */
-export function manifestsOf(
+export function phaseManifests(
   { stage, members }: Phase,
   migration: Migration,
   revisions: PhaseRevisions,
@@ -83,15 +84,15 @@ export function manifestsOf(
     (one) => monolithRuns && members.map(memberName).includes(packageNameOf(one)),
   );
   const monolith = [
-    protect(withPolicy(migration.monolith.provider, 'Manual')),
-    withState(revisions.monolith, monolithRuns ? 'Active' : 'Inactive'),
+    withoutOnDelete(withActivationPolicy(migration.monolith.provider, 'Manual')),
+    revisionManifest(revisions.monolith, monolithRuns ? 'Active' : 'Inactive'),
   ];
   return {
     'monolith.yaml': stage === 'finalize' ? [] : monolith,
     'family.yaml': [
       ...(migration.runtimeConfig ? [migration.runtimeConfig] : []),
-      ...members.map(({ provider }) => withPolicy(provider, running ? 'Automatic' : 'Manual')),
-      ...staged.map((revision) => withState(revision, '')),
+      ...members.map(({ provider }) => withActivationPolicy(provider, running ? 'Automatic' : 'Manual')),
+      ...staged.map((revision) => revisionManifest(revision, '')),
     ],
     ...(migration.trim && { 'activation.yaml': migration.trim.policies }),
     'dependents.yaml': migration.dependents.map(({ package: pkg }) => ({
@@ -101,7 +102,8 @@ export function manifestsOf(
   };
 }
 
-function withState(revision: Revision, desiredState: string) {
+/** Builds a minimal manifest that sets the `desiredState` of an existing revision. */
+function revisionManifest(revision: Revision, desiredState: string) {
   const { apiVersion, kind, metadata, spec } = revision;
   return {
     apiVersion,
@@ -111,8 +113,8 @@ function withState(revision: Revision, desiredState: string) {
   };
 }
 
-/** Without the annotation, the prune takes the empty CRDs and waits for any other. */
-function protect(provider: WrittenPackage): WrittenPackage {
+/** Removes the on-delete annotation, so that pruning the Provider deletes only empty CRDs and waits for the rest. */
+function withoutOnDelete(provider: WrittenPackage): WrittenPackage {
   const kept = Object.entries(provider.metadata.annotations ?? {}).filter(([key]) => key !== ON_DELETE);
   const annotations = kept.length > 0 ? Object.fromEntries(kept) : undefined;
   return { ...provider, metadata: { ...provider.metadata, annotations } };

@@ -1,4 +1,4 @@
-// Works out a migration, and proves it, without a write.
+// Plans a migration and checks that it can succeed. Writes nothing.
 import { isControlledBy, namesOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, DIGEST } from '../../../apis/metadata.ts';
 import { MIGRATION_VERSION, type Migration } from '../../../apis/migration.ts';
@@ -6,19 +6,19 @@ import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
-import { parseTemplate } from '../../format/family/template.ts';
+import { memberName } from '../../cluster/migration-journal.ts';
 import { describeFindings, type Finding } from '../../format/crd/findings.ts';
+import { parseTemplate } from '../../format/family/template.ts';
 import { wantedObjects } from '../../model/lifecycle/objects.ts';
 import { newRevision } from '../../model/lifecycle/revisions.ts';
 import { accountName, replicasOf, runtimeSettings } from '../../model/runtime/settings.ts';
 import { UserError } from '../../util/errors.ts';
 import { refuse } from '../../util/refusal.ts';
-import { memberName } from '../../cluster/migration-journal.ts';
 import { planMembers, unusedName, type PlannedMember } from './members.ts';
-import { checkMembers, providerOf } from './preflight.ts';
-import { findServices, refuseUnmet } from './search.ts';
+import { checkMembers, parseMemberProvider } from './preflight.ts';
+import { findServices, assertAllKindsProvided } from './search.ts';
 import type { Session } from './session.ts';
-import { carryOver, type Carried } from './settings.ts';
+import { deriveMemberSettings, type MemberSettings } from './settings.ts';
 import { serviceRows, type MigrationSummary } from './summary.ts';
 import { readMonolith, type MonolithState } from './survey.ts';
 import { planMemberTrim, type PlannedTrim } from './trim.ts';
@@ -37,11 +37,14 @@ export interface MigrationPlan {
   readonly found: MonolithState;
   /** The revision that each member has, or that xfam would make for it. */
   readonly revisions: readonly Revision[];
-  /** The activation policies that Argo CD or Flux would put back, in words. */
+  /** One sentence for each activation policy change that Argo CD or Flux would revert. */
   readonly healed: readonly string[];
 }
 
-/** Rejects unless every used kind has a successor that passes. `earlier` is this migration, if it is under way. */
+/**
+ * Plans a migration. Rejects unless a member provides every kind in use and passes the upgrade check. `earlier` is the
+ * existing record, when a migration under way is planned again.
+ */
 export async function planMigration(
   session: Session,
   request: MigrationRequest,
@@ -53,7 +56,7 @@ export async function planMigration(
   const { state, identities, monolith, kinds, needs } = found;
   const configNames = new Set(namesOf(state.list(RUNTIME_CONFIGS)));
   const configName = earlier?.runtimeConfig?.metadata.name ?? unusedName(`${request.monolith}-family`, configNames);
-  const carried = carryOver(
+  const memberSettings = deriveMemberSettings(
     monolith,
     {
       imageConfigs: state.imageConfigs,
@@ -69,20 +72,20 @@ export async function planMigration(
   const search = {
     template,
     source: session.source,
-    pullSecrets: carried.pullSecrets,
+    pullSecrets: memberSettings.pullSecrets,
     identities,
     installed,
     kinds,
     keep,
   };
   const services = await findServices(needs, search);
-  refuseUnmet(services, template);
-  const { planned, problems } = planMembers(services.layers, found, carried, earlier?.members ?? []);
+  assertAllKindsProvided(services, template);
+  const { planned, problems } = planMembers(services.layers, found, memberSettings, earlier?.members ?? []);
   if (planned.length === 0) {
     throw new UserError(`No kind of ${request.monolith} is in use. Name the services that you want with --keep.`);
   }
-  const unfit = 'Nothing was changed. The family cannot be staged';
-  refuse(unfit, problems);
+  const cannotStage = 'Nothing was changed. The family cannot be staged';
+  refuse(cannotStage, problems);
 
   const trimmed: PlannedTrim =
     request.trim || earlier?.trim
@@ -92,7 +95,7 @@ export async function planMigration(
 
   session.report('Checking their CRDs against the stored objects');
   const { findings, problems: obstacles } = await checkMembers(session, withPolicies, planned);
-  refuse(unfit, obstacles);
+  refuse(cannotStage, obstacles);
   const blocking = findings.filter(({ severity }) => severity !== 'warning');
   refuse(
     'Nothing was changed. These CRDs fail the upgrade check',
@@ -108,25 +111,26 @@ export async function planMigration(
     found,
     revisions: planned.map(
       (one) =>
-        state.currentRevision(keyOf(providerOf(one))) ??
-        newRevision(providerOf(one), one.servicePackage.content, state),
+        state.currentRevision(keyOf(parseMemberProvider(one))) ??
+        newRevision(parseMemberProvider(one), one.servicePackage.content, state),
     ),
     healed: trimmed.healed,
-    migration: { ...recordOf(request, found, planned, carried, earlier), trim: trimmed.trim },
+    migration: { ...buildRecord(request, found, planned, memberSettings, earlier), trim: trimmed.trim },
     summary: {
       monolith: request.monolith,
       members: reasons,
       unread: [...new Set([...found.unread, ...trimmed.unread])],
-      ...consequences(withPolicies, planned, carried, findings, trimmed),
+      ...summarizeEffects(withPolicies, planned, memberSettings, findings, trimmed),
     },
   };
 }
 
-function recordOf(
+/** Builds the migration record that is stored in the cluster, with no step done. */
+function buildRecord(
   request: MigrationRequest,
   found: MonolithState,
   planned: readonly PlannedMember[],
-  carried: Carried,
+  memberSettings: MemberSettings,
   earlier?: Migration,
 ): Migration {
   const { state, monolith, revision } = found;
@@ -142,9 +146,9 @@ function recordOf(
       runs,
       dropped: dropped.map(({ metadata }) => metadata.name),
     },
-    runtimeConfig: carried.runtimeConfig,
+    runtimeConfig: memberSettings.runtimeConfig,
     dependents: [...found.dependents],
-    // What was noted before the first write is what a rollback must restore.
+    // Keep what the first plan recorded about the original state, because a rollback restores that.
     ...earlier,
     mode: request.mode,
     template: request.template,
@@ -153,10 +157,11 @@ function recordOf(
   };
 }
 
-function consequences(
+/** Summarizes how the migration changes CRDs, pods and ServiceAccounts, and whether it can be rolled back. */
+function summarizeEffects(
   found: MonolithState,
   planned: readonly PlannedMember[],
-  carried: Carried,
+  memberSettings: MemberSettings,
   findings: readonly Finding[],
   { trim, notes }: PlannedTrim,
 ) {
@@ -167,7 +172,7 @@ function consequences(
   const dropped = found.crds.map(({ metadata }) => metadata.name).filter((name) => !kept.has(name));
   const added = planned
     .flatMap((one) =>
-      wantedObjects(keyOf(providerOf(one)), one.servicePackage.content, state).map(({ object }) => object),
+      wantedObjects(keyOf(parseMemberProvider(one)), one.servicePackage.content, state).map(({ object }) => object),
     )
     .flatMap(({ crd }) => (crd && !exists(crd.name) ? [crd.name] : []));
   const before = state.crds.length;
@@ -175,19 +180,29 @@ function consequences(
   const warnings = describeFindings(findings.filter(({ code }) => code !== 'Irreversible'));
   return {
     crds: { before, after: before - dropped.length + added.length, kept: kept.size, added, dropped: dropped.sort() },
-    ...runtimes(found, planned, carried),
+    ...summarizeRuntimes(found, planned, memberSettings),
     rollback: { possibleAfterActivation: moved.length === 0, storageMoves: [...new Set(moved)] },
     ...(trim && { policies: trim.policies }),
-    notes: [...notes, ...carried.notes, ...stakeNotes(found), ...(warnings ? [warnings] : [])],
+    notes: [
+      ...notes,
+      ...memberSettings.notes,
+      ...describeDependentsAndDeployers(found),
+      ...(warnings ? [warnings] : []),
+    ],
   };
 }
 
-function runtimes({ state, revision }: MonolithState, planned: readonly PlannedMember[], carried: Carried) {
-  const sources = state.with(carried.runtimeConfig ? [carried.runtimeConfig] : []);
+/** Compares the pod count and ServiceAccounts of the monolith with those that the members will have. */
+function summarizeRuntimes(
+  { state, revision }: MonolithState,
+  planned: readonly PlannedMember[],
+  memberSettings: MemberSettings,
+) {
+  const sources = state.with(memberSettings.runtimeConfig ? [memberSettings.runtimeConfig] : []);
   const settings = planned
     .filter(({ member }) => member.runs)
     .flatMap((one) => {
-      const future = newRevision(providerOf(one), one.servicePackage.content, state);
+      const future = newRevision(parseMemberProvider(one), one.servicePackage.content, state);
       const result = hasRuntime(future) ? runtimeSettings(future, sources) : [];
       if (typeof result === 'string')
         throw new UserError(`Nothing was changed. ${memberName(one.member)} could not run: ${result}`);
@@ -208,7 +223,8 @@ function runtimes({ state, revision }: MonolithState, planned: readonly PlannedM
   };
 }
 
-function stakeNotes({ dependents, deployers, monolith }: MonolithState): string[] {
+/** Notes on packages that depend on the monolith, and on GitOps tools that will revert the changes at a later sync. */
+function describeDependentsAndDeployers({ dependents, deployers, monolith }: MonolithState): string[] {
   const { name } = monolith.metadata;
   return [
     ...dependents.map(

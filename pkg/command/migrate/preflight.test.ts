@@ -8,7 +8,7 @@ import { revisionOf } from '../../../test/support/runtime.ts';
 import { lockOf, stateWith } from '../../../test/support/state.ts';
 import { parseTemplate } from '../../format/family/template.ts';
 import { identities } from '../../model/solver/identity.ts';
-import { unmetForRemoval, unmetForRunning, unmetForStaging, unmetForStopping } from './conditions.ts';
+import { checkDeleted, checkRunning, checkStaged, checkStopped } from './checks.ts';
 import { planMembers } from './members.ts';
 import { checkMembers } from './preflight.ts';
 import { findServices } from './search.ts';
@@ -118,7 +118,7 @@ describe('proving that a step has taken effect', () => {
   const healthy = { status: isTrue('Installed', 'Healthy') };
   const [staged, active] = [installed('s3', '', healthy), installed('s3', 'Active', healthy)];
   const stopped = installed('aws', 'Inactive');
-  const successor = { provider: staged.pkg, inherits: [BUCKETS], runs: true };
+  const receiver = { provider: staged.pkg, inherits: [BUCKETS], runs: true };
   const lock = lockOf({ name: 's3-1' });
   const mrd = { ...ownedCrd(BUCKETS, aws, [staged]), apiVersion: 'x/v1', kind: 'ManagedResourceDefinition' };
   mrd.metadata.uid = 'mrd';
@@ -126,28 +126,28 @@ describe('proving that a step has taken effect', () => {
   const pods = [{ kind: 'Pod', metadata: { name: 'aws', labels: { 'pkg.crossplane.io/revision': 'aws-1' } } }];
   const buckets = (...owners) => [ownedCrd(BUCKETS, ...owners)];
   const cases = [
-    [unmetForStaging, state([aws], buckets(aws)), 's3 does not exist'],
-    [unmetForStaging, state([aws, staged], buckets(aws), { lock }), `s3 does not own ${BUCKETS}`],
-    [unmetForStaging, state([aws, staged], buckets(aws, [staged])), 's3 is not in the Lock'],
-    [unmetForStaging, state([aws, staged], buckets(aws, [staged]), { lock }), undefined, 'a co-owner'],
-    [unmetForStaging, state([aws, staged], [ofMrd], { lock, mrds: [mrd] }), undefined, 'a co-owner of the MRD'],
-    [unmetForRunning, state([staged], buckets(undefined, [staged])), 's3 is not active'],
-    [unmetForRunning, state([aws, active], buckets(aws, [active])), `s3 does not control ${BUCKETS}`],
-    [unmetForRunning, state([active], buckets(active), { deployments: [] }), 's3 has no available Deployment'],
-    [unmetForRunning, state([installed('s3', 'Active')], buckets(active)), 's3 is not healthy'],
-    [unmetForRunning, state([active], buckets(active)), undefined, 'a member that runs'],
-    [unmetForStopping, state([aws], buckets(aws)), 'aws is still active'],
-    [unmetForStopping, state([stopped], buckets(aws)), `aws still controls ${BUCKETS}`],
-    [unmetForStopping, state([stopped], [], { deployments: aws.deployments }), 'aws still has a Deployment'],
-    [unmetForStopping, state([stopped], [], { pods }), 'aws still has 1 pod'],
-    [unmetForStopping, state([stopped], buckets(undefined, [stopped])), undefined, 'a monolith that has stopped'],
-    [unmetForRemoval, state([stopped], []), 'aws still exists'],
-    [unmetForRemoval, state([stopped], [], { packages: [] }), 'aws still has revisions'],
-    [unmetForRemoval, state([active], buckets(active)), undefined, 'a monolith that is gone'],
+    [checkStaged, state([aws], buckets(aws)), 's3 does not exist'],
+    [checkStaged, state([aws, staged], buckets(aws), { lock }), `s3 does not own ${BUCKETS}`],
+    [checkStaged, state([aws, staged], buckets(aws, [staged])), 's3 is not in the Lock'],
+    [checkStaged, state([aws, staged], buckets(aws, [staged]), { lock }), undefined, 'a co-owner'],
+    [checkStaged, state([aws, staged], [ofMrd], { lock, mrds: [mrd] }), undefined, 'a co-owner of the MRD'],
+    [checkRunning, state([staged], buckets(undefined, [staged])), 's3 is not active'],
+    [checkRunning, state([aws, active], buckets(aws, [active])), `s3 does not control ${BUCKETS}`],
+    [checkRunning, state([active], buckets(active), { deployments: [] }), 's3 has no available Deployment'],
+    [checkRunning, state([installed('s3', 'Active')], buckets(active)), 's3 is not healthy'],
+    [checkRunning, state([active], buckets(active)), undefined, 'a member that runs'],
+    [checkStopped, state([aws], buckets(aws)), 'aws is still active'],
+    [checkStopped, state([stopped], buckets(aws)), `aws still controls ${BUCKETS}`],
+    [checkStopped, state([stopped], [], { deployments: aws.deployments }), 'aws still has a Deployment'],
+    [checkStopped, state([stopped], [], { pods }), 'aws still has 1 pod'],
+    [checkStopped, state([stopped], buckets(undefined, [stopped])), undefined, 'a monolith that has stopped'],
+    [checkDeleted, state([stopped], []), 'aws still exists'],
+    [checkDeleted, state([stopped], [], { packages: [] }), 'aws still has revisions'],
+    [checkDeleted, state([active], buckets(active)), undefined, 'a monolith that is gone'],
   ];
   for (const [unmetFor, seen, unmet, what] of cases) {
     it(unmet ? `waits while ${unmet}` : `accepts ${what}`, () => {
-      const subject = [unmetForStaging, unmetForRunning].includes(unmetFor) ? successor : 'aws';
+      const subject = [checkStaged, checkRunning].includes(unmetFor) ? receiver : 'aws';
       expect(unmetFor(seen, subject)).to.deep.equal(unmet ? [unmet] : []);
     });
   }

@@ -1,44 +1,46 @@
-// Puts a family through the decisions that the package manager will make, before anything is written.
+// Runs the package manager's cutover decision for each planned member, before anything is written.
 import { idOf } from '../../../apis/kubernetes.ts';
 import { keyOf, nameInKey, PROVIDERS, type Provider } from '../../../apis/package.ts';
-import { catalogOf } from '../../model/solver/catalog.ts';
+import { ifForbidden } from '../../client/kube/errors.ts';
 import { countObjects } from '../../cluster/objects.ts';
 import { changingCrds, preflight } from '../../cluster/preflight.ts';
 import type { Finding } from '../../format/crd/findings.ts';
-import { ifForbidden } from '../../client/kube/errors.ts';
 import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../model/lifecycle/cutover.ts';
 import { releaseOf } from '../../model/lifecycle/dependencies.ts';
 import { decideWith } from '../../model/lifecycle/facts.ts';
 import { pendingRevisionOf } from '../../model/lifecycle/release-check.ts';
+import { catalogOf } from '../../model/solver/catalog.ts';
 import { installationsOf } from '../../model/solver/installations.ts';
 import { resolveCluster } from '../../model/solver/resolve.ts';
 import type { PlannedMember } from './members.ts';
 import type { Session } from './session.ts';
 import type { MonolithState } from './survey.ts';
 
-export function providerOf({ member }: PlannedMember): Provider {
+export function parseMemberProvider({ member }: PlannedMember): Provider {
   return PROVIDERS.parse(member.provider);
 }
 
 export interface MemberChecks {
-  /** Why members could not take over, other than for their CRDs. */
+  /** Reasons why a member could not be activated, other than the findings about CRDs. */
   readonly problems: string[];
-  /** Of every CRD that exists. Unused ones count too: one refusal stops a whole member. */
+  /**
+   * Upgrade check findings for every existing CRD. Unused CRDs count too, as one rejected CRD blocks the whole member.
+   */
   readonly findings: Finding[];
 }
 
-/** Asks whether each member could take over from a monolith that has stopped. */
+/** Checks whether each member could be activated once the monolith has stopped. */
 export async function checkMembers(
   { kube, source }: Pick<Session, 'kube' | 'source'>,
   found: MonolithState,
   planned: readonly PlannedMember[],
 ): Promise<MemberChecks> {
-  const providers = planned.map(providerOf);
+  const providers = planned.map(parseMemberProvider);
   const state = found.state.with(providers, found.state.revisionsOf(keyOf(found.monolith)).map(idOf));
   const members = new Map(
     planned.map((one) => [
-      keyOf(providerOf(one)),
-      pendingRevisionOf(providerOf(one), one.servicePackage.content, state),
+      keyOf(parseMemberProvider(one)),
+      pendingRevisionOf(parseMemberProvider(one), one.servicePackage.content, state),
     ]),
   );
   const installations = installationsOf(state.packages, found.state, (pkg, running) => {
@@ -58,7 +60,7 @@ export async function checkMembers(
     const { problem, blocking } = await decideWith<CutoverFacts, CutoverVerdict>(
       {
         async findings() {
-          // Someone who may only read can still see the plan.
+          // Dry runs need write permission. Without it, skip them so that a read-only user still gets a plan.
           const { findings } = (await check(true).catch(ifForbidden(undefined))) ?? (await check(false));
           checks.findings.push(...findings);
           return findings;

@@ -2,39 +2,53 @@
 import type { Migration } from '../../../apis/migration.ts';
 import { providerKey, PROVIDERS } from '../../../apis/package.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
+import { membersByLayer, memberName, monolithName, type Journal } from '../../cluster/migration-journal.ts';
 import { countObjects } from '../../cluster/objects.ts';
 import { preflight } from '../../cluster/preflight.ts';
 import { readClusterState } from '../../cluster/read.ts';
+import { describeNeed, kindsWithObjects } from '../../model/usage/needs.ts';
 import { refuse } from '../../util/refusal.ts';
-import { deleteProvider, reattach, removeWebhooks, stage, switchOff, switchOn } from './actions.ts';
-import { dependentsOfFamily, type Successor, unmetForRemoval, unmetForStaging } from './conditions.ts';
-import { activate } from './forward.ts';
-import { layersOf, memberName, monolithName, type Journal } from '../../cluster/migration-journal.ts';
-import { describeNeed, needsOfObjects } from '../../model/usage/needs.ts';
-import { outageBegins, outageEnds } from './outage.ts';
-import { type MigrationStep, pollUntil, type Session, step, type StepSession } from './session.ts';
+import {
+  deleteInactiveProvider,
+  restoreDependencyResolution,
+  deleteWebhookConfigurations,
+  stageProviders,
+  deactivateProvider,
+  activateProvider,
+} from './actions.ts';
+import { checkNothingDependsOnFamily, type ReceivingProvider, checkDeleted, checkStaged } from './checks.ts';
+import { activateFamily } from './forward.ts';
+import {
+  recordOutageStart,
+  recordOutageEnd,
+  type MigrationStep,
+  pollUntil,
+  type Session,
+  step,
+  type StepSession,
+} from './session.ts';
 import { restorePolicies } from './trim.ts';
 
-export const NO_WAY_BACK = 'The monolith cannot take its CRDs back, so the family keeps running';
+export const ROLLBACK_REFUSED = 'The monolith cannot take its CRDs back, so the family keeps running';
 
-/** The reverse upgrade check: why the monolith could not take over from the activated family. */
-export async function reverseProblems(session: Session, migration: Migration): Promise<string[]> {
+/** Runs the upgrade check in reverse, and lists why the monolith could not take over from the activated family. */
+export async function checkRollback(session: Session, migration: Migration): Promise<string[]> {
   if (!migration.activated) return [];
   const { spec } = PROVIDERS.parse(migration.monolith.provider);
   const pullSecrets = spec.packagePullSecrets?.map(({ name }) => name);
   const content = await session.source.load(spec.package, { digest: migration.monolith.digest, pullSecrets });
   const state = await readClusterState(session);
-  const theirs = migration.members.flatMap((member) => state.crdsOf(providerKey(memberName(member))));
-  const names = new Set(theirs.map(({ metadata }) => metadata.name));
+  const familyCrds = migration.members.flatMap((member) => state.crdsOf(providerKey(memberName(member))));
+  const names = new Set(familyCrds.map(({ metadata }) => metadata.name));
   const shared = content.objects.filter(({ crd, name }) => crd && names.has(name));
   const { findings } = await preflight(session.kube, content, shared, { dryRun: true, rollback: true });
 
   for (const { name } of shared) names.delete(name);
-  const newKinds = needsOfObjects([...names], await countObjects(session.kube, names));
+  const newKinds = kindsWithObjects([...names], await countObjects(session.kube, names));
   return [
     ...findings.filter(({ severity }) => severity !== 'warning').map(({ message }) => message),
     ...newKinds.map((need) => `${describeNeed(need)} is not in the monolith.`),
-    ...dependentsOfFamily(state, migration),
+    ...checkNothingDependsOnFamily(state, migration),
   ];
 }
 
@@ -49,70 +63,79 @@ export function rollbackSteps(migration: Migration): MigrationStep[] {
   ];
 }
 
-function monolithAsSuccessor({ monolith, members }: Migration): Successor {
+/** Describes the monolith as the Provider that takes the members' CRDs back. */
+function monolithAsReceiver({ monolith, members }: Migration): ReceivingProvider {
   return {
     ...monolith,
     inherits: members.flatMap(({ inherits }) => inherits).filter((name) => !monolith.dropped.includes(name)),
   };
 }
 
-/** One that has been finalized is staged anew, once it is quite gone. */
+/**
+ * Waits until the monolith co-owns its CRDs. If it was deleted, waits for that to finish and creates it again, staged.
+ */
 function restoreMonolith(session: StepSession, { migration }: Journal): Promise<void> {
-  const [name, successor] = [monolithName(migration), monolithAsSuccessor(migration)];
+  const [name, receiver] = [monolithName(migration), monolithAsReceiver(migration)];
   return pollUntil(session, async (state) => {
-    if (state.packageOf(providerKey(name))) return unmetForStaging(state, successor);
-    const unmet = unmetForRemoval(state, name);
-    return unmet.length > 0 ? unmet : stage(session.kube, state, [successor]);
+    if (state.packageOf(providerKey(name))) return checkStaged(state, receiver);
+    const unmet = checkDeleted(state, name);
+    return unmet.length > 0 ? unmet : stageProviders(session.kube, state, [receiver]);
   });
 }
 
+/** Stops the members, dependents first. If the monolith then cannot take over, starts them again and throws. */
 async function deactivateFamily(session: StepSession, journal: Journal): Promise<void> {
   const { migration } = journal;
-  await outageBegins(journal);
-  for (const members of layersOf(migration).reverse()) {
+  await recordOutageStart(journal);
+  for (const members of membersByLayer(migration).reverse()) {
     await pollUntil(session, async (state) => {
       const unmet = [];
       for (const name of members.map(memberName)) {
-        const left = await switchOff(session.kube, state, name);
-        if (left.length === 0) await removeWebhooks(session.kube, state, name);
+        const left = await deactivateProvider(session.kube, state, name);
+        if (left.length === 0) await deleteWebhookConfigurations(session.kube, state, name);
         unmet.push(...left);
       }
       return unmet;
     });
   }
   // An activation that was still under way may have moved a storage version since the first check.
-  const problems = await reverseProblems(session, migration);
+  const problems = await checkRollback(session, migration);
   if (problems.length === 0) return;
-  await activate(session, journal);
+  await activateFamily(session, journal);
   await journal.note({ rollingBack: undefined, done: ['backup'] });
-  refuse(NO_WAY_BACK, problems);
+  refuse(ROLLBACK_REFUSED, problems);
 }
 
+/** Restores the monolith's original activation policy and waits until it runs. */
 async function activateMonolith(session: StepSession, journal: Journal): Promise<void> {
   const { migration } = journal;
   const policy = migration.monolith.provider.spec.revisionActivationPolicy ?? 'Automatic';
-  await pollUntil(session, (state) => switchOn(session.kube, state, monolithAsSuccessor(migration), policy));
-  await outageEnds(journal, { healthyAt: undefined });
+  await pollUntil(session, (state) => activateProvider(session.kube, state, monolithAsReceiver(migration), policy));
+  await recordOutageEnd(journal, { healthyAt: undefined });
 }
 
-/** Dependents go first, and wholly: a dependency that went before them would be installed again. */
+/**
+ * Deletes the members that the migration created. Each layer is gone before its dependencies are deleted, or the
+ * package manager would install those again.
+ */
 async function deleteFamily(session: StepSession, { migration }: Journal): Promise<void> {
-  for (const members of layersOf(migration).reverse()) {
+  for (const members of membersByLayer(migration).reverse()) {
     const names = members.filter(({ adopted }) => !adopted).map(memberName);
     await pollUntil(session, async (state) => {
       const unmet = [];
       for (const name of names)
-        unmet.push(...(await deleteProvider(session.kube, state, name)), ...unmetForRemoval(state, name));
+        unmet.push(...(await deleteInactiveProvider(session.kube, state, name)), ...checkDeleted(state, name));
       return unmet;
     });
   }
 }
 
+/** Restores the dependents' settings and the activation policies, and deletes the members' runtime config. */
 async function restoreSettings(session: StepSession, { migration }: Journal): Promise<void> {
   for (const dependent of migration.dependents) {
-    await pollUntil(session, (state) => reattach(session.kube, state, dependent).then(() => []));
+    await pollUntil(session, (state) => restoreDependencyResolution(session.kube, state, dependent).then(() => []));
   }
-  await session.assertInCharge();
+  await session.assertNotTakenOver();
   if (migration.trim) await restorePolicies(session.kube, await readClusterState(session), migration.trim);
   if (migration.runtimeConfig)
     await session.kube.metadata(RUNTIME_CONFIGS).delete(migration.runtimeConfig.metadata.name);

@@ -5,9 +5,9 @@ import { resourceNamed } from '../../../test/support/packages.ts';
 import { parseTemplate } from '../../format/family/template.ts';
 import { parseDocuments } from '../../format/manifests/document.ts';
 import { identities } from '../../model/solver/identity.ts';
+import { kindsWithObjects } from '../../model/usage/needs.ts';
 import { selectFromFiles } from './files.ts';
-import { needsOfObjects } from '../../model/usage/needs.ts';
-import { findServices, refuseUnmet } from './search.ts';
+import { findServices, assertAllKindsProvided } from './search.ts';
 
 const TEMPLATE = `${ORG}/provider-aws-{service}:v1.0.0`;
 const CONFIG = 'provider-family-aws';
@@ -29,11 +29,11 @@ function family() {
 
 async function search(source, used, more = {}) {
   const template = parseTemplate(TEMPLATE);
-  const needs = needsOfObjects(named(...used), new Map(named(...used).map((name) => [name, 1])));
+  const needs = kindsWithObjects(named(...used), new Map(named(...used).map((name) => [name, 1])));
   const kinds = named(...KINDS).map((name) => resourceNamed(name));
   const options = { template, source, kinds, pullSecrets: [], identities: identities([], []), installed: new Map() };
   const found = await findServices(needs, { ...options, keep: [], ...more });
-  refuseUnmet(found, template);
+  assertAllKindsProvided(found, template);
   return found.layers.flat().map(({ reference }) => reference.replace(/.*\/provider-(aws-)?/, ''));
 }
 
@@ -53,7 +53,7 @@ describe('finding the packages of a family', () => {
     });
   }
 
-  it('asks for no other service once every kind has a successor', async () => {
+  it('asks for no other service once every kind has a member that provides it', async () => {
     const source = family();
     await search(source, ['buckets.s3']);
     expect([...source.asked]).to.have.members(['provider-aws-s3', CONFIG]);
@@ -66,7 +66,7 @@ describe('finding the packages of a family', () => {
     expect(await search(demanding, ['buckets.s3'])).to.include('family-aws:v1.5.0');
   });
 
-  it('names the kinds without a successor, and what the registry answered', async () => {
+  it('names the kinds without a member that provides it, and what the registry answered', async () => {
     const source = family();
     source.denied.add('provider-aws-s3');
     expect(await refusal(search(source, ['buckets.s3', 'vpcs.ec2'])))
@@ -115,7 +115,7 @@ describe('finding services from files', () => {
     expect([opened, leftOut]).to.deep.equal([['mirror'], ['Issuer.cert-manager.io (all.yaml:4)']]);
   });
 
-  it('refuses a kind without a successor, files that use nothing, and broken files, and says where', async () => {
+  it('refuses a kind without a member that provides it, files that use nothing, and broken files, and says where', async () => {
     const queue = [object('s3.aws.io', 'Bucket'), object('sqs.aws.io', 'Queue')];
     expect(await refusal(select('aws', queue))).to.include('Queue.sqs.aws.io (all.yaml:4)');
     expect(await refusal(select('aws', [object('cert-manager.io', 'Issuer')]))).to.include('use no kind');

@@ -1,19 +1,19 @@
-// Finds a family's packages. A registry cannot be listed, so names are guessed from API groups; what a package holds
-// is then read from the package itself.
+// Finds a family's packages. Registries cannot be listed, so package names are guessed from API groups, and each
+// package is then read to learn which CRDs it really contains.
 import type { Dependency } from '../../../apis/package-meta.ts';
+import { sourceOf, tryParseReference, withVersion } from '../../client/oci/reference.ts';
 import { rootGroups, serviceOfGroup, type GroupedKind } from '../../format/family/groups.ts';
 import { configNameIn, nameIn, referenceIn, serviceIn, type Template } from '../../format/family/template.ts';
-import { sourceOf, tryParseReference, withVersion } from '../../client/oci/reference.ts';
+import type { PackageContent } from '../../format/xpkg/content.ts';
+import type { PackageSource } from '../../format/xpkg/source.ts';
 import { releaseVersionOf } from '../../model/solver/constraint.ts';
 import type { Identities } from '../../model/solver/identity.ts';
 import { meets, parseRequirement, versionLabel } from '../../model/solver/requirement.ts';
+import { describeNeed, kindId, type NeededKind } from '../../model/usage/needs.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { refuse } from '../../util/refusal.ts';
-import type { PackageContent } from '../../format/xpkg/content.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
-import { choose, type PackageOption, type ServiceChoice } from './choice.ts';
-import { describeNeed, kindId, type NeededKind } from '../../model/usage/needs.ts';
+import { choosePackages, type PackageOption, type ServiceChoice } from './choice.ts';
 
 export interface ServicePackage extends PackageOption {
   readonly reference: string;
@@ -26,7 +26,7 @@ export interface SearchOptions {
   readonly source: PackageSource;
   readonly pullSecrets: readonly string[];
   readonly identities: Identities;
-  /** By identity, the references of the Providers that exist. A dependency is taken at that version. */
+  /** The package reference of each installed Provider, by identity. An installed dependency keeps its version. */
   readonly installed: ReadonlyMap<string, string>;
   /** Every kind of the monolith, used or not. */
   readonly kinds: readonly GroupedKind[];
@@ -34,38 +34,43 @@ export interface SearchOptions {
 }
 
 export interface SearchResult extends ServiceChoice<ServicePackage> {
-  /** Everything that was looked at, chosen or not. */
+  /** Every package that was read, chosen or not. */
   readonly seen: readonly ServicePackage[];
-  /** What registries answered, other than that there is no such image. */
+  /** Registry errors other than "not found". */
   readonly failures: readonly string[];
 }
 
-const SIDE_BY_SIDE = 4;
+const CONCURRENCY = 4;
 
-/** Widens the search only while a need has no successor. */
+/**
+ * Finds and chooses the packages that provide `needs`. Tries the services named after the needed API groups first, and
+ * further guesses only while a needed kind is still missing.
+ */
 export async function findServices(needs: readonly NeededKind[], options: SearchOptions): Promise<SearchResult> {
   const { template, identities } = options;
   const cache = new PackageCache(options);
   const roots = rootGroups(options.kinds);
-  const servicesOf = (some: readonly { group: string }[]) => some.map(({ group }) => serviceOfGroup(group, roots));
+  const guessServices = (some: readonly { group: string }[]) => some.map(({ group }) => serviceOfGroup(group, roots));
   const named = (services: readonly string[]) => [...new Set(services)].map((service) => nameIn(template, service));
   const kept = named(options.keep).map((name) => referenceIn(template, name));
   for (const reference of kept) {
-    if (!(await cache.take(reference))) throw new UserError(`There is no ${reference}. Check --keep and --to.`);
+    if (!(await cache.loadWithDependencies(reference)))
+      throw new UserError(`There is no ${reference}. Check --keep and --to.`);
   }
-  const choice = () => choose(needs, cache.packages(), kept.map(identities.of));
+  const choice = () => choosePackages(needs, cache.packages(), kept.map(identities.of));
 
-  await cache.tryAll(named(servicesOf(needs)));
+  await cache.loadGuesses(named(guessServices(needs)));
   const guesses = [
     ...[configNameIn(template) ?? []].flat(),
-    ...named(servicesOf(choice().unmet).map((service) => `${service}-core`)),
-    ...named(servicesOf(options.kinds)),
+    ...named(guessServices(choice().unmet).map((service) => `${service}-core`)),
+    ...named(guessServices(options.kinds)),
   ];
-  while (guesses.length > 0 && choice().unmet.length > 0) await cache.tryAll(guesses.splice(0, SIDE_BY_SIDE));
+  while (guesses.length > 0 && choice().unmet.length > 0) await cache.loadGuesses(guesses.splice(0, CONCURRENCY));
   return { ...choice(), seen: cache.packages(), failures: cache.failures };
 }
 
-export function refuseUnmet({ unmet, seen, failures }: SearchResult, template: Template): void {
+/** Throws, naming the kinds, if some kind in use is in none of the packages that were found. */
+export function assertAllKindsProvided({ unmet, seen, failures }: SearchResult, template: Template): void {
   const pattern = referenceIn(template, nameIn(template, '{service}'));
   const advice =
     seen.length === 0
@@ -81,7 +86,7 @@ class PackageCache {
   readonly #options: SearchOptions;
   readonly #reads = new Map<string, Promise<ServicePackage | undefined>>();
   readonly #whole = new Map<string, ServicePackage>();
-  /** Crossplane matches a dependency by its spelling, so that spelling wins over the template's. */
+  /** How dependents spell each package's repository. Crossplane compares that text, so it overrides the template's. */
   readonly #spellings = new Map<string, string>();
 
   constructor(options: SearchOptions) {
@@ -97,22 +102,25 @@ class PackageCache {
       .sort((a, b) => (a.key < b.key ? -1 : 1));
   }
 
-  /** Many registries answer "denied" for a repository that does not exist, so a failed guess is only noted. */
-  async tryAll(names: readonly string[]): Promise<void> {
+  /**
+   * Loads packages by guessed name. Errors go to `failures` and are not thrown, because many registries answer "denied"
+   * for a repository that does not exist.
+   */
+  async loadGuesses(names: readonly string[]): Promise<void> {
     const attempt = (name: string) =>
-      this.take(referenceIn(this.#options.template, name)).catch((error: unknown) => {
+      this.loadWithDependencies(referenceIn(this.#options.template, name)).catch((error: unknown) => {
         if (!this.failures.includes(messageOf(error))) this.failures.push(messageOf(error));
       });
-    await mapParallel(names, SIDE_BY_SIDE, attempt);
+    await mapParallel(names, CONCURRENCY, attempt);
   }
 
-  /** Reads a package together with all that it needs. Resolves to whether there is such an image. */
-  async take(reference: string): Promise<boolean> {
+  /** Loads a package and its transitive Provider dependencies. Resolves to false if the image does not exist. */
+  async loadWithDependencies(reference: string): Promise<boolean> {
     const first = await this.#once(reference, async () => reference);
     const closure = new Set(first ? [first] : []);
     for (const found of closure) {
-      for (const dependency of providersNeededBy(found.content)) {
-        const next = await this.#once(dependency.package, () => this.#versionFor(dependency));
+      for (const dependency of providerDependencies(found.content)) {
+        const next = await this.#once(dependency.package, () => this.#chooseVersion(dependency));
         if (!next)
           throw new UserError(
             `${found.reference} needs ${dependency.package} ${dependency.constraint}, which does not exist.`,
@@ -125,7 +133,7 @@ class PackageCache {
     return first !== undefined;
   }
 
-  /** One version of each package is read. One that is not there may still be found at another version. */
+  /** Reads one version of each package. If an earlier call found no image, `find` may name another version. */
   async #once(repository: string, find: () => Promise<string | undefined>): Promise<ServicePackage | undefined> {
     const key = this.#options.identities.of(repository);
     const earlier = this.#reads.get(key);
@@ -146,12 +154,15 @@ class PackageCache {
       content,
       service: service && identities.of(referenceIn(template, nameIn(template, service))) === key ? service : undefined,
       holds: new Set(content.objects.flatMap(({ crd }) => (crd ? [crd.name, kindId(crd)] : []))),
-      requires: providersNeededBy(content).map((dependency) => identities.of(dependency.package)),
+      requires: providerDependencies(content).map((dependency) => identities.of(dependency.package)),
     };
   }
 
-  /** The family's own version where that fits, so that the family starts out without skew. */
-  async #versionFor({ package: repository, constraint }: Dependency): Promise<string | undefined> {
+  /**
+   * Chooses a dependency's version: the installed one, else the family's if it meets the constraint, else the highest
+   * that does.
+   */
+  async #chooseVersion({ package: repository, constraint }: Dependency): Promise<string | undefined> {
     const { source, pullSecrets, identities, installed, template } = this.#options;
     const present = installed.get(identities.of(repository));
     if (present) return present;
@@ -170,6 +181,6 @@ class PackageCache {
   }
 }
 
-function providersNeededBy({ meta }: PackageContent): Dependency[] {
+function providerDependencies({ meta }: PackageContent): Dependency[] {
   return meta.dependencies.filter(({ kind }) => kind === 'Provider');
 }

@@ -1,19 +1,20 @@
-// What the steps of a migration work with, and how they wait and are run.
+// What every migration step shares: the session, the loop that runs the steps, polling, and downtime accounting.
+import type { Migration } from '../../../apis/migration.ts';
+import type { Journal } from '../../cluster/migration-journal.ts';
 import { poll } from '../../cluster/poll.ts';
 import { readClusterState, type ClusterClient } from '../../cluster/read.ts';
+import type { PackageSource } from '../../format/xpkg/source.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
-import type { Journal } from '../../cluster/migration-journal.ts';
 
 export type Risk = 'service-accounts' | 'missing-objects' | 'unsynced-objects';
 
 export interface Session extends ClusterClient {
   readonly source: PackageSource;
-  /** For each wait. */
+  /** The limit for each wait, not for the whole command. */
   readonly timeoutMs: number;
-  /** How long the family runs before a Synced condition is taken to be its verdict, and not the monolith's. */
+  /** How long the family must run before Synced conditions count. Earlier, they may date from the monolith. */
   readonly settleMs: number;
   readonly accepted: readonly Risk[];
   readonly backupDir: string;
@@ -22,14 +23,14 @@ export interface Session extends ClusterClient {
 
 export interface StepSession extends Session {
   /** Rejects once another command has taken the migration over. */
-  assertInCharge(): Promise<void>;
+  assertNotTakenOver(): Promise<void>;
 }
 
 export interface MigrationStep {
   /** Stored in the record once the step is done. */
   readonly name: string;
   readonly title: string;
-  /** Idempotent. */
+  /** Must be idempotent: an interrupted step runs again from its start. */
   readonly run: (session: StepSession, journal: Journal) => Promise<void>;
 }
 
@@ -46,8 +47,8 @@ export async function runSteps(session: Session, journal: Journal, steps: readon
       continue;
     }
     session.report(heading);
-    await run({ ...session, assertInCharge: () => journal.assertUnchanged() }, journal).catch((error: unknown) => {
-      if (!(error instanceof GaveUp) || !journal.migration.downSince) throw error;
+    await run({ ...session, assertNotTakenOver: () => journal.assertUnchanged() }, journal).catch((error: unknown) => {
+      if (!(error instanceof StepTimeout) || !journal.migration.downSince) throw error;
       throw new UserError(`${error.message}\nUntil then no controller may be running for these kinds.`);
     });
     await journal.note({ done: [...journal.migration.done, name] });
@@ -56,12 +57,12 @@ export async function runSteps(session: Session, journal: Journal, steps: readon
 
 const REPORT_EVERY_MS = 10_000;
 
-class GaveUp extends UserError {}
+class StepTimeout extends UserError {}
 
 /**
- * Repeats `attempt` until it leaves no condition unmet. It may write: it is given the state afresh each time, so it
- * also puts right what a manager with a stale cache has undone. The state is read before the record is
- * checked, so a write that is conditional on it fails if another command takes over in between.
+ * Calls `attempt` with a fresh cluster state until it returns no unmet condition, or throws at the timeout. `attempt`
+ * may write, so it also repeats a change that a manager with a stale cache reverted. The state is read before the
+ * record is checked, so that a conditional write fails if another command takes over in between.
  */
 export async function pollUntil(
   session: StepSession,
@@ -76,15 +77,33 @@ export async function pollUntil(
       reported = Date.now();
     }
     const state = await readClusterState(session);
-    await session.assertInCharge();
+    await session.assertNotTakenOver();
     unmet = await attempt(state);
     return unmet.length === 0;
   };
   if (await poll(session.timeoutMs, isDone, ({ message }) => (unmet = [message]))) return;
   const next = 'Run the same command again to keep waiting, or add --rollback.';
-  throw new GaveUp([`Gave up after ${seconds(Date.now() - began)}:`, ...unmet].join('\n  ') + `\n${next}`);
+  throw new StepTimeout([`Gave up after ${seconds(Date.now() - began)}:`, ...unmet].join('\n  ') + `\n${next}`);
 }
 
 export function seconds(ms: number): string {
   return `${(ms / 1000).toFixed(1)} s`;
+}
+
+/** Records that no controller runs from now on. Called just before the monolith or the family is stopped. */
+export async function recordOutageStart(journal: Journal): Promise<void> {
+  if (!journal.migration.downSince) await journal.note({ downSince: new Date().toISOString() });
+}
+
+/** Adds the time since `recordOutageStart` to the recorded downtime, and records `changes` in the same write. */
+export async function recordOutageEnd(journal: Journal, changes: Partial<Migration> = {}): Promise<void> {
+  const { downSince, downtimeMs = 0 } = journal.migration;
+  const lasted = downSince ? Math.max(0, Date.now() - Date.parse(downSince)) : 0;
+  await journal.note({ ...changes, downSince: undefined, downtimeMs: downtimeMs + lasted });
+}
+
+export function describeOutage({ downtimeMs }: Migration): string {
+  return downtimeMs
+    ? `No controller was running for at most ${seconds(downtimeMs)} in all.`
+    : 'A controller was running throughout.';
 }

@@ -1,12 +1,12 @@
 import { expect } from 'chai';
 import { Provider } from '../../../apis/package.ts';
 import { podTemplate, runtimeConfig } from '../../../test/support/runtime.ts';
-import { carryOver } from './settings.ts';
+import { deriveMemberSettings } from './settings.ts';
 
 function carry(spec, around = {}) {
   const head = { apiVersion: 'pkg.crossplane.io/v1', kind: 'Provider', metadata: { name: 'aws' } };
   const monolith = Provider.parse({ ...head, spec: { package: 'r.example.com/acme/aws:v1', ...spec } });
-  return carryOver(monolith, { imageConfigs: [], runtimeConfigs: [], ...around }, 'aws-family');
+  return deriveMemberSettings(monolith, { imageConfigs: [], runtimeConfigs: [], ...around }, 'aws-family');
 }
 
 describe('carrying settings over', () => {
@@ -43,12 +43,12 @@ describe('carrying settings over', () => {
       serviceTemplate: { metadata: { name: 'aws', labels: { a: 'b' } } },
     });
     const before = structuredClone(own);
-    const carried = carry({}, { runtimeConfigs: [own] });
-    const { deploymentTemplate, serviceTemplate } = carried.runtimeConfig.spec;
-    expect(carried.spec).to.deep.equal({ runtimeConfigRef: { name: 'aws-family' } });
+    const memberSettings = carry({}, { runtimeConfigs: [own] });
+    const { deploymentTemplate, serviceTemplate } = memberSettings.runtimeConfig.spec;
+    expect(memberSettings.spec).to.deep.equal({ runtimeConfigRef: { name: 'aws-family' } });
     expect([deploymentTemplate.metadata, serviceTemplate.metadata]).to.deep.equal([{}, { labels: { a: 'b' } }]);
     expect(deploymentTemplate.spec.template.spec.containers).to.deep.equal(containers());
-    expect(carried.notes[0]).to.include("less the Deployment's name, the Service's name and the image");
+    expect(memberSettings.notes[0]).to.include("less the Deployment's name, the Service's name and the image");
     expect(own).to.deep.equal(before);
   });
 
@@ -62,15 +62,15 @@ describe('carrying settings over', () => {
     const imagePullSecrets = [{ name: 'login' }, { name: 'mirror' }];
     const spec = { imagePullSecrets, imagePullPolicy: 'Always', serviceAccountName: 'irsa', image: 'monolith' };
     const controllerConfig = { name: 'old', config: { metadata: { name: 'old' }, spec } };
-    const carried = carry({ packagePullSecrets: [{ name: 'login' }] }, { controllerConfig });
-    expect(carried.spec).to.deep.equal({
+    const memberSettings = carry({ packagePullSecrets: [{ name: 'login' }] }, { controllerConfig });
+    expect(memberSettings.spec).to.deep.equal({
       packagePullSecrets: imagePullSecrets,
       packagePullPolicy: 'Always',
       runtimeConfigRef: { name: 'aws-family' },
     });
-    expect(carried.runtimeConfig.spec.serviceAccountTemplate.metadata.name).to.equal('irsa');
-    expect(JSON.stringify(carried.runtimeConfig)).not.to.include('monolith');
-    expect(carried.notes[0]).to.include('made from ControllerConfig old, less the image');
+    expect(memberSettings.runtimeConfig.spec.serviceAccountTemplate.metadata.name).to.equal('irsa');
+    expect(JSON.stringify(memberSettings.runtimeConfig)).not.to.include('monolith');
+    expect(memberSettings.notes[0]).to.include('made from ControllerConfig old, less the image');
   });
 
   it('refuses a ControllerConfig that does not exist', () => {

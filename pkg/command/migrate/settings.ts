@@ -1,4 +1,4 @@
-// Carries a monolith's settings over to the members of its family.
+// Derives the members' settings from the monolith's: pull secrets, pull policy and runtime config.
 import type { ImageConfig } from '../../../apis/image-config.ts';
 import { apiVersionOf } from '../../../apis/kubernetes.ts';
 import type { WrittenPackage } from '../../../apis/migration.ts';
@@ -8,52 +8,56 @@ import {
   convertControllerConfig,
   DeploymentSpec,
   RUNTIME_CONTAINER,
-  runtimeConfigOf,
+  buildRuntimeConfig,
   type ControllerConfigUse,
 } from '../../cluster/controller-config.ts';
+import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import { UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
-import { settingsFor } from '../../format/xpkg/image-configs.ts';
 
-export interface CarrySources {
+export interface MonolithConfigs {
   readonly imageConfigs: readonly ImageConfig[];
   readonly runtimeConfigs: readonly DeploymentRuntimeConfig[];
   readonly controllerConfig: ControllerConfigUse | undefined;
 }
 
-export interface Carried {
-  /** A member's spec, but for its package. */
+export interface MemberSettings {
+  /** The spec of every member, without `package`. */
   readonly spec: Readonly<Record<string, unknown>>;
   readonly pullSecrets: readonly string[];
-  /** To be created. Undefined when the members can share the monolith's. */
+  /** The runtime config to create for the members. Undefined when they can use the monolith's. */
   readonly runtimeConfig?: DeploymentRuntimeConfig;
   readonly notes: readonly string[];
 }
 
-/** `newName` is for the runtime config, should one have to be made. */
-export function carryOver({ spec }: Provider, around: CarrySources, newName: string): Carried {
-  const { name } = settingsFor(spec.package, around.imageConfigs).runtimeConfigRef ?? spec.runtimeConfigRef;
-  const own = around.runtimeConfigs.find(({ metadata }) => metadata.name === name);
-  const legacy = around.controllerConfig;
+/**
+ * Derives the members' settings. If the monolith has a ControllerConfig, or a runtime config that several Providers
+ * cannot share, the members get a new runtime config called `newName`.
+ */
+export function deriveMemberSettings({ spec }: Provider, configs: MonolithConfigs, newName: string): MemberSettings {
+  const { name } = settingsFor(spec.package, configs.imageConfigs).runtimeConfigRef ?? spec.runtimeConfigRef;
+  const own = configs.runtimeConfigs.find(({ metadata }) => metadata.name === name);
+  const legacy = configs.controllerConfig;
   if (legacy && !legacy.config)
     throw new UserError(
       `ControllerConfig ${legacy.name} does not exist. Create it, or remove spec.controllerConfigRef.`,
     );
 
   const whole = legacy?.config ? convertControllerConfig(legacy.config, own, newName) : own;
-  const singular = whole ? singularParts(whole) : [];
-  const runtimeConfig = whole && (singular.length > 0 ? shareable(whole, newName) : legacy && whole);
+  const unshareable = whole ? listUnshareableSettings(whole) : [];
+  const runtimeConfig =
+    whole && (unshareable.length > 0 ? withoutUnshareableSettings(whole, newName) : legacy && whole);
   const secrets = [...(spec.packagePullSecrets ?? []), ...(legacy?.config?.spec.imagePullSecrets ?? [])];
   const pullSecrets = [...new Set(secrets.map((secret) => secret.name))];
   const runtimeConfigName = runtimeConfig ? newName : name;
   const pullPolicy = legacy?.config?.spec.imagePullPolicy ?? spec.packagePullPolicy;
   const origin = legacy ? `ControllerConfig ${legacy.name}` : `DeploymentRuntimeConfig ${name}`;
-  const less = singular.length > 0 ? `, less ${listOf(singular)}, which members cannot share` : '';
+  const less = unshareable.length > 0 ? `, less ${listOf(unshareable)}, which members cannot share` : '';
   return {
     spec: {
       ...(pullSecrets.length > 0 && { packagePullSecrets: pullSecrets.map((secret) => ({ name: secret })) }),
       ...(runtimeConfigName !== 'default' && { runtimeConfigRef: { name: runtimeConfigName } }),
-      // Never would keep a package that no cache has yet from being installed.
+      // `Never` is not copied: the members' packages are in no cache yet, so they could not be installed.
       ...(pullPolicy === 'Always' && { packagePullPolicy: pullPolicy }),
       ...(spec.ignoreCrossplaneConstraints && { ignoreCrossplaneConstraints: true }),
       ...(spec.revisionHistoryLimit !== 1 && { revisionHistoryLimit: spec.revisionHistoryLimit }),
@@ -66,13 +70,13 @@ export function carryOver({ spec }: Provider, around: CarrySources, newName: str
   };
 }
 
-export function memberProvider(name: string, reference: string, carried: Carried): WrittenPackage {
-  const spec = { package: reference, ...carried.spec };
+export function memberProvider(name: string, reference: string, memberSettings: MemberSettings): WrittenPackage {
+  const spec = { package: reference, ...memberSettings.spec };
   return { apiVersion: apiVersionOf(PROVIDERS), kind: PROVIDERS.kind, metadata: { name }, spec };
 }
 
-/** What would make all members fight over one object, or run the monolith's binary. */
-function singularParts({ spec }: DeploymentRuntimeConfig): string[] {
+/** Names the settings that would make all members use one Deployment or Service, or run the monolith's image. */
+function listUnshareableSettings({ spec }: DeploymentRuntimeConfig): string[] {
   const { containers } = DeploymentSpec.parse(spec?.deploymentTemplate?.spec ?? {}).template.spec;
   return [
     ...(spec?.deploymentTemplate?.metadata?.name ? ["the Deployment's name"] : []),
@@ -83,12 +87,13 @@ function singularParts({ spec }: DeploymentRuntimeConfig): string[] {
   ];
 }
 
-function shareable({ spec = {} }: DeploymentRuntimeConfig, name: string): DeploymentRuntimeConfig {
+/** Copies a runtime config under `name`, without the Deployment name, the Service name and the image. */
+function withoutUnshareableSettings({ spec = {} }: DeploymentRuntimeConfig, name: string): DeploymentRuntimeConfig {
   const { deploymentTemplate, serviceTemplate } = spec;
   const deployment = deploymentTemplate?.spec && DeploymentSpec.parse(deploymentTemplate.spec);
   const runtime = deployment?.template.spec.containers.find((container) => container.name === RUNTIME_CONTAINER);
   if (runtime) runtime['image'] = undefined;
-  return runtimeConfigOf(name, {
+  return buildRuntimeConfig(name, {
     ...spec,
     deploymentTemplate: deploymentTemplate && {
       metadata: { ...deploymentTemplate.metadata, name: undefined },

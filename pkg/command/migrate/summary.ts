@@ -1,32 +1,32 @@
-// A plan as users see it. `-o json` prints these types: add fields freely, and change none.
+// The migration plan as users see it. `-o json` prints these types, so fields may be added but not changed.
 import type { ActivationPolicy } from '../../../apis/activation-policy.ts';
 import { splitCrdName } from '../../../apis/crd.ts';
 import { namesOf } from '../../../apis/kubernetes.ts';
+import type { NeededKind } from '../../model/usage/needs.ts';
 import { groupBy } from '../../util/collections.ts';
 import { bullets, paragraphs, table, wrap } from '../../util/layout.ts';
 import { count, listOf } from '../../util/text.ts';
-import { crdNamesOf } from './members.ts';
-import type { NeededKind } from '../../model/usage/needs.ts';
+import { packagedCrdNames } from './members.ts';
 import type { ServicePackage } from './search.ts';
 
 export interface ServiceRow {
-  /** Of its Provider. */
+  /** The name of the member's Provider. */
   readonly name: string;
   readonly package: string;
   readonly service?: string;
   readonly crds: number;
-  /** The kinds that make it necessary. */
+  /** The kinds in use that this member provides. */
   readonly uses: readonly { readonly kind: string; readonly reason: string }[];
   readonly why: string;
 }
 
-/** What can be said without a cluster. */
+/** The chosen members. This part of a plan needs no cluster. */
 export interface Selection {
   readonly monolith: string;
   /** Dependencies first. */
   readonly members: readonly ServiceRow[];
   readonly unread: readonly string[];
-  /** From files alone: the kinds that they name and no member holds. */
+  /** With --from-files: the kinds in the files that no member provides. */
   readonly leftOut?: readonly string[];
 }
 
@@ -47,6 +47,7 @@ export interface MigrationSummary extends Selection {
   readonly notes: readonly string[];
 }
 
+/** Builds the plan's row for each member, with the reason why it was chosen. */
 export function serviceRows(
   members: readonly { readonly servicePackage: ServicePackage; readonly name: string }[],
   needs: readonly NeededKind[],
@@ -60,7 +61,7 @@ export function serviceRows(
       name,
       package: servicePackage.reference,
       service: servicePackage.service,
-      crds: crdNamesOf(servicePackage).length,
+      crds: packagedCrdNames(servicePackage).length,
       uses,
       why,
     };

@@ -1,23 +1,24 @@
-// Reads what a plan starts from: the monolith, the kinds in use, and what else has a stake in it.
+// Reads what a migration plan starts from: the monolith, its kinds in use, the packages that depend on it, and the
+// GitOps tools that deploy them.
 import { isDeleting, namesOf, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
 import { isHandedOver, pauseAnnotationOf, PAUSED, STATE_PREFIX } from '../../../apis/metadata.ts';
 import { WrittenPackage, type Dependent } from '../../../apis/migration.ts';
 import { PACKAGE_KINDS } from '../../../apis/package-kinds.ts';
 import { keyOf, providerKey, PROVIDERS, type Package, type Provider } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
+import type { Kube } from '../../client/kube/api.ts';
+import { readCompositions } from '../../cluster/compositions.ts';
 import { controllerConfigsInUse, type ControllerConfigUse } from '../../cluster/controller-config.ts';
-import { deployersOf, type Deployer } from '../../cluster/deployers.ts';
+import { findDeployers, type Deployer } from '../../cluster/deployers.ts';
 import { countObjects } from '../../cluster/objects.ts';
 import { readClusterState, type ClusterClient } from '../../cluster/read.ts';
-import { readCompositions } from '../../cluster/compositions.ts';
-import type { Kube } from '../../client/kube/api.ts';
-import type { KnownKind } from '../../model/lifecycle/activation.ts';
 import { closest } from '../../format/manifests/problems.ts';
+import type { KnownKind } from '../../model/lifecycle/activation.ts';
 import type { Identities } from '../../model/solver/identity.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { distinctNeeds, kindsMentioned, kindsWithObjects, type NeededKind } from '../../model/usage/needs.ts';
 import { UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
-import { distinctNeeds, needsOfMentions, needsOfObjects, type NeededKind } from '../../model/usage/needs.ts';
 
 export interface MonolithState {
   readonly state: ClusterState;
@@ -25,56 +26,60 @@ export interface MonolithState {
   readonly monolith: Provider;
   readonly written: WrittenPackage;
   readonly revision: Revision;
-  /** Those of the monolith. */
+  /** The monolith's CRDs. */
   readonly crds: readonly KubeObject[];
   readonly kinds: readonly KnownKind[];
   readonly needs: readonly NeededKind[];
   readonly unread: readonly string[];
   readonly dependents: readonly Dependent[];
   readonly controllerConfig: ControllerConfigUse | undefined;
-  /** Of the monolith and its dependents. */
+  /** The GitOps tools that deploy the monolith or a package that depends on it. */
   readonly deployers: readonly (Deployer & { readonly of: string })[];
 }
 
-export async function readMonolith(place: ClusterClient, name: string): Promise<MonolithState> {
-  const { kube } = place;
-  const [state, served] = await Promise.all([readClusterState(place), kube.discoverAll()]);
+export async function readMonolith(client: ClusterClient, name: string): Promise<MonolithState> {
+  const { kube } = client;
+  const [state, served] = await Promise.all([readClusterState(client), kube.discoverAll()]);
   const legacy = await controllerConfigsInUse(kube, state.packages);
-  const { monolith, revision } = monolithIn(state, name);
+  const { monolith, revision } = findMigratableMonolith(state, name);
   const known = state.identities;
   const crds = state.crdsOf(providerKey(name));
   const names = crds.map(({ metadata }) => metadata.name).sort();
-  const kinds = kindsOf(names, served);
+  const kinds = lookUpKinds(names, served);
 
   const { mentions, unread } = await readCompositions(kube);
   const needs = distinctNeeds([
-    ...needsOfObjects(names, await countObjects(kube, names)),
-    ...needsOfMentions(kinds, mentions),
+    ...kindsWithObjects(names, await countObjects(kube, names)),
+    ...kindsMentioned(kinds, mentions),
   ]);
 
   const dependents = dependentsOf(state, monolith, known);
   const deployers = [monolith, ...dependents.map(({ pkg }) => pkg)].map(async (pkg) =>
-    (await deployersOf(kube, served, pkg)).map((deployer) => ({ ...deployer, of: `${pkg.kind} ${pkg.metadata.name}` })),
+    (await findDeployers(kube, served, pkg)).map((deployer) => ({
+      ...deployer,
+      of: `${pkg.kind} ${pkg.metadata.name}`,
+    })),
   );
   return {
     state,
     identities: known,
     monolith,
-    written: await asWritten(kube, monolith),
+    written: await readAsManifest(kube, monolith),
     revision,
     crds,
     kinds,
     needs,
     unread,
     dependents: await Promise.all(
-      dependents.map(async ({ pkg, dependencies }) => ({ package: await asWritten(kube, pkg), dependencies })),
+      dependents.map(async ({ pkg, dependencies }) => ({ package: await readAsManifest(kube, pkg), dependencies })),
     ),
     controllerConfig: legacy.get(name),
     deployers: (await Promise.all(deployers)).flat(),
   };
 }
 
-function monolithIn(state: ClusterState, name: string): { monolith: Provider; revision: Revision } {
+/** Returns the Provider and its current revision. Throws if it is missing, paused, being deleted or being upgraded. */
+function findMigratableMonolith(state: ClusterState, name: string): { monolith: Provider; revision: Revision } {
   const monolith = state.get(PROVIDERS, name);
   if (!monolith) {
     const names = namesOf(state.list(PROVIDERS));
@@ -99,7 +104,8 @@ function monolithIn(state: ClusterState, name: string): { monolith: Provider; re
   return { monolith, revision };
 }
 
-function kindsOf(crdNames: readonly string[], served: readonly Resource[]): KnownKind[] {
+/** Looks up the group and kind of each CRD in API discovery. CRDs that are not served are left out. */
+function lookUpKinds(crdNames: readonly string[], served: readonly Resource[]): KnownKind[] {
   const byName = new Map(served.map(({ plural, group, kind }) => [`${plural}.${group}`, { group, kind }]));
   return crdNames.flatMap((name) => {
     const found = byName.get(name);
@@ -116,13 +122,16 @@ function dependentsOf(state: ClusterState, monolith: Provider, known: Identities
   });
 }
 
-/** Read anew, because parsing drops the fields of Crossplane 1 that a rollback must restore. */
-async function asWritten(kube: Kube, pkg: Package): Promise<WrittenPackage> {
+/**
+ * Reads a package as a user would write it, without status or xfam's own annotations. It is fetched again because the
+ * parsed object lacks Crossplane 1 fields that a rollback must restore.
+ */
+async function readAsManifest(kube: Kube, pkg: Package): Promise<WrittenPackage> {
   const resource = PACKAGE_KINDS[pkg.kind].packages;
   const { name } = pkg.metadata;
   const raw = await kube.objects({ ...resource, parse: (value) => WrittenPackage.parse(value) }).get(name);
   if (!raw) throw new UserError(`${pkg.kind} ${name} has just been deleted.`);
-  // A copy with the pause that keeps Crossplane off it would count as paused by a user.
+  // Drop the pause annotation that xfam set for the handover. On a recreated Provider it would count as a user's pause.
   const isState = (key: string) => key.startsWith(STATE_PREFIX) || (key === PAUSED && isHandedOver(pkg));
   const own = (entries: Record<string, string> = {}) => {
     const kept = Object.entries(entries).filter(

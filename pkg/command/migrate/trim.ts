@@ -1,37 +1,40 @@
-// `migrate --trim`: the activation policies with which members get only the kinds in use.
+// `migrate --trim`: plans the activation policies that give the members only the kinds in use.
 import { ACTIVATION_POLICIES, TRIM_POLICY } from '../../../apis/activation-policy.ts';
 import { namesOf } from '../../../apis/kubernetes.ts';
 import { MANAGED_LABEL } from '../../../apis/metadata.ts';
 import type { MigrationTrim } from '../../../apis/migration.ts';
 import { hasCapability } from '../../../apis/package-meta.ts';
 import { keyOf } from '../../../apis/package.ts';
-import { isConfigCrd, optionalCrds } from '../../format/crd/selection.ts';
 import type { Kube } from '../../client/kube/api.ts';
-import type { ClusterState } from '../../model/state/cluster-state.ts';
-import { healedPolicies, writePolicies } from '../../cluster/activation-policies.ts';
-import { kindsOfProviders, type ProviderKinds, withKindNames } from '../../model/usage/kinds.ts';
-import { asInGit, decideTrim, withPolicies } from '../../model/usage/policies.ts';
+import { findRevertedPolicies, writePolicies } from '../../cluster/activation-policies.ts';
+import { memberName } from '../../cluster/migration-journal.ts';
 import { readUsage } from '../../cluster/usage.ts';
+import { isConfigCrd, optionalCrds } from '../../format/crd/selection.ts';
+import { readCrd } from '../../format/xpkg/content.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { listProviderKinds, type ProviderKinds, withKindNames } from '../../model/usage/kinds.ts';
+import { policyManifest, decideTrim, withPolicies } from '../../model/usage/policies.ts';
 import { UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
-import { readCrd } from '../../format/xpkg/content.ts';
-import { memberName } from '../../cluster/migration-journal.ts';
 import type { PlannedMember } from './members.ts';
-import { providerOf } from './preflight.ts';
+import { parseMemberProvider } from './preflight.ts';
 import type { MonolithState } from './survey.ts';
 
 export interface PlannedTrim {
   /** Undefined when no member can be trimmed. */
   readonly trim?: MigrationTrim;
-  /** The cluster with the policies. */
+  /** The cluster state as it will be once the policies are written. */
   readonly state: ClusterState;
   readonly unread: readonly string[];
   readonly notes: readonly string[];
-  /** The policies that Argo CD or Flux would put back, in words. */
+  /** One sentence for each policy change that Argo CD or Flux would revert. */
   readonly healed: readonly string[];
 }
 
-/** The services in `keep` stay whole, as nothing says which of their kinds are wanted. So do all other Providers. */
+/**
+ * Plans the policies for the members that have safe-start. Services in `keep` get all their kinds, since nothing shows
+ * which are wanted. Providers outside the family keep all theirs.
+ */
 export async function planMemberTrim(
   kube: Kube,
   { state, monolith }: MonolithState,
@@ -44,7 +47,7 @@ export async function planMemberTrim(
       `Crossplane manages ${name}, and removes no CRD. Label ${name} ${MANAGED_LABEL}=true first, or leave out --trim.`,
     );
   }
-  const members = planned.map((one) => ({ ...kindsOfMember(one), ...one }));
+  const members = planned.map((one) => ({ ...listMemberKinds(one), ...one }));
   const lacking = members.filter(({ isSafeStart, kinds }) => !isSafeStart && kinds.length > 0);
   const names = lacking.map(({ member }) => memberName(member));
   const notes =
@@ -53,11 +56,11 @@ export async function planMemberTrim(
   if (trimmed.length === 0) return { state, unread: [], notes, healed: [] };
 
   const keys = members.map(({ key }) => key);
-  const others = kindsOfProviders(state).filter(({ key }) => key !== keyOf(monolith) && !keys.includes(key));
+  const others = listProviderKinds(state).filter(({ key }) => key !== keyOf(monolith) && !keys.includes(key));
   const spared = [...lacking, ...withKindNames(others, await kube.discoverAll())];
   const kinds = [...trimmed, ...spared].flatMap((one) => one.kinds);
   const { needs, unread } = await readUsage(kube, state, kinds, { mentions: [], unread: [] }, (name) =>
-    packagedCrd(planned, name),
+    readPackagedCrd(planned, name),
   );
   const whole = trimmed.filter(({ member }) => keep.includes(member.service ?? '')).flatMap((one) => one.kinds);
   const globs = [
@@ -70,7 +73,7 @@ export async function planMemberTrim(
   const replaced = namesOf(changes.policies)
     .filter((name) => !recorded.includes(name))
     .flatMap((name) => state.get(ACTIVATION_POLICIES, name) ?? [])
-    .map(asInGit);
+    .map(policyManifest);
   const removed = trimmed
     .flatMap((one) => one.kinds.map(({ name }) => name))
     .filter((name) => state.crd(name) && !reasons.has(name));
@@ -79,24 +82,26 @@ export async function planMemberTrim(
     state: withPolicies(state, changes),
     unread,
     notes,
-    healed: await healedPolicies(kube, state, changes),
+    healed: await findRevertedPolicies(kube, state, changes),
   };
 }
 
-/** Puts back the policies that there were, and deletes the others. */
+/** For a rollback: restores the policies that the migration changed, and deletes those that it created. */
 export function restorePolicies(kube: Kube, state: ClusterState, { policies, replaced }: MigrationTrim): Promise<void> {
   const deleted = namesOf(policies).filter((name) => !namesOf(replaced).includes(name));
   return writePolicies(kube, state, { policies: replaced, deleted });
 }
 
-function kindsOfMember(planned: PlannedMember): ProviderKinds {
+/** Lists the kinds in a member's package, apart from ProviderConfigs and their usages. */
+function listMemberKinds(planned: PlannedMember): ProviderKinds {
   const { content } = planned.servicePackage;
   const isSafeStart = hasCapability(content.meta.capabilities, 'safe-start');
   const all = content.objects.flatMap(({ crd }) => (crd && !isConfigCrd(crd.name) ? [crd] : []));
-  return { key: keyOf(providerOf(planned)), isSafeStart, kinds: isSafeStart ? optionalCrds(content) : all };
+  return { key: keyOf(parseMemberProvider(planned)), isSafeStart, kinds: isSafeStart ? optionalCrds(content) : all };
 }
 
-async function packagedCrd(planned: readonly PlannedMember[], name: string) {
+/** Reads the CRD called `name` from whichever member's package contains it. */
+async function readPackagedCrd(planned: readonly PlannedMember[], name: string) {
   for (const { content } of planned.map(({ servicePackage }) => servicePackage)) {
     const object = content.objects.find(({ crd }) => crd?.name === name);
     if (object) return readCrd(content, object);

@@ -3,7 +3,7 @@ import { mentionsIn } from '../../format/compositions/mentions.ts';
 import { optionalCrds } from '../../format/crd/selection.ts';
 import { type Document, valueAt } from '../../format/manifests/document.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
-import { inactiveKinds, kindsOfProviders, missingKinds, type ProviderKinds } from '../../model/usage/kinds.ts';
+import { inactiveKinds, listProviderKinds, missingKinds, type ProviderKinds } from '../../model/usage/kinds.ts';
 import type { Forecast } from './forecast.ts';
 import type { PlanRequest } from './intent.ts';
 import type { Notice } from './model.ts';
@@ -16,7 +16,7 @@ export function missingKindNotices({ plans }: Forecast, { files, base }: PlanReq
     .flatMap(({ key, pending }): ProviderKinds[] =>
       pending ? [{ key, isSafeStart: true, kinds: optionalCrds(pending.content) }] : [],
     );
-  const staying = kindsOfProviders(state).filter(({ key }) => !arriving.some((one) => one.key === key));
+  const staying = listProviderKinds(state).filter(({ key }) => !arriving.some((one) => one.key === key));
   const inactive = inactiveKinds(state, [...arriving, ...staying]);
   const missingIn = (documents: readonly Document[]) =>
     missingKinds(

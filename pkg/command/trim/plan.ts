@@ -1,24 +1,24 @@
-// Works out a trim, and what would come of it, without a write.
+// Plans a trim and predicts its effect on CRDs and pods. Writes nothing.
 import { ACTIVATION_POLICIES, TRIM_POLICY } from '../../../apis/activation-policy.ts';
 import { idOf, isDeleting, namesOf } from '../../../apis/kubernetes.ts';
 import { isPaused } from '../../../apis/metadata.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { nameInKey } from '../../../apis/package.ts';
-import { countObjects } from '../../cluster/objects.ts';
 import type { Kube } from '../../client/kube/api.ts';
+import { countObjects } from '../../cluster/objects.ts';
+import { readUsage } from '../../cluster/usage.ts';
+import type { Mentions } from '../../format/compositions/mentions.ts';
 import { activationOf, optionalKindsOf, spareCrds, workloadOf } from '../../model/lifecycle/activation.ts';
 import { replicasOf, runtimeSettings } from '../../model/runtime/settings.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
-import { mapParallel } from '../../util/parallel.ts';
-import { kindsOfProviders, type ProviderKinds, unmatchedGlobs, withKindNames } from '../../model/usage/kinds.ts';
+import { listProviderKinds, type ProviderKinds, unmatchedGlobs, withKindNames } from '../../model/usage/kinds.ts';
 import { decideTrim, type PolicyChanges, withPolicies } from '../../model/usage/policies.ts';
-import { readUsage } from '../../cluster/usage.ts';
-import type { Mentions } from '../../format/compositions/mentions.ts';
+import { mapParallel } from '../../util/parallel.ts';
 
 export interface TrimRequest {
   readonly manifests: Mentions;
   readonly keep: readonly string[];
-  /** False only adds kinds. */
+  /** If false, kinds are only added. */
   readonly remove: boolean;
 }
 
@@ -27,7 +27,7 @@ export interface Change {
   readonly after: number;
 }
 
-/** `-o json` prints this: add fields freely, and change none. */
+/** `-o json` prints this type, so fields may be added but not changed. */
 export interface TrimPlan extends PolicyChanges {
   /** The numbers count every CRD of the cluster. */
   readonly crds: Change & { readonly added: readonly string[]; readonly removed: readonly string[] };
@@ -37,17 +37,18 @@ export interface TrimPlan extends PolicyChanges {
   readonly untrimmed: readonly { readonly name: string; readonly reason: string }[];
   readonly unread: readonly string[];
   readonly notes: readonly string[];
-  /** Crossplane manages every Provider, and removes no CRD. These are the ones that it will leave. */
+  /** Set when Crossplane manages every Provider: the unused CRDs, which stay because Crossplane removes none. */
   readonly leftByCrossplane?: readonly string[];
 }
 
+/** Finds the kinds in use, and plans the policies that keep only those. */
 export async function planTrim(kube: Kube, state: ClusterState, request: TrimRequest): Promise<TrimPlan> {
-  const providers = withKindNames(kindsOfProviders(state), await kube.discoverAll());
+  const providers = withKindNames(listProviderKinds(state), await kube.discoverAll());
   const isAllCrossplanes = providers.length > 0 && providers.every(({ key }) => state.isCrossplanes(key));
-  const obstacleTo = (one: ProviderKinds) => obstacleOf(one, state, isAllCrossplanes);
-  const trimmed = providers.filter((one) => request.remove && one.kinds.length > 0 && !obstacleTo(one));
+  const findObstacle = (one: ProviderKinds) => whyNotTrimmable(one, state, isAllCrossplanes);
+  const trimmed = providers.filter((one) => request.remove && one.kinds.length > 0 && !findObstacle(one));
   const spared = providers.filter((one) => !trimmed.includes(one));
-  // A spared Provider's objects count too: they may refer to a kind of one that is trimmed.
+  // Include the Providers that are not trimmed: their objects may refer to kinds of a Provider that is.
   const kinds = providers.flatMap((one) => one.kinds);
   const { needs, unread } = await readUsage(kube, state, kinds, request.manifests);
   const earlier = request.remove ? [] : (state.get(ACTIVATION_POLICIES, TRIM_POLICY)?.spec.activate ?? []);
@@ -56,10 +57,10 @@ export async function planTrim(kube: Kube, state: ClusterState, request: TrimReq
   const changes = hasChoice ? decided : { policies: [], deleted: [] };
   const unused = trimmed.flatMap((one) => one.kinds.map(({ name }) => name)).filter((name) => !reasons.has(name));
   return {
-    ...(await effectOf(kube, state, changes)),
+    ...(await predictTrim(kube, state, changes)),
     kept: [...reasons].map(([kind, why]) => ({ kind, reasons: why })).sort((a, b) => a.kind.localeCompare(b.kind)),
     untrimmed: providers.flatMap((one) => {
-      const reason = one.kinds.length > 0 && obstacleTo(one);
+      const reason = one.kinds.length > 0 && findObstacle(one);
       return reason ? [{ name: nameInKey(one.key), reason }] : [];
     }),
     unread,
@@ -71,15 +72,19 @@ export async function planTrim(kube: Kube, state: ClusterState, request: TrimReq
   };
 }
 
-/** What the package manager would make of these policies. Every CRD that it may remove is taken to be empty. */
-export async function effectOf(kube: Kube, state: ClusterState, changes: PolicyChanges): Promise<TrimPlan> {
+/** Predicts the CRDs and pods that result from these policy changes, assuming that every removable CRD is empty. */
+export async function predictTrim(kube: Kube, state: ClusterState, changes: PolicyChanges): Promise<TrimPlan> {
   const decided = withPolicies(state, changes);
-  const moves = kindsOfProviders(state).map((provider) => {
+  const moves = listProviderKinds(state).map((provider) => {
     const { key, kinds, isSafeStart } = provider;
-    const names = isSafeStart && !isHeld(key, state) ? kinds.map(({ name }) => name) : [];
+    const names = isSafeStart && !isPausedOrDeleting(key, state) ? kinds.map(({ name }) => name) : [];
     const isActivated = activationOf(key, decided);
     const added = names.filter((name) => isActivated(name) && !state.crd(name));
-    return { key, added, removed: obstacleOf(provider, state, false) ? [] : spareCrds(key, names, decided, false) };
+    return {
+      key,
+      added,
+      removed: whyNotTrimmable(provider, state, false) ? [] : spareCrds(key, names, decided, false),
+    };
   });
   const [added, removed] = [moves.flatMap((one) => one.added), moves.flatMap((one) => one.removed)];
   const after = decided.with([], removed.map(idOf));
@@ -88,7 +93,7 @@ export async function effectOf(kube: Kube, state: ClusterState, changes: PolicyC
     return {
       name: nameInKey(move.key),
       crds: { before, after: before + move.added.length - move.removed.length },
-      pods: await podsOf(kube, move.key, state, after),
+      pods: await predictPods(kube, move.key, state, after),
     };
   });
   const pods = (when: keyof Change) => providers.reduce((sum, one) => sum + one.pods[when], 0);
@@ -110,7 +115,8 @@ export async function effectOf(kube: Kube, state: ClusterState, changes: PolicyC
   };
 }
 
-async function podsOf(kube: Kube, key: string, state: ClusterState, after: ClusterState): Promise<Change> {
+/** Returns a Provider's replica count now, and in the state `after` the trim. */
+async function predictPods(kube: Kube, key: string, state: ClusterState, after: ClusterState): Promise<Change> {
   const revision = state.committedRevision(key);
   const [deployment] = state.deploymentsOf(revision);
   const before = deployment ? (deployment.spec?.replicas ?? 1) : 0;
@@ -122,20 +128,21 @@ async function podsOf(kube: Kube, key: string, state: ClusterState, after: Clust
   return { before, after: typeof settings !== 'string' && (await idleIn(state)) ? replicasOf(settings) : before };
 }
 
-function obstacleOf(
+/** Returns why a Provider's kinds cannot be trimmed, or undefined if they can. */
+function whyNotTrimmable(
   { key, isSafeStart }: ProviderKinds,
   state: ClusterState,
   isAllCrossplanes: boolean,
 ): string | undefined {
   if (!isSafeStart) return 'its package lacks the capability safe-start';
   if (state.isCrossplanes(key)) return isAllCrossplanes ? undefined : 'Crossplane manages it';
-  if (isHeld(key, state)) return 'it is paused, or being deleted';
+  if (isPausedOrDeleting(key, state)) return 'it is paused, or being deleted';
   const isRecorded = optionalKindsOf(state.committedRevision(key)).length > 0;
   return isRecorded
     ? undefined
     : 'xfam has no list of its optional kinds. If it has some, check that xfam is up to date';
 }
 
-function isHeld(key: string, state: ClusterState): boolean {
+function isPausedOrDeleting(key: string, state: ClusterState): boolean {
   return [state.packageOf(key), state.committedRevision(key)].some((one) => one && (isPaused(one) || isDeleting(one)));
 }

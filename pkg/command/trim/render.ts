@@ -5,7 +5,7 @@ import type { Change, TrimPlan } from './plan.ts';
 
 export function describeTrim(plan: TrimPlan, width: number): string {
   const { crds, pods, providers, kept, untrimmed, leftByCrossplane: left } = plan;
-  const rows = providers.map((one) => [`  ${one.name}`, arrow(one.crds), arrow(one.pods)]);
+  const rows = providers.map((one) => [`  ${one.name}`, formatChange(one.crds), formatChange(one.pods)]);
   const fact = (label: string, text: string) => wrap(text, width, label.padEnd(10));
   const names = plan.policies.map(
     ({ metadata, spec }) => `${metadata.name} (${count(spec.activate.length, 'pattern')})`,
@@ -45,6 +45,6 @@ export function describeTrim(plan: TrimPlan, width: number): string {
   ]);
 }
 
-function arrow({ before, after }: Change): string {
+function formatChange({ before, after }: Change): string {
   return before === after ? String(before) : `${before} -> ${after}`;
 }

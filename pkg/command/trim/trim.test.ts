@@ -1,5 +1,4 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
 import {
   ACTIVATION_POLICIES,
   type ActivationPolicy,
@@ -13,10 +12,11 @@ import { revisionOf } from '../../../test/support/runtime.ts';
 import { crdOf, providerOf, stateWith } from '../../../test/support/state.ts';
 import { activationOf, decideWorkload, OPTIONAL_KINDS, spareCrds } from '../../model/lifecycle/activation.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
-import { inactiveKinds, kindsOfProviders, missingKinds, unmatchedGlobs } from '../../model/usage/kinds.ts';
+import { inactiveKinds, listProviderKinds, missingKinds, unmatchedGlobs } from '../../model/usage/kinds.ts';
 import { decideTrim, decideUndo, withPolicies } from '../../model/usage/policies.ts';
 import { policyStatusOf } from '../../model/usage/policy-status.ts';
-import { openReferences, referencedKinds } from '../../model/usage/references.ts';
+import { unresolvedReferences, referencedKinds } from '../../model/usage/references.ts';
+import fc from 'fast-check';
 
 const KINDS = {
   s3: { 's3.acme.io': { buckets: 'Bucket', locks: 'Lock' }, 's3.m.acme.io': { buckets: 'Bucket' } },
@@ -68,7 +68,7 @@ function trim(
   keep: readonly string[] = [],
   spare: readonly string[] = [],
 ) {
-  const providers = kindsOfProviders(state);
+  const providers = listProviderKinds(state);
   const spared = providers.filter(({ key }) => spare.includes(key));
   const needs = used.map((id) => ({ id, group: splitCrdName(id).group, reason: '1 object', optional: false }));
   return decideTrim({ trimmed: providers.filter((one) => !spared.includes(one)), spared }, needs, keep, state);
@@ -221,7 +221,7 @@ describe('a reference', () => {
   ];
   for (const [what, forProvider, isStored, open] of cases) {
     it(`${what} needs ${open ? 'its' : 'no'} kind`, () => {
-      expect(openReferences({ spec: { forProvider } }, schema, isStored)).to.have.length(open);
+      expect(unresolvedReferences({ spec: { forProvider } }, schema, isStored)).to.have.length(open);
     });
   }
 

@@ -1,29 +1,33 @@
-// The kinds of each Provider that policies decide on, whether they are installed or not. It needs no package.
+// Lists the kinds of each Provider that activation policies can switch on or off, installed or not. Reads only the
+// cluster state, not the packages.
+import { ACTIVATION_POLICIES, NO_KINDS } from '../../../apis/activation-policy.ts';
 import { crdNameOf, splitCrdName } from '../../../apis/crd.ts';
+import { FAMILIES } from '../../../apis/family.ts';
 import { CRD, MRD } from '../../../apis/installed.ts';
 import { namesOf, type Resource } from '../../../apis/kubernetes.ts';
 import { hasCapability } from '../../../apis/package-meta.ts';
 import { keyOf, PROVIDERS } from '../../../apis/package.ts';
-import { ACTIVATION_POLICIES, NO_KINDS } from '../../../apis/activation-policy.ts';
-import { FAMILIES } from '../../../apis/family.ts';
 import { recordedMetaOf } from '../../../apis/revision.ts';
 import type { Mention } from '../../format/compositions/mentions.ts';
 import { isConfigCrd, matcherOf } from '../../format/crd/selection.ts';
-import { activationOf, type KnownKind, optionalKindsOf } from '../lifecycle/activation.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
-import { needsOfMentions } from './needs.ts';
+import { activationOf, type KnownKind, optionalKindsOf } from '../lifecycle/activation.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { kindsMentioned } from './needs.ts';
 
 export interface ProviderKinds {
   readonly key: string;
   readonly isSafeStart: boolean;
-  /** Less its ProviderConfigs and their usages. */
+  /** The Provider's kinds, without ProviderConfigs and their usages. */
   readonly kinds: readonly KnownKind[];
 }
 
-/** Of the Providers that run. Only xfam records what the kinds are called, so the `kind` of any other is empty. */
-export function kindsOfProviders(state: ClusterState): ProviderKinds[] {
+/**
+ * Lists the kinds of every Provider that has a committed revision. Only xfam records kind names on a revision, so for a
+ * Provider of Crossplane's `kind` is empty until `withKindNames` fills it in.
+ */
+export function listProviderKinds(state: ClusterState): ProviderKinds[] {
   return state.list(PROVIDERS).flatMap((provider) => {
     const key = keyOf(provider);
     const revision = state.committedRevision(key);
@@ -38,7 +42,7 @@ export function kindsOfProviders(state: ClusterState): ProviderKinds[] {
   });
 }
 
-/** Fills in what discovery calls each kind. */
+/** Fills in each `kind` from API discovery. */
 export function withKindNames(providers: readonly ProviderKinds[], served: readonly Resource[]): ProviderKinds[] {
   const kinds = new Map(served.map((resource) => [crdNameOf(resource), resource.kind]));
   return providers.map((one) => ({
@@ -47,20 +51,20 @@ export function withKindNames(providers: readonly ProviderKinds[], served: reado
   }));
 }
 
-/** The kinds that a Provider has, and that are neither installed nor about to be. */
-export function inactiveKinds(state: ClusterState, providers = kindsOfProviders(state)): KnownKind[] {
+/** Lists the kinds of safe-start Providers that have no CRD and that no policy activates. */
+export function inactiveKinds(state: ClusterState, providers = listProviderKinds(state)): KnownKind[] {
   return providers.flatMap(({ key, isSafeStart, kinds }) => {
     const isActivated = activationOf(key, state);
     return isSafeStart ? kinds.filter(({ name }) => !state.crd(name) && !isActivated(name)) : [];
   });
 }
 
-/** For each manifest that names some of the `inactive` kinds, what to tell its author. */
+/** For each manifest that uses some of the `inactive` kinds, returns a message and the command that activates them. */
 export function missingKinds(
   mentions: readonly Mention[],
   inactive: readonly KnownKind[],
 ): { by: string; kinds: string[]; message: string; command: string }[] {
-  const needs = needsOfMentions(inactive, mentions).filter(({ optional }) => !optional);
+  const needs = kindsMentioned(inactive, mentions).filter(({ optional }) => !optional);
   return [...groupBy(needs, ({ reason }) => reason)].map(([by, some]) => {
     const kinds = [...new Set(some.map(({ id }) => id))].sort();
     const message = `${by} needs ${listOf(kinds)}, which ${kinds.length === 1 ? 'is' : 'are'} not active.`;
@@ -68,20 +72,20 @@ export function missingKinds(
   });
 }
 
-/** Those of `globs` that match no CRD of the cluster and no kind of a Provider. */
+/** Returns the globs that match neither a CRD in the cluster nor a kind of a Provider. */
 export function unmatchedGlobs(
   globs: readonly string[],
   state: ClusterState,
-  providers = kindsOfProviders(state),
+  providers = listProviderKinds(state),
 ): string[] {
   const names = new Set([...namesOf(state.crds), ...providers.flatMap(({ kinds }) => kinds.map(({ name }) => name))]);
   const all = [...names];
   return globs.filter((glob) => glob !== NO_KINDS && !names.has(glob) && !all.some(matcherOf([glob])));
 }
 
-/** In words, for each policy and family that has such a pattern. */
+/** Returns a warning for each activation policy or ProviderFamily with a pattern that matches no kind. */
 export function unmatchedPatterns(state: ClusterState): string[] {
-  const providers = kindsOfProviders(state);
+  const providers = listProviderKinds(state);
   const lists = [
     ...state.list(ACTIVATION_POLICIES).map((policy) => [policy, policy.spec.activate] as const),
     ...state.list(FAMILIES).map((family) => [family, family.spec.kinds ?? []] as const),

@@ -1,9 +1,9 @@
 // The kinds that are in use, from stored objects and from what manifests mention.
 import { splitCrdName } from '../../../apis/crd.ts';
-import { describeCount, nonEmpty, type ObjectCounts } from '../../format/crd/counts.ts';
-import type { KnownKind } from '../lifecycle/activation.ts';
-import { groupBy } from '../../util/collections.ts';
 import type { Mention } from '../../format/compositions/mentions.ts';
+import { describeCount, nonEmpty, type ObjectCounts } from '../../format/crd/counts.ts';
+import { groupBy } from '../../util/collections.ts';
+import type { KnownKind } from '../lifecycle/activation.ts';
 
 export interface NeededKind {
   /** The name of a CRD, or `Kind.group` where no CRD is at hand. */
@@ -11,7 +11,7 @@ export interface NeededKind {
   readonly group: string;
   /** Such as `3 objects` or `Composition network`. */
   readonly reason: string;
-  /** It may be in use: a package that holds it is taken, and having none is no refusal. */
+  /** The kind is only possibly in use. A package that provides it is chosen, but it is no error if none does. */
   readonly optional: boolean;
 }
 
@@ -19,8 +19,8 @@ export function kindId({ group, kind }: Pick<KnownKind, 'group' | 'kind'>): stri
   return `${kind}.${group}`;
 }
 
-/** A kind whose objects could not be counted is taken to have some. */
-export function needsOfObjects(crdNames: readonly string[], counts: ObjectCounts): NeededKind[] {
+/** Lists the CRDs that have objects. A CRD whose objects could not be counted is assumed to have some. */
+export function kindsWithObjects(crdNames: readonly string[], counts: ObjectCounts): NeededKind[] {
   return [...nonEmpty(crdNames, counts)].map(([id, amount]) => ({
     id,
     group: splitCrdName(id).group,
@@ -29,6 +29,7 @@ export function needsOfObjects(crdNames: readonly string[], counts: ObjectCounts
   }));
 }
 
+/** True if `known` is the kind called `kind`. If only its CRD name is known, compares the likely plurals. */
 export function isKind(known: KnownKind, kind: string): boolean {
   if (known.kind !== '') return known.kind === kind;
   const singular = kind.toLowerCase();
@@ -36,8 +37,8 @@ export function isKind(known: KnownKind, kind: string): boolean {
   return plurals.includes(splitCrdName(known.name).plural);
 }
 
-/** Mentions of anything but `kinds` are some other provider's business. */
-export function needsOfMentions(kinds: readonly KnownKind[], mentions: readonly Mention[]): NeededKind[] {
+/** Lists those of `kinds` that manifests mention. A mention of only an API group makes each of its kinds optional. */
+export function kindsMentioned(kinds: readonly KnownKind[], mentions: readonly Mention[]): NeededKind[] {
   const byGroup = groupBy(kinds, ({ group }) => group);
   return mentions.flatMap(({ group, kind, by }) =>
     (byGroup.get(group) ?? [])
@@ -46,7 +47,7 @@ export function needsOfMentions(kinds: readonly KnownKind[], mentions: readonly 
   );
 }
 
-/** One need for each kind: the first that is certain, or else the first. */
+/** Keeps one entry for each kind: the first that is not optional, or else the first. */
 export function distinctNeeds(needs: readonly NeededKind[]): NeededKind[] {
   const byId = new Map<string, NeededKind>();
   for (const need of needs) {

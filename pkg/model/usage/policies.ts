@@ -1,4 +1,4 @@
-// Which kinds stay, and the policies that say so.
+// Decides which kinds a trim keeps, and builds the activation policies for a trim and for its undo.
 import { z } from 'zod';
 import {
   ACTIVATION_POLICIES,
@@ -12,23 +12,23 @@ import { splitCrdName } from '../../../apis/crd.ts';
 import { apiVersionOf, type KubeObject, ownersOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, jsonAnnotationOf } from '../../../apis/metadata.ts';
 import { isCatchAll, matcherOf } from '../../format/crd/selection.ts';
+import { groupBy } from '../../util/collections.ts';
 import { activationOf, familyWithKinds } from '../lifecycle/activation.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { groupBy } from '../../util/collections.ts';
 import type { ProviderKinds } from './kinds.ts';
 import type { NeededKind } from './needs.ts';
 
 export interface TrimScope {
-  /** Those whose unused kinds go. */
+  /** The Providers whose unused kinds are removed. */
   readonly trimmed: readonly ProviderKinds[];
-  /** Those that keep every kind which they have now. */
+  /** The Providers that keep every kind that they have now. */
   readonly spared: readonly ProviderKinds[];
 }
 
 export interface PolicyChanges {
-  /** In the order to write them. Some may be in the cluster as they are. */
+  /** The policies to write, in order. Some may already match the cluster. */
   readonly policies: readonly ActivationPolicy[];
-  /** By name. */
+  /** The names of the policies to delete. */
   readonly deleted: readonly string[];
 }
 
@@ -37,9 +37,14 @@ export interface TrimDecision extends PolicyChanges {
   readonly reasons: ReadonlyMap<string, readonly string[]>;
 }
 
-/** The one that Crossplane makes at every start if it is missing. */
+/** Crossplane creates this policy at every start if it is missing. */
 const DEFAULT_POLICY = 'default';
 
+/**
+ * Decides which kinds stay: those in `needs`, those that `keep` matches, and those that another policy or a
+ * ProviderFamily names. Returns the policy `xfam-trim`, which lists them, and the other policies without their
+ * catch-all patterns.
+ */
 export function decideTrim(
   { trimmed, spared }: TrimScope,
   needs: readonly NeededKind[],
@@ -48,12 +53,15 @@ export function decideTrim(
 ): TrimDecision {
   const own = state.get(ACTIVATION_POLICIES, TRIM_POLICY);
   const others = state.list(ACTIVATION_POLICIES).filter((policy) => policy !== own);
-  // A policy that a Configuration installed would be put back.
-  const chosenBy = (policy: ActivationPolicy) =>
-    policy.spec.activate.filter((glob) => ownersOf(policy).length > 0 || !isBlanket(glob, trimmed));
+  // A policy with an owner came from a Configuration, which would restore it, so all its patterns stay.
+  const specificPatterns = (policy: ActivationPolicy) =>
+    policy.spec.activate.filter((glob) => ownersOf(policy).length > 0 || !spansProviders(glob, trimmed));
   const lists = [
     ...keep.map((glob) => ({ reason: `--keep ${glob}`, matches: matcherOf([glob]) })),
-    ...others.map((policy) => ({ reason: `policy ${policy.metadata.name}`, matches: matcherOf(chosenBy(policy)) })),
+    ...others.map((policy) => ({
+      reason: `policy ${policy.metadata.name}`,
+      matches: matcherOf(specificPatterns(policy)),
+    })),
   ];
   const needed = groupBy(needs, ({ id }) => id);
   const reasons = new Map(
@@ -81,7 +89,11 @@ export function decideTrim(
   const leaving = [...trimmed, ...spared]
     .flatMap(({ kinds }) => kinds.map(({ name }) => name))
     .filter((name) => !staying.has(name));
-  const activate = [...keep, ...[...reasons.keys()].filter((name) => !isKept(name)), ...asGlobs(sparedNames, leaving)];
+  const activate = [
+    ...keep,
+    ...[...reasons.keys()].filter((name) => !isKept(name)),
+    ...compressToGlobs(sparedNames, leaving),
+  ];
 
   const removes = trimmed.filter(({ key }) => !state.isCrossplanes(key));
   const times = [
@@ -94,21 +106,25 @@ export function decideTrim(
     .flatMap((time) => time ?? [])
     .sort()
     .at(-1);
-  const policy = written(own ?? named(TRIM_POLICY), [...new Set(activate)].sort(), { [REMOVE_INACTIVE]: until });
+  const policy = buildPolicy(own ?? { metadata: { name: TRIM_POLICY } }, [...new Set(activate)].sort(), {
+    [REMOVE_INACTIVE]: until,
+  });
 
   const narrowed = others.flatMap((other) => {
-    const chosen = chosenBy(other);
+    const chosen = specificPatterns(other);
     if (chosen.length < other.spec.activate.length)
-      return written(other, chosen, { [BEFORE_TRIM]: JSON.stringify(other.spec.activate) });
-    return annotationOf(other, BEFORE_TRIM) === undefined ? [] : written(other, chosen, {});
+      return buildPolicy(other, chosen, { [BEFORE_TRIM]: JSON.stringify(other.spec.activate) });
+    return annotationOf(other, BEFORE_TRIM) === undefined ? [] : buildPolicy(other, chosen, {});
   });
-  const isMadeAgain =
+  const wouldBeRecreated =
     trimmed.length > 0 && state.manager === 'crossplane' && !state.get(ACTIVATION_POLICIES, DEFAULT_POLICY);
-  const standIn = isMadeAgain ? [written(named(DEFAULT_POLICY), [], { [BEFORE_TRIM]: '[]' })] : [];
-  return { reasons, policies: [policy, ...narrowed, ...standIn], deleted: [] };
+  const emptyDefault = wouldBeRecreated
+    ? [buildPolicy({ metadata: { name: DEFAULT_POLICY } }, [], { [BEFORE_TRIM]: '[]' })]
+    : [];
+  return { reasons, policies: [policy, ...narrowed, ...emptyDefault], deleted: [] };
 }
 
-/** Gives the narrowed policies their patterns again, and then takes trim's own away. */
+/** Restores the patterns that a trim removed from other policies, and deletes the policies that the trim created. */
 export function decideUndo(state: ClusterState): PolicyChanges {
   const recorded = state.list(ACTIVATION_POLICIES).map((policy) => ({
     policy,
@@ -118,7 +134,7 @@ export function decideUndo(state: ClusterState): PolicyChanges {
     policies: recorded.flatMap(({ policy, before }) => {
       const since = policy.spec.activate.filter((glob) => glob !== NO_KINDS);
       return before && (before.length > 0 || (since.length > 0 && policy.metadata.name !== TRIM_POLICY))
-        ? written(policy, [...new Set([...before, ...since])], { [BEFORE_TRIM]: undefined })
+        ? buildPolicy(policy, [...new Set([...before, ...since])], { [BEFORE_TRIM]: undefined })
         : [];
     }),
     deleted: recorded
@@ -143,31 +159,33 @@ export function withPolicies(state: ClusterState, { policies, deleted }: PolicyC
   );
 }
 
-/** A pattern that chooses nothing in particular: `*`, or one such as `*.aws.upbound.io` that spans Providers. */
-function isBlanket(glob: string, trimmed: readonly ProviderKinds[]): boolean {
+/**
+ * True for a catch-all such as `*`, or a pattern such as `*.aws.upbound.io` that matches kinds of several Providers.
+ */
+function spansProviders(glob: string, trimmed: readonly ProviderKinds[]): boolean {
   if (!glob.startsWith('*')) return false;
   const matches = matcherOf([glob]);
   const reached = trimmed.filter(({ kinds }) => kinds.some(({ name }) => matches(name)));
   return reached.length > (isCatchAll(glob) ? 0 : 1);
 }
 
-/** A whole group where that brings none of `leaving` along, so that the kinds of a later release are covered too. */
-function asGlobs(names: readonly string[], leaving: readonly string[]): string[] {
+/**
+ * Replaces CRD names by `*.<group>` where that matches nothing in `leaving`, so that kinds which a later release adds
+ * to the group are activated too.
+ */
+function compressToGlobs(names: readonly string[], leaving: readonly string[]): string[] {
   return [...groupBy(names, (name) => `*.${splitCrdName(name).group}`)].flatMap(([glob, some]) =>
     leaving.some(matcherOf([glob])) ? some : [glob],
   );
 }
 
-function named(name: string): Pick<KubeObject, 'metadata'> {
-  return { metadata: { name } };
+/** Returns a live policy as a user would write it, without server-set fields. */
+export function policyManifest(policy: ActivationPolicy): ActivationPolicy {
+  return buildPolicy(policy, policy.spec.activate, {});
 }
 
-export function asInGit(policy: ActivationPolicy): ActivationPolicy {
-  return written(policy, policy.spec.activate, {});
-}
-
-/** As it would stand in Git. */
-function written(
+/** Builds a policy manifest without server-set fields. `changes` sets annotations, or removes those that are undefined. */
+function buildPolicy(
   { metadata }: Pick<KubeObject, 'metadata'>,
   activate: readonly string[],
   changes: Readonly<Record<string, string | undefined>>,

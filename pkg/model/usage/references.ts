@@ -4,29 +4,33 @@
 // selector and either has no value yet or has the resolve policy Always. If that kind is not served the reconcile fails,
 // even where the resolution policy is Optional.
 import type { JsonSchema } from '../../../apis/crd.ts';
-import type { KnownKind } from '../lifecycle/activation.ts';
 import { isMapping, valueAt } from '../../format/manifests/document.ts';
+import type { KnownKind } from '../lifecycle/activation.ts';
 import { isKind } from './needs.ts';
 
 export interface Reference {
   readonly field: string;
-  /** From the schema. */
+  /** The field's description in the CRD schema, which usually names the referenced kind. */
   readonly description: string;
 }
 
 const SUFFIX = /(Refs?|Selector)$/;
-/** As upjet describes them: `Reference to a VPC in ec2 to populate vpcId.` */
+/** Matches the descriptions that upjet generates, such as `Reference to a VPC in ec2 to populate vpcId.` */
 const DESCRIBED = /^(?:References? to|Selector for) (?:a list of |an? )?(\w+)(?: in ([\w-]+))? to populate (\w+)/;
 
-/** `isStored` says that the values which `object` has are real. Of a manifest, every reference counts. */
-export function openReferences(object: unknown, schema: JsonSchema | undefined, isStored: boolean): Reference[] {
+/**
+ * Lists the reference and selector fields of a managed resource that its provider will resolve. For a stored object
+ * (`isStored`), a reference whose value is already set is left out. For a manifest, every reference counts.
+ */
+export function unresolvedReferences(object: unknown, schema: JsonSchema | undefined, isStored: boolean): Reference[] {
   return ['forProvider', 'initProvider'].flatMap((part) =>
-    within(valueAt(object, ['spec', part]), schema?.properties?.['spec']?.properties?.[part], isStored),
+    findReferences(valueAt(object, ['spec', part]), schema?.properties?.['spec']?.properties?.[part], isStored),
   );
 }
 
-function within(value: unknown, schema: JsonSchema | undefined, isStored: boolean): Reference[] {
-  if (Array.isArray(value)) return value.flatMap((item) => within(item, schema?.items, isStored));
+/** Walks `value` along its schema and collects the unresolved reference and selector fields. */
+function findReferences(value: unknown, schema: JsonSchema | undefined, isStored: boolean): Reference[] {
+  if (Array.isArray(value)) return value.flatMap((item) => findReferences(item, schema?.items, isStored));
   if (!isMapping(value) || !schema?.properties) return [];
   return Object.entries(schema.properties).flatMap(([field, inner]) => {
     const given = valueAt(value, [field]);
@@ -34,7 +38,7 @@ function within(value: unknown, schema: JsonSchema | undefined, isStored: boolea
     const description = inner.description?.replace(/\s+/g, ' ') ?? '';
     const described = DESCRIBED.exec(description);
     const hasPolicy = (inner.items ?? inner).properties?.['policy'] !== undefined;
-    if (!SUFFIX.test(field) || !(described ?? hasPolicy)) return within(given, inner, isStored);
+    if (!SUFFIX.test(field) || !(described ?? hasPolicy)) return findReferences(given, inner, isStored);
     const stem = field.replace(SUFFIX, '');
     const hasValue = (described?.[3] ? [described[3]] : [stem, `${stem}s`]).some((name) =>
       isSet(valueAt(value, [name])),
@@ -70,6 +74,7 @@ export function referencedKinds(
   );
 }
 
-export function isDescribed({ description }: Reference): boolean {
+/** True if the field's description says which kind it refers to. */
+export function namesTargetKind({ description }: Reference): boolean {
   return DESCRIBED.test(description);
 }

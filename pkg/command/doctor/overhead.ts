@@ -1,27 +1,30 @@
-// What is not broken, but costs: version skew, services that nothing uses, and the number of CRDs.
+// Findings about overhead rather than faults: version skew in a family, unused services, and the number of CRDs.
 import { FAMILIES } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { nearsBudget } from '../../format/crd/budget.ts';
-import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { standbyAdvice, unreadAdvice } from '../../model/report/advice.ts';
 import type { Evidence, PackageEntry } from '../../model/report/packages.ts';
 import { buildReport, describeSkew, skewAdvice, type StatusReport } from '../../model/report/report.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { count, listOf } from '../../util/text.ts';
 import type { Diagnosis } from './diagnosis.ts';
 
-export function weightFindings(state: ClusterState, evidence: Required<Evidence>, budget: number): Diagnosis[] {
+export function overheadFindings(state: ClusterState, evidence: Required<Evidence>, budget: number): Diagnosis[] {
   const report = buildReport(state, { ...evidence, budget });
   const skews = report.families.flatMap((family): Diagnosis[] => {
     const summary = describeSkew(family);
     const cause = 'Members were upgraded one by one. They share a ProviderConfig, and are tested only at one version.';
     const remedy = skewAdvice(family, report.packages);
-    return summary ? [{ code: 'VersionSkew', severity: 'warning', summary, cause, remedy }] : [];
+    return summary ? [{ code: 'VersionSkew', subject: family.name, severity: 'warning', summary, cause, remedy }] : [];
   });
   const unused = report.packages.filter((entry) => isUnused(entry, state));
-  return [...skews, ...unusedFindings(unused, evidence), countFinding(report, state)];
+  return [...skews, ...unusedServiceFindings(unused, evidence), crdCountFinding(report, state)];
 }
 
-/** One that is on its way in or out, or whose objects could not all be listed, is not. */
+/**
+ * True for a family member with no objects, no dependents and no Composition that uses it. False while it is staged,
+ * migrating or being deleted, or if its objects could not be counted.
+ */
 function isUnused(entry: PackageEntry, state: ClusterState): boolean {
   const { family, neededBy, crds, composedBy, migration, keptBy = '' } = entry;
   const keeper = state.get(FAMILIES, keptBy);
@@ -30,7 +33,7 @@ function isUnused(entry: PackageEntry, state: ClusterState): boolean {
   return family !== undefined && isSettled && isEmpty && neededBy.length === 0 && composedBy?.length === 0;
 }
 
-function unusedFindings(unused: readonly PackageEntry[], { compositions }: Required<Evidence>): Diagnosis[] {
+function unusedServiceFindings(unused: readonly PackageEntry[], { compositions }: Required<Evidence>): Diagnosis[] {
   if (unused.length === 0) return [];
   const names = unused.map(({ name }) => name);
   const crds = unused.reduce((sum, one) => sum + one.crds.installed, 0);
@@ -40,6 +43,7 @@ function unusedFindings(unused: readonly PackageEntry[], { compositions }: Requi
   return [
     {
       code: 'UnusedService',
+      subject: names.join(', '),
       severity: 'note',
       summary: `No object uses ${listOf(names, 20)}, and no Composition is known to.`,
       cause: `That costs ${count(unused.length, 'pod')} and ${count(crds, 'CRD')}.`,
@@ -48,22 +52,24 @@ function unusedFindings(unused: readonly PackageEntry[], { compositions }: Requi
   ];
 }
 
-function countFinding({ packages, crds }: StatusReport, state: ClusterState): Diagnosis {
+/** Reports the number of CRDs: a note, or a warning with a way to reduce it when it nears the budget. */
+function crdCountFinding({ packages, crds }: StatusReport, state: ClusterState): Diagnosis {
   const [largest] = packages.toSorted((a, b) => b.crds.installed - a.crds.installed);
   const heavy = nearsBudget(crds.cluster, crds.budget);
   const monolith =
     heavy && largest?.family === undefined && largest && largest.crds.installed > crds.cluster / 2
       ? largest
       : undefined;
-  const lighten = monolith
+  const reduction = monolith
     ? (standbyAdvice(monolith.key, state) ?? `Split ${monolith.name} with xfam migrate.`)
     : 'Remove the services that are named as unused, if any, and see which kinds can go: xfam trim --dry-run';
   return {
     code: 'CrdCount',
+    subject: 'cluster',
     severity: heavy ? 'warning' : 'note',
     summary: `The cluster has ${count(crds.cluster, 'CRD')}, against a budget of ${crds.budget}.`,
     cause: `Packages installed ${crds.packages}${crds.inUse === undefined ? '' : `, of which ${crds.inUse} hold objects`}. Each CRD costs the API server memory.`,
-    remedy: heavy ? lighten : 'None is needed.',
+    remedy: heavy ? reduction : 'None is needed.',
     packages: heavy ? packages.filter(({ migration }) => migration).map(({ key }) => key) : undefined,
   };
 }

@@ -2,22 +2,22 @@
 import { dirname } from 'node:path';
 import { z } from 'zod';
 import { apiVersionOf } from '../../../apis/kubernetes.ts';
-import * as entries from '../../../apis/metadata.ts';
 import { PACKAGE_KINDS } from '../../../apis/package-kinds.ts';
 import { FUNCTIONS, packageReferenceProblem } from '../../../apis/package.ts';
+import { parseReference } from '../../client/oci/reference.ts';
 import { isValidGlob } from '../../format/crd/selection.ts';
-import { partOf, valueAt, type Document, type Documents } from '../../format/manifests/document.ts';
+import { subDocument, valueAt, type Document, type Documents } from '../../format/manifests/document.ts';
 import { isKustomization, onlyListsFiles } from '../../format/manifests/kustomize.ts';
 import { selectManifests, typeOf, type Manifest } from '../../format/manifests/objects.ts';
 import { closest, describePath, type Path, type FileProblem } from '../../format/manifests/problems.ts';
-import { explainChoice, parseStrictly } from '../../format/manifests/strict.ts';
-import { parseReference } from '../../client/oci/reference.ts';
+import { describeInvalidChoice, parseStrictly } from '../../format/manifests/strict.ts';
 import { groupBy } from '../../util/collections.ts';
 import { messageOf } from '../../util/errors.ts';
 import { count, listOf } from '../../util/text.ts';
 import { PRUNE } from './edits.ts';
 import { type Declared, DECLARED_KINDS, kindOf } from './kinds.ts';
 import type { Notice } from './model.ts';
+import * as entries from '../../../apis/metadata.ts';
 
 export interface Files {
   /** In the order to write them. */
@@ -126,7 +126,9 @@ function valueProblems(document: Document): FileProblem[] {
   const each = (path: Path) => Object.keys(valueAt(document.value, path) ?? {});
 
   for (const [path, choices] of CHOICES) {
-    check(path, (text) => (choices.includes(text) ? undefined : explainChoice(describePath(path), text, choices)));
+    check(path, (text) =>
+      choices.includes(text) ? undefined : describeInvalidChoice(describePath(path), text, choices),
+    );
   }
   for (const key of each(['metadata', 'annotations']).filter((name) => !ANNOTATIONS.includes(name))) {
     const meant = ANNOTATIONS.find((known) => closest(lastPart(key), [lastPart(known)]) && closest(key, [known]));
@@ -161,7 +163,7 @@ async function templateProblems(documents: readonly Document[]): Promise<FilePro
   const { DeploymentSpec } = await import('../../format/manifests/deployment.generated.ts');
   const schema = z.looseObject({ spec: DeploymentSpec });
   return templated.flatMap(
-    (document) => parseStrictly(partOf(document, path, valueAt(document.value, path)), schema).problems,
+    (document) => parseStrictly(subDocument(document, path, valueAt(document.value, path)), schema).problems,
   );
 }
 

@@ -3,17 +3,17 @@ import type { CustomResourceDefinition } from '../../../apis/crd.ts';
 import { formatPath, hasValueAt, someValueAt } from '../crd/field-path.ts';
 import { compareSchemas, type SchemaChange } from '../crd/schema-changes.ts';
 import { versionOf } from '../crd/spec.ts';
-import { COMPUTED, isComputedAbove, literalPart, type Body } from './body.ts';
+import { COMPUTED, hasComputedParent, withoutComputed, type Body } from './body.ts';
 import type { Mention } from './mentions.ts';
 
 export interface Breaks {
   /** Clauses such as `spec.size is removed`. */
   readonly clauses: readonly string[];
-  /** Whether something breaks that it may write, for all that could be read of it. */
+  /** Whether a breaking change concerns a field that the Composition computes, so that a break cannot be ruled out. */
   readonly isUncertain: boolean;
 }
 
-/** Gives the function that judges each mention of the kind. */
+/** Compares two versions of a CRD once, and returns a function that lists what breaks for each mention of the kind. */
 export function breaksBetween(
   before: CustomResourceDefinition,
   after: CustomResourceDefinition,
@@ -33,26 +33,27 @@ export function breaksBetween(
     const own = changes.get(version);
     if (!own) return { clauses: [`version ${version} is no longer served`], isUncertain: false };
     if (!body) return { clauses: [], isUncertain: own.length > 0 };
-    // With no spec, it only refers to an object.
+    // A mention without a spec is a reference to an object, and writes no field.
     const relevant = hasValueAt(body, ['spec']) ? own : [];
-    const broken = relevant.filter((change) => breaks(change, body));
+    const broken = relevant.filter((change) => changeBreaksBody(change, body));
     return {
       clauses: broken.map(({ path, detail }) => `${formatPath(path)} ${detail}`),
-      isUncertain: relevant.some((change) => !broken.includes(change) && isHidden(change, body)),
+      isUncertain: relevant.some((change) => !broken.includes(change) && mayAffectComputedField(change, body)),
     };
   };
 }
 
-function breaks({ code, path, touches }: SchemaChange, body: Body): boolean {
+function changeBreaksBody({ code, path, touches }: SchemaChange, body: Body): boolean {
   if (code === 'FieldRemoved') return hasValueAt(body, path);
-  if (code === 'FieldRequired') return !isComputedAbove(body, path) && touches?.(body) === true;
-  // A computed value was right for the old type.
+  if (code === 'FieldRequired') return !hasComputedParent(body, path) && touches?.(body) === true;
+  // A computed value is assumed to have the old type.
   if (code === 'FieldRetyped' && someValueAt(body, path, (value) => value === COMPUTED)) return true;
-  return touches?.(literalPart(body)) === true;
+  return touches?.(withoutComputed(body)) === true;
 }
 
-function isHidden({ code, path }: SchemaChange, body: Body): boolean {
+function mayAffectComputedField({ code, path }: SchemaChange, body: Body): boolean {
   return (
-    isComputedAbove(body, path) || (code !== 'FieldRequired' && someValueAt(body, path, (value) => value === COMPUTED))
+    hasComputedParent(body, path) ||
+    (code !== 'FieldRequired' && someValueAt(body, path, (value) => value === COMPUTED))
   );
 }

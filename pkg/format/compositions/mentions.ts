@@ -1,10 +1,10 @@
 // Finds the kinds that Compositions and other manifests name, and the fields that they write.
 import { isMapping, valueAt } from '../manifests/document.ts';
-import type { Body } from './body.ts';
-import { templateValue, withUsualDelimiters } from './go-template.ts';
-import { literalsIn } from './literals.ts';
-import { listAt, patchedBases } from './patches.ts';
+import { type Body, listAt, patchedBases } from './body.ts';
+import { parseTemplateDocument, normalizeDelimiters } from './go-template.ts';
+import { parseObjectLiterals } from './literals.ts';
 
+/** One place where a manifest or a template names a kind. */
 export interface Mention {
   readonly group: string;
   /** Undefined when a template computes it: then any kind of the group may be meant. */
@@ -13,15 +13,15 @@ export interface Mention {
   readonly version?: string;
   /** The fields that are written. Undefined when only the kind could be made out. */
   readonly body?: Body;
-  /** Found in text, where a kind is only known to stand near its group. It counts if that kind exists. */
+  /** Found in a template or code, where the pairing of kind and group may be wrong. It counts only if the kind exists. */
   readonly guessed?: boolean;
-  /** Such as `Composition network`. */
+  /** The manifest that has the mention, such as `Composition network`. */
   readonly by: string;
 }
 
 export interface Mentions {
   readonly mentions: readonly Mention[];
-  /** What could compose kinds that are not among `mentions`, and why it could not be read. */
+  /** One line for each source that may use further kinds but could not be read in full, with the reason. */
   readonly unread: readonly string[];
   /** The Functions that pipelines call, by name. */
   readonly calls?: readonly { readonly name: string; readonly by: string }[];
@@ -32,20 +32,20 @@ const LITERAL_KIND = /\bkind["']?[ \t]*[:=][ \t]*["']?([A-Z][A-Za-z0-9]*)(?![\w{
 const COMPUTED_KIND = /\bkind["']?[ \t]*[:=][ \t]*(?:["']?\w*(?:\{\{|\$\{)|[a-z_])/;
 const COMPUTED_GROUP = /\bapiVersion["']?[ \t]*[:=][ \t]*(?:["']?[\w.-]*(?:\{\{|\$\{)|[A-Za-z_]\w*(?<!v1)[ \t]*[,\n])/;
 /** Values of `source` by which a templating function is told to find its template somewhere else. */
-const ELSEWHERE = /^(?:FileSystem|Environment|(?:\w+:\/|github\.com|\.{0,2})\/\S+)$/;
+const EXTERNAL_SOURCE = /^(?:FileSystem|Environment|(?:\w+:\/|github\.com|\.{0,2})\/\S+)$/;
 /** Functions that only pass on what earlier steps composed. */
 const COMPOSES_NOTHING = /auto-ready|environment-configs|extra-resources|sequencer|cel-filter|status-transformer/;
 
-/** `by` names the manifest in messages. */
+/** Finds the kinds that a manifest is, embeds or, as a Composition, composes. `by` names the manifest in messages. */
 export function mentionsIn(manifest: unknown, by: string): Mentions {
   const items = valueAt(manifest, ['items']);
   if (Array.isArray(items)) return mergeMentions(items.map((item) => mentionsIn(item, by)));
-  if (valueAt(manifest, ['kind']) !== 'Composition') return { mentions: inValue(manifest, by, false), unread: [] };
+  if (valueAt(manifest, ['kind']) !== 'Composition') return { mentions: findInValue(manifest, by, false), unread: [] };
 
-  const resources = { mentions: inValue(patchedBases(valueAt(manifest, ['spec'])), by, true), unread: [] };
+  const resources = { mentions: findInValue(patchedBases(valueAt(manifest, ['spec'])), by, true), unread: [] };
   const steps = listAt(manifest, 'spec', 'pipeline');
   const calls = steps.map((step) => ({ name: String(valueAt(step, ['functionRef', 'name'])), by }));
-  return mergeMentions([{ ...resources, calls }, ...steps.map((step) => inStep(step, by))]);
+  return mergeMentions([{ ...resources, calls }, ...steps.map((step) => findInPipelineStep(step, by))]);
 }
 
 export function mergeMentions(parts: readonly Mentions[]): Mentions {
@@ -56,7 +56,7 @@ export function mergeMentions(parts: readonly Mentions[]): Mentions {
   };
 }
 
-function inStep(step: unknown, by: string): Mentions {
+function findInPipelineStep(step: unknown, by: string): Mentions {
   const text = (...path: string[]) => {
     const value = valueAt(step, path);
     return typeof value === 'string' ? value : '(unnamed)';
@@ -64,15 +64,15 @@ function inStep(step: unknown, by: string): Mentions {
   const input = valueAt(step, ['input']);
   // The input's own type belongs to the function, and is not composed.
   const body = isMapping(input)
-    ? { ...input, apiVersion: undefined, ...patchedResources(input), ...withUsualDelimiters(input) }
+    ? { ...input, apiVersion: undefined, ...patchedResources(input), ...normalizeDelimiters(input) }
     : {};
-  const mentions = inValue(body, by, true);
+  const mentions = findInValue(body, by, true);
   const where = `${by}, step ${text('step')}`;
   const name = text('functionRef', 'name');
-  if ([text('input', 'source'), text('input', 'spec', 'source')].some((source) => ELSEWHERE.test(source))) {
+  if ([text('input', 'source'), text('input', 'spec', 'source')].some((source) => EXTERNAL_SOURCE.test(source))) {
     return { mentions, unread: [`${where}: its template is not in the Composition`] };
   }
-  if (textsIn(body).some((template) => COMPUTED_GROUP.test(template))) {
+  if (allStrings(body).some((template) => COMPUTED_GROUP.test(template))) {
     return { mentions, unread: [`${where}: its template computes an apiVersion`] };
   }
   if (mentions.length > 0 || COMPOSES_NOTHING.test(name)) return { mentions, unread: [] };
@@ -83,25 +83,27 @@ function patchedResources(input: Body): Body {
   return Array.isArray(input['resources']) ? { resources: patchedBases(input) } : {};
 }
 
-function inValue(value: unknown, by: string, withTemplates: boolean): Mention[] {
-  if (typeof value === 'string') return withTemplates ? value.split(/^\s*---\s*$/m).flatMap((t) => inText(t, by)) : [];
-  if (Array.isArray(value)) return value.flatMap((item) => inValue(item, by, withTemplates));
+/** Finds every mapping with an apiVersion and a kind, at any depth. `withTemplates` searches strings too. */
+function findInValue(value: unknown, by: string, withTemplates: boolean): Mention[] {
+  if (typeof value === 'string')
+    return withTemplates ? value.split(/^\s*---\s*$/m).flatMap((t) => findInTemplateText(t, by)) : [];
+  if (Array.isArray(value)) return value.flatMap((item) => findInValue(item, by, withTemplates));
   if (!isMapping(value)) return [];
 
   const { apiVersion, kind, ...rest } = value;
-  const nested = inValue(Object.values(rest), by, withTemplates);
-  if (typeof apiVersion !== 'string' || typeof kind !== 'string' || !apiVersion.includes('/')) return nested;
+  const inner = findInValue(Object.values(rest), by, withTemplates);
+  if (typeof apiVersion !== 'string' || typeof kind !== 'string' || !apiVersion.includes('/')) return inner;
   const [group = '', version] = apiVersion.split('/');
-  return [{ group, version, kind, body: value, by }, ...nested];
+  return [{ group, version, kind, body: value, by }, ...inner];
 }
 
-/** The objects that can be parsed out of a template or code, then every other pairing of its groups and kinds. */
-function inText(text: string, by: string): Mention[] {
+/** Parses the objects in a template or code. If some do not parse, also guesses every pairing of its groups and kinds. */
+function findInTemplateText(text: string, by: string): Mention[] {
   const captured = (pattern: RegExp) => [...new Set([...text.matchAll(pattern)].map(([, word = '']) => word))];
   const groups = captured(API_VERSION);
   if (groups.length === 0) return [];
-  const ofTemplate = inValue(templateValue(text), by, false);
-  const parsed = ofTemplate.length > 0 ? ofTemplate : inValue(literalsIn(text), by, false);
+  const ofTemplate = findInValue(parseTemplateDocument(text), by, false);
+  const parsed = ofTemplate.length > 0 ? ofTemplate : findInValue(parseObjectLiterals(text), by, false);
   const kinds = captured(LITERAL_KIND);
   const anyKind = kinds.length === 0 || COMPUTED_KIND.test(text);
   const isAllParsed = parsed.length >= [...text.matchAll(API_VERSION)].length;
@@ -111,7 +113,7 @@ function inText(text: string, by: string): Mention[] {
   return [...parsed, ...guesses].map((mention) => ({ ...mention, guessed: true }));
 }
 
-function textsIn(value: unknown): string[] {
+function allStrings(value: unknown): string[] {
   if (typeof value === 'string') return [value];
-  return typeof value === 'object' && value !== null ? Object.values(value).flatMap(textsIn) : [];
+  return typeof value === 'object' && value !== null ? Object.values(value).flatMap(allStrings) : [];
 }

@@ -2,18 +2,18 @@
 import * as yaml from 'yaml';
 import { messageOf } from '../../util/errors.ts';
 import { LongInteger } from '../../util/json.ts';
+import { decode } from '../../util/yaml/encoding.ts';
 import { AliasCounter } from '../../util/yaml/limits.ts';
 import { YAML_TAGS } from '../../util/yaml/schema.ts';
-import { decode } from '../../util/yaml/encoding.ts';
 import type { Path, Position, FileProblem } from './problems.ts';
-import { isMergeKey, valueOf } from './value.ts';
+import { isMergeKey, toPlainValue } from './value.ts';
 
 export interface Document {
-  /** Plain data, with anchors and merge keys resolved. Never null: empty documents are left out. */
+  /** Plain data, with anchors and merge keys resolveAlias. Never null: empty documents are left out. */
   readonly value: unknown;
-  /** Where the value at `path` is written or, if it is absent, the nearest value that holds it. */
+  /** Where the value at `path` is written in the file. If that value is absent, the position of its nearest parent. */
   locate(path?: Path): Position;
-  /** A scalar as it was spelt, such as `1.20` for the number 1.2. */
+  /** The source text of the scalar at `path`, such as `1.20` for the number 1.2. */
   spelling(path: Path): string | undefined;
 }
 
@@ -24,7 +24,7 @@ export interface Documents {
 
 type Locator = (offset: number) => Position;
 
-/** A document with a syntax error is left out, and the others are still read. */
+/** Parses one file. A document with a syntax error is reported and left out, and the other documents are still read. */
 export function parseDocuments(file: string, content: Uint8Array | string): Documents {
   const { text, damaged } = decode(typeof content === 'string' ? Buffer.from(content) : content);
   if (text.includes('\0')) {
@@ -39,11 +39,11 @@ export function parseDocuments(file: string, content: Uint8Array | string): Docu
     const options = { schema: 'failsafe', customTags: [...YAML_TAGS], merge: true, prettyErrors: false };
     for (const tree of yaml.parseAllDocuments(part.text, { ...options, uniqueKeys: false, lineCounter })) {
       const broken = syntaxProblems(tree, part.text, at);
-      problems.push(...(broken.length > 0 ? broken : spellingProblems(tree, at, damaged)));
+      problems.push(...(broken.length > 0 ? broken : likelyMistakes(tree, at, damaged)));
       if (broken.length > 0) continue;
       try {
-        const value = valueOf(tree, aliases);
-        if (value !== null) documents.push(documentOf(value, tree, at));
+        const value = toPlainValue(tree, aliases);
+        if (value !== null) documents.push(toDocument(value, tree, at));
       } catch (error) {
         const message = `The aliases of this document cannot be expanded: ${messageOf(error)}. Write the values out.`;
         return { documents, problems: [...problems, { ...at(tree.range[0]), message }] };
@@ -53,8 +53,8 @@ export function parseDocuments(file: string, content: Uint8Array | string): Docu
   return { documents, problems };
 }
 
-/** The value at `key` as a document of its own, such as an item of a List. */
-export function partOf(whole: Document, prefix: Path, value: unknown): Document {
+/** Wraps the value at `prefix`, such as an item of a List, as a document that keeps its positions in the file. */
+export function subDocument(whole: Document, prefix: Path, value: unknown): Document {
   return {
     value,
     locate: (path = []) => whole.locate([...prefix, ...path]),
@@ -66,13 +66,14 @@ export function isMapping(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !Array.isArray(value) && !(value instanceof LongInteger);
 }
 
+/** The value that the keys and indexes of `path` lead to, or undefined. Inherited properties are ignored. */
 export function valueAt(value: unknown, path: Path): unknown {
   const child = (parent: unknown, key: string | number): unknown =>
     typeof parent === 'object' && parent !== null && Object.hasOwn(parent, key) ? Reflect.get(parent, key) : undefined;
   return path.reduce(child, value);
 }
 
-/** `jq` and `kubectl` print JSON objects one after another, which is not YAML. Other text stays in one part. */
+/** Splits concatenated JSON objects, which `jq` and `kubectl` print and YAML does not allow. Other text is not split. */
 function splitJsonStream(text: string): { text: string; linesBefore: number }[] {
   const whole = [{ text, linesBefore: 0 }];
   if (!/^\s*\{\s*"/.test(text) || /^(---|\s*#)/m.test(text)) return whole;
@@ -89,7 +90,7 @@ function splitJsonStream(text: string): { text: string; linesBefore: number }[] 
   return [...parts, { text: text.slice(start), linesBefore }];
 }
 
-const HINTS: Partial<Record<yaml.ErrorCode, string>> = {
+const SYNTAX_HINTS: Partial<Record<yaml.ErrorCode, string>> = {
   TAB_AS_INDENT: 'Indent with spaces.',
   BAD_INDENT: 'Check the indentation.',
   BLOCK_AS_IMPLICIT_KEY: 'Check the indentation, and quote a value that contains a colon.',
@@ -98,22 +99,22 @@ const HINTS: Partial<Record<yaml.ErrorCode, string>> = {
   BAD_SCALAR_START: 'Put the value in quotes.',
 };
 
-/** What copying leaves in a line. The parser's own words for these would mislead. */
-const STRAYS: readonly (readonly [RegExp, string])[] = [
+/** Lines that come from pasting out of a web page or Markdown. The parser's own messages for them would mislead. */
+const PASTE_MISTAKES: readonly (readonly [RegExp, string])[] = [
   [/^\s*```/, 'This is a Markdown code fence. Remove the line.'],
   [/^\s*\/[/*]/, 'YAML and JSON have no comments of this form. Start a comment with #.'],
   [/\u00a0/, 'This line has a no-break space, as in text copied from a web page. Use a plain space.'],
 ];
 
-/** What leaves a document without a meaning. Only the first error counts: those after it mostly follow from it. */
+/** The errors that make a document unusable. Only the parser's first is reported, as later ones mostly follow from it. */
 function syntaxProblems(tree: yaml.Document, text: string, at: Locator): FileProblem[] {
   const [error] = tree.errors;
   if (error) {
     const [offset] = error.pos;
     const [line = ''] = text.slice(text.slice(0, offset).lastIndexOf('\n') + 1).split('\n', 1);
     const message =
-      STRAYS.find(([sign]) => sign.test(line))?.[1] ??
-      `This is not valid YAML or JSON: ${error.message}. ${HINTS[error.code] ?? ''}`.trimEnd();
+      PASTE_MISTAKES.find(([sign]) => sign.test(line))?.[1] ??
+      `This is not valid YAML or JSON: ${error.message}. ${SYNTAX_HINTS[error.code] ?? ''}`.trimEnd();
     return [{ ...at(offset), message }];
   }
   const problems: FileProblem[] = [];
@@ -125,12 +126,12 @@ function syntaxProblems(tree: yaml.Document, text: string, at: Locator): FilePro
       const message =
         `*${node.source} names no anchor. An anchor must come earlier in the same document. ` +
         'If this is meant as text, put it in quotes.';
-      problems.push({ ...at(startOf(node)), message });
+      problems.push({ ...at(startOffset(node)), message });
     },
     Pair(_key, { key }) {
       if (!yaml.isCollection(key)) return;
       problems.push({
-        ...at(startOf(key)),
+        ...at(startOffset(key)),
         message: 'This looks like a template. Render it first, or put it in quotes.',
       });
     },
@@ -138,16 +139,16 @@ function syntaxProblems(tree: yaml.Document, text: string, at: Locator): FilePro
   return problems;
 }
 
-/** What YAML accepts, although it cannot be what the author meant. */
-function spellingProblems(tree: yaml.Document, at: Locator, damaged: boolean): FileProblem[] {
+/** Finds valid YAML that the author cannot have meant: duplicate keys, bad UTF-8, no-break spaces and curly quotes. */
+function likelyMistakes(tree: yaml.Document, at: Locator, damaged: boolean): FileProblem[] {
   const problems: FileProblem[] = [];
-  const report = (node: unknown, message: string) => problems.push({ ...at(startOf(node)), message });
+  const report = (node: unknown, message: string) => problems.push({ ...at(startOffset(node)), message });
   yaml.visit(tree, {
     Map(_key, { items }) {
       const seen = new Map<string, unknown>();
       for (const { key } of items.filter((pair) => !isMergeKey(pair.key))) {
-        const name = nameOf(key);
-        const first = seen.has(name) ? at(startOf(seen.get(name))).line : undefined;
+        const name = keyText(key);
+        const first = seen.has(name) ? at(startOffset(seen.get(name))).line : undefined;
         const remedy = ['apiVersion', 'kind'].includes(name) ? 'Put a line with --- between two objects' : 'Remove one';
         if (first !== undefined) report(key, `"${name}" is given twice, here and on line ${first}. ${remedy}.`);
         seen.set(name, key);
@@ -167,11 +168,11 @@ function spellingProblems(tree: yaml.Document, at: Locator, damaged: boolean): F
   return problems;
 }
 
-function documentOf(value: unknown, tree: yaml.Document, at: Locator): Document {
+function toDocument(value: unknown, tree: yaml.Document, at: Locator): Document {
   const follow = (path: Path) => {
-    let found: Child = { node: tree.contents, label: tree.contents };
+    let found: ChildNode = { node: tree.contents, label: tree.contents };
     for (const key of path) {
-      const child = childOf(tree, found.node, key);
+      const child = findChildNode(tree, found.node, key);
       if (!child) return { ...found, node: undefined };
       found = child;
     }
@@ -179,45 +180,46 @@ function documentOf(value: unknown, tree: yaml.Document, at: Locator): Document 
   };
   return {
     value,
-    locate: (path = []) => at(startOf(follow(path).label)),
+    locate: (path = []) => at(startOffset(follow(path).label)),
     spelling(path) {
-      const node = resolved(tree, follow(path).node);
+      const node = resolveAlias(tree, follow(path).node);
       return yaml.isScalar(node) ? node.source : undefined;
     },
   };
 }
 
-/** A value's node, and the node to point a reader to: its key, if it has one. */
-interface Child {
+/** A value's YAML node, and the node whose line a message should give: the value's key, if it has one. */
+interface ChildNode {
   readonly node: unknown;
   readonly label: unknown;
 }
 
-function childOf(tree: yaml.Document, parent: unknown, key: string | number): Child | undefined {
-  const node = resolved(tree, parent);
+/** Looks `key` up in a YAML sequence or mapping, following aliases and `<<` merge keys. */
+function findChildNode(tree: yaml.Document, parent: unknown, key: string | number): ChildNode | undefined {
+  const node = resolveAlias(tree, parent);
   if (yaml.isSeq(node)) {
     const item: unknown = node.items[Number(key)];
     return item === undefined ? undefined : { node: item, label: item };
   }
   if (!yaml.isMap(node)) return undefined;
-  const own = node.items.findLast((pair) => nameOf(pair.key) === key);
+  const own = node.items.findLast((pair) => keyText(pair.key) === key);
   if (own) return { node: own.value, label: own.key };
   return node.items
     .filter((pair) => isMergeKey(pair.key))
-    .map((pair) => resolved(tree, pair.value))
+    .map((pair) => resolveAlias(tree, pair.value))
     .flatMap((merged) => (yaml.isSeq(merged) ? merged.items : [merged]))
-    .map((merged) => childOf(tree, merged, key))
+    .map((merged) => findChildNode(tree, merged, key))
     .find((child) => child !== undefined);
 }
 
-function resolved(tree: yaml.Document, node: unknown): unknown {
+function resolveAlias(tree: yaml.Document, node: unknown): unknown {
   return yaml.isAlias(node) ? node.resolve(tree) : node;
 }
 
-function nameOf(key: unknown): string {
+function keyText(key: unknown): string {
   return String(yaml.isScalar(key) ? key.value : key);
 }
 
-function startOf(node: unknown): number {
+function startOffset(node: unknown): number {
   return yaml.isNode(node) ? (node.range?.[0] ?? 0) : 0;
 }

@@ -14,11 +14,12 @@ export interface Shape {
 
 export interface UnknownField {
   readonly path: Path;
-  /** Where it probably belongs: the same place under another spelling, or one level in or out. */
+  /** The field that was probably meant: one with a similar name, or the same name one level up or down. */
   readonly meant?: Path;
   readonly message: string;
 }
 
+/** Lists the fields of `value`, at any depth, that `shape` does not allow. `outer` is the schema of the parent. */
 export function unknownFields(value: unknown, shape: Shape, path: Path = [], outer?: Shape): UnknownField[] {
   const choices = shape.anyOf ?? shape.oneOf;
   if (choices) {
@@ -32,22 +33,22 @@ export function unknownFields(value: unknown, shape: Shape, path: Path = [], out
   }
   if (!isMapping(value)) return [];
   return Object.entries(value).flatMap(([key, inner]) => {
-    const known = fieldsOf(shape).includes(key) ? shape.properties?.[key] : shape.additionalProperties;
+    const known = fieldNames(shape).includes(key) ? shape.properties?.[key] : shape.additionalProperties;
     if (typeof known === 'object') return unknownFields(inner, known, [...path, key], shape);
-    return known || !shape.properties ? [] : [unknownField(path, key, shape, outer)];
+    return known || !shape.properties ? [] : [explainUnknownField(path, key, shape, outer)];
   });
 }
 
-function unknownField(parent: Path, key: string, shape: Shape, outer: Shape | undefined): UnknownField {
+function explainUnknownField(parent: Path, key: string, shape: Shape, outer: Shape | undefined): UnknownField {
   const path = [...parent, key];
   const advise = (advice: string, meant?: Path) => ({
     path,
     meant,
     message: `Unknown field ${describePath(path)}. ${advice}`,
   });
-  const fields = fieldsOf(shape);
-  const inner = fields.find((field) => fieldsOf(shape.properties?.[field]).includes(key));
-  const misplaced = fieldsOf(outer).includes(key) ? [...parent.slice(0, -1), key] : inner && [...parent, inner, key];
+  const fields = fieldNames(shape);
+  const inner = fields.find((field) => fieldNames(shape.properties?.[field]).includes(key));
+  const misplaced = fieldNames(outer).includes(key) ? [...parent.slice(0, -1), key] : inner && [...parent, inner, key];
   const containing = (field: string) => key.length > 3 && field.toLowerCase().includes(key.toLowerCase());
   const spelling = closest(key, fields) ?? (misplaced ? undefined : fields.find(containing));
   if (spelling) return advise(`Did you mean "${spelling}"?`, [...parent, spelling]);
@@ -55,6 +56,6 @@ function unknownField(parent: Path, key: string, shape: Shape, outer: Shape | un
   return advise(fields.length > 0 ? `The fields here are ${fields.join(', ')}.` : 'Remove it.');
 }
 
-function fieldsOf(shape: Shape | boolean | undefined): string[] {
+function fieldNames(shape: Shape | boolean | undefined): string[] {
   return typeof shape === 'object' ? Object.keys(shape.properties ?? {}) : [];
 }

@@ -1,4 +1,4 @@
-// Renders a kustomization with the user's own program, and finds those that were read unrendered.
+// Renders a kustomization with the user's own program, and recognises kustomizations that were read as plain files.
 import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { basename, join, resolve } from 'node:path';
@@ -11,7 +11,7 @@ const RENDERERS = [
   ['kustomize', 'build'],
   ['kubectl', 'kustomize'],
 ] as const;
-const MOST_BYTES = 256 * 2 ** 20;
+const MAX_OUTPUT_BYTES = 256 * 2 ** 20;
 
 export function isKustomizationFile(path: string): boolean {
   return NAMES.includes(basename(path));
@@ -21,14 +21,14 @@ export function hasKustomization(folder: string): boolean {
   return NAMES.some((name) => existsSync(join(folder, name)));
 }
 
-/** Never rejects: pass the problems to `throwProblems`. */
+/** Runs `kustomize build`, or else `kubectl kustomize`. Failures are returned as problems, and never thrown. */
 export async function renderKustomization(folder: string): Promise<Documents> {
   const failure = (message: string) => ({ documents: [], problems: [{ file: folder, message }] });
   if (!hasKustomization(folder))
     return failure('This is no folder with a kustomization.yaml. Read plain files with -f.');
   for (const [program, verb] of RENDERERS) {
     try {
-      const { stdout } = await promisify(execFile)(program, [verb, resolve(folder)], { maxBuffer: MOST_BYTES });
+      const { stdout } = await promisify(execFile)(program, [verb, resolve(folder)], { maxBuffer: MAX_OUTPUT_BYTES });
       return parseDocuments(`${folder} (rendered)`, stdout);
     } catch (error) {
       if (valueAt(error, ['code']) === 'ENOENT') continue;
@@ -44,7 +44,7 @@ export function isKustomization(document: Document): boolean {
   return apiVersion.startsWith('kustomize.config.k8s.io/') || isKustomizationFile(document.locate().file);
 }
 
-/** Whether it only lists files in its own folder, so that reading the folder misses nothing. */
+/** Whether a kustomization only lists files in its own folder, so that reading the folder misses nothing. */
 export function onlyListsFiles({ value }: Document): boolean {
   const resources = valueAt(value, ['resources']) ?? [];
   const isHere = (path: unknown) => typeof path === 'string' && !/\.\.|:|^\/|^[^/]+\.[^/]+\//.test(path);

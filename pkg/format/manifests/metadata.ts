@@ -12,6 +12,7 @@ export function isLabelValue(text: string): boolean {
   return LABEL_VALUE.test(text);
 }
 
+/** Reports a name, label or annotation key that the API server would refuse. */
 export function metadataProblems(document: Document): FileProblem[] {
   const problems: FileProblem[] = [];
   const report = (path: Path, message: string) => problems.push({ ...document.locate(['metadata', ...path]), message });
@@ -32,7 +33,7 @@ export function metadataProblems(document: Document): FileProblem[] {
   for (const field of ['labels', 'annotations']) {
     const entries = valueAt(document.value, ['metadata', field]);
     for (const [key, value] of Object.entries(isMapping(entries) ? entries : {})) {
-      if (!isKey(field === 'labels' ? key : key.toLowerCase())) {
+      if (!isQualifiedName(field === 'labels' ? key : key.toLowerCase())) {
         report([field, key], `"${key}" cannot be a key of ${field}. After any "domain/", use ${LABEL_VALUE_RULE}.`);
       }
       if (field === 'labels' && typeof value === 'string' && !isLabelValue(value)) {
@@ -47,7 +48,7 @@ function isSubdomain(text: string): boolean {
   return text.length <= 253 && SUBDOMAIN.test(text);
 }
 
-function isKey(key: string): boolean {
+function isQualifiedName(key: string): boolean {
   const [name = '', prefix, ...rest] = key.split('/').reverse();
   return name !== '' && isLabelValue(name) && (prefix === undefined || isSubdomain(prefix)) && rest.length === 0;
 }

@@ -3,7 +3,7 @@ import type { z } from 'zod';
 import { apiVersionOf, type KubeObject, type Resource, type Unstructured } from '../../../apis/kubernetes.ts';
 import { STATE_PREFIX } from '../../../apis/metadata.ts';
 import { sameJson } from '../../util/hash.ts';
-import { isMapping, partOf, valueAt, type Document, type Documents } from './document.ts';
+import { isMapping, subDocument, valueAt, type Document, type Documents } from './document.ts';
 import { metadataProblems } from './metadata.ts';
 import { closest, describePosition, type FileProblem } from './problems.ts';
 import { parseStrictly, withoutNulls } from './strict.ts';
@@ -20,7 +20,7 @@ export interface Manifest<T extends KubeObject = KubeObject> {
   readonly object: T;
   /** As it was written, less what a server added: the body to apply. */
   readonly written: Unstructured;
-  /** Untouched, status included. */
+  /** The source document, unchanged and with its status. */
   readonly document: Document;
 }
 
@@ -30,7 +30,7 @@ export interface Manifests<T extends KubeObject> {
   readonly rejected: readonly Document[];
   /** Documents of other kinds, with Lists taken apart. */
   readonly skipped: readonly Document[];
-  /** Those of the documents too. */
+  /** Includes the problems that reading the documents had found. */
   readonly problems: readonly FileProblem[];
 }
 
@@ -43,11 +43,11 @@ export function selectManifests<T extends KubeObject>(
   const skipped: Document[] = [];
   const rejected: Document[] = [];
   const problems = [...read.problems];
-  for (const document of read.documents.flatMap(itemsOf)) {
+  for (const document of read.documents.flatMap(flattenLists)) {
     const { apiVersion, kind: name } = typeOf(document);
     const kind = kinds.find((known) => known.kind === name && apiVersionOf(known) === apiVersion);
     if (!kind) {
-      const problem = typeProblem(document, kinds);
+      const problem = misspeltTypeProblem(document, kinds);
       if (problem) problems.push(problem);
       (problem ? rejected : skipped).push(document);
       continue;
@@ -62,7 +62,11 @@ export function selectManifests<T extends KubeObject>(
     const key = [object.kind, object.metadata.namespace, object.metadata.name].join('/');
     const first = manifests.get(key);
     if (!first) {
-      manifests.set(key, { object, written: { ...written, ...headOf(object) }, document });
+      manifests.set(key, {
+        object,
+        written: { ...written, apiVersion, kind: name, metadata: object.metadata },
+        document,
+      });
     } else if (!sameJson(first.object, object)) {
       const other = describePosition(first.document.locate());
       const message = `${object.kind} ${object.metadata.name} is also at ${other}, and differs. Remove or rename one.`;
@@ -81,23 +85,20 @@ export function typeOf({ value }: Document): { apiVersion: string; kind: string 
   return { apiVersion: text('apiVersion'), kind: text('kind') };
 }
 
-function headOf({ apiVersion, kind, metadata }: KubeObject): KubeObject {
-  return { apiVersion, kind, metadata };
-}
-
-function itemsOf(document: Document): Document[] {
+/** The items of a List or a JSON array, each as a document. Any other document is returned as it is. */
+function flattenLists(document: Document): Document[] {
   const isList = typeOf(document).kind.endsWith('List') && valueAt(document.value, ['items']) !== undefined;
   const prefix = isList ? ['items'] : [];
   const items = valueAt(document.value, prefix);
   if (items === null) return [];
   if (!Array.isArray(items)) return [document];
-  return items.flatMap((item: unknown, index) => itemsOf(partOf(document, [...prefix, index], item)));
+  return items.flatMap((item: unknown, index) => flattenLists(subDocument(document, [...prefix, index], item)));
 }
 
-/** Tells a misspelt object of a wanted kind, which must not be skipped, from an unrelated document. */
-function typeProblem(document: Document, kinds: readonly ManifestKind<KubeObject>[]): FileProblem | undefined {
+/** Reports an apiVersion or kind that looks like a misspelling of one of `kinds`. Other documents get no problem. */
+function misspeltTypeProblem(document: Document, kinds: readonly ManifestKind<KubeObject>[]): FileProblem | undefined {
   const { apiVersion, kind } = typeOf(document);
-  if (!apiVersion || !kind) return headProblem(document, apiVersion ? 'kind' : 'apiVersion');
+  if (!apiVersion || !kind) return missingTypeProblem(document, apiVersion ? 'kind' : 'apiVersion');
   const [group = ''] = apiVersion.split('/');
   const groups = kinds.map((known) => known.group);
   const namesake = kinds.find((known) => known.kind === kind);
@@ -114,8 +115,8 @@ function typeProblem(document: Document, kinds: readonly ManifestKind<KubeObject
     : undefined;
 }
 
-/** A mapping with nothing of an object in it, such as a chart's values beside the manifests, is no problem. */
-function headProblem(document: Document, missing: string): FileProblem | undefined {
+/** Reports a missing apiVersion or kind, unless the document is plain data such as a chart's values. */
+function missingTypeProblem(document: Document, missing: string): FileProblem | undefined {
   if (!isMapping(document.value)) {
     return { ...document.locate(), message: 'This is not a Kubernetes object: it has no apiVersion and kind.' };
   }
@@ -142,7 +143,7 @@ const SERVER_METADATA = [
   'uid',
 ];
 
-/** Leaves what a person would have written of an object that `kubectl get` printed. */
+/** Removes status, server-set metadata and xfam's state, so that the output of `kubectl get` works as a manifest. */
 function withoutServerFields(value: unknown, namespaced: boolean): Record<string, unknown> {
   const object = omit(withoutNulls(value), (key) => key === 'status');
   if (!isMapping(object['metadata'])) return object;

@@ -16,19 +16,19 @@ export interface FileProblem extends Position {
 /** The keys and indexes that lead to a value. */
 export type Path = readonly (string | number)[];
 
-/** `providers.yaml:12`, which editors and terminals can follow. */
+/** Formats a position as `providers.yaml:12`, which editors and terminals can follow. */
 export function describePosition({ file, line }: Position): string {
   return line === undefined ? file : `${file}:${line}`;
 }
 
-/** `spec.packagePullSecrets[0].name`. */
+/** Formats a path as in `spec.packagePullSecrets[0].name`. */
 export function describePath(path: Path): string {
   const step = (key: string | number) =>
     typeof key === 'string' && /^[\w-]+$/.test(key) ? `.${key}` : `[${JSON.stringify(key)}]`;
   return path.map(step).join('').replace(/^\./, '');
 }
 
-/** Reports all of `problems` in one error, in the order of the files. Returns when there are none. */
+/** Throws one UserError that lists all of `problems`, sorted by file and line. Does nothing when there are none. */
 export function throwProblems(problems: readonly FileProblem[]): void {
   if (problems.length === 0) return;
   const sorted = problems.toSorted((a, b) => a.file.localeCompare(b.file) || (a.line ?? 0) - (b.line ?? 0));

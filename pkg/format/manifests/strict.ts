@@ -13,7 +13,7 @@ export interface Parsed<T> {
 type Issue = z.core.$ZodIssue;
 
 /**
- * Stricter than the schema itself: a field that a `z.object` does not list is a problem. As in Kubernetes, a field
+ * Parses a document, and reports each mistake with its line. A field that a `z.object` does not list is a problem. As in Kubernetes, a field
  * with no value counts as absent.
  */
 export function parseStrictly<T>(document: Document, schema: z.ZodType<T>): Parsed<T> {
@@ -26,11 +26,16 @@ export function parseStrictly<T>(document: Document, schema: z.ZodType<T>): Pars
   const explained = unknown.flatMap(({ meant }) => (meant ? [meant] : []));
   const isExplained = (path: Path) =>
     valueAt(written, path) === undefined && explained.some((meant) => path.every((key, at) => meant[at] === key));
-  const issues = (result.error?.issues ?? []).flatMap(specific).filter((issue) => !isExplained(pathOf(issue)));
+  const issues = (result.error?.issues ?? [])
+    .flatMap(unwrapUnionIssue)
+    .filter((issue) => !isExplained(issuePath(issue)));
 
   const problems = [
     ...unknown.map(({ path, message }) => ({ ...document.locate(path), message })),
-    ...issues.map((issue) => ({ ...document.locate(pathOf(issue)), message: explain(issue, written, document) })),
+    ...issues.map((issue) => ({
+      ...document.locate(issuePath(issue)),
+      message: describeIssue(issue, written, document),
+    })),
   ];
   if (!result.success && problems.length === 0) {
     problems.push({ ...document.locate(), message: z.prettifyError(result.error) });
@@ -38,6 +43,7 @@ export function parseStrictly<T>(document: Document, schema: z.ZodType<T>): Pars
   return { value: result.data, problems };
 }
 
+/** Drops null fields at any depth, as the API server does. */
 export function withoutNulls(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withoutNulls);
   if (!isMapping(value)) return value;
@@ -45,22 +51,22 @@ export function withoutNulls(value: unknown): unknown {
   return Object.fromEntries(given.map(([key, inner]) => [key, withoutNulls(inner)]));
 }
 
-function pathOf(issue: Issue): Path {
+function issuePath(issue: Issue): Path {
   return issue.path.map((key) => (typeof key === 'number' ? key : String(key)));
 }
 
-/** For a union, the issues of the choice that the value came closest to. */
-function specific(issue: Issue): Issue[] {
+/** Replaces a union's issue by the issues of the alternative that fits best. Unknown keys are reported elsewhere. */
+function unwrapUnionIssue(issue: Issue): Issue[] {
   if (issue.code === 'unrecognized_keys') return [];
   if (issue.code !== 'invalid_union') return [issue];
   const ofAnotherType = (issues: readonly Issue[]) => issues.some((i) => i.code === 'invalid_type' && !i.path.length);
   const [best] = issue.errors.toSorted(
     (a, b) => Number(ofAnotherType(a)) - Number(ofAnotherType(b)) || a.length - b.length,
   );
-  return best?.flatMap((inner) => specific({ ...inner, path: [...issue.path, ...inner.path] })) ?? [issue];
+  return best?.flatMap((inner) => unwrapUnionIssue({ ...inner, path: [...issue.path, ...inner.path] })) ?? [issue];
 }
 
-const TYPES: Readonly<Record<string, string>> = {
+const TYPE_NAMES: Readonly<Record<string, string>> = {
   string: 'text',
   number: 'a number',
   int: 'a whole number',
@@ -70,27 +76,27 @@ const TYPES: Readonly<Record<string, string>> = {
   record: 'a mapping',
 };
 
-function explain(issue: Issue, written: unknown, document: Document): string {
-  const path = pathOf(issue);
+function describeIssue(issue: Issue, written: unknown, document: Document): string {
+  const path = issuePath(issue);
   const field = describePath(path) || 'The document';
   const value = valueAt(written, path);
   if (value === undefined && issue.code !== 'custom') return `${field} is missing.`;
-  if (issue.code === 'invalid_type') return explainType(field, issue.expected, value, document.spelling(path));
-  if (issue.code === 'invalid_value') return explainChoice(field, value, issue.values.map(String));
+  if (issue.code === 'invalid_type') return describeWrongType(field, issue.expected, value, document.spelling(path));
+  if (issue.code === 'invalid_value') return describeInvalidChoice(field, value, issue.values.map(String));
   if (issue.code === 'too_small' && issue.origin === 'array') return `${field} needs ${issue.minimum} or more entries.`;
   if (issue.code === 'too_small' && value === '') return `${field} must not be empty.`;
   return `${field}: ${issue.message.replace(/\.?$/, '.')}`;
 }
 
 /** Says that `value` is none of `choices`, and which of them it may stand for. */
-export function explainChoice(field: string, value: unknown, choices: readonly string[]): string {
+export function describeInvalidChoice(field: string, value: unknown, choices: readonly string[]): string {
   const meant = typeof value === 'string' ? closest(value, choices) : undefined;
   const advice = meant ? `Did you mean "${meant}"?` : `Use ${choices.join(' or ')}.`;
   return `${field} cannot be ${JSON.stringify(value)}. ${advice}`;
 }
 
-function explainType(field: string, expected: string, value: unknown, spelling: string | undefined): string {
-  const rule = `${field} must be ${TYPES[expected] ?? expected}`;
+function describeWrongType(field: string, expected: string, value: unknown, spelling: string | undefined): string {
+  const rule = `${field} must be ${TYPE_NAMES[expected] ?? expected}`;
   if (value === null) return `${rule}, but it is empty.`;
   if (Array.isArray(value)) return `${rule}, not a list.`;
   if (isMapping(value)) return `${rule}, not a mapping.${expected === 'array' ? ' Start each entry with "- ".' : ''}`;

@@ -1,16 +1,16 @@
-// The plain value of a parsed document. The library's own conversion counts aliases and not their size, and works
-// through a merged mapping anew at each merge.
+// Converts a parsed YAML document to plain data. The library's own conversion is not used, because it limits the
+// number of aliases but not their expanded size, and converts a merged mapping again at each merge.
 import * as yaml from 'yaml';
 import { LimitError } from '../../util/limits.ts';
 import { YAML_LIMITS, type AliasCounter } from '../../util/yaml/limits.ts';
 
-/** An alias gives the very value of its anchor, so the result must not be changed in place. */
-export function valueOf(tree: yaml.Document, aliases: AliasCounter): unknown {
+/** Resolves aliases and merge keys. An alias shares its anchor's object, so the result must not be mutated. */
+export function toPlainValue(tree: yaml.Document, aliases: AliasCounter): unknown {
   const anchors = new Map<string, unknown>();
 
   function read(node: unknown): unknown {
     if (yaml.isAlias(node)) {
-      // An anchor that is not complete holds this alias, and so has no end.
+      // The alias is inside its own anchor, so expanding it would never end.
       if (!anchors.has(node.source)) throw new LimitError(YAML_LIMITS.nesting);
       aliases.add(anchors.get(node.source));
       return anchors.get(node.source);
@@ -22,7 +22,7 @@ export function valueOf(tree: yaml.Document, aliases: AliasCounter): unknown {
     return value;
   }
 
-  /** A mapping's own keys beat merged ones, and an earlier merge beats a later one. */
+  /** A mapping's own keys override merged keys, and an earlier merge overrides a later one. */
   function mapping({ items }: yaml.YAMLMap): object {
     const fields = new Map<string, unknown>();
     for (const { key, value } of items) {

@@ -2,9 +2,9 @@
 import { CRDS } from '../../apis/builtin.ts';
 import { crdNameOf, resourceOf, summarize, type CustomResourceDefinition } from '../../apis/crd.ts';
 import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
-import type { ObjectCount } from '../format/crd/counts.ts';
 import type { Kube } from '../client/kube/api.ts';
 import { hasStatus } from '../client/kube/errors.ts';
+import type { ObjectCount } from '../format/crd/counts.ts';
 import { decideWith } from '../model/lifecycle/facts.ts';
 import {
   decideRemoval,
@@ -28,16 +28,35 @@ const SIDE_BY_SIDE = 6;
 /** Up to this many CRDs are cheaper to read than all of discovery. */
 const FEW = 20;
 
+/** How `readEachKind` reads the objects of one kind. */
+export interface KindReader<T> {
+  readonly read: (resource: Resource) => Promise<T>;
+  /** The result for a CRD that does not exist or has never been served. */
+  readonly empty: T;
+  /** Once this is true, the remaining kinds are not read, and give `empty`. */
+  readonly isDone?: () => boolean;
+  readonly signal?: AbortSignal;
+}
+
 /** Counts in all namespaces, from consistent lists of metadata. A CRD that does not exist holds 0. */
-export async function countObjects(
+export function countObjects(
   kube: Kube,
   crdNames: Iterable<string>,
   options: CountOptions = {},
 ): Promise<Map<string, ObjectCount>> {
+  return readEachKind(kube, crdNames, counter(kube, options));
+}
+
+/** Finds where each CRD's objects are served, and reads them. A kind that cannot be read gives the reason instead. */
+export async function readEachKind<T>(
+  kube: Kube,
+  crdNames: Iterable<string>,
+  reader: KindReader<T>,
+): Promise<Map<string, T | { readonly unknown: string }>> {
   const names = [...new Set(crdNames)];
-  const served = names.length > FEW ? await kube.discoverAll({ signal: options.signal }).catch(() => []) : [];
+  const served = names.length > FEW ? await kube.discoverAll({ signal: reader.signal }).catch(() => []) : [];
   const versions = groupBy(served, crdNameOf);
-  const entry = async (name: string) => [name, await countOf(kube, name, versions.get(name), options)] as const;
+  const entry = async (name: string) => [name, await readKind(kube, name, versions.get(name), reader)] as const;
   return new Map(await mapParallel(names, SIDE_BY_SIDE, entry));
 }
 
@@ -61,7 +80,7 @@ export async function deleteIfEmpty(kube: Kube, crd: KubeObject): Promise<boolea
   const { name, uid } = crd.metadata;
   const live = await kube.objects(CRDS).get(name);
   if (!live) return true;
-  if (live.metadata.uid !== uid || (await countObjectsOf(kube, live, { atMost: 1 })) > 0) return false;
+  if (live.metadata.uid !== uid || (await readByDefinition(live, counter(kube, { atMost: 1 }))) > 0) return false;
   try {
     await kube.metadata(CRDS).delete(name, { preconditions: { uid } });
     return true;
@@ -80,41 +99,45 @@ export function servedResource(crd: CustomResourceDefinition, version?: string):
 }
 
 /** A kind that discovery shows in one version is listed there. For any other, only its CRD tells where to look. */
-async function countOf(
+async function readKind<T>(
   kube: Kube,
   name: string,
   [only, ...others]: readonly Resource[] = [],
-  options: CountOptions,
-): Promise<ObjectCount> {
+  reader: KindReader<T>,
+): Promise<T | { readonly unknown: string }> {
+  if (reader.isDone?.()) return reader.empty;
   const byDefinition = async () => {
-    const crd = await kube.objects(CRDS).get(name, { signal: options.signal });
-    return crd ? countObjectsOf(kube, crd, options) : 0;
+    const crd = await kube.objects(CRDS).get(name, { signal: reader.signal });
+    return crd ? readByDefinition(crd, reader) : reader.empty;
   };
   try {
-    return await (only && others.length === 0 ? countIn(kube, only, options).catch(byDefinition) : byDefinition());
+    return await (only && others.length === 0 ? reader.read(only).catch(byDefinition) : byDefinition());
   } catch (error) {
-    options.signal?.throwIfAborted();
+    reader.signal?.throwIfAborted();
     return { unknown: messageOf(error) };
   }
 }
 
-async function countObjectsOf(kube: Kube, crd: CustomResourceDefinition, options: CountOptions): Promise<number> {
+async function readByDefinition<T>(crd: CustomResourceDefinition, { read, empty }: KindReader<T>): Promise<T> {
   try {
-    return await countIn(kube, servedResource(crd), options);
+    return await read(servedResource(crd));
   } catch (error) {
     // A CRD whose names were never accepted has never been served, so nothing can have been stored.
-    if (hasStatus(error, 404) && !isEstablished(crd)) return 0;
+    if (hasStatus(error, 404) && !isEstablished(crd)) return empty;
     throw error;
   }
 }
 
-async function countIn(kube: Kube, resource: Resource, { signal, atMost = Infinity }: CountOptions): Promise<number> {
-  let total = 0;
-  for await (const page of kube.metadata(resource).pages({ signal, pageSize: Math.min(atMost, PAGE_SIZE) })) {
-    total += page.length;
-    if (total >= atMost) return atMost;
-  }
-  return total;
+function counter(kube: Kube, { signal, atMost = Infinity }: CountOptions): KindReader<number> {
+  const read = async (resource: Resource) => {
+    let total = 0;
+    for await (const page of kube.metadata(resource).pages({ signal, pageSize: Math.min(atMost, PAGE_SIZE) })) {
+      total += page.length;
+      if (total >= atMost) return atMost;
+    }
+    return total;
+  };
+  return { read, empty: 0, signal };
 }
 
 function isEstablished({ status }: CustomResourceDefinition): boolean {

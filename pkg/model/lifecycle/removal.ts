@@ -8,8 +8,8 @@ import { nameInKey, type Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { describeCounts, nonEmpty, type ObjectCounts } from '../../format/crd/counts.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
 import { listOf } from '../../util/text.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { pauseOf } from './cutover.ts';
 import { editOf, type Edit } from './edits.ts';
 import type { Needs } from './facts.ts';
@@ -18,8 +18,8 @@ import { withoutPackage } from './owners.ts';
 export type DeletionPolicy = 'Protect' | 'Orphan' | 'Delete';
 
 /** Any other value than the two exact words protects. */
-export function deletionPolicyOf(pkg: Package | undefined): DeletionPolicy {
-  const value = annotationOf(pkg, ON_DELETE);
+export function deletionPolicyOf(object: KubeObject | undefined): DeletionPolicy {
+  const value = annotationOf(object, ON_DELETE);
   return value === 'Orphan' || value === 'Delete' ? value : 'Protect';
 }
 

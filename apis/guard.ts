@@ -1,0 +1,17 @@
+// The names that the deletion guard shares with the chart and with commands.
+import { STATE_PREFIX } from './metadata.ts';
+
+/** The name of the guard's ValidatingWebhookConfiguration, Service and TLS Secret. */
+export const GUARD_NAME = 'xfam-guard';
+
+/** A dry-run patch that puts this label on the guard's Service is sent to the guard, which tests the whole path. */
+export const GUARD_PROBE_LABEL = 'xfam.dev/guard-probe';
+
+/** The guard's refusal of a probe. It proves that the guard answered, which an accepted dry run would not. */
+export const GUARD_PROBE_ANSWER = 'the deletion guard is working';
+
+/**
+ * Annotation on a revision that is in `OwnershipConflict`: the comma-separated IDs (`Kind/name`) of the objects that it
+ * would take over if the package that controls them were deleted.
+ */
+export const AWAITED_OBJECTS = `${STATE_PREFIX}awaited-objects`;

@@ -1,0 +1,129 @@
+// Which CRDs, Compositions and Functions a deletion would remove, directly or through Kubernetes, Crossplane or xfam.
+import { conditionOf, timestamp } from '../../../apis/conditions.ts';
+import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
+import { AWAITED_OBJECTS } from '../../../apis/guard.ts';
+import { COMPOSITIONS, CRD, holdsObjects, MRD } from '../../../apis/installed.ts';
+import { idOf, isDeleting, type KubeObject, namesOf, ownersOf } from '../../../apis/kubernetes.ts';
+import { annotationOf, isPaused, isProtected } from '../../../apis/metadata.ts';
+import { isPackage, isRevision, packageKeyOf } from '../../../apis/package-kinds.ts';
+import { FUNCTIONS, keyOf, type Package, type Provider, PROVIDERS } from '../../../apis/package.ts';
+import type { Revision } from '../../../apis/revision.ts';
+import { releaseReason, survivesDeletion } from '../lifecycle/family.ts';
+import { objectsGoingWith } from '../lifecycle/removal.ts';
+import { isMemberOf, membershipOf, repositoryOf } from '../solver/members.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { dependentsIn } from '../state/dependents.ts';
+
+export interface DeletionScope {
+  /** Names of the CRDs that would be deleted. The CRDs of an XRD's composites and claims are among them. */
+  readonly crds: readonly string[];
+  /** Names of the Compositions that would be deleted. */
+  readonly compositions: readonly string[];
+  /** Names of the Functions that would be deleted. */
+  readonly functions: readonly string[];
+  /** True if a finalizer of xfam's keeps the deleted object, with its pods and CRDs, until the CRDs are empty. */
+  readonly waits: boolean;
+  /** True if objects that are terminating already would still be cleaned up by their controller. */
+  readonly finishesTerminating: boolean;
+}
+
+const NOTHING: DeletionScope = { crds: [], compositions: [], functions: [], waits: false, finishesTerminating: true };
+
+/** What deleting `object` would remove. For a kind that the guard does not protect, that is nothing. */
+export function findDeletionScope(object: KubeObject, state: ClusterState): DeletionScope {
+  if (isPackage(object)) return packageScope(object, state);
+  if (isRevision(object)) return revisionScope(object, state);
+  if (object.kind === FAMILIES.kind) return familyScope(FAMILIES.parse(object), state);
+  return installedObjectsScope([object], state);
+}
+
+/** The ProviderFamily that has `provider` as a member, or is about to adopt it, and is not being deleted. */
+export function findKeepingFamily(provider: Package, state: ClusterState): ProviderFamily | undefined {
+  if (provider.kind !== 'Provider') return undefined;
+  const { identities } = state;
+  const identity = identities.of(provider.spec.package);
+  const isSharedMember = (family: ProviderFamily) =>
+    isMemberOf(provider, family) && membershipOf(provider)?.service === undefined;
+  const isService = (family: ProviderFamily) =>
+    family.spec.services.some((service) => identities.of(repositoryOf(family, service)) === identity);
+  return state
+    .list(FAMILIES)
+    .find((family) => !isDeleting(family) && !isPaused(family) && (isSharedMember(family) || isService(family)));
+}
+
+/** A copy of the state in which `objects` are terminating, so that none counts as the successor of another. */
+export function withDeleted(state: ClusterState, objects: readonly KubeObject[]): ClusterState {
+  const deletionTimestamp = timestamp(new Date(0));
+  return state.with(objects.map((object) => ({ ...object, metadata: { deletionTimestamp, ...object.metadata } })));
+}
+
+function installedObjectsScope(objects: readonly KubeObject[], state: ClusterState): DeletionScope {
+  const definitions = objects.filter(holdsObjects).flatMap((live) => [live, ...state.crdsDefinedBy(live)]);
+  return {
+    ...NOTHING,
+    crds: [...new Set(namesOf(definitions))],
+    compositions: namesOf(objects.filter(({ kind }) => kind === COMPOSITIONS.kind)),
+    // Crossplane keeps an XRD's controller until the composites are gone. Nothing keeps a provider for its CRD.
+    finishesTerminating: !objects.some(({ kind }) => kind === CRD),
+  };
+}
+
+function packageScope(pkg: Package, state: ClusterState): DeletionScope {
+  const going = objectsGoingWith(keyOf(pkg), state);
+  if (!isProtected(pkg)) {
+    const functions = pkg.kind === FUNCTIONS.kind ? [pkg.metadata.name] : [];
+    return { ...installedObjectsScope(going, state), functions };
+  }
+  // The family creates the Provider again while its pod keeps running.
+  if (pkg.kind === 'Provider' && survivesDeletion(pkg, state) && findKeepingFamily(pkg, state)) return NOTHING;
+  const awaited = objectsAwaitedByOthers(keyOf(pkg), state);
+  const lost = going.filter((live) => !awaited.has(idOf(live)));
+  return { ...installedObjectsScope(lost, state), waits: true, finishesTerminating: true };
+}
+
+/** The IDs of the objects that other packages will take over as soon as package `key` is terminating. */
+function objectsAwaitedByOthers(key: string, state: ClusterState): Set<string> {
+  const isWaiting = (revision: Revision) => {
+    const pkg = state.packageOf(packageKeyOf(revision));
+    if (!pkg || keyOf(pkg) === key || isDeleting(pkg)) return false;
+    return pkg.spec.package === revision.spec.image && conditionOf(pkg, 'Ready')?.reason === 'OwnershipConflict';
+  };
+  const waiting = state.revisions.filter(isWaiting);
+  return new Set(waiting.flatMap((revision) => annotationOf(revision, AWAITED_OBJECTS)?.split(',') ?? []));
+}
+
+/** The garbage collector deletes an object with a revision only if the object has no other owner that exists. */
+function revisionScope(revision: Revision, state: ClusterState): DeletionScope {
+  const isOnlyOwner = (live: KubeObject) => {
+    const owners = state.withMrd(live).flatMap(ownersOf);
+    const others = owners.filter((owner) => owner.kind !== MRD && !state.isDangling(owner));
+    return others.length > 0 && others.every(({ uid }) => uid === revision.metadata.uid);
+  };
+  return installedObjectsScope(state.ownedObjects(packageKeyOf(revision)).filter(isOnlyOwner), state);
+}
+
+function familyScope(family: ProviderFamily, state: ClusterState): DeletionScope {
+  const withoutFamily = state.with([], [idOf(family)]);
+  const candidates = state
+    .list(PROVIDERS)
+    .filter((provider) => isMemberOf(provider, family) && !releaseReason(family, provider))
+    .filter((provider) => !findKeepingFamily(provider, withoutFamily));
+  const leaving = withoutNeededByOthers(candidates, state);
+  const after = withDeleted(state, leaving);
+  const going = leaving.flatMap((provider) => objectsGoingWith(keyOf(provider), after));
+  return { ...installedObjectsScope(going, state), waits: true, finishesTerminating: true };
+}
+
+/** Drops each Provider that a package outside the list depends on, directly or indirectly: the family keeps those. */
+function withoutNeededByOthers(providers: readonly Provider[], state: ClusterState): readonly Provider[] {
+  const findDependents = dependentsIn(state);
+  const keys = new Set(providers.map(keyOf));
+  const staysInstalled = (key: string) => {
+    const pkg = state.packageOf(key);
+    return pkg !== undefined && !isDeleting(pkg) && !keys.has(key);
+  };
+  const unneeded = providers.filter(
+    (provider) => !findDependents(provider).some(({ revision }) => staysInstalled(packageKeyOf(revision))),
+  );
+  return unneeded.length === providers.length ? providers : withoutNeededByOthers(unneeded, state);
+}

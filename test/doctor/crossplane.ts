@@ -38,6 +38,8 @@ export interface Installation {
   /** The repository and the meta document's name, where the Provider is called otherwise. */
   readonly repository?: string;
   readonly tag?: string;
+  /** The package that depends on it. Crossplane's field manager then writes it, as for a dependency. */
+  readonly neededBy?: string;
   readonly revisionName?: string;
   readonly inFamily?: boolean;
   /** Kinds of siblings that its role covers too. */
@@ -88,6 +90,15 @@ export async function enterInLock(box: TestSandbox, name: string, source: string
   await locks.patch(LOCK_NAME, { packages: [...((await locks.get(LOCK_NAME))?.packages ?? []), entry] });
 }
 
+async function addLockDependency(box: TestSandbox, dependent: string, source: string): Promise<void> {
+  const locks = box.kube.objects(LOCKS);
+  const dependencies = [{ package: source, type: 'Provider', constraints: '*' }];
+  const packages = (await locks.get(LOCK_NAME))?.packages?.map((entry) =>
+    entry.name.startsWith(`${dependent}-`) ? { ...entry, dependencies } : entry,
+  );
+  await locks.patch(LOCK_NAME, { packages });
+}
+
 /** Gives the Provider and its revision. The revision's name is also that of the Deployment and the account. */
 export async function installAsCrossplane(box: TestSandbox, org: string, name: string, options: Installation = {}) {
   const { kinds = [], shape = '2.3', repository = name, tag = 'v1.0.0', staged = false } = options;
@@ -98,7 +109,12 @@ export async function installAsCrossplane(box: TestSandbox, org: string, name: s
   const image = packages.reference(repository, tag);
   const spec = { package: image, ...options.spec };
   const policy = staged ? 'Manual' : 'Automatic';
-  const provider = await put(box, PROVIDERS, { name }, { spec: { ...spec, revisionActivationPolicy: policy } });
+  const fields = { spec: { ...spec, revisionActivationPolicy: policy } };
+  const body = { apiVersion: `${PKG}/v1`, kind: 'Provider', metadata: { name }, ...fields };
+  const provider = await (options.neededBy
+    ? box.kube.metadata(PROVIDERS).apply(body, { fieldManager: 'crossplane' })
+    : put(box, PROVIDERS, { name }, fields));
+  if (options.neededBy) await addLockDependency(box, options.neededBy, image.replace(/:[^:]+$/, ''));
   const revision = await put(
     box,
     PROVIDER_REVISIONS,

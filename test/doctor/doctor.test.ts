@@ -79,7 +79,8 @@ describe('xfam doctor', () => {
         inFamily: true,
         shape: 'mrd',
       } as const;
-      await installAsCrossplane(box, 'twin', `twin-${TWIN}`, config);
+      await install('dying');
+      await installAsCrossplane(box, 'twin', `twin-${TWIN}`, { ...config, neededBy: 'dying' });
       await installAsCrossplane(box, 'twin', TWIN, { ...config, staged: true });
 
       const gone = {
@@ -95,7 +96,6 @@ describe('xfam doctor', () => {
       });
       for (const kind of [...config.kinds, 'things.restored.io', 'things.left.io']) await keep(kind);
 
-      await install('dying');
       await packagesIn(box).keep('things.dying.io');
       await box.kube
         .objects(resourceNamed('things.dying.io'))

@@ -1,5 +1,6 @@
 // Everything that installing some packages would fetch.
 import { labelForm } from '../../../apis/names.ts';
+import { packageNameOf, repositoryOf } from '../../format/family/template.ts';
 import { componentsOf } from '../../model/solver/graph.ts';
 import { identities } from '../../model/solver/identity.ts';
 import type { Catalog, Installation, Release } from '../../model/solver/resolution.ts';
@@ -8,7 +9,6 @@ import { keyOfInstallation } from '../../model/solver/slot.ts';
 import { groupBy } from '../../util/collections.ts';
 import { UserError } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
-import { packageNameOf, repositoryOf } from '../../format/family/template.ts';
 
 export interface RequestedPackage {
   readonly reference: string;
@@ -66,7 +66,7 @@ function inClusters(roots: readonly Root[]): Root[][] {
 }
 
 async function solve(installations: readonly Root[], catalog: Catalog) {
-  const cluster = { installations, identities: identities([], []), moveDependencies: true };
+  const cluster = { installations, identities: identities([], []), moveDependencies: true, includeFunctions: true };
   const { outcomes, changes } = await resolveCluster(cluster, catalog);
   const failures = installations.flatMap((root) => {
     const outcome = outcomes.get(keyOfInstallation(root));

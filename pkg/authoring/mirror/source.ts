@@ -1,12 +1,12 @@
 // Packages as the solver asks for them, from a registry or a layout.
-import { META_GROUP, type Dependency, type PackageMeta } from '../../../apis/package-meta.ts';
+import { META_GROUP, type PackageMeta } from '../../../apis/package-meta.ts';
 import { attempt, type ImageRepository, type ImageSource } from '../../client/oci/artifact.ts';
 import { parseReference } from '../../client/oci/reference.ts';
-import { UserError } from '../../util/errors.ts';
 import { soleMeta } from '../../format/xpkg/assemble.ts';
 import { checkDocument, type DocumentSummary } from '../../format/xpkg/document.ts';
 import { readDocuments } from '../../format/xpkg/read.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
+import { UserError } from '../../util/errors.ts';
 import { findImage } from '../source/versions.ts';
 
 export type MetaSource = Omit<PackageSource, 'load'>;
@@ -40,11 +40,5 @@ async function metaIn(images: ImageRepository, digest: string): Promise<PackageM
   await readDocuments(images, digest, (document) => {
     if (document.bytes.includes(META_GROUP)) summaries.push(checkDocument(document).summary);
   });
-  const meta = soleMeta(summaries);
-  return { ...meta, dependencies: meta.dependencies.map(asInstallable) };
-}
-
-/** The solver passes over Functions, since xfam installs none. A mirror must have them for Crossplane. */
-function asInstallable(dependency: Dependency): Dependency {
-  return dependency.kind === 'Function' ? { ...dependency, kind: 'Provider' } : dependency;
+  return soleMeta(summaries);
 }

@@ -75,15 +75,26 @@ describe('doctor: duplicates', () => {
     spec: { prefixes: ['r.example.com/acme', 'm.example.com/acme'] },
   };
 
-  function findingsFor({ entries = {}, host = 'r.example.com', aliases = [], staged = true }) {
-    const extra = providerOf(EXTRA, { metadata: entries, spec: { package: image() } });
+  function findingsFor({
+    entries = {},
+    host = 'r.example.com',
+    aliases = [],
+    staged = true,
+    managers = ['crossplane'],
+  }) {
+    const managedFields = managers.map((manager) => ({ manager, fieldsV1: { 'f:spec': {} } }));
+    const lock = lockOf({
+      ...entryOf(first),
+      dependencies: [{ package: `r.example.com/acme/${FAMILY}`, constraints: '*' }],
+    });
+    const extra = providerOf(EXTRA, { metadata: { ...entries, managedFields }, spec: { package: image() } });
     const kept = providerOf('config', { spec: { package: image(host) } });
     const revisions = [
       revisionOf(EXTRA, { family: FAMILY, spec: { image: image() } }),
       revisionOf('config', { family: FAMILY, spec: { image: image(host), desiredState: '' } }),
     ].slice(0, staged ? 2 : 1);
     const crds = [crdOf('providerconfigs.acme.io', revisions[0], extra)];
-    return duplicateFindings(stateWith({ packages: [extra, kept], revisions, crds, aliases }));
+    return duplicateFindings(stateWith({ packages: [extra, kept, s3], revisions, first, lock, crds, aliases }));
   }
 
   const table = {
@@ -92,7 +103,8 @@ describe('doctor: duplicates', () => {
       { entries: { annotations: { 'kubectl.kubernetes.io/last-applied-configuration': '{}' } } },
       false,
     ],
-    'one that Argo CD tracks': [{ entries: { annotations: { 'argocd.argoproj.io/tracking-id': 'app:x' } } }, false],
+    'one that Argo CD applies too': [{ managers: ['crossplane', 'argocd-controller'] }, false],
+    'one that Helm installed under the default dependency name': [{ managers: ['helm'] }, false],
     'a declared one with no revision yet': [{ staged: false }, false],
     'two publishers': [{ host: 'm.example.com' }, false],
     'an alias, which Crossplane does not know': [{ host: 'm.example.com', aliases: [alias] }, false],

@@ -1,14 +1,12 @@
 // Providers that install the same package, or the same family's config provider from two publishers.
 import { isDeleting, namesOf, ownersOf, referenceTo } from '../../../apis/kubernetes.ts';
-import { annotationOf, FAMILY_LABEL, isProtected, labelOf, LAST_APPLIED } from '../../../apis/metadata.ts';
-import { dependencyName } from '../../../apis/names.ts';
+import { FAMILY_LABEL, isProtected, labelOf } from '../../../apis/metadata.ts';
 import { keyOf, providerKey, type Package } from '../../../apis/package.ts';
 import { isActive } from '../../../apis/revision.ts';
-import { sourceOf, tryParseReference } from '../../client/oci/reference.ts';
-import { readGitOpsOwners } from '../../cluster/deployers.ts';
+import { sourceOf } from '../../client/oci/reference.ts';
 import { crdsGoingWith } from '../../model/lifecycle/removal.ts';
-import { isAutomatic } from '../../model/solver/installations.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { packageOrigin } from '../../model/state/dependents.ts';
 import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
 import type { Diagnosis, Repair } from './diagnosis.ts';
@@ -42,7 +40,7 @@ function samePackageFinding(state: ClusterState, duplicates: readonly Package[],
     packages: duplicates.map(keyOf),
     summary: `${listNames(duplicates)} install the same ${isConfig ? 'config provider' : 'package'}.`,
   } as const;
-  const extra = duplicates.find(cameAsDependency);
+  const extra = duplicates.find((pkg) => packageOrigin(pkg, state) === 'dependency');
   const kept = duplicates.find((pkg) => extra && pkg !== extra && canReplace(pkg, extra));
   const repair = extra && kept && planDuplicateRemoval(state, extra, kept);
   if (!extra || !kept || !repair) {
@@ -59,13 +57,6 @@ function samePackageFinding(state: ClusterState, duplicates: readonly Package[],
     remedy: `Make ${kept.metadata.name}${staged ? ', which stays staged,' : ''} an owner of the CRDs, then delete ${extra.metadata.name}.`,
     repair,
   };
-}
-
-/** Crossplane marks a dependency by nothing but its name. */
-function cameAsDependency(pkg: Package): boolean {
-  const named = pkg.metadata.name === dependencyName(tryParseReference(pkg.spec.package)?.repository ?? '');
-  const applied = annotationOf(pkg, LAST_APPLIED) !== undefined;
-  return isAutomatic(pkg) || (named && !applied && readGitOpsOwners(pkg).length === 0);
 }
 
 /**

@@ -9,7 +9,7 @@ import { monolithName } from '../../cluster/migration-journal.ts';
 import { judgeRemoval } from '../../cluster/objects.ts';
 import { describeCounts } from '../../format/crd/counts.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
-import { dependentsIn, resolvesDependencies } from '../../model/state/dependents.ts';
+import { dependencyGraph, resolvesDependencies } from '../../model/state/dependents.ts';
 import { healthOf } from '../../model/state/health.ts';
 import { count, listOf } from '../../util/text.ts';
 import { compareWithInventory, type Sample } from './inventory.ts';
@@ -174,12 +174,12 @@ export function checkDependencyOnMonolith(
  */
 export function checkNothingDependsOnFamily(state: ClusterState, { members }: Migration): string[] {
   const keys = new Set(members.map(({ provider }) => providerKey(provider.metadata.name)));
-  const dependentsOf = dependentsIn(state);
+  const { dependentsOf } = dependencyGraph(state);
   return state.packages
     .filter((pkg) => keys.has(keyOf(pkg)))
     .flatMap((pkg) =>
       dependentsOf(pkg)
-        .map(({ revision }) => packageKeyOf(revision))
+        .map(({ dependentKey }) => dependentKey)
         .filter((key) => !keys.has(key))
         .map((key) => `${key} depends on ${pkg.metadata.name}. Set it back to its earlier version, or delete it.`),
     );

@@ -3,7 +3,7 @@
 import { isDeleting, namesOf, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
 import { isHandedOver, pauseAnnotationOf, PAUSED, STATE_PREFIX } from '../../../apis/metadata.ts';
 import { WrittenPackage, type Dependent } from '../../../apis/migration.ts';
-import { PACKAGE_KINDS } from '../../../apis/package-kinds.ts';
+import { PACKAGE_KINDS, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf, providerKey, PROVIDERS, type Package, type Provider } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import type { Kube } from '../../client/kube/api.ts';
@@ -16,6 +16,7 @@ import { closest } from '../../format/manifests/problems.ts';
 import type { KnownKind } from '../../model/lifecycle/activation.ts';
 import type { Identities } from '../../model/solver/identity.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { dependencyGraph } from '../../model/state/dependents.ts';
 import { distinctNeeds, kindsMentioned, kindsWithObjects, type NeededKind } from '../../model/usage/needs.ts';
 import { UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
@@ -53,7 +54,7 @@ export async function readMonolith(client: ClusterClient, name: string): Promise
     ...kindsMentioned(kinds, mentions),
   ]);
 
-  const dependents = dependentsOf(state, monolith, known);
+  const dependents = findDependents(state, monolith);
   const deployers = [monolith, ...dependents.map(({ pkg }) => pkg)].map(async (pkg) =>
     (await findDeployers(kube, served, pkg)).map((deployer) => ({
       ...deployer,
@@ -113,12 +114,12 @@ function lookUpKinds(crdNames: readonly string[], served: readonly Resource[]): 
   });
 }
 
-function dependentsOf(state: ClusterState, monolith: Provider, known: Identities) {
-  const identity = known.of(monolith.spec.package);
-  return state.packages.flatMap((pkg) => {
-    const revision = state.currentRevision(keyOf(pkg));
-    const dependencies = (revision && state.lockEntryOf(revision)?.dependencies) ?? [];
-    return dependencies.some((needed) => known.of(needed.package) === identity) ? [{ pkg, dependencies }] : [];
+/** The packages whose current revision has a Lock entry that depends on the monolith, with that entry's dependencies. */
+function findDependents(state: ClusterState, monolith: Provider) {
+  const graph = dependencyGraph(state, (revision) => revision === state.currentRevision(packageKeyOf(revision)));
+  return [...new Set(graph.dependentsOf(monolith).map(({ revision }) => revision))].flatMap((revision) => {
+    const [pkg, dependencies] = [state.packageOf(packageKeyOf(revision)), state.lockEntryOf(revision)?.dependencies];
+    return pkg && dependencies?.length ? [{ pkg, dependencies }] : [];
   });
 }
 

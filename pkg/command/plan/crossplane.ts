@@ -12,7 +12,7 @@ import { highestFirst, parseConstraint } from '../../model/solver/constraint.ts'
 import { identities, type Identities } from '../../model/solver/identity.ts';
 import type { Catalog, Change, Installation, Resolution } from '../../model/solver/resolution.ts';
 import { resolveCluster } from '../../model/solver/resolve.ts';
-import { dependenciesOf } from '../../model/solver/slot.ts';
+import { dependenciesToResolve } from '../../model/solver/slot.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import type { Notice } from './model.ts';
 import type { PackagePlan } from './package-plan.ts';
@@ -58,9 +58,13 @@ export function crossplaneDeletionPolicy(byUser: boolean): DeletionPolicy {
   return byUser ? 'Delete' : 'Protect';
 }
 
-export async function resolveAsCrossplane(given: readonly Installation[], catalog: Catalog): Promise<Resolution> {
-  const { installations, changes } = await installMissing(given, catalog);
-  const input = { installations, identities: identities([], []), moveDependencies: false };
+export async function resolveAsCrossplane(
+  given: readonly Installation[],
+  catalog: Catalog,
+  includeFunctions: boolean,
+): Promise<Resolution> {
+  const { installations, changes } = await installMissing(given, catalog, includeFunctions);
+  const input = { installations, identities: identities([], []), moveDependencies: false, includeFunctions };
   return { ...(await resolveCluster(input, catalog)), changes, unneeded: [] };
 }
 
@@ -71,12 +75,18 @@ interface Share {
 }
 
 /** It gives a missing dependency the highest tag that its first dependent takes, and never goes back on it. */
-export async function installMissing(given: readonly Installation[], catalog: Catalog, share?: Share) {
+export async function installMissing(
+  given: readonly Installation[],
+  catalog: Catalog,
+  includeFunctions = false,
+  share?: Share,
+) {
   const [installations, changes]: [Installation[], Change[]] = [[...given], []];
   const sources = new Set(given.map(({ reference }) => sourceOf(reference)));
   const aliased = new Set(share && given.filter(share.isOwn).map(({ reference }) => share.identities.of(reference)));
   for (const dependent of installations) {
-    for (const dependency of share?.isOwn(dependent) ? [] : dependenciesOf(dependent, dependent.wanted)) {
+    for (const dependency of dependenciesToResolve(dependent, dependent.wanted, includeFunctions)) {
+      if (share?.isOwn(dependent) && dependency.kind !== 'Function') continue;
       if (sources.has(dependency.package) || (share && aliased.has(share.identities.of(dependency.package)))) continue;
       sources.add(dependency.package);
       // The solver meets the same failure, and explains it.
@@ -92,7 +102,7 @@ export async function installMissing(given: readonly Installation[], catalog: Ca
 }
 
 /** Undefined when no release meets the constraint. */
-export async function installAsCrossplane(dependency: Dependency, dependent: string, catalog: Catalog) {
+async function installAsCrossplane(dependency: Dependency, dependent: string, catalog: Catalog) {
   const { kind, package: source, constraint } = dependency;
   const wanted = await highestRelease(dependency, catalog);
   if (!wanted) return undefined;

@@ -1,8 +1,8 @@
 // Plays the controllers through: which packages arrive, move and go, and what stops the others.
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { keyOf, type Package } from '../../../apis/package.ts';
-import { catalogOf } from '../../model/solver/catalog.ts';
 import { releaseOf } from '../../model/lifecycle/dependencies.ts';
+import { catalogOf } from '../../model/solver/catalog.ts';
 import { componentsOf } from '../../model/solver/graph.ts';
 import { automaticPackage, installationsOf } from '../../model/solver/installations.ts';
 import { dependencyKeysOf, type Resolution } from '../../model/solver/resolution.ts';
@@ -11,7 +11,6 @@ import { keyOfInstallation } from '../../model/solver/slot.ts';
 import type { PlanContext } from './context.ts';
 import { isCrossplaneAlone, resolveAsCrossplane } from './crossplane.ts';
 import { playCutovers } from './cutovers.ts';
-import { resolveFunctions } from './functions.ts';
 import type { PackagePlan } from './package-plan.ts';
 import type { PlanPackage } from './plan-package.ts';
 import { judgeRemovals, type Departure, type Removal } from './removals.ts';
@@ -65,10 +64,7 @@ function isNews({ by, hold }: Removal): boolean {
 
 async function withDependencies(packages: readonly Package[], context: PlanContext, planPackage: PlanPackage) {
   const declared = await Promise.all(packages.map(planPackage));
-  const solved = await resolveDependencies(declared, context);
-  const resolution = context.functions
-    ? solved
-    : await resolveFunctions(solved, declared, context.state, catalogOf(context.source));
+  const resolution = await resolveDependencies(declared, context);
   const automatic = await Promise.all(
     resolution.changes.map((change) => {
       const present = context.state.packageOf(keyOfInstallation(change));
@@ -83,7 +79,7 @@ async function withDependencies(packages: readonly Package[], context: PlanConte
 
 function resolveDependencies(
   plans: readonly PackagePlan[],
-  { state, source, gates }: PlanContext,
+  { state, source, gates, kube, functions }: PlanContext,
 ): Promise<Resolution> {
   const byPackage = new Map(plans.map((plan) => [plan.pkg, plan]));
   const installations = installationsOf([...byPackage.keys()], state, (pkg, running) => {
@@ -93,8 +89,15 @@ function resolveDependencies(
     return plan.pending ? releaseOf(plan.pending) : running;
   });
   const catalog = catalogOf(source);
-  if (isCrossplaneAlone(state)) return resolveAsCrossplane(installations, catalog);
-  const input = { installations, identities: state.identities, moveDependencies: gates.DependencyUpgrades };
+  // Only Crossplane installs Functions. A plan without a cluster includes them, so that --pin lists them.
+  const includeFunctions = functions === undefined && (state.manager === 'crossplane' || !kube);
+  if (isCrossplaneAlone(state)) return resolveAsCrossplane(installations, catalog, includeFunctions);
+  const input = {
+    installations,
+    identities: state.identities,
+    moveDependencies: gates.DependencyUpgrades,
+    includeFunctions,
+  };
   return state.manager === 'crossplane' ? resolveBeside(input, state, catalog) : resolveCluster(input, catalog);
 }
 

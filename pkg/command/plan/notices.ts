@@ -43,7 +43,7 @@ export function packageNotices(
   );
 
   const remarks = plans.filter(takesOver).flatMap(({ key, pending }) => {
-    const isSkipped = !state.isCrossplanes(key) && context.functions === 'unserved';
+    const isSkipped = !state.isCrossplanes(key) && state.manager !== 'crossplane';
     const functions = isSkipped ? skippedWarnings(resolution.outcomes.get(key) ?? { state: 'unknown' }) : [];
     return [...(pending?.content.warnings ?? []), ...functions].map((message): Notice => ({
       severity: 'note',

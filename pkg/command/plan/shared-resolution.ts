@@ -10,11 +10,16 @@ import { installMissing } from './crossplane.ts';
 /** Crossplane installs what its own packages lack. Then xfam solves for its Providers, within their constraints. */
 export async function resolveBeside(input: SolverInput, state: ClusterState, catalog: Catalog): Promise<Resolution> {
   const isOwn = (it: Installation | Change) => !state.isCrossplanes(keyOfInstallation(it));
-  const { installations, changes: installs } = await installMissing(input.installations, catalog, {
-    isOwn,
-    identities: input.identities,
-  });
-  const shared = await resolveShared({ ...input, installations }, state, catalog);
+  const { installations, changes: installs } = await installMissing(
+    input.installations,
+    catalog,
+    input.includeFunctions,
+    {
+      isOwn,
+      identities: input.identities,
+    },
+  );
+  const shared = await resolveShared({ ...input, installations, includeFunctions: false }, state, catalog);
 
   const moves = new Map(shared.changes.map((change) => [keyOfInstallation(change), change]));
   const created = installs.map((change): Change => {

@@ -1,5 +1,4 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
 import { CRD, MRD } from '../../../apis/installed.ts';
 import { referenceTo, type KubeObject, type StringMap } from '../../../apis/kubernetes.ts';
 import {
@@ -13,12 +12,13 @@ import {
 import { Provider } from '../../../apis/package.ts';
 import { ProviderRevision } from '../../../apis/revision.ts';
 import { stateWith } from '../../../test/support/state.ts';
+import { buildReport } from '../../model/report/report.ts';
 import { automaticPackage } from '../../model/solver/installations.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { healthOf } from '../../model/state/health.ts';
 import { renderPackage, renderStatus } from './render.ts';
-import { buildReport } from '../../model/report/report.ts';
 import { treeOf } from './tree.ts';
+import fc from 'fast-check';
 
 const API = 'pkg.crossplane.io/v1';
 const ANCHOR = { apiVersion: 'v1', kind: 'Namespace', name: 'kube-system', uid: 'anchor' };
@@ -32,6 +32,7 @@ interface Sketch {
   readonly runs?: string;
   readonly wants?: string;
   readonly org?: string;
+  readonly repository?: string;
   readonly family?: string;
   readonly needs?: readonly string[];
   readonly automatic?: boolean;
@@ -42,7 +43,8 @@ interface Sketch {
 
 function installed(name: string, sketch: Sketch = {}) {
   const { runs = 'v1.0.0', wants = runs, org = 'acme', family = 'config', needs = [], conditions = AVAILABLE } = sketch;
-  const reference = `r.io/${org}/${name}:${wants}`;
+  const source = `r.io/${org}/${sketch.repository ?? name}`;
+  const reference = `${source}:${wants}`;
   const base = automaticPackage({ kind: 'Provider', name, reference, pullSecrets: [] });
   const metadata = { ...(sketch.automatic && base.metadata), name, generation: 2, labels: sketch.labels };
   const dependencies = needs.map((need) => ({
@@ -56,7 +58,7 @@ function installed(name: string, sketch: Sketch = {}) {
     apiVersion: API,
     kind: 'ProviderRevision',
     metadata: { name: `${name}-1`, uid: `${name}-1`, labels, annotations, ownerReferences: [ANCHOR] },
-    spec: { image: `r.io/${org}/${name}:${runs}`, desiredState: 'Active', revision: 1 },
+    spec: { image: `${source}:${runs}`, desiredState: 'Active', revision: 1 },
     status: { conditions: sketch.runtime },
   });
   return { pkg: Provider.parse({ ...base, metadata, status: { conditions } }), revision };
@@ -156,7 +158,9 @@ describe('xfam status', () => {
       mrds,
       crds: [{ kind: CRD, metadata: { name: 'buckets', ownerReferences: [referenceTo(mrds[0])] } }],
     };
-    const [config, s3] = buildReport(stateOf([installed('s3'), installed('config')].map(foreign), rest)).packages;
+    const [config, s3] = buildReport(
+      stateOf([installed('s3'), installed('acme-config', { repository: 'config' })].map(foreign), rest),
+    ).packages;
     expect(config).to.deep.include({ origin: 'dependency', neededBy: [{ key: 'Provider/s3', constraint: '*' }] });
     expect(s3).to.deep.include({ origin: 'declared', version: 'v1.0.0', crds: { installed: 1 } });
   });

@@ -2,14 +2,13 @@
 import { FAMILIES, MEMBERSHIP, type ProviderFamily } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { MEMBER_LABEL } from '../../../apis/metadata.ts';
-import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf, PROVIDERS, type Provider } from '../../../apis/package.ts';
 import { judgeRemoval } from '../../cluster/objects.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { describeCounts } from '../../format/crd/counts.ts';
 import { releaseReason } from '../../model/lifecycle/family.ts';
 import { membershipOf } from '../../model/solver/members.ts';
-import { dependentsIn, type DependentRevision } from '../../model/state/dependents.ts';
+import { dependencyGraph, type DependencyEdge } from '../../model/state/dependents.ts';
 import { listOf } from '../../util/text.ts';
 import type { Context } from '../context.ts';
 import type { BackoffCache } from './backoff.ts';
@@ -35,9 +34,9 @@ export async function removeMembers(
   const staying = new Map<string, Staying>();
   if (leaving.length === 0) return staying;
   const { state } = context.cluster;
-  const dependentsOf = dependentsIn(state);
-  const isOutsider = ({ revision }: DependentRevision) => {
-    const pkg = state.packageOf(packageKeyOf(revision));
+  const { dependentsOf } = dependencyGraph(state);
+  const isOutsider = ({ dependentKey }: DependencyEdge) => {
+    const pkg = state.packageOf(dependentKey);
     return pkg !== undefined && !isDeleting(pkg) && !leaving.some((member) => keyOf(member) === keyOf(pkg));
   };
   const isService = (provider: Provider) => membershipOf(provider)?.service !== undefined;

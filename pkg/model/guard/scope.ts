@@ -12,7 +12,7 @@ import { releaseReason, survivesDeletion } from '../lifecycle/family.ts';
 import { objectsGoingWith } from '../lifecycle/removal.ts';
 import { isMemberOf, membershipOf, repositoryOf } from '../solver/members.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { dependentsIn } from '../state/dependents.ts';
+import { dependencyGraph } from '../state/dependents.ts';
 
 export interface DeletionScope {
   /** Names of the CRDs that would be deleted. The CRDs of an XRD's composites and claims are among them. */
@@ -116,7 +116,7 @@ function familyScope(family: ProviderFamily, state: ClusterState): DeletionScope
 
 /** Drops each Provider that a package outside the list depends on, directly or indirectly: the family keeps those. */
 function withoutNeededByOthers(providers: readonly Provider[], state: ClusterState): readonly Provider[] {
-  const findDependents = dependentsIn(state);
+  const findDependents = dependencyGraph(state).dependentsOf;
   const keys = new Set(providers.map(keyOf));
   const staysInstalled = (key: string) => {
     const pkg = state.packageOf(key);

@@ -4,11 +4,11 @@ import { ALLOW_UPGRADE, annotationOf, MIGRATE_STORAGE, ON_DELETE } from '../../.
 import { keyOf, Provider } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import { describeFindings } from '../../format/crd/findings.ts';
+import { hashOf } from '../../util/hash.ts';
 import { type Expansion, type Member, membershipOf } from '../solver/members.ts';
 import { meets } from '../solver/requirement.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { dependentsIn } from '../state/dependents.ts';
-import { hashOf } from '../../util/hash.ts';
+import { dependencyGraph } from '../state/dependents.ts';
 import { pauseOf } from './cutover.ts';
 import { canOverride, type ReleaseVerdict } from './release-check.ts';
 import { deletionPolicyOf } from './removal.ts';
@@ -33,7 +33,7 @@ export function decideFamilyGate(
   const { of: identityOf } = state.identities;
   const inside = [...expansion.members.map(({ provider }) => provider), ...expansion.leaving];
   const insiders = new Set(inside.map(({ spec }) => identityOf(spec.package)));
-  const dependentsOf = dependentsIn(state);
+  const { dependentsOf } = dependencyGraph(state);
 
   const objections = [...verdicts].flatMap(([{ provider, present }, { problem, blocking }]) => {
     const breaks = (constraint: string) =>

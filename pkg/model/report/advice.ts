@@ -1,16 +1,16 @@
 // Where the usual next step would undo somebody's work or lose an object, gives the one that does not. Pure.
 import { splitCrdName } from '../../../apis/crd.ts';
-import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
 import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
-import { labelOf, MEMBER_LABEL, ON_DELETE } from '../../../apis/metadata.ts';
+import { ON_DELETE } from '../../../apis/metadata.ts';
 import type { Migration } from '../../../apis/migration.ts';
 import { keyOf, nameInKey, type Package } from '../../../apis/package.ts';
 import { type Reason, REASONS } from '../../../apis/reasons.ts';
 import { isActive } from '../../../apis/revision.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
-import type { Health } from '../state/health.ts';
 import { listOf } from '../../util/text.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { owningFamily } from '../state/dependents.ts';
+import type { Health } from '../state/health.ts';
 
 /** States whose messages tell a user to activate, deactivate or delete something. */
 const WITH_ADVICE: readonly Reason[] = [
@@ -50,10 +50,6 @@ export function standbyAdvice(key: string, state: ClusterState): string | undefi
   return `Leave it inactive while its CRDs are controlled by ${listOf([...others].map(nameInKey), 3)}. If this is a migration, go on with xfam migrate.`;
 }
 
-export function familyKeeping(pkg: Package, state: ClusterState): ProviderFamily | undefined {
-  return state.get(FAMILIES, labelOf(pkg, MEMBER_LABEL) ?? '');
-}
-
 export function withSafeAdvice(
   health: Health,
   pkg: Package,
@@ -69,7 +65,7 @@ export function withSafeAdvice(
   if (standby && reason === 'Staged') return instead(standby);
   if (standby && reason === 'DeletionWaiting')
     return instead('Other packages control its other CRDs. Install one that holds these too, and it goes.');
-  const family = familyKeeping(pkg, state);
+  const family = owningFamily(pkg, state);
   if (!family) return health;
   const subject = `ProviderFamily ${family.metadata.name}`;
   return isDeleting(family)

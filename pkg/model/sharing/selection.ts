@@ -5,15 +5,15 @@ import { labelOf, MANAGED_LABEL, MEMBER_LABEL } from '../../../apis/metadata.ts'
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf, Provider, PROVIDERS } from '../../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
-import { obstaclesOf } from './obstacles.ts';
+import { groupBy } from '../../util/collections.ts';
 import type { Edit } from '../lifecycle/edits.ts';
 import { familyOf } from '../rbac/membership.ts';
 import { componentsOf } from '../solver/graph.ts';
-import { isAutomatic } from '../solver/installations.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
+import { dependencyGraph, isActiveOrRequested, isAutomatic } from '../state/dependents.ts';
 import type { ManageProviders } from '../state/managers.ts';
-import { groupBy } from '../../util/collections.ts';
 import { isReturning, returnEdit, takeEdit } from './marks.ts';
+import { obstaclesOf } from './obstacles.ts';
 
 /** All by package key. */
 export interface Selection {
@@ -40,7 +40,11 @@ export function selectProviders(state: ClusterState, mode: ManageProviders): Sel
   const keys = [...new Set([...taken, ...providers.filter((it) => !isDeleting(it)).map(keyOf)])];
   if (mode === 'all') return { managed: new Set(keys), returning: new Set(), blocked: new Map() };
 
-  const [groups, dependents] = [groupsOf(keys, state), dependentKeysIn(state)];
+  const [groups, graph] = [groupsOf(keys, state), dependencyGraph(state, isActiveOrRequested)];
+  const dependents = (key: string) => {
+    const pkg = state.packageOf(key);
+    return pkg ? graph.dependentsOf(pkg).map(({ dependentKey }) => dependentKey) : [];
+  };
   const isLabelled = (key: string) => {
     const pkg = state.packageOf(key);
     return asksForXfam(pkg) || asksForXfam(state.get(FAMILIES, labelOf(pkg, MEMBER_LABEL) ?? ''));
@@ -104,23 +108,4 @@ function groupsOf(keys: readonly string[], state: ClusterState): Group[] {
   const members = groupBy(pairs, ({ tie }) => tie);
   const neighbours = (node: string) => ties.get(node) ?? members.get(node)?.map(({ key }) => key) ?? [];
   return componentsOf(keys, neighbours).map((nodes) => nodes.filter((node) => ties.has(node)));
-}
-
-/** Gives the function that finds who needs a Provider, now or for an upgrade that has yet to take over. */
-function dependentKeysIn(state: ClusterState): (key: string) => string[] {
-  const { of: identityOf } = state.identities;
-  const needs = state.packages.flatMap((pkg) =>
-    state
-      .revisionsOf(keyOf(pkg))
-      .filter(({ spec }) => spec.desiredState !== 'Inactive' || spec.image === pkg.spec.package)
-      .flatMap((revision) => state.dependenciesOf(revision))
-      .map((need) => ({ key: keyOf(pkg), identity: identityOf(need.package) })),
-  );
-  const byIdentity = groupBy(needs, ({ identity }) => identity);
-  const byKey = new Map(
-    state
-      .list(PROVIDERS)
-      .map((pkg) => [keyOf(pkg), byIdentity.get(identityOf(pkg.spec.package))?.map(({ key }) => key)]),
-  );
-  return (key) => byKey.get(key) ?? [];
 }

@@ -29,13 +29,13 @@ import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf, type Package, packageKey, PROVIDERS } from '../../../apis/package.ts';
 import { PROVIDER_REVISIONS, type Revision } from '../../../apis/revision.ts';
 import { DeploymentRuntimeConfig } from '../../../apis/runtime-config.ts';
+import { hashOf, sameJson } from '../../util/hash.ts';
 import { type Edit, editOf } from '../lifecycle/edits.ts';
 import { inheritedRuntimeConfig } from '../runtime/settings.ts';
-import { isReturning, unpauseEdit } from './marks.ts';
-import { isAutomatic } from '../solver/installations.ts';
 import { entryOf, isSameEntry } from '../solver/lock.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { hashOf, sameJson } from '../../util/hash.ts';
+import { isAutomatic } from '../state/dependents.ts';
+import { isReturning, unpauseEdit } from './marks.ts';
 
 /** Crossplane would keep these conditions and never update them, and GitOps tools would go on believing them. */
 const OWN_CONDITIONS = new Set([

@@ -9,7 +9,7 @@ import { componentsOf } from './graph.ts';
 import type { PackageIndex } from './package-index.ts';
 import { meets } from './requirement.ts';
 import type { Change, Installation } from './resolution.ts';
-import { dependenciesOf, keyOfInstallation, onSameRegistry, type Candidate, type Slot } from './slot.ts';
+import { keyOfInstallation, onSameRegistry, type Candidate, type Slot } from './slot.ts';
 
 /** A package as it is once the solution is carried out. */
 export interface Placement {
@@ -32,7 +32,7 @@ export function placementsOf(
   installations: readonly Installation[],
 ): Placement[] {
   const needs = [...chosen.values()].flatMap((from) =>
-    dependenciesOf(from.holder, from.release).map((dependency) => ({
+    index.dependenciesOf(from.holder, from.release).map((dependency) => ({
       from,
       dependency,
       to: index.slotOf(dependency),

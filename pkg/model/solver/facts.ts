@@ -2,7 +2,7 @@
 import type { Dependency } from '../../../apis/package-meta.ts';
 import type { PackageIndex } from './package-index.ts';
 import { reasonsFor, Search, variable, type Variable } from './search.ts';
-import { ABSENT, dependenciesOf, onSameRegistry, type Candidate, type Slot } from './slot.ts';
+import { ABSENT, onSameRegistry, type Candidate, type Slot } from './slot.ts';
 
 export interface Demand {
   readonly kind: 'need';
@@ -66,7 +66,7 @@ export class Facts {
     if (from.release === null) {
       this.search.forbid({ kind: 'missing', slot: from.slot }, [this.variableOf(from.slot), from.bit]);
     }
-    for (const dependency of dependenciesOf(from.holder, from.release)) {
+    for (const dependency of this.#index.dependenciesOf(from.holder, from.release)) {
       const need: Demand = { kind: 'need', from, dependency, slot: this.#index.slotOf(dependency) };
       if (!this.#isLapsed(need)) this.#stateNeed(need);
     }

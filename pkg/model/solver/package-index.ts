@@ -7,14 +7,16 @@ import { sameJson } from '../../util/hash.ts';
 import { releaseVersionOf } from './constraint.ts';
 import type { Identities } from './identity.ts';
 import { parseRequirement, type VersionRequirement } from './requirement.ts';
-import type { Installation } from './resolution.ts';
-import { dependenciesOf, keyOfInstallation, Slot, type Candidate } from './slot.ts';
+import type { Installation, Release } from './resolution.ts';
+import { dependenciesToResolve, keyOfInstallation, Slot, type Candidate } from './slot.ts';
 
 export interface SolverInput {
   readonly installations: readonly Installation[];
   readonly identities: Identities;
   /** Whether automatic packages may be moved. */
   readonly moveDependencies: boolean;
+  /** Whether dependencies on Functions are resolved too. The manager installs no Functions, and leaves this unset. */
+  readonly includeFunctions?: boolean;
 }
 
 /** The repositories by which dependents name one identity. */
@@ -40,6 +42,11 @@ export class PackageIndex {
     const names = this.#namesIn(installations);
     const byIdentity = groupBy(installations, ({ reference }) => this.identityOf(reference));
     for (const [identity, group] of byIdentity) this.#addSlot(identity, group, names.get(identity));
+  }
+
+  /** The dependencies of `release` that this solve has to meet. `holder` is the package that has the release, if any. */
+  dependenciesOf(holder: Installation | undefined, release: Release | null | undefined): Dependency[] {
+    return dependenciesToResolve(holder, release, this.#cluster.includeFunctions);
   }
 
   requirementOf({ constraint }: Dependency): VersionRequirement | undefined {
@@ -69,7 +76,7 @@ export class PackageIndex {
     const byIdentity = new Map<string, Names>();
     for (const installation of installations) {
       const sources = (role: 'running' | 'wanted') =>
-        dependenciesOf(installation, installation[role]).map((dependency) => sourceOf(dependency.package));
+        this.dependenciesOf(installation, installation[role]).map((dependency) => sourceOf(dependency.package));
       const running = new Set(sources('running'));
       for (const source of [...running, ...sources('wanted')].filter(isInstallable)) {
         const names = byIdentity.get(this.identityOf(source)) ?? { all: new Set() };

@@ -19,14 +19,22 @@ describe('resolving a cluster', () => {
     }
   });
 
-  async function resolve(installations: Installation[], { aliased = false, moveDependencies = true } = {}) {
+  async function resolve(
+    installations: Installation[],
+    { aliased = false, moveDependencies = true, includeFunctions = false } = {},
+  ) {
     const alias = {
       apiVersion: '',
       kind: 'PackageAlias' as const,
       metadata: { name: 'a' },
       spec: { prefixes: [ORG, OTHER] },
     };
-    const cluster = { installations, identities: identities(aliased ? [alias] : [], []), moveDependencies };
+    const cluster = {
+      installations,
+      identities: identities(aliased ? [alias] : [], []),
+      moveDependencies,
+      includeFunctions,
+    };
     const { outcomes, changes, unneeded } = await resolveCluster(cluster, registry);
     const outcome = (name: string) => outcomes.get(`Provider/${name}`);
     return {
@@ -121,6 +129,22 @@ describe('resolving a cluster', () => {
       ]);
       expect({ changes, states }).to.deep.equal({ changes: [], states: { s3: 'resolved', config: 'unknown' } });
       expect(outcome('s3')).to.have.nested.property('edges[0].reference', `${ORG}/config:v2.0.0`);
+    });
+
+    it('is installed, or reported as a conflict, if it is a Function and Functions are included', async () => {
+      for (const version of ['v1.0.0', 'v2.0.0']) registry.publish('render', version);
+      const dependencies = [{ kind: 'Function', package: repositoryOf('render'), constraint: '>=v2.0.0' }];
+      Object.assign(registry.publish('app', 'v1.0.0'), { dependencies });
+      const app = registry.declare('app', 'v1.0.0');
+
+      const fresh = await resolve([app], { includeFunctions: true });
+      expect(fresh.raw).to.have.length(1);
+      expect(fresh.raw[0]).to.include({ kind: 'Function', reference: `${ORG}/render:v2.0.0` });
+      expect(fresh.outcome('app')).to.deep.include({ state: 'resolved', skipped: [] });
+
+      const old = registry.running('render', 'v1.0.0', 'v1.0.0', { kind: 'Function' });
+      const { message } = await resolve([old, app], { includeFunctions: true });
+      expect(message('app')).to.contain('Function/render is at v1.0.0');
     });
 
     it('is skipped if it is a Function, or if its dependent says so', async () => {

@@ -4,10 +4,10 @@ import { listOf } from '../../util/text.ts';
 import { changesOf, placementsOf, targetsOf, type Placement } from './changes.ts';
 import { explain } from './explain.ts';
 import { cyclesOf } from './graph.ts';
+import { PackageIndex, type SolverInput } from './package-index.ts';
 import { meets } from './requirement.ts';
 import type { Catalog, Installation, Outcome, Resolution } from './resolution.ts';
-import { PackageIndex, type SolverInput } from './package-index.ts';
-import { dependenciesOf, keyOfInstallation } from './slot.ts';
+import { dependenciesToResolve, keyOfInstallation } from './slot.ts';
 import { solve, type Solution } from './solve.ts';
 import { recordedCopies, standInFor, twinOf, withoutTwins } from './twins.ts';
 
@@ -83,8 +83,8 @@ function resolved({ candidate, dependencies }: Placement): Outcome {
     const reference = running && meets(running, dependency.constraint) ? running : other.candidate.reference;
     return { dependency, key: keyOfInstallation(other), reference };
   });
-  const all = candidate.holder?.skipDependencyResolution ? [] : (candidate.release?.dependencies ?? []);
-  return { state: 'resolved', edges, skipped: all.filter(({ kind }) => kind === 'Function') };
+  const all = dependenciesToResolve(candidate.holder, candidate.release, true);
+  return { state: 'resolved', edges, skipped: all.filter((one) => !edges.some((edge) => edge.dependency === one)) };
 }
 
 function* displacements(index: PackageIndex, { chosen }: Solution): Iterable<Entry> {
@@ -117,7 +117,7 @@ function unneededOf(
     ...placements.map(({ candidate }) => [candidate.holder, candidate.release] as const),
   ];
   const needed = new Set(
-    releases.flatMap((pair) => dependenciesOf(pair[0], pair[1])).map((it) => index.identityOf(it.package)),
+    releases.flatMap((pair) => index.dependenciesOf(pair[0], pair[1])).map((it) => index.identityOf(it.package)),
   );
   return installations
     .filter(({ automatic, deleting, reference }) => automatic && !deleting && !needed.has(index.identityOf(reference)))

@@ -47,11 +47,14 @@ export function onSameRegistry(one: string, other: string): boolean {
   return tryParseReference(one)?.registry === tryParseReference(other)?.registry;
 }
 
-/** Its dependencies on packages. Functions are not xfam's to install. */
-export function dependenciesOf(holder: Installation | undefined, release: Release | null | undefined): Dependency[] {
-  return holder?.skipDependencyResolution
-    ? []
-    : (release?.dependencies.filter(({ kind }) => kind !== 'Function') ?? []);
+/** The dependencies of `release` that are to be resolved. Those on Functions count only with `includeFunctions`. */
+export function dependenciesToResolve(
+  holder: Installation | undefined,
+  release: Release | null | undefined,
+  includeFunctions = false,
+): Dependency[] {
+  if (holder?.skipDependencyResolution) return [];
+  return release?.dependencies.filter(({ kind }) => includeFunctions || kind !== 'Function') ?? [];
 }
 
 interface SlotOptions {

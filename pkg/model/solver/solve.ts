@@ -5,9 +5,9 @@
 // their highest version. A choice is given up only when it is proven impossible beside the earlier ones, so a single
 // search finds both the solution and whom to blame.
 import { Facts } from './facts.ts';
-import type { Catalog } from './resolution.ts';
 import type { PackageIndex } from './package-index.ts';
-import { ABSENT, dependenciesOf, type Candidate, type Slot } from './slot.ts';
+import type { Catalog } from './resolution.ts';
+import { ABSENT, type Candidate, type Slot } from './slot.ts';
 
 export interface Solution {
   readonly chosen: ReadonlyMap<Slot, Candidate>;
@@ -36,7 +36,7 @@ function preferencesOf(present: readonly Slot[], index: PackageIndex): Preferenc
       return bit === undefined ? [] : [[slot, role === 'desired' ? bit : ~bit]];
     });
   const isSound = ({ installed }: Slot) =>
-    dependenciesOf(installed, installed?.running).every((dependency) => index.isMet(dependency));
+    index.dependenciesOf(installed, installed?.running).every((dependency) => index.isMet(dependency));
   // An automatic package that is held in place and does not run yet counts no more than its request.
   const settled = present.filter((slot) => slot.installed?.running !== undefined || slot.open);
   const soundFirst = [...settled.filter(isSound), ...settled.filter((slot) => !isSound(slot))];

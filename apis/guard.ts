@@ -1,4 +1,5 @@
 // The names that the deletion guard shares with the chart and with commands.
+import { z } from 'zod';
 import { STATE_PREFIX } from './metadata.ts';
 
 /** The name of the guard's ValidatingWebhookConfiguration, Service and TLS Secret. */
@@ -15,3 +16,12 @@ export const GUARD_PROBE_ANSWER = 'the deletion guard is working';
  * would take over if the package that controls them were deleted.
  */
 export const AWAITED_OBJECTS = `${STATE_PREFIX}awaited-objects`;
+
+/** The guard's ValidatingWebhookConfiguration. Unknown fields are kept, as a patch replaces the whole list. */
+export const GuardWebhooks = z.object({
+  webhooks: z
+    .array(
+      z.looseObject({ clientConfig: z.looseObject({ service: z.looseObject({ namespace: z.string() }).optional() }) }),
+    )
+    .default([]),
+});

@@ -19,6 +19,12 @@ manageProviders: labelled
 # if Helm can see that Crossplane's chart has not. Argo CD cannot see that, so set true there if you have no Crossplane.
 aggregatedRoles: auto
 
+# Refuses to delete a package, CRD, XRD, Composition or Function that is in use. Every replica of the manager serves it.
+deletionGuard:
+  enabled: false
+  # The API server must be able to reach the manager's pods on this port.
+  port: 9443
+
 # One replica works; the others wait for its lease.
 replicas: 1
 

@@ -1,4 +1,4 @@
-{{/* A ServiceAccount and its Deployment. Takes root, name, component, replicas, recreate, annotations, checksums, args, env, volumes and mounts. */}}
+{{/* A ServiceAccount and its Deployment. Takes root, name, component, replicas, recreate, annotations, checksums, guardPort, args, env, volumes and mounts. */}}
 {{- define "xfam.workload" -}}
 {{- $values := .root.Values -}}
 {{- $selector := dict "app.kubernetes.io/name" "xfam" "app.kubernetes.io/instance" .root.Release.Name "app.kubernetes.io/component" .component -}}
@@ -79,6 +79,9 @@ spec:
           ports:
             - { name: metrics, containerPort: 8080 }
             - { name: health, containerPort: 8081 }
+            {{- with .guardPort }}
+            - { name: guard, containerPort: {{ . }} }
+            {{- end }}
           livenessProbe: {{ merge (dict "httpGet" (dict "path" "/healthz" "port" "health")) $values.probes.liveness | toJson }}
           readinessProbe: {{ merge (dict "httpGet" (dict "path" "/readyz" "port" "health")) $values.probes.readiness | toJson }}
           resources: {{ toJson $values.resources }}

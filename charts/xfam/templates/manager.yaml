@@ -10,6 +10,8 @@
 {{- $args = append $args (print "--manage-providers=" (.Values.manageProviders | default "labelled")) -}}
 {{- if .Values.besideCrossplane }}{{ $args = append $args "--beside-crossplane=true" }}{{ end -}}
 {{- if .Values.rbacManager.deploy }}{{ $args = append $args "--wait-for-rbac=true" }}{{ end -}}
+{{- $guardPort := ternary (int .Values.deletionGuard.port) 0 .Values.deletionGuard.enabled -}}
+{{- with $guardPort }}{{ $args = append $args (print "--guard-port=" .) }}{{ end -}}
 
 {{- $size := int .Values.packageCache.sizeMi -}}
 {{- $args = concat $args (list "--cache-dir=/cache/xfam" (printf "--cache-size=%dMi" $size)) -}}
@@ -62,4 +64,4 @@ metadata:
 data: {{ toJson . }}
 ---
 {{- end }}
-{{ include "xfam.workload" (dict "root" . "name" $name "component" "manager" "replicas" .Values.replicas "recreate" .Values.packageCache.pvc "annotations" .Values.serviceAccount.annotations "checksums" $checksums "args" (concat $args .Values.args) "env" $env "volumes" $volumes "mounts" $mounts) }}
+{{ include "xfam.workload" (dict "root" . "name" $name "component" "manager" "replicas" .Values.replicas "recreate" .Values.packageCache.pvc "annotations" .Values.serviceAccount.annotations "checksums" $checksums "guardPort" $guardPort "args" (concat $args .Values.args) "env" $env "volumes" $volumes "mounts" $mounts) }}

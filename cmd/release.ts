@@ -1,6 +1,6 @@
 import { Command } from 'commander';
 import type { ClusterClient } from '../pkg/cluster/read.ts';
-import { planRelease, release, requireStopped } from '../pkg/command/handback/release.ts';
+import { planHandback, handBackAll, assertManagerStopped } from '../pkg/cluster/handback.ts';
 import { FAMILY_ROLE_LABEL } from '../pkg/model/rbac/family.ts';
 import { FENCE } from '../pkg/model/sharing/fence.ts';
 import { groupBy } from '../pkg/util/collections.ts';
@@ -12,10 +12,10 @@ import { columns, confirm, print, progress } from './shared/terminal.ts';
 
 export function releaseCommand(): Command {
   const command = new Command('release')
-    .description("Take xfam's finalizers and anchors off, before a return to Crossplane. Stop xfam first.")
+    .description("Hand every package back to Crossplane, which ends xfam's deletion protection. Stop xfam first.")
     .option('--dry-run', 'only check, which also works while xfam runs')
     .addOption(yesOption())
-    .action((flags: ReleaseFlags) => withCluster(flags, (cluster) => releaseCluster(cluster, flags)));
+    .action((flags: ReleaseFlags) => withCluster(flags, (cluster) => confirmAndHandBack(cluster, flags)));
   return withExamples(withClusterFlags(command), {
     'See whether anything stands in the way': 'xfam release --dry-run',
     'With xfam stopped, hand the packages back': 'xfam release',
@@ -27,27 +27,27 @@ interface ReleaseFlags extends ClusterFlags {
   readonly yes?: boolean;
 }
 
-async function releaseCluster(place: ClusterClient, flags: ReleaseFlags): Promise<void> {
+async function confirmAndHandBack(cluster: ClusterClient, flags: ReleaseFlags): Promise<void> {
   const say = (text: string, first?: string) => print(wrap(text, columns(), first));
-  const plan = await planRelease(place);
+  const plan = await planHandback(cluster);
   const { batches, warnings, isShared } = plan;
   const objects = new Set(batches.flat().map(({ object }) => object));
   const kinds = [...groupBy(objects, ({ kind }) => kind)].map(([kind, all]) => count(all.length, kind));
-  if (kinds.length === 0 && !isShared) return print("Nothing bears xfam's finalizers or anchors.");
+  if (kinds.length === 0 && !isShared) return print("Nothing bears xfam's finalizers or owner references.");
   if (kinds.length > 0)
     say(
-      `xfam's marks come off ${listOf(kinds, 9)}. From then on, deleting a Provider deletes its CRDs and their objects.`,
+      `xfam's finalizers, owner references and annotations are removed from ${listOf(kinds, 9)}. From then on, deleting a Provider deletes its CRDs and their objects.`,
     );
   if (isShared)
     say(
-      `The ValidatingAdmissionPolicy ${FENCE} is deleted. If xfam is started again, it takes the Providers that it is told to.`,
+      `The ValidatingAdmissionPolicy ${FENCE} is deleted. If xfam is started again, xfam takes the labelled Providers again.`,
     );
   for (const warning of warnings) say(warning, 'warning: ');
   if (flags.dryRun) return print('Nothing was changed.');
 
-  await requireStopped(place, plan, progress);
-  await confirm('Release them?', flags);
-  await release(place);
+  await assertManagerStopped(cluster, plan, progress);
+  await confirm('Hand the packages back?', flags);
+  await handBackAll(cluster);
   print('Released. Start Crossplane, if it is stopped. Once its RBAC manager has written its roles:');
   print(`  kubectl delete clusterrole,clusterrolebinding -l ${FAMILY_ROLE_LABEL}`);
 }

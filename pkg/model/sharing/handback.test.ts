@@ -12,8 +12,8 @@ import {
 } from '../../../apis/metadata.ts';
 import { revisionOf, runtimeConfig } from '../../../test/support/runtime.ts';
 import { crdOf, entryOf, lockOf, providerOf, stateWith } from '../../../test/support/state.ts';
-import { obstacles, warnings } from '../../model/sharing/obstacles.ts';
-import { releasePatches } from '../../model/sharing/unmark.ts';
+import { obstacles, warnings } from './obstacles.ts';
+import { releasePatches } from './unmark.ts';
 
 const GOING = { deletionTimestamp: '2025-01-01T00:00:00Z' };
 const SYSTEM = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'kube-system', uid: 'system' } };

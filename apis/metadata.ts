@@ -34,6 +34,9 @@ export const CREATE_DEADLINE = 'xfam.dev/create-deadline';
 /** The digest of a package whose pod may replace the running one without the start check. */
 export const SKIP_START_CHECK = 'xfam.dev/skip-start-check';
 
+/** Exempts an object from `xfam apply --prune`, with any value but `true` or `enabled`. */
+export const PRUNE = 'xfam.dev/prune';
+
 /** Set by a package's author, in its meta document. `none` means that there is nothing to run. */
 export const RUNTIME = 'xfam.dev/runtime';
 

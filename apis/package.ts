@@ -77,7 +77,7 @@ export const Provider = objectOf('Provider', {
 
 /** What only the CRDs of Crossplane 1 let a Provider and its revisions hold. It is read, and is no part of the API. */
 export const legacyFields = { controllerConfigRef: NameReference.optional() };
-const StoredProvider = Provider.extend({ spec: Provider.shape.spec.extend(legacyFields) });
+export const StoredProvider = Provider.extend({ spec: Provider.shape.spec.extend(legacyFields) });
 export type Provider = z.infer<typeof StoredProvider>;
 
 export const Configuration = objectOf('Configuration', {
@@ -87,7 +87,7 @@ export const Configuration = objectOf('Configuration', {
 export type Configuration = z.infer<typeof Configuration>;
 
 /** Crossplane's alone: xfam ships no CRD for it. */
-const FunctionPackage = objectOf('Function', Provider.pick({ spec: true, status: true }).shape);
+const FunctionPackage = objectOf('Function', StoredProvider.pick({ spec: true, status: true }).shape);
 
 export type Package = Provider | Configuration | z.infer<typeof FunctionPackage>;
 export type PackageKind = Package['kind'];

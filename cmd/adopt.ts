@@ -5,14 +5,15 @@ import { PACKAGE_STATE } from '../pkg/cluster/kinds.ts';
 import { DEFAULT_NAMESPACE } from '../pkg/cluster/namespace.ts';
 import { type ClusterClient, readClusterState } from '../pkg/cluster/read.ts';
 import { familiesFor, type Candidate } from '../pkg/command/plan/adopt.ts';
+import { declaredImageConfigs, strictProblems } from '../pkg/format/manifests/files.ts';
 import { throwProblems } from '../pkg/format/manifests/problems.ts';
 import { buildReport } from '../pkg/model/report/report.ts';
 import { UserError } from '../pkg/util/errors.ts';
 import { mapParallel } from '../pkg/util/parallel.ts';
 import { toYamlStream } from '../pkg/util/yaml/emit.ts';
 import { withCluster, withClusterFlags, type ClusterFlags } from './shared/cluster.ts';
+import { readFiles, type FileFlags, withFileFlags } from './shared/files.ts';
 import { withExamples } from './shared/options.ts';
-import { readFiles, type FileFlags, withFileFlags } from './shared/planning.ts';
 import { openSource, type RegistryFlags, withRegistryFlags } from './shared/registry.ts';
 import { print, progress } from './shared/terminal.ts';
 
@@ -40,12 +41,11 @@ async function adopt(flags: AdoptFlags): Promise<void> {
 }
 
 async function candidatesInFiles(flags: AdoptFlags): Promise<Candidate[]> {
-  const { manifests, problems } = await readFiles(flags);
-  throwProblems(problems);
-  const objects = manifests.map(({ object }) => object);
-  const imageConfigs = objects.filter((object) => object.kind === 'ImageConfig');
+  const files = await readFiles(flags);
+  throwProblems(strictProblems(files));
+  const imageConfigs = declaredImageConfigs(files);
   const source = await openSource(flags, { namespace: DEFAULT_NAMESPACE, imageConfigs });
-  const providers = objects.filter((object) => object.kind === 'Provider');
+  const providers = files.manifests.map(({ object }) => object).filter((object) => object.kind === 'Provider');
   return mapParallel(providers, 8, async (provider) => {
     const { meta } = await source.meta(provider.spec.package);
     return { provider, family: meta.labels[FAMILY_LABEL] };

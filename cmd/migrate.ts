@@ -14,10 +14,10 @@ import {
 import type { Risk, Session } from '../pkg/command/migrate/session.ts';
 import { describeSelection, describeSummary, type MigrationSummary } from '../pkg/command/migrate/summary.ts';
 import { parseTemplate } from '../pkg/format/family/template.ts';
-import { readDocuments } from '../pkg/format/manifests/read.ts';
 import { durationOf } from '../pkg/util/duration.ts';
 import { UsageError } from '../pkg/util/errors.ts';
 import { withCluster, withClusterFlags, type ClusterFlags } from './shared/cluster.ts';
+import { readFiles, withFileFlags, type FileFlags } from './shared/files.ts';
 import { outputOption, repeated, withExamples, yesOption } from './shared/options.ts';
 import { openSource, type RegistryFlags, withRegistryFlags } from './shared/registry.ts';
 import { columns, confirm, print, printJson, progress } from './shared/terminal.ts';
@@ -39,12 +39,10 @@ export function migrateCommand(): Command {
     .option('--finalize', 'delete the monolith once the family has taken over')
     .addOption(new Option('--rollback', 'restore the monolith').conflicts(['finalize', 'keep']))
     .addOption(
-      new Option('--from-files <path...>', 'find the services that these manifests need, with no cluster').conflicts([
-        'finalize',
-        'rollback',
-        'gitops',
-        'verify',
-      ]),
+      new Option(
+        '--from-files [path...]',
+        'find the services that these manifests, and those of -f and -k, need, with no cluster',
+      ).conflicts(['finalize', 'rollback', 'gitops', 'verify']),
     )
     .addOption(
       new Option('--gitops <folder>', 'write the phases as manifests to commit').conflicts(['finalize', 'rollback']),
@@ -69,7 +67,7 @@ export function migrateCommand(): Command {
     .addOption(yesOption())
     .action(runMigrate);
   const to = "--to 'registry.example.org/acme/provider-aws-{service}:v1.21.0'";
-  return withExamples(withRegistryFlags(withClusterFlags(command)), {
+  return withExamples(withRegistryFlags(withClusterFlags(withFileFlags(command))), {
     'See the plan': `xfam migrate provider-aws ${to} --dry-run`,
     'Migrate, and keep the monolith for now': `xfam migrate provider-aws ${to}`,
     'Go straight to the kinds in use': `xfam migrate provider-aws ${to.replace('v1.21.0', 'v2.6.0')} --trim`,
@@ -79,14 +77,14 @@ export function migrateCommand(): Command {
   });
 }
 
-interface MigrateFlags extends ClusterFlags, RegistryFlags {
+interface MigrateFlags extends ClusterFlags, RegistryFlags, FileFlags {
   readonly to?: string;
   readonly keep?: readonly string[];
   readonly trim?: boolean;
   readonly dryRun?: boolean;
   readonly finalize?: boolean;
   readonly rollback?: boolean;
-  readonly fromFiles?: readonly string[];
+  readonly fromFiles?: true | readonly string[];
   readonly gitops?: string;
   readonly verify?: string;
   readonly accept?: readonly Risk[];
@@ -99,7 +97,9 @@ interface MigrateFlags extends ClusterFlags, RegistryFlags {
 
 async function runMigrate(monolith: string, flags: MigrateFlags): Promise<void> {
   const options = readOptions(monolith, flags);
-  if (flags.fromFiles) return runFromFiles(options, flags.fromFiles, flags);
+  if (flags.fromFiles) return runFromFiles(options, flags.fromFiles === true ? [] : flags.fromFiles, flags);
+  if (flags.filename || flags.kustomize || flags.exclude)
+    throw new UsageError('-f, -k and --exclude need --from-files.');
   if (!/^[a-z0-9][a-z0-9.-]*$/.test(monolith))
     throw new UsageError(`"${monolith}" is not the name of a Provider. See kubectl get providers.`);
 
@@ -146,8 +146,10 @@ async function runFromFiles(
   flags: MigrateFlags,
 ): Promise<void> {
   if (template === undefined) throw new UsageError('--from-files needs --to.');
+  const filename = [...paths, ...(flags.filename ?? [])];
+  if (filename.length === 0 && !flags.kustomize) throw new UsageError('--from-files needs a path, -f or -k.');
   const selection = await selectFromFiles(
-    await readDocuments(paths, process.stdin),
+    await readFiles({ ...flags, filename }),
     { ...options, template },
     (imageConfigs) => openSource(flags, { namespace: DEFAULT_NAMESPACE, imageConfigs }),
   );

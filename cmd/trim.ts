@@ -7,14 +7,13 @@ import {
   waitForPolicyEffect,
   writePolicies,
 } from '../pkg/cluster/activation-policies.ts';
+import { readMentionsInFiles } from '../pkg/cluster/file-mentions.ts';
 import { DECLARED_STATE } from '../pkg/cluster/kinds.ts';
 import { type ClusterClient, readClusterState } from '../pkg/cluster/read.ts';
-import { predictTrim, planTrim, type TrimPlan, type TrimRequest } from '../pkg/command/trim/plan.ts';
+import { predictTrim, planTrim, type TrimPlan } from '../pkg/command/trim/plan.ts';
 import { describeTrim } from '../pkg/command/trim/render.ts';
-import { mentionsIn, mergeMentions } from '../pkg/format/compositions/mentions.ts';
 import { isValidGlob } from '../pkg/format/crd/selection.ts';
-import { describePosition, throwProblems } from '../pkg/format/manifests/problems.ts';
-import { readDocuments } from '../pkg/format/manifests/read.ts';
+import { declaredImageConfigs } from '../pkg/format/manifests/files.ts';
 import type { ClusterState } from '../pkg/model/state/cluster-state.ts';
 import { decideUndo } from '../pkg/model/usage/policies.ts';
 import { durationOf } from '../pkg/util/duration.ts';
@@ -23,18 +22,20 @@ import { refuse } from '../pkg/util/refusal.ts';
 import { count, listOf } from '../pkg/util/text.ts';
 import { toYamlStream } from '../pkg/util/yaml/emit.ts';
 import { withCluster, withClusterFlags, type ClusterFlags } from './shared/cluster.ts';
+import { readFiles, withFileFlags, type FileFlags } from './shared/files.ts';
 import { outputOption, repeated, withExamples, yesOption } from './shared/options.ts';
+import { openSource, withRegistryFlags, type RegistryFlags } from './shared/registry.ts';
 import { columns, confirm, print, printJson, progress } from './shared/terminal.ts';
 
 export function trimCommand(): Command {
-  const command = new Command('trim')
+  const command = withFileFlags(new Command('trim'))
     .description('Keep the kinds that are in use, and remove the empty CRDs of the others. No object is lost.')
-    .option('-f, --filename <path...>', 'manifests and Compositions whose kinds stay too; may be repeated', repeated)
     .option('--keep <glob>', 'kinds to keep or bring back, by the names of their CRDs; may be repeated', repeated)
     .option('--no-remove', 'only add the kinds that are needed')
     .addOption(
       new Option('--undo', 'put the policies back as they were before any trim').conflicts([
         'filename',
+        'kustomize',
         'keep',
         'remove',
       ]),
@@ -44,7 +45,7 @@ export function trimCommand(): Command {
     .addOption(outputOption('json', 'yaml'))
     .addOption(yesOption())
     .action(trim);
-  return withExamples(withClusterFlags(command), {
+  return withExamples(withRegistryFlags(withClusterFlags(command)), {
     'See what would go, and why the rest stays': 'xfam trim --dry-run',
     'Trim, and keep what the repository needs': "xfam trim -f platform/ --keep '*.iam.aws.m.upbound.io'",
     'Under Argo CD or Flux: print the policies to commit': 'xfam trim -o yaml > activation.yaml',
@@ -53,8 +54,7 @@ export function trimCommand(): Command {
   });
 }
 
-interface TrimFlags extends ClusterFlags {
-  readonly filename?: readonly string[];
+interface TrimFlags extends ClusterFlags, FileFlags, RegistryFlags {
   readonly keep?: readonly string[];
   readonly remove: boolean;
   readonly undo?: boolean;
@@ -66,13 +66,17 @@ interface TrimFlags extends ClusterFlags {
 
 async function trim(flags: TrimFlags): Promise<void> {
   const timeoutMs = durationOf('--timeout', flags.timeout);
-  const request = await readTrimRequest(flags);
+  const keep = parseKeepGlobs(flags.keep);
+  const files = await readFiles(flags);
   await withCluster(flags, async (client) => {
     const { kube } = client;
     const state = await readClusterState(client, [...DECLARED_STATE, DEPLOYMENTS]);
     if (!state.serves(ACTIVATION_POLICIES)) {
       throw new UserError('This cluster serves no activation policies. They come with xfam, and with Crossplane 2.');
     }
+    const imageConfigs = state.with(declaredImageConfigs(files)).imageConfigs;
+    const manifests = await readMentionsInFiles(files, await openSource(flags, { ...client, imageConfigs }));
+    const request = { manifests, keep, remove: flags.remove };
     const plan = await (flags.undo ? predictTrim(kube, state, decideUndo(state)) : planTrim(kube, state, request));
     (flags.output === 'text' ? print : progress)(`${describeTrim(plan, columns())}\n`);
     if (flags.output === 'yaml' || (flags.output === 'text' && plan.leftByCrossplane)) {
@@ -108,14 +112,11 @@ async function applyTrim(
   ].join('\n');
 }
 
-async function readTrimRequest({ filename = [], keep: lists = [], remove }: TrimFlags): Promise<TrimRequest> {
+function parseKeepGlobs(lists: readonly string[] = []): string[] {
   const keep = lists.flatMap((list) => list.split(',')).map((glob) => glob.trim().toLowerCase());
   const odd = keep.find((glob) => !isValidGlob(glob) || !/^[\w.*?[\]^-]+$/.test(glob));
   if (odd !== undefined) {
     throw new UsageError(`--keep takes the name of a CRD, or a glob such as '*.s3.aws.upbound.io', and not "${odd}".`);
   }
-  const { documents, problems } = await readDocuments(filename, process.stdin);
-  throwProblems(problems);
-  const manifests = mergeMentions(documents.map((one) => mentionsIn(one.value, describePosition(one.locate()))));
-  return { manifests, keep, remove };
+  return keep;
 }

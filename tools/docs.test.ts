@@ -3,14 +3,14 @@ import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect } from 'chai';
 import type { Command } from 'commander';
-import Slugger from 'github-slugger';
 import { marked, type Token, type Tokens } from 'marked';
 import { commandTree } from '../cmd/commands.ts';
 import { FamilyFile } from '../pkg/authoring/source/family-file.ts';
 import { parseDocuments, valueAt } from '../pkg/format/manifests/document.ts';
+import { DECLARED_KINDS } from '../pkg/format/manifests/kinds.ts';
 import { selectManifests } from '../pkg/format/manifests/objects.ts';
 import { parseStrictly } from '../pkg/format/manifests/strict.ts';
-import { DECLARED_KINDS } from '../pkg/command/plan/kinds.ts';
+import Slugger from 'github-slugger';
 
 const filesIn = (folder: string, ending: string) =>
   readdirSync(folder, { recursive: true, encoding: 'utf8' })

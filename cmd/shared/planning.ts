@@ -3,37 +3,22 @@ import { Option, type Command } from 'commander';
 import { DEFAULT_NAMESPACE } from '../../pkg/cluster/namespace.ts';
 import type { ClusterClient } from '../../pkg/cluster/read.ts';
 import { readPlanTarget } from '../../pkg/command/plan/context.ts';
-import { declaredIn, type Files } from '../../pkg/command/plan/files.ts';
 import type { Plan } from '../../pkg/command/plan/model.ts';
 import { makePlan, type Planned } from '../../pkg/command/plan/plan.ts';
 import { detailsOf, TOPICS } from '../../pkg/command/plan/render/details.ts';
 import { renderMarkdown } from '../../pkg/command/plan/render/markdown.ts';
 import { renderText } from '../../pkg/command/plan/render/text.ts';
 import { parseGates } from '../../pkg/controller/gates.ts';
-import { isValidGlob } from '../../pkg/format/crd/selection.ts';
-import { hasKustomization, renderKustomization } from '../../pkg/format/manifests/kustomize.ts';
+import { strictProblems } from '../../pkg/format/manifests/files.ts';
+import { hasKustomization } from '../../pkg/format/manifests/kustomize.ts';
 import { isLabelValue, LABEL_VALUE_RULE } from '../../pkg/format/manifests/metadata.ts';
 import { closest, throwProblems } from '../../pkg/format/manifests/problems.ts';
-import { mergeDocuments, readDocuments } from '../../pkg/format/manifests/read.ts';
 import { UsageError, UserError } from '../../pkg/util/errors.ts';
 import { withClusterFlags, type ClusterFlags } from './cluster.ts';
-import { outputOption, repeated, wholeNumber } from './options.ts';
+import { readUncheckedFiles, withFileFlags, type FileFlags } from './files.ts';
+import { outputOption, wholeNumber } from './options.ts';
 import { openSource, withRegistryFlags, type RegistryFlags } from './registry.ts';
 import { columns, print, printJson, progress } from './terminal.ts';
-
-export interface FileFlags {
-  readonly filename?: readonly string[];
-  readonly kustomize?: readonly string[];
-  readonly exclude?: readonly string[];
-}
-
-export function withFileFlags(command: Command): Command {
-  return command
-    .option('-f, --filename <path...>', 'files, folders, or - for standard input; may be repeated', repeated)
-    .option('-k, --kustomize <folder>', 'a folder to render with kustomize or kubectl; may be repeated', repeated)
-    .option('--exclude <glob>', 'leave out the files and folders that match; may be repeated', repeated)
-    .addOption(new Option('-R, --recursive', 'as in kubectl; folders are always read at every depth').hideHelp());
-}
 
 export interface PlanningFlags extends ClusterFlags, RegistryFlags, FileFlags {
   readonly set: string;
@@ -78,13 +63,6 @@ export function withPlanningFlags(command: Command): Command {
 /** Plans against a cluster as it is now, or without one against an empty cluster. */
 export type Planner = (cluster?: ClusterClient) => Promise<Planned>;
 
-export async function readFiles({ filename = [], kustomize = [], exclude = [] }: FileFlags): Promise<Files> {
-  const broken = exclude.find((glob) => !isValidGlob(glob));
-  if (broken !== undefined) throw new UsageError(`--exclude takes a glob such as 'charts/*', and not "${broken}".`);
-  const parts = [readDocuments(filename, process.stdin, exclude), ...kustomize.map(renderKustomization)];
-  return declaredIn(mergeDocuments(await Promise.all(parts)));
-}
-
 /** Reads the files once, and reports all of their problems before anything is sent. */
 export async function readPlanner(flags: PlanningFlags & { readonly base?: readonly string[] }): Promise<Planner> {
   const { set, prune, maxCrds, familyAccess, serverDryRun = false } = flags;
@@ -94,24 +72,28 @@ export async function readPlanner(flags: PlanningFlags & { readonly base?: reado
     throw new UsageError('Only one of -f and --base can be -.');
   const gates = parseGates(flags.featureGates ?? '');
 
-  const files = await readFiles(flags);
+  const files = await readUncheckedFiles(flags);
   const isOverlay = (path: string) => hasKustomization(path) && files.unrendered.length === 0;
   const old =
     flags.base &&
-    (await readFiles({
+    (await readUncheckedFiles({
       filename: flags.base.filter((path) => !isOverlay(path)),
       kustomize: flags.base.filter(isOverlay),
       exclude: flags.exclude,
     }));
   // A mistake in the base must not stop the commit that mends it.
-  throwProblems([...files.problems, ...(old?.unreadable ?? [])]);
+  throwProblems([...strictProblems(files), ...(old?.unreadable ?? []), ...(old?.overlayProblems ?? [])]);
   // Most often, the command before the pipe has failed.
   if (files.manifests.length === 0 && prune && !flags.allowEmpty) {
     throw new UserError(
       'The files declare nothing, so --prune would remove the whole set. If you mean that, add --allow-empty.',
     );
   }
-  if (files.manifests.length + files.others.length + files.unrendered.length === 0 && !prune && !old)
+  if (
+    files.manifests.length + files.others.length + files.unrendered.length + files.skippedFiles.length === 0 &&
+    !prune &&
+    !old
+  )
     throw new UserError('The files are empty.');
   const request = { files, set, prune, base: old };
 

@@ -12,12 +12,12 @@ import { settingsOf } from '../../pkg/cluster/source-settings.ts';
 import { createSource } from '../../pkg/cluster/source.ts';
 import { apply } from '../../pkg/command/plan/apply.ts';
 import { readPlanTarget } from '../../pkg/command/plan/context.ts';
-import { declaredIn } from '../../pkg/command/plan/files.ts';
 import { noticesOf, type Plan } from '../../pkg/command/plan/model.ts';
 import { makePlan } from '../../pkg/command/plan/plan.ts';
 import { renderText } from '../../pkg/command/plan/render/text.ts';
 import { parseGates } from '../../pkg/controller/gates.ts';
 import { parseDocuments } from '../../pkg/format/manifests/document.ts';
+import { parseFiles } from '../../pkg/format/manifests/files.ts';
 import { messageOf } from '../../pkg/util/errors.ts';
 import { crd, packagesIn, type Packages } from '../support/packages.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
@@ -108,7 +108,7 @@ describe('what a plan predicts', () => {
   /** Applies `objects`, and compares the cluster with the plan that was shown. */
   async function applyAndCompare(org: string, objects: readonly object[]): Promise<Plan> {
     const { kube, namespace } = box;
-    const files = await declaredIn(parseDocuments('files', stream(objects)));
+    const files = await parseFiles(parseDocuments('files', stream(objects)));
     expect(files.problems).to.deep.equal([]);
     const source = createSource({ settings: settingsOf(undefined), cacheDir: `${box.dir}/plan-cache` });
     const settings = { namespace, gates: parseGates(''), familyAccess: 'write', serverDryRun: false } as const;

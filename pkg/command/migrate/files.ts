@@ -1,12 +1,10 @@
 // Finds the services that a set of manifests needs, with no cluster.
-import { IMAGE_CONFIGS, ImageConfig } from '../../../apis/image-config.ts';
-import { PROVIDERS } from '../../../apis/package.ts';
+import { ImageConfig } from '../../../apis/image-config.ts';
 import { hasRegistry } from '../../client/oci/reference.ts';
-import { mentionsIn, mergeMentions, type Mention } from '../../format/compositions/mentions.ts';
+import { readMentionsInFiles } from '../../cluster/file-mentions.ts';
+import type { Mention } from '../../format/compositions/mentions.ts';
 import { parseTemplate } from '../../format/family/template.ts';
-import { valueAt, type Document, type Documents } from '../../format/manifests/document.ts';
-import { selectManifests, typeOf } from '../../format/manifests/objects.ts';
-import { describePosition, throwProblems } from '../../format/manifests/problems.ts';
+import { declaredImageConfigs, type Files } from '../../format/manifests/files.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
 import type { KnownKind } from '../../model/lifecycle/activation.ts';
 import { reservedGroupProblem } from '../../model/rbac/groups.ts';
@@ -24,20 +22,14 @@ import { serviceRows, type Selection } from './summary.ts';
  * the name of a Provider in the manifests. If it is neither, the family's API groups decide which kinds count.
  */
 export async function selectFromFiles(
-  read: Documents,
+  files: Files,
   request: Omit<MigrationRequest, 'mode'>,
   openSource: (imageConfigs: readonly ImageConfig[]) => Promise<PackageSource>,
 ): Promise<Selection> {
-  const { manifests, problems } = selectManifests({ ...read, documents: read.documents.filter(mayBeImageConfig) }, [
-    IMAGE_CONFIGS,
-  ]);
-  throwProblems(problems);
-  const imageConfigs = manifests.map(({ object }) => object);
+  const imageConfigs = declaredImageConfigs(files);
   const source = await openSource(imageConfigs);
   const template = parseTemplate(request.template);
-  const { mentions, unread } = mergeMentions(
-    read.documents.map((one) => mentionsIn(one.value, describePosition(one.locate()))),
-  );
+  const { mentions, unread } = await readMentionsInFiles(files, source);
   const search = {
     template,
     source,
@@ -47,9 +39,7 @@ export async function selectFromFiles(
     keep: request.keep,
   };
 
-  const reference = hasRegistry(request.monolith)
-    ? request.monolith
-    : findProviderPackage(request.monolith, read.documents);
+  const reference = hasRegistry(request.monolith) ? request.monolith : findProviderPackage(request.monolith, files);
   const content = reference === undefined ? undefined : await source.load(reference);
   const kinds = content?.objects.flatMap(({ crd }) => crd ?? []);
   const needs = kinds ? distinctNeeds(kindsMentioned(kinds, mentions)) : await inferNeedsFromGroups(mentions, search);
@@ -70,11 +60,6 @@ export async function selectFromFiles(
   return { monolith: request.monolith, members: serviceRows(members, needs, request.keep), unread, leftOut };
 }
 
-/** True for an ImageConfig or a List. Other documents are not parsed, as they need not be Kubernetes objects. */
-function mayBeImageConfig(document: Document): boolean {
-  return /^(ImageConfig|\w*List)$/.test(typeOf(document).kind);
-}
-
 /**
  * Lists the kinds that the manifests mention and no chosen package provides, except those of Kubernetes and Crossplane.
  * A kind that was only guessed from template text counts as provided if its API group is.
@@ -89,13 +74,10 @@ function listUnprovidedKinds(mentions: readonly Mention[], services: readonly Se
 }
 
 /** Returns `spec.package` of the Provider called `name` in the manifests, if that includes a registry. */
-function findProviderPackage(name: string, documents: readonly Document[]): string | undefined {
-  const objects = documents.flatMap(({ value }): unknown[] => [value, valueAt(value, ['items'])].flat());
-  const found = objects.find(
-    (one) => valueAt(one, ['kind']) === PROVIDERS.kind && valueAt(one, ['metadata', 'name']) === name,
-  );
-  const reference = valueAt(found, ['spec', 'package']);
-  return typeof reference === 'string' && hasRegistry(reference) ? reference : undefined;
+function findProviderPackage(name: string, { manifests }: Files): string | undefined {
+  const providers = manifests.map(({ object }) => object).filter((object) => object.kind === 'Provider');
+  const reference = providers.find(({ metadata }) => metadata.name === name)?.spec.package;
+  return reference !== undefined && hasRegistry(reference) ? reference : undefined;
 }
 
 /**

@@ -4,6 +4,7 @@ import { MemorySource } from '../../../test/support/memory-source.ts';
 import { resourceNamed } from '../../../test/support/packages.ts';
 import { parseTemplate } from '../../format/family/template.ts';
 import { parseDocuments } from '../../format/manifests/document.ts';
+import { parseFiles } from '../../format/manifests/files.ts';
 import { identities } from '../../model/solver/identity.ts';
 import { kindsWithObjects } from '../../model/usage/needs.ts';
 import { selectFromFiles } from './files.ts';
@@ -85,7 +86,7 @@ describe('finding services from files', () => {
   const object = (group, kind) => `apiVersion: ${group}/v1\nkind: ${kind}\n`;
   const provider = `${object('pkg.crossplane.io', 'Provider')}metadata: {name: aws}\nspec: {package: '${ORG}/provider-aws:v0.9.0'}\n`;
   const select = async (monolith, documents, keep = []) => {
-    const read = parseDocuments('all.yaml', documents.join('---\n'));
+    const read = await parseFiles(parseDocuments('all.yaml', documents.join('---\n')));
     const { members } = await selectFromFiles(read, { monolith, template: TEMPLATE, keep }, async () => family());
     return members.flatMap(({ service, why }) => (service ? `${service}: ${why}` : []));
   };
@@ -108,17 +109,16 @@ describe('finding services from files', () => {
     const documents = [object('s3.aws.io', 'Bucket'), object('cert-manager.io', 'Issuer'), mirror];
     const opened = [];
     const { leftOut } = await selectFromFiles(
-      parseDocuments('all.yaml', documents.join('---\n')),
+      await parseFiles(parseDocuments('all.yaml', documents.join('---\n'))),
       { monolith: 'aws', template: TEMPLATE, keep: [] },
       async (imageConfigs) => opened.push(...imageConfigs.map(({ metadata }) => metadata.name)) && family(),
     );
     expect([opened, leftOut]).to.deep.equal([['mirror'], ['Issuer.cert-manager.io (all.yaml:4)']]);
   });
 
-  it('refuses a kind without a member that provides it, files that use nothing, and broken files, and says where', async () => {
+  it('refuses a kind without a member that provides it, and files that use nothing, and says where', async () => {
     const queue = [object('s3.aws.io', 'Bucket'), object('sqs.aws.io', 'Queue')];
     expect(await refusal(select('aws', queue))).to.include('Queue.sqs.aws.io (all.yaml:4)');
     expect(await refusal(select('aws', [object('cert-manager.io', 'Issuer')]))).to.include('use no kind');
-    expect(await refusal(select('aws', ['a: [']))).to.include('all.yaml:1');
   });
 });

@@ -1,11 +1,11 @@
 // What `--server-dry-run` tries beyond the check of a release.
 import { idOf } from '../../../apis/kubernetes.ts';
-import { dryRunsOf, refusalsOf } from '../../cluster/dry-runs.ts';
 import { hasStatus } from '../../client/kube/errors.ts';
+import { dryRunsOf, refusalsOf } from '../../cluster/dry-runs.ts';
+import { declaredKind } from '../../format/manifests/kinds.ts';
 import type { PlanContext, PlanTarget } from './context.ts';
 import type { DeclaredChange } from './edits.ts';
 import type { Forecast } from './forecast.ts';
-import { kindOf } from './kinds.ts';
 import type { Notice } from './model.ts';
 import { takesOver } from './package-plan.ts';
 import { write } from './write.ts';
@@ -13,7 +13,7 @@ import { write } from './write.ts';
 /** Sends each write as a dry run, which passes it through the API server's validation and admission. */
 export async function tryOut({ kube, before }: PlanTarget, edits: readonly DeclaredChange[]): Promise<Notice[]> {
   const notices: Notice[] = [];
-  for (const edit of edits.filter(({ action, object }) => action !== 'delete' && before.serves(kindOf(object)))) {
+  for (const edit of edits.filter(({ action, object }) => action !== 'delete' && before.serves(declaredKind(object)))) {
     try {
       if (kube) await write(kube, edit, { dryRun: true });
     } catch (error) {

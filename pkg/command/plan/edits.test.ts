@@ -1,9 +1,9 @@
 import { expect } from 'chai';
 import { idOf } from '../../../apis/kubernetes.ts';
 import { parseDocuments } from '../../format/manifests/document.ts';
+import { declaredIn } from '../../format/manifests/files.ts';
+import type { Declared } from '../../format/manifests/kinds.ts';
 import { changedFields, editsFor, patchFor, pruneBase, pruneSet } from './edits.ts';
-import { declaredIn } from './files.ts';
-import type { Declared } from './kinds.ts';
 
 function provider(metadata: object = {}, spec: object = {}) {
   return {

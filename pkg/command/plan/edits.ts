@@ -8,14 +8,15 @@ import {
   jsonAnnotationOf,
   labelOf,
   LAST_APPLIED,
+  PRUNE,
   STATE_PREFIX,
   stateAnnotations,
 } from '../../../apis/metadata.ts';
 import { isMapping, valueAt } from '../../format/manifests/document.ts';
+import type { Declared } from '../../format/manifests/kinds.ts';
 import type { Manifest } from '../../format/manifests/objects.ts';
 import { describePath, type Path } from '../../format/manifests/problems.ts';
 import { sameJson } from '../../util/hash.ts';
-import type { Declared } from './kinds.ts';
 import type { FieldChange } from './model.ts';
 
 /** `object` is what the cluster holds afterwards or, for a deletion, what it held. */
@@ -26,9 +27,6 @@ export type DeclaredChange =
 
 /** Which labels and annotations the files gave last time, so that one that leaves the files leaves the object. */
 const DECLARED_KEYS = `${STATE_PREFIX}declared-keys`;
-
-/** Exempts an object from `--prune`, with any value but `true` or `enabled`. */
-export const PRUNE = 'xfam.dev/prune';
 
 /** How to tell Argo CD, Flux and Helm to keep an object that leaves their source. */
 const GITOPS_EXEMPTIONS: Readonly<Record<string, RegExp>> = {

@@ -3,10 +3,10 @@ import { conditionOf } from '../../../apis/conditions.ts';
 import { idOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, HANDOVER_CONDITION, isPaused, PAUSED, XFAM_PAUSED } from '../../../apis/metadata.ts';
 import { keyOf, nameInKey, PROVIDERS } from '../../../apis/package.ts';
+import type { Files } from '../../format/manifests/files.ts';
 import { selectProviders } from '../../model/sharing/selection.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { listOf } from '../../util/text.ts';
-import type { Files } from './files.ts';
 import type { Forecast } from './forecast.ts';
 import type { Notice } from './model.ts';
 

@@ -2,11 +2,11 @@
 import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
 import { APPLY_SET_LABEL, labelOf, MEMBER_LABEL } from '../../../apis/metadata.ts';
 import { FUNCTIONS_FORBIDDEN } from '../../cluster/functions.ts';
+import type { Files } from '../../format/manifests/files.ts';
+import { DECLARED_KINDS, declaredKind, type Declared } from '../../format/manifests/kinds.ts';
 import { listOf } from '../../util/text.ts';
 import type { PlanTarget } from './context.ts';
 import { editsFor, pruneBase, pruneSet, type DeclaredChange, type PruneResult } from './edits.ts';
-import type { Files } from './files.ts';
-import { declaredObjects, kindOf, type Declared } from './kinds.ts';
 import type { Notice } from './model.ts';
 
 export interface PlanRequest {
@@ -20,7 +20,7 @@ export interface PlanRequest {
 }
 
 export function intentOf(target: PlanTarget, request: PlanRequest): { edits: DeclaredChange[]; notices: Notice[] } {
-  const objects = declaredObjects(target.before);
+  const objects = new Map(target.before.list(...DECLARED_KINDS).map((object) => [idOf(object), object]));
   const { files, set } = request;
   const base = request.base && [...request.base.manifests.map(({ object }) => idOf(object)), ...request.base.rejected];
   const wanted = new Set(files.manifests.map(({ object }) => idOf(object)));
@@ -54,7 +54,7 @@ function servingNotices({ kube, before }: PlanTarget, writes: readonly DeclaredC
     const message = 'This is what xfam would do. Install it before you apply the files.';
     return [{ severity: 'warning', code: 'NotServed', message, harm: true }];
   }
-  const kinds = [...new Set(writes.map(({ object }) => kindOf(object)))].filter((kind) => !before.serves(kind));
+  const kinds = [...new Set(writes.map(({ object }) => declaredKind(object)))].filter((kind) => !before.serves(kind));
   const remedy =
     "Beside Crossplane, xfam run --only families serves xfam's kinds, and --pin writes a family as plain Providers.";
   const message = `The cluster does not serve ${listOf(kinds.map(({ kind }) => kind))}. ${remedy}`;

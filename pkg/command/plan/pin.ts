@@ -4,6 +4,7 @@ import { annotationOf, APPLY_SET_LABEL, DIGEST, MEMBER_LABEL } from '../../../ap
 import { revisionName } from '../../../apis/names.ts';
 import { isPackage, PACKAGE_KINDS } from '../../../apis/package-kinds.ts';
 import { PROVIDERS, pullSecretsOf, type Package } from '../../../apis/package.ts';
+import type { Declared } from '../../format/manifests/kinds.ts';
 import type { Manifest } from '../../format/manifests/objects.ts';
 import { dependencyKeysOf } from '../../model/solver/resolution.ts';
 import { closure } from '../../util/collections.ts';
@@ -12,7 +13,6 @@ import { sameJson } from '../../util/hash.ts';
 import { toYamlStream } from '../../util/yaml/emit.ts';
 import type { PlanContext } from './context.ts';
 import type { Forecast } from './forecast.ts';
-import type { Declared } from './kinds.ts';
 import type { PackagePlan } from './package-plan.ts';
 
 /**

@@ -8,9 +8,9 @@ import { revisionOf } from '../../../test/support/runtime.ts';
 import { crdOf, providerOf, stateWith } from '../../../test/support/state.ts';
 import { parseGates } from '../../controller/gates.ts';
 import { parseDocuments } from '../../format/manifests/document.ts';
-import { versionLabel } from '../../model/solver/requirement.ts';
+import { declaredIn } from '../../format/manifests/files.ts';
 import { SignatureError } from '../../format/xpkg/signature/policy.ts';
-import { declaredIn } from './files.ts';
+import { versionLabel } from '../../model/solver/requirement.ts';
 import { makePlan } from './plan.ts';
 import { statusOf } from './wait.ts';
 

@@ -4,11 +4,11 @@ import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
 import { isPackage } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import { CRD_BUDGET } from '../../format/crd/budget.ts';
+import type { PackageSource } from '../../format/xpkg/source.ts';
 import { dependencyKeysOf } from '../../model/solver/resolution.ts';
 import { keyOfInstallation } from '../../model/solver/slot.ts';
 import { ClusterState } from '../../model/state/cluster-state.ts';
 import { closure } from '../../util/collections.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
 import { accountNotices } from './accounts.ts';
 import { checkCompositions } from './compositions.ts';
 import { withDefaultConfig, type ManagerSettings, type PlanContext, type PlanTarget } from './context.ts';
@@ -16,8 +16,9 @@ import { crdChanges, schemaChanges } from './crds.ts';
 import { tryCrossplanesUpgrades, tryOut } from './dry-run.ts';
 import { changedFields, type DeclaredChange } from './edits.ts';
 import { familiesOf, prunesOf } from './families.ts';
-import { fileNotices, withoutFunctions } from './files.ts';
+import { assertCrdsAccept, fileNotices, withoutFunctions } from './files.ts';
 import { forecast, type Forecast } from './forecast.ts';
+import { handoverNotices, handoversOf } from './handovers.ts';
 import { intentOf, type PlanRequest } from './intent.ts';
 import { missingKindNotices } from './missing-kinds.ts';
 import { isHarm, type Notice, type ObjectChange, type Plan, PLAN_FORMAT, type PlannedCrd } from './model.ts';
@@ -29,7 +30,6 @@ import { packagePlanner, type PlanPackage } from './plan-package.ts';
 import { podsOf } from './pods.ts';
 import { ruleNotices } from './rules.ts';
 import { scheduleOf, type Schedule } from './schedule.ts';
-import { handoverNotices, handoversOf } from './handovers.ts';
 
 export interface PlanOptions extends PlanRequest, ManagerSettings {
   /** Makes going over it a refusal. */
@@ -51,6 +51,7 @@ export async function makePlan(target: PlanTarget, given: PlanOptions): Promise<
     ? { ...given, files: withoutFunctions(given.files), base: given.base && withoutFunctions(given.base) }
     : given;
   const { edits: asked, notices: intentNotices } = intentOf(target, options);
+  await assertCrdsAccept(target, options.files, asked);
   const declared = options.files.manifests.map(({ object }) => idOf(object));
   const written = asked.flatMap(({ action, object }) => (action === 'delete' ? [] : object));
   const removed = asked.flatMap(({ action, object }) =>

@@ -2,6 +2,7 @@
 import { idOf } from '../../../apis/kubernetes.ts';
 import { isPackage } from '../../../apis/package-kinds.ts';
 import { keyOf, type Package } from '../../../apis/package.ts';
+import { DECLARED_KINDS } from '../../format/manifests/kinds.ts';
 import { automaticPackage } from '../../model/solver/installations.ts';
 import { dependencyKeysOf } from '../../model/solver/resolution.ts';
 import { keyOfInstallation } from '../../model/solver/slot.ts';
@@ -10,7 +11,6 @@ import type { PlanContext } from './context.ts';
 import { identitiesIn } from './crossplane.ts';
 import type { DeclaredChange } from './edits.ts';
 import type { Forecast } from './forecast.ts';
-import { DECLARED_KINDS } from './kinds.ts';
 import { takesOver } from './package-plan.ts';
 import type { Goal } from './wait.ts';
 

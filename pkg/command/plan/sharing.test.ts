@@ -8,9 +8,9 @@ import { revisionOf } from '../../../test/support/runtime.ts';
 import { providerOf, stateWith } from '../../../test/support/state.ts';
 import { parseGates } from '../../controller/gates.ts';
 import { parseDocuments } from '../../format/manifests/document.ts';
+import { declaredIn } from '../../format/manifests/files.ts';
 import { asTaken } from '../../model/sharing/marks.ts';
 import { versionLabel } from '../../model/solver/requirement.ts';
-import { declaredIn } from './files.ts';
 import { makePlan } from './plan.ts';
 
 const labels = { [MANAGED_LABEL]: 'true' };

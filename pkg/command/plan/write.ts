@@ -1,10 +1,10 @@
 // Sends one edit, on condition that its object is still as the plan saw it.
-import { patchIfUnchanged } from '../../cluster/patch.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { hasStatus } from '../../client/kube/errors.ts';
+import { patchIfUnchanged } from '../../cluster/patch.ts';
+import { declaredKind, type Declared } from '../../format/manifests/kinds.ts';
 import { UserError } from '../../util/errors.ts';
 import { changedFields, patchFor, type DeclaredChange } from './edits.ts';
-import { kindOf, type Declared } from './kinds.ts';
 
 /** Somebody else changed an object after the plan was made. */
 export class StalePlanError extends UserError {
@@ -22,7 +22,7 @@ export async function write(
   edit: DeclaredChange,
   options: { readonly dryRun?: boolean } = {},
 ): Promise<void> {
-  const objects = kube.objects(kindOf(edit.object));
+  const objects = kube.objects(declaredKind(edit.object));
   if (edit.action === 'create') {
     await objects.create(edit.object, options).catch((error: unknown) => {
       throw hasStatus(error, 409) ? new StalePlanError(edit.object) : error;

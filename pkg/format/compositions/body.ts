@@ -67,6 +67,13 @@ export function patchedBases(holder: unknown): unknown[] {
   });
 }
 
+/** Whether a patch of `holder` sets the apiVersion or kind of a resource, so that its base may name another kind. */
+export function patchesType(holder: unknown): boolean {
+  return [...listAt(holder, 'resources'), ...listAt(holder, 'patchSets')]
+    .flatMap((owner) => listAt(owner, 'patches').flatMap(patchTargetPaths))
+    .some((path) => path === 'apiVersion' || path === 'kind');
+}
+
 /** The field path that a patch writes on the composed resource. None if it writes to the composite or the environment. */
 function patchTargetPaths(patch: unknown): string[] {
   const type = valueAt(patch, ['type']);

@@ -9,12 +9,17 @@ const step = (input, name = 'function-x') => {
   return composition({ pipeline: [{ step: 'one', functionRef: { name }, input: typed }] });
 };
 const template = (...lines) => step({ source: 'Inline', inline: { template: lines.join('\n') } });
+const LITERAL = 'a = {"apiVersion": "s3.aws.io/v1", "kind": "Bucket"}';
 const kcl = (source) => step({ spec: { source } });
 
 describe('the kinds that a manifest mentions', () => {
   const cases = [
     ['an object', bucket, ['Bucket.s3.aws.io']],
-    ['a list', { apiVersion: 'v1', kind: 'List', items: [bucket, step({ base: bucket })] }, ['Bucket.s3.aws.io']],
+    [
+      'a list',
+      { apiVersion: 'v1', kind: 'List', items: [bucket, step({ resources: [{ base: bucket }] })] },
+      ['Bucket.s3.aws.io'],
+    ],
     ['an object within another', { apiVersion: 'v1', kind: 'X', spec: { manifest: bucket } }, ['Bucket.s3.aws.io']],
     ['text outside a Composition', { data: { note: 'apiVersion: s3.aws.io/v1\nkind: Bucket' } }, []],
     ['the resources of a Composition', composition({ resources: [{ base: bucket }] }), ['Bucket.s3.aws.io']],
@@ -44,6 +49,54 @@ describe('the kinds that a manifest mentions', () => {
     ['a function with no input', step(undefined), [], 'the input of function-x names no kind'],
     ['a computed group', template('apiVersion: {{ $s }}.aws.io/v1', 'kind: Queue'), [], 'computes an apiVersion'],
     ['a variable for apiVersion', kcl('{\n apiVersion = chosen\n kind = "Queue"\n}'), [], 'computes an apiVersion'],
+    [
+      'a concatenated apiVersion',
+      kcl(`${LITERAL}\nb = {apiVersion = g + "/v1"}`),
+      ['Bucket.s3.aws.io'],
+      'computes an apiVersion',
+    ],
+    [
+      'an imported KCL schema',
+      kcl(`import models.s3.v1 as s3\nq = s3.Queue {}\n${LITERAL}`),
+      ['Bucket.s3.aws.io'],
+      'imports models',
+    ],
+    [
+      'an imported Python model',
+      step({ script: `from .model.sqs import v1\n${LITERAL}` }),
+      ['Bucket.s3.aws.io'],
+      'imports .model',
+    ],
+    [
+      'an imported CUE module',
+      step({ export: { value: `import (\n s "example.org/s3"\n)\n${LITERAL}` } }),
+      ['Bucket.s3.aws.io'],
+      'imports example.org',
+    ],
+    ['KCL with the standard library', kcl(`import regex\n${LITERAL}`), ['Bucket.s3.aws.io']],
+    [
+      "the composite's own apiVersion",
+      template(
+        'apiVersion: {{ .observed.composite.resource.apiVersion }}',
+        '---',
+        'apiVersion: s3.aws.io/v1',
+        'kind: Bucket',
+      ),
+      ['Bucket.s3.aws.io'],
+    ],
+    [
+      'objects from the composite',
+      template('apiVersion: s3.aws.io/v1', 'kind: Bucket', '---', '{{ toYaml $extra }}'),
+      ['Bucket.s3.aws.io'],
+      'prints whole objects',
+    ],
+    [
+      'a patched kind',
+      step({ resources: [{ base: bucket, patches: [{ toFieldPath: 'kind' }] }] }),
+      ['Bucket.s3.aws.io'],
+      'a patch sets',
+    ],
+    ['an unknown function that names one kind', step({ like: bucket }), ['Bucket.s3.aws.io'], 'may compose more'],
     ['templates in files', step({ source: 'FileSystem', fileSystem: { dirPath: '/t' } }), [], 'not in the Composition'],
     [
       'code in a registry, with a kind among its parameters',

@@ -20,6 +20,17 @@ export interface Document {
 export interface Documents {
   readonly documents: readonly Document[];
   readonly problems: readonly FileProblem[];
+  readonly skippedFiles?: readonly SkippedFile[];
+}
+
+/** A file in a folder that is not plain YAML or JSON, such as a Helm template, and that is no reason to stop. */
+export interface SkippedFile {
+  readonly file: string;
+  /** A sentence, such as `It is a Helm template.` */
+  readonly reason: string;
+  readonly text: string;
+  /** Whether the text names a kind of Crossplane's or xfam's, or a managed resource. */
+  readonly usesCrossplane: boolean;
 }
 
 type Locator = (offset: number) => Position;

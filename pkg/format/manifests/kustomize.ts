@@ -1,8 +1,9 @@
 // Renders a kustomization with the user's own program, and recognises kustomizations that were read as plain files.
 import { execFile } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { basename, join, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { promisify } from 'node:util';
+import { closure, groupBy } from '../../util/collections.ts';
 import { messageOf } from '../../util/errors.ts';
 import { isMapping, parseDocuments, valueAt, type Document, type Documents } from './document.ts';
 
@@ -42,6 +43,39 @@ export async function renderKustomization(folder: string): Promise<Documents> {
 export function isKustomization(document: Document): boolean {
   const apiVersion = String(valueAt(document.value, ['apiVersion']));
   return apiVersion.startsWith('kustomize.config.k8s.io/') || isKustomizationFile(document.locate().file);
+}
+
+/**
+ * The kustomizations among `read` that may change which packages are declared: those that reach one of `packages`, name
+ * a package kind themselves, or refer to files that were not read. The others belong to unrelated applications.
+ */
+export function findRelevantKustomizations(read: Documents, packages: readonly Document[]): Document[] {
+  const fileOf = (document: Document) => resolve(document.locate().file);
+  const withParents = (files: readonly string[]) => closure(files, (path) => [dirname(path)]);
+  const readPaths = withParents([
+    ...read.documents.map(fileOf),
+    ...(read.skippedFiles ?? []).map(({ file }) => resolve(file)),
+  ]);
+  const packagePaths = withParents(packages.map(fileOf));
+  const kustomizations = read.documents.filter(isKustomization);
+  const byFolder = groupBy(kustomizations, (document) => dirname(fileOf(document)));
+  const inputs = (document: Document) =>
+    ['resources', 'bases', 'components']
+      .flatMap((field) => [valueAt(document.value, [field]) ?? []].flat())
+      .map(String);
+  const isRemote = (input: string) => /:|^[^/.]+\.[^/]+\//.test(input);
+  const localInputs = (document: Document) =>
+    inputs(document).flatMap((input) => (isRemote(input) ? [] : resolve(dirname(fileOf(document)), input)));
+  const mayDeclarePackages = (document: Document) =>
+    packagePaths.has(dirname(fileOf(document))) ||
+    localInputs(document).some((path) => packagePaths.has(path) || !readPaths.has(path)) ||
+    (packages.length === 0 && inputs(document).some(isRemote)) ||
+    /pkg\.crossplane\.io|xfam\.dev/.test(JSON.stringify(document.value));
+  return kustomizations.filter((start) =>
+    [...closure([start], (one) => localInputs(one).flatMap((path) => byFolder.get(path) ?? []))].some(
+      mayDeclarePackages,
+    ),
+  );
 }
 
 /** Whether a kustomization only lists files in its own folder, so that reading the folder misses nothing. */

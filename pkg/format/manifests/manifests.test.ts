@@ -3,7 +3,6 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Readable } from 'node:stream';
 import { expect } from 'chai';
-import fc from 'fast-check';
 import { z } from 'zod';
 import { FAMILIES } from '../../../apis/family.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
@@ -14,6 +13,7 @@ import { selectManifests } from './objects.ts';
 import { describePosition, throwProblems, type FileProblem } from './problems.ts';
 import { readDocuments } from './read.ts';
 import { parseStrictly } from './strict.ts';
+import fc from 'fast-check';
 
 const HEAD = 'apiVersion: pkg.crossplane.io/v1\nkind: Provider\n';
 const FAMILY = 'apiVersion: xfam.dev/v1alpha1\nkind: ProviderFamily\nmetadata: {name: aws}\n';
@@ -166,7 +166,13 @@ describe('readDocuments', () => {
   before(async () => {
     folder = await mkdtemp(join(tmpdir(), 'xfam-manifests-'));
     await Promise.all(['inner', '.git', 'empty'].map((name) => mkdir(join(folder, name))));
-    const files = { 'b.yaml': 'b', 'inner/c.YML': 'c', 'a.json': '"a"', '.git/d.yaml': 'd', 'README.md': 'e' };
+    const files = {
+      'b.yaml': 'b: 1',
+      'inner/c.YML': 'c: 1',
+      'a.json': '{"a": 1}',
+      '.git/d.yaml': 'd: 1',
+      'README.md': 'e',
+    };
     await Promise.all(Object.entries(files).map(([name, content]) => writeFile(join(folder, name), content)));
     await symlink(folder, join(folder, 'inner/loop'));
   });
@@ -175,7 +181,7 @@ describe('readDocuments', () => {
   it('reads folders at any depth, each file once, and standard input', async () => {
     const read = await readDocuments([folder, join(folder, 'b.yaml'), '-'], Readable.from([Buffer.from('piped')]));
     expect(read.problems).to.deep.equal([]);
-    expect(read.documents.map(({ value }) => value)).to.deep.equal(['a', 'b', 'c', 'piped']);
+    expect(read.documents.map(({ value }) => value)).to.deep.equal([{ a: 1 }, { b: 1 }, { c: 1 }, 'piped']);
   });
 
   it('names every path that gives nothing', async () => {

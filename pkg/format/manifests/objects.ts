@@ -26,6 +26,10 @@ export interface Manifest<T extends KubeObject = KubeObject> {
 
 export interface Manifests<T extends KubeObject> {
   readonly manifests: readonly Manifest<T>[];
+  /** Objects with the kind and name of one in `manifests`, and other content. */
+  readonly variants: readonly Manifest<T>[];
+  /** The problem that each of `variants` has in `problems`. */
+  readonly variantProblems: readonly FileProblem[];
   /** Objects that seem to be of the wanted kinds, and did not parse. */
   readonly rejected: readonly Document[];
   /** Documents of other kinds, with Lists taken apart. */
@@ -42,6 +46,8 @@ export function selectManifests<T extends KubeObject>(
   const manifests = new Map<string, Manifest<T>>();
   const skipped: Document[] = [];
   const rejected: Document[] = [];
+  const variants: Manifest<T>[] = [];
+  const variantProblems: FileProblem[] = [];
   const problems = [...read.problems];
   for (const document of read.documents.flatMap(flattenLists)) {
     const { apiVersion, kind: name } = typeOf(document);
@@ -61,19 +67,24 @@ export function selectManifests<T extends KubeObject>(
     }
     const key = [object.kind, object.metadata.namespace, object.metadata.name].join('/');
     const first = manifests.get(key);
+    const manifest = { object, written: { ...written, apiVersion, kind: name, metadata: object.metadata }, document };
     if (!first) {
-      manifests.set(key, {
-        object,
-        written: { ...written, apiVersion, kind: name, metadata: object.metadata },
-        document,
-      });
+      manifests.set(key, manifest);
     } else if (!sameJson(first.object, object)) {
       const other = describePosition(first.document.locate());
       const message = `${object.kind} ${object.metadata.name} is also at ${other}, and differs. Remove or rename one.`;
-      problems.push({ ...document.locate(), message });
+      variants.push(manifest);
+      variantProblems.push({ ...document.locate(), message });
     }
   }
-  return { manifests: [...manifests.values()], rejected, skipped, problems };
+  return {
+    manifests: [...manifests.values()],
+    variants,
+    variantProblems,
+    rejected,
+    skipped,
+    problems: [...problems, ...variantProblems],
+  };
 }
 
 /** A document's `apiVersion` and `kind`, each empty if it has none. */
@@ -98,7 +109,7 @@ function flattenLists(document: Document): Document[] {
 /** Reports an apiVersion or kind that looks like a misspelling of one of `kinds`. Other documents get no problem. */
 function misspeltTypeProblem(document: Document, kinds: readonly ManifestKind<KubeObject>[]): FileProblem | undefined {
   const { apiVersion, kind } = typeOf(document);
-  if (!apiVersion || !kind) return missingTypeProblem(document, apiVersion ? 'kind' : 'apiVersion');
+  if (!apiVersion || !kind) return missingTypeProblem(document, apiVersion ? 'kind' : 'apiVersion', kinds);
   const [group = ''] = apiVersion.split('/');
   const groups = kinds.map((known) => known.group);
   const namesake = kinds.find((known) => known.kind === kind);
@@ -115,15 +126,37 @@ function misspeltTypeProblem(document: Document, kinds: readonly ManifestKind<Ku
     : undefined;
 }
 
-/** Reports a missing apiVersion or kind, unless the document is plain data such as a chart's values. */
-function missingTypeProblem(document: Document, missing: string): FileProblem | undefined {
-  if (!isMapping(document.value)) {
+/**
+ * Reports a missing or misspelt apiVersion or kind. Fragments and plain data, such as a chart's values, get no problem:
+ * a document must show some other sign of being a package, a managed resource or a custom resource.
+ */
+function missingTypeProblem(
+  document: Document,
+  missing: string,
+  kinds: readonly ManifestKind<KubeObject>[],
+): FileProblem | undefined {
+  const { value } = document;
+  if (!isMapping(value)) {
     return { ...document.locate(), message: 'This is not a Kubernetes object: it has no apiVersion and kind.' };
   }
-  const keys = Object.keys(document.value);
-  if (!['kind', 'metadata', 'spec'].some((key) => keys.includes(key))) return undefined;
+  const keys = Object.keys(value);
+  const { apiVersion, kind } = typeOf(document);
+  const misspelt = keys.includes(missing) ? undefined : closest(missing, keys);
+  const hasBody =
+    keys.some((key) => /^(metadata|spec)$/i.test(key)) ||
+    (misspelt !== undefined && (apiVersion.includes('/') || kind !== ''));
+  const isMeantAsObject =
+    misspelt !== undefined ||
+    /\..*\//.test(apiVersion) ||
+    (kind !== '' &&
+      closest(
+        kind,
+        kinds.map((known) => known.kind),
+      ) !== undefined) ||
+    typeof valueAt(value, ['spec', 'package']) === 'string' ||
+    (valueAt(value, ['spec', 'forProvider']) !== undefined && keys.includes('metadata'));
+  if (!hasBody || !isMeantAsObject) return undefined;
   if (keys.includes(missing)) return { ...document.locate([missing]), message: `${missing} must be text.` };
-  const misspelt = closest(missing, keys);
   return misspelt
     ? { ...document.locate([misspelt]), message: `Unknown field ${misspelt}. Did you mean "${missing}"?` }
     : { ...document.locate(), message: `${missing} is missing.` };

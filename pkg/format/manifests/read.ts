@@ -1,14 +1,19 @@
 // Reads what `-f` names: files, folders and standard input.
+import { existsSync } from 'node:fs';
 import { readdir, readFile, realpath, stat } from 'node:fs/promises';
-import { basename, join, normalize, relative } from 'node:path';
+import { basename, dirname, join, normalize, relative, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
-import { matcherOf } from '../crd/selection.ts';
 import { codeOf, messageOf } from '../../util/errors.ts';
-import { parseDocuments, type Document, type Documents } from './document.ts';
+import { decode } from '../../util/yaml/encoding.ts';
+import { matcherOf } from '../crd/selection.ts';
+import { isMapping, parseDocuments, type Document, type Documents, type SkippedFile } from './document.ts';
 import { isKustomizationFile } from './kustomize.ts';
 import type { FileProblem } from './problems.ts';
 
 const MANIFEST_FILE = /\.(ya?ml|json)$/i;
+
+const DECLARES_PACKAGE = /apiVersion\W+(pkg\.crossplane\.io|xfam\.dev)\//i;
+const USES_CROSSPLANE = /apiVersion\W+[\w.-]*(crossplane\.io|upbound\.io|xfam\.dev)\/|\bforProvider\b/i;
 
 const REASONS: Readonly<Record<string, string>> = {
   ENOENT: 'There is no such file or folder.',
@@ -27,10 +32,12 @@ export async function readDocuments(
   const documents: Document[] = [];
   const problems: FileProblem[] = [];
   const visited = new Set<string>();
+  const skippedFiles: SkippedFile[] = [];
   let files = 0;
 
-  const add = (file: string, bytes: Uint8Array) => {
-    const parsed = parseDocuments(file, bytes);
+  const add = (file: string, bytes: Uint8Array, isNamed: boolean) => {
+    const parsed = isNamed ? parseDocuments(file, bytes) : parseFileInFolder(file, bytes);
+    skippedFiles.push(...(parsed.skippedFiles ?? []));
     parsed.documents.forEach((document) => documents.push(document));
     parsed.problems.forEach((problem) => problems.push(problem));
     files++;
@@ -50,7 +57,7 @@ export async function readDocuments(
       const real = await realpath(path).catch(() => path);
       if (visited.has(real)) return;
       visited.add(real);
-      if (!isFolder) return add(path, await readFile(path));
+      if (!isFolder) return add(path, await readFile(path), named);
       const names = (await readdir(path)).filter((name) => !name.startsWith('.') && name !== 'node_modules');
       for (const name of names.sort()) await visit(join(path, name), root);
       if (named && files === 0) problems.push({ file: path, message: 'This folder has no .yaml, .yml or .json file.' });
@@ -60,14 +67,45 @@ export async function readDocuments(
   };
 
   for (const path of new Set(paths)) {
-    if (path === '-' && stdin) add('<stdin>', await buffer(stdin));
+    if (path === '-' && stdin) add('<stdin>', await buffer(stdin), true);
     else await visit(path, path);
   }
-  return { documents, problems };
+  return { documents, problems, skippedFiles };
+}
+
+/**
+ * Parses a file that the user did not name. Repositories hold templates and other tools' files beside the manifests, so
+ * a file that does not parse is skipped, unless it is meant as a plain manifest of Crossplane's or declares a package.
+ */
+function parseFileInFolder(file: string, bytes: Uint8Array): Documents {
+  const { text } = decode(bytes);
+  const [usesCrossplane, isTemplate] = [USES_CROSSPLANE.test(text), /\{\{|\{%/.test(text)];
+  const skip = (reason: string, documents: readonly Document[] = []): Documents => ({
+    documents,
+    problems: [],
+    skippedFiles: [{ file, reason, text, usesCrossplane }],
+  });
+  if (isTemplate && isInChartTemplates(resolve(file))) return skip('It is a Helm template.');
+  const parsed = parseDocuments(file, bytes);
+  if (DECLARES_PACKAGE.test(text) || (usesCrossplane && !isTemplate)) return parsed;
+  const objects = parsed.documents.filter(({ value }) => [value].flat().every(isMapping));
+  const [problem] = parsed.problems;
+  if (!problem) return { documents: objects, problems: [] };
+  return skip(isTemplate ? 'It is a template.' : problem.message, objects);
+}
+
+function isInChartTemplates(path: string): boolean {
+  const parent = dirname(path);
+  if (parent === path) return false;
+  return (basename(path) === 'templates' && existsSync(join(parent, 'Chart.yaml'))) || isInChartTemplates(parent);
 }
 
 export function mergeDocuments(parts: readonly Documents[]): Documents {
-  return { documents: parts.flatMap((part) => part.documents), problems: parts.flatMap((part) => part.problems) };
+  return {
+    documents: parts.flatMap((part) => part.documents),
+    problems: parts.flatMap((part) => part.problems),
+    skippedFiles: parts.flatMap((part) => part.skippedFiles ?? []),
+  };
 }
 
 function unreadable(file: string, error: unknown): FileProblem {

@@ -63,14 +63,14 @@ async function showStatus(
 ): Promise<void> {
   await withCluster(options, async ({ kube, namespace }, transport) => {
     const flags = { ...options, namespace };
-    // A watch would try for ever, so even then one plain read shows first that the cluster can be read.
+    // A watch retries for ever, so even --watch starts with a plain read, which fails if the cluster is unreachable.
     const read = await readClusterState({ kube, namespace }, STATUS_STATE);
     const { state, functions } = await withFunctions(kube, read);
     if (functions === 'forbidden') progress(FUNCTIONS_FORBIDDEN);
     const kinds = functions === 'read' ? [...STATUS_STATE, ...FUNCTION_STATE] : STATUS_STATE;
-    if (flags.watch) return await follow(transport, { kinds, environment: state.environment }, names, flags);
-    requirePackages(names, state);
-    const report = await reportOn(kube, state, names, flags, () => readCompositions(kube));
+    if (flags.watch) return await watchStatus(transport, { kinds, environment: state.environment }, names, flags);
+    assertPackagesExist(names, state);
+    const report = await readReport(kube, state, names, flags, () => readCompositions(kube));
     show(report, names, flags);
     if (flags.usage === undefined && names.length === 0 && report.crds.inUse === undefined) {
       progress('Add --usage to see which CRDs are in use.');
@@ -78,7 +78,8 @@ async function showStatus(
   });
 }
 
-async function follow(
+/** Prints the report again whenever it changes, until the user interrupts. */
+async function watchStatus(
   transport: Transport,
   { kinds, environment }: { kinds: readonly AnyResource[]; environment: ClusterEnvironment },
   names: readonly string[],
@@ -96,8 +97,8 @@ async function follow(
   let shown = '';
   try {
     for await (const state of new ClusterWatch(caches, flags.namespace, environment).changes(kinds, life.signal)) {
-      const report = await reportOn(kube, state, names, { ...flags, usage: flags.usage ?? false }, readOnce);
-      const latest = flags.output === 'json' ? JSON.stringify(report) : textOf(report, names);
+      const report = await readReport(kube, state, names, { ...flags, usage: flags.usage ?? false }, readOnce);
+      const latest = flags.output === 'json' ? JSON.stringify(report) : renderReport(report, names);
       if (latest === shown) continue;
       if (flags.output === 'text') process.stdout.write(redraws ? CLEAR_SCREEN : shown && '\n---\n');
       show(report, names, flags);
@@ -110,7 +111,8 @@ async function follow(
   }
 }
 
-async function reportOn(
+/** Builds the report for the named packages, or for all, after reading the extra facts that it needs. */
+async function readReport(
   kube: Kube,
   state: ClusterState,
   names: readonly string[],
@@ -138,20 +140,20 @@ async function reportOn(
 
 function show(report: StatusReport, names: readonly string[], { output }: StatusFlags): void {
   if (output === 'json') printJson(report);
-  else print(textOf(report, names));
+  else print(renderReport(report, names));
 }
 
-function textOf(report: StatusReport, names: readonly string[]): string {
+function renderReport(report: StatusReport, names: readonly string[]): string {
   if (names.length === 0) return renderStatus(report, columns());
   return report.packages.map((entry) => renderPackage(entry, columns())).join('\n\n') || 'No such package yet.';
 }
 
-/** A package goes by `name` or, as in kubectl, by `kind/name`. */
+/** True if `name` is the name of package `key`, or its `kind/name` as in kubectl. */
 function isNamed(key: string, name: string): boolean {
   return key.toLowerCase() === name.toLowerCase() || key.endsWith(`/${name}`);
 }
 
-function requirePackages(names: readonly string[], { packages }: ClusterState): void {
+function assertPackagesExist(names: readonly string[], { packages }: ClusterState): void {
   const missing = names.find((name) => !packages.some((pkg) => isNamed(keyOf(pkg), name)));
   if (missing === undefined) return;
   const known = packages.map(({ metadata }) => metadata.name);

@@ -1,24 +1,25 @@
-// The status report as text.
-import { groupBy } from '../../util/collections.ts';
-import { table, wrap } from '../../util/layout.ts';
-import { count, listOf } from '../../util/text.ts';
+// Renders the status report as text.
 import type { Kinds } from '../../model/report/kinds.ts';
 import type { PackageEntry } from '../../model/report/packages.ts';
 import type { StatusReport } from '../../model/report/report.ts';
-import { treeOf } from './tree.ts';
+import { componentsOf } from '../../model/solver/graph.ts';
+import { groupBy } from '../../util/collections.ts';
+import { table, wrap } from '../../util/layout.ts';
+import { count, listOf } from '../../util/text.ts';
 
 const MANAGERS = { xfam: 'xfam', crossplane: 'Crossplane' };
 const NO_PACKAGES = 'No packages are installed. Apply a Provider, or try one in a sandbox with xfam dev.';
 
-/** The tree, its totals, what needs attention and what is worth knowing. */
+/** The whole report: the table of packages, the totals, the packages that have a problem, and the warnings. */
 export function renderStatus(report: StatusReport, width: number): string {
   const { packages } = report;
-  const overview = packages.length > 0 ? [renderTree(report), wrap(totals(report), width)] : [wrap(NO_PACKAGES, width)];
+  const overview =
+    packages.length > 0 ? [renderTree(report), wrap(describeTotals(report), width)] : [wrap(NO_PACKAGES, width)];
   const alike = groupBy(
     packages.filter(({ message }) => message),
     ({ state, message, next }) => `${state} ${message} ${next}`,
   );
-  const problems = [...alike.values()].map((group) => problem(group, width));
+  const problems = [...alike.values()].map((group) => renderProblem(group, width));
   const notes = [...packageWarnings(packages), ...report.notices.map(({ message }) => message)];
   const warnings = notes.length > 0 ? [['Warnings:', ...notes.map((note) => wrap(note, width, '- '))].join('\n')] : [];
   return [...overview, ...problems, ...warnings].join('\n\n');
@@ -40,9 +41,9 @@ export function renderTree({ manager, packages, families }: StatusReport): strin
     { heading: 'Functions', members: loose('Function') },
   ];
   const lines = groups.flatMap(({ heading, members }) =>
-    treeOf(members).map(({ prefix, entry }, at) => ({
+    arrangeAsTree(members).map(({ prefix, entry }, at) => ({
       heading: at === 0 ? [heading] : [],
-      row: withManager(rowOf(prefix, entry), MANAGERS[entry.manager]),
+      row: withManager(packageRow(prefix, entry), MANAGERS[entry.manager]),
     })),
   );
   // Headings stay out of the table, so that a long one does not widen the first column.
@@ -51,7 +52,7 @@ export function renderTree({ manager, packages, families }: StatusReport): strin
   return [top, ...lines.flatMap(({ heading }, at) => [...heading, rows[at] ?? ''])].join('\n');
 }
 
-/** All that is known of one package. */
+/** The details of one package, as `xfam status NAME` prints them. */
 export function renderPackage(entry: PackageEntry, width: number): string {
   const { dependencies, neededBy, crds } = entry;
   const needs = dependencies.map((need) => `${need.key ?? `${need.package} (not installed)`} ${need.constraint}`);
@@ -62,7 +63,7 @@ export function renderPackage(entry: PackageEntry, width: number): string {
     Manager: MANAGERS[entry.manager],
     State: [entry.state, entry.message].filter(Boolean).join(': '),
     Next: entry.next,
-    Why: whyInFull(entry),
+    Why: describeOrigin(entry),
     'Needed by': neededBy.map(({ key, constraint }) => `${key} (${constraint})`).join('\n'),
     Needs: needs.join('\n'),
     CRDs: `${crds.installed} installed${crds.inUse ? `, ${crds.inUse.length} in use` : ''}`,
@@ -76,55 +77,86 @@ export function renderPackage(entry: PackageEntry, width: number): string {
   return [entry.key, ...lines].join('\n');
 }
 
-function rowOf(prefix: string, entry: PackageEntry): string[] {
+function packageRow(prefix: string, entry: PackageEntry): string[] {
   const versions = [entry.version, entry.wantedVersion].flatMap((one) => one?.replace(/^(sha256:.{8}).*/, '$1') ?? []);
   const state = entry.state === 'Available' ? 'Healthy' : entry.state;
-  return [prefix + entry.name, versions.join(' → '), state, String(entry.crds.installed), used(entry.crds), why(entry)];
+  return [
+    prefix + entry.name,
+    versions.join(' → '),
+    state,
+    String(entry.crds.installed),
+    usedCell(entry.crds),
+    originCell(entry),
+  ];
 }
 
-function used({ inUse, unknown }: Kinds): string {
+function usedCell({ inUse, unknown }: Kinds): string {
   return inUse ? `${inUse.length}${unknown ? '+?' : ''}` : '-';
 }
 
-function why({ origin, unneeded, keptBy }: PackageEntry): string {
+function originCell({ origin, unneeded, keptBy }: PackageEntry): string {
   if (unneeded) return 'unneeded';
   return origin === 'family' ? `family ${keptBy}` : origin;
 }
 
-function whyInFull({ origin, unneeded, keptBy }: PackageEntry): string {
-  if (origin === 'family') return `The ProviderFamily ${keptBy} keeps it.`;
-  if (origin === 'declared') return 'A user declared it, so its version is theirs to change.';
+function describeOrigin({ origin, unneeded, keptBy }: PackageEntry): string {
+  if (origin === 'family') return `It is a member of ProviderFamily ${keptBy}.`;
+  if (origin === 'declared') return 'A user declared it, so xfam does not change its version.';
   return unneeded ? 'It came as a dependency, and nothing needs it any more.' : 'It came as a dependency.';
 }
 
-function totals({ packages, crds }: StatusReport): string {
+function describeTotals({ packages, crds }: StatusReport): string {
   const healthy = packages.filter(({ state }) => state === 'Available').length;
   const inUse = crds.inUse === undefined ? '' : `, ${crds.inUse} in use`;
   const cluster = `the cluster has ${crds.cluster} of a budget of ${crds.budget}`;
   return `${count(packages.length, 'package')}, ${healthy} healthy. ${count(crds.packages, 'CRD')}${inUse}; ${cluster}.`;
 }
 
-function problem(group: readonly PackageEntry[], width: number): string {
+/** One paragraph for packages that have the same state, message and next step. */
+function renderProblem(group: readonly PackageEntry[], width: number): string {
   const { state, message = '', next } = group[0] ?? {};
-  const heading = wrap(
-    `${listOf(
-      group.map(({ name }) => name),
-      3,
-    )}: ${state}`,
-    width,
-  );
+  const heading = wrap(`${listNames(group)}: ${state}`, width);
   return [heading, wrap(message, width, '  '), ...(next ? [wrap(next, width, '  Next: ')] : [])].join('\n');
 }
 
+/** The packages' warnings. Packages that have the same warning share a line. */
 function packageWarnings(packages: readonly PackageEntry[]): string[] {
   const all = packages.flatMap(({ name, excluded, warnings }) =>
     [...(excluded ? [excluded] : []), ...warnings].map((text) => ({ name, text })),
   );
-  return [...groupBy(all, ({ text }) => text)].map(
-    ([text, group]) =>
-      `${listOf(
-        group.map(({ name }) => name),
-        3,
-      )}: ${text}`,
-  );
+  return [...groupBy(all, ({ text }) => text)].map(([text, group]) => `${listNames(group)}: ${text}`);
+}
+
+function listNames(packages: readonly { readonly name: string }[]): string {
+  const names = packages.map(({ name }) => name);
+  return listOf(names, 3);
+}
+
+export interface TreeLine {
+  /** The tree branches that are drawn before the name. */
+  readonly prefix: string;
+  readonly entry: PackageEntry;
+}
+
+/** Orders packages as a tree. Each appears once, under its deepest dependency among `entries`, so a cycle is cut. */
+export function arrangeAsTree(entries: readonly PackageEntry[]): TreeLine[] {
+  const byKey = new Map(entries.map((entry) => [entry.key, entry]));
+  const needed = ({ dependencies }: PackageEntry) => dependencies.flatMap(({ key = '' }) => byKey.get(key) ?? []);
+  const depths = new Map<PackageEntry, number>();
+  const parents = new Map<PackageEntry, PackageEntry | undefined>();
+  for (const entry of componentsOf(entries, needed).flat()) {
+    const depthOf = (other: PackageEntry | undefined) => (other && depths.get(other)) ?? 0;
+    const [parent] = needed(entry)
+      .filter((other) => depths.has(other))
+      .sort((a, b) => depthOf(b) - depthOf(a));
+    parents.set(entry, parent);
+    depths.set(entry, depthOf(parent) + 1);
+  }
+  const children = groupBy(entries, (entry) => parents.get(entry));
+  const below = (parent: PackageEntry | undefined, indent: string): TreeLine[] =>
+    (children.get(parent) ?? []).flatMap((entry, at, siblings) => {
+      const last = at === siblings.length - 1;
+      return [{ prefix: indent + (last ? '└─ ' : '├─ '), entry }, ...below(entry, indent + (last ? '   ' : '│  '))];
+    });
+  return below(undefined, '');
 }

@@ -16,8 +16,7 @@ import { buildReport } from '../../model/report/report.ts';
 import { automaticPackage } from '../../model/solver/installations.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { healthOf } from '../../model/state/health.ts';
-import { renderPackage, renderStatus } from './render.ts';
-import { treeOf } from './tree.ts';
+import { renderPackage, renderStatus, arrangeAsTree } from './render.ts';
 import fc from 'fast-check';
 
 const API = 'pkg.crossplane.io/v1';
@@ -190,7 +189,7 @@ describe('xfam status', () => {
     const property = fc.property(graphs, (graph) => {
       const all = graph.map((needs, at) => installed(`p${at}`, { needs: needs.map((need) => `p${need}`) }));
       const { packages } = buildReport(stateOf(all));
-      expect(treeOf(packages).map(({ entry }) => entry)).to.have.members([...packages]);
+      expect(arrangeAsTree(packages).map(({ entry }) => entry)).to.have.members([...packages]);
     });
     fc.assert(property, { seed: 9, numRuns: 100 });
   });

@@ -1,4 +1,5 @@
-// Stands between the solver and the registries, so that solving again is free and a slow registry holds nobody up.
+// Caches the solver's registry requests, so that solving again sends none, and limits how long a solve waits for a slow
+// registry.
 import { type Catalog, Pending } from '../../model/solver/resolution.ts';
 import { messageOf } from '../../util/errors.ts';
 import { sameJson } from '../../util/hash.ts';
@@ -7,48 +8,54 @@ type Answer<T> = { readonly value: T } | { readonly error: unknown };
 
 interface Lookup<T> {
   readonly ask: () => Promise<T>;
-  /** Whether an answer may be different a moment later. */
+  /** True for an answer that can change at any time, such as a list of tags or a missing image. */
   readonly isVolatile: (value: T) => boolean;
   answer?: Answer<T>;
   answeredAt: number;
   inFlight: boolean;
-  /** A round has gone on without it. */
-  missed: boolean;
+  /** True if a solve timed out waiting for this lookup. */
+  timedOut: boolean;
 }
 
 /** One solve's view of the catalog. */
 export interface Round {
   readonly catalog: Catalog;
-  /** Says how it went, and forgets what it had no use for. So the cache never outgrows one solve. */
+  /**
+   * Reports whether the solve made lookups, and whether any is pending or failed. Evicts the lookups that the solve did
+   * not use.
+   */
   finish(): { readonly asked: boolean; readonly pending: boolean; readonly failed: boolean };
 }
 
-/** Even a release can change, when its tag is pushed again. */
+/** How long a release stays cached, since its tag can be pushed again. */
 const RELEASE_LIFETIME_MS = 600_000;
 
 export class CatalogCache {
   readonly #lookups = new Map<string, Lookup<unknown>>();
   readonly #catalog: Catalog;
-  readonly #onNews: () => void;
+  readonly #onNewAnswer: () => void;
 
-  /** `onNews` is called when an answer comes that the last round did not have. */
-  constructor(catalog: Catalog, onNews: () => void) {
+  /** `onNewAnswer` is called when a lookup that timed out finishes, or when a repeated lookup gives another answer. */
+  constructor(catalog: Catalog, onNewAnswer: () => void) {
     this.#catalog = catalog;
-    this.#onNews = onNews;
+    this.#onNewAnswer = onNewAnswer;
   }
 
-  /** A question that is still open when `deadline` settles is rejected with Pending, and goes on in the background. */
+  /**
+   * Starts one solve. A lookup that is unfinished when `deadline` settles rejects with Pending, and continues in the
+   * background.
+   */
   round(deadline: Promise<unknown>): Round {
     const used = new Set<Lookup<unknown>>();
-    const recall = async <T>(key: unknown[], ask: () => Promise<T>, isVolatile: (value: T) => boolean): Promise<T> => {
+    const lookUp = async <T>(key: unknown[], ask: () => Promise<T>, isVolatile: (value: T) => boolean): Promise<T> => {
       const text = JSON.stringify(key);
       const known = this.#lookups.get(text) as Lookup<T> | undefined;
-      const lookup = known ?? { ask, isVolatile, answeredAt: 0, inFlight: false, missed: false };
+      const lookup = known ?? { ask, isVolatile, answeredAt: 0, inFlight: false, timedOut: false };
       this.#lookups.set(text, lookup as Lookup<unknown>);
       used.add(lookup as Lookup<unknown>);
       if (!known) await Promise.race([this.#send(lookup), deadline]);
       const { answer } = lookup;
-      lookup.missed ||= !answer;
+      lookup.timedOut ||= !answer;
       if (answer && 'value' in answer) return answer.value;
       throw answer ? answer.error : new Pending();
     };
@@ -56,19 +63,19 @@ export class CatalogCache {
     return {
       catalog: {
         tags: (...args) =>
-          recall(
+          lookUp(
             ['tags', ...args],
             () => inner.tags(...args),
             () => true,
           ),
         release: (...args) =>
-          recall(
+          lookUp(
             ['release', ...args],
             () => inner.release(...args),
             (release) => !release,
           ),
         crds: (...args) =>
-          recall(
+          lookUp(
             ['crds', ...args],
             async () => (await inner.crds?.(...args)) ?? [],
             () => false,
@@ -78,12 +85,15 @@ export class CatalogCache {
         for (const [key, lookup] of this.#lookups) if (!used.has(lookup)) this.#lookups.delete(key);
         const answers = [...used].map(({ answer }) => answer);
         const failed = answers.some((answer) => answer && 'error' in answer);
-        return { asked: used.size > 0, pending: [...used].some(({ missed }) => missed), failed };
+        return { asked: used.size > 0, pending: [...used].some(({ timedOut }) => timedOut), failed };
       },
     };
   }
 
-  /** Asks again whatever may have changed. The old answers stand meanwhile, so that no status flickers. */
+  /**
+   * Repeats the failed, volatile and old lookups. Their previous answers are served meanwhile, so that no status
+   * flickers.
+   */
   refresh(): void {
     for (const lookup of this.#lookups.values()) {
       const { answer, inFlight, answeredAt, isVolatile } = lookup;
@@ -93,7 +103,7 @@ export class CatalogCache {
     }
   }
 
-  /** For when the same questions would now go elsewhere. */
+  /** Empties the cache. Called when an ImageConfig or alias may send the same lookups to another registry. */
   clear(): void {
     this.#lookups.clear();
   }
@@ -104,12 +114,14 @@ export class CatalogCache {
       (value) => ({ value }),
       (error: unknown) => ({ error }),
     );
-    const isNews = lookup.answer ? !sameJson(gistOf(lookup.answer), gistOf(answer)) : lookup.missed;
-    Object.assign(lookup, { answer, answeredAt: performance.now(), inFlight: false, missed: false });
-    if (isNews) this.#onNews();
+    const hasChanged = lookup.answer
+      ? !sameJson(comparableAnswer(lookup.answer), comparableAnswer(answer))
+      : lookup.timedOut;
+    Object.assign(lookup, { answer, answeredAt: performance.now(), inFlight: false, timedOut: false });
+    if (hasChanged) this.#onNewAnswer();
   }
 }
 
-function gistOf(answer: Answer<unknown>): unknown {
+function comparableAnswer(answer: Answer<unknown>): unknown {
   return 'error' in answer ? messageOf(answer.error) : answer;
 }

@@ -1,24 +1,24 @@
-// Solves the whole cluster whenever a package or its request changes, and keeps the automatic packages.
+// The dependency controller. It runs the solver whenever a package changes, and installs and moves the dependencies.
 import { ALIASES } from '../../../apis/alias.ts';
 import { IMAGE_CONFIGS } from '../../../apis/image-config.ts';
 import { LOCKS } from '../../../apis/lock.ts';
 import { annotationOf, DIGEST, SAME_AS } from '../../../apis/metadata.ts';
 import { PACKAGE_RESOURCES, REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
 import { keyOf, type Package, packageKey } from '../../../apis/package.ts';
-import { catalogOf } from '../../model/solver/catalog.ts';
-import { PACKAGE_STATE } from '../../cluster/kinds.ts';
-import { patchIfUnchanged } from '../../cluster/patch.ts';
 import type { Queue } from '../../client/kube/api.ts';
 import { hasStatus } from '../../client/kube/errors.ts';
 import { backoff, sleep } from '../../client/kube/timing.ts';
+import { PACKAGE_STATE } from '../../cluster/kinds.ts';
+import { patchIfUnchanged } from '../../cluster/patch.ts';
+import type { PackageSource } from '../../format/xpkg/source.ts';
 import { editOf } from '../../model/lifecycle/edits.ts';
+import { catalogOf } from '../../model/solver/catalog.ts';
 import { automaticPackage, installationsOf } from '../../model/solver/installations.ts';
 import type { Change, Installation, Release, Resolution } from '../../model/solver/resolution.ts';
 import { resolveCluster } from '../../model/solver/resolve.ts';
 import { resolveShared } from '../../model/solver/shared.ts';
 import { keyOfInstallation } from '../../model/solver/slot.ts';
 import { messageOf } from '../../util/errors.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
 import type { Context } from '../context.ts';
 import type { Dependencies } from '../ports.ts';
 import { CatalogCache } from './catalog-cache.ts';
@@ -26,7 +26,7 @@ import { startPruning, type DependencyPruner } from './pruning.ts';
 import { ResolutionResults } from './results.ts';
 
 /** How long one solve waits for registries, in all. */
-const PATIENCE_MS = 250;
+const REGISTRY_WAIT_MS = 250;
 const FIRST_RETRY_MS = 1000;
 const [SOLVE, RETRY] = ['solve', 'retry'];
 
@@ -43,7 +43,7 @@ class Resolver {
   readonly #catalog: CatalogCache;
   readonly #queue: Queue;
   /** Why the API server refused a change, by package key. */
-  #unwritten = new Map<string, string>();
+  #writeErrors = new Map<string, string>();
   #size = 0;
   #mustRetry = false;
   #retries = 0;
@@ -57,7 +57,7 @@ class Resolver {
     this.#queue = context.queue('dependencies', async (key) => (key === SOLVE ? this.#solve() : this.#retry()), {
       concurrency: 1,
     });
-    this.#listen();
+    this.#subscribe();
     this.#solveSoon();
   }
 
@@ -65,7 +65,7 @@ class Resolver {
     return this.#context.cluster.state.environment.manager === 'crossplane';
   }
 
-  #listen(): void {
+  #subscribe(): void {
     const { cluster } = this.#context;
     cluster.subscribe(PACKAGE_RESOURCES, (after, before) => before && !after && this.results.forget(keyOf(before)));
     cluster.onSpecChange([ALIASES, IMAGE_CONFIGS], () => this.#catalog.clear());
@@ -76,7 +76,10 @@ class Resolver {
     if (this.#isShared) cluster.onSpecChange([LOCKS], () => this.#solveSoon());
   }
 
-  /** The wait grows with the cluster, so that solving takes a bounded share of the time however busy it is. */
+  /**
+   * Queues a solve. The delay grows with the number of packages, so that solving takes a bounded share of the manager's
+   * time.
+   */
   #solveSoon(): void {
     this.#isStale = true;
     this.#pruning?.allow([]);
@@ -93,7 +96,7 @@ class Resolver {
     const installations = installationsOf([...packages.values()], state, wantedOf);
     this.#size = installations.length;
 
-    const round = this.#catalog.round(sleep(PATIENCE_MS, signal));
+    const round = this.#catalog.round(sleep(REGISTRY_WAIT_MS, signal));
     const input = { installations, identities: state.identities, moveDependencies: gates.DependencyUpgrades };
     const resolution = await (this.#isShared
       ? resolveShared(input, state, round.catalog)
@@ -103,14 +106,14 @@ class Resolver {
     // While the registry was asked, a user may have declared the very package that this would create.
     if (this.#isStale && changes.length > 0 && state.packages.some((pkg) => !packages.has(keyOf(pkg)))) return;
 
-    this.results.publish(installations, resolution, this.#unwritten);
-    this.#unwritten = await this.#carryOut(changes, packages);
-    this.results.publish(installations, resolution, this.#unwritten);
+    this.results.publish(installations, resolution, this.#writeErrors);
+    this.#writeErrors = await this.#applyChanges(changes, packages);
+    this.results.publish(installations, resolution, this.#writeErrors);
 
     await this.#recordCopies(resolution, installations);
 
     const hasConflict = [...outcomes.values()].some((outcome) => outcome.state === 'conflict');
-    this.#mustRetry = failed || (asked && hasConflict) || this.#unwritten.size > 0;
+    this.#mustRetry = failed || (asked && hasConflict) || this.#writeErrors.size > 0;
     if (this.#mustRetry) this.#queue.add(RETRY, backoff(this.#retries + 1, FIRST_RETRY_MS));
     else this.#retries = 0;
 
@@ -118,7 +121,10 @@ class Resolver {
     if (areRequestsKnown && !pending && !this.#isStale && changes.length === 0) this.#pruning?.allow(unneeded);
   }
 
-  /** So that a restart needs no registry to find them again. */
+  /**
+   * Annotates the revision of each package that meets a dependency by digest, so that a restart needs no registry to
+   * find that out again.
+   */
   async #recordCopies({ copies }: Resolution, installations: readonly Installation[]): Promise<void> {
     const { cluster } = this.#context;
     for (const { kind, name, running } of installations) {
@@ -132,17 +138,21 @@ class Resolver {
     }
   }
 
-  /** Registries cannot be watched, so whatever stands in the way there is looked at again now and then. */
+  /**
+   * While a registry error or a conflict lasts, repeats the registry lookups with backoff, because registries cannot be
+   * watched.
+   */
   #retry(): { retryAfterMs?: number } {
     if (!this.#mustRetry) return {};
     this.#retries += 1;
     this.#catalog.refresh();
-    if (this.#unwritten.size > 0) this.#solveSoon();
+    if (this.#writeErrors.size > 0) this.#solveSoon();
     return { retryAfterMs: backoff(this.#retries + 1, FIRST_RETRY_MS) };
   }
 
-  async #carryOut(changes: readonly Change[], seen: ReadonlyMap<string, Package>): Promise<Map<string, string>> {
-    const unwritten = new Map<string, string>();
+  /** Writes the changes, and returns a message for each one that the API server refused, by package key. */
+  async #applyChanges(changes: readonly Change[], seen: ReadonlyMap<string, Package>): Promise<Map<string, string>> {
+    const writeErrors = new Map<string, string>();
     for (const change of changes) {
       const key = keyOfInstallation(change);
       try {
@@ -153,14 +163,17 @@ class Resolver {
           await this.#context.cluster.cacheOf(change.kind).refresh(change.name);
           this.#solveSoon();
         } else {
-          unwritten.set(key, `Its dependency ${key} cannot be set to ${change.reference}: ${messageOf(error)}`);
+          writeErrors.set(key, `Its dependency ${key} cannot be set to ${change.reference}: ${messageOf(error)}`);
         }
       }
     }
-    return unwritten;
+    return writeErrors;
   }
 
-  /** A move names the version of the object that was solved for, so that it never overwrites a user's edit. */
+  /**
+   * Creates or patches one dependency. The patch carries the resourceVersion that the solver saw, so that it never
+   * overwrites a user's edit.
+   */
   async #write(change: Change, seen: Package | undefined): Promise<void> {
     const { kind, name, reference, reason } = change;
     const cache = this.#context.cluster.cacheOf(kind);

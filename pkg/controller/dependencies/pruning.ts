@@ -1,14 +1,14 @@
-// Removes automatic packages that nothing needs and that hold no objects.
+// Deletes packages that were installed as dependencies, once nothing depends on them and their CRDs have no objects.
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { judgeRemoval } from '../../cluster/objects.ts';
 import { restoreLeftMs } from '../../model/state/restore.ts';
 import type { Context } from '../context.ts';
 
-/** Stored objects are not watched. */
+/** How often the objects of an unneeded package are counted again, as they are not watched. */
 const RECHECK_MS = 30_000;
 
 export interface DependencyPruner {
-  /** Names the packages that may go. Any other that was named before stays. */
+  /** Replaces the set of packages that may be deleted. */
   allow(keys: readonly string[]): void;
 }
 
@@ -20,7 +20,7 @@ export function startPruning(context: Context): DependencyPruner {
     const pkg = cluster.state.packageOf(key);
     if (!pkg || isDeleting(pkg) || !allowed.has(key)) return {};
     const retryAfterMs = restoreLeftMs(cluster.state.committedRevision(key), context.now());
-    // Its dependents, or its objects, may be yet to arrive.
+    // During a restore, the dependents or the objects of the package may not have been created yet.
     if (retryAfterMs > 0) return { retryAfterMs };
     if ((await judgeRemoval(kube, key, 'Protect', cluster.state, { atMost: 1, signal })).outcome !== 'proceeds')
       return { retryAfterMs: RECHECK_MS };

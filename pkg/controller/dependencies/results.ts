@@ -1,4 +1,5 @@
-// What each package has asked for, and what it was last told.
+// Connects the package loops to the solver: holds the release that each package requests, and the solver's latest
+// outcome for it.
 import { keyOf, type Package } from '../../../apis/package.ts';
 import {
   type Installation,
@@ -32,6 +33,10 @@ export class ResolutionResults implements Dependencies {
     this.#listeners.push(wake);
   }
 
+  /**
+   * Records the release that a package wants, which queues a solve if it changed. Returns the outcome for that release,
+   * or `unknown` until it is solved.
+   */
   request(pkg: Package, wanted: Release | undefined): Outcome {
     const key = keyOf(pkg);
     const request = wanted && { uid: pkg.metadata.uid, release: wanted };
@@ -48,11 +53,11 @@ export class ResolutionResults implements Dependencies {
     return this.#results.get(key)?.outcome ?? UNKNOWN;
   }
 
-  /** A request lapses with the spec that it was made for. */
+  /** The release that the package requested, unless the package was recreated or its spec.package has changed since. */
   wantedOf(pkg: Package): Release | undefined {
     const request = this.#requests.get(keyOf(pkg));
-    const stands = request?.uid === pkg.metadata.uid && request?.release.reference === pkg.spec.package;
-    return stands ? request.release : undefined;
+    const isCurrent = request?.uid === pkg.metadata.uid && request?.release.reference === pkg.spec.package;
+    return isCurrent ? request.release : undefined;
   }
 
   forget(key: string): void {
@@ -60,35 +65,40 @@ export class ResolutionResults implements Dependencies {
     this.#results.delete(key);
   }
 
-  /** Wakes the packages whose answer has changed. `unwritten` holds the errors of changes that failed, by key. */
+  /**
+   * Stores a solve's outcomes, and wakes the packages whose outcome changed. `writeErrors` holds the errors of refused
+   * changes, by package key.
+   */
   publish(
     installations: readonly Installation[],
     resolution: Resolution,
-    unwritten: ReadonlyMap<string, string>,
+    writeErrors: ReadonlyMap<string, string>,
   ): void {
     const before = this.#results;
     const changes = new Map(resolution.changes.map((change) => [keyOfInstallation(change), change]));
-    const rule = (installation: Installation): [string, Result] => {
+    const toResult = (installation: Installation): [string, Result] => {
       const key = keyOfInstallation(installation);
-      // The outcome of a package that is about to move speaks of its next release.
+      // The outcome of a package that is about to be moved is about its next release, so it is not published.
       const isMoving = (changes.get(key)?.reference ?? installation.reference) !== installation.reference;
       const outcome = isMoving ? UNKNOWN : (resolution.outcomes.get(key) ?? UNKNOWN);
-      return [key, { release: installation.wanted, outcome: asReported(outcome, unwritten) }];
+      return [key, { release: installation.wanted, outcome: withWriteErrors(outcome, writeErrors) }];
     };
-    this.#results = new Map(installations.map(rule));
+    this.#results = new Map(installations.map(toResult));
     for (const [key, result] of this.#results) {
-      if (!sameJson(gistOf(before.get(key)), gistOf(result))) for (const wake of this.#listeners) wake(key);
+      if (!sameJson(comparableResult(before.get(key)), comparableResult(result)))
+        for (const wake of this.#listeners) wake(key);
     }
   }
 }
 
-function asReported(outcome: Outcome, unwritten: ReadonlyMap<string, string>): Outcome {
+/** Reports a pending registry lookup as `unknown`, and a dependency that could not be written as `unavailable`. */
+function withWriteErrors(outcome: Outcome, writeErrors: ReadonlyMap<string, string>): Outcome {
   if (outcome.state === 'unavailable' && outcome.cause instanceof Pending) return UNKNOWN;
   const edges = outcome.state === 'resolved' ? outcome.edges : [];
-  const message = edges.map(({ key }) => unwritten.get(key)).find((text) => text !== undefined);
+  const message = edges.map(({ key }) => writeErrors.get(key)).find((text) => text !== undefined);
   return message === undefined ? outcome : { state: 'unavailable', message, cause: undefined };
 }
 
-function gistOf(result: Result | undefined): unknown {
+function comparableResult(result: Result | undefined): unknown {
   return { release: result?.release, ...(result?.outcome ?? UNKNOWN), cause: undefined };
 }

@@ -13,10 +13,10 @@ import {
 import { isDeleting, type KubeObject, StringMap } from '../../../apis/kubernetes.ts';
 import { APPLY_SET_LABEL, isPaused, PROTECTION_FINALIZER, stateAnnotations } from '../../../apis/metadata.ts';
 import { keyOf, PROVIDERS, pullSecretsOf, type Provider } from '../../../apis/package.ts';
-import { chooseInCluster, NoVersionError } from '../../model/solver/family.ts';
+import { ApiError } from '../../client/kube/errors.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { judgeRelease } from '../../cluster/release-facts.ts';
-import { ApiError } from '../../client/kube/errors.ts';
+import type { PackageSource } from '../../format/xpkg/source.ts';
 import { pauseOf } from '../../model/lifecycle/cutover.ts';
 import { editOf, finalizerRemoval, withFinalizer, type Edit } from '../../model/lifecycle/edits.ts';
 import {
@@ -27,13 +27,20 @@ import {
   survivesDeletion,
 } from '../../model/lifecycle/family.ts';
 import { pendingRevisionOf } from '../../model/lifecycle/release-check.ts';
-import { choiceOf, expand, isMemberOf, membershipOf, type Expansion, type Member } from '../../model/solver/members.ts';
+import { chooseInCluster, NoVersionError } from '../../model/solver/family.ts';
+import {
+  currentChoice,
+  expandMembers,
+  isMemberOf,
+  readMembership,
+  type Expansion,
+  type Member,
+} from '../../model/solver/members.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { UserError } from '../../util/errors.ts';
 import { hashOf } from '../../util/hash.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { listOf } from '../../util/text.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
 import type { Context } from '../context.ts';
 import type { BackoffCache } from './backoff.ts';
 import { REMEDIES, removeMembers, type Staying } from './remove.ts';
@@ -88,11 +95,11 @@ export class FamilyReconciler {
     if (isPaused(this.#family)) return pauseOf(this.#family);
     if (isDeleting(this.#family)) return this.#removeMembers(this.#labelled());
 
-    const refusal = choiceOf(this.#family) ? undefined : await this.#attempt(() => this.#choose());
-    const choice = choiceOf(this.#family);
+    const refusal = currentChoice(this.#family) ? undefined : await this.#attempt(() => this.#choose());
+    const choice = currentChoice(this.#family);
     if (!choice) return refusal;
     await this.#record(choice);
-    const expansion = expand(this.#family, choice, this.#state);
+    const expansion = expandMembers(this.#family, choice, this.#state);
     // Putting an edited member back is a change of version like any other.
     const strayed = expansion.members.filter(hasStrayed);
     const problem =
@@ -120,7 +127,7 @@ export class FamilyReconciler {
   async #choose(): Promise<FamilyProblem | undefined> {
     const context = this.#context;
     const choice = await chooseInCluster(this.#family, this.#state, this.#source, context.signal);
-    const expansion = expand(this.#family, choice, this.#state);
+    const expansion = expandMembers(this.#family, choice, this.#state);
     const problem = await this.#check(expansion, expansion.members.filter(changesVersion));
     if (problem?.reason === 'UpgradeHeld') {
       await this.#amend({ annotations: stateAnnotations({ [FAMILY_HOLD]: holdRecordOf(this.#family) }) });
@@ -237,7 +244,9 @@ export class FamilyReconciler {
 
 /** The family had brought it to this version, and someone has taken it away. */
 function hasStrayed(member: Member): boolean {
-  return changesVersion(member) && membershipOf(member.present)?.reference === membershipOf(member.provider)?.reference;
+  return (
+    changesVersion(member) && readMembership(member.present)?.reference === readMembership(member.provider)?.reference
+  );
 }
 
 /** `wanted`, with the fields that it lacks named for removal. */

@@ -7,7 +7,7 @@ import { judgeRemoval } from '../../cluster/objects.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { describeCounts } from '../../format/crd/counts.ts';
 import { releaseReason } from '../../model/lifecycle/family.ts';
-import { membershipOf } from '../../model/solver/members.ts';
+import { readMembership } from '../../model/solver/members.ts';
 import { dependencyGraph, type DependencyEdge } from '../../model/state/dependents.ts';
 import { listOf } from '../../util/text.ts';
 import type { Context } from '../context.ts';
@@ -39,7 +39,7 @@ export async function removeMembers(
     const pkg = state.packageOf(dependentKey);
     return pkg !== undefined && !isDeleting(pkg) && !leaving.some((member) => keyOf(member) === keyOf(pkg));
   };
-  const isService = (provider: Provider) => membershipOf(provider)?.service !== undefined;
+  const isService = (provider: Provider) => readMembership(provider)?.service !== undefined;
 
   const step = async (provider: Provider): Promise<Staying | undefined> => {
     const reason = releaseReason(family, provider);

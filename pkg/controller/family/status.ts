@@ -3,7 +3,7 @@ import { mergeConditions, type ConditionUpdate } from '../../../apis/conditions.
 import type { FamilyStatus, MemberStatus, ProviderFamily } from '../../../apis/family.ts';
 import { isControlledBy } from '../../../apis/kubernetes.ts';
 import { keyOf, type Provider } from '../../../apis/package.ts';
-import { lastChoiceOf, membershipOf } from '../../model/solver/members.ts';
+import { lastChoice, readMembership } from '../../model/solver/members.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { healthOf } from '../../model/state/health.ts';
 import { listOf } from '../../util/text.ts';
@@ -44,7 +44,7 @@ export function memberStatus(
   return {
     name: provider.metadata.name,
     package: provider.spec.package,
-    service: membershipOf(provider)?.service,
+    service: readMembership(provider)?.service,
     healthy: problem === undefined,
     crds: kinds.length,
     message:
@@ -72,8 +72,8 @@ export function familyStatus(
       generation,
       owned: ['Stalled', 'Reconciling'],
     }),
-    version: lastChoiceOf(family)?.version,
-    choice: lastChoiceOf(family),
+    version: lastChoice(family)?.version,
+    choice: lastChoice(family),
     members,
     healthyMembers: `${members.length - unhealthy.length}/${members.length}`,
     crds: members.reduce((sum, { crds }) => sum + crds, 0),

@@ -10,7 +10,7 @@ import { FUNCTIONS, keyOf, type Package, type Provider, PROVIDERS } from '../../
 import type { Revision } from '../../../apis/revision.ts';
 import { releaseReason, survivesDeletion } from '../lifecycle/family.ts';
 import { objectsGoingWith } from '../lifecycle/removal.ts';
-import { isMemberOf, membershipOf, repositoryOf } from '../solver/members.ts';
+import { isMemberOf, readMembership, serviceRepository } from '../solver/members.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { dependencyGraph } from '../state/dependents.ts';
 
@@ -43,9 +43,9 @@ export function findKeepingFamily(provider: Package, state: ClusterState): Provi
   const { identities } = state;
   const identity = identities.of(provider.spec.package);
   const isSharedMember = (family: ProviderFamily) =>
-    isMemberOf(provider, family) && membershipOf(provider)?.service === undefined;
+    isMemberOf(provider, family) && readMembership(provider)?.service === undefined;
   const isService = (family: ProviderFamily) =>
-    family.spec.services.some((service) => identities.of(repositoryOf(family, service)) === identity);
+    family.spec.services.some((service) => identities.of(serviceRepository(family, service)) === identity);
   return state
     .list(FAMILIES)
     .find((family) => !isDeleting(family) && !isPaused(family) && (isSharedMember(family) || isService(family)));

@@ -5,7 +5,7 @@ import { keyOf, Provider } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import { describeFindings } from '../../format/crd/findings.ts';
 import { hashOf } from '../../util/hash.ts';
-import { type Expansion, type Member, membershipOf } from '../solver/members.ts';
+import { type Expansion, type Member, readMembership } from '../solver/members.ts';
 import { meets } from '../solver/requirement.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { dependencyGraph } from '../state/dependents.ts';
@@ -62,7 +62,7 @@ export function decideFamilyGate(
 export function releaseReason(family: ProviderFamily, member: Provider): string | undefined {
   if (annotationOf(family, ON_DELETE) === 'Orphan') return `${ON_DELETE} is Orphan`;
   // In a restore, its kinds may be empty only because their objects have not arrived yet.
-  const keeper = membershipOf(member)?.family ?? family.metadata.uid;
+  const keeper = readMembership(member)?.family ?? family.metadata.uid;
   return keeper === family.metadata.uid ? undefined : 'it was a member before the family was restored or made anew';
 }
 

@@ -1,4 +1,4 @@
-// One entry for each package: what runs, how it is doing, and why it is there.
+// Builds each package's entry in the status report: its running version, its health, and why it is installed.
 import { conditionOf } from '../../../apis/conditions.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { FAMILY_LABEL, labelOf } from '../../../apis/metadata.ts';
@@ -20,8 +20,8 @@ import {
 } from '../state/dependents.ts';
 import { healthOf, type Health } from '../state/health.ts';
 import type { Manager } from '../state/managers.ts';
-import { composersOf, migrationOf, withSafeAdvice } from './advice.ts';
-import { kindsOf, type Kinds } from './kinds.ts';
+import { compositionsUsing, migrationOf, withSafeAdvice } from './advice.ts';
+import { summarizeKinds, type Kinds } from './kinds.ts';
 
 export interface DependencyEntry {
   readonly package: string;
@@ -46,10 +46,10 @@ export interface PackageEntry extends Health {
   readonly revision?: string;
   /** The value of its family label. */
   readonly family?: string;
-  /** Why it gets none of its family's permissions. */
+  /** Set if the package is left out of its family's role, with the reason. */
   readonly excluded?: string;
   readonly origin: PackageOrigin;
-  /** The ProviderFamily that keeps it. */
+  /** The name of the ProviderFamily of which it is a member. */
   readonly keptBy?: string;
   readonly dependencies: readonly DependencyEntry[];
   readonly neededBy: readonly { readonly key: string; readonly constraint: string }[];
@@ -63,13 +63,14 @@ export interface PackageEntry extends Health {
   readonly warnings: readonly string[];
 }
 
-/** What is known beside the state. Advice that would need an absent part is not given. */
+/** Facts that take extra requests to read. Advice that depends on a missing one is left out. */
 export interface Evidence {
   readonly usage?: ObjectCounts;
   readonly migrations?: readonly Migration[];
   readonly compositions?: Mentions;
 }
 
+/** One entry for each package, sorted by name. `crds` holds the names of each package's CRDs. */
 export function packageEntries(
   state: ClusterState,
   crds: ReadonlyMap<string, readonly string[]>,
@@ -122,14 +123,15 @@ export function packageEntries(
           .sort((a, b) => (nameInKey(a.key) < nameInKey(b.key) ? -1 : 1)),
         unneeded: !needed.has(key) && !isDeleting(pkg) && migration === undefined,
         migration,
-        composedBy: compositions && composersOf(crds.get(key) ?? [], compositions),
-        crds: kindsOf(crds.get(key) ?? [], usage),
-        warnings: warningsOf(pkg, committed, health),
+        composedBy: compositions && compositionsUsing(crds.get(key) ?? [], compositions),
+        crds: summarizeKinds(crds.get(key) ?? [], usage),
+        warnings: collectWarnings(pkg, committed, health),
       };
     });
 }
 
-function warningsOf(pkg: Package, committed: Revision | undefined, { message = '', stage }: Health): string[] {
+/** The package's `Warnings` condition, and its runtime's problem if the package's own message does not include that. */
+function collectWarnings(pkg: Package, committed: Revision | undefined, { message = '', stage }: Health): string[] {
   const [noted, runtime] = [conditionOf(pkg, 'Warnings'), conditionOf(committed, 'RuntimeHealthy')];
   // A held upgrade or a waiting deletion must not hide that the runtime is stopped or down as well.
   const hidden = stage !== 'progressing' && runtime?.status === 'False' && !message.includes(runtime.message ?? '');

@@ -4,12 +4,12 @@ import { conditionOf } from '../../../apis/conditions.ts';
 import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { CRD_BUDGET, nearsBudget } from '../../format/crd/budget.ts';
+import { groupBy } from '../../util/collections.ts';
+import { count, listOf } from '../../util/text.ts';
 import { sharingProblems } from '../sharing/problems.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import type { Manager } from '../state/managers.ts';
 import { inactiveKinds, missingKinds, unmatchedPatterns } from '../usage/kinds.ts';
-import { groupBy } from '../../util/collections.ts';
-import { count, listOf } from '../../util/text.ts';
 import { KEEP_MEMBERS, migrationAdvice, unreadAdvice } from './advice.ts';
 import { crdsByPackage } from './kinds.ts';
 import { type Evidence, packageEntries, type PackageEntry } from './packages.ts';
@@ -39,7 +39,7 @@ export interface StatusNotice {
 }
 
 export interface StatusReport {
-  /** Whether every package has arrived: available, or staged on purpose. */
+  /** True if every package is available, or staged on purpose. */
   readonly ready: boolean;
   /** Who manages the packages that xfam has not taken. Each package says who manages it. */
   readonly manager: Manager;
@@ -62,7 +62,7 @@ export function buildReport(state: ClusterState, options: ReportOptions = {}): S
   const { migrations = [], budget = CRD_BUDGET } = options;
   const owned = crdsByPackage(state);
   const packages = packageEntries(state, owned, options);
-  const families = familiesOf(packages);
+  const families = groupIntoFamilies(packages);
   const sum = (of: (entry: PackageEntry) => number) => packages.reduce((total, entry) => total + of(entry), 0);
   const counted = packages.every(({ crds }) => crds.inUse);
   return {
@@ -93,7 +93,8 @@ export function buildReport(state: ClusterState, options: ReportOptions = {}): S
   };
 }
 
-function familiesOf(packages: readonly PackageEntry[]): FamilyEntry[] {
+/** Groups the packages that have the same family label and publisher. */
+function groupIntoFamilies(packages: readonly PackageEntry[]): FamilyEntry[] {
   const labelled = packages.filter(({ family }) => family !== undefined);
   const groups = [...groupBy(labelled, ({ family, publisher }) => `${family} ${publisher}`)];
   return groups
@@ -112,6 +113,9 @@ function familiesOf(packages: readonly PackageEntry[]): FamilyEntry[] {
     });
 }
 
+/**
+ * Notices about kinds that a Composition uses but no policy activates, and about policy patterns that match no kind.
+ */
 function activationNotices(state: ClusterState, { compositions }: Evidence): StatusNotice[] {
   return [
     ...missingKinds(compositions?.mentions ?? [], inactiveKinds(state)).map(({ message, command }): StatusNotice => ({
@@ -130,14 +134,15 @@ function budgetNotices(total: number, budget: number): StatusNotice[] {
   return [{ code: 'CrdBudget', message }];
 }
 
-/** Such as `Version skew in aws: …`. Undefined when there is none. */
+/** Says which members of a family run which version. Undefined if all run the same version. */
 export function describeSkew({ name, versions }: FamilyEntry): string | undefined {
   // A digest says nothing about which version it is.
   const tagged = Object.entries(versions).filter(([version]) => !version.includes(':'));
-  const camps = tagged.map(([version, members]) => `${version} (${listOf(members, 2)})`);
-  return tagged.length < 2 ? undefined : `Version skew in ${name}: ${listOf(camps)}.`;
+  const groups = tagged.map(([version, members]) => `${version} (${listOf(members, 2)})`);
+  return tagged.length < 2 ? undefined : `Version skew in ${name}: ${listOf(groups)}.`;
 }
 
+/** How to bring a family's members to one version. */
 export function skewAdvice({ members }: FamilyEntry, packages: readonly PackageEntry[]): string {
   const own = packages.filter(({ key }) => members.includes(key));
   const { migration } = own.find((one) => one.migration) ?? {};
@@ -153,8 +158,9 @@ function skewNotices(family: FamilyEntry, packages: readonly PackageEntry[]): St
   return skew ? [{ code: 'VersionSkew', message: `${skew} ${skewAdvice(family, packages)}` }] : [];
 }
 
+/** A notice for each dependency that nothing needs any more, which says whether it is safe to delete. */
 function unneededNotices(packages: readonly PackageEntry[], { compositions }: Evidence): StatusNotice[] {
-  const adviceOn = ({ kind, name, crds, composedBy = [] }: PackageEntry) => {
+  const removalAdvice = ({ kind, name, crds, composedBy = [] }: PackageEntry) => {
     if (crds.inUse?.length) return `It still holds objects of ${listOf(crds.inUse, 3)}.`;
     if (composedBy.length > 0) return `Its kinds are still named by ${listOf(composedBy, 3)}.`;
     if (kind !== 'Provider') return 'Keep it for as long as anything uses what it installs.';
@@ -166,10 +172,11 @@ function unneededNotices(packages: readonly PackageEntry[], { compositions }: Ev
     .filter(({ unneeded }) => unneeded)
     .map((entry) => ({
       code: 'Unneeded',
-      message: `${entry.name} came as a dependency, and no package needs it any more. ${adviceOn(entry)}`,
+      message: `${entry.name} came as a dependency, and no package needs it any more. ${removalAdvice(entry)}`,
     }));
 }
 
+/** A notice for each deleted package whose CRDs are still installed. */
 function orphanNotices(
   owned: ReadonlyMap<string, readonly string[]>,
   packages: readonly PackageEntry[],
@@ -183,11 +190,12 @@ function orphanNotices(
     }));
 }
 
+/** A notice if the ProviderFamily is being deleted or is not Ready. */
 function familyNotices(family: ProviderFamily): StatusNotice[] {
   const subject = `ProviderFamily ${family.metadata.name}`;
   const verdict = conditionOf(family, 'Ready') ?? conditionOf(family, 'Healthy');
   if (isDeleting(family)) {
-    const message = `${subject} is being deleted, and each member goes once its kinds hold no objects. ${KEEP_MEMBERS}`;
+    const message = `${subject} is being deleted, and each member is deleted once its CRDs have no objects. ${KEEP_MEMBERS}`;
     return [{ code: 'ProviderFamily', message }];
   }
   if (verdict?.status === 'True') return [];
@@ -197,6 +205,7 @@ function familyNotices(family: ProviderFamily): StatusNotice[] {
   return [{ code: 'ProviderFamily', message }];
 }
 
+/** Notices with an ActivationRule's problems, and with the revisions that it would hold without dryRun. */
 function ruleNotices({ metadata, status }: ActivationRule): StatusNotice[] {
   const notice = (text: string): StatusNotice => ({
     code: 'ActivationRule',

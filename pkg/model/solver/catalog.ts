@@ -1,7 +1,7 @@
-// A package source, as the solver asks it.
+// Adapts a PackageSource to the Catalog interface through which the solver reads registries.
 import { holdsObjects } from '../../../apis/installed.ts';
-import type { Catalog } from './resolution.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { Catalog } from './resolution.ts';
 
 export function catalogOf(source: Omit<PackageSource, 'load'> & Partial<PackageSource>, signal?: AbortSignal): Catalog {
   return {

@@ -1,4 +1,4 @@
-// The writes that take a cluster's automatic packages to a solution.
+// Turns the solver's solution into writes: the dependencies to install, and those to move to another version.
 import { dependencyName } from '../../../apis/names.ts';
 import { packageKindOf } from '../../../apis/package-kinds.ts';
 import type { Dependency } from '../../../apis/package-meta.ts';
@@ -11,7 +11,7 @@ import { meets } from './requirement.ts';
 import type { Change, Installation } from './resolution.ts';
 import { keyOfInstallation, onSameRegistry, type Candidate, type Slot } from './slot.ts';
 
-/** A package as it is once the solution is carried out. */
+/** A package as it will be after the solution is applied, linked to its dependencies and dependents. */
 export interface Placement {
   readonly kind: PackageKind;
   readonly name: string;
@@ -25,8 +25,10 @@ interface Link {
   readonly other: Placement;
 }
 
-/** Names the new packages, and links all. Dependencies come before their dependents. */
-export function placementsOf(
+/**
+ * Builds a Placement for each chosen candidate, and gives new packages a name. Dependencies precede their dependents.
+ */
+export function buildPlacements(
   chosen: ReadonlyMap<Slot, Candidate>,
   index: PackageIndex,
   installations: readonly Installation[],
@@ -45,7 +47,8 @@ export function placementsOf(
     const kind = candidate.holder?.kind ?? kinds.get(slot);
     if (!kind) continue;
     const name =
-      candidate.holder?.name ?? freeName(slot.repository, (it) => taken.has(keyOfInstallation({ kind, name: it })));
+      candidate.holder?.name ??
+      unusedPackageName(slot.repository, (it) => taken.has(keyOfInstallation({ kind, name: it })));
     taken.add(keyOfInstallation({ kind, name }));
     placements.set(slot, { kind, name, candidate, dependencies: [], dependents: [] });
   }
@@ -55,15 +58,19 @@ export function placementsOf(
     dependent.dependencies.push({ dependency, other: target });
     target.dependents.push({ dependency, other: dependent });
   }
-  return componentsOf(placements.values(), targetsOf).flat();
+  return componentsOf(placements.values(), dependencyPlacements).flat();
 }
 
-export function targetsOf({ dependencies }: Placement): Placement[] {
+/** The packages that this one depends on directly. */
+export function dependencyPlacements({ dependencies }: Placement): Placement[] {
   return dependencies.map(({ other }) => other);
 }
 
-/** Two registries may have the same path, and a user may have taken the name for something else. */
-export function freeName(repository: string, isTaken: (name: string) => boolean): string {
+/**
+ * The default name of a dependency from `repository`. If another package has that name, such as one with the same path
+ * on another registry, a hash is appended.
+ */
+export function unusedPackageName(repository: string, isTaken: (name: string) => boolean): string {
   const usual = dependencyName(tryParseReference(repository)?.repository ?? '');
   let name = usual;
   for (let attempt = 0; name === '' || isTaken(name); attempt += 1) {
@@ -72,21 +79,25 @@ export function freeName(repository: string, isTaken: (name: string) => boolean)
   return name;
 }
 
-export function changesOf(placements: readonly Placement[]): Change[] {
+/**
+ * The installs and moves that lead to `placements`, dependencies first. Pull secrets and the runtime config pass from a
+ * dependent to its dependencies.
+ */
+export function listChanges(placements: readonly Placement[]): Change[] {
   const secrets = new Map<Placement, readonly string[]>();
   const configs = new Map<Placement, string | undefined>();
   const changes: Change[] = [];
   for (const placement of placements.toReversed()) {
     const { kind, name, candidate } = placement;
     const { holder, reference } = candidate;
-    const isOurs = candidate.slot.open && candidate.role !== 'desired';
-    const pullSecrets = isOurs ? pullSecretsOf(placement, secrets) : (holder?.pullSecrets ?? []);
+    const isMovable = candidate.slot.open && candidate.role !== 'desired';
+    const pullSecrets = isMovable ? choosePullSecrets(placement, secrets) : (holder?.pullSecrets ?? []);
     secrets.set(placement, pullSecrets);
     const runtimeConfig = holder
       ? undefined
       : placement.dependents.flatMap(({ other }) => configs.get(other) ?? []).sort()[0];
     configs.set(placement, holder?.runtimeConfig ?? runtimeConfig);
-    if (!isOurs || (holder?.reference === reference && holder.pullSecrets.length === pullSecrets.length)) continue;
+    if (!isMovable || (holder?.reference === reference && holder.pullSecrets.length === pullSecrets.length)) continue;
     changes.push({
       action: holder ? 'move' : 'install',
       kind,
@@ -94,25 +105,32 @@ export function changesOf(placements: readonly Placement[]): Change[] {
       reference,
       pullSecrets,
       ...(runtimeConfig && { runtimeConfig }),
-      reason: reasonOf(placement),
+      reason: describeChangeReason(placement),
     });
   }
   return changes.reverse();
 }
 
-/** A change of secrets restarts the runtime, so one that stays put keeps its own while any dependent shares one. */
-function pullSecretsOf(placement: Placement, secrets: ReadonlyMap<Placement, readonly string[]>): readonly string[] {
+/**
+ * A dependency's own pull secrets, plus those of its dependents on the same registry. A change of secrets restarts the
+ * pod, so a package that keeps its version gets no new ones while it shares one with a dependent.
+ */
+function choosePullSecrets(
+  placement: Placement,
+  secrets: ReadonlyMap<Placement, readonly string[]>,
+): readonly string[] {
   const { holder, reference } = placement.candidate;
   const own = holder && onSameRegistry(holder.reference, reference) ? holder.pullSecrets : [];
   const inherited = placement.dependents.flatMap(({ other }) => {
     const names = secrets.get(other) ?? [];
     return names.length > 0 && onSameRegistry(other.candidate.reference, reference) ? names : [];
   });
-  const isContent = holder?.reference === reference && own.some((name) => inherited.includes(name));
-  return isContent ? own : [...new Set([...own, ...inherited])];
+  const keepsOwnSecrets = holder?.reference === reference && own.some((name) => inherited.includes(name));
+  return keepsOwnSecrets ? own : [...new Set([...own, ...inherited])];
 }
 
-function reasonOf({ candidate: { holder, reference, slot }, dependents }: Placement): string {
+/** Says why a dependency is installed or moved, such as `aws-s3 needs >=v1.21.0`. */
+function describeChangeReason({ candidate: { holder, reference, slot }, dependents }: Placement): string {
   const cause = dependents.find(({ dependency }) => !holder || !meets(holder.reference, dependency.constraint));
   if (cause) return `${cause.other.name} needs ${cause.dependency.constraint}`;
   if (holder?.reference === reference) return 'its dependents have other pull secrets';

@@ -1,17 +1,19 @@
-// Versions and constraints, read as Crossplane reads them. npm's range grammar differs, so semver only orders.
+// Parses versions and version constraints by Crossplane's rules. npm's range grammar differs from those, so the semver
+// library is used only to compare versions.
 import SemVer from 'semver/classes/semver.js';
 
 export type Version = SemVer;
 
 export interface Constraint {
   allows(version: Version): boolean;
-  /** Set when it allows one version alone: that version as it was written, less its build. */
+  /** Set if the constraint allows exactly one version: that version as written, without its build metadata. */
   readonly exact?: string;
 }
 
+/** One comparison within a constraint, such as `>=v1.2`. */
 interface Term {
   readonly operator: string;
-  /** With zeros for what was left open. */
+  /** The version in the comparison, with zeros for omitted and wildcard parts. */
   readonly bound: Version;
   /** How many of major, minor and patch were given as numbers. */
   readonly precision: number;
@@ -26,7 +28,7 @@ const VERSION = new RegExp(String.raw`^v?(\d+)(?:\.(\d+))?(?:\.(\d+))?(-${IDENTI
 const SPAN = new RegExp(String.raw`(${BOUND}) - (${BOUND})`, 'g');
 const TERM = new RegExp(String.raw`^(!=|>=|=>|<=|=<|~>|[=><~^]|) ?(${BOUND})(?:$|(?: ?, ?| )(?!$))`);
 
-/** Undefined for text that is no version. Omitted parts are zeros. */
+/** Parses a version such as `v1.2.3`, taking omitted parts as zeros. Returns undefined if the text is not a version. */
 export function parseVersion(text: string): Version | undefined {
   const [, major, minor = '0', patch = '0', prerelease = ''] = VERSION.exec(text) ?? [];
   if (major === undefined) return undefined;
@@ -37,12 +39,15 @@ export function parseVersion(text: string): Version | undefined {
   }
 }
 
-/** The version of a tag that names one release. A floating tag, such as `v1` or `latest`, has none. */
+/**
+ * Parses a tag that has a major, a minor and a patch number. Returns undefined for a floating tag, such as `v1` or
+ * `latest`.
+ */
 export function releaseVersionOf(tag: string): Version | undefined {
   return /^v?(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}(-|$)/.test(tag) ? parseVersion(tag) : undefined;
 }
 
-/** Undefined for text that is no constraint. A digest is none. */
+/** Parses a constraint such as `>=v1.2, <v2 || v3`. Returns undefined for other text, including a digest. */
 export function parseConstraint(text: string): Constraint | undefined {
   if (text.length > LONGEST_CONSTRAINT) return undefined;
   const groups = text
@@ -60,13 +65,13 @@ export function parseConstraint(text: string): Constraint | undefined {
   };
 }
 
-/** False too when either side does not parse. */
+/** True if `version` meets `constraint`. False if either does not parse. */
 export function satisfies(version: string, constraint: string): boolean {
   const parsed = parseVersion(version);
   return parsed !== undefined && (parseConstraint(constraint)?.allows(parsed) ?? false);
 }
 
-/** The tags that name a release, and meet `constraint` if there is one. */
+/** Sorts tags from the highest version down, leaving out floating tags and those that do not meet `constraint`. */
 export function highestFirst(tags: Iterable<string>, constraint?: Constraint): string[] {
   const releases = [...tags].flatMap((tag) => {
     const version = releaseVersionOf(tag);
@@ -75,6 +80,7 @@ export function highestFirst(tags: Iterable<string>, constraint?: Constraint): s
   return releases.sort((a, b) => b.version.compare(a.version) || (a.tag < b.tag ? 1 : -1)).map(({ tag }) => tag);
 }
 
+/** Parses one alternative of a constraint: comparisons that must all hold, separated by commas or spaces. */
 function parseGroup(text: string): Term[] | undefined {
   const terms: Term[] = [];
   let rest = text.replace(/^ | $/g, '');
@@ -97,12 +103,16 @@ function parseTerm(operator: string, written: string): Term | undefined {
   return bound && { operator, bound, precision: given.length, written };
 }
 
+/** True if the version passes every comparison. A prerelease passes only if some comparison names a prerelease. */
 function groupAllows(terms: readonly Term[], version: Version): boolean {
   if (version.prerelease.length > 0 && terms.every(({ bound }) => bound.prerelease.length === 0)) return false;
   return terms.every((term) => termAllows(term, version));
 }
 
-/** A lone `*` is 0.0.0 to most operators, which is why `>*` allows nearly everything and `^*` nearly nothing. */
+/**
+ * True if the version passes one comparison. Most operators read a lone `*` as 0.0.0, so `>*` allows nearly every
+ * version and `^*` nearly none.
+ */
 function termAllows({ operator, bound, precision }: Term, version: Version): boolean {
   const order = version.compare(bound);
   const shares = (parts: number) =>

@@ -1,9 +1,11 @@
-// Turns what is known of packages into the search's terms.
+// Translates what is known about packages, such as their dependencies and the registry's versions, into constraints for
+// the search.
 import type { Dependency } from '../../../apis/package-meta.ts';
 import type { PackageIndex } from './package-index.ts';
-import { reasonsFor, Search, variable, type Variable } from './search.ts';
+import { supportingFacts, Search, variable, type Variable } from './search.ts';
 import { ABSENT, onSameRegistry, type Candidate, type Slot } from './slot.ts';
 
+/** A candidate, `from`, depends on the package of `slot`. */
 export interface Demand {
   readonly kind: 'need';
   readonly from: Candidate;
@@ -11,19 +13,20 @@ export interface Demand {
   readonly slot: Slot;
 }
 
+/** The reason behind one constraint of the search. Conflict messages are built from these. */
 export type Fact =
   | Demand
-  /** The registry has no such image, or no further version. */
+  /** The registry lacks an image (`missing`), or has no more versions to try (`exhausted`). */
   | { readonly kind: 'missing' | 'exhausted'; readonly slot: Slot }
-  /** The catalog cannot tell what the slot, or something that it needs, has to offer. */
+  /** The registry of `origin` could not be read. `origin` is the slot itself, or one of the slot's dependencies. */
   | { readonly kind: 'unavailable'; readonly slot: Slot; readonly origin: Slot };
 
 interface Entry {
   readonly variable: Variable<Fact>;
   readonly needs: Demand[];
-  /** How many candidates the slot had when its needs were last stated. */
-  statedFor: number;
-  /** How many candidates it had when it was said to have no more. */
+  /** How many candidates the slot had when the demands on it were last turned into constraints. */
+  candidatesConstrained: number;
+  /** How many candidates the slot had when it was marked as exhausted. */
   exhaustedAt?: number;
   frozenBy?: Slot;
 }
@@ -32,88 +35,105 @@ export class Facts {
   readonly search = new Search<Fact>();
   /** Every slot that a fact has named, by its variable. */
   readonly slots = new Map<Variable<Fact>, Slot>();
-  /** The open ones among them, until the registry has been asked about them. */
+  /** The slots that can take a version from the registry, and whose registry has not been asked yet. */
   readonly fresh = new Set<Slot>();
   readonly #index: PackageIndex;
   readonly #entries = new Map<Slot, Entry>();
-  readonly #stated = new Set<Candidate>();
+  readonly #added = new Set<Candidate>();
   #outdated = false;
 
   constructor(index: PackageIndex) {
     this.#index = index;
   }
 
-  /** A pin has named a version of a slot that was said to have no more, so what was learned may be wrong. */
+  /**
+   * True if an exact dependency has added a version to a slot that was marked as exhausted. The search must then start
+   * again.
+   */
   get outdated(): boolean {
     return this.#outdated;
   }
 
-  variableOf(slot: Slot): Variable<Fact> {
-    return this.#entryOf(slot).variable;
+  /** The variable of the search whose values are the candidates of `slot`. */
+  searchVariable(slot: Slot): Variable<Fact> {
+    return this.#ensureEntry(slot).variable;
   }
 
-  whyNot({ slot, bit }: Candidate): Fact[] {
-    return reasonsFor(this.variableOf(slot), ~bit);
+  /** The facts that rule a candidate out. */
+  reasonsAgainst({ slot, bit }: Candidate): Fact[] {
+    return supportingFacts(this.searchVariable(slot), ~bit);
   }
 
-  isStated(candidate: Candidate): boolean {
-    return this.#stated.has(candidate);
+  /** True if `addDependencies` has been called for the candidate. */
+  isAdded(candidate: Candidate): boolean {
+    return this.#added.has(candidate);
   }
 
-  /** States what a candidate that has been read needs. */
-  state(from: Candidate): void {
-    this.#stated.add(from);
+  /**
+   * Adds a constraint for each dependency of a candidate that has been read, or forbids the candidate if its image is
+   * missing.
+   */
+  addDependencies(from: Candidate): void {
+    this.#added.add(from);
     if (from.release === null) {
-      this.search.forbid({ kind: 'missing', slot: from.slot }, [this.variableOf(from.slot), from.bit]);
+      this.search.forbid({ kind: 'missing', slot: from.slot }, [this.searchVariable(from.slot), from.bit]);
     }
     for (const dependency of this.#index.dependenciesOf(from.holder, from.release)) {
       const need: Demand = { kind: 'need', from, dependency, slot: this.#index.slotOf(dependency) };
-      if (!this.#isLapsed(need)) this.#stateNeed(need);
+      if (!this.#isObsoleteDemand(need)) this.#addDemand(need);
     }
   }
 
-  /** Ranges give the benefit of the doubt to candidates that came after them. Returns whether there were any. */
-  restate(slot: Slot): boolean {
-    const entry = this.#entryOf(slot);
-    if (entry.statedFor === slot.candidates.length) return false;
-    entry.statedFor = slot.candidates.length;
+  /**
+   * Applies the version ranges on `slot` to its newly listed candidates, which they allowed until now. Returns whether
+   * there were any.
+   */
+  reapplyRanges(slot: Slot): boolean {
+    const entry = this.#ensureEntry(slot);
+    if (entry.candidatesConstrained === slot.candidates.length) return false;
+    entry.candidatesConstrained = slot.candidates.length;
     for (const need of entry.needs) {
-      if (this.#index.requirementOf(need.dependency)?.pin === undefined) this.#forbidBreach(need);
+      if (this.#index.requirementOf(need.dependency)?.pin === undefined) this.#constrainDependency(need);
     }
     return true;
   }
 
-  exhaust(slot: Slot): void {
-    const entry = this.#entryOf(slot);
+  /** Records that the slot has no candidates but the known ones. */
+  markExhausted(slot: Slot): void {
+    const entry = this.#ensureEntry(slot);
     entry.exhaustedAt = slot.candidates.length;
     this.search.forbid({ kind: 'exhausted', slot }, [entry.variable, slot.unknown]);
   }
 
   /**
-   * Keeps a slot to what is installed. If that is nothing, whatever needs it is kept too: a registry's bad minute must
-   * not make the search settle for an older dependent.
+   * Restricts a slot to its installed version, because its registry cannot be read. If nothing is installed, the slot's
+   * dependents are restricted too, so that a brief outage does not make the search choose an older dependent.
    */
   freeze(slot: Slot, origin = slot): void {
-    const entry = this.#entryOf(slot);
+    const entry = this.#ensureEntry(slot);
     if (entry.frozenBy || !slot.open) return;
     entry.frozenBy = origin;
-    const installed = slot.bitsOf(({ role }) => role !== 'available');
+    const installed = slot.bitsWhere(({ role }) => role !== 'available');
     this.search.forbid({ kind: 'unavailable', slot, origin }, [entry.variable, ~(installed | ABSENT)]);
     if (slot.installed) return;
     for (const { from } of entry.needs) {
-      if (this.variableOf(from.slot).allowed & from.bit) this.freeze(from.slot, origin);
+      if (this.searchVariable(from.slot).allowed & from.bit) this.freeze(from.slot, origin);
     }
   }
 
-  /** A release that is on its way out keeps what it has, but never has anything moved for its sake. */
-  #isLapsed({ from, dependency, slot }: Demand): boolean {
+  /**
+   * True for a demand of a release that is being replaced or deleted, if meeting it would move or install a package.
+   * Such a demand is ignored.
+   */
+  #isObsoleteDemand({ from, dependency, slot }: Demand): boolean {
     const isOutgoing = from.role === 'running' && !from.slot.open;
     return isOutgoing && (slot.installed ? !this.#index.isMet(dependency) : from.holder?.deleting === true);
   }
 
-  #stateNeed(need: Demand): void {
+  /** Records a demand, adds the version that it pins as a candidate, and passes the dependent's pull secrets on. */
+  #addDemand(need: Demand): void {
     const { from, slot } = need;
-    const entry = this.#entryOf(slot);
+    const entry = this.#ensureEntry(slot);
     const pin = this.#index.requirementOf(need.dependency)?.pin;
     if (pin !== undefined) slot.addAvailable(pin);
     if (slot.candidates.length > (entry.exhaustedAt ?? Infinity)) this.#outdated = true;
@@ -123,23 +143,27 @@ export class Facts {
       for (const name of secrets) slot.pullSecrets.add(name);
     }
     entry.needs.push(need);
-    this.#forbidBreach(need);
+    this.#constrainDependency(need);
     if (entry.frozenBy && !slot.installed) this.freeze(from.slot, entry.frozenBy);
   }
 
-  #forbidBreach(need: Demand): void {
+  /**
+   * Adds the constraint that choosing the dependent restricts the dependency to the matching candidates. A package that
+   * is being deleted matches only for a dependent that already runs.
+   */
+  #constrainDependency(need: Demand): void {
     const { from, slot } = need;
     const requirement = this.#index.requirementOf(need.dependency);
     const isTooLate = slot.installed?.deleting && !from.holder?.running;
-    const going = isTooLate ? slot.bitsOf(({ holder }) => holder === slot.installed) : 0n;
+    const going = isTooLate ? slot.bitsWhere(({ holder }) => holder === slot.installed) : 0n;
     const fitting = requirement ? slot.matching(requirement) & ~going : 0n;
-    this.search.require(need, [this.variableOf(from.slot), from.bit], [this.variableOf(slot), fitting]);
+    this.search.require(need, [this.searchVariable(from.slot), from.bit], [this.searchVariable(slot), fitting]);
   }
 
-  #entryOf(slot: Slot): Entry {
+  #ensureEntry(slot: Slot): Entry {
     let entry = this.#entries.get(slot);
     if (!entry) {
-      entry = { variable: variable(slot.domain), needs: [], statedFor: slot.candidates.length };
+      entry = { variable: variable(slot.domain), needs: [], candidatesConstrained: slot.candidates.length };
       this.#entries.set(slot, entry);
       this.slots.set(entry.variable, slot);
       if (slot.open) this.fresh.add(slot);

@@ -4,20 +4,28 @@ import { FAMILY_LABEL } from '../../../apis/metadata.ts';
 import type { Dependency, PackageMeta } from '../../../apis/package-meta.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
 import { isDigest, sourceOf, splitReference, withVersion } from '../../client/oci/reference.ts';
-import { highestFirst, parseConstraint, satisfies, type Constraint } from './constraint.ts';
-import { componentsOf } from './graph.ts';
-import type { Identities } from './identity.ts';
-import { choiceOf, expand, type Expansion, isMemberOf, lastChoiceOf, membershipOf, repositoryOf } from './members.ts';
-import { isInstallable } from './package-index.ts';
-import { spellingsOf } from './requirement.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { PackageSource, PullOptions } from '../../format/xpkg/source.ts';
 import { UserError } from '../../util/errors.ts';
 import { hashOf } from '../../util/hash.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { listOf } from '../../util/text.ts';
-import type { PackageSource, PullOptions } from '../../format/xpkg/source.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { highestFirst, parseConstraint, satisfies, type Constraint } from './constraint.ts';
+import { componentsOf } from './graph.ts';
+import type { Identities } from './identity.ts';
+import {
+  currentChoice,
+  expandMembers,
+  type Expansion,
+  isMemberOf,
+  lastChoice,
+  readMembership,
+  serviceRepository,
+} from './members.ts';
+import { isInstallable } from './package-index.ts';
+import { tagSpellings } from './requirement.ts';
 
-const SIDE_BY_SIDE = 8;
+const REQUESTS_AT_ONCE = 8;
 
 /** The registry answered, and has no version that suits the family. */
 export class NoVersionError extends UserError {
@@ -30,7 +38,7 @@ export async function expandFamily(
   state: ClusterState,
   source: PackageSource,
 ): Promise<Expansion> {
-  return expand(family, choiceOf(family) ?? (await chooseInCluster(family, state, source)), state);
+  return expandMembers(family, currentChoice(family) ?? (await chooseInCluster(family, state, source)), state);
 }
 
 /**
@@ -43,10 +51,10 @@ export async function chooseInCluster(
   source: MetaSource,
   signal?: AbortSignal,
 ): Promise<VersionChoice> {
-  const members = lastChoiceOf(family) ? [] : state.list(PROVIDERS).filter((it) => isMemberOf(it, family));
-  const preferred = members.flatMap((it) => splitReference(membershipOf(it)?.reference ?? '').tag ?? []);
+  const members = lastChoice(family) ? [] : state.list(PROVIDERS).filter((it) => isMemberOf(it, family));
+  const preferred = members.flatMap((it) => splitReference(readMembership(it)?.reference ?? '').tag ?? []);
   const choice = await chooseVersion(family, source, state.identities, { signal, preferred });
-  const names = expand(family, { ...choice, names: lastChoiceOf(family)?.names }, state).members.map(
+  const names = expandMembers(family, { ...choice, names: lastChoice(family)?.names }, state).members.map(
     ({ provider }) => [sourceOf(provider.spec.package), provider.metadata.name] as const,
   );
   return { ...choice, names: Object.fromEntries(names) };
@@ -91,7 +99,7 @@ class VersionSearch {
   readonly #listed = new Map<string, readonly string[]>();
 
   constructor(family: ProviderFamily, source: MetaSource, identities: Identities, options: PullOptions) {
-    this.services = family.spec.services.map((service) => repositoryOf(family, service));
+    this.services = family.spec.services.map((service) => serviceRepository(family, service));
     this.#source = source;
     this.#identities = identities;
     this.#options = options;
@@ -99,7 +107,7 @@ class VersionSearch {
 
   /** Highest first. Any service's tags count, because a pull-through cache lists only what it holds. */
   async versions(constraint: Constraint): Promise<string[]> {
-    if (constraint.exact !== undefined) return spellingsOf(constraint.exact);
+    if (constraint.exact !== undefined) return tagSpellings(constraint.exact);
     const tags = await this.#each(this.services, (repository) => this.#tags(repository));
     return highestFirst(new Set(tags.flat()), constraint);
   }
@@ -129,9 +137,9 @@ class VersionSearch {
         if (member) members.set(identity, member);
       }
     }
-    const needsOf = (identity: string) =>
+    const dependencyIdentities = (identity: string) =>
       members.get(identity)?.meta?.dependencies.map((it) => this.#identities.of(it.package)) ?? [];
-    const ordered = componentsOf(members.keys(), needsOf).flatMap((group) =>
+    const ordered = componentsOf(members.keys(), dependencyIdentities).flatMap((group) =>
       group.flatMap((it) => members.get(it)?.reference ?? []),
     );
     return { shared: ordered.filter((reference) => !references.includes(reference)) };
@@ -170,6 +178,6 @@ class VersionSearch {
   }
 
   #each<T>(items: readonly string[], ask: (item: string) => Promise<T>): Promise<T[]> {
-    return mapParallel(items, SIDE_BY_SIDE, ask);
+    return mapParallel(items, REQUESTS_AT_ONCE, ask);
   }
 }

@@ -1,8 +1,13 @@
-/** Groups nodes that reach each other, by Tarjan's algorithm. A group comes after every group that it points to. */
+// Orders the nodes of a directed graph, and finds its cycles.
+
+/**
+ * The strongly connected components of a graph, by Tarjan's algorithm. A component comes after every component that it
+ * points to, so flattening the result puts dependencies first.
+ */
 export function componentsOf<T>(nodes: Iterable<T>, targetsOf: (node: T) => readonly T[]): T[][] {
   const components: T[][] = [];
   const stack: T[] = [];
-  /** A node's place on the stack, or Infinity once its group is complete. */
+  /** Each visited node's index on the stack, or Infinity once its component is complete. */
   const places = new Map<T, number>();
 
   const visit = (node: T): number => {
@@ -21,7 +26,7 @@ export function componentsOf<T>(nodes: Iterable<T>, targetsOf: (node: T) => read
   return components;
 }
 
-/** The groups that are cycles: those of several nodes, and nodes that point to themselves. */
+/** The cycles of a graph: components with several nodes, and nodes that point to themselves. */
 export function cyclesOf<T>(nodes: Iterable<T>, targetsOf: (node: T) => readonly T[]): T[][] {
   return componentsOf(nodes, targetsOf).filter(
     (group) => group.length > 1 || group.some((node) => targetsOf(node).includes(node)),

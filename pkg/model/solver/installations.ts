@@ -1,4 +1,4 @@
-// Between the cluster's objects and the solver's view of them.
+// Converts package objects into the solver's input, and the solver's changes into package objects.
 import { apiVersionOf, isDeleting } from '../../../apis/kubernetes.ts';
 import {
   annotationOf,
@@ -18,7 +18,10 @@ import type { ClusterState } from '../state/cluster-state.ts';
 import { type DependencyGraph, dependencyGraph, packageOrigin } from '../state/dependents.ts';
 import type { Change, Installation, Release } from './resolution.ts';
 
-/** The whole object that a change leads to, with its defaults. */
+/**
+ * Builds the Provider or Configuration for a dependency that xfam installs, with the annotation that marks it as
+ * automatic.
+ */
 export function automaticPackage({
   kind,
   name,
@@ -43,7 +46,10 @@ export function automaticPackage({
   return isTaken ? asTaken(marked) : marked;
 }
 
-/** `wantedOf` gives what a package's spec.package is, if that is known. It is told what runs. */
+/**
+ * Describes `packages` for the solver. `wantedOf` returns the release that a package's spec.package names, or undefined
+ * if that has not been fetched.
+ */
 export function installationsOf(
   packages: readonly Package[],
   state: ClusterState,
@@ -67,13 +73,13 @@ export function installationsOf(
       kind: pkg.kind,
       name: pkg.metadata.name,
       reference: pkg.spec.package,
-      // One that is not stored yet is the newest.
+      // A package that exists only in a plan sorts as the newest.
       createdAt: pkg.metadata.creationTimestamp ?? '9999',
       automatic: isMovable(pkg),
       deleting: isDeleting(pkg),
       skipDependencyResolution: pkg.spec.skipDependencyResolution,
       pullSecrets: pullSecretsOf(pkg),
-      runtimeConfig: runtimeConfigOf(pkg, state),
+      runtimeConfig: effectiveRuntimeConfig(pkg, state),
       sameAs: annotationOf(committed, SAME_AS),
       wanted: wantedOf(pkg, running),
       running,
@@ -81,7 +87,11 @@ export function installationsOf(
   });
 }
 
-function runtimeConfigOf(pkg: Package, state: ClusterState): string | undefined {
+/**
+ * The name of the runtime config that a package uses, from an ImageConfig, its spec or its dependent. Undefined for the
+ * default one.
+ */
+function effectiveRuntimeConfig(pkg: Package, state: ClusterState): string | undefined {
   if (!('runtimeConfigRef' in pkg.spec)) return undefined;
   const { name } = settingsFor(pkg.spec.package, state.imageConfigs).runtimeConfigRef ?? pkg.spec.runtimeConfigRef;
   return name === 'default' ? annotationOf(pkg, INHERITED_RUNTIME) : name;

@@ -1,4 +1,5 @@
-// The Lock is a report: it follows from the revisions, and xfam decides nothing by it that they can tell.
+// Derives the entries and the condition of Crossplane's Lock from the revisions. xfam writes the Lock for other tools,
+// and decides from the revisions themselves.
 import type { ConditionUpdate } from '../../../apis/conditions.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { dependenciesIn, type LockDependency, type LockEntry } from '../../../apis/lock.ts';
@@ -7,17 +8,20 @@ import type { Dependency } from '../../../apis/package-meta.ts';
 import { recordedMetaOf, type Revision } from '../../../apis/revision.ts';
 import { CROSSPLANE_VERSION } from '../../../apis/version.ts';
 import { splitReference, versionOf, withVersion } from '../../client/oci/reference.ts';
-import { ClusterState } from '../state/cluster-state.ts';
-import { resolvesDependencies } from '../state/dependents.ts';
 import { groupBy } from '../../util/collections.ts';
 import { sameJson } from '../../util/hash.ts';
 import { listOf } from '../../util/text.ts';
+import { ClusterState } from '../state/cluster-state.ts';
+import { resolvesDependencies } from '../state/dependents.ts';
 import { parseConstraint, satisfies } from './constraint.ts';
 import { cyclesOf } from './graph.ts';
 import type { Identities } from './identity.ts';
 import { meets, versionLabel } from './requirement.ts';
 
-/** Entries keep their place. Those of Functions, and of Crossplane's revisions that xfam has not read, stay as they are. */
+/**
+ * The entries that the Lock should have, with the `present` ones in their order. Entries of Functions, and of
+ * Crossplane's revisions that xfam has not fetched, stay unchanged.
+ */
 export function lockEntries(present: readonly LockEntry[], state: ClusterState): LockEntry[] {
   const live = state.revisions.filter(resolvesDependencies);
   const unread = new Set(live.filter((revision) => !recordedMetaOf(revision)).map(({ metadata }) => metadata.name));
@@ -31,18 +35,21 @@ export function lockEntries(present: readonly LockEntry[], state: ClusterState):
   return [...kept, ...[...derived.values()].filter(({ name }) => !names.has(name))];
 }
 
-function isLive(revision: Revision): boolean {
+function isActiveOrStaged(revision: Revision): boolean {
   return revision.spec.desiredState !== 'Inactive' && !isDeleting(revision);
 }
 
-/** Crossplane writes a `type` of null where xfam writes none. */
+/** Compares two Lock entries, ignoring that Crossplane writes `type: null` where xfam omits the field. */
 export function isSameEntry(one: LockEntry, other: LockEntry): boolean {
   const plain = <T extends LockEntry | LockDependency>(it: T) => ({ ...it, type: it.type ?? undefined });
   const whole = (entry: LockEntry) => ({ ...plain(entry), dependencies: entry.dependencies.map(plain) });
   return sameJson(whole(one), whole(other));
 }
 
-/** Undefined for a revision that xfam has not read, or that asks for another Crossplane. */
+/**
+ * Builds a revision's Lock entry. Returns undefined if xfam has not fetched the revision's package, or if that package
+ * needs another version of Crossplane.
+ */
 export function entryOf(revision: Revision, state: ClusterState): LockEntry | undefined {
   const { apiVersion, kind, metadata, spec } = revision;
   const meta = recordedMetaOf(revision);
@@ -58,11 +65,11 @@ export function entryOf(revision: Revision, state: ClusterState): LockEntry | un
     kind: packageKindOf(kind),
     source,
     version: versionOf(version),
-    dependencies: meta.dependencies.map(lockDependencyOf),
+    dependencies: meta.dependencies.map(toLockDependency),
   };
 }
 
-function lockDependencyOf({ package: repository, constraint, apiVersion, kind }: Dependency): LockDependency {
+function toLockDependency({ package: repository, constraint, apiVersion, kind }: Dependency): LockDependency {
   return {
     package: repository,
     constraints: constraint,
@@ -70,7 +77,10 @@ function lockDependencyOf({ package: repository, constraint, apiVersion, kind }:
   };
 }
 
-/** Whether the entries' dependencies are all met. `revisions` know the tag beside a digest, which an entry lacks. */
+/**
+ * The Lock's `Resolved` condition, which lists unmet dependencies and cycles. `revisions` supply the tag of a
+ * `tag@digest` image, which a Lock entry omits.
+ */
 export function lockCondition(
   entries: readonly LockEntry[],
   revisions: readonly Revision[],
@@ -78,23 +88,23 @@ export function lockCondition(
 ): ConditionUpdate {
   const images = [
     ...entries.map(({ source, version }) => withVersion(source, version)),
-    ...revisions.filter(isLive).map(({ spec }) => spec.image),
+    ...revisions.filter(isActiveOrStaged).map(({ spec }) => spec.image),
   ];
-  const imagesOf = groupBy(new Set(images), identities.of);
-  const entriesOf = groupBy(entries, ({ source }) => identities.of(source));
-  const needsOf = (entry: LockEntry) => dependenciesIn(entry).filter(({ kind }) => kind !== 'Function');
+  const imagesByIdentity = groupBy(new Set(images), identities.of);
+  const entriesByIdentity = groupBy(entries, ({ source }) => identities.of(source));
+  const packageDependencies = (entry: LockEntry) => dependenciesIn(entry).filter(({ kind }) => kind !== 'Function');
 
   const unmet = entries.flatMap((entry) =>
-    needsOf(entry).flatMap(({ package: repository, constraint }) => {
-      const found = imagesOf.get(identities.of(repository)) ?? [];
+    packageDependencies(entry).flatMap(({ package: repository, constraint }) => {
+      const found = imagesByIdentity.get(identities.of(repository)) ?? [];
       if (found.some((image) => meets(image, constraint))) return [];
       const state = found.length === 0 ? 'is missing' : `is at ${listOf([...new Set(found.map(versionLabel))])}`;
       return `${entry.name} needs ${repository} ${constraint}, which ${state}`;
     }),
   );
-  const targetsOf = (entry: LockEntry) =>
-    needsOf(entry).flatMap((need) => entriesOf.get(identities.of(need.package)) ?? []);
-  const cycles = cyclesOf(entries, targetsOf).map(
+  const dependencyEntries = (entry: LockEntry) =>
+    packageDependencies(entry).flatMap((need) => entriesByIdentity.get(identities.of(need.package)) ?? []);
+  const cycles = cyclesOf(entries, dependencyEntries).map(
     (members) => `a cycle joins ${listOf(members.map(({ name }) => name))}`,
   );
 

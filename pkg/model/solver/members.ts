@@ -1,4 +1,4 @@
-// The Providers that a ProviderFamily stands for, once its version is chosen.
+// Works out which Providers a ProviderFamily should have, once its version is chosen.
 import { z } from 'zod';
 import {
   FAMILIES,
@@ -22,59 +22,68 @@ import {
 import { type Provider, providerKey, PROVIDERS } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { sourceOf, splitReference, withVersion } from '../../client/oci/reference.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { hashOf } from '../../util/hash.ts';
-import { freeName } from './changes.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { unusedPackageName } from './changes.ts';
 
 const Membership = z.object({
-  /** The UID of the family that last had it as a member. A restored family has another. */
+  /** The UID of the family that last wrote the member. A family that was restored from a backup has another UID. */
   family: z.string().optional(),
   service: z.string().optional(),
   reference: z.string(),
-  /** The settings and annotations that came from the family, so that they can go when it drops them. */
+  /**
+   * The names of the spec fields and annotations that the family set, so that they are removed when the family drops
+   * them.
+   */
   settings: z.array(z.string()),
 });
 type Membership = z.infer<typeof Membership>;
 
 /** Annotations that a user may put on the family instead of on each member. */
-const HANDED_DOWN = [ALLOW_UPGRADE, MIGRATE_STORAGE];
+const INHERITED_ANNOTATIONS = [ALLOW_UPGRADE, MIGRATE_STORAGE];
 
 export interface Member {
-  /** Undefined for one that the services share. */
+  /** The entry of spec.services. Undefined for a shared member, such as the config provider. */
   readonly service?: string;
-  /** As it is to be. */
+  /** The Provider as the family wants it. */
   readonly provider: Provider;
-  /** As it is, unless it has to be created. */
+  /** The Provider in the cluster. Undefined if it has to be created. */
   readonly present?: Provider;
 }
 
 export interface Expansion {
   readonly version: string;
-  /** Those that the services share come first. */
+  /** Shared members come before services. */
   readonly members: readonly Member[];
   /** Providers with the family's label that are members no longer. */
   readonly leaving: readonly Provider[];
-  /** Why the family can change nothing, if so. */
+  /** Set if a service belongs to another family. The family then changes no member. */
   readonly conflict?: string;
 }
 
-/** The last choice, whichever spec it was for. `kubectl replace` takes the annotation, and a restore the status. */
-export function lastChoiceOf(family: ProviderFamily): VersionChoice | undefined {
+/**
+ * The version that was last chosen for the family, even if its spec has changed since. It is stored twice, because
+ * `kubectl replace` removes the annotation and a restore removes the status.
+ */
+export function lastChoice(family: ProviderFamily): VersionChoice | undefined {
   return jsonAnnotationOf(family, FAMILY_CHOICE, VersionChoice) ?? family.status?.choice;
 }
 
-/** The choice that holds for the present spec, if one was made. */
-export function choiceOf(family: ProviderFamily): VersionChoice | undefined {
-  const choice = lastChoiceOf(family);
+/**
+ * The version that was chosen for the family's current spec. Undefined if the spec has changed since the last choice.
+ */
+export function currentChoice(family: ProviderFamily): VersionChoice | undefined {
+  const choice = lastChoice(family);
   return choice?.spec === hashOf(family.spec) ? choice : undefined;
 }
 
-export function membershipOf(provider: Provider | undefined): Membership | undefined {
+/** Parses the annotation in which a family records what it has set on a member. */
+export function readMembership(provider: Provider | undefined): Membership | undefined {
   return jsonAnnotationOf(provider, MEMBERSHIP, Membership);
 }
 
-export function repositoryOf({ spec }: ProviderFamily, service: string): string {
+export function serviceRepository({ spec }: ProviderFamily, service: string): string {
   return spec.package.replaceAll(SERVICE_PLACEHOLDER, service);
 }
 
@@ -82,11 +91,14 @@ export function isMemberOf(provider: Provider, family: ProviderFamily): boolean 
   return labelOf(provider, MEMBER_LABEL) === family.metadata.name;
 }
 
-/** An existing Provider of a member's identity is adopted, whatever its name. */
-export function expand(family: ProviderFamily, choice: VersionChoice, state: ClusterState): Expansion {
+/**
+ * Lists the Providers that the family should have at the chosen version, and its former members. An existing Provider
+ * of a member's package is adopted, whatever its name.
+ */
+export function expandMembers(family: ProviderFamily, choice: VersionChoice, state: ClusterState): Expansion {
   const [providers, families, identities] = [state.list(PROVIDERS), state.list(FAMILIES), state.identities];
   const { version, shared } = choice;
-  const twins = groupBy(providers, ({ spec }) => identities.of(spec.package));
+  const providersByIdentity = groupBy(providers, ({ spec }) => identities.of(spec.package));
   const names = new Set(providers.map(({ metadata }) => metadata.name));
   const others = families.filter(({ metadata }) => metadata.name !== family.metadata.name);
   const members: Member[] = [];
@@ -94,12 +106,18 @@ export function expand(family: ProviderFamily, choice: VersionChoice, state: Clu
 
   for (const { service, reference } of [
     ...shared.map((it) => ({ service: undefined, reference: it })),
-    ...family.spec.services.map((it) => ({ service: it, reference: withVersion(repositoryOf(family, it), version) })),
+    ...family.spec.services.map((it) => ({
+      service: it,
+      reference: withVersion(serviceRepository(family, it), version),
+    })),
   ]) {
-    const present = twins.get(identities.of(reference))?.toSorted((a, b) => byPrecedence(a, b, family))[0];
-    const otherFamily = present && others.find((other) => keeps(other, present))?.metadata.name;
+    const present = providersByIdentity
+      .get(identities.of(reference))
+      ?.toSorted((a, b) => byAdoptionOrder(a, b, family))[0];
+    const otherFamily = present && others.find((other) => stillWantsMember(other, present))?.metadata.name;
     if (present && otherFamily !== undefined) {
-      // Families may share a config provider. It stays with the first, and the package manager judges its version.
+      // Families may share a config provider. It stays a member of the first family, and the solver checks its version
+      // for the others.
       if (service === undefined) continue;
       conflict ??= `Provider ${present.metadata.name} is a member of ProviderFamily ${otherFamily}. Remove ${service} from one of the two.`;
       continue;
@@ -107,30 +125,36 @@ export function expand(family: ProviderFamily, choice: VersionChoice, state: Clu
     const remembered = choice.names?.[sourceOf(reference)];
     const name =
       present?.metadata.name ??
-      (remembered && !names.has(remembered) ? remembered : freeName(reference, (it) => names.has(it)));
+      (remembered && !names.has(remembered) ? remembered : unusedPackageName(reference, (it) => names.has(it)));
     names.add(name);
-    const earlier = present ?? outlivedBy(state.committedRevision(providerKey(name)));
-    members.push({ service, present, provider: memberProvider(family, name, { service, reference }, earlier) });
+    const earlier = present ?? providerFromRevision(state.committedRevision(providerKey(name)));
+    members.push({ service, present, provider: renderMember(family, name, { service, reference }, earlier) });
   }
   const kept = new Set(members.map(({ present }) => present));
   const leaving = providers.filter((provider) => isMemberOf(provider, family) && !kept.has(provider));
   return { version, members, leaving, conflict };
 }
 
-/** A Provider that is gone while its revision runs on comes back with the settings of that revision. */
-function outlivedBy(revision: Revision | undefined): Provider | undefined {
+/**
+ * Rebuilds a deleted Provider's spec from its revision that still runs, so that the member is recreated with the same
+ * settings.
+ */
+function providerFromRevision(revision: Revision | undefined): Provider | undefined {
   const spec = { ...revision?.spec, package: revision?.spec.image };
   return revision && PROVIDERS.parse({ apiVersion: '', kind: 'Provider', metadata: { name: '' }, spec });
 }
 
-/** A member that is on its way out of one family is free to join another. */
-function keeps(family: ProviderFamily, provider: Provider): boolean {
-  const service = membershipOf(provider)?.service;
+/** True if the Provider is a member that `family` still lists. Otherwise another family may adopt it. */
+function stillWantsMember(family: ProviderFamily, provider: Provider): boolean {
+  const service = readMembership(provider)?.service;
   const isWanted = service === undefined || family.spec.services.includes(service);
   return isMemberOf(provider, family) && isWanted && !isDeleting(family);
 }
 
-function byPrecedence(a: Provider, b: Provider, family: ProviderFamily): number {
+/**
+ * Orders duplicate Providers for adoption: those that are not being deleted, then existing members, then the oldest.
+ */
+function byAdoptionOrder(a: Provider, b: Provider, family: ProviderFamily): number {
   const age = ({ metadata }: Provider) => `${metadata.creationTimestamp ?? '9999'} ${metadata.name}`;
   return (
     Number(isDeleting(a)) - Number(isDeleting(b)) ||
@@ -139,7 +163,8 @@ function byPrecedence(a: Provider, b: Provider, family: ProviderFamily): number 
   );
 }
 
-function memberProvider(
+/** Builds a member's Provider: the `present` object with the family's image, label, settings and annotations. */
+function renderMember(
   family: ProviderFamily,
   name: string,
   { service, reference }: Omit<Membership, 'settings'>,
@@ -148,8 +173,8 @@ function memberProvider(
   const given = <T>(keys: readonly T[], valueOf: (key: T) => unknown) =>
     keys.flatMap((key) => (valueOf(key) === undefined ? [] : [[key, valueOf(key)] as const]));
   const settings = given(FamilySetting.options, (key) => family.spec[key]);
-  const annotations = given(HANDED_DOWN, (key) => annotationOf(family, key));
-  const before = membershipOf(present)?.settings ?? [];
+  const annotations = given(INHERITED_ANNOTATIONS, (key) => annotationOf(family, key));
+  const before = readMembership(present)?.settings ?? [];
   const own = (fields: object = {}) => Object.entries(fields).filter(([key]) => !before.includes(key));
 
   const image = present && isSameImage(present.spec.package, reference) ? present.spec.package : reference;
@@ -176,7 +201,10 @@ function memberProvider(
   });
 }
 
-/** A digest that a user has put beside the very tag stays: taking it off would restart the pod. */
+/**
+ * True if `present` names the wanted tag or digest. A digest that a user added to the tag is kept, as removing it would
+ * restart the pod.
+ */
 function isSameImage(present: string, wanted: string): boolean {
   const [one, other] = [splitReference(present), splitReference(wanted)];
   return (

@@ -1,4 +1,4 @@
-// Who holds which identity, and what each may become: the cluster as the solver sees it.
+// Builds one Slot for each package identity in the cluster, with the candidates that come from the installed packages.
 import type { Dependency } from '../../../apis/package-meta.ts';
 import { packageReferenceProblem } from '../../../apis/package.ts';
 import { isDigest, sourceOf, tryParseReference, withVersion } from '../../client/oci/reference.ts';
@@ -13,33 +13,35 @@ import { dependenciesToResolve, keyOfInstallation, Slot, type Candidate } from '
 export interface SolverInput {
   readonly installations: readonly Installation[];
   readonly identities: Identities;
-  /** Whether automatic packages may be moved. */
+  /** Whether the solver may change the version of packages that were installed as dependencies. */
   readonly moveDependencies: boolean;
   /** Whether dependencies on Functions are resolved too. The manager installs no Functions, and leaves this unset. */
   readonly includeFunctions?: boolean;
 }
 
 /** The repositories by which dependents name one identity. */
-interface Names {
+interface RepositoryNames {
   readonly all: Set<string>;
-  /** One that only a release that does not run yet uses. */
+  /** A repository that only a requested release names, and no running one. */
   coming?: string;
 }
 
 export class PackageIndex {
-  /** By identity. Those of existing packages come first, the most established leading. */
+  /** The slots by identity. Installed packages come first, those that run and then the oldest leading. */
   readonly slots = new Map<string, Slot>();
-  /** Packages that have no say, each with the one that holds its identity. */
+  /** Maps each duplicate package, which the solver ignores, to the package that is used in its place. */
   readonly displaced = new Map<Installation, Installation>();
   readonly #cluster: SolverInput;
   readonly identityOf = memoized((reference) => this.#cluster.identities.of(reference));
   readonly #requirementOf = memoized(parseRequirement);
-  readonly #versionAt = memoized((text) => (isDigest(text) ? { digest: text } : { version: releaseVersionOf(text) }));
+  readonly #parseTagOrDigest = memoized((text) =>
+    isDigest(text) ? { digest: text } : { version: releaseVersionOf(text) },
+  );
 
   constructor(cluster: SolverInput) {
     this.#cluster = cluster;
-    const installations = cluster.installations.toSorted(byEstablishment);
-    const names = this.#namesIn(installations);
+    const installations = cluster.installations.toSorted(byRunningThenAge);
+    const names = this.#collectRepositoryNames(installations);
     const byIdentity = groupBy(installations, ({ reference }) => this.identityOf(reference));
     for (const [identity, group] of byIdentity) this.#addSlot(identity, group, names.get(identity));
   }
@@ -49,22 +51,28 @@ export class PackageIndex {
     return dependenciesToResolve(holder, release, this.#cluster.includeFunctions);
   }
 
+  /** The dependency's parsed constraint or digest. Undefined if it is invalid. */
   requirementOf({ constraint }: Dependency): VersionRequirement | undefined {
     return this.#requirementOf(constraint);
   }
 
-  /** Makes an empty slot for a package that is not installed. */
+  /** The slot of the package that a dependency names. An empty slot is created if no such package is installed. */
   slotOf(dependency: Dependency): Slot {
     const identity = this.identityOf(dependency.package);
     const known = this.slots.get(identity);
     if (known) return known;
     const repository = sourceOf(dependency.package);
-    const slot = new Slot({ identity, repository, open: isInstallable(repository), versionAt: this.#versionAt });
+    const slot = new Slot({
+      identity,
+      repository,
+      open: isInstallable(repository),
+      parseTagOrDigest: this.#parseTagOrDigest,
+    });
     this.slots.set(identity, slot);
     return slot;
   }
 
-  /** Whether a package that exists meets the dependency. One that is being moved counts where it is going. */
+  /** True if an installed package meets the dependency. A dependency that is being moved counts at its new version. */
   isMet(dependency: Dependency): boolean {
     const requirement = this.requirementOf(dependency);
     const { candidates, open } = this.slotOf(dependency);
@@ -72,8 +80,9 @@ export class PackageIndex {
     return candidates.some((candidate) => counts(candidate) && requirement?.accepts(candidate));
   }
 
-  #namesIn(installations: readonly Installation[]): Map<string, Names> {
-    const byIdentity = new Map<string, Names>();
+  /** For each identity, the repositories under which running and requested releases depend on it. */
+  #collectRepositoryNames(installations: readonly Installation[]): Map<string, RepositoryNames> {
+    const byIdentity = new Map<string, RepositoryNames>();
     for (const installation of installations) {
       const sources = (role: 'running' | 'wanted') =>
         this.dependenciesOf(installation, installation[role]).map((dependency) => sourceOf(dependency.package));
@@ -88,8 +97,11 @@ export class PackageIndex {
     return byIdentity;
   }
 
-  /** A declared newcomer takes an identity from an automatic or deleted package only if its own release fits. */
-  #addSlot(identity: string, group: readonly Installation[], names: Names | undefined): void {
+  /**
+   * Creates the slot for a group of packages with one identity, and marks all but one or two as duplicates. A newly
+   * declared package replaces an automatic or deleted one only if the solver can choose its release.
+   */
+  #addSlot(identity: string, group: readonly Installation[], names: RepositoryNames | undefined): void {
     const declared = group.find(({ automatic, deleting }) => !automatic && !deleting);
     const other = group.find(({ automatic, deleting }) => automatic && !deleting) ?? group.find((it) => it.deleting);
     const incumbent = declared?.running ? declared : (other ?? (declared?.wanted ? undefined : declared));
@@ -101,17 +113,28 @@ export class PackageIndex {
     const home = sourceOf((incumbent ?? holder).reference);
     const leaving = open && names !== undefined && !names.all.has(home);
     const repository = (open && (names?.coming ?? (leaving && [...names.all][0]))) || home;
-    const slot = new Slot({ identity, repository, open, installed: incumbent, leaving, versionAt: this.#versionAt });
+    const slot = new Slot({
+      identity,
+      repository,
+      open,
+      installed: incumbent,
+      leaving,
+      parseTagOrDigest: this.#parseTagOrDigest,
+    });
     this.slots.set(identity, slot);
 
     const requester = declared ?? (open || holder.deleting ? undefined : holder);
     if (requester?.wanted) slot.add('desired', requester, requester.wanted.reference, requester.wanted);
-    if (incumbent && open) addMovable(slot, incumbent);
-    else if (incumbent) addFixed(slot, incumbent, incumbent === requester);
+    if (incumbent && open) addMovableCandidates(slot, incumbent);
+    else if (incumbent) addFixedCandidates(slot, incumbent, incumbent === requester);
   }
 }
 
-function addMovable(slot: Slot, holder: Installation): void {
+/**
+ * Adds the candidates of a dependency that the solver may move: its spec's version, its running version, and staying
+ * unsatisfied.
+ */
+function addMovableCandidates(slot: Slot, holder: Installation): void {
   const { reference, wanted, running } = holder;
   const runsIt = running?.reference === reference;
   slot.add('present', holder, reference, wanted ?? (runsIt ? running : undefined));
@@ -119,7 +142,11 @@ function addMovable(slot: Slot, holder: Installation): void {
   slot.add('unsatisfied', holder, reference, { reference, dependencies: [] });
 }
 
-function addFixed(slot: Slot, holder: Installation, isDesired: boolean): void {
+/**
+ * Adds the fallback candidates of a package whose version the solver may not change: its running version, and staying
+ * unsatisfied.
+ */
+function addFixedCandidates(slot: Slot, holder: Installation, isDesired: boolean): void {
   const { wanted, running } = holder;
   const reference = running?.reference ?? holder.reference;
   const runsDesired =
@@ -131,13 +158,14 @@ function addFixed(slot: Slot, holder: Installation, isDesired: boolean): void {
   });
 }
 
-/** Whether a package could be created for it: the API wants a registry to be named. */
+/** True if `repository` is valid in spec.package, which must name a registry. */
 export function isInstallable(repository: string): boolean {
   const reference = withVersion(repository, 'v1');
   return packageReferenceProblem(reference) === undefined && tryParseReference(reference) !== undefined;
 }
 
-function byEstablishment(a: Installation, b: Installation): number {
+/** Sorts running packages first, then older ones, then by key. */
+function byRunningThenAge(a: Installation, b: Installation): number {
   const order = (one: string, other: string) => (one < other ? -1 : Number(one > other));
   return (
     Number(!a.running) - Number(!b.running) ||

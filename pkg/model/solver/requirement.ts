@@ -1,8 +1,8 @@
-// What a dependency's `version` asks for, and whether an image meets it.
+// Checks an image against a dependency's `version` field, which holds a constraint or a digest.
 import { isDigest, splitReference } from '../../client/oci/reference.ts';
 import { parseConstraint, parseVersion, type Version } from './constraint.ts';
 
-/** What a reference says about its image. In `tag@digest`, the tag is the version and the digest the content. */
+/** The version and digest in an image reference. In `tag@digest`, the tag gives the version. */
 export interface VersionOrDigest {
   readonly version?: Version;
   readonly digest?: string;
@@ -10,11 +10,11 @@ export interface VersionOrDigest {
 
 export interface VersionRequirement {
   accepts(parsed: VersionOrDigest): boolean;
-  /** The one tag or digest that it asks for, which needs no list of tags to be found. */
+  /** Set if the requirement allows exactly one tag or digest. That image can be fetched without listing tags. */
   readonly pin?: string;
 }
 
-export function versionOrDigestOf(reference: string): VersionOrDigest {
+export function parseVersionOrDigest(reference: string): VersionOrDigest {
   const { tag = '', digest } = splitReference(reference);
   return { version: parseVersion(tag), digest };
 }
@@ -25,7 +25,7 @@ export function versionLabel(reference: string): string {
   return tag ?? digest ?? 'latest';
 }
 
-/** Undefined for text that is neither a digest nor a constraint. */
+/** Parses a dependency's `version`. Returns undefined for text that is neither a digest nor a constraint. */
 export function parseRequirement(text: string): VersionRequirement | undefined {
   if (isDigest(text)) return { accepts: ({ digest }) => digest === text, pin: text };
   const constraint = parseConstraint(text);
@@ -35,10 +35,13 @@ export function parseRequirement(text: string): VersionRequirement | undefined {
 
 /** Whether the image at `reference` meets a dependency's constraint or digest. */
 export function meets(reference: string, requirement: string): boolean {
-  return parseRequirement(requirement)?.accepts(versionOrDigestOf(reference)) ?? false;
+  return parseRequirement(requirement)?.accepts(parseVersionOrDigest(reference)) ?? false;
 }
 
-/** The tags under which a pinned version may be found: it may have a `v` where the tag has none, or the other way round. */
-export function spellingsOf(pin: string): string[] {
+/**
+ * The tags to try for an exact version: as written, then with the leading `v` added or removed. A digest has one
+ * spelling.
+ */
+export function tagSpellings(pin: string): string[] {
   return isDigest(pin) ? [pin] : [pin, pin.startsWith('v') ? pin.slice(1) : `v${pin}`];
 }

@@ -1,4 +1,4 @@
-// What resolving a whole cluster's dependencies takes and gives.
+// The input and output types of the solver, which resolves the dependencies of all of a cluster's packages at once.
 import type { Dependency } from '../../../apis/package-meta.ts';
 import type { PackageKind } from '../../../apis/package.ts';
 
@@ -16,34 +16,38 @@ export interface Installation {
   readonly name: string;
   /** Its spec.package. */
   readonly reference: string;
-  /** Orders duplicates: the older one wins, unless only the newer one runs. */
+  /** Its creation timestamp. Of two duplicates the older one is used, unless only the newer one runs. */
   readonly createdAt: string;
-  /** xfam installed it as a dependency and nobody has edited it, so it may be moved. */
+  /**
+   * True if the package was installed as a dependency and nobody has edited it, so the solver may change its version.
+   */
   readonly automatic: boolean;
-  /** It is being deleted: it is never moved, and gives way to any other package of its identity. */
+  /** True if the package is being deleted. It is never moved, and any other package of its identity replaces it. */
   readonly deleting?: boolean;
   readonly skipDependencyResolution: boolean;
   readonly pullSecrets: readonly string[];
   /** The name of its runtime config, unless that is the default one. */
   readonly runtimeConfig?: string;
-  /** Another reference that what runs was found to have the digest of. */
+  /** A reference on another registry that was found to have the same digest as the running release. */
   readonly sameAs?: string;
-  /** What `reference` is. Undefined while it is being fetched, or cannot be. */
+  /** The release that `reference` names. Undefined until it has been fetched. */
   readonly wanted?: Release;
-  /** What its committed revision is, if it has one. */
+  /** The release of its committed revision, if it has one. */
   readonly running?: Release;
 }
 
-/** A registry, as the solver asks it. A rejection means "cannot tell", never "there is none". */
+/**
+ * How the solver reads registries. A rejected promise means that the answer is unknown, never that an image is missing.
+ */
 export interface Catalog {
   tags(repository: string, pullSecrets: readonly string[]): Promise<readonly string[]>;
   /** Undefined when there is no such image. */
   release(reference: string, pullSecrets: readonly string[]): Promise<Release | undefined>;
-  /** The names of a release's CRDs. It takes a whole download. */
+  /** The names of a release's CRDs. This downloads the whole package. */
   crds?(reference: string, pullSecrets: readonly string[]): Promise<readonly string[]>;
 }
 
-/** What a catalog rejects with while the answer is on its way. */
+/** A Catalog rejects with this error while a registry request is still in flight. */
 export class Pending extends Error {
   override name = 'Pending';
 }
@@ -53,23 +57,27 @@ export interface Edge {
   readonly dependency: Dependency;
   /** Such as `Provider/aws-config`. */
   readonly key: string;
-  /** The reference that it must have reached before the dependent may go on. */
+  /** The image that package `key` must run before the dependent's revision may be activated. */
   readonly reference: string;
 }
 
+/** The solver's result for one package. */
 export type Outcome =
-  /** Its wanted release fits. `skipped` are its dependencies on Functions, which block nothing. */
+  /**
+   * The dependencies of the wanted release can be met. `skipped` are the dependencies on Functions that were not
+   * resolved.
+   */
   | { readonly state: 'resolved'; readonly edges: readonly Edge[]; readonly skipped: readonly Dependency[] }
-  /** It has no `wanted` release yet, so nothing can be said. */
+  /** The wanted release has not been fetched yet. */
   | { readonly state: 'unknown' }
-  /** An automatic package whose identity a declared one, `by`, now has. */
+  /** The package came as a dependency, and the declared package `by` now installs the same repository. */
   | { readonly state: 'replaced'; readonly by: string }
   | { readonly state: 'duplicate'; readonly of: string; readonly message: string }
   | { readonly state: 'conflict' | 'cycle'; readonly message: string }
-  /** The catalog rejected a question that its answer depends on. */
+  /** A registry request that the result depends on has failed. */
   | { readonly state: 'unavailable'; readonly message: string; readonly cause: unknown };
 
-/** A write to an automatic package. */
+/** The creation of a dependency, or a change of its version. */
 export interface Change {
   readonly action: 'install' | 'move';
   readonly kind: PackageKind;
@@ -81,7 +89,7 @@ export interface Change {
   readonly runtimeConfig?: string;
   /** Such as `aws-s3 needs >=v1.21.0`. */
   readonly reason: string;
-  /** It is created paused for a running Crossplane. */
+  /** True if the package is to be created already paused for Crossplane, so that xfam manages it from the start. */
   readonly isTaken?: boolean;
 }
 
@@ -92,10 +100,14 @@ export interface Resolution {
   readonly changes: readonly Change[];
   /** Keys of automatic packages that no wanted or running release needs. */
   readonly unneeded: readonly string[];
-  /** By key, the packages that meet a dependency because they have its digest, with its reference. */
+  /**
+   * Maps the key of a package that meets a dependency on another repository, by having the same digest, to that
+   * reference.
+   */
   readonly copies?: ReadonlyMap<string, string>;
 }
 
+/** The dependencies of a resolved package. Any other outcome has none. */
 export function edgesOf(outcome: Outcome): readonly Edge[] {
   return outcome.state === 'resolved' ? outcome.edges : [];
 }

@@ -1,7 +1,7 @@
-// Resolves the dependencies of a whole cluster. Pure but for the catalog, which is asked only what is needed.
+// The solver's entry point. It does no I/O but through the Catalog, and asks that only for the versions that it tries.
 import { sourceOf } from '../../client/oci/reference.ts';
 import { listOf } from '../../util/text.ts';
-import { changesOf, placementsOf, targetsOf, type Placement } from './changes.ts';
+import { listChanges, buildPlacements, dependencyPlacements, type Placement } from './changes.ts';
 import { explain } from './explain.ts';
 import { cyclesOf } from './graph.ts';
 import { PackageIndex, type SolverInput } from './package-index.ts';
@@ -9,26 +9,32 @@ import { meets } from './requirement.ts';
 import type { Catalog, Installation, Outcome, Resolution } from './resolution.ts';
 import { dependenciesToResolve, keyOfInstallation } from './slot.ts';
 import { solve, type Solution } from './solve.ts';
-import { recordedCopies, standInFor, twinOf, withoutTwins } from './twins.ts';
+import { recordedCopies, standInInstallation, findInstalledCopy, removeStandIns } from './twins.ts';
 
-/** An automatic package that `changes` moves or installs has the outcome of the release that it is to get. */
+/**
+ * Resolves the dependencies of every package in the cluster. If a dependency to install turns out to be installed
+ * already from another registry, the solve is repeated with that package in its place. The outcome of a package that
+ * `changes` moves or installs is about its new release.
+ */
 export async function resolveCluster(cluster: SolverInput, catalog: Catalog): Promise<Resolution> {
   for (const copies = recordedCopies(cluster); ;) {
-    const input = { ...cluster, installations: [...cluster.installations, ...copies.map(standInFor)] };
+    const input = { ...cluster, installations: [...cluster.installations, ...copies.map(standInInstallation)] };
     const index = new PackageIndex(input);
     const solution = await solve(index, catalog);
-    const placements = placementsOf(solution.chosen, index, input.installations);
+    const placements = buildPlacements(solution.chosen, index, input.installations);
     const [known, refused] = [copies.length, new Map<string, Outcome>()];
     for (const placement of placements.filter(({ candidate }) => !candidate.holder)) {
-      const twin = await twinOf(placement.candidate, cluster.installations, catalog);
-      if (twin && 'state' in twin) refused.set(keyOfInstallation(placement), twin);
-      else if (twin) copies.push(twin);
+      const duplicate = await findInstalledCopy(placement.candidate, cluster.installations, catalog);
+      if (duplicate && 'state' in duplicate) refused.set(keyOfInstallation(placement), duplicate);
+      else if (duplicate) copies.push(duplicate);
     }
-    if (copies.length === known) return withoutTwins(resolutionOf(input, index, solution, placements), copies, refused);
+    if (copies.length === known)
+      return removeStandIns(buildResolution(input, index, solution, placements), copies, refused);
   }
 }
 
-function resolutionOf(
+/** Turns a solution into an outcome for each package, the writes to make, and the dependencies that nothing needs. */
+function buildResolution(
   { installations }: SolverInput,
   index: PackageIndex,
   solution: Solution,
@@ -36,33 +42,35 @@ function resolutionOf(
 ): Resolution {
   const outcomes = new Map<string, Outcome>([
     ...installations.map((installation) => [keyOfInstallation(installation), { state: 'unknown' }] as const),
-    ...refusals(index, solution),
-    ...successes(placements),
-    ...displacements(index, solution),
+    ...rejectedOutcomes(index, solution),
+    ...acceptedOutcomes(placements),
+    ...duplicateOutcomes(index, solution),
   ]);
-  const unneeded = unneededOf(installations, placements, index).filter(
+  const unneeded = findUnneeded(installations, placements, index).filter(
     (key) => outcomes.get(key)?.state !== 'replaced',
   );
-  return { outcomes, changes: changesOf(placements), unneeded };
+  return { outcomes, changes: listChanges(placements), unneeded };
 }
 
 type Entry = readonly [key: string, outcome: Outcome];
 
-function* refusals(index: PackageIndex, { chosen, facts }: Solution): Iterable<Entry> {
+/** An explained failure for each package whose requested release the solver could not choose. */
+function* rejectedOutcomes(index: PackageIndex, { chosen, facts }: Solution): Iterable<Entry> {
   for (const slot of index.slots.values()) {
     const choice = chosen.get(slot);
     const present = choice?.role === 'unsatisfied' ? slot.find('present') : undefined;
     for (const candidate of [slot.find('desired'), present]) {
       if (!candidate?.holder?.wanted || candidate === choice) continue;
-      yield [keyOfInstallation(candidate.holder), explain(candidate, facts.whyNot(candidate))];
+      yield [keyOfInstallation(candidate.holder), explain(candidate, facts.reasonsAgainst(candidate))];
     }
   }
 }
 
-function* successes(placements: readonly Placement[]): Iterable<Entry> {
-  const granted = new Set(placements.filter(isGranted));
-  for (const placement of granted) yield [keyOfInstallation(placement), resolved(placement)];
-  for (const members of cyclesOf(placements, targetsOf)) {
+/** `resolved` for each package that got the release it should have, or `cycle` if it is part of a dependency cycle. */
+function* acceptedOutcomes(placements: readonly Placement[]): Iterable<Entry> {
+  const granted = new Set(placements.filter(hasRequestedRelease));
+  for (const placement of granted) yield [keyOfInstallation(placement), resolvedOutcome(placement)];
+  for (const members of cyclesOf(placements, dependencyPlacements)) {
     const keys = members.map(keyOfInstallation).sort();
     const loop = keys.length > 1 ? `${listOf(keys, 10)} depend on each other` : `${keys.join()} depends on itself`;
     const message = `${loop}, so none can be installed first. Choose versions without the cycle, or declare one of its members with skipDependencyResolution.`;
@@ -71,14 +79,16 @@ function* successes(placements: readonly Placement[]): Iterable<Entry> {
   }
 }
 
-function isGranted({ candidate: { role, holder, slot } }: Placement): boolean {
+/** True if the solver chose the release that the user requested or, for a dependency, any fetched release that fits. */
+function hasRequestedRelease({ candidate: { role, holder, slot } }: Placement): boolean {
   if (role === 'present') return slot.open && holder?.wanted !== undefined;
   return role === 'desired' || role === 'available' || (role === 'running' && slot.open);
 }
 
-function resolved({ candidate, dependencies }: Placement): Outcome {
+function resolvedOutcome({ candidate, dependencies }: Placement): Outcome {
   const edges = dependencies.map(({ dependency, other }) => {
-    // A dependent that is content with what runs does not wait for an upgrade, which may be held.
+    // If the dependency's running version meets the constraint, the dependent does not wait for its upgrade, which may
+    // be held.
     const running = other.candidate.holder?.running?.reference;
     const reference = running && meets(running, dependency.constraint) ? running : other.candidate.reference;
     return { dependency, key: keyOfInstallation(other), reference };
@@ -87,7 +97,8 @@ function resolved({ candidate, dependencies }: Placement): Outcome {
   return { state: 'resolved', edges, skipped: all.filter((one) => !edges.some((edge) => edge.dependency === one)) };
 }
 
-function* displacements(index: PackageIndex, { chosen }: Solution): Iterable<Entry> {
+/** `replaced` or `duplicate` for each package whose identity went to another package. */
+function* duplicateOutcomes(index: PackageIndex, { chosen }: Solution): Iterable<Entry> {
   const displaced = new Map(index.displaced);
   const placed = new Set([...chosen.values()].map(({ holder }) => holder));
   for (const [{ installed: incumbent }, { holder }] of chosen) {
@@ -107,7 +118,8 @@ function duplicateMessage(loser: Installation, winner: Installation): string {
   return `${key} already installs ${other}${alias}. Delete one of the two, or change the version of ${key} instead.`;
 }
 
-function unneededOf(
+/** The keys of the automatic packages that no running, requested or chosen release depends on. */
+function findUnneeded(
   installations: readonly Installation[],
   placements: readonly Placement[],
   index: PackageIndex,

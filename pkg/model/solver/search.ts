@@ -1,49 +1,50 @@
-// Conflict-driven search as in PubGrub, over variables whose values are bits. It knows nothing of packages.
-//
-// A set of values is a bigint. A negative one has endless high bits, which stand for the values that are not known
-// yet. So a variable can gain values in mid-search, and all that was learned before stays true.
+// A conflict-driven search, as in PubGrub, over variables whose values are bits. It is independent of packages. A set
+// of values is a bigint. A negative bigint has endless high bits, which stand for values that are not known yet, so a
+// variable can gain values during the search without invalidating what was learned.
 import { Table } from './table.ts';
 
 export interface Variable<F> {
-  /** What it may be before anything is known. */
+  /** The set of values at the start of the search. */
   readonly domain: bigint;
-  /** What it may still be. */
+  /** The set of values that have not been ruled out. */
   allowed: bigint;
   readonly history: Assignment<F>[];
   readonly mentions: Incompatibility<F>[];
-  /** Those from it and those to it. */
+  /** The links that start or end at this variable. */
   readonly links: Link<F>[];
 }
 
+/** All the requirements that values of `from` place on `to`. */
 interface Link<F> {
   readonly from: Variable<F>;
   readonly to: Variable<F>;
   readonly table: Table<F>;
-  /** What the table last gave holds while this assignment stands. */
+  /** The last assignment at the time when the table was applied. If it is undone, the table is applied again. */
   appliedAt?: Assignment<F>;
 }
 
 /** Says that a variable's value is in a set. */
 export type Term<F> = readonly [variable: Variable<F>, set: bigint];
 
-/** Terms that cannot all hold: what follows from given facts, or from others. */
+/** Terms that cannot all hold. It was either given, with `facts`, or derived from its `parents`. */
 interface Incompatibility<F> {
   readonly terms: readonly Term<F>[];
   readonly facts?: readonly F[];
   readonly parents?: readonly Incompatibility<F>[];
-  /** While this assignment stands, one of the terms cannot hold, and there is nothing to check. */
+  /** An assignment that makes one term false. Until it is undone, the incompatibility needs no check. */
   settledBy?: Assignment<F>;
 }
 
+/** One step of the search, which restricts a variable to `set`. */
 interface Assignment<F> {
   readonly variable: Variable<F>;
   readonly set: bigint;
-  /** What the variable may be from here on. */
+  /** The variable's allowed values after this step. */
   readonly allowed: bigint;
   readonly position: number;
-  /** How many decisions stand before it, itself included. */
+  /** The number of decisions up to and including this step. */
   readonly level: number;
-  /** Undefined for a decision. */
+  /** The incompatibility that forced this step. Undefined if the step is a decision. */
   readonly cause?: Incompatibility<F>;
 }
 
@@ -53,20 +54,20 @@ export function variable<F>(domain: bigint): Variable<F> {
 
 export class Search<F> {
   readonly #trail: Assignment<F>[] = [];
-  /** One for each standing decision. */
+  /** The caller's bookmark for each decision that has not been undone. */
   readonly #bookmarks: number[] = [];
   readonly #uncheckedFacts: Incompatibility<F>[] = [];
   readonly #uncheckedVariables = new Set<Variable<F>>();
   #rewoundTo: number | undefined;
 
-  /** States that `terms` cannot all hold. */
+  /** Adds the constraint that `terms` cannot all hold. */
   forbid(fact: F, ...terms: readonly Term<F>[]): void {
-    const incompatibility = { terms: normalized(terms), facts: [fact] };
+    const incompatibility = { terms: normalizeTerms(terms), facts: [fact] };
     if (incompatibility.terms.some(([, set]) => set === 0n)) return;
-    this.#uncheckedFacts.push(remember(incompatibility));
+    this.#uncheckedFacts.push(registerIncompatibility(incompatibility));
   }
 
-  /** States that if `from` has the single value `value`, then `to` is in `set`. */
+  /** Adds the constraint that if `from` has the single value `value`, then `to` is in `set`. */
   require(fact: F, [from, value]: Term<F>, [to, set]: Term<F>): void {
     if (from === to) return this.forbid(fact, [from, value], [to, ~set]);
     let link = from.links.find((known) => known.to === to);
@@ -79,25 +80,31 @@ export class Search<F> {
     this.#uncheckedVariables.add(from);
   }
 
-  /** Tries a choice. If it is ever taken back, `propagate` returns `bookmark`. */
+  /** Restricts `subject` to `set` as a decision. If a conflict undoes the decision, `propagate` returns `bookmark`. */
   decide(subject: Variable<F>, set: bigint, bookmark: number): void {
     this.#bookmarks.push(bookmark);
     this.#assign(subject, set);
   }
 
-  /** Has the next `propagate` look at a variable again: what late facts gave may have gone with a later decision. */
+  /**
+   * Queues a variable for the next `propagate`. Backtracking may have undone what a recently added constraint implied
+   * for it.
+   */
   recheck(subject: Variable<F>): void {
     this.#uncheckedVariables.add(subject);
   }
 
-  /** Draws all conclusions, and learns from conflicts. Returns the bookmark of the first decision that it took back. */
+  /**
+   * Applies every constraint until nothing more follows, backtracking on conflicts. Returns the bookmark of the
+   * earliest decision that was undone, if any.
+   */
   propagate(): number | undefined {
     this.#rewoundTo = undefined;
     for (const fact of this.#uncheckedFacts.splice(0)) this.#check(fact);
     for (const subject of this.#uncheckedVariables) {
       this.#uncheckedVariables.delete(subject);
       for (const incompatibility of subject.mentions) this.#check(incompatibility);
-      for (const link of subject.links) this.#follow(link);
+      for (const link of subject.links) this.#propagateLink(link);
     }
     return this.#rewoundTo;
   }
@@ -106,7 +113,7 @@ export class Search<F> {
   stepAt(position: number): Term<F> | undefined {
     const step = this.#trail[position];
     if (!step) return undefined;
-    const before = step.variable.history[indexOf(step) - 1]?.allowed ?? step.variable.domain;
+    const before = step.variable.history[historyIndex(step) - 1]?.allowed ?? step.variable.domain;
     return [step.variable, before & ~step.allowed];
   }
 
@@ -120,18 +127,20 @@ export class Search<F> {
     return assignment;
   }
 
-  #stands(assignment: Assignment<F>): boolean {
+  /** True unless backtracking has undone the assignment. */
+  #isOnTrail(assignment: Assignment<F>): boolean {
     return this.#trail[assignment.position] === assignment;
   }
 
-  #follow(link: Link<F>): void {
+  /** Narrows the link's two variables until its table implies nothing more. */
+  #propagateLink(link: Link<F>): void {
     const { from, to, table } = link;
     for (;;) {
-      if (link.appliedAt && !this.#stands(link.appliedAt)) table.reset();
+      if (link.appliedAt && !this.#isOnTrail(link.appliedAt)) table.reset();
       const implied = table.apply(from.allowed, to.allowed);
       link.appliedAt = this.#trail.at(-1);
       if (!implied) return;
-      const terms = normalized([
+      const terms = normalizeTerms([
         [from, implied.values],
         [to, ~implied.set],
       ]);
@@ -139,9 +148,10 @@ export class Search<F> {
     }
   }
 
+  /** If all terms but one hold, rules out the remaining term. If all hold, resolves the conflict. */
   #check(incompatibility: Incompatibility<F>): void {
     const { settledBy } = incompatibility;
-    if (settledBy && this.#stands(settledBy)) return;
+    if (settledBy && this.#isOnTrail(settledBy)) return;
     let open: Term<F> | undefined;
     for (const term of incompatibility.terms) {
       const { allowed, history } = term[0];
@@ -155,36 +165,40 @@ export class Search<F> {
     else this.#check(this.#learnFrom(incompatibility));
   }
 
-  /** Finds the root of a conflict, and goes back to where knowing it first makes a difference. */
+  /**
+   * Derives the root cause of a conflict as a new incompatibility, and backtracks to the earliest level at which that
+   * applies.
+   */
   #learnFrom(conflict: Incompatibility<F>): Incompatibility<F> {
     const parents = [conflict];
-    // The terms of the lesson so far, each with the assignment that made it hold.
+    // The terms of the incompatibility being derived, each with the assignment that made it hold.
     const satisfiers = new Map<Variable<F>, { readonly set: bigint; readonly by: Assignment<F> }>();
     const note = (subject: Variable<F>, set: bigint) => {
-      const by = satisfierOf(subject, set);
+      const by = findSatisfier(subject, set);
       if (by) satisfiers.set(subject, { set, by });
       else satisfiers.delete(subject);
     };
     for (const [subject, set] of conflict.terms) note(subject, set);
 
     for (;;) {
-      const [last, previous] = lastTwo(satisfiers.values());
+      const [last, previous] = latestTwo(satisfiers.values());
       if (!last) throw new Error('the facts contradict each other before any decision');
       const { variable: subject, cause } = last.by;
-      const level = Math.max(previous?.by.level ?? 0, satisfierOf(subject, last.set | ~last.by.set)?.level ?? 0);
+      const level = Math.max(previous?.by.level ?? 0, findSatisfier(subject, last.set | ~last.by.set)?.level ?? 0);
       if (!cause || level < last.by.level) {
         this.#rewind(level);
         if (parents.length === 1) return conflict;
-        return remember({ terms: [...satisfiers].map(([key, { set }]) => [key, set]), parents });
+        return registerIncompatibility({ terms: [...satisfiers].map(([key, { set }]) => [key, set]), parents });
       }
       parents.push(cause);
       for (const [other, set] of cause.terms) {
         if (other !== subject) note(other, set & (satisfiers.get(other)?.set ?? set));
       }
-      note(subject, last.set | setOf(cause, subject));
+      note(subject, last.set | termSet(cause, subject));
     }
   }
 
+  /** Undoes every assignment above the decision level `level`. */
   #rewind(level: number): void {
     this.#rewoundTo = this.#bookmarks.splice(level)[0];
     for (let last = this.#trail.at(-1); last && last.level > level; last = this.#trail.at(-1)) {
@@ -195,41 +209,43 @@ export class Search<F> {
   }
 }
 
-/** The facts from which, given the standing decisions, it follows that `subject` is in `set`. The nearest first. */
-export function reasonsFor<F>(subject: Variable<F>, set: bigint): F[] {
-  const steps = new Set(supportOf(subject, set));
+/** The facts that, with the current decisions, restrict `subject` to `set`. The most direct ones come first. */
+export function supportingFacts<F>(subject: Variable<F>, set: bigint): F[] {
+  const steps = new Set(supportingAssignments(subject, set));
   const causes = new Set<Incompatibility<F>>();
   for (const { cause, variable: narrowed } of steps) {
     if (!cause) continue;
     causes.add(cause);
-    for (const term of cause.terms) if (term[0] !== narrowed) for (const step of supportOf(...term)) steps.add(step);
+    for (const term of cause.terms)
+      if (term[0] !== narrowed) for (const step of supportingAssignments(...term)) steps.add(step);
   }
   for (const { parents = [] } of causes) for (const parent of parents) causes.add(parent);
   return [...causes].flatMap(({ facts = [] }) => facts);
 }
 
-/** Assignments that together put `subject` in `set`, none of them needless. */
-function supportOf<F>(subject: Variable<F>, set: bigint): Assignment<F>[] {
+/** A minimal list of assignments that together restrict `subject` to `set`. */
+function supportingAssignments<F>(subject: Variable<F>, set: bigint): Assignment<F>[] {
   const support: Assignment<F>[] = [];
   let target = set;
-  for (let step = satisfierOf(subject, target); step; step = satisfierOf(subject, target)) {
+  for (let step = findSatisfier(subject, target); step; step = findSatisfier(subject, target)) {
     support.push(step);
     target |= ~step.set;
   }
   return support;
 }
 
-/** The first assignment after which `subject` is in `set`. Undefined if that needs none. */
-function satisfierOf<F>({ domain, history }: Variable<F>, set: bigint): Assignment<F> | undefined {
+/** The first assignment after which `subject` is within `set`. Undefined if its whole domain is. */
+function findSatisfier<F>({ domain, history }: Variable<F>, set: bigint): Assignment<F> | undefined {
   if ((domain & set) === domain) return undefined;
   return history[bisect(history, ({ allowed }) => (allowed & set) === allowed)];
 }
 
-function indexOf<F>(assignment: Assignment<F>): number {
+/** The index of an assignment in its variable's history. */
+function historyIndex<F>(assignment: Assignment<F>): number {
   return bisect(assignment.variable.history, ({ position }) => position >= assignment.position);
 }
 
-/** The index from which on all items pass `test`. */
+/** Binary search for the first item that passes `test`, given that all later items pass too. */
 export function bisect<T>(items: readonly T[], test: (item: T) => boolean): number {
   let [low, high] = [0, items.length];
   while (low < high) {
@@ -241,12 +257,13 @@ export function bisect<T>(items: readonly T[], test: (item: T) => boolean): numb
   return low;
 }
 
-function setOf<F>({ terms }: Incompatibility<F>, subject: Variable<F>): bigint {
+/** The set in the incompatibility's term for `subject`, or every value if it has no such term. */
+function termSet<F>({ terms }: Incompatibility<F>, subject: Variable<F>): bigint {
   return terms.find((term) => term[0] === subject)?.[1] ?? -1n;
 }
 
-/** One term for each variable, less those that always hold. */
-function normalized<F>(terms: readonly Term<F>[]): Term<F>[] {
+/** Merges the terms of each variable into one, and drops terms that always hold. */
+function normalizeTerms<F>(terms: readonly Term<F>[]): Term<F>[] {
   const merged: [Variable<F>, bigint][] = [];
   for (const [subject, set] of terms) {
     const earlier = merged.find((term) => term[0] === subject);
@@ -256,8 +273,8 @@ function normalized<F>(terms: readonly Term<F>[]): Term<F>[] {
   return merged.filter((term) => term[1] !== term[0].domain);
 }
 
-/** The two that were assigned last, the later first. */
-function lastTwo<T extends { readonly by: { readonly position: number } }>(items: Iterable<T>): [T?, T?] {
+/** The two items that were assigned last, the later one first. */
+function latestTwo<T extends { readonly by: { readonly position: number } }>(items: Iterable<T>): [T?, T?] {
   let last: T | undefined;
   let previous: T | undefined;
   for (const item of items) {
@@ -267,7 +284,8 @@ function lastTwo<T extends { readonly by: { readonly position: number } }>(items
   return [last, previous];
 }
 
-function remember<F>(incompatibility: Incompatibility<F>): Incompatibility<F> {
+/** Adds the incompatibility to each of its variables, so that it is checked when one of them is narrowed. */
+function registerIncompatibility<F>(incompatibility: Incompatibility<F>): Incompatibility<F> {
   for (const [subject] of incompatibility.terms) subject.mentions.push(incompatibility);
   return incompatibility;
 }

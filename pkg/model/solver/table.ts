@@ -1,5 +1,5 @@
-// All that the values of one variable require of another, such as a service's versions of its config provider.
-// Keeping them together lets the search rule out a hundred versions in one step.
+// A Table holds what each value of one variable requires of a second variable, such as the range of config providers
+// that each version of a service accepts. One table lets the search rule out a hundred versions in one step.
 
 /** One value of the first variable, and the set that the second must then be in. */
 interface Row<F> {
@@ -15,12 +15,12 @@ export interface Implication<F> {
   readonly facts: readonly F[];
 }
 
-/** No variable is ever left with no value, so this can stand for "whatever the second may be". */
+/** In `#appliedTo`, stands for any set of the second variable. A real set is never empty. */
 const ANY = 0n;
 
 export class Table<F> {
   readonly #rows: Row<F>[] = [];
-  /** The rows before this one have nothing more to say while the second variable may be `#appliedTo`. */
+  /** The index of the first row that has not been applied since the second variable had the set `#appliedTo`. */
   #next = 0;
   #appliedTo = ANY;
 
@@ -28,33 +28,37 @@ export class Table<F> {
     this.#rows.push(row);
   }
 
-  /** For when conclusions that it gave may have been taken back. */
+  /** Makes `apply` start from the first row again, after backtracking may have undone its results. */
   reset(): void {
     this.#next = 0;
   }
 
-  /** Something that narrows either variable, given what each may still be. */
+  /** Given the allowed values of both variables, returns the next implication that narrows one of them. */
   apply(first: bigint, second: bigint): Implication<F> | undefined {
     const isDecided = !(first & (first - 1n));
     const scope = isDecided ? ANY : second;
     if (scope !== this.#appliedTo) this.reset();
     this.#appliedTo = scope;
     if (this.#next === this.#rows.length) return undefined;
-    return isDecided ? this.#demandOf(first, second) : this.#unsupported(first, second);
+    return isDecided ? this.#narrowSecond(first, second) : this.#narrowFirst(first, second);
   }
 
-  #demandOf(first: bigint, second: bigint): Implication<F> | undefined {
-    for (let row = this.#take(); row; row = this.#take()) {
+  /**
+   * For a first variable with one value left: that value's next requirement that the second variable does not meet yet.
+   */
+  #narrowSecond(first: bigint, second: bigint): Implication<F> | undefined {
+    for (let row = this.#nextRow(); row; row = this.#nextRow()) {
       if (row.value & first && (second & row.set) !== second) return { values: first, set: row.set, facts: [row.fact] };
     }
     return undefined;
   }
 
-  #unsupported(first: bigint, second: bigint): Implication<F> | undefined {
+  /** Finds the values of the first variable whose requirement no allowed value of the second variable meets. */
+  #narrowFirst(first: bigint, second: bigint): Implication<F> | undefined {
     const facts: F[] = [];
     let left = first;
     let set = 0n;
-    for (let row = this.#take(); row; row = this.#take()) {
+    for (let row = this.#nextRow(); row; row = this.#nextRow()) {
       if (row.set & second || !(row.value & left)) continue;
       left ^= row.value;
       set |= row.set;
@@ -63,7 +67,7 @@ export class Table<F> {
     return facts.length > 0 ? { values: first ^ left, set, facts } : undefined;
   }
 
-  #take(): Row<F> | undefined {
+  #nextRow(): Row<F> | undefined {
     return this.#next < this.#rows.length ? this.#rows[this.#next++] : undefined;
   }
 }

@@ -1,21 +1,24 @@
-// A dependency that is already installed from another source, as from a mirror that no ImageConfig tells of.
+// Detects that a dependency is already installed from another repository, such as a mirror that no ImageConfig
+// declares.
 
 import { basename, dirname } from 'node:path/posix';
 import { sourceOf, withVersion } from '../../client/oci/reference.ts';
-import { aliasAdvice } from '../rbac/membership.ts';
 import { listOf } from '../../util/text.ts';
+import { aliasAdvice } from '../rbac/membership.ts';
 import type { SolverInput } from './package-index.ts';
 import { versionLabel } from './requirement.ts';
 import { type Catalog, type Installation, type Outcome, Pending, type Resolution } from './resolution.ts';
 import { type Candidate, keyOfInstallation } from './slot.ts';
 
-/** An installed package that has the digest of `reference`. The solver sees it as a second, fixed package. */
+/** An installed package, `of`, that has the same digest as the dependency `reference`. */
 export interface Copy {
   readonly of: Installation;
   readonly reference: string;
 }
 
-/** The copies that were found before, unless the original has been installed since. */
+/**
+ * The copies that earlier solves recorded on revisions, except where the original repository has been installed since.
+ */
 export function recordedCopies({ installations, identities }: SolverInput): Copy[] {
   const isInstalled = (source: string) =>
     installations.some(({ reference }) => identities.of(reference) === identities.of(source));
@@ -24,8 +27,12 @@ export function recordedCopies({ installations, identities }: SolverInput): Copy
   );
 }
 
-export function standInFor({ of, reference }: Copy): Installation {
-  const running = { reference, digest: digestOf(of), dependencies: [] };
+/**
+ * A made-up package at the copy's original reference, with which the solver meets the dependency instead of installing
+ * it.
+ */
+export function standInInstallation({ of, reference }: Copy): Installation {
+  const running = { reference, digest: installedDigest(of), dependencies: [] };
   return {
     ...of,
     name: `${of.name} (as ${sourceOf(reference)})`,
@@ -36,14 +43,17 @@ export function standInFor({ of, reference }: Copy): Installation {
   };
 }
 
-/** Finds the package that a new dependency would be a copy of or, where it only could never run beside one, why. */
-export async function twinOf(
+/**
+ * For a dependency that is about to be installed, returns the installed package that has its digest. Returns a conflict
+ * if a package of the same name has another digest and the same CRDs, and undefined if there is neither.
+ */
+export async function findInstalledCopy(
   { reference, release, slot }: Candidate,
   installations: readonly Installation[],
   catalog: Catalog,
 ): Promise<Copy | Outcome | undefined> {
   const others = installations.filter(({ deleting }) => !deleting);
-  const same = others.find((other) => release?.digest !== undefined && digestOf(other) === release.digest);
+  const same = others.find((other) => release?.digest !== undefined && installedDigest(other) === release.digest);
   if (same) return { of: same, reference };
 
   const [source, secrets] = [sourceOf(reference), [...slot.pullSecrets]];
@@ -69,15 +79,18 @@ export async function twinOf(
   return undefined;
 }
 
-/** Takes the stand-ins out of a resolution, and the packages that are `refused`, by key, with their dependents. */
-export function withoutTwins(
+/**
+ * Points the edges to each stand-in at the real package, and drops the installs in `refused`. The dependents of a
+ * refused install get its outcome.
+ */
+export function removeStandIns(
   resolution: Resolution,
   copies: readonly Copy[],
   refused: Map<string, Outcome>,
 ): Resolution {
-  const holders = new Map(copies.map((copy) => [keyOfInstallation(standInFor(copy)), copy.of]));
+  const holders = new Map(copies.map((copy) => [keyOfInstallation(standInInstallation(copy)), copy.of]));
   const installs = new Set(resolution.changes.filter(({ action }) => action === 'install').map(keyOfInstallation));
-  const outcomeOf = (key: string): Outcome | undefined => {
+  const rewriteOutcome = (key: string): Outcome | undefined => {
     const outcome = refused.get(key) ?? resolution.outcomes.get(key);
     if (outcome?.state !== 'resolved') return outcome;
     const edges = outcome.edges.map((edge) => {
@@ -90,18 +103,18 @@ export function withoutTwins(
   };
   // Dependencies come before their dependents.
   for (const key of installs) {
-    const outcome = outcomeOf(key);
+    const outcome = rewriteOutcome(key);
     if (outcome && outcome !== resolution.outcomes.get(key) && outcome.state !== 'resolved') refused.set(key, outcome);
   }
   const keys = [...resolution.outcomes.keys()].filter((key) => !holders.has(key) && !refused.has(key));
   return {
-    outcomes: new Map(keys.map((key) => [key, outcomeOf(key) ?? { state: 'unknown' }])),
+    outcomes: new Map(keys.map((key) => [key, rewriteOutcome(key) ?? { state: 'unknown' }])),
     changes: resolution.changes.filter((change) => !refused.has(keyOfInstallation(change))),
     unneeded: resolution.unneeded.filter((key) => !copies.some(({ of }) => keyOfInstallation(of) === key)),
     copies: new Map(copies.map(({ of, reference }) => [keyOfInstallation(of), reference])),
   };
 }
 
-function digestOf({ running, wanted }: Installation): string | undefined {
+function installedDigest({ running, wanted }: Installation): string | undefined {
   return (running ?? wanted)?.digest;
 }

@@ -80,19 +80,16 @@ webhooks:
       # The manager counts objects itself before it deletes anything.
       - name: not-by-xfam
         expression: request.userInfo.username != 'system:serviceaccount:{{ $.Release.Namespace }}:{{ $name }}'
-      # The guard has allowed the deletion of the owner, and that covers what it owns.
-      - name: not-collected-after-its-package
-        expression: >-
-          !(request.userInfo.username in ['system:serviceaccount:kube-system:generic-garbage-collector', 'system:kube-controller-manager']
-          && oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
-          owner.apiVersion.matches('^(pkg|apiextensions)[.]crossplane[.]io/')))
-      # Crossplane deletes old revisions during an upgrade, and the CRDs of a deleted XRD. Neither may need xfam.
+      # These must finish while xfam is down: Crossplane's deletion of an old revision during an upgrade, its deletion of
+      # a deleted XRD's CRDs, and the garbage collection of a deleted package. The collector always sends a UID.
       - name: {{ if eq $webhook "deletions" }}not-{{ end }}routine-cleanup
         expression: >-
-          {{ if eq $webhook "deletions" }}!{{ end }}((request.resource.resource.endsWith('revisions')
-          && oldObject.spec.?desiredState.orValue('') != 'Active' && has(oldObject.metadata.ownerReferences))
-          || (request.userInfo.username.matches('^system:serviceaccount:[^:]+:crossplane$')
-          && oldObject.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'CompositeResourceDefinition')))
+          {{ if eq $webhook "deletions" }}!{{ end }}(oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
+          owner.apiVersion.matches('^(pkg|apiextensions)[.]crossplane[.]io/')
+          && ((request.resource.resource.endsWith('revisions') && oldObject.spec.?desiredState.orValue('') != 'Active')
+          || (owner.kind == 'CompositeResourceDefinition' && request.userInfo.username.endsWith(':crossplane'))
+          || (has(request.options.preconditions) && has(request.options.preconditions.uid)
+          && !oldObject.metadata.ownerReferences.exists(anchor, anchor.kind == 'Namespace')))))
   {{- end }}
   # status, doctor and the manager's metrics test the guard with a dry run that puts this label on its Service.
   - name: probe.guard.xfam.dev

@@ -69,11 +69,10 @@ function installedObjectsScope(objects: readonly KubeObject[], state: ClusterSta
 }
 
 function packageScope(pkg: Package, state: ClusterState): DeletionScope {
+  // A Function's CRDs only describe its input, and never have objects.
+  if (pkg.kind === FUNCTIONS.kind) return { ...NOTHING, functions: [pkg.metadata.name] };
   const going = objectsGoingWith(keyOf(pkg), state);
-  if (!isProtected(pkg)) {
-    const functions = pkg.kind === FUNCTIONS.kind ? [pkg.metadata.name] : [];
-    return { ...installedObjectsScope(going, state), functions };
-  }
+  if (!isProtected(pkg)) return installedObjectsScope(going, state);
   // The family creates the Provider again while its pod keeps running.
   if (pkg.kind === 'Provider' && survivesDeletion(pkg, state) && findKeepingFamily(pkg, state)) return NOTHING;
   const awaited = objectsAwaitedByOthers(keyOf(pkg), state);

@@ -63,7 +63,7 @@ describe('advice', () => {
   it('leads to a successor for the objects that a deleted monolith still has', () => {
     const deleted = providerOf('aws', { status: ready('DeletionWaiting', 'Delete those objects.') });
     const advice = adviceOn([deleted, ...retired.slice(1)], { usage: new Map([[THINGS, 1]]) });
-    expect(advice).to.include('Install one that holds these too').and.not.match(UNSAFE);
+    expect(advice).to.include('Install a package that provides the remaining CRDs').and.not.match(UNSAFE);
   });
 
   it('says how to keep the members of a family that is being deleted', () => {

@@ -6,6 +6,8 @@ import { withExamples } from './shared/options.ts';
 /** By name: its line in `xfam --help`, and the command itself. */
 const COMMANDS: Readonly<Record<string, readonly [summary: string, load: () => Promise<Command>]>> = {
   dev: ['try xfam in a local sandbox', async () => (await import('./dev.ts')).devCommand()],
+  install: ['install or upgrade xfam in a cluster', async () => (await import('./install.ts')).installCommand()],
+  uninstall: ['remove xfam from a cluster', async () => (await import('./uninstall.ts')).uninstallCommand()],
   run: ['run the controllers', async () => (await import('./run.ts')).runCommand()],
   status: ['show the packages and their health', async () => (await import('./status.ts')).statusCommand()],
   plan: ['show what manifests would change', async () => (await import('./plan.ts')).planCommand()],

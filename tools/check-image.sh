@@ -25,7 +25,7 @@ while read -r instruction rest; do
     COPY)
       from=$repo
       if [[ ${words[0]} == --from=* ]]; then from=$work/${words[0]#--from=} && words=("${words[@]:1}"); fi
-      for source in "${words[@]:0:${#words[@]}-1}"; do cp -R "$from/$source" "$here/${words[-1]}"; done
+      for source in "${words[@]:0:${#words[@]}-1}"; do mkdir -p "$here/$(dirname "${words[-1]}")" && cp -R "$from/$source" "$here/${words[-1]}"; done
       ;;
     RUN) (cd "$here" && sh -c "$rest" </dev/null >"$work/run.log" 2>&1) || { cat "$work/run.log"; fail "RUN $rest"; } ;;
     ENV) variables+=("${words[@]//=\//=$stage/}") ;;
@@ -47,7 +47,7 @@ as_user=(setpriv --reuid "${user%:*}" --regid "${user#*:}" --clear-groups --no-n
 find dist -name '*.js' ! -path dist/cmd/xfam.js -print0 | xargs -0 "${as_user[@]}" node --input-type=module \
   -e 'for (const file of process.argv.slice(1)) await import(`${process.cwd()}/${file}`)'
 
-grep -q 'BEGIN CERTIFICATE' "$stage/etc/ssl/certs/ca-certificates.crt" || fail 'the image has no CA store'
+grep -q 'BEGIN CERTIFICATE' "$stage/etc/ssl/certs/node-roots.pem" || fail 'the image has no CA store'
 
 # A registry whose CA is known through SSL_CERT_DIR alone.
 mkdir -m 755 "$work/cas"

@@ -1,4 +1,5 @@
-# Health checks for Argo CD. Merge this into its ConfigMap:
+# Health checks for Argo CD. Crossplane sets Synced=False on every package and revision that is handed over to xfam, and
+# Argo CD's own checks call that Degraded. Merge this into its ConfigMap before you hand a Provider over:
 #   kubectl -n argocd patch configmap argocd-cm --patch-file argocd-cm.yaml
 data:
   resource.customizations.health.pkg.crossplane.io_Provider: &health |
@@ -24,3 +25,20 @@ data:
     return { status = status, message = ready.message or ready.reason }
   resource.customizations.health.pkg.crossplane.io_Configuration: *health
   resource.customizations.health.xfam.dev_ProviderFamily: *health
+  resource.customizations.health.pkg.crossplane.io_ProviderRevision: |
+    if obj.spec.desiredState ~= "Active" then
+      return { status = "Healthy", message = "Inactive" }
+    end
+
+    -- Crossplane 1 writes Healthy. Crossplane 2 and xfam write the other two.
+    local counted = { Healthy = true, RevisionHealthy = true, RuntimeHealthy = true }
+    local health = { status = "Progressing", message = "Waiting for the package manager" }
+    for _, condition in ipairs(obj.status and obj.status.conditions or {}) do
+      if counted[condition.type] then
+        if condition.status ~= "True" then
+          return { status = "Progressing", message = condition.message or condition.reason }
+        end
+        health = { status = "Healthy", message = condition.reason }
+      end
+    end
+    return health

@@ -3,20 +3,20 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { DEPLOYMENTS, SERVICE_ACCOUNTS, SERVICES } from '../../apis/builtin.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import { isHandedOver, OWNER_LABEL } from '../../apis/metadata.ts';
+import { lapseOf, LEASES } from '../client/kube/lease.ts';
+import type { Edit } from '../model/lifecycle/edits.ts';
+import { obstacles, warnings } from '../model/sharing/obstacles.ts';
+import { releasePatches } from '../model/sharing/unmark.ts';
+import type { ClusterState } from '../model/state/cluster-state.ts';
+import { managerOf, signOfXfam, xfamLease } from '../model/state/managers.ts';
+import { UserError } from '../util/errors.ts';
+import { refuse } from '../util/refusal.ts';
 import { readFence, removeFence } from './fence.ts';
 import { DECLARED_STATE, resourceOfObject } from './kinds.ts';
 import { applyEdits } from './patch.ts';
 import { poll } from './poll.ts';
 import { listIfServed, readClusterState, type ClusterClient } from './read.ts';
 import { readStops } from './stops.ts';
-import { lapseOf, LEASES } from '../client/kube/lease.ts';
-import type { Edit } from '../model/lifecycle/edits.ts';
-import type { ClusterState } from '../model/state/cluster-state.ts';
-import { managerOf, signOfXfam, xfamLease } from '../model/state/managers.ts';
-import { UserError } from '../util/errors.ts';
-import { refuse } from '../util/refusal.ts';
-import { obstacles, warnings } from '../model/sharing/obstacles.ts';
-import { releasePatches } from '../model/sharing/unmark.ts';
 
 export interface HandbackPlan {
   /** The patches to send. A batch starts only after every patch of the previous batch is stored. */
@@ -46,7 +46,7 @@ export async function planHandback(cluster: ClusterClient): Promise<HandbackPlan
 /** Rejects if xfam's manager runs. A killed manager leaves a live Lease, so this waits to see if the Lease is renewed. */
 export async function assertManagerStopped(
   { kube, namespace }: ClusterClient,
-  { isShared }: HandbackPlan,
+  { isShared }: Pick<HandbackPlan, 'isShared'>,
   report: (line: string) => void,
 ): Promise<void> {
   const readLease = () => kube.objects(LEASES).get(xfamLease('packages'), { namespace });

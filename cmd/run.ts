@@ -45,7 +45,9 @@ async function run(flags: RunFlags): Promise<void> {
     leaderElection,
     familyAccess,
     manageProviders,
+    besideCrossplane,
   } = flags;
+  const published = { version: VERSION, jobs, gates, manageProviders, besideCrossplane, familyAccess, externalRuntime };
   const source = await readSourceOptions(flags, process.env);
   const connection = await findConnection({ kubeconfig, context, env: process.env });
   const log = jsonLogger(process.stderr, flags.debug);
@@ -72,11 +74,11 @@ async function run(flags: RunFlags): Promise<void> {
       jobs,
       leaderElection,
       manageProviders,
-      besideCrossplane: flags.besideCrossplane,
+      besideCrossplane,
       waitForRbac: flags.waitForRbac,
       maxConcurrency: flags.maxConcurrentReconciles,
       telemetry: monitor.telemetry,
-      environment: { externalRuntime, listedProviders: seeds.providers },
+      environment: { xfam: published, externalRuntime, listedProviders: seeds.providers },
       report: (state) => monitor.report(state),
       start: (leadership, active) => startJobs(leadership, active, jobOptions),
     });

@@ -9,7 +9,7 @@ import { deploymentSchemaSource } from './deployment-schema.ts';
 import { apiReference } from './reference/api.ts';
 import { commandReference } from './reference/commands.ts';
 import { plotOf } from './reference/plot.ts';
-import { gateReference, reasonReference } from './reference/tables.ts';
+import { crossplaneVersionReference, gateReference, reasonReference } from './reference/tables.ts';
 
 async function generatedFiles(): Promise<Map<string, string>> {
   const files = new Map([
@@ -18,6 +18,7 @@ async function generatedFiles(): Promise<Map<string, string>> {
     ['docs/performance.svg', plotOf(await readFile('docs/performance.md', 'utf8'))],
     ['docs/reference/api.md', apiReference()],
     ['docs/reference/commands.md', await commandReference()],
+    ['docs/reference/crossplane-versions.md', crossplaneVersionReference()],
     ['docs/reference/gates.md', gateReference()],
     ['docs/reference/reasons.md', reasonReference()],
   ]);

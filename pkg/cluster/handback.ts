@@ -3,12 +3,12 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { DEPLOYMENTS, SERVICE_ACCOUNTS, SERVICES } from '../../apis/builtin.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import { isHandedOver, OWNER_LABEL } from '../../apis/metadata.ts';
-import { lapseOf, LEASES } from '../client/kube/lease.ts';
+import { lapseOf, LEASES } from '../../apis/lease.ts';
 import type { Edit } from '../model/lifecycle/edits.ts';
 import { obstacles, warnings } from '../model/sharing/obstacles.ts';
 import { releasePatches } from '../model/sharing/unmark.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
-import { managerOf, signOfXfam, xfamLease } from '../model/state/managers.ts';
+import { hasXfamDeployment, managerOf, presenceAt, xfamLease } from '../model/state/managers.ts';
 import { UserError } from '../util/errors.ts';
 import { refuse } from '../util/refusal.ts';
 import { readFence, removeFence } from './fence.ts';
@@ -51,10 +51,10 @@ export async function assertManagerStopped(
 ): Promise<void> {
   const readLease = () => kube.objects(LEASES).get(xfamLease('packages'), { namespace });
   const [first, deployments] = await Promise.all([readLease(), kube.objects(DEPLOYMENTS).list({ namespace })]);
-  const presence = { deployments, isLive: () => false };
+  const presence = presenceAt(0, deployments, []);
   // A manager that stands by for Crossplane writes nothing, so it need not be stopped.
   if (!isShared && managerOf('packages', presence) === 'crossplane') return;
-  let running = signOfXfam('packages', presence);
+  let running = hasXfamDeployment(deployments);
   if (!running && lapseOf(first) > Date.now()) report("Waiting to see whether xfam's lease is renewed.");
   running ||=
     lapseOf(first) > Date.now() &&
@@ -71,10 +71,10 @@ export async function handBackAll(cluster: ClusterClient): Promise<void> {
   let lastBatch = -1;
   let hasRechecked = false;
   for (let pass = 0; pass < MAX_PASSES; pass++) {
-    const { batches, isShared } = await planHandback(cluster);
+    const { batches } = await planHandback(cluster);
     const next = batches.findIndex((batch) => batch.length > 0);
     if (next < 0) {
-      if (isShared) await removeFence(cluster.kube);
+      await removeFence(cluster.kube);
       if (hasRechecked) return;
       hasRechecked = await sleep(RECHECK_MS, true);
     } else if (next <= lastBatch) {

@@ -3,7 +3,7 @@ import { DEPLOYMENTS } from '../../apis/builtin.ts';
 import { labelOf } from '../../apis/metadata.ts';
 import type { Kube } from '../client/kube/api.ts';
 import { ifForbidden } from '../client/kube/errors.ts';
-import { lapseOf, LEASES } from '../client/kube/lease.ts';
+import { lapseOf, LEASES } from '../../apis/lease.ts';
 import { crossplaneLease, xfamLease } from '../model/state/managers.ts';
 import { UserError } from '../util/errors.ts';
 import { listOf } from '../util/text.ts';

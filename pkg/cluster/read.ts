@@ -2,28 +2,25 @@
 import { DEPLOYMENTS, PODS } from '../../apis/builtin.ts';
 import type { Kube, ListOptions } from '../client/kube/api.ts';
 import { hasStatus, ifForbidden } from '../client/kube/errors.ts';
-import { lapseOf, LEASES } from '../client/kube/lease.ts';
-import { modeOf } from '../model/sharing/fence.ts';
+import { LEASES } from '../../apis/lease.ts';
 import { ClusterState } from '../model/state/cluster-state.ts';
 import {
-  crossplaneIn,
+  type CrossplaneJob,
   crossplaneLease,
-  managerOf,
+  observeManagers,
   type Presence,
-  type SharedJob,
-  signOfXfam,
+  presenceAt,
 } from '../model/state/managers.ts';
 import { ObjectIndex } from '../model/state/object-index.ts';
-import { readFence } from './fence.ts';
 import { DECLARED_STATE, readOptionsOf, type AnyResource } from './kinds.ts';
 
 export interface ClusterClient {
   readonly kube: Kube;
-  /** The package manager's. */
+  /** The namespace in which the package manager and the providers' pods run. */
   readonly namespace: string;
 }
 
-/** Of the `optional` kinds, only those that the user may read. */
+/** Lists `kinds`, and those `optional` kinds that the user may list. Namespaced kinds are read in one namespace. */
 export async function readClusterState(
   client: ClusterClient,
   kinds: readonly AnyResource[] = [...DECLARED_STATE, DEPLOYMENTS, PODS],
@@ -39,15 +36,11 @@ export async function readClusterState(
     });
   };
   const [presence, ...lists] = await Promise.all([
-    readPresence(client).catch(ifForbidden({ deployments: [], isLive: () => false })),
+    readPresence(client).catch(ifForbidden(presenceAt(0, [], []))),
     ...kinds.map(list),
     ...optional.map((resource) => list(resource).catch(ifForbidden([]))),
   ]);
-  const manager = managerOf('packages', presence);
-  const isBeside = manager === 'crossplane' && signOfXfam('packages', presence);
-  const manageProviders = isBeside ? modeOf(await readFence(kube)) : undefined;
-  const environment = { manager, manageProviders, crossplane: crossplaneIn(presence.deployments) };
-  return new ClusterState(new ObjectIndex([...presence.deployments, ...lists.flat()]), environment);
+  return new ClusterState(new ObjectIndex([...presence.deployments, ...lists.flat()]), observeManagers(presence));
 }
 
 /** A kind that the cluster does not serve has no objects. */
@@ -63,16 +56,17 @@ export async function listIfServed<T>(
   }
 }
 
+/** Lists the Deployments and Leases that show which managers run. */
 export async function readPresence({ kube, namespace }: ClusterClient): Promise<Presence> {
   const [deployments, leases] = await Promise.all([
     kube.objects(DEPLOYMENTS).list({ namespace }),
     kube.objects(LEASES).list({ namespace }),
   ]);
-  return { deployments, isLive: (name) => leases.some((it) => it.metadata.name === name && lapseOf(it) > Date.now()) };
+  return presenceAt(Date.now(), deployments, leases);
 }
 
-/** Where Crossplane has held the lease of a job, as far as we may look. */
-export async function crossplaneNamespaces(kube: Kube, job: SharedJob): Promise<string[]> {
+/** The namespaces that have Crossplane's Lease for `job`. Empty if listing Leases in all namespaces is forbidden. */
+export async function crossplaneNamespaces(kube: Kube, job: CrossplaneJob): Promise<string[]> {
   const leases = await kube
     .objects(LEASES)
     .list({ fieldSelector: `metadata.name=${crossplaneLease(job)}` })

@@ -6,7 +6,7 @@ import { KINDS } from '../../apis/kinds.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { readPresence } from '../../pkg/cluster/read.ts';
 import { Election } from '../../pkg/client/kube/election.ts';
-import { holderOf, LEASES } from '../../pkg/client/kube/lease.ts';
+import { holderOf, LEASES } from '../../apis/lease.ts';
 import { whenAborted } from '../../pkg/client/kube/timing.ts';
 import type { Process } from '../../pkg/command/sandbox/processes.ts';
 import { freePorts } from '../../pkg/command/sandbox/waiting.ts';

@@ -1,9 +1,14 @@
 // Leader election on a Lease. Candidates watch it, and judge it by their own clocks, so clocks need not agree.
+import { randomUUID } from 'node:crypto';
+import { existsSync, readFileSync, readlinkSync } from 'node:fs';
+import { hostname } from 'node:os';
+import type { StringMap } from '../../../apis/kubernetes.ts';
 import { messageOf } from '../../util/errors.ts';
+import { hashOf } from '../../util/hash.ts';
 import type { Logger } from '../../util/logger.ts';
 import type { Cache } from './api.ts';
 import { hasStatus } from './errors.ts';
-import { holderOf, lapseOf, type Lease } from './lease.ts';
+import { holderOf, lapseOf, type Lease } from '../../../apis/lease.ts';
 import { linkedAbortController, sleep } from './timing.ts';
 
 export interface ElectionOptions {
@@ -13,15 +18,19 @@ export interface ElectionOptions {
   readonly log: Logger;
   /** A leader renews at a fifth of this, and gives up at two thirds, well before anyone else may take over. */
   readonly durationSeconds?: number;
+  /** Written on the Lease with every renewal. */
+  readonly annotations?: StringMap;
+  /** Keep leading while renewals fail, until another process is seen to hold the Lease. */
+  readonly leadsWhileUnrenewed?: boolean;
 }
 
 const RETRY_MS = 1000;
-const RELEASE_TIMEOUT_MS = 2000;
+const RESIGN_TIMEOUT_MS = 2000;
 
 export class Election {
   readonly #options: ElectionOptions;
   readonly #durationMs: number;
-  /** When another's hold on the lease ends, on `performance.now()`'s clock. */
+  /** When the Lease of another holder expires, on `performance.now()`'s clock. */
   #takenUntil = 0;
   /** When our last successful renewal was sent. */
   #renewed = -Infinity;
@@ -31,16 +40,19 @@ export class Election {
   constructor(options: ElectionOptions) {
     this.#options = options;
     this.#durationMs = 1000 * (options.durationSeconds ?? 15);
-    this.#observe(options.leases.get(options.name));
-    // A deleted lease changes nothing: its holder may be at work until it would have lapsed.
+    const initial = options.leases.get(options.name);
+    if (!isDeadLocalProcess(holderOf(initial))) this.#observe(initial);
+    // The deletion of the Lease is ignored, as its holder may go on working until the Lease would have expired.
     options.leases.subscribe((lease) => {
       if (lease?.metadata.name === options.name) this.#observe(lease);
     });
   }
 
-  /** Runs `work` whenever we hold the lease, until `signal` fires. Its own signal fires the moment that we do not. */
+  /** Runs `work` whenever this process holds the Lease, until `signal` fires. Losing the Lease aborts `work`. */
   async lead(signal: AbortSignal, work: (signal: AbortSignal) => Promise<void>): Promise<void> {
     const { name, log } = this.#options;
+    const holder = this.#takenUntil > 0 && holderOf(this.#options.leases.get(name));
+    if (holder) log.info('Waiting for the lease, which another process holds', { lease: name, holder });
     while (await this.#acquire(signal)) {
       const leadership = (this.#leadership = linkedAbortController(signal));
       log.info('Became the leader', { lease: name });
@@ -48,25 +60,17 @@ export class Election {
       this.#leadership = undefined;
       if (!signal.aborted) log.warn('Lost the lease, and stopped working', { lease: name });
     }
-    await this.#release();
+    await this.#resign();
   }
 
-  /** Holds the lease without an election, only to show that someone is at work. */
-  async announce(signal: AbortSignal): Promise<void> {
-    while (!signal.aborted) {
-      await this.#write(signal, 'debug');
-      await sleep(this.#durationMs / 3, signal);
-    }
-    await this.#release();
-  }
-
-  /** Stops leading if its time is up. Call it before a write: after a freeze, other work may run before any timer. */
+  /** Stops leading if the last renewal is too old. Call it before a write: after a freeze, timers may fire late. */
   check(): void {
     if (performance.now() >= this.#deadline()) this.#leadership?.abort();
   }
 
   #deadline(): number {
-    return this.#renewed + (2 * this.#durationMs) / 3;
+    const since = this.#options.leadsWhileUnrenewed ? performance.now() : this.#renewed;
+    return since + (2 * this.#durationMs) / 3;
   }
 
   #observe(lease: Lease | undefined): void {
@@ -102,46 +106,74 @@ export class Election {
     await Promise.all([watchdog(), renewals()]);
   }
 
-  /** Writes our name over the version of the lease that we have seen. Resolves to whether that worked. */
-  async #write(signal: AbortSignal, level: 'warn' | 'debug' = 'warn'): Promise<boolean> {
-    const { leases, name, identity, log } = this.#options;
+  /** Takes or renews the Lease, unless it has changed since the cache saw it. Resolves to whether that worked. */
+  async #write(signal: AbortSignal): Promise<boolean> {
+    const { leases, name, log } = this.#options;
     const sent = performance.now();
     const seen = leases.get(name);
-    const lease = heldBy(identity, name, seen, this.#durationMs / 1000);
+    const lease = renewedLease(this.#options, seen, this.#durationMs / 1000);
     try {
       await (seen ? leases.update(lease, { signal }) : leases.create(lease, { signal }));
       this.#renewed = sent;
       return true;
     } catch (error) {
       if (hasStatus(error, 404, 409)) void leases.refresh(name).catch(() => {});
-      else if (!signal.aborted) log[level]('Cannot write the lease', { lease: name, error: messageOf(error) });
+      else if (!signal.aborted) log.warn('Cannot write the lease', { lease: name, error: messageOf(error) });
       return false;
     }
   }
 
-  /** Lets the next candidate in at once. If this fails, the lease lapses by itself. */
-  async #release(): Promise<void> {
+  /** Clears the holder, so that the next candidate need not wait. If this fails, the Lease expires by itself. */
+  async #resign(): Promise<void> {
     const { leases, name, identity } = this.#options;
-    const signal = AbortSignal.timeout(RELEASE_TIMEOUT_MS);
-    const release = async (lease: Lease | undefined) => {
+    const signal = AbortSignal.timeout(RESIGN_TIMEOUT_MS);
+    const clearHolder = async (lease: Lease | undefined) => {
       if (!lease || holderOf(lease) !== identity) return;
       await leases.update({ ...lease, spec: { ...lease.spec, holderIdentity: '' } }, { signal });
     };
-    // A renewal that was cut off may have landed all the same.
-    await release(leases.get(name))
-      .catch(async (error: unknown) => hasStatus(error, 409) && release(await leases.refresh(name)))
+    // A renewal that was aborted may still have been stored, which makes the cached Lease stale.
+    await clearHolder(leases.get(name))
+      .catch(async (error: unknown) => hasStatus(error, 409) && clearHolder(await leases.refresh(name)))
       .catch(() => {});
   }
 }
 
-function heldBy(identity: string, name: string, seen: Lease | undefined, leaseDurationSeconds: number): Lease {
+function renewedLease(
+  { identity, name, annotations }: ElectionOptions,
+  seen: Lease | undefined,
+  leaseDurationSeconds: number,
+): Lease {
   const now = new Date().toISOString().replace('Z', '000Z');
   const leaseTransitions = seen ? (seen.spec?.leaseTransitions ?? 0) + 1 : 0;
   const acquisition = holderOf(seen) === identity ? seen?.spec : { acquireTime: now, leaseTransitions };
   return {
     apiVersion: 'coordination.k8s.io/v1',
     kind: 'Lease',
-    metadata: seen?.metadata ?? { name },
+    metadata: { name, ...seen?.metadata, annotations: { ...seen?.metadata.annotations, ...annotations } },
     spec: { ...acquisition, holderIdentity: identity, leaseDurationSeconds, renewTime: now },
   };
+}
+
+/** Names this process as the holder of a Lease, in a form that `isDeadLocalProcess` can check. */
+export function newHolderIdentity(): string {
+  return `${processTableId()}_${process.pid}_${randomUUID()}`;
+}
+
+/** Whether `identity` names a process on this machine that has ended, so that its Lease need not be waited out. */
+function isDeadLocalProcess(identity: string | undefined): boolean {
+  const [, table, pid] = /^(.+)_(\d+)_[-\da-f]+$/.exec(identity ?? '') ?? [];
+  if (table !== processTableId()) return false;
+  try {
+    // Signal 0 only tests whether the process exists.
+    return !process.kill(Number(pid), 0);
+  } catch (error) {
+    return (error as NodeJS.ErrnoException).code === 'ESRCH';
+  }
+}
+
+/** Equal for processes that see the same process ids. On Linux, containers can share a host name and not their ids. */
+function processTableId(): string {
+  const [bootId, pidNamespace] = ['/proc/sys/kernel/random/boot_id', '/proc/self/ns/pid'];
+  if (!existsSync(bootId)) return hostname();
+  return `${hostname()}_${hashOf([readFileSync(bootId, 'utf8'), readlinkSync(pidNamespace)]).slice(0, 12)}`;
 }

@@ -17,7 +17,7 @@ import type { RegistryClient } from '../../client/oci/registry.ts';
 import { Spool } from '../../client/oci/spool.ts';
 import { CHART_SELECTOR, INSTANCE_LABEL } from '../../cluster/chart.ts';
 import type { ClusterClient } from '../../cluster/read.ts';
-import { crossplaneIn } from '../../model/state/managers.ts';
+import { findCrossplane } from '../../model/state/managers.ts';
 import { UsageError, UserError } from '../../util/errors.ts';
 import { refuse } from '../../util/refusal.ts';
 import { toYaml } from '../../util/yaml/emit.ts';
@@ -120,7 +120,7 @@ export async function planInstall(cluster: ClusterClient, transport: Transport, 
 /** In rising precedence: Crossplane's settings, the installed release's values, the CA bundle, and the user's values. */
 async function chooseValues({ kube, namespace }: ClusterClient, previous: Values | undefined, options: InstallOptions) {
   const { exportTo, caBundle, userValues } = options;
-  const crossplane = (await kube.objects(DEPLOYMENTS).list({ namespace })).find((it) => crossplaneIn([it]));
+  const crossplane = (await kube.objects(DEPLOYMENTS).list({ namespace })).find((it) => findCrossplane([it]));
   const accountName = crossplane?.spec?.template.spec?.serviceAccountName ?? '';
   const account = await kube.objects(SERVICE_ACCOUNTS).get(accountName, { namespace }).catch(ifForbidden(undefined));
   const inherited = crossplane && inheritFromCrossplane(crossplane, account);

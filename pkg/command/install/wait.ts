@@ -4,7 +4,7 @@ import { DEPLOYMENTS, isLivePod, PODS, type Deployment, type Pod } from '../../.
 import { FAMILIES } from '../../../apis/family.ts';
 import { apiVersionOf, isDeleting } from '../../../apis/kubernetes.ts';
 import { labelOf } from '../../../apis/metadata.ts';
-import { holderOf, lapseOf, LEASES } from '../../client/kube/lease.ts';
+import { holderOf, lapseOf, LEASES } from '../../../apis/lease.ts';
 import type { Transport } from '../../client/kube/transport.ts';
 import { pathOf } from '../../client/kube/wire.ts';
 import { CHART_SELECTOR } from '../../cluster/chart.ts';

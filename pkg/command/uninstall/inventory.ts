@@ -21,7 +21,7 @@ import {
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { annotationOf, labelOf, START_CHECK_LABEL } from '../../../apis/metadata.ts';
 import type { ListOptions } from '../../client/kube/api.ts';
-import { LEASES } from '../../client/kube/lease.ts';
+import { LEASES } from '../../../apis/lease.ts';
 import { CHART_SELECTOR, INSTANCE_LABEL, isAggregationLeftover } from '../../cluster/chart.ts';
 import type { AnyResource } from '../../cluster/kinds.ts';
 import { listIfServed, type ClusterClient } from '../../cluster/read.ts';

@@ -28,17 +28,17 @@ export async function startLock(context: Context): Promise<void> {
   let entries: LockEntry[] = [];
 
   /** Crossplane keeps its own entries, the finalizer and the status. */
-  const isShared = state.environment.manager === 'crossplane';
+  const isBeside = state.mode === 'beside';
 
   const queue = context.queue('lock', async () => {
     const { revisions } = state;
     const lock = await converge(locks, LOCK_NAME, (live) => {
-      entries = (isShared ? sharedLockEntries : lockEntries)(live ? (live.packages ?? []) : entries, state);
+      entries = (isBeside ? sharedLockEntries : lockEntries)(live ? (live.packages ?? []) : entries, state);
       const next = withEntries(live, entries);
-      return isShared && live ? { ...next, metadata: live.metadata } : next;
+      return isBeside && live ? { ...next, metadata: live.metadata } : next;
     });
     pacer.holdFor(PAUSE_PER_ENTRY_MS * entries.length);
-    if (isDeleting(lock) || isShared) return;
+    if (isDeleting(lock) || isBeside) return;
 
     const { generation } = lock.metadata;
     const verdict = lockCondition(entries, revisions, state.identities);
@@ -51,7 +51,7 @@ export async function startLock(context: Context): Promise<void> {
   locks.subscribe((after) => {
     if (!after || isDeleting(after) || !sameJson(after.packages ?? [], entries)) wake();
   });
-  cluster.onSpecChange([...REVISION_RESOURCES, ALIASES, IMAGE_CONFIGS, ...(isShared ? [PROVIDERS] : [])], wake);
+  cluster.onSpecChange([...REVISION_RESOURCES, ALIASES, IMAGE_CONFIGS, ...(isBeside ? [PROVIDERS] : [])], wake);
   wake();
 }
 

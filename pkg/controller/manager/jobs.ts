@@ -37,11 +37,11 @@ const KINDS_OF: Readonly<Record<Job, readonly Kind[]>> = {
 
 export async function startJobs(context: Context, jobs: readonly Job[], options: JobOptions): Promise<void> {
   const { familyAccess, monitor } = options;
-  const { manager, crossplane } = context.cluster.state.environment;
-  const isShared = manager === 'crossplane';
+  const { crossplane } = context.cluster.state.environment;
+  const isBeside = context.cluster.state.mode === 'beside';
   // Beside Crossplane, its kinds, its defaults and the packages of its command line are its own to install.
-  const kinds = jobs.flatMap((job) => KINDS_OF[job]).filter(({ group }) => !isShared || group === XFAM_GROUP);
-  const seedsDefaults = jobs.includes('packages') && !isShared;
+  const kinds = jobs.flatMap((job) => KINDS_OF[job]).filter(({ group }) => !isBeside || group === XFAM_GROUP);
+  const seedsDefaults = jobs.includes('packages') && !isBeside;
   await keepDefinitions(context, [...new Set(kinds)], async () => {
     if (seedsDefaults) await ensureDefaults(context, options.seeds);
   });
@@ -62,12 +62,12 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
   if (!jobs.includes('packages')) return;
 
   const { seeds, writesAtOnce } = options;
-  if (!isShared) await ensureDefaults(context, seeds);
-  if (!isShared && !crossplane && (await readFence(context.kube))) await removeFence(context.kube);
+  if (!isBeside) await ensureDefaults(context, seeds);
+  if (!isBeside && !crossplane && (await readFence(context.kube))) await removeFence(context.kube);
   // This makes the Lock, so whoever waits for that finds the CRDs and the defaults in place.
   started.packages = await startPackages(context, { source, roles, writesAtOnce });
   monitor.observe(context);
-  if (isShared) return startSharing(context, options.manageProviders);
+  if (isBeside) return startSharing(context, options.manageProviders);
   ensurePackages(context, seeds);
   warnOfCompositions(context);
 }

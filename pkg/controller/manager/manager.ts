@@ -1,11 +1,9 @@
 // The life of `xfam run`: reach the cluster, win the election, and do each job that Crossplane does not.
-import { randomUUID } from 'node:crypto';
-import { hostname } from 'node:os';
-import { Election } from '../../client/kube/election.ts';
-import { LEASES } from '../../client/kube/lease.ts';
+import { Election, newHolderIdentity } from '../../client/kube/election.ts';
+import { LEASES } from '../../../apis/lease.ts';
 import { backoff, linkedAbortController, sleep, whenAborted } from '../../client/kube/timing.ts';
 import type { Transport } from '../../client/kube/transport.ts';
-import { xfamLease, type Job } from '../../model/state/managers.ts';
+import { SETTINGS_ANNOTATION, xfamLease, type Job } from '../../model/state/managers.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { Logger } from '../../util/logger.ts';
 import type { Context } from '../context.ts';
@@ -22,6 +20,7 @@ export interface ManagerState {
 }
 
 export interface ManagerOptions extends ContextOptions, StandbyOptions {
+  /** Stop the jobs when a Lease cannot be renewed in time, and not only when another process has taken it. */
   readonly leaderElection: boolean;
   /** Resolves once these jobs run. They stop with the context's signal. */
   readonly start: (context: Context, jobs: readonly Job[]) => Promise<void>;
@@ -32,7 +31,7 @@ type Work = (signal: AbortSignal) => Promise<void>;
 
 /** Resolves after `options.signal` has fired and the leases are released. No failure ends it sooner. */
 export async function runManager(transport: Transport, options: ManagerOptions): Promise<void> {
-  const { jobs, log, report } = options;
+  const { log, report } = options;
   report({ phase: 'connecting', jobs: new Map() });
   await persist(options.signal, log, async (signal) => {
     // Leases are released after `signal` has fired, so their context lasts a moment longer.
@@ -44,14 +43,13 @@ export async function runManager(transport: Transport, options: ManagerOptions):
       const context = createContext(transport, { ...options, signal: lifetime.signal });
       await ensureNamespace(context);
       const standby = await watchCrossplane(context, options);
-      const elections = await electionsFor(context, jobs);
+      const elections = await createElections(context, options);
       connecting.signal.removeEventListener('abort', giveUp);
 
       const guarded = checking(transport, elections);
       const work: Work = (leadership) => doJobs(guarded, standby, { ...options, signal: leadership });
       report({ phase: 'candidate', jobs: new Map() });
-      if (options.leaderElection) await leadAll(elections, work)(signal);
-      else await Promise.all([work(signal), ...elections.map((election) => election.announce(signal))]);
+      await leadAll(elections, work)(signal);
     } finally {
       connecting.abort();
       lifetime.abort();
@@ -74,10 +72,16 @@ async function persist(signal: AbortSignal, log: Logger, work: Work): Promise<vo
   }
 }
 
-async function electionsFor({ caches, namespace, log }: Context, jobs: readonly Job[]): Promise<Election[]> {
+async function createElections({ caches, namespace, log }: Context, options: ManagerOptions): Promise<Election[]> {
   const leases = await caches.objects(LEASES, { namespace });
-  const identity = `${hostname()}_${randomUUID()}`;
-  return jobs.map((job) => new Election({ leases, name: xfamLease(job), identity, log }));
+  const shared = {
+    leases,
+    log,
+    identity: newHolderIdentity(),
+    annotations: { [SETTINGS_ANNOTATION]: JSON.stringify(options.environment?.xfam ?? {}) },
+    leadsWhileUnrenewed: !options.leaderElection,
+  };
+  return options.jobs.map((job) => new Election({ ...shared, name: xfamLease(job) }));
 }
 
 /** A lease for each job lets processes divide the jobs in any way. All take them in one order, so none deadlock. */

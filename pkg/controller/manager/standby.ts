@@ -8,18 +8,18 @@ import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { readFence } from '../../cluster/fence.ts';
 import type { AnyResource } from '../../cluster/kinds.ts';
 import { crossplaneNamespaces } from '../../cluster/read.ts';
-import { lapseOf, LEASES } from '../../client/kube/lease.ts';
+import { lapseOf, LEASES } from '../../../apis/lease.ts';
 import { asksForXfam } from '../../model/sharing/selection.ts';
 import type { ClusterEnvironment } from '../../model/state/cluster-state.ts';
 import {
-  crossplaneIn,
+  findCrossplane,
   crossplaneLease,
-  isShared,
+  isCrossplaneJob,
   type Job,
   type ManageProviders,
   type Manager,
-  type SharedJob,
-  signOfCrossplane,
+  type CrossplaneJob,
+  evidenceOfCrossplane,
 } from '../../model/state/managers.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
@@ -34,7 +34,7 @@ export interface Standby {
 }
 
 interface CrossplaneDetector {
-  signOf(job: SharedJob): string | undefined;
+  signOf(job: CrossplaneJob): string | undefined;
   deployments(): Deployment[];
   /** When the leases that are live now will lapse. */
   lapses(): number[];
@@ -48,7 +48,7 @@ export interface StandbyOptions {
 }
 
 export async function watchCrossplane(context: Context, options: StandbyOptions): Promise<Standby> {
-  const shared = options.jobs.filter(isShared);
+  const shared = options.jobs.filter(isCrossplaneJob);
   const listeners = new Set<() => void>();
   let signs = new Map<Job, string | undefined>();
   let detectors: CrossplaneDetector[] = [];
@@ -63,7 +63,7 @@ export async function watchCrossplane(context: Context, options: StandbyOptions)
   const environment = () => ({
     manager: doerOf('packages'),
     rbacManager: doerOf('rbac'),
-    crossplane: crossplaneIn(detectors.flatMap((detector) => detector.deployments())),
+    crossplane: findCrossplane(detectors.flatMap((detector) => detector.deployments())),
   });
 
   const queue = context.queue('standby', reconcile);
@@ -119,7 +119,7 @@ async function watchRequests({ kube, caches }: Context, { jobs, manageProviders 
 async function detectorIn(
   context: Context,
   namespace: string,
-  jobs: SharedJob[],
+  jobs: CrossplaneJob[],
   wake: () => void,
 ): Promise<CrossplaneDetector> {
   const [deployments, leases] = await Promise.all([
@@ -148,7 +148,7 @@ async function detectorIn(
     lapses: () => names.map(lapse).filter((time) => time > Date.now()),
     signOf(job) {
       const isLive = (name: string) => lapse(name) > Date.now();
-      const sign = signOfCrossplane(job, { deployments: deployments.list(), isLive });
+      const sign = evidenceOfCrossplane(job, { deployments: deployments.list(), leases: leases.list(), isLive });
       return sign && `${sign} in ${namespace}`;
     },
   };

@@ -6,23 +6,17 @@ import {
   type AdmissionPolicyBinding,
 } from '../../../apis/builtin.ts';
 import { PKG_GROUP } from '../../../apis/kind.ts';
-import { FIELD_MANAGER, apiVersionOf, type KubeObject } from '../../../apis/kubernetes.ts';
-import { annotationOf, HANDOVER, PACKAGE_LABEL, PAUSED, STATE_PREFIX, XFAM_PAUSED } from '../../../apis/metadata.ts';
+import { FIELD_MANAGER, apiVersionOf } from '../../../apis/kubernetes.ts';
+import { HANDOVER, PACKAGE_LABEL, PAUSED, XFAM_PAUSED } from '../../../apis/metadata.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
 import { PROVIDER_REVISIONS, type ProviderRevision } from '../../../apis/revision.ts';
 
-import type { CrossplaneInstall, ManageProviders } from '../state/managers.ts';
+import type { CrossplaneInstall } from '../state/managers.ts';
 
 /** The name of the policy and of its binding. */
 export const FENCE = 'xfam-providers';
 
-/** On the policy: the value of `--manage-providers`, for commands to read. */
-const MODE = `${STATE_PREFIX}manage-providers`;
 const PROBE = 'xfam-probe';
-
-export function modeOf(fence: KubeObject | undefined): ManageProviders {
-  return annotationOf(fence, MODE) === 'all' ? 'all' : 'labelled';
-}
 
 /** A policy sees one object at a time, and a new revision bears no mark. So it lists the Providers' names. */
 export function fencePolicy(
@@ -62,7 +56,7 @@ export function fencePolicy(
   return {
     apiVersion: apiVersionOf(ADMISSION_POLICIES),
     kind: ADMISSION_POLICIES.kind,
-    metadata: { name: FENCE, annotations: { [MODE]: names === 'all' ? 'all' : 'labelled' } },
+    metadata: { name: FENCE },
     // The API server's defaults are spelt out, so that what is stored equals this.
     spec: {
       failurePolicy: 'Fail',

@@ -3,6 +3,7 @@ import { MRDS } from '../../../apis/activation-policy.ts';
 import { ACTIVATION_RULES } from '../../../apis/activation-rule.ts';
 import { ALIASES } from '../../../apis/alias.ts';
 import { type Deployment, DEPLOYMENTS, isLivePod, NAMESPACES, type Pod, PODS } from '../../../apis/builtin.ts';
+import { crossplaneTraits, type CrossplaneTraits } from '../../../apis/crossplane-versions.ts';
 import { IMAGE_CONFIGS, type ImageConfig } from '../../../apis/image-config.ts';
 import { CRD, MRD, XRDS } from '../../../apis/installed.ts';
 import {
@@ -43,28 +44,20 @@ import { isActive, isUnread, recordedMetaOf, type Revision } from '../../../apis
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../../apis/runtime-config.ts';
 import { CROSSPLANE_VERSION } from '../../../apis/version.ts';
 import { identities, type Identities } from '../solver/identity.ts';
-import type { CrossplaneInstall, ManageProviders, Manager } from './managers.ts';
+import type { ClusterMode, Manager, ObservedManagers } from './managers.ts';
 import { KEYS, type ObjectIndex } from './object-index.ts';
 import { ranBeforeRestore } from './restore.ts';
 
-/** What is known of a cluster beside its objects. */
-export interface ClusterEnvironment {
-  /** Who was seen to do the packages job. Where nobody was, their traces decide. */
-  readonly manager?: Manager;
-  /** The same for the RBAC job. Set only in the process that does it. */
+/** What is known about a cluster apart from its objects. */
+export interface ClusterEnvironment extends ObservedManagers {
+  /** Who does the RBAC job for the packages that are not handed over. Set only in the process that has that job. */
   readonly rbacManager?: Manager;
-  /** Which Providers xfam takes from Crossplane. Set only for commands, where xfam was seen to run beside it. */
-  readonly manageProviders?: ManageProviders;
   /** For a plan: the keys of the Providers that xfam will have taken from Crossplane by the time they change. */
   readonly aboutToBeTaken?: ReadonlySet<string>;
-  /** Set while Crossplane has a Deployment, even a stopped one. */
-  readonly crossplane?: CrossplaneInstall;
-  /** The Providers on xfam's own command line, by reference. */
+  /** The references that `xfam run --provider` lists. */
   readonly listedProviders?: readonly string[];
-  /** Take a Crossplane of unknown version for the release that xfam stands for. */
+  /** Check constraints against `CROSSPLANE_VERSION` when the version of the cluster's Crossplane is unknown. */
   readonly assumesVersion?: boolean;
-  /** Another controller makes the Deployments, Services and accounts. */
-  readonly externalRuntime?: boolean;
 }
 
 /** A controller of an object that is not of the package in question. */
@@ -332,9 +325,17 @@ export class ClusterState {
 
   // Who manages.
 
+  get mode(): ClusterMode {
+    const { manager } = this;
+    if (manager !== 'crossplane') return manager === 'xfam' ? 'standalone' : 'none';
+    const { xfam, manageProviders } = this.environment;
+    const isBeside = xfam ?? manageProviders ?? [...this.packages, ...this.revisions].some(isHandedOver);
+    return isBeside ? 'beside' : 'crossplane';
+  }
+
   /**
-   * A manager in another namespace, or outside the cluster, shows in what it has written. In doubt it is Crossplane,
-   * under which nothing counts on protection.
+   * Who manages the packages that are not handed over. When no Deployment or Lease shows a manager, the annotations on
+   * the active revisions decide. In doubt it is Crossplane, so that no caller counts on xfam's protection.
    */
   get manager(): Manager {
     const { manager = 'none' } = this.environment;
@@ -345,16 +346,34 @@ export class ClusterState {
     return isXfam ? 'xfam' : 'crossplane';
   }
 
-  /** Whether Crossplane manages package `key`, or would once it exists. */
+  /** Who manages package `key`, or would once it exists. */
+  managerOf(key: string): Exclude<Manager, 'none'> {
+    if (!kindInfoOf(key).isManagedByXfam) return 'crossplane';
+    if (this.manager !== 'crossplane' || this.isHandedOver(key)) return 'xfam';
+    const { manageProviders, aboutToBeTaken } = this.environment;
+    const takesAll = manageProviders === 'all' && packageKindOf(key) === PROVIDERS.kind;
+    return takesAll || aboutToBeTaken?.has(key) ? 'xfam' : 'crossplane';
+  }
+
   isCrossplanes(key: string): boolean {
-    if (!kindInfoOf(key).isManagedByXfam) return true;
-    if (this.manager !== 'crossplane' || this.isHandedOver(key) || this.environment.aboutToBeTaken?.has(key))
-      return false;
-    return this.environment.manageProviders !== 'all' || packageKindOf(key) !== PROVIDERS.kind;
+    return this.managerOf(key) === 'crossplane';
   }
 
   managerOfPackage(key: string): Exclude<Manager, 'none'> {
-    return this.isCrossplanes(key) ? 'crossplane' : 'xfam';
+    return this.managerOf(key);
+  }
+
+  /**
+   * How the cluster's Crossplane behaves, or the version that xfam stands for where there is none. When Crossplane's
+   * Deployment shows no version, the kinds that the cluster serves tell the major versions apart.
+   */
+  get crossplaneTraits(): CrossplaneTraits {
+    if (this.manager !== 'crossplane') return crossplaneTraits(CROSSPLANE_VERSION);
+    const { version, registry } = this.environment.crossplane ?? {};
+    const isVersion1 = () => this.crd('controllerconfigs.pkg.crossplane.io') !== undefined && !this.serves(MRDS);
+    const versionByKinds = () => (!isVersion1() ? CROSSPLANE_VERSION : this.serves(RUNTIME_CONFIGS) ? '1.20' : '1.13');
+    const traits = crossplaneTraits(version ?? versionByKinds());
+    return { ...traits, defaultRegistry: traits.defaultRegistry && (registry ?? traits.defaultRegistry) };
   }
 
   /** Whether xfam has taken package `key` from Crossplane. Its revisions tell when its own annotations were stripped. */

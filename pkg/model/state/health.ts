@@ -34,7 +34,7 @@ export function healthOf(pkg: Package, state: ClusterState): Health {
   const [latest] = state.revisionsOf(keyOf(pkg));
   const [ready, installed, healthy] = ['Ready', 'Installed', 'Healthy'].map((type) => currentCondition(pkg, type));
   // Crossplane leaves xfam's last Ready in place when it takes a cluster back.
-  const isLeftOver = state.environment.manager === 'crossplane' && state.isCrossplanes(keyOf(pkg));
+  const isLeftOver = state.environment.manager === 'crossplane' && state.managerOf(keyOf(pkg)) === 'crossplane';
   const outdated = isLeftOver || (ready?.reason === 'Available' && healthy?.status === 'False');
   if (ready && isReason(ready.reason) && !outdated) return known(ready.reason, ready.message);
   if (isPaused(pkg)) return known('Paused');

@@ -1,37 +1,80 @@
-// Who does each job in a cluster: Crossplane, xfam or nobody.
+// Finds out from Deployments and Leases whether Crossplane and xfam run in a cluster, and with which settings.
+import { z } from 'zod';
 import type { Deployment } from '../../../apis/builtin.ts';
-import { labelOf } from '../../../apis/metadata.ts';
+import { jsonAnnotationOf, labelOf, STATE_PREFIX } from '../../../apis/metadata.ts';
+import { holderOf, lapseOf, type Lease } from '../../../apis/lease.ts';
 import { splitReference } from '../../client/oci/reference.ts';
 
 export const JOBS = ['packages', 'rbac', 'families'] as const;
 export type Job = (typeof JOBS)[number];
 
-/** Crossplane's subcommand for each job that it does too. */
+/** The subcommand of `crossplane` for each job that Crossplane does too. */
 const CROSSPLANE_COMMANDS = { packages: 'core', rbac: 'rbac' } as const;
-export type SharedJob = keyof typeof CROSSPLANE_COMMANDS;
+export type CrossplaneJob = keyof typeof CROSSPLANE_COMMANDS;
 
 export type Manager = 'crossplane' | 'xfam' | 'none';
+
+/**
+ * - `standalone`: xfam manages the packages, and Crossplane does not run.
+ * - `beside`: Crossplane manages the packages, except the Providers that are handed over to xfam.
+ * - `crossplane`: Crossplane manages every package, and xfam does not run.
+ * - `none`: the cluster has no package manager.
+ */
+export type ClusterMode = 'standalone' | 'beside' | 'crossplane' | 'none';
 
 /** Which Providers xfam takes from a running Crossplane. */
 export const MANAGE_PROVIDERS = ['labelled', 'all'] as const;
 export type ManageProviders = (typeof MANAGE_PROVIDERS)[number];
 
-/** The signs of life in one namespace. */
+/** On each of xfam's Leases: the `PublishedSettings` of its holder, as JSON. */
+export const SETTINGS_ANNOTATION = `${STATE_PREFIX}settings`;
+
+/** How a process of `xfam run` was started. Commands read this, so that users need not repeat the manager's flags. */
+export const PublishedSettings = z.object({
+  version: z.string(),
+  jobs: z.array(z.string()).readonly(),
+  gates: z.record(z.string(), z.boolean()),
+  manageProviders: z.enum(MANAGE_PROVIDERS),
+  besideCrossplane: z.boolean(),
+  familyAccess: z.enum(['write', 'read']),
+  externalRuntime: z.boolean(),
+});
+export type PublishedSettings = z.infer<typeof PublishedSettings>;
+
+/** The Deployments and Leases of one namespace. */
 export interface Presence {
   readonly deployments: readonly Deployment[];
+  readonly leases: readonly Lease[];
+  /** Whether the Lease of that name has a holder and has not expired. */
   readonly isLive: (leaseName: string) => boolean;
 }
 
-/** What Crossplane's Deployment says of it. */
+/** What the cluster's Deployments and Leases show about its package managers. */
+export interface ObservedManagers {
+  /** Who manages the packages that are not handed over. Read it through `ClusterState`, which also covers `none`. */
+  readonly manager?: Manager;
+  /** Set while Crossplane has a Deployment, even one that is scaled to zero. */
+  readonly crossplane?: CrossplaneInstall;
+  /** The settings of the xfam that does the packages job, while one runs. */
+  readonly xfam?: PublishedSettings;
+  /** Which Providers xfam is going to take from Crossplane. Set only for commands, while xfam runs beside it. */
+  readonly manageProviders?: ManageProviders;
+  /** Another controller makes the Deployments, Services and ServiceAccounts. */
+  readonly externalRuntime?: boolean;
+}
+
+/** What Crossplane's Deployment shows about Crossplane. */
 export interface CrossplaneInstall {
   readonly namespace: string;
   readonly serviceAccount: string;
   readonly version?: string;
-  /** The Providers that its chart lists, by reference. */
+  /** The value of `--registry`, with which Crossplane 1 overrides its default registry. */
+  readonly registry?: string;
+  /** The references in its chart's `provider.packages`. */
   readonly providers: readonly string[];
 }
 
-export function isShared(job: Job): job is SharedJob {
+export function isCrossplaneJob(job: Job): job is CrossplaneJob {
   return job in CROSSPLANE_COMMANDS;
 }
 
@@ -39,32 +82,62 @@ export function xfamLease(job: Job): string {
   return `xfam-${job}`;
 }
 
-export function crossplaneLease(job: SharedJob): string {
+export function crossplaneLease(job: CrossplaneJob): string {
   return `crossplane-leader-election-${CROSSPLANE_COMMANDS[job]}`;
 }
 
-/** What shows that Crossplane does a job, if anything does. The lease alone lapses at every restart. */
-export function signOfCrossplane(job: SharedJob, { deployments, isLive }: Presence): string | undefined {
-  const deployment = deployments.find((it) => wantsReplicas(it) && runsCrossplane(it, job));
-  if (deployment) return `its Deployment ${deployment.metadata.name} wants replicas`;
+export function presenceAt(now: number, deployments: readonly Deployment[], leases: readonly Lease[]): Presence {
+  const isLive = (name: string) => leases.some((lease) => lease.metadata.name === name && lapseOf(lease) > now);
+  return { deployments, leases, isLive };
+}
+
+export function observeManagers(presence: Presence): ObservedManagers {
+  const manager = managerOf('packages', presence);
+  const [packages, rbac] = [publishedSettings('packages', presence), publishedSettings('rbac', presence)];
+  const isBeside = manager === 'crossplane' && isXfamRunning('packages', presence);
+  return {
+    manager,
+    crossplane: findCrossplane(presence.deployments),
+    // The chart runs the RBAC job in a process of its own, and only that process uses the family access.
+    xfam: packages && { ...packages, familyAccess: (rbac ?? packages).familyAccess },
+    manageProviders: isBeside ? (packages?.manageProviders ?? 'labelled') : undefined,
+    externalRuntime: packages?.externalRuntime,
+  };
+}
+
+/** Says what shows that Crossplane does `job`, if anything does. Its Lease alone would expire at every restart. */
+export function evidenceOfCrossplane(job: CrossplaneJob, { deployments, isLive }: Presence): string | undefined {
+  const running = deployments.find((deployment) => wantsReplicas(deployment) && runsCrossplane(deployment, job));
+  if (running) return `its Deployment ${running.metadata.name} wants replicas`;
   return isLive(crossplaneLease(job)) ? `its Lease ${crossplaneLease(job)} is live` : undefined;
 }
 
-export function signOfXfam(job: Job, { deployments, isLive }: Presence): boolean {
-  return deployments.some((it) => wantsReplicas(it) && runsXfam(it, job)) || isLive(xfamLease(job));
+/** An expired Lease that still names a holder counts while xfam has a Deployment: its pod is restarting. */
+export function isXfamRunning(job: Job, presence: Presence): boolean {
+  const isHeld = holderOf(findXfamLease(job, presence)) !== undefined;
+  return presence.isLive(xfamLease(job)) || (isHeld && hasXfamDeployment(presence.deployments));
 }
 
-/** Crossplane leaves no sign when it runs outside the cluster without leader election. That gives `none`. */
-export function managerOf(job: SharedJob, presence: Presence): Manager {
-  const staysBeside = (it: Deployment) =>
-    runsXfam(it, job) && commandLinesOf(it).some((line) => / --beside-crossplane(=true)? /.test(line));
-  if (signOfCrossplane(job, presence) || (job === 'packages' && presence.deployments.some(staysBeside)))
-    return 'crossplane';
-  return signOfXfam(job, presence) ? 'xfam' : 'none';
+/** Whether a Deployment of xfam's chart wants replicas. */
+export function hasXfamDeployment(deployments: readonly Deployment[]): boolean {
+  return deployments.some((deployment) => isXfamDeployment(deployment) && wantsReplicas(deployment));
 }
 
-export function crossplaneIn(deployments: readonly Deployment[]): CrossplaneInstall | undefined {
-  const found = deployments.filter((it) => runsCrossplane(it, 'packages'));
+/** The settings of the process that does `job`. Undefined when none runs. */
+export function publishedSettings(job: Job, presence: Presence): PublishedSettings | undefined {
+  if (!isXfamRunning(job, presence)) return undefined;
+  return jsonAnnotationOf(findXfamLease(job, presence), SETTINGS_ANNOTATION, PublishedSettings);
+}
+
+/** Gives `none` also for a Crossplane that runs outside the cluster without leader election, as nothing shows it. */
+export function managerOf(job: CrossplaneJob, presence: Presence): Manager {
+  const staysBeside = job === 'packages' && publishedSettings(job, presence)?.besideCrossplane;
+  if (evidenceOfCrossplane(job, presence) || staysBeside) return 'crossplane';
+  return isXfamRunning(job, presence) ? 'xfam' : 'none';
+}
+
+export function findCrossplane(deployments: readonly Deployment[]): CrossplaneInstall | undefined {
+  const found = deployments.filter((deployment) => runsCrossplane(deployment, 'packages'));
   const deployment = found.find(wantsReplicas) ?? found[0];
   if (!deployment) return undefined;
   const pod = deployment.spec?.template.spec;
@@ -74,28 +147,36 @@ export function crossplaneIn(deployments: readonly Deployment[]): CrossplaneInst
   return {
     namespace: deployment.metadata.namespace ?? '',
     serviceAccount: pod?.serviceAccountName ?? 'default',
-    version: versions.find((text) => text !== undefined && /^v?\d+\.\d+\.\d+/.test(text)),
+    version: versions.map(compiledVersion).find(Boolean),
+    registry:
+      / (?:--registry|-r)[ =](\S+)/.exec(` ${core?.args?.join(' ')}`)?.[1] ??
+      core?.env?.find(({ name }) => name === 'REGISTRY')?.value,
     providers: [...initArguments.matchAll(/--provider[ =](\S+)/g)].map(([, reference = '']) => reference),
   };
+}
+
+/** Crossplane checks constraints against the version compiled into it, which lacks a mirror's suffix such as `-fips`. */
+function compiledVersion(tag: string | undefined): string | undefined {
+  return /^v?\d+\.\d+\.\d+(-(rc|up)(\.\d+)+)?/.exec(tag ?? '')?.[0];
+}
+
+function findXfamLease(job: Job, { leases }: Presence): Lease | undefined {
+  return leases.find(({ metadata }) => metadata.name === xfamLease(job));
 }
 
 function wantsReplicas({ spec }: Deployment): boolean {
   return (spec?.replicas ?? 1) > 0;
 }
 
-function commandLinesOf({ spec }: Deployment): string[] {
-  const containers = spec?.template.spec?.containers ?? [];
-  return containers.map(({ command = [], args = [] }) => ` ${[...command, ...args].join(' ')} `);
+function isXfamDeployment(deployment: Deployment): boolean {
+  return labelOf(deployment, 'app.kubernetes.io/name') === 'xfam';
 }
 
-/** Known by its command line, whatever the release is called, or else by the name that its chart gives it. */
-function runsCrossplane(deployment: Deployment, job: SharedJob): boolean {
-  if (labelOf(deployment, 'app.kubernetes.io/name') === 'xfam') return false;
-  const named = deployment.metadata.name === (job === 'packages' ? 'crossplane' : 'crossplane-rbac-manager');
-  return named || commandLinesOf(deployment).some((line) => line.includes(` ${CROSSPLANE_COMMANDS[job]} start `));
-}
-
-function runsXfam(deployment: Deployment, job: Job): boolean {
-  if (labelOf(deployment, 'app.kubernetes.io/name') !== 'xfam') return false;
-  return commandLinesOf(deployment).some((line) => (/ --only[ =](\S+)/.exec(line)?.[1] ?? job).includes(job));
+/** Goes by the command line, whatever the Helm release is called, or else by the name that Crossplane's chart gives. */
+function runsCrossplane(deployment: Deployment, job: CrossplaneJob): boolean {
+  if (isXfamDeployment(deployment)) return false;
+  if (deployment.metadata.name === (job === 'packages' ? 'crossplane' : 'crossplane-rbac-manager')) return true;
+  return (deployment.spec?.template.spec?.containers ?? []).some(({ command = [], args = [] }) =>
+    ` ${[...command, ...args].join(' ')} `.includes(` ${CROSSPLANE_COMMANDS[job]} start `),
+  );
 }

@@ -1,5 +1,5 @@
-// Leases, and what one says about its holder.
-import type { KubeObject, Resource } from '../../../apis/kubernetes.ts';
+// Leases, and who holds one until when.
+import type { KubeObject, Resource } from './kubernetes.ts';
 
 export interface Lease extends KubeObject {
   readonly spec?: {
@@ -23,7 +23,7 @@ export function holderOf(lease: Lease | undefined): string | undefined {
   return lease?.spec?.holderIdentity || undefined;
 }
 
-/** When a lease lapses, counted from `renewed` or else from the time that its holder wrote. 0 when nobody holds it. */
+/** The time at which a Lease expires, counted from `renewed` or else from its `renewTime`. 0 when nobody holds it. */
 export function lapseOf(lease: Lease | undefined, renewed = Date.parse(lease?.spec?.renewTime ?? '')): number {
   return holderOf(lease) && !Number.isNaN(renewed) ? renewed + 1000 * (lease?.spec?.leaseDurationSeconds ?? 0) : 0;
 }

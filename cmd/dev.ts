@@ -71,13 +71,15 @@ async function* showUntilHealthy(demo: Demo): AsyncGenerator<void> {
       yield;
     } else {
       progress(tree);
-      erase = eraserOf(tree);
+      erase = eraseSequence(tree);
     }
   }
 }
 
-/** On a terminal, each tree takes the place of the one before. */
-function eraserOf(text: string): string {
+/**
+ * The escape sequence that erases `text` from a terminal, so that the next tree replaces it. Empty without a terminal.
+ */
+function eraseSequence(text: string): string {
   if (!process.stderr.isTTY || process.env['NO_COLOR']) return '';
   const rows = text.split('\n').reduce((sum, line) => sum + Math.max(1, Math.ceil(line.length / (columns() || 80))), 0);
   return `\u001b[${rows}A\u001b[J`;

@@ -1,7 +1,7 @@
 import { Command } from 'commander';
 import { diffPackages } from '../pkg/authoring/diff/compare.ts';
 import { renderDiff } from '../pkg/authoring/diff/render.ts';
-import { readSide, sidesOf } from '../pkg/authoring/diff/sides.ts';
+import { readSide, resolveArguments } from '../pkg/authoring/diff/sides.ts';
 import { withBuildContext, withSourceFlags, type SourceFlags } from './shared/authoring.ts';
 import { EXIT_DIFFERENT, outputOption, withExamples } from './shared/options.ts';
 import { withRegistryFlags, type RegistryFlags } from './shared/registry.ts';
@@ -31,7 +31,7 @@ export function diffCommand(): Command {
 }
 
 async function diff(from: string, to: string, flags: DiffFlags): Promise<void> {
-  const [first, second] = sidesOf(from, to);
+  const [first, second] = resolveArguments(from, to);
   const options = { ignore: flags.ignore, conversionWebhook: flags.conversionWebhook };
   const result = await withBuildContext(flags, async (context) =>
     diffPackages(await readSide(first, options, context), await readSide(second, options, context)),

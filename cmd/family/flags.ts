@@ -5,18 +5,20 @@ import { withSourceFlags } from '../shared/authoring.ts';
 import { listed } from '../shared/options.ts';
 import type { RegistryFlags } from '../shared/registry.ts';
 
-/** All that says what goes into an image, and where that goes. */
+/** Adds the flags that choose an image's content and runtime, and where the image is written. */
 export function withBuildFlags(command: Command): Command {
   withSourceFlags(command)
-    .option('--examples <folder>', 'example manifests (default: examples, in the source or beside package)', once)
+    .option('--examples <folder>', 'example manifests (default: examples, in the source or beside package)', onlyOnce)
     .option('--no-examples', 'publish no examples');
   const options = [
     new Option(
       '--runtime <image>',
       'an image, docker save tarball or OCI layout; repeat it for more platforms. For a family it has {service}, and the config provider is "config"',
     ).argParser((text, earlier: readonly string[] | false | undefined) => listed(text, earlier || [])),
-    new Option('--binaries <folder>', 'a folder of binaries, as linux_<architecture>/<service>').argParser(once),
-    new Option('--base <image>', 'the image, tarball or layout to lay each binary on, or "scratch"').argParser(once),
+    new Option('--binaries <folder>', 'a folder of binaries, as linux_<architecture>/<service>').argParser(onlyOnce),
+    new Option('--base <image>', 'the image, tarball or layout to lay each binary on, or "scratch"').argParser(
+      onlyOnce,
+    ),
     new Option('--no-runtime', 'publish schemas alone'),
     new Option(
       '--platform <platforms>',
@@ -39,12 +41,13 @@ export function withLayoutFlags(command: Command): Command {
   return withPublishFlags(command.option('--layout <folder>', 'write to an OCI layout in place of the registry'));
 }
 
-/** Commander would let the later value win in silence. */
-function once(text: string, earlier: string | false | undefined): string {
+/** A flag parser that refuses a second, different value, which Commander would otherwise take without a word. */
+function onlyOnce(text: string, earlier: string | false | undefined): string {
   if (earlier && earlier !== text) throw new InvalidArgumentError(`It can be given once, and is ${earlier} already.`);
   return text;
 }
 
+/** Makes it a usage error to give both `--name` and `--no-name`. */
 function refuseWithNegation(command: Command, name: string): void {
   const given = new Set<string>();
   for (const flag of [name, `no-${name}`]) command.on(`option:${flag}`, () => given.add(flag));

@@ -6,7 +6,7 @@ import { discoverRelease, newestIn, type RepositoryLister } from '../../pkg/auth
 import type { BuildContext } from '../../pkg/authoring/source/context.ts';
 import { loadSpec } from '../../pkg/authoring/source/load.ts';
 import { holdsImages } from '../../pkg/authoring/source/source.ts';
-import { openLayout } from '../../pkg/client/oci/layout-archive.ts';
+import { openLayout } from '../../pkg/client/oci/layout-files.ts';
 import { isTag } from '../../pkg/client/oci/reference.ts';
 import type { RegistryClient } from '../../pkg/client/oci/registry.ts';
 import { expandTargets, isTemplate, parsePackage, retargeted } from '../../pkg/format/family/template.ts';

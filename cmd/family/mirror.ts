@@ -12,7 +12,7 @@ import {
 import { metaSourceOf } from '../../pkg/authoring/mirror/source.ts';
 import type { BuildContext } from '../../pkg/authoring/source/context.ts';
 import type { ImageTarget } from '../../pkg/client/oci/artifact.ts';
-import { intoArchive, openLayout } from '../../pkg/client/oci/layout-archive.ts';
+import { intoArchive, openLayout } from '../../pkg/client/oci/layout-files.ts';
 import { RegistryTarget } from '../../pkg/client/oci/push.ts';
 import { expandTargets } from '../../pkg/format/family/template.ts';
 import { catalogOf } from '../../pkg/model/solver/catalog.ts';
@@ -79,7 +79,7 @@ async function resolve(references: readonly string[], files: readonly string[], 
   return withDependencies(requested, catalogOf(source), (text) => context.warn(text));
 }
 
-/** Standard output has the ImageConfigs alone, so that it can be applied as it is. */
+/** Prints the outcome. Only the ImageConfigs go to standard output, so that it can be piped to kubectl. */
 function report(packages: readonly MirroredPackage[], prefix: string | undefined, flags: MirrorFlags): void {
   const sources = packages.map(({ source }) => source);
   const imageConfigs = prefix ? imageConfigsFor(sources, prefix) : [];

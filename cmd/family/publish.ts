@@ -7,7 +7,7 @@ import { publishPackages, type BuildContext, type BuiltPackage } from '../../pkg
 import { loadSpec } from '../../pkg/authoring/source/load.ts';
 import type { BuildSpec } from '../../pkg/authoring/source/spec.ts';
 import { attempt, type ImageSource } from '../../pkg/client/oci/artifact.ts';
-import { LayoutFolder } from '../../pkg/client/oci/layout-folder.ts';
+import { LayoutFolder } from '../../pkg/client/oci/layout-files.ts';
 import type { TagChange } from '../../pkg/client/oci/publish.ts';
 import { RegistryTarget } from '../../pkg/client/oci/push.ts';
 import { hasRegistry } from '../../pkg/client/oci/reference.ts';
@@ -106,7 +106,7 @@ export function pushCommand(): Command {
 async function push(files: readonly string[], flags: PushFlags): Promise<void> {
   parsePackage(flags.to, { tagged: true });
   const paths = [...new Set(files.flatMap((list) => list.split(',')))];
-  await publishing(flags, async (context) => [await readXpkgFiles(paths, flags.to, context)]);
+  await buildAndPublish(flags, async (context) => [await readXpkgFiles(paths, flags.to, context)]);
 }
 
 export function bundleCommand(): Command {
@@ -130,7 +130,7 @@ export function bundleCommand(): Command {
 async function bundle(packages: readonly string[], flags: BundleFlags): Promise<void> {
   const references = expandTargets(packages, flags.services);
   const draft = draftBundle({ ...flags, references });
-  await publishing(flags, async (context, layout) => {
+  await buildAndPublish(flags, async (context, layout) => {
     await refuseAbsent(references, [layout ?? [], context.source].flat());
     return [await buildDraft(draft, [], context.spool)];
   });
@@ -140,7 +140,7 @@ async function buildSpec(spec: BuildSpec, flags: ReleaseFlags): Promise<void> {
   const { xpkg, dryRun } = flags;
   if (xpkg === undefined) {
     if (spec.kind === 'family' || hasRegistry(spec.to))
-      return publishing(flags, (context) => buildRelease(spec, context));
+      return buildAndPublish(flags, (context) => buildRelease(spec, context));
     throw new UsageError('Say where the package goes: --to registry.example.org/org/name:v1.0.0, or --xpkg FILE.');
   }
   const files = await withBuildContext(flags, async (context) =>
@@ -152,7 +152,8 @@ async function buildSpec(spec: BuildSpec, flags: ReleaseFlags): Promise<void> {
   progress(dryRun ? 'Nothing was written: this is a dry run.' : `Wrote ${count(files.length, 'file')}.`);
 }
 
-async function publishing(
+/** Builds packages with `make`, pushes them to the registry or the layout, and prints the result. */
+async function buildAndPublish(
   flags: OutputFlags,
   make: (context: BuildContext, layout: ImageSource | undefined) => Promise<BuiltPackage[]>,
 ): Promise<void> {
@@ -176,7 +177,7 @@ export function shortDigest(digest: string): string {
   return digest.slice(0, 'sha256:'.length + 12);
 }
 
-/** `4 packages: 3 new, 1 unchanged.` */
+/** A line that counts the packages by outcome, such as `4 packages: 3 new, 1 unchanged.` */
 export function summaryOf(packages: readonly { readonly change: TagChange }[], { dryRun }: PublishFlags): string {
   const tally = [...groupBy(packages, ({ change }) => change)].map(([change, alike]) => `${alike.length} ${change}`);
   return `${count(packages.length, 'package')}: ${tally.join(', ')}.${dryRun ? ' Nothing was written: this is a dry run.' : ''}`;

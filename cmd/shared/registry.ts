@@ -1,4 +1,4 @@
-// The flags of every command that talks to a registry, and what they open.
+// The flags of every command that talks to a registry, and the clients that they open.
 import { X509Certificate } from 'node:crypto';
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
@@ -8,8 +8,7 @@ import { VERSION } from '../../apis/version.ts';
 import { proxySettingsOf } from '../../pkg/client/net/proxy.ts';
 import { certificatesIn, systemAuthorities } from '../../pkg/client/net/trust.ts';
 import { firstOf } from '../../pkg/client/oci/credentials.ts';
-import { dockerCertificates } from '../../pkg/client/oci/docker-certificates.ts';
-import { dockerKeychain } from '../../pkg/client/oci/docker-keychain.ts';
+import { dockerCertificates, dockerKeychain } from '../../pkg/client/oci/docker-config.ts';
 import { ecrKeychain } from '../../pkg/client/oci/ecr-keychain.ts';
 import { isRegistry } from '../../pkg/client/oci/reference.ts';
 import { RegistryClient } from '../../pkg/client/oci/registry.ts';
@@ -51,7 +50,7 @@ export function withRegistryFlags(command: Command): Command {
   return command;
 }
 
-/** With a cluster, its ImageConfigs and pull secrets apply, as they do for the manager. */
+/** Opens a package source. With a cluster, its ImageConfigs and pull secrets apply, as they do for the manager. */
 export async function openSource(flags: RegistryFlags, cluster?: SourceCluster): Promise<PackageSource> {
   return createSource({ ...(await readSourceOptions(flags, process.env)), settings: settingsOf(cluster) });
 }
@@ -62,6 +61,10 @@ export async function openRegistry(flags: RegistryFlags): Promise<RegistryClient
 
 const HOUR_MS = 3_600_000;
 
+/**
+ * Reads the registry flags, the files that they name and the environment, so that a mistake is reported before the
+ * first pull.
+ */
 export async function readSourceOptions(
   flags: RegistryFlags,
   env: NodeJS.ProcessEnv,
@@ -74,10 +77,10 @@ export async function readSourceOptions(
   return {
     cacheDir: flags.cacheDir ?? env['XPKG_CACHE_DIR'] ?? env['CACHE_DIR'] ?? (caches && join(caches, 'xfam')),
     cacheBytes: flags.cacheSize === undefined ? undefined : bytesOf(flags.cacheSize),
-    userAgent: userAgentOf(flags.userAgent),
-    stallMs: flags.registryTimeout === undefined ? undefined : timeoutOf(flags.registryTimeout),
+    userAgent: parseUserAgent(flags.userAgent),
+    stallMs: flags.registryTimeout === undefined ? undefined : parseRegistryTimeout(flags.registryTimeout),
     ...(await tlsSettings(flags, env, docker)),
-    plainHttp: flags.plainHttp?.map((host) => hostOf('--plain-http', host, 'http')),
+    plainHttp: flags.plainHttp?.map((host) => parseHost('--plain-http', host, 'http')),
     proxy: proxySettingsOf(env),
     keychain: (transport) => firstOf(local, ecrKeychain(env, transport)),
     trustedRoot: flags.trustedRoot ? await readTrustedRoot(flags.trustedRoot) : undefined,
@@ -91,19 +94,19 @@ function bytesOf(text: string): number {
   throw new UsageError(`--cache-size takes a size such as 512Mi or 2Gi, not "${text}".`);
 }
 
-function timeoutOf(text: string): number {
+function parseRegistryTimeout(text: string): number {
   const ms = parseDuration(text) ?? 0;
   if (ms >= 1000 && ms <= HOUR_MS) return Math.round(ms);
   throw new UsageError(`--registry-timeout takes a duration from 1s to 1h, not "${text}".`);
 }
 
-function userAgentOf(text: string | undefined): string {
+function parseUserAgent(text: string | undefined): string {
   if (text && !/^[ -~]+$/.test(text)) throw new UsageError('--user-agent takes printable ASCII only.');
   return text || `xfam/${VERSION}`;
 }
 
-/** As a URL spells it, so without the scheme's default port. */
-function hostOf(flag: string, text: string, scheme: string): string {
+/** A flag's `host[:port]` as a URL spells it: in lower case, and without the scheme's default port. */
+function parseHost(flag: string, text: string, scheme: string): string {
   if (!isRegistry(text)) throw new UsageError(`${flag} takes a host such as registry.example.com:5000, not "${text}".`);
   return new URL(`${scheme}://${text}`).host;
 }
@@ -115,7 +118,7 @@ async function tlsSettings(flags: RegistryFlags, env: NodeJS.ProcessEnv, dockerF
   for (const entry of registryCa) {
     const [, text, file] = /^([^=]+)=(.+)$/.exec(entry) ?? [];
     if (!text || !file) throw new UsageError(`--registry-ca takes HOST=FILE, not "${entry}".`);
-    const host = hostOf('--registry-ca', text, 'https');
+    const host = parseHost('--registry-ca', text, 'https');
     const known = hostTls.get(host);
     hostTls.set(host, { ...known, ca: `${known?.ca ?? ''}\n${await readCertificates('--registry-ca', file)}` });
   }
@@ -123,7 +126,7 @@ async function tlsSettings(flags: RegistryFlags, env: NodeJS.ProcessEnv, dockerF
   return { hostTls, caBundle: `${systemAuthorities(env)}\n${bundle}` };
 }
 
-/** Docker's, or else Podman's, as for Crossplane's and crane's logins. */
+/** The file with registry logins: Docker's config if it exists, or else Podman's, as for Crossplane and crane. */
 function loginFile(dockerFolder: string | undefined, env: NodeJS.ProcessEnv): string | undefined {
   const docker = dockerFolder && join(dockerFolder, 'config.json');
   const podman = env['XDG_RUNTIME_DIR'] && join(env['XDG_RUNTIME_DIR'], 'containers', 'auth.json');

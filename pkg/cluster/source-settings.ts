@@ -5,30 +5,36 @@ import type { Kube } from '../client/kube/api.ts';
 import { hasStatus } from '../client/kube/errors.ts';
 import { bestLogin, loginsInSecret, type Keychain } from '../client/oci/credentials.ts';
 
-/** Each answer is as of now. Secrets and the account are those of the manager's namespace. */
+/**
+ * The ImageConfigs, Secrets and ServiceAccount that a pull depends on. Secrets and the account are those in the
+ * manager's namespace.
+ */
 export interface SourceSettings {
   imageConfigs(): readonly ImageConfig[];
   secret(name: string): Promise<Secret | undefined>;
-  /** The manager's own. */
+  /** The manager's ServiceAccount, whose pull secrets apply to every package. */
   account(): Promise<ServiceAccount | undefined>;
 }
 
 export interface SourceCluster {
-  /** Without it, the ImageConfigs and Secrets given here are all that there is. */
+  /** The cluster to read Secrets from. Without it, only the ImageConfigs and Secrets given here apply. */
   readonly kube?: Kube;
   readonly namespace: string;
   readonly imageConfigs: readonly ImageConfig[];
   /** The manager's account; `crossplane` unless given. */
   readonly serviceAccount?: string;
-  /** Secrets that are about to be applied, which stand before the cluster's. */
+  /** Secrets that are about to be applied. They take precedence over the cluster's. */
   readonly secrets?: readonly Secret[];
 }
 
-/** For a command: reads each object once, when it is needed. One that the user may not read counts as missing. */
+/**
+ * The settings for a command. Each Secret and ServiceAccount is read once, when it is needed, and counts as missing if
+ * the user may not read it.
+ */
 export function settingsOf(cluster: SourceCluster | undefined): SourceSettings {
   const { kube, namespace, imageConfigs = [], serviceAccount = 'crossplane', secrets = [] } = cluster ?? {};
-  const secret = once(async (name) => kube?.objects(SECRETS).get(name, { namespace }));
-  const account = once(async (name) => kube?.objects(SERVICE_ACCOUNTS).get(name, { namespace }));
+  const secret = readOnceIfAllowed(async (name) => kube?.objects(SECRETS).get(name, { namespace }));
+  const account = readOnceIfAllowed(async (name) => kube?.objects(SERVICE_ACCOUNTS).get(name, { namespace }));
   return {
     imageConfigs: () => imageConfigs,
     secret: async (name) => secrets.find(({ metadata }) => metadata.name === name) ?? secret(name),
@@ -36,7 +42,7 @@ export function settingsOf(cluster: SourceCluster | undefined): SourceSettings {
   };
 }
 
-function once<T>(get: (name: string) => Promise<T | undefined>): (name: string) => Promise<T | undefined> {
+function readOnceIfAllowed<T>(get: (name: string) => Promise<T | undefined>): (name: string) => Promise<T | undefined> {
   const answers = new Map<string, Promise<T | undefined>>();
   return (name) => {
     const answer =

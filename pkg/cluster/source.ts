@@ -6,10 +6,6 @@ import type { BlobSource } from '../client/oci/manifest.ts';
 import { formatReference, isDigest, parseReference, versionOf, type Reference } from '../client/oci/reference.ts';
 import { RegistryClient, type RegistryOptions } from '../client/oci/registry.ts';
 import type { Repository } from '../client/oci/repository.ts';
-import { messageOf, UserError } from '../util/errors.ts';
-import { LimitError } from '../util/limits.ts';
-import { Budget } from '../util/memory.ts';
-import { onAbort } from '../util/abort.ts';
 import { PackageCache, type CacheOptions } from '../format/xpkg/cache.ts';
 import type { PackageContent, PackagedObject } from '../format/xpkg/content.ts';
 import { settingsFor, type PullSettings } from '../format/xpkg/image-configs.ts';
@@ -17,6 +13,10 @@ import { findSideLoaded, sideLoadNames, type SideLoadedFile } from '../format/xp
 import { SignatureError, SignaturePolicy, type TrustOptions } from '../format/xpkg/signature/policy.ts';
 import type { LoadOptions, PackageSource, PullOptions } from '../format/xpkg/source.ts';
 import { PackageStore, type Origin } from '../format/xpkg/store.ts';
+import { onAbort } from '../util/abort.ts';
+import { messageOf, UserError } from '../util/errors.ts';
+import { LimitError } from '../util/limits.ts';
+import { Budget } from '../util/memory.ts';
 import { pullSecretKeychain, secretText, type SourceSettings } from './source-settings.ts';
 
 export interface SourceOptions extends RegistryOptions, CacheOptions, TrustOptions {
@@ -45,8 +45,9 @@ const NO_REGISTRY: BlobSource = {
 };
 
 /**
- * Failures keep their class: SignatureError for an image that its policy refuses, ContentError for one
- * that is no valid package, and RegistryError for what a later try may mend.
+ * A package source that applies ImageConfigs, credentials and signature policies. It rejects with a SignatureError for
+ * an image that its policy refuses, a ContentError for an invalid package, and a RegistryError for a failure that a
+ * retry may mend.
  */
 export function createSource(options: SourceOptions): PackageSource {
   return new Source(options);
@@ -117,7 +118,7 @@ class Source implements PackageSource {
     try {
       return await work(target, options.signal ?? this.#signal);
     } catch (error) {
-      throw named(error, verb, target);
+      throw withReference(error, verb, target);
     }
   }
 
@@ -133,21 +134,27 @@ class Source implements PackageSource {
     return { label, reference, settings, repository, origin };
   }
 
-  /** Undefined when the cache has the package by its digest. A revision keeps its content when the file is replaced. */
+  /**
+   * Finds the side-loaded file for a reference. Undefined if the cache already has the package's digest, so a revision
+   * keeps its content when the file is replaced.
+   */
   async #sideLoaded(text: string, target: Target, options: LoadOptions): Promise<SideLoadedFile | undefined> {
     const known = options.digest ?? target.reference.digest;
     if (!this.#cacheDir || (known && this.#store.cached(known))) return undefined;
     const file = await findSideLoaded(this.#cacheDir, text);
     if (file && (options.digest ?? file.digest) === file.digest) return file;
     if (file) throw new RegistryError(`${file.path} has been replaced, and the cache has lost what it held before`);
-    const recalled = known ?? this.#recall(target);
+    const recalled = known ?? this.#cachedDigestOfTag(target);
     if (recalled && this.#store.cached(recalled)) return undefined;
     throw new RegistryError(
       `${NOT_CACHED}; to side-load it, copy its gzipped package.yaml to ${join(this.#cacheDir, sideLoadNames(text)[0] ?? '')}`,
     );
   }
 
-  /** The policy is enforced on every call, so it covers cached content too. */
+  /**
+   * Finds the reference's digest, and enforces the signature policy on that digest. This happens on every call, so
+   * cached content is checked too.
+   */
   async #verifiedDigest(
     target: Target,
     options: LoadOptions,
@@ -157,7 +164,7 @@ class Source implements PackageSource {
     const { repository, reference, settings } = target;
     const { cacheOnly } = options;
     const digest = cacheOnly
-      ? (file?.digest ?? options.digest ?? reference.digest ?? this.#recall(target))
+      ? (file?.digest ?? options.digest ?? reference.digest ?? this.#cachedDigestOfTag(target))
       : (reference.digest ?? options.digest ?? (await this.#lookUp(target, signal)));
     if (digest === undefined && cacheOnly) throw new RegistryError(NOT_CACHED);
     if (digest === undefined) throw new RegistryError('it is not found; check its name and tag', { status: 404 });
@@ -169,14 +176,14 @@ class Source implements PackageSource {
     return digest;
   }
 
-  /** Notes the answer, for when no registry may be asked. */
+  /** Resolves the tag at the registry, and caches the digest for use under packagePullPolicy Never. */
   async #lookUp(target: Target, signal: AbortSignal | undefined): Promise<string | undefined> {
     const digest = await target.repository.resolve(versionOf(target.reference), signal);
-    if (digest && digest !== this.#recall(target)) await this.#cache.put(tagKey(target), digest);
+    if (digest && digest !== this.#cachedDigestOfTag(target)) await this.#cache.put(tagKey(target), digest);
     return digest;
   }
 
-  #recall(target: Target): string | undefined {
+  #cachedDigestOfTag(target: Target): string | undefined {
     return this.#cache.get(tagKey(target))?.toString();
   }
 }
@@ -185,8 +192,11 @@ function tagKey({ reference }: Target): string {
   return `tag ${formatReference(reference)}`;
 }
 
-/** A new error, since callers with other references may share the one from a download. */
-function named(error: unknown, verb: string, { label, settings }: Target): unknown {
+/**
+ * A copy of the error, of the same class, whose message names the reference. It is a copy because callers with other
+ * references may share the failed download.
+ */
+function withReference(error: unknown, verb: string, { label, settings }: Target): unknown {
   if (!(error instanceof UserError)) return error;
   if (error instanceof SignatureError) {
     const config = settings.applied.find(({ reason }) => reason === 'VerifyImage')?.name;
@@ -199,7 +209,7 @@ function named(error: unknown, verb: string, { label, settings }: Target): unkno
   return new RegistryError(message, error instanceof RegistryError ? error : {});
 }
 
-/** What a failure to load a package means for it. */
+/** The condition reason and message for a package that could not be loaded. */
 export function loadProblem(error: unknown): Problem {
   return {
     reason: error instanceof SignatureError ? 'VerificationFailed' : 'PackageUnavailable',

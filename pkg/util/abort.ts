@@ -9,7 +9,7 @@ export function onAbort(signal: AbortSignal | undefined, listener: () => void): 
   return () => signal.removeEventListener('abort', listener);
 }
 
-/** Settles as `work` does, unless the signal fires first. */
+/** Settles as `work` does, or rejects with the signal's reason if the signal fires first. */
 export function abortable<T>(work: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   return new Promise((resolve, reject) => {
     const stop = onAbort(signal, () => reject(signal?.reason));

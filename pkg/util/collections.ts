@@ -10,7 +10,7 @@ export function groupBy<T, K>(items: Iterable<T>, keyOf: (item: T) => K): Map<K,
   return groups;
 }
 
-/** Everything that can be reached from `start`, itself included, nearest first. */
+/** Every item that can be reached from `start` by following `next`, including `start`, in breadth-first order. */
 export function closure<T>(start: Iterable<T>, next: (item: T) => Iterable<T>): Set<T> {
   const reached = new Set(start);
   for (const item of reached) for (const other of next(item)) reached.add(other);

@@ -9,7 +9,7 @@ export function parseDuration(text: string): number | undefined {
   return parts.reduce((sum, [, amount = '', unit = '']) => sum + Number(amount) * (UNITS[unit] ?? 0), 0);
 }
 
-/** The value of a flag, in milliseconds. */
+/** Parses the value of a duration flag into milliseconds. Throws a UsageError that names the flag. */
 export function durationOf(flag: string, text: string): number {
   const ms = text === '0' ? 0 : parseDuration(text);
   if (ms === undefined) throw new UsageError(`${flag} takes a duration such as 90s or 15m, and not "${text}".`);

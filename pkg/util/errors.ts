@@ -12,7 +12,7 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** Node's or undici's code, such as `ENOENT`. Empty for an error with none. */
+/** An error's code from Node or undici, such as `ENOENT`. Empty if the error has no code. */
 export function codeOf(error: unknown): string {
   return error instanceof Error && 'code' in error ? String(error.code) : '';
 }

@@ -9,20 +9,26 @@ export function canonicalJson(value: unknown): string {
   );
 }
 
-/** Whether two values would be stored alike. Key order and undefined fields make no difference. */
+/** Whether two values have the same JSON. Key order and undefined fields make no difference. */
 export function sameJson(a: unknown, b: unknown): boolean {
   if (a === b) return true;
-  const [one, other] = [plain(a), plain(b)];
+  const [one, other] = [asJsonValue(a), asJsonValue(b)];
   if (typeof one !== 'object' || typeof other !== 'object' || one === null || other === null) return one === other;
   if (Array.isArray(one) || Array.isArray(other)) {
     if (!Array.isArray(one) || !Array.isArray(other) || one.length !== other.length) return false;
     return one.every((item, index) => sameJson(item ?? null, other[index] ?? null));
   }
-  return covers(one, other) && Object.entries(other).every(([key, value]) => value === undefined || hasField(one, key));
+  return (
+    hasEqualFields(one, other) &&
+    Object.entries(other).every(([key, value]) => value === undefined || hasField(one, key))
+  );
 }
 
-/** The controllers compare on every reconcile, so this walks both values and builds no text. */
-function covers(one: object, other: object): boolean {
+/**
+ * Whether `other` has every defined field of `one`, with an equal value. It builds no text, because the controllers
+ * compare objects on every reconcile.
+ */
+function hasEqualFields(one: object, other: object): boolean {
   return Object.entries(one).every(
     ([key, value]) => value === undefined || (hasField(other, key) && sameJson(value, Reflect.get(other, key))),
   );
@@ -32,8 +38,8 @@ function hasField(object: object, key: string): boolean {
   return Object.hasOwn(object, key) && Reflect.get(object, key) !== undefined;
 }
 
-/** Dates and long integers stand for other values in JSON. */
-function plain(value: unknown): unknown {
+/** A Date or LongInteger as the string or number that JSON would hold. Other values are unchanged. */
+function asJsonValue(value: unknown): unknown {
   return value instanceof Date || value instanceof Number ? (JSON.parse(JSON.stringify(value)) as unknown) : value;
 }
 

@@ -2,7 +2,10 @@
 const [QUOTE, BACKSLASH, COLON, COMMA] = [0x22, 0x5c, 0x3a, 0x2c];
 const [OPEN_LIST, CLOSE_LIST, OPEN_OBJECT, CLOSE_OBJECT] = [0x5b, 0x5d, 0x7b, 0x7d];
 
-/** Follows strings and nesting across chunks. It checks nothing: what it finds still has to be parsed. */
+/**
+ * Tracks strings and nesting in JSON across chunks. It does not validate, so each part that it finds must still be
+ * parsed.
+ */
 class Scanner {
   #depth = 0;
   #inString = false;
@@ -36,7 +39,10 @@ export function jsonAt(json: Buffer, ...path: readonly string[]): Buffer | undef
   return found && jsonAt(found, ...rest);
 }
 
-/** Parses an object whose lists hold objects, and hands each of those to `visit` as it arrives. They become null. */
+/**
+ * Parses a streamed JSON object such as a Kubernetes list. Each object in a top-level array is passed to `visit` as it
+ * arrives, and is null in the result.
+ */
 export async function parseInItems(chunks: AsyncIterable<Buffer>, visit: (item: unknown) => void): Promise<unknown> {
   const scanner = new Scanner();
   const [outline, item]: [Buffer[], Buffer[]] = [[], []];

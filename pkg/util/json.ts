@@ -3,7 +3,10 @@
 import { randomUUID } from 'node:crypto';
 import type { z } from 'zod';
 
-/** An integer that a double cannot hold. Everything but `stringifyJson` sees the nearest number. */
+/**
+ * An integer that a double cannot hold exactly. It behaves as the nearest number, and `stringifyJson` writes its exact
+ * digits.
+ */
 export class LongInteger extends Number {
   readonly #digits: string;
 
@@ -21,7 +24,10 @@ export class LongInteger extends Number {
   }
 }
 
-/** A plain number where that is exact, and beyond 64 bits, where Kubernetes rounds too. */
+/**
+ * A LongInteger if a double would round `value`, and otherwise a number. Beyond 64 bits it is a number too, as
+ * Kubernetes rounds there as well.
+ */
 export function integerOf(value: bigint): number | LongInteger {
   const rounded = Number(value);
   return Number.isSafeInteger(rounded) || value < -(2n ** 63n) || value >= 2n ** 64n ? rounded : new LongInteger(value);
@@ -30,6 +36,7 @@ export function integerOf(value: bigint): number | LongInteger {
 const MAY_HOLD_LONG = /\d{16}/;
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
+/** `JSON.stringify`, but a LongInteger keeps its digits. */
 export function stringifyJson(value: unknown): string {
   const rounded = JSON.stringify(value);
   if (!MAY_HOLD_LONG.test(rounded)) return rounded;
@@ -41,6 +48,7 @@ export function stringifyJson(value: unknown): string {
   return marked.replace(new RegExp(`"${mark}(-?\\d+)"`, 'g'), '$1');
 }
 
+/** `JSON.parse`, but an integer that a double would round becomes a LongInteger. */
 export function parseJson(text: string): unknown {
   if (!MAY_HOLD_LONG.test(text)) return JSON.parse(text);
   const mark = randomUUID();
@@ -50,7 +58,10 @@ export function parseJson(text: string): unknown {
   );
 }
 
-/** Undefined unless the bytes are JSON of that shape. Parser messages quote their input, which may be a secret. */
+/**
+ * Parses JSON with `schema`, or returns undefined if that fails. The parser's message is dropped, because it quotes the
+ * input, which may be a secret.
+ */
 export function jsonAs<T>(schema: z.ZodType<T>, bytes: Buffer | string): T | undefined {
   try {
     return schema.parse(JSON.parse(bytes.toString()));

@@ -1,6 +1,6 @@
 // Lays text out for a terminal.
 
-/** Rows as columns, two spaces apart. */
+/** Aligns rows in columns that are two spaces apart. */
 export function table(rows: readonly (readonly string[])[]): string {
   const widths: number[] = [];
   for (const row of rows) row.forEach((cell, index) => (widths[index] = Math.max(widths[index] ?? 0, cell.length)));
@@ -27,7 +27,7 @@ export function wrap(text: string, width: number, first = '', rest = ' '.repeat(
   return lines.join('\n');
 }
 
-/** Empty when there are no items. */
+/** A heading with a wrapped bullet for each item. Empty when there are no items. */
 export function bullets(heading: string, items: readonly string[], width: number): string {
   return items.length > 0 ? [heading, ...items.map((item) => wrap(item, width, '  - '))].join('\n') : '';
 }

@@ -4,7 +4,7 @@ import { UserError } from './errors.ts';
 export const MIB = 1024 * 1024;
 
 export interface Limit {
-  /** How messages and the docs call it. */
+  /** The limit's name in messages and in the docs. */
   readonly name: string;
   readonly max: number;
   readonly bytes?: boolean;
@@ -18,11 +18,12 @@ export class LimitError extends UserError {
   }
 }
 
+/** Throws a LimitError if `amount` exceeds the limit. */
 export function enforce(limit: Limit, amount: number): void {
   if (amount > limit.max) throw new LimitError(limit);
 }
 
-/** Gathers a stream, and stops at the first chunk past the limit. */
+/** Reads a stream into one buffer. Throws a LimitError at the first chunk past the limit. */
 export async function collect(chunks: AsyncIterable<Uint8Array>, limit: Limit): Promise<Buffer> {
   const parts: Uint8Array[] = [];
   let size = 0;

@@ -1,6 +1,6 @@
 export type LogFields = Readonly<Record<string, unknown>>;
 
-/** What the packages need of a logger. `cmd` supplies it. */
+/** A structured logger. `cmd/` creates it and passes it in. */
 export interface Logger {
   debug(message: string, fields?: LogFields): void;
   info(message: string, fields?: LogFields): void;

@@ -3,7 +3,10 @@ import { setFlagsFromString } from 'node:v8';
 import { runInNewContext } from 'node:vm';
 import { MIB } from './limits.ts';
 
-/** Lets work run side by side while its amounts add up to no more than the capacity. Work that fits passes what waits. */
+/**
+ * A weighted semaphore: work runs concurrently while its amounts add up to no more than the capacity. A small amount
+ * that fits does not queue behind a larger one.
+ */
 export class Budget {
   readonly #capacity: number;
   readonly #waiting = new Set<{ readonly amount: number; readonly start: () => void }>();
@@ -13,12 +16,12 @@ export class Budget {
     this.#capacity = capacity;
   }
 
-  /** An amount above the capacity fits when nothing else runs. */
+  /** Whether `amount` can be taken now. An amount above the capacity fits when nothing else is taken. */
   fits(amount: number): boolean {
     return this.#used === 0 || this.#used + amount <= this.#capacity;
   }
 
-  /** Resolves to the function that gives the amount back. Call that once. */
+  /** Waits until `amount` fits, and resolves to the function that returns the amount. Call that function once. */
   async take(amount: number): Promise<() => void> {
     if (this.fits(amount)) this.#used += amount;
     else await new Promise<void>((start) => this.#waiting.add({ amount, start }));
@@ -34,21 +37,30 @@ export class Budget {
   }
 }
 
-/** Below this, the limit is far enough away to leave collection to V8. */
+/** Below this resident size, the memory limit is far enough away to leave garbage collection to V8. */
 const CROWDED_BYTES = 150 * MIB;
 const GARBAGE_BYTES = 16 * MIB;
 
-/** V8 lets some 100 MiB of dead buffers and long strings pile up before it collects them, whatever the limit is. */
+/**
+ * Forces a garbage collection after large buffers are dropped. V8 would let about 100 MiB of them accumulate, whatever
+ * the pod's memory limit.
+ */
 export class GarbageCollector {
   #garbage = 0;
   #collect: (() => void) | undefined;
 
-  /** Says that a step is next which needs about so many bytes. Before a large one, what is dead has to go. */
+  /**
+   * Call this before a step that needs about `bytes` of memory. Before a large step, it collects garbage if memory is
+   * tight.
+   */
   makeRoom(bytes: number): void {
     if (bytes >= GARBAGE_BYTES) this.discarded(bytes);
   }
 
-  /** Says that about so many bytes are no longer in use. */
+  /**
+   * Reports that about `bytes` of memory are no longer in use. Once enough has been reported, it collects garbage if
+   * memory is tight.
+   */
   discarded(bytes: number): void {
     this.#garbage += bytes;
     if (this.#garbage < GARBAGE_BYTES) return;

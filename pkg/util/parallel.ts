@@ -1,4 +1,7 @@
-/** Maps with at most `width` at a time. After a failure nothing more starts, and what runs is waited for. */
+/**
+ * Maps `items` with at most `width` calls of `work` at a time. After a failure no more calls start, and the first error
+ * is thrown once the running calls have ended.
+ */
 export async function mapParallel<T, R>(
   items: readonly T[],
   width: number,

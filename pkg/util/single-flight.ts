@@ -1,4 +1,4 @@
-// Work that several callers wait for.
+// Lets concurrent callers share one run of the same work.
 import { abortable } from './abort.ts';
 
 interface Call<T> {

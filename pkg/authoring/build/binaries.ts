@@ -7,8 +7,8 @@ import { filesIn } from '../../client/oci/layout.ts';
 import type { Bytes } from '../../client/oci/spool.ts';
 import { UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
-import { refuseEscape } from '../source/folder.ts';
 import type { BuildContext } from '../source/context.ts';
+import { refuseEscape } from '../source/folder.ts';
 
 /** Where a binary goes in its image. */
 export const PROGRAM_PATH = 'usr/local/bin/provider';
@@ -30,7 +30,10 @@ const MACHINES: Readonly<Record<number, string>> = {
   243: 'riscv64',
 };
 
-/** A binary has the name of its service or of its package. Only Linux counts: a build folder often has others too. */
+/**
+ * Finds each package's binary for each Linux platform. A binary is named after its service or its package. Folders for
+ * other operating systems are ignored.
+ */
 export async function findBinaries(folder: string, packages: readonly { service: string; name: string }[]) {
   const names = await attempt('read', folder, () => readdir(folder));
   const platformFolders = names.filter((name) => /^linux([_-][a-z0-9]+){1,2}$/.test(name)).sort();
@@ -52,7 +55,7 @@ export async function findBinaries(folder: string, packages: readonly { service:
   return found;
 }
 
-/** Refuses what is certain not to start. */
+/** Throws for a binary that cannot start on its platform, and warns of files that are not Linux executables. */
 export async function checkBinaries(
   binaries: readonly Binary[],
   onScratch: boolean,
@@ -60,8 +63,8 @@ export async function checkBinaries(
 ): Promise<void> {
   const notExecutable: string[] = [];
   for (const { path, platform, content } of binaries) {
-    const head = await headOf(content);
-    const problem = problemWith(head, platform, onScratch);
+    const head = await readFirstBytes(content);
+    const problem = describeWrongBinary(head, platform, onScratch);
     if (problem) throw new UserError(`${path} cannot run on ${platform}: ${problem}.`);
     if (!isElf(head) && (onScratch || !head.toString('latin1').startsWith('#!'))) notExecutable.push(path);
   }
@@ -69,7 +72,7 @@ export async function checkBinaries(
     context.warn(`No Linux executable, so no pod can start from it: ${listOf(notExecutable, 2)}.`);
 }
 
-async function headOf(content: Bytes): Promise<Buffer> {
+async function readFirstBytes(content: Bytes): Promise<Buffer> {
   for await (const chunk of content.open()) return Buffer.from(chunk.subarray(0, 4096));
   return Buffer.alloc(0);
 }
@@ -78,7 +81,8 @@ function isElf(head: Buffer): boolean {
   return head.length >= 20 && head.toString('latin1', 0, 4) === '\x7fELF';
 }
 
-function problemWith(head: Buffer, platform: string, onScratch: boolean): string | undefined {
+/** Why a binary that starts with these bytes cannot run on `platform`. Undefined if it may run. */
+function describeWrongBinary(head: Buffer, platform: string, onScratch: boolean): string | undefined {
   if (head.length === 0) return 'it is empty';
   if (/^(cffaedfe|cafebabe|4d5a)/.test(head.toString('hex', 0, 4))) return 'it was built for macOS or Windows';
   if (!isElf(head)) return undefined;

@@ -3,27 +3,27 @@ import { attempt } from '../../client/oci/artifact.ts';
 import type { Image } from '../../client/oci/image.ts';
 import { splitReference, versionOf } from '../../client/oci/reference.ts';
 import { bytesOf, type Spool } from '../../client/oci/spool.ts';
+import { packageNameOf } from '../../format/family/template.ts';
+import { buildPackage } from '../../format/xpkg/build.ts';
 import { UsageError } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { count } from '../../util/text.ts';
-import { buildPackage } from '../../format/xpkg/build.ts';
-import { checkBeforePublishing } from './checks.ts';
 import type { BuildContext, BuiltPackage } from '../source/context.ts';
 import { documentFrom } from '../source/documents.ts';
-import type { PackageDraft, ReleaseDraft } from './draft.ts';
 import { exampleStream } from '../source/examples.ts';
+import type { BuildSpec } from '../source/spec.ts';
+import { checkBeforePublishing } from './checks.ts';
+import { type PackageDraft, type ReleaseDraft, draftSingle } from './draft.ts';
 import { findRuntimes } from './runtimes.ts';
 import { refuseSharedRuntimes, refuseSharedLocation } from './shared-runtime.ts';
-import { draftSingle } from './single.ts';
-import type { BuildSpec } from '../source/spec.ts';
 import { draftFamily } from './split.ts';
-import { packageNameOf } from '../../format/family/template.ts';
 
+/** Prepares the documents of every package that a spec describes, without building images. */
 export function draftRelease(spec: BuildSpec, context: BuildContext): Promise<ReleaseDraft> {
   return spec.kind === 'family' ? draftFamily(spec, context) : draftSingle(spec, context);
 }
 
-/** Each comes after those that it depends on. */
+/** Builds the image of every package that a spec describes. Each package comes after its dependencies. */
 export async function buildRelease(spec: BuildSpec, context: BuildContext): Promise<BuiltPackage[]> {
   if (spec.kind === 'family') refuseSharedLocation(spec.runtime);
   const { packages, monolith } = await draftRelease(spec, context);
@@ -55,6 +55,7 @@ export async function buildRelease(spec: BuildSpec, context: BuildContext): Prom
   });
 }
 
+/** Builds one package's image from its documents, its examples and its runtime for each platform. */
 export async function buildDraft(draft: PackageDraft, runtimes: readonly Image[], spool: Spool): Promise<BuiltPackage> {
   const { service, reference, metaDocument, objects, examples } = draft;
   const documents = [bytesOf(documentFrom(metaDocument)), ...objects.map(({ bytes }) => bytes)];

@@ -1,25 +1,28 @@
-// A package that holds nothing and depends on some services.
+// Drafts a bundle: a package that installs no objects and only depends on some services.
 import type { ImageSource } from '../../client/oci/artifact.ts';
 import { sourceOf, splitReference } from '../../client/oci/reference.ts';
+import { packageNameOf, parsePackage } from '../../format/family/template.ts';
 import { parseConstraint, releaseVersionOf, satisfies } from '../../model/solver/constraint.ts';
 import { groupBy } from '../../util/collections.ts';
 import { UsageError, UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
-import { draftOf, type PackageDraft } from './draft.ts';
 import { dependsOn, emptyMeta, withOverrides } from '../source/meta.ts';
-import { packageNameOf, parsePackage } from '../../format/family/template.ts';
 import { absentOf } from '../source/versions.ts';
+import { newDraft, type PackageDraft } from './draft.ts';
 
 export interface BundleSpec {
   readonly to: string;
   /** Providers, each with a tag or a digest. */
   readonly references: readonly string[];
-  /** What the bundle accepts of each. By default, just the version named. */
+  /** The version constraint on each of those Providers. By default, exactly the version in its reference. */
   readonly constraint?: string;
   readonly kind?: 'Provider' | 'Configuration';
 }
 
-/** A bundle has no family label: that would earn it the family's permissions, and it has no use for them. */
+/**
+ * Drafts a bundle. It gets no family label, because that label would grant it the family's permissions, which it does
+ * not need.
+ */
 export function draftBundle(spec: BundleSpec): PackageDraft {
   parsePackage(spec.to, { tagged: true });
   const bySource = groupBy([...new Set(spec.references)].sort(), sourceOf);
@@ -29,10 +32,13 @@ export function draftBundle(spec: BundleSpec): PackageDraft {
     return { kind: 'Provider' as const, package: source, constraint: constraintOn(member, spec.constraint) };
   });
   const meta = emptyMeta(packageNameOf(spec.to), spec.kind ?? 'Provider');
-  return draftOf(spec.to, withOverrides(meta, [{ dependsOn: dependencies.map(dependsOn) }]), {});
+  return newDraft(spec.to, withOverrides(meta, [{ dependsOn: dependencies.map(dependsOn) }]), {});
 }
 
-/** `chosen`, once it is known to admit `member`, or else just that member's version. */
+/**
+ * The constraint for a dependency on `member`: `chosen`, after checking that `member` meets it, or else `member`'s
+ * exact tag or digest.
+ */
 export function constraintOn(member: string, chosen: string | undefined): string {
   const { tag = '', digest } = splitReference(member);
   if (digest) return digest;
@@ -43,7 +49,7 @@ export function constraintOn(member: string, chosen: string | undefined): string
   return chosen;
 }
 
-/** A bundle with a dependency that does not exist could never be installed. */
+/** Throws if any of `references` is in none of `sources`, because the bundle could then never be installed. */
 export async function refuseAbsent(references: readonly string[], sources: readonly ImageSource[]): Promise<void> {
   let absent = references;
   for (const source of sources) absent = await absentOf(absent, source);

@@ -1,4 +1,4 @@
-// What can be wrong with one package by itself. `lint` reports it, and whatever publishes checks it first.
+// The checks of a single package. `lint` reports their findings, and every command that publishes runs them first.
 import { hasCapability, type MetaKind, type PackageMeta } from '../../../apis/package-meta.ts';
 import { closest } from '../../format/manifests/problems.ts';
 import { UserError } from '../../util/errors.ts';
@@ -14,6 +14,7 @@ const CAPABILITIES: Readonly<Record<MetaKind, readonly string[]>> = {
 
 const MOST_LINES = 10;
 
+/** The lint findings about one package's CRDs or XRDs and its capabilities. */
 export function checkPackage(item: PackageDocuments): LintFinding[] {
   const definitions = installedDefinitions(item);
   const error = (rule: 'invalid-crd' | 'missing-conversion') => (text: string) => lintError(rule, item.reference, text);
@@ -36,7 +37,7 @@ export function checkBeforePublishing(packages: readonly PackageDocuments[], war
   for (const text of misspelt) warn(text);
 }
 
-/** A Function's inputs never reach an API server. */
+/** The CRDs or XRDs that a package installs. A Function's CRDs only describe its input, and are not installed. */
 function installedDefinitions(item: PackageDocuments): StoredObject[] {
   return item.meta.kind === 'Function' ? [] : definitionsIn(item);
 }
@@ -59,7 +60,7 @@ function describeUnconverted(definitions: readonly StoredObject[]): string[] {
   ];
 }
 
-/** Any capability is allowed, so only one that comes close to a known one is suspect. */
+/** A warning for each capability that is close to a known one. Other unknown capabilities are allowed. */
 function misspeltCapabilities({ kind, capabilities }: PackageMeta): string[] {
   return capabilities.flatMap((written) => {
     const meant = closest(written, CAPABILITIES[kind]);

@@ -5,18 +5,20 @@ import { RegistryTarget } from '../../client/oci/push.ts';
 import { RegistryClient } from '../../client/oci/registry.ts';
 import { Spool } from '../../client/oci/spool.ts';
 import { UserError } from '../../util/errors.ts';
-import { buildRelease } from './build.ts';
 import { publishPackages, type PublishedPackage } from '../source/context.ts';
 import { loadSpec } from '../source/load.ts';
+import { buildRelease } from './build.ts';
 
-/** From the source, and from dist/. */
+/** The path to the example from this file in the source tree, and from its copy in dist/. */
 const PLACES = ['../../../examples/family', '../../../../examples/family'];
 
 export function exampleFamilyFolder(): string | undefined {
   return PLACES.map((place) => fileURLToPath(new URL(place, import.meta.url))).find(existsSync);
 }
 
-/** Does what `xfam family build` does with the example, into `registry` (host and port). The config provider is first. */
+/**
+ * Builds the example family and pushes it to `registry` (host and port). The config provider is first in the result.
+ */
 export async function publishExampleFamily(registry: string): Promise<PublishedPackage[]> {
   const folder = exampleFamilyFolder();
   const example = folder === undefined ? undefined : await loadSpec(folder);

@@ -1,10 +1,10 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
 import { splitCrdName } from '../../../apis/crd.ts';
-import { partition, type CrdIdentity } from './partition.ts';
 import type { SplitRules } from '../source/spec.ts';
+import { partition, type CrdIdentity } from './partition.ts';
 import { splitExamples } from './split-examples.ts';
-import { webhooksOf } from './webhooks.ts';
+import { memberWebhooks } from './webhooks.ts';
+import fc from 'fast-check';
 
 function crd(name: string): CrdIdentity {
   const { plural, group } = splitCrdName(name);
@@ -137,7 +137,7 @@ describe('webhooksOf', () => {
       { name: 'pods', rules: [rule('', 'pods')] },
       { name: 'points', rules: [rule('s3control.aws.io', 'points')] },
     ];
-    const perMember = family.members.map((member) => webhooksOf(member, [{ webhooks }], family)[0]?.webhooks);
+    const perMember = family.members.map((member) => memberWebhooks(member, [{ webhooks }], family)[0]?.webhooks);
     expect(perMember).to.deep.equal([
       [webhooks[1]],
       [{ name: 'ec2', rules: [rule('ec2.aws.io', 'vpcs')] }],

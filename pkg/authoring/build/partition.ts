@@ -1,11 +1,11 @@
 // Assigns a provider's CRDs to the members of a family.
+import { rootGroups, serviceOfGroup, twinResolver, type GroupedKind } from '../../format/family/groups.ts';
 import { CONFIG } from '../../format/family/template.ts';
 import { closest } from '../../format/manifests/problems.ts';
 import { groupBy } from '../../util/collections.ts';
 import { UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
-import { rootGroups, serviceOfGroup, twinResolver, type GroupedKind } from '../../format/family/groups.ts';
-import { type SplitRules } from '../source/spec.ts';
+import type { SplitRules } from '../source/spec.ts';
 
 export interface CrdIdentity extends GroupedKind {
   readonly name: string;
@@ -20,7 +20,7 @@ export interface PartitionMember<Crd> {
 }
 
 export interface Partition<Crd> {
-  /** Each comes after those that it depends on, so the config provider is first. */
+  /** The members to publish, each after its dependencies, so the config provider is first. */
   readonly members: readonly PartitionMember<Crd>[];
   readonly leftOut: readonly PartitionMember<Crd>[];
 }
@@ -30,7 +30,10 @@ type CrdsByService<Crd> = Map<string, Crd[]>;
 
 const coreOf = (service: string) => `${service}-core`;
 
-/** Every CRD is in exactly one member, kept or left out. The order of `crds` makes no difference. */
+/**
+ * Assigns every CRD to exactly one member, and separates the members that the rules publish from those that they leave
+ * out. The order of `crds` makes no difference.
+ */
 export function partition<Crd extends CrdIdentity>(crds: readonly Crd[], rules: SplitRules): Partition<Crd> {
   const sorted = crds.toSorted((a, b) => (a.name < b.name ? -1 : 1));
   const plainGroup = twinResolver(crds);
@@ -38,7 +41,7 @@ export function partition<Crd extends CrdIdentity>(crds: readonly Crd[], rules: 
   const withCore = Object.entries(rules.cores ?? {}).map(([service, kinds]) =>
     splitCore(byService, service, kinds, plainGroup),
   );
-  const kept = select([...byService.keys()], withCore, rules);
+  const kept = selectServices([...byService.keys()], withCore, rules);
 
   const rank = (service: string) => (service === CONFIG ? 0 : withCore.map(coreOf).includes(service) ? 1 : 2);
   const all = [...byService.keys()]
@@ -55,6 +58,7 @@ export function partition<Crd extends CrdIdentity>(crds: readonly Crd[], rules: 
   };
 }
 
+/** Groups CRDs by service: by the merge rules, or else by their API group. */
 function groupByService<Crd extends CrdIdentity>(
   crds: readonly Crd[],
   merge: NonNullable<SplitRules['merge']>,
@@ -73,7 +77,7 @@ function groupByService<Crd extends CrdIdentity>(
   return new Map([[CONFIG, []], ...groupBy(crds, serviceOf)]);
 }
 
-/** Group to the service that a rule gives it to. */
+/** Maps each API group that a merge rule matches to that rule's service. */
 function mergedGroups(
   defaults: ReadonlyMap<string, string>,
   merge: NonNullable<SplitRules['merge']>,
@@ -99,6 +103,7 @@ function mergedGroups(
   return merged;
 }
 
+/** Throws if two API groups would get the same service name although no merge rule says so. */
 function refuseAccidentalMerges(unmerged: readonly (readonly [string, string])[], roots: readonly string[]): void {
   const groupOf = new Map([[CONFIG, 'the config provider']]);
   for (const [group, service] of unmerged.filter(([group]) => !roots.includes(group))) {
@@ -112,6 +117,9 @@ function refuseAccidentalMerges(unmerged: readonly (readonly [string, string])[]
   }
 }
 
+/**
+ * Moves the CRDs that `kinds` match from `service` to a new member `<service>-core`, in `byService`. Returns `service`.
+ */
 function splitCore<Crd extends CrdIdentity>(
   byService: CrdsByService<Crd>,
   service: string,
@@ -121,7 +129,7 @@ function splitCore<Crd extends CrdIdentity>(
   const rule = `The rule for ${coreOf(service)}`;
   const services = [...byService.keys()].filter((name) => name !== CONFIG);
   const whole = services.includes(service) ? byService.get(service) : undefined;
-  if (!whole) throw new UserError(`${rule} names no service. ${hint(service, services)}`);
+  if (!whole) throw new UserError(`${rule} names no service. ${suggestName(service, services)}`);
   if (byService.has(coreOf(service))) throw new UserError(`${rule} would replace the service of that name.`);
 
   const namesOf = ({ kind, plural, group }: Crd) => [plural, kind, `${plural}.${plainGroup(group)}`];
@@ -132,8 +140,11 @@ function splitCore<Crd extends CrdIdentity>(
   return service;
 }
 
-/** A core goes where its service goes, unless it is asked for by itself. */
-function select(all: readonly string[], withCore: readonly string[], rules: SplitRules): Set<string> {
+/**
+ * The members to publish under the rules `services` and `exclude`. A service's core is published whenever the service
+ * is.
+ */
+function selectServices(all: readonly string[], withCore: readonly string[], rules: SplitRules): Set<string> {
   const named = (patterns: readonly string[], rule: string) => matching(all, patterns, (name) => [name], rule);
   const cores = withCore.map(coreOf);
   const asked = rules.services ? named(rules.services, 'The list of services') : all.filter((s) => !cores.includes(s));
@@ -154,7 +165,9 @@ function select(all: readonly string[], withCore: readonly string[], rules: Spli
   return kept;
 }
 
-/** The items that any pattern names. A pattern that names nothing is a mistake, most often of spelling. */
+/**
+ * The items whose names match any of `patterns`. Throws for a pattern that matches nothing, which is usually misspelt.
+ */
 function matching<T>(
   items: readonly T[],
   patterns: readonly string[],
@@ -167,14 +180,16 @@ function matching<T>(
     const expression = new RegExp(`^${parts.join('.*')}$`, 'i');
     const hits = items.filter((item) => namesOf(item).some((name) => expression.test(name)));
     if (hits.length === 0) {
-      throw new UserError(`${rule} has "${pattern}", which matches nothing. ${hint(pattern, items.flatMap(namesOf))}`);
+      throw new UserError(
+        `${rule} has "${pattern}", which matches nothing. ${suggestName(pattern, items.flatMap(namesOf))}`,
+      );
     }
     for (const hit of hits) found.add(hit);
   }
   return items.filter((item) => found.has(item));
 }
 
-function hint(wanted: string, names: readonly string[]): string {
+function suggestName(wanted: string, names: readonly string[]): string {
   const meant = closest(wanted, names);
   return meant ? `Did you mean "${meant}"?` : `There are ${listOf([...new Set(names)], 8) || 'none'}.`;
 }

@@ -5,12 +5,12 @@ import { listOf } from '../../util/text.ts';
 
 export interface FoundRuntime<T> {
   readonly service: string;
-  /** Where it was looked for. */
+  /** The path or reference at which the runtime was looked for, for messages. */
   readonly where: string;
   readonly byPlatform: ReadonlyMap<string, T>;
 }
 
-/** Refuses two images for one platform, since one of them would be dropped. */
+/** Indexes images by platform. Throws if two images have the same platform, since one of them would be dropped. */
 export function byPlatform(sources: readonly { name: string; images: readonly Image[] }[]): Map<string, Image> {
   const found = new Map<string, { name: string; image: Image }>();
   for (const { name, images } of sources) {
@@ -28,7 +28,10 @@ export function byPlatform(sources: readonly { name: string; images: readonly Im
   return new Map([...found].map(([platform, { image }]) => [platform, image]));
 }
 
-/** In order, and each once. */
+/**
+ * Sorts the platforms and removes repeats. Throws if there are several and none is linux/amd64, which package managers
+ * read.
+ */
 export function checkPlatforms(all: readonly string[]): string[] {
   const platforms = [...new Set(all)].sort();
   if (platforms.length < 2 || platforms.includes(DEFAULT_PLATFORM)) return platforms;
@@ -36,8 +39,8 @@ export function checkPlatforms(all: readonly string[]): string[] {
 }
 
 /**
- * Each service's runtimes for the `chosen` platforms, or else for all that the source or any service has. A family
- * that lacks one would work on some nodes only in part.
+ * Each service's runtimes for the `chosen` platforms, or else for every platform that the source or any service has.
+ * Throws if a service lacks a platform, because only part of the family would run on such nodes.
  */
 export function forEveryPlatform<T>(
   found: readonly FoundRuntime<T>[],

@@ -5,17 +5,17 @@ import { emptyImage, readImages, type Image } from '../../client/oci/image.ts';
 import { buildLayer } from '../../client/oci/layer.ts';
 import { parseReference, sourceOf, versionOf, withVersion } from '../../client/oci/reference.ts';
 import type { Bytes } from '../../client/oci/spool.ts';
+import { CONFIG, fillTemplate } from '../../format/family/template.ts';
+import { withoutPackage } from '../../format/xpkg/build.ts';
+import { readImageFile } from '../../format/xpkg/file.ts';
 import { UserError } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { listOf } from '../../util/text.ts';
-import { withoutPackage } from '../../format/xpkg/build.ts';
-import { readImageFile } from '../../format/xpkg/file.ts';
-import { checkBinaries, findBinaries, PROGRAM_PATH } from './binaries.ts';
 import type { BuildContext } from '../source/context.ts';
 import { refuseEscape } from '../source/folder.ts';
+import type { PackageLocation, RuntimeSource } from '../source/spec.ts';
+import { checkBinaries, findBinaries, PROGRAM_PATH } from './binaries.ts';
 import { byPlatform, forEveryPlatform, parsePlatform } from './platforms.ts';
-import { type PackageLocation, type RuntimeSource } from '../source/spec.ts';
-import { CONFIG, fillTemplate } from '../../format/family/template.ts';
 
 interface NamedService {
   readonly service: string;
@@ -28,15 +28,16 @@ export interface RuntimeRequest {
   readonly packages: readonly NamedService[];
   /** The tag of an image whose template has none. */
   readonly version: string;
-  /** Those that the source has, and that its users may therefore run on. */
+  /** The platforms of the source package. Its users may run on them, so each service needs them too. */
   readonly platforms: readonly string[];
 }
 
-/** By service. */
+/** The runtime image of each platform, by service. */
 export type RuntimeImages = ReadonlyMap<string, readonly Image[]>;
 
 const WIDTH = 4;
 
+/** Reads each package's runtime images, or builds them from binaries, as the request says. */
 export function findRuntimes(request: RuntimeRequest, context: BuildContext): Promise<RuntimeImages> {
   const { runtime } = request;
   if (runtime.kind === 'none') return Promise.resolve(new Map());
@@ -74,12 +75,15 @@ async function fromImages(
   return runtimes;
 }
 
+/**
+ * Reads the runtime images at the location that `template` gives for one service. `images` is empty if there are none.
+ */
 async function imagesOfService(template: PackageLocation, { service, name }: NamedService, context: BuildContext) {
   const own = fillTemplate(template.name, service);
   // In a published family, the config provider's image is named after the family.
   const ofFamily = template.name.replace(/[^/]*\{service\}[^/:]*(?=:[^/]*$)/, () => name);
   for (const candidate of service === CONFIG && ofFamily !== template.name ? [own, ofFamily] : [own]) {
-    const images = await imagesAt({ ...template, name: candidate }, context);
+    const images = await readRuntimeImages({ ...template, name: candidate }, context);
     if (images) return { name: candidate, images };
   }
   return { name: own, images: [] };
@@ -93,7 +97,7 @@ async function fromBinaries(
   const binaries = forEveryPlatform(await findBinaries(runtime.folder, packages), runtime.platforms, platforms);
   const all = [...binaries.values()].flat();
   await checkBinaries(all, runtime.base.name === 'scratch', context);
-  const baseFor = await basesAt(runtime.base, context);
+  const baseFor = await readBaseImages(runtime.base, context);
   for (const { platform } of all) baseFor(platform);
 
   const built = await mapParallel([...binaries], WIDTH, async ([service, own]) => {
@@ -104,10 +108,14 @@ async function fromBinaries(
   return new Map(built);
 }
 
-async function basesAt(base: PackageLocation, context: BuildContext): Promise<(platform: string) => Image> {
+/**
+ * Reads the base image, and returns a function that gives its image for a platform, or throws if it lacks that
+ * platform.
+ */
+async function readBaseImages(base: PackageLocation, context: BuildContext): Promise<(platform: string) => Image> {
   const { name } = base;
   if (name === 'scratch') return emptyImage;
-  const images = await imagesAt(base, context);
+  const images = await readRuntimeImages(base, context);
   if (!images) throw new UserError(`The base image ${name} does not exist.`);
   return (platform) => {
     const image = images.find((candidate) => candidate.platform === platform);
@@ -122,8 +130,11 @@ async function addBinary(base: Image, content: Bytes, { spool }: BuildContext): 
   return { ...base, configuration: { ...base.configuration, config }, layers: [...base.layers, layer] };
 }
 
-/** Undefined when nothing is there. */
-function imagesAt(
+/**
+ * Reads the image of each platform from a registry or a file, without any package layers. Undefined if nothing is
+ * there.
+ */
+function readRuntimeImages(
   { kind, name, root }: PackageLocation,
   { source, spool }: BuildContext,
 ): Promise<Image[] | undefined> {
@@ -147,6 +158,7 @@ function imagesAt(
   });
 }
 
+/** The image's entrypoint, followed by its default arguments. */
 export function commandOf({ configuration: { config } }: Image): string[] {
   return [...(config?.Entrypoint ?? []), ...(config?.Cmd ?? [])];
 }

@@ -5,9 +5,9 @@ import type { ExampleDocument, ExampleFile } from '../source/examples.ts';
 import type { CrdIdentity, PartitionMember } from './partition.ts';
 
 /**
- * By service. An example needs kinds of other services too, so a file stays whole if a folder or upjet's annotation
- * names its service. Otherwise each document goes where its kind is, and those of foreign kinds, such as Secrets, go
- * along. A file that concerns no member goes nowhere.
+ * Assigns example manifests to services. A file whose folder or upjet annotation names a service goes to that service
+ * whole, since an example needs other services' kinds too. Otherwise each document goes to the service that has its
+ * kind, and documents of other kinds, such as Secrets, go with them. A file with no member's kind is dropped.
  */
 export function splitExamples(
   files: readonly ExampleFile[],
@@ -21,7 +21,7 @@ export function splitExamples(
     }),
   );
   const byGroupKind = new Map(kinds.map((kind) => [kind.groupKind, kind]));
-  // A service comes after its core, and so takes the folder.
+  // A service comes after its core in `members`, so the folder maps to the service.
   const byFolder = new Map(kinds.map(({ folder, service }) => [folder, service]));
   const kindOf = ({ groupKind = '' }: ExampleDocument) => byGroupKind.get(groupKind);
 

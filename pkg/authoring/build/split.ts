@@ -5,24 +5,7 @@ import { attempt } from '../../client/oci/artifact.ts';
 import { shaped } from '../../client/oci/errors.ts';
 import { readImages, type Image } from '../../client/oci/image.ts';
 import { sourceOf } from '../../client/oci/reference.ts';
-import { releaseVersionOf } from '../../model/solver/constraint.ts';
-import { groupBy } from '../../util/collections.ts';
-import { UsageError, UserError } from '../../util/errors.ts';
-import { mapParallel } from '../../util/parallel.ts';
-import { count, listOf } from '../../util/text.ts';
-import { withoutPackage } from '../../format/xpkg/build.ts';
-import { parseYaml } from '../../util/yaml/parse.ts';
-import { constraintOn, draftBundle } from './bundle.ts';
-import type { BuildContext } from '../source/context.ts';
-import { documentFrom, storeDocument, type StoredObject } from '../source/documents.ts';
-import { draftOf, type PackageDraft, type ReleaseDraft } from './draft.ts';
-import type { ExampleFile } from '../source/examples.ts';
 import { rootGroups } from '../../format/family/groups.ts';
-import { memberMeta } from '../source/meta.ts';
-import { partition, type CrdIdentity, type Partition, type PartitionMember } from './partition.ts';
-import { readSource } from '../source/source.ts';
-import { type FamilySpec } from '../source/spec.ts';
-import { splitExamples } from './split-examples.ts';
 import {
   CONFIG,
   configNameIn,
@@ -31,7 +14,24 @@ import {
   referenceIn,
   type Template,
 } from '../../format/family/template.ts';
-import { WebhookConfiguration, webhooksOf } from './webhooks.ts';
+import { withoutPackage } from '../../format/xpkg/build.ts';
+import { releaseVersionOf } from '../../model/solver/constraint.ts';
+import { groupBy } from '../../util/collections.ts';
+import { UsageError, UserError } from '../../util/errors.ts';
+import { mapParallel } from '../../util/parallel.ts';
+import { count, listOf } from '../../util/text.ts';
+import { parseYaml } from '../../util/yaml/parse.ts';
+import type { BuildContext } from '../source/context.ts';
+import { documentFrom, storeDocument, type StoredObject } from '../source/documents.ts';
+import type { ExampleFile } from '../source/examples.ts';
+import { memberMeta } from '../source/meta.ts';
+import { readSource } from '../source/source.ts';
+import type { FamilySpec } from '../source/spec.ts';
+import { constraintOn, draftBundle } from './bundle.ts';
+import { newDraft, type PackageDraft, type ReleaseDraft } from './draft.ts';
+import { partition, type CrdIdentity, type Partition, type PartitionMember } from './partition.ts';
+import { splitExamples } from './split-examples.ts';
+import { WebhookConfiguration, memberWebhooks } from './webhooks.ts';
 
 type StoredCrd = CrdIdentity & { readonly object: StoredObject };
 
@@ -52,22 +52,23 @@ interface FamilyPlan extends Partition<StoredCrd> {
   readonly examples: ReadonlyMap<string, readonly ExampleFile[]>;
 }
 
-/** The members, each after those that it depends on, and then the bundles. */
+/** Drafts the members of a family, each after its dependencies, and then its bundles. */
 export async function draftFamily(spec: FamilySpec, context: BuildContext): Promise<ReleaseDraft> {
   const plan = await planFamily(spec, context);
   const { members, leftOut, monolith, template } = plan;
   const crds = members.flatMap((member) => member.crds);
   context.progress(`Splitting ${count(crds.length, 'CRD')} into ${count(members.length, 'package')}`);
   if (leftOut.length > 0) context.progress(`Leaving out ${listOf(leftOut.map(({ service }) => service))}`);
-  for (const warning of warningsOf(plan)) context.warn(warning);
+  for (const warning of splitWarnings(plan)) context.warn(warning);
 
   const drafts = await mapParallel(members, 1, (member) => draftMember(plan, member, context));
   const bundles = Object.entries(spec.bundles ?? {}).map(([name, services]) =>
-    draftBundle({ to: referenceIn(template, name), references: services.map((it) => referenceOf(plan, it)) }),
+    draftBundle({ to: referenceIn(template, name), references: services.map((it) => memberReference(plan, it)) }),
   );
   return { packages: [...drafts, ...bundles], monolith: monolith.runtimes };
 }
 
+/** Reads the monolith, and assigns its CRDs and examples to members. */
 async function planFamily(spec: FamilySpec, context: BuildContext): Promise<FamilyPlan> {
   const template = parseTemplate(spec.to);
   if (!releaseVersionOf(template.version)) {
@@ -107,10 +108,11 @@ async function readMonolith(spec: FamilySpec, context: BuildContext): Promise<Mo
   return { meta, crds, webhooks, examples, runtimes: (images ?? []).map(withoutPackage) };
 }
 
+/** Throws if two packages would have the same name, or if a bundle or `serviceMeta` names an unknown service. */
 function checkNames(plan: FamilyPlan): void {
   const services = plan.members.map(({ service }) => service);
   const bundles = Object.entries(plan.spec.bundles ?? {});
-  const names = [...services.map((service) => nameOf(plan, service)), ...bundles.map(([name]) => name)];
+  const names = [...services.map((service) => memberName(plan, service)), ...bundles.map(([name]) => name)];
   for (const [name, alike] of groupBy(names, (name) => name)) {
     if (alike.length > 1) throw new UserError(`Two packages of the family would be called ${name}. Rename one.`);
   }
@@ -124,15 +126,15 @@ function checkNames(plan: FamilyPlan): void {
   refuseUnknown('serviceMeta', Object.keys(plan.spec.serviceMeta ?? {}), [...services, ...leftOut]);
 }
 
-function nameOf({ template, configName }: FamilyPlan, service: string): string {
+function memberName({ template, configName }: FamilyPlan, service: string): string {
   return service === CONFIG ? configName : nameIn(template, service);
 }
 
-function referenceOf(plan: FamilyPlan, service: string): string {
-  return referenceIn(plan.template, nameOf(plan, service));
+function memberReference(plan: FamilyPlan, service: string): string {
+  return referenceIn(plan.template, memberName(plan, service));
 }
 
-function* warningsOf({ spec, template, monolith, members }: FamilyPlan): Iterable<string> {
+function* splitWarnings({ spec, template, monolith, members }: FamilyPlan): Iterable<string> {
   if (!template.prefix.includes('/')) {
     yield `${spec.to} has no organisation in its path, so the members will share no permissions.`;
   }
@@ -150,32 +152,35 @@ async function draftMember(
   const { spec, monolith } = plan;
   const { service, crds } = member;
   const meta = memberMeta({
-    name: nameOf(plan, service),
+    name: memberName(plan, service),
     family: plan.configName,
     service,
-    dependencies: dependenciesOf(plan, member),
+    dependencies: memberDependencies(plan, member),
     inherited: monolith.meta,
     overrides: [spec.meta, spec.serviceMeta?.[service]],
   });
   const hasRuntime = spec.runtime?.kind !== 'none' && crds.length > 0;
   const objects = crds.map(({ object }) => object);
-  for (const webhook of hasRuntime ? webhooksOf(member, monolith.webhooks, plan) : []) {
+  for (const webhook of hasRuntime ? memberWebhooks(member, monolith.webhooks, plan) : []) {
     const stored = await storeDocument({ bytes: Buffer.from(documentFrom(webhook)), line: 1 }, spool, {});
     objects.push(...stored.filter((document) => 'bytes' in document));
   }
   const examples = plan.examples.get(service);
-  return draftOf(referenceOf(plan, service), meta, { service, objects, examples, hasRuntime });
+  return newDraft(memberReference(plan, service), meta, { service, objects, examples, hasRuntime });
 }
 
-/** What the monolith needed goes to the config provider, and so reaches every member. */
-function dependenciesOf(plan: FamilyPlan, { service, dependsOn }: PartitionMember<StoredCrd>): Dependency[] {
+/**
+ * A member's `dependsOn`. The config provider inherits the monolith's dependencies, and every other member depends on
+ * the config provider and on its own core.
+ */
+function memberDependencies(plan: FamilyPlan, { service, dependsOn }: PartitionMember<StoredCrd>): Dependency[] {
   if (service === CONFIG) {
     // A source that is a member of a family already must not bring a second config provider.
     const isConfig = ({ package: repository }: Dependency) => /\/provider-family-[^/]+$/.test(repository);
     return (plan.monolith.meta?.dependencies ?? []).filter((dependency) => !isConfig(dependency));
   }
   return dependsOn.map((member) => {
-    const reference = referenceOf(plan, member);
+    const reference = memberReference(plan, member);
     const chosen = (member === CONFIG && plan.spec.configConstraint) || `>=${plan.template.version}`;
     const constraint = constraintOn(reference, chosen === 'exact' ? undefined : chosen);
     return { kind: 'Provider', package: sourceOf(reference), constraint };

@@ -1,6 +1,7 @@
-// Divides a monolith's admission webhooks among the members. Only the runtime that has a kind can answer for it.
-import { CONFIG } from '../../format/family/template.ts';
+// Divides a monolith's admission webhooks among the members, because only the runtime that has a kind can serve that
+// kind's webhook.
 import { z } from 'zod';
+import { CONFIG } from '../../format/family/template.ts';
 import type { CrdIdentity, PartitionMember, Partition } from './partition.ts';
 
 const Rule = z.looseObject({ apiGroups: z.array(z.string()).default([]), resources: z.array(z.string()).default([]) });
@@ -12,16 +13,17 @@ export const WebhookConfiguration = z.looseObject({
 export type WebhookConfiguration = z.infer<typeof WebhookConfiguration>;
 
 /**
- * The configurations, narrowed to one member's kinds. Rules for kinds that are not the provider's own, such as Pods,
- * go to the config provider, which every installation has.
+ * The webhook configurations, narrowed to one member's kinds. Rules for kinds that are not the provider's own, such as
+ * Pods, go to the config provider, which every installation has.
  */
-export function webhooksOf(
+export function memberWebhooks(
   member: PartitionMember<CrdIdentity>,
   configurations: readonly WebhookConfiguration[],
   { members, leftOut }: Partition<CrdIdentity>,
 ): WebhookConfiguration[] {
   const everyCrd = member.service === CONFIG ? [...members, ...leftOut].flatMap(({ crds }) => crds) : undefined;
-  const share = (rule: Rule) => (everyCrd && narrow(rule, everyCrd).length === 0 ? [rule] : narrow(rule, member.crds));
+  const share = (rule: Rule) =>
+    everyCrd && narrowRule(rule, everyCrd).length === 0 ? [rule] : narrowRule(rule, member.crds);
   return configurations
     .map((configuration) => ({
       ...configuration,
@@ -32,8 +34,8 @@ export function webhooksOf(
     .filter(({ webhooks }) => webhooks.length > 0);
 }
 
-/** One rule for each group, naming just those of `crds` that `rule` covers. */
-function narrow(rule: Rule, crds: readonly CrdIdentity[]): Rule[] {
+/** Rewrites an admission rule as one rule for each API group, naming only those of `crds` that the rule covers. */
+function narrowRule(rule: Rule, crds: readonly CrdIdentity[]): Rule[] {
   const byGroup = new Map<string, Set<string>>();
   for (const { group, plural } of crds) {
     if (!rule.apiGroups.includes(group) && !rule.apiGroups.includes('*')) continue;

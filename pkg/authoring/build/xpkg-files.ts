@@ -4,27 +4,30 @@ import { join } from 'node:path';
 import { attempt } from '../../client/oci/artifact.ts';
 import { artifactOf, DEFAULT_PLATFORM } from '../../client/oci/image.ts';
 import { splitReference } from '../../client/oci/reference.ts';
+import { packageNameOf } from '../../format/family/template.ts';
+import { readImageFile, writeXpkg, type LocatedImage } from '../../format/xpkg/file.ts';
+import { readDocuments } from '../../format/xpkg/read.ts';
 import { UsageError, UserError } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { count } from '../../util/text.ts';
-import { readImageFile, writeXpkg, type LocatedImage } from '../../format/xpkg/file.ts';
-import { readDocuments } from '../../format/xpkg/read.ts';
-import { checkBeforePublishing } from './checks.ts';
 import type { BuildContext, BuiltPackage } from '../source/context.ts';
-import { byPlatform, checkPlatforms } from './platforms.ts';
 import { readImagePackage } from '../source/source.ts';
-import { packageNameOf } from '../../format/family/template.ts';
+import { checkBeforePublishing } from './checks.ts';
+import { byPlatform, checkPlatforms } from './platforms.ts';
 
 export interface WrittenFile {
   readonly service: string;
   readonly crds: number;
   readonly platform: string;
   readonly file: string;
-  /** Of this platform's image. */
+  /** The digest of this platform's image. */
   readonly digest: string;
 }
 
-/** `path` is one `.xpkg` file, or a folder for `<os>_<architecture>/<name>-<version>.xpkg`, as Crossplane's builds have. */
+/**
+ * Writes each platform of each package as an .xpkg file. `path` is the one file, or a folder for
+ * `<os>_<architecture>/<name>-<version>.xpkg`, as in Crossplane's builds.
+ */
 export async function writeXpkgFiles(packages: readonly BuiltPackage[], path: string, dryRun = false) {
   const isFile = path.endsWith('.xpkg');
   const files = packages.flatMap(({ service, crds, reference, artifact, platforms }) => {
@@ -46,7 +49,7 @@ export async function writeXpkgFiles(packages: readonly BuiltPackage[], path: st
   });
 }
 
-/** One package from files that any tool has built, checked as one that xfam builds is. */
+/** Combines .xpkg files, one for each platform, into one package, and runs the same checks as a build. */
 export async function readXpkgFiles(
   paths: readonly string[],
   reference: string,
@@ -78,6 +81,7 @@ export async function readXpkgFiles(
   return { service: meta.name, reference, artifact: artifactOf(sorted), crds, platforms: hasRuntime ? platforms : [] };
 }
 
+/** A hash of the image's package.yaml, to tell whether two files hold the same package. */
 async function hashOfContent({ source, digest }: LocatedImage): Promise<string> {
   const hash = createHash('sha256');
   await readDocuments(source, digest, ({ bytes }) => void hash.update(bytes));

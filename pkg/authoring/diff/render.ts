@@ -58,11 +58,12 @@ function metaLine({ what, from, to }: MetaDifference): string {
   return `${what.charAt(0).toUpperCase()}${what.slice(1)}: ${from ?? 'none'} to ${to ?? 'none'}`;
 }
 
+/** Lists removed objects and then API changes by impact. A change that several CRDs share is listed once. */
 function changesByImpact(objects: readonly ObjectDifference[], { width }: DiffStyle): string[] {
   const changes = objects.flatMap(({ kind, name, changes: all = [] }) =>
     all.map((change) => ({ ...change, kind, name })),
   );
-  const removed = objects.filter(({ change }) => change === 'removed').map(labelOf);
+  const removed = objects.filter(({ change }) => change === 'removed').map(objectLabel);
   const sections = Object.entries(HEADINGS).map(([impact, heading]) => {
     const alike = groupBy(
       changes.filter((change) => change.impact === impact),
@@ -82,7 +83,7 @@ function changesByImpact(objects: readonly ObjectDifference[], { width }: DiffSt
   return [section('Removed', removed, width), ...sections, hint];
 }
 
-function labelOf({ kind, name }: Pick<ObjectDifference, 'kind' | 'name'>): string {
+function objectLabel({ kind, name }: Pick<ObjectDifference, 'kind' | 'name'>): string {
   return kind === CRDS.kind ? name : `${kind} ${name}`;
 }
 
@@ -93,10 +94,11 @@ function section(heading: string, lines: readonly string[], width: number): stri
   return [`${heading}:`, ...shown.map((line) => wrap(line, width, '  ', '      '))].join('\n');
 }
 
+/** Lists every object that differs, with each of its changes. */
 function everyObject(objects: readonly ObjectDifference[], { width }: DiffStyle): string {
   const lines = objects.flatMap(({ kind, name, change, changes }) => [
-    `${SIGNS[change]} ${labelOf({ kind, name })}`,
-    ...(changes?.length === 0 ? ['    nothing that bears on stored objects'] : []),
+    `${SIGNS[change]} ${objectLabel({ kind, name })}`,
+    ...(changes?.length === 0 ? ['    no change that affects stored objects'] : []),
     ...(changes ?? []).map(({ impact, description, field, versions }) =>
       wrap(field ? `${description} (${listOf(versions)})` : description, width, `    ${impact.padEnd(10)}`),
     ),

@@ -1,28 +1,32 @@
-// What the two arguments of `diff` stand for: published packages, .xpkg files, layouts, folders or family files.
+// Reads the two arguments of `diff`, each of which may be a published package, an .xpkg file, a layout, a folder or a
+// family file.
 import { existsSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { packageReferenceProblem } from '../../../apis/package.ts';
-import { draftRelease } from '../build/build.ts';
-import type { BuildContext } from '../source/context.ts';
-import { FAMILY_FILE_GROUP } from '../source/family-file.ts';
-import { documentsInFile, isFolder, isPathLike } from '../source/folder.ts';
-import { newestIn } from '../lint/targets.ts';
-import { firstIn, loadSpec } from '../source/load.ts';
-import { FAMILY_FILES, holdsImages, readSource } from '../source/source.ts';
-import type { PackageLocation, SourceSpec } from '../source/spec.ts';
 import { attempt } from '../../client/oci/artifact.ts';
 import { filesAt, INDEX, OciLayout } from '../../client/oci/layout.ts';
 import { formatReference, isDigest, isTag, sourceOf, splitReference, withVersion } from '../../client/oci/reference.ts';
 import { releaseVersionOf } from '../../model/solver/constraint.ts';
 import { UsageError, UserError } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
+import { draftRelease } from '../build/build.ts';
+import { newestIn } from '../lint/targets.ts';
+import type { BuildContext } from '../source/context.ts';
+import { FAMILY_FILE_GROUP } from '../source/family-file.ts';
+import { documentsInFile, isFolder, isPathLike } from '../source/folder.ts';
+import { firstIn, loadSpec } from '../source/load.ts';
+import { FAMILY_FILES, holdsImages, readSource } from '../source/source.ts';
+import type { PackageLocation, SourceSpec } from '../source/spec.ts';
 import type { DiffSide } from './compare.ts';
 
-/** These apply to folders and YAML files, which are yet to be built. */
+/** Options for reading folders and YAML files. They do not apply to packages that are already built. */
 export type SideOptions = Pick<SourceSpec, 'ignore' | 'conversionWebhook'>;
 
-/** The second may be only a tag or a digest. A version is that even where a folder has its name, as Go's `v2` does. */
-export function sidesOf(from: string, to: string): [string, string] {
+/**
+ * Validates both arguments. If `to` is only a tag or digest, it becomes that version of `from`. A version counts as one
+ * even if a folder has the same name, as Go's `v2` does.
+ */
+export function resolveArguments(from: string, to: string): [string, string] {
   const takesVersion = !existsSync(from) && (isTag(to) || isDigest(to));
   const isVersion = takesVersion && (releaseVersionOf(to) !== undefined || !(existsSync(to) || isPathLike(to)));
   const sides: [string, string] = [from, isVersion ? withVersion(from, to) : to];
@@ -36,11 +40,12 @@ export function sidesOf(from: string, to: string): [string, string] {
   return sides;
 }
 
-/** Such as `out:v1.2.0`. */
+/** Whether the text is an OCI layout's path with a tag, such as `out:v1.2.0`. */
 function isLayoutVersion(text: string): boolean {
   return splitReference(text).tag !== undefined && existsSync(sourceOf(text));
 }
 
+/** Reads the packages that one argument of `diff` names. */
 export async function readSide(text: string, options: SideOptions, context: BuildContext): Promise<DiffSide> {
   const read = (source: PackageLocation, from = context, extra: SideOptions = {}) =>
     attempt('read', source.name, async () => {

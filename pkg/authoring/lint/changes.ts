@@ -1,22 +1,22 @@
-// What a release takes away from the users of the one before.
+// Finds the changes between two releases that can affect users.
 import { isWebhookConfiguration } from '../../../apis/installed.ts';
-import { matcherOf } from '../../format/crd/selection.ts';
 import { splitReference } from '../../client/oci/reference.ts';
+import { matcherOf } from '../../format/crd/selection.ts';
+import { packageNameOf } from '../../format/family/template.ts';
+import { kindAndName } from '../../format/xpkg/assemble.ts';
 import { parseVersion } from '../../model/solver/constraint.ts';
 import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
-import { nameOf } from '../../format/xpkg/assemble.ts';
 import { compareObjects } from '../source/changes.ts';
 import { definitionsIn, type PackageDocuments } from '../source/documents.ts';
 import { lintError, lintWarning, type LintFinding } from '../source/lint-rules.ts';
 import type { Acceptance } from '../source/spec.ts';
-import { packageNameOf } from '../../format/family/template.ts';
 
 export interface ReleaseChange {
   readonly package: string;
   /** The version that it is compared with. */
   readonly since: string;
-  /** The CRD or XRD, or else the webhook configuration. */
+  /** The name of the CRD, XRD or webhook configuration that changed. */
   readonly crd: string;
   readonly field?: string;
   readonly breaking: boolean;
@@ -25,7 +25,10 @@ export interface ReleaseChange {
   readonly whole?: boolean;
 }
 
-/** `after` is the next version of `before`, and one of `release`. A CRD may have moved to any of those. */
+/**
+ * The changes from `before` to `after`, its next version. `release` holds all packages of the new release, since a CRD
+ * may have moved to any of them.
+ */
 export async function changesSince(
   before: PackageDocuments,
   after: PackageDocuments,
@@ -59,19 +62,23 @@ export async function changesSince(
 }
 
 function admissionWebhooksOf({ objects }: PackageDocuments): string[] {
-  return objects.filter(isWebhookConfiguration).map(nameOf);
+  return objects.filter(isWebhookConfiguration).map(kindAndName);
 }
 
 function tagOf(reference: string): string {
   return splitReference(reference).tag ?? '';
 }
 
+/** Whether an entry of the family file's `accept` covers a breaking change. */
 export function accepts(acceptance: Acceptance, { crd, field = '', breaking }: ReleaseChange): boolean {
   const within = (outer: string) => field === outer || field.startsWith(`${outer}.`) || field.startsWith(`${outer}[`);
   return breaking && matcherOf([acceptance.crd])(crd) && (acceptance.field === undefined || within(acceptance.field));
 }
 
-/** One finding for the objects of a package that went the same way, and one for each CRD's other changes. */
+/**
+ * Turns changes into findings: one for all objects of a package that changed in the same way, and one for each CRD's
+ * other changes.
+ */
 export function describeChanges(changes: readonly ReleaseChange[]): LintFinding[] {
   // Upjet gives every CRD the webhook, so hundreds gain or lose it at once.
   const isShared = ({ whole, breaking, field }: ReleaseChange) => whole ?? (!breaking && field === undefined);

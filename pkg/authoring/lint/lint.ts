@@ -20,7 +20,7 @@ export interface LintOptions {
   /** The version to compare with. By default, the one before each package's own. */
   readonly previous?: string;
   readonly maxCrds: number;
-  /** Holds even a lone package to the rules of a family. */
+  /** Whether to apply the rules between a family's members, even to a single package. */
   readonly isFamily?: boolean;
   readonly accept?: readonly Acceptance[];
 }
@@ -32,6 +32,7 @@ export interface LintReport {
   readonly accepted: readonly { readonly package: string; readonly message: string; readonly reason: string }[];
 }
 
+/** Lints packages that are in a registry or layout, with the family members that they depend on. */
 export async function lintPublished(references: readonly string[], options: LintOptions, context: BuildContext) {
   const release = await readRelease(references, context);
   if (release.packages.length === 0 && release.findings.every(({ rule }) => rule === 'partial-release')) {
@@ -40,7 +41,10 @@ export async function lintPublished(references: readonly string[], options: Lint
   return lint(release, options, context);
 }
 
-/** Checks what a spec would build, and that no release of it was left unfinished. Runtimes play no part. */
+/**
+ * Lints the packages that a spec would build, without their runtimes. Also reports a release of this version that is
+ * only partly published.
+ */
 export async function lintUnbuilt(spec: BuildSpec, options: LintOptions, context: BuildContext): Promise<LintReport> {
   const { packages } = await draftRelease(spec, context);
   const references = spec.kind === 'family' ? packages.map(({ reference }) => reference) : [];
@@ -53,7 +57,9 @@ export async function lintUnbuilt(spec: BuildSpec, options: LintOptions, context
   return lint(release, { ...options, accept: spec.accept, isFamily: spec.kind === 'family' }, context);
 }
 
-/** `reference` is where the .xpkg file is to go, and so where its earlier releases are. */
+/**
+ * Lints an .xpkg file. `reference` is where the file will be published, and so where earlier releases are looked for.
+ */
 export async function lintFile(
   path: string,
   reference: string | undefined,
@@ -66,10 +72,11 @@ export async function lintFile(
   return lint({ packages, absent: [], findings: [] }, { ...options, isFamily: false }, context);
 }
 
+/** Runs the rules for single packages and for families, and compares each package with its previous release. */
 async function lint(release: LintedRelease, options: LintOptions, context: BuildContext): Promise<LintReport> {
   const { packages, absent } = release;
   const { history, previous, accept = [], isFamily = absent.length > 0 || !isStandalone(packages) } = options;
-  const compared = await mapParallel(packages, 4, (item) => compare(item, packages, options, context));
+  const compared = await mapParallel(packages, 4, (item) => compareWithPrevious(item, packages, options, context));
   if (previous && history.length > 0 && compared.every((item) => !item.previous)) {
     throw new UserError(`None of the packages has the version ${previous} to compare with.`);
   }
@@ -79,7 +86,7 @@ async function lint(release: LintedRelease, options: LintOptions, context: Build
 
   const changes = compared.flatMap((item) => item.changes);
   const used = accept.map((acceptance) => ({ ...acceptance, own: changes.filter((it) => accepts(acceptance, it)) }));
-  // Where the comparison was skipped or failed, nothing could have matched.
+  // An acceptance is not reported as unused if the comparison was skipped or failed.
   const unused = history.length > 0 && notCompared.length === 0 ? used.filter(({ own }) => own.length === 0) : [];
   const accepted = new Set(used.flatMap(({ own }) => own));
   const findings = [
@@ -114,8 +121,11 @@ function unusedAcceptance({ crd, field }: Acceptance, packages: readonly Package
   return lintWarning('unused-acceptance', owner?.reference ?? '', message);
 }
 
-/** A release that is not published yet may be bound for a registry that cannot be reached from here. */
-async function compare(
+/**
+ * Compares a package with its previous release. An unreadable registry is returned as `failure` and not thrown, unless
+ * the user named the previous version.
+ */
+async function compareWithPrevious(
   item: PackageDocuments,
   release: readonly PackageDocuments[],
   options: LintOptions,

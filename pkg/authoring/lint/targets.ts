@@ -2,18 +2,18 @@
 import { attempt, type ImageSource } from '../../client/oci/artifact.ts';
 import type { OciLayout } from '../../client/oci/layout.ts';
 import { formatReference, parseReference, type Reference } from '../../client/oci/reference.ts';
+import { configNameIn, parseTemplate, referenceIn, serviceIn } from '../../format/family/template.ts';
 import { highestFirst } from '../../model/solver/constraint.ts';
 import { UsageError, UserError } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
-import { configNameIn, parseTemplate, referenceIn, serviceIn } from '../../format/family/template.ts';
 import { releaseBefore, releasesIn } from '../source/versions.ts';
 
-/** The paths of a registry's repositories, if it tells. */
+/** Lists the paths of a registry's repositories. Undefined if the registry does not list them. */
 export type RepositoryLister = (reference: Reference) => Promise<string[] | undefined>;
 
 /**
- * The packages that fit a template and should have its version: those that have it, those that had the release
- * before, and those with content and no release at all. Services that were retired earlier or added later do not count.
+ * Finds the packages that fit a template and should exist at its version: those that have the version, those that had
+ * the previous release, and those with no release yet. Services that were retired earlier or added later are left out.
  */
 export async function discoverRelease(text: string, source: ImageSource, list: RepositoryLister): Promise<string[]> {
   const template = parseTemplate(text);
@@ -39,7 +39,7 @@ export async function discoverRelease(text: string, source: ImageSource, list: R
     .map(({ reference }) => reference);
 }
 
-/** The packages of the highest version in a layout. */
+/** The references in a layout that have its highest version. */
 export function newestIn(layout: OciLayout): string[] {
   const [newest] = highestFirst(layout.references.flatMap(({ tag }) => tag ?? []));
   if (!newest) throw new UserError('The layout holds no package with a version such as v1.2.0.');

@@ -12,8 +12,8 @@ import {
   parseReference,
   sourceOf,
   tryParseReference,
+  type Reference,
 } from '../../client/oci/reference.ts';
-import type { Reference } from '../../client/oci/reference.ts';
 import type { Release } from '../../model/solver/resolution.ts';
 import { UsageError, UserError } from '../../util/errors.ts';
 import { hashOf } from '../../util/hash.ts';
@@ -34,26 +34,32 @@ export interface MirroredPackage {
 
 type Copy = Pick<Release, 'reference' | 'digest'>;
 
-/** A registry and perhaps a path, with no slash at its end. */
+/** Parses the target of a mirror: a registry with an optional path. The result has no slash at its end. */
 export function parsePrefix(text: string): string {
   const prefix = text.replace(/\/+$/, '');
   if (hasRegistry(`${prefix}/name`) && tryParseReference(`${prefix}/name`)) return prefix;
   throw new UsageError(`"${text}" is no place in a registry. Write it like registry.example.org/mirror, with no tag.`);
 }
 
-/** A package keeps its whole path, so that the members of a family stay in one organisation. */
-function mirrored(reference: Reference, prefix: string | undefined): Reference {
+/**
+ * A reference under the mirror's prefix. The whole path is kept, so that the members of a family stay in one
+ * organisation.
+ */
+function mirroredReference(reference: Reference, prefix: string | undefined): Reference {
   return prefix === undefined ? reference : { ...reference, ...parseReference(`${prefix}/${reference.repository}`) };
 }
 
-/** In the order in which they were added, which has dependencies first. */
+/** The packages of a layout, in the order in which they were added, which has dependencies first. */
 export function packagesIn(layout: OciLayout): Copy[] {
   const packages = layout.references.filter(({ tag }) => !isAttachmentTag(tag ?? ''));
   if (packages.length === 0) throw new UserError('The archive holds no image that is named with its registry.');
   return packages.map((reference) => ({ reference: formatReference(reference) }));
 }
 
-/** Without a prefix, each keeps its name, as in an archive. Tags move in the order of `copies`. */
+/**
+ * Copies packages with their attachments to `target`, under `prefix`. Without a prefix, as for an archive, each keeps
+ * its reference. Tags are set in the order of `copies`.
+ */
 export async function mirror(
   copies: readonly Copy[],
   prefix: string | undefined,
@@ -68,7 +74,7 @@ export async function mirror(
       const artifact = await readArtifact(context.source, origin);
       if (!artifact) throw new UserError('it is not there');
       const attachments = await readAttachments(context.source, origin, artifact);
-      return { source, reference: mirrored(written, prefix), artifact, attachments };
+      return { source, reference: mirroredReference(written, prefix), artifact, attachments };
     }),
   );
   const published = await publish(target, items, { ...options, progress: (text) => context.progress(text) });
@@ -76,17 +82,20 @@ export async function mirror(
     source,
     reference: formatReference(reference),
     digest: artifact.digest,
-    images: imagesIn(artifact),
+    images: countImages(artifact),
     attachments: attachments.filter((attachment) => attachment.artifact.children.length === 0).length,
     change,
   }));
 }
 
-function imagesIn({ children }: Artifact): number {
-  return children.length === 0 ? 1 : children.reduce((sum, child) => sum + imagesIn(child), 0);
+function countImages({ children }: Artifact): number {
+  return children.length === 0 ? 1 : children.reduce((sum, child) => sum + countImages(child), 0);
 }
 
-/** One for each organisation that `references` name. With these applied, manifests and dependencies stay as they are. */
+/**
+ * The ImageConfigs that rewrite `references` to the mirror, one for each organisation, so that manifests and
+ * dependencies can keep their names.
+ */
 export function imageConfigsFor(references: readonly string[], prefix: string): ImageConfig[] {
   const rewrites = new Map(
     references.flatMap((text) => {

@@ -1,17 +1,20 @@
-// How one object differs between two releases. `diff` and `lint` both tell it from here.
+// Compares one object between two releases, for both `diff` and `lint`.
 import type { MetaKind } from '../../../apis/package-meta.ts';
 import { compareCrds, compareVersions, type ChangeCode, type Impact } from '../../format/crd/changes.ts';
 import { judged, type JudgedChange } from '../../format/crd/judgement.ts';
 import { convertsByWebhook, sameSpec, versionOf } from '../../format/crd/spec.ts';
 import { sameJson } from '../../util/hash.ts';
-import { definitionOf, type ApiDefinition } from './definitions.ts';
+import { toApiDefinition, type ApiDefinition } from './definitions.ts';
 import { readObject, type StoredObject } from './documents.ts';
 
 export interface ApiChange extends Omit<JudgedChange, 'code'> {
   readonly code: ChangeCode | 'ConversionWebhookAdded' | 'ConversionWebhookRemoved' | 'ClaimRemoved';
 }
 
-/** Undefined when the two install the same thing. A CRD or XRD that differs has `changes`, though maybe none. */
+/**
+ * Compares two versions of an object. Undefined if they are the same. For a CRD or XRD that differs, the result lists
+ * the API changes, which may be none.
+ */
 export async function compareObjects(
   before: StoredObject,
   after: StoredObject,
@@ -19,7 +22,7 @@ export async function compareObjects(
 ): Promise<{ readonly changes?: ApiChange[] } | undefined> {
   if (before.digest === after.digest) return undefined;
   const [old, next] = [await readObject(before), await readObject(after)];
-  const [from, to] = [definitionOf(old), definitionOf(next)];
+  const [from, to] = [toApiDefinition(old), toApiDefinition(next)];
   const isSame =
     from && to && after.crd ? sameSpec(from, to) : sameJson({ ...old, metadata: {} }, { ...next, metadata: {} });
   if (isSame) return undefined;
@@ -28,33 +31,39 @@ export async function compareObjects(
   return { changes: [...judged(compareCrds(from, to)), ...conversionChanges(from, to), ...claimChanges(from, to)] };
 }
 
-/** Inputs stand in Compositions and are never stored, so only each version's own schema matters. */
+/**
+ * The changes to a Function's input type. Inputs are written in Compositions and never stored, so each version is
+ * compared only with itself.
+ */
 function inputChanges(before: ApiDefinition, after: ApiDefinition): ApiChange[] {
   const [from, to] = [before.spec.names.kind, after.spec.names.kind];
   const added = after.spec.versions.filter(({ name }) => !versionOf(before, name));
   return [
-    ...(from === to ? [] : [whole('KindChanged', 'breaking', `its kind changes from ${from} to ${to}`)]),
-    ...added.map(({ name }) => whole('VersionAdded', 'harmless', `version ${name} is added`)),
+    ...(from === to ? [] : [wholeObjectChange('KindChanged', 'breaking', `its kind changes from ${from} to ${to}`)]),
+    ...added.map(({ name }) => wholeObjectChange('VersionAdded', 'harmless', `version ${name} is added`)),
     ...before.spec.versions.flatMap(({ name }): ApiChange[] =>
       versionOf(after, name)
         ? judged(compareVersions(before, name, after, name))
-        : [whole('ServedVersionRemoved', 'breaking', `version ${name} is removed`)],
+        : [wholeObjectChange('ServedVersionRemoved', 'breaking', `version ${name} is removed`)],
     ),
   ];
 }
 
 function conversionChanges(before: ApiDefinition, after: ApiDefinition): ApiChange[] {
   if (convertsByWebhook(before) === convertsByWebhook(after)) return [];
-  if (convertsByWebhook(after)) return [whole('ConversionWebhookAdded', 'notable', 'a conversion webhook is added')];
+  if (convertsByWebhook(after))
+    return [wholeObjectChange('ConversionWebhookAdded', 'notable', 'a conversion webhook is added')];
   // With one version, the webhook was never called.
   const impact = after.spec.versions.length > 1 ? 'breaking' : 'notable';
-  return [whole('ConversionWebhookRemoved', impact, 'the conversion webhook is removed')];
+  return [wholeObjectChange('ConversionWebhookRemoved', impact, 'the conversion webhook is removed')];
 }
 
 function claimChanges({ claim }: ApiDefinition, after: ApiDefinition): ApiChange[] {
-  return claim && claim !== after.claim ? [whole('ClaimRemoved', 'breaking', `the claim ${claim} is removed`)] : [];
+  return claim && claim !== after.claim
+    ? [wholeObjectChange('ClaimRemoved', 'breaking', `the claim ${claim} is removed`)]
+    : [];
 }
 
-function whole(code: ApiChange['code'], impact: Impact, description: string): ApiChange {
+function wholeObjectChange(code: ApiChange['code'], impact: Impact, description: string): ApiChange {
   return { code, impact, versions: [], description };
 }

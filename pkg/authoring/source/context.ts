@@ -1,4 +1,4 @@
-// What every curation command works with, and what it reports.
+// The dependencies and results that the `xfam family` commands share.
 import type { Artifact, ImageSource, ImageTarget } from '../../client/oci/artifact.ts';
 import { publish, type TagChange } from '../../client/oci/publish.ts';
 import { formatReference } from '../../client/oci/reference.ts';
@@ -22,7 +22,7 @@ export interface Destination {
 export interface BuiltPackage {
   readonly reference: string;
   readonly artifact: Artifact;
-  /** Its service in a family, and otherwise its name. */
+  /** The package's service in a family. For a single package, its name. */
   readonly service: string;
   readonly crds: number;
   readonly platforms: readonly string[];
@@ -33,7 +33,7 @@ export interface PublishedPackage extends Omit<BuiltPackage, 'artifact'> {
   readonly change: TagChange;
 }
 
-/** Tags move in the order of `packages`. */
+/** Pushes built packages, and sets their tags in the order of `packages`. */
 export async function publishPackages(
   packages: readonly BuiltPackage[],
   { target, ...options }: Destination,

@@ -4,7 +4,7 @@ import type { CustomResourceDefinition, JsonSchema } from '../../../apis/crd.ts'
 import { XRDS } from '../../../apis/installed.ts';
 import type { Unstructured } from '../../../apis/kubernetes.ts';
 import { shaped } from '../../client/oci/errors.ts';
-import { CRD } from '../../format/xpkg/kinds.ts';
+import { CRD } from '../../format/xpkg/document.ts';
 
 const Names = z.looseObject({ kind: z.string(), plural: z.string() });
 const Schema = z.custom<JsonSchema>();
@@ -33,8 +33,11 @@ export interface ApiDefinition extends CustomResourceDefinition {
   readonly claim?: string;
 }
 
-/** For an XRD, the CRD that Crossplane derives, less the fields that it adds. Undefined for any other kind. */
-export function definitionOf(object: Unstructured): ApiDefinition | undefined {
+/**
+ * A CRD as it is, or for an XRD the CRD that Crossplane derives from it, without the fields that Crossplane adds.
+ * Undefined for any other kind.
+ */
+export function toApiDefinition(object: Unstructured): ApiDefinition | undefined {
   if (object.kind === CRD.kind) return object as Unstructured & CustomResourceDefinition;
   if (object.kind !== XRDS.kind) return undefined;
   const { claimNames, scope, conversion, versions, ...spec } = shaped(Xrd, object, 'it').spec;
@@ -55,7 +58,10 @@ export function definitionOf(object: Unstructured): ApiDefinition | undefined {
   };
 }
 
-/** Crossplane takes only these parts of an XRD's schema, so a mistake in any other is harmless. */
+/**
+ * The parts of an XRD's schema that Crossplane copies into the composite's CRD. A mistake in any other part has no
+ * effect.
+ */
 function compositeSchema(schema: JsonSchema): JsonSchema {
   const [rules, preserve] = ['x-kubernetes-validations', 'x-kubernetes-preserve-unknown-fields'] as const;
   const part = (name: string): JsonSchema => {

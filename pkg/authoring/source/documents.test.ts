@@ -4,8 +4,7 @@ import { dump } from 'js-yaml';
 import { Spool } from '../../client/oci/spool.ts';
 import { stringifyJson } from '../../util/json.ts';
 import { parseYaml } from '../../util/yaml/parse.ts';
-import { WEBHOOK_CONVERSION } from './conversion.ts';
-import { storeDocument, type StoredObject } from './documents.ts';
+import { WEBHOOK_CONVERSION, storeDocument, type StoredObject } from './documents.ts';
 
 const version = (name: string, size: object, served = true) => ({
   name,

@@ -1,29 +1,30 @@
 // The documents of a package or a folder: parsed and checked once, and kept on disk byte for byte.
 import { buffer } from 'node:stream/consumers';
+import type { CustomResourceDefinition } from '../../../apis/crd.ts';
 import { XRDS } from '../../../apis/installed.ts';
 import type { Unstructured } from '../../../apis/kubernetes.ts';
 import type { MetaKind, PackageMeta } from '../../../apis/package-meta.ts';
-import { convertsByWebhook } from '../../format/crd/spec.ts';
-import { crdProblems, unconvertedField } from '../../format/crd/validity.ts';
 import { ContentError } from '../../client/oci/errors.ts';
 import { digestOf } from '../../client/oci/manifest.ts';
 import type { Bytes, Spool } from '../../client/oci/spool.ts';
-import { messageOf, UserError } from '../../util/errors.ts';
-import { canonicalJson } from '../../util/hash.ts';
-import { parseJson } from '../../util/json.ts';
+import { convertsByWebhook } from '../../format/crd/spec.ts';
+import { crdProblems, unconvertedField } from '../../format/crd/validity.ts';
 import type { PackagedObject } from '../../format/xpkg/content.ts';
 import { checkDocument } from '../../format/xpkg/document.ts';
 import { PACKAGE_FILE } from '../../format/xpkg/read.ts';
 import type { RawDocument } from '../../format/xpkg/yaml.ts';
+import { messageOf, UserError } from '../../util/errors.ts';
+import { canonicalJson } from '../../util/hash.ts';
+import { stringifyJson, parseJson } from '../../util/json.ts';
 import { toYaml } from '../../util/yaml/emit.ts';
-import { WEBHOOK_CONVERSION, withConversionWebhook } from './conversion.ts';
-import { definitionOf } from './definitions.ts';
+import { parseYaml } from '../../util/yaml/parse.ts';
+import { toApiDefinition } from './definitions.ts';
 
 export interface StoredObject extends PackagedObject {
   readonly installedBy: MetaKind | undefined;
-  /** Its last line is ended. */
+  /** The document's bytes, ending with a newline. */
   readonly bytes: Bytes;
-  /** Of its bytes. */
+  /** The digest of `bytes`. */
   readonly digest: string;
   /** Such as `crds/bucket.yaml:1`. */
   readonly place: string;
@@ -35,7 +36,7 @@ export interface StoredObject extends PackagedObject {
 
 export type StoredDocument = StoredObject | { readonly meta: PackageMeta; readonly place: string };
 
-/** A package less its image: one that is published, or one that is about to be built. */
+/** A package's meta document and objects, whether it is published or about to be built. */
 export interface PackageDocuments {
   readonly reference: string;
   readonly meta: PackageMeta;
@@ -44,11 +45,11 @@ export interface PackageDocuments {
 
 export interface StoreOptions {
   readonly file?: string;
-  /** Gives the webhook to every CRD that has none. */
+  /** Adds a conversion webhook to every CRD that has none. */
   readonly conversionWebhook?: boolean;
 }
 
-/** Gives nothing for a blank document. */
+/** Checks one document, and keeps an object's bytes in `spool`. Returns an empty list for a blank document. */
 export async function storeDocument(raw: RawDocument, spool: Spool, options: StoreOptions): Promise<StoredDocument[]> {
   const { file = PACKAGE_FILE, conversionWebhook } = options;
   const place = `${file}:${raw.line}`;
@@ -59,7 +60,7 @@ export async function storeDocument(raw: RawDocument, spool: Spool, options: Sto
   let { object } = summary;
   let { bytes } = raw;
   try {
-    let definition = definitionOf(parseJson(json) as Unstructured);
+    let definition = toApiDefinition(parseJson(json) as Unstructured);
     if (conversionWebhook && object.crd && definition && !convertsByWebhook(definition)) {
       bytes = Buffer.from(withConversionWebhook(bytes.toString(), definition));
       definition = { ...definition, spec: { ...definition.spec, conversion: WEBHOOK_CONVERSION } };
@@ -67,7 +68,7 @@ export async function storeDocument(raw: RawDocument, spool: Spool, options: Sto
     }
     const problems = definition ? crdProblems(definition) : [];
     const unconverted = definition && problems.length === 0 ? unconvertedField(definition) : undefined;
-    // The copy lets go of the document's text, which the parser's strings are slices of.
+    // The parser's strings are slices of the document's text, so they are copied to let that text be freed.
     const checked = structuredClone({ ...object, installedBy: summary.installedBy, problems, unconverted });
     const ended = bytes.at(-1) === 0x0a ? bytes : Buffer.concat([bytes, Buffer.from('\n')]);
     return [{ ...checked, bytes: await spool.keep([ended]), digest: digestOf(ended), place }];
@@ -76,6 +77,7 @@ export async function storeDocument(raw: RawDocument, spool: Spool, options: Sto
   }
 }
 
+/** Checks a document as if it were in a package, but names `file` in errors. */
 function checkInFile(raw: RawDocument, file: string) {
   try {
     return checkDocument(raw);
@@ -86,7 +88,7 @@ function checkInFile(raw: RawDocument, file: string) {
   }
 }
 
-/** An MRD is read as the CRD that it describes. */
+/** Parses a stored object. An MRD is read as the CRD that it describes. */
 export async function readObject({ bytes }: StoredObject): Promise<Unstructured> {
   return parseJson(checkDocument({ bytes: await buffer(bytes.open()), line: 1 }).json ?? '') as Unstructured;
 }
@@ -96,7 +98,31 @@ export function definitionsIn({ meta, objects }: PackageDocuments): StoredObject
   return objects.filter(({ kind, crd }) => (meta.kind === 'Configuration' ? kind === XRDS.kind : crd));
 }
 
-/** A document that xfam composes. Equal values give equal text. */
+/** Serializes a document that xfam generates, with sorted keys, so that equal values give equal text. */
 export function documentFrom(value: object): string {
   return toYaml(JSON.parse(canonicalJson(value)));
+}
+
+/** A CRD's `spec.conversion`. The package manager adds the Service and its CA when it installs the CRD. */
+export const WEBHOOK_CONVERSION = {
+  strategy: 'Webhook',
+  webhook: { clientConfig: { service: { path: '/convert' } }, conversionReviewVersions: ['v1'] },
+};
+
+/** The `spec:` line, and the indentation of the first key below it. */
+const BLOCK_SPEC = /^spec:[ \t]*(?:#.*)?(\r?\n)(?=(?:[ \t]*(?:#.*)?\r?\n)*( +)\w)/m;
+/** Characters that JSON allows unescaped and YAML does not. */
+const UNPRINTABLE = /[\x7f-\x9f\u2028\u2029\ufffe\uffff]/g;
+
+/**
+ * Adds `spec.conversion` to the YAML `text` of a CRD or MRD, which parses to `crd`. For block-style YAML it inserts one
+ * line and keeps every other byte.
+ */
+export function withConversionWebhook(text: string, crd: CustomResourceDefinition): string {
+  if (!('conversion' in crd.spec) && BLOCK_SPEC.test(text)) {
+    return text.replace(BLOCK_SPEC, `$&$2conversion: ${JSON.stringify(WEBHOOK_CONVERSION)}$1`);
+  }
+  const written = parseYaml(text) as CustomResourceDefinition;
+  const json = stringifyJson({ ...written, spec: { ...written.spec, conversion: WEBHOOK_CONVERSION } });
+  return json.replace(UNPRINTABLE, (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`);
 }

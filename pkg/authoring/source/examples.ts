@@ -3,23 +3,23 @@ import { dirname, relative, sep } from 'node:path';
 import { z } from 'zod';
 import { readRootFile } from '../../client/oci/files.ts';
 import { imageOf } from '../../client/oci/manifest.ts';
-import { UserError } from '../../util/errors.ts';
-import { count } from '../../util/text.ts';
 import { EXAMPLES_FILE, EXAMPLES_LAYER } from '../../format/xpkg/build.ts';
 import type { LocatedImage } from '../../format/xpkg/file.ts';
 import { PACKAGE_LIMITS } from '../../format/xpkg/limits.ts';
 import { LAYER_ANNOTATION } from '../../format/xpkg/read.ts';
 import { splitDocuments, type RawDocument } from '../../format/xpkg/yaml.ts';
+import { UserError } from '../../util/errors.ts';
+import { count } from '../../util/text.ts';
 import { parseYaml } from '../../util/yaml/parse.ts';
 import type { BuildContext } from './context.ts';
 import { documentsInFile, isFolder, listFiles } from './folder.ts';
 
 export interface ExampleDocument {
-  /** Its last line is ended. */
+  /** The document's text, ending with a newline. */
   readonly text: string;
   /** Such as `Bucket.s3.aws.upbound.io`. Absent for what is no Kubernetes object. */
   readonly groupKind?: string;
-  /** The service that upjet's annotation says it is an example for. */
+  /** The service that upjet's annotation `meta.upbound.io/example-id` names. */
   readonly service?: string;
 }
 
@@ -42,14 +42,17 @@ const Example = z.object({
 /** Crossplane's tools end each file of the stream with this line. */
 const END_OF_FILE = /^\.\.\.\s*$(?![^])/m;
 
-/** One that is no YAML is left out, with a warning: it is no reason to stop a release. */
+/**
+ * Reads the example files below `root`, except those in `skip`. A file that is not valid YAML is left out with a
+ * warning.
+ */
 export async function examplesInFolder(root: string, skip: readonly string[], context: BuildContext) {
   if (!(await isFolder(root))) throw new UserError(`there is no folder ${root} to take the examples from`);
   const files: ExampleFile[] = [];
   for (const file of await listFiles(root, /\.ya?ml$/, skip)) {
     try {
       const documents: ExampleDocument[] = [];
-      for await (const raw of documentsInFile(file)) documents.push(exampleOf(raw));
+      for await (const raw of documentsInFile(file)) documents.push(parseExample(raw));
       if (documents.length > 0) files.push({ folders: dirname(relative(root, file)).split(sep), documents });
     } catch (error) {
       if (!(error instanceof UserError)) throw error;
@@ -60,6 +63,7 @@ export async function examplesInFolder(root: string, skip: readonly string[], co
   return files;
 }
 
+/** Reads the example files from a package's examples layer. */
 export async function examplesInImage({ source, digest }: LocatedImage, context: BuildContext) {
   const { layers } = await imageOf(source, digest);
   const files: ExampleFile[] = [];
@@ -68,7 +72,7 @@ export async function examplesInImage({ source, digest }: LocatedImage, context:
     for await (const raw of splitDocuments(chunks)) {
       if (documents.length === 0) files.push({ folders: [], documents });
       try {
-        documents.push(exampleOf(raw));
+        documents.push(parseExample(raw));
       } catch (error) {
         if (!(error instanceof UserError)) throw error;
         context.warn(`An example of ${EXAMPLES_FILE} is left out: ${error.message}.`);
@@ -81,7 +85,7 @@ export async function examplesInImage({ source, digest }: LocatedImage, context:
   return files;
 }
 
-function exampleOf({ bytes, line }: RawDocument): ExampleDocument {
+function parseExample({ bytes, line }: RawDocument): ExampleDocument {
   const text = bytes.toString().replace(END_OF_FILE, '');
   const object = Example.safeParse(parseYaml(text, { line })).data;
   return {
@@ -91,6 +95,7 @@ function exampleOf({ bytes, line }: RawDocument): ExampleDocument {
   };
 }
 
+/** Joins example files into the one YAML stream that a package's examples layer holds. */
 export function exampleStream(files: readonly ExampleFile[]): string {
   return files.map(({ documents }) => `${documents.map(({ text }) => `---\n${text}`).join('')}...\n`).join('');
 }

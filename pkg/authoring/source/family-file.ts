@@ -3,18 +3,21 @@ import { isAbsolute, join, normalize, sep } from 'node:path';
 import { z } from 'zod';
 import { MetaKind } from '../../../apis/package-meta.ts';
 import { isTag, sourceOf } from '../../client/oci/reference.ts';
+import { isTemplate, parsePackage, parseTemplate } from '../../format/family/template.ts';
 import { parseConstraint, releaseVersionOf } from '../../model/solver/constraint.ts';
 import { messageOf } from '../../util/errors.ts';
 import { Annotations, Dependencies, TemplatedLabels, VersionConstraint } from './fields.ts';
 import type { FamilySpec, PackageLocation, RuntimeSource } from './spec.ts';
-import { isTemplate, parsePackage, parseTemplate } from '../../format/family/template.ts';
 
 export const FAMILY_FILE_GROUP = 'family.xfam.dev';
 
 const Names = z.array(z.string().min(1)).min(1);
 const Name = z.string().regex(/^[a-z0-9]([a-z0-9-]*[a-z0-9])?$/, 'use lower-case letters, digits and hyphens');
 
-/** A file from a repository must not be able to publish what lies around it on the machine that builds it. */
+/**
+ * A path inside the family file's folder. Other paths are refused, so that a file from a repository cannot publish
+ * other files of the machine that builds it.
+ */
 const InnerPath = z
   .string()
   .min(1)
@@ -24,8 +27,11 @@ const InnerPath = z
     "must be a relative path inside the family file's folder",
   );
 
-/** Text that `parse` takes. Its complaint becomes the field's, and so gets a line number. */
-function textFor(parse: (text: string) => unknown) {
+/**
+ * A schema for strings that `parse` accepts. The error of `parse` becomes the field's problem, and so gets a line
+ * number.
+ */
+function stringAcceptedBy(parse: (text: string) => unknown) {
   return z.string().superRefine((text, context) => {
     try {
       parse(text);
@@ -35,7 +41,7 @@ function textFor(parse: (text: string) => unknown) {
   });
 }
 
-const Repositories = textFor((text) => {
+const Repositories = stringAcceptedBy((text) => {
   if (sourceOf(text) !== text) throw new RangeError('leave the tag out, and give it as "version"');
   if (/[{}]/.test(text)) parseTemplate(text, 'v1.0.0');
   else parsePackage(`${text}:v1.0.0`);
@@ -53,7 +59,7 @@ const oneOfInJsonSchema = (...keys: readonly string[]) => ({
 
 const SourceV1Alpha1 = z
   .strictObject({
-    package: textFor(parsePackage).optional().describe('A published monolith, with its tag or digest.'),
+    package: stringAcceptedBy(parsePackage).optional().describe('A published monolith, with its tag or digest.'),
     path: InnerPath.optional().describe('A folder, a YAML stream or an .xpkg file, relative to this file.'),
     ignore: Names.optional().describe('Files and folders to leave out. Patterns may hold *, ? and [a-z].'),
   })
@@ -101,7 +107,7 @@ const Accepted = z.strictObject({
     .min(1)
     .optional()
     .describe('As lint prints it, with all that is within it. By default, any change.'),
-  reason: z.string().trim().min(1).describe('Why users can bear it.'),
+  reason: z.string().trim().min(1).describe('Why the change is acceptable for users.'),
 });
 
 const FOR_FAMILIES = [
@@ -167,7 +173,10 @@ export const FamilyFile = z
   .meta({ title: 'xfam family file', description: 'What `xfam family build` publishes.' });
 export type FamilyFile = z.infer<typeof FamilyFile>;
 
-/** `folder` holds the file. */
+/**
+ * The parts of a build spec that families and single packages share. Paths are resolved against `folder`, which holds
+ * the family file.
+ */
 export function commonSpecOf(file: FamilyFile, folder: string) {
   const { source, examples, runtime, conversionWebhook, meta, accept } = file;
   const location: PackageLocation = source.path
@@ -178,20 +187,21 @@ export function commonSpecOf(file: FamilyFile, folder: string) {
     ignore: source.ignore,
     examples: examples ? join(folder, examples) : (examples as false | undefined),
     to: `${file.package}:${file.version}`,
-    runtime: runtime && runtimeOf(runtime, folder),
+    runtime: runtime && toRuntimeSource(runtime, folder),
     conversionWebhook,
     meta,
     accept,
   };
 }
 
+/** The build spec for a family file whose `package` has `{service}`. */
 export function familySpecOf(file: FamilyFile, folder: string): FamilySpec {
   const { configName, configConstraint, services, exclude, merge, cores, serviceMeta, bundles } = file;
   const rules = { services, exclude, merge, cores };
   return { ...commonSpecOf(file, folder), kind: 'family', configName, configConstraint, rules, serviceMeta, bundles };
 }
 
-function runtimeOf(
+function toRuntimeSource(
   { image, files, binaries, platforms }: z.infer<typeof RuntimeV1Alpha1>,
   root: string,
 ): RuntimeSource {
@@ -212,7 +222,7 @@ function runtimeOf(
   };
 }
 
-/** The files of schemas/, by path, for editors. */
+/** The JSON schema of the family file, for editors, keyed by its path in the repository. */
 export function familySchemas(): Map<string, string> {
   const schema = z.toJSONSchema(FamilyFile, { target: 'draft-7', io: 'input' });
   return new Map([['schemas/family.v1alpha1.json', `${JSON.stringify(schema, undefined, 2)}\n`]]);

@@ -1,9 +1,9 @@
-// Fields of a meta document, as an author must write them. Installers are laxer, and fail later or not at all.
+// Strict schemas for the fields of a meta document. Package managers check less, and fail later or ignore the mistake.
 import { z } from 'zod';
 import { DependsOn } from '../../../apis/package-meta.ts';
 import { isDigest, splitReference, tryParseReference } from '../../client/oci/reference.ts';
-import { parseConstraint } from '../../model/solver/constraint.ts';
 import { fillTemplate } from '../../format/family/template.ts';
+import { parseConstraint } from '../../model/solver/constraint.ts';
 
 const WORD = '[A-Za-z0-9]([\\w.-]{0,61}[A-Za-z0-9])?';
 const DNS_NAME = '[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?';
@@ -12,7 +12,10 @@ const WORD_RULE = 'up to 63 letters, digits and "-_."';
 
 export const ObjectName = z.string().regex(new RegExp(`^${DNS_NAME}$`), 'use lower-case letters, digits and "-."');
 
-/** Labels and annotations are copied to the package's revision, so the API server must take them. */
+/**
+ * A schema for labels or annotations. They are copied to the package's revision, so their keys must be valid in
+ * Kubernetes.
+ */
 function metadataMap(value: z.ZodString) {
   return z.record(z.string(), value).superRefine((map, context) => {
     for (const key of Object.keys(map).filter((name) => !KEY.test(name))) {

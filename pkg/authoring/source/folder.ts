@@ -2,16 +2,16 @@
 import { createReadStream } from 'node:fs';
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { isAbsolute, join, posix, relative, resolve, sep } from 'node:path';
-import { matcherOf } from '../../format/crd/selection.ts';
-import { decode } from '../../util/yaml/encoding.ts';
 import { ByteReader } from '../../client/oci/byte-reader.ts';
 import { decompress } from '../../client/oci/compression.ts';
-import { collect } from '../../util/limits.ts';
-import { UserError } from '../../util/errors.ts';
+import { matcherOf } from '../../format/crd/selection.ts';
 import { PACKAGE_LIMITS } from '../../format/xpkg/limits.ts';
 import { splitDocuments, type RawDocument } from '../../format/xpkg/yaml.ts';
+import { UserError } from '../../util/errors.ts';
+import { collect } from '../../util/limits.ts';
+import { decode } from '../../util/yaml/encoding.ts';
 
-/** What lies among a package's files and is no part of it. */
+/** Files and folders that are often among a package's files and are never part of the package. */
 const NO_CONTENT = /^(\..*|node_modules|kustomization\.ya?ml|package(-lock)?\.json)$/;
 const BYTE_ORDER_MARK = Buffer.from('\ufeff');
 
@@ -24,7 +24,10 @@ export function isPathLike(text: string): boolean {
   return /^[./]|\.(tar|tgz|gz|zst|xpkg|ya?ml)$/.test(text);
 }
 
-/** A link must not bring a file from elsewhere on the machine into a package. */
+/**
+ * Throws if `path` resolves to a place outside `folder`, so that a symbolic link cannot bring another file of the
+ * machine into a package.
+ */
 export async function refuseEscape(folder: string, path: string): Promise<void> {
   const inner = relative(await realpath(folder), await realpath(path));
   if (inner.split(sep)[0] !== '..' && !isAbsolute(inner)) return;
@@ -52,7 +55,7 @@ export async function expandPattern(root: string, pattern: string): Promise<stri
   return paths;
 }
 
-/** Whether all that the pattern could name is passed over in any case. */
+/** Whether an ignore pattern names only files that are never read anyway. */
 export function isAlwaysSkipped(pattern: string): boolean {
   return posix
     .normalize(pattern)
@@ -60,7 +63,7 @@ export function isAlwaysSkipped(pattern: string): boolean {
     .some((segment) => segment !== '..' && NO_CONTENT.test(segment));
 }
 
-/** The files at any depth whose names match `wanted`, in order, less the files and folders of `skip`. */
+/** The files at any depth below `root` whose names match `wanted`, sorted, without the files and folders in `skip`. */
 export function listFiles(root: string, wanted: RegExp, skip: readonly string[]): Promise<string[]> {
   const skipped = new Set(skip.map((path) => resolve(path)));
   const seen = new Set<string>();
@@ -81,14 +84,14 @@ export function listFiles(root: string, wanted: RegExp, skip: readonly string[])
   return visit(root);
 }
 
-/** The file may be compressed. */
+/** Each YAML document of a file, which may be compressed. */
 export async function* documentsInFile(file: string): AsyncGenerator<RawDocument> {
   for await (const { bytes, line } of splitDocuments(asUtf8(decompress(createReadStream(file))))) {
     yield { bytes: bytes.subarray(0, 3).equals(BYTE_ORDER_MARK) ? bytes.subarray(3) : bytes, line };
   }
 }
 
-/** A package is UTF-8, so the UTF-16 that Windows shells write is converted. */
+/** Converts UTF-16, which Windows shells write, to the UTF-8 that a package must have, and drops a byte-order mark. */
 async function* asUtf8(chunks: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
   const reader = new ByteReader(chunks);
   if ((await reader.peek(3)).equals(BYTE_ORDER_MARK)) await reader.take(3);

@@ -3,7 +3,7 @@ import { FAMILY_LABEL } from '../../../apis/metadata.ts';
 import type { Dependency, PackageMeta } from '../../../apis/package-meta.ts';
 import { sourceOf } from '../../client/oci/reference.ts';
 import { organisationOf, packageNameOf, repositoryOf } from '../../format/family/template.ts';
-import { CRD } from '../../format/xpkg/kinds.ts';
+import { CRD } from '../../format/xpkg/document.ts';
 import { closure, groupBy } from '../../util/collections.ts';
 import { count, listOf } from '../../util/text.ts';
 
@@ -47,34 +47,37 @@ export function lintWarning(rule: LintRule, reference: string, message: string):
   return { severity: 'warning', rule, package: reference, message };
 }
 
-/** A package that only brings others in. It is no member. */
+/** Whether a package has only dependencies, with no objects and no family label. */
 export function isBundle({ meta, objects }: LintedPackage): boolean {
   return objects.length === 0 && meta.dependencies.length > 0 && !meta.labels[FAMILY_LABEL];
 }
 
-function membersOf(packages: readonly LintedPackage[]): LintedPackage[] {
+function familyMembers(packages: readonly LintedPackage[]): LintedPackage[] {
   return packages.filter((item) => item.meta.kind === 'Provider' && !isBundle(item));
 }
 
-/** Whether the packages hold no more than one Provider, which claims no family. */
+/** Whether the packages include at most one Provider, and that Provider has no family label. */
 export function isStandalone(packages: readonly LintedPackage[]): boolean {
-  const [member, another] = membersOf(packages);
+  const [member, another] = familyMembers(packages);
   return !another && !member?.meta.labels[FAMILY_LABEL];
 }
 
-function crdsOf({ objects }: LintedPackage): string[] {
+function crdNames({ objects }: LintedPackage): string[] {
   return objects.filter(({ kind }) => kind === CRD.kind).map(({ name }) => name);
 }
 
-/** `absent` are the members that could not be read. They have findings of their own. */
+/**
+ * Checks the rules between a family's members. `absent` are the members that could not be read, which are reported
+ * elsewhere.
+ */
 export function checkFamily(
   packages: readonly LintedPackage[],
   absent: readonly string[],
   maxCrds: number,
 ): LintFinding[] {
-  const members = membersOf(packages);
+  const members = familyMembers(packages);
   const family = mostCommon(members.flatMap(({ meta }) => meta.labels[FAMILY_LABEL] || []));
-  const config = configProviderOf(members, absent, family);
+  const config = findConfigProvider(members, absent, family);
   return [
     ...duplicateCrds(members),
     ...members.flatMap((member) => labelFindings(member, family)),
@@ -88,8 +91,11 @@ function mostCommon(values: readonly string[]): string | undefined {
   return [...groupBy(values, (value) => value)].sort(([, a], [, b]) => b.length - a.length)[0]?.[0];
 }
 
-/** By convention it has the family's name. Otherwise the ProviderConfig shows it. */
-function configProviderOf(
+/**
+ * The reference of the family's config provider: the member with the family's name, else one named `provider-family-*`,
+ * else the one with the ProviderConfig CRD.
+ */
+function findConfigProvider(
   members: readonly LintedPackage[],
   absent: readonly string[],
   family: string | undefined,
@@ -98,12 +104,12 @@ function configProviderOf(
   return (
     references.find((reference) => packageNameOf(reference) === family) ??
     references.find((reference) => packageNameOf(reference).startsWith('provider-family-')) ??
-    members.find((member) => crdsOf(member).some((name) => name.startsWith('providerconfigs.')))?.reference
+    members.find((member) => crdNames(member).some((name) => name.startsWith('providerconfigs.')))?.reference
   );
 }
 
 function duplicateCrds(members: readonly LintedPackage[]): LintFinding[] {
-  const packaged = members.flatMap((member) => crdsOf(member).map((crd) => ({ crd, reference: member.reference })));
+  const packaged = members.flatMap((member) => crdNames(member).map((crd) => ({ crd, reference: member.reference })));
   const shared = [...groupBy(packaged, ({ crd }) => crd)]
     .filter(([, references]) => references.length > 1)
     .map(([crd, references]) => ({ crd, references: references.map(({ reference }) => reference) }));
@@ -151,7 +157,7 @@ function organisationFindings(members: readonly LintedPackage[], config: string 
 }
 
 function sizeFindings(member: LintedPackage, maxCrds: number): LintFinding[] {
-  const crds = crdsOf(member).length;
+  const crds = crdNames(member).length;
   const message = `It has ${count(crds, 'CRD')}, more than ${maxCrds}. Carve a core out of it for those who need few.`;
   return crds > maxCrds ? [lintWarning('large-service', member.reference, message)] : [];
 }

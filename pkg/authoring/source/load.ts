@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { dirname, join, relative, resolve } from 'node:path';
 import { z } from 'zod';
 import { META_GROUP, MetaDocument } from '../../../apis/package-meta.ts';
+import { isTemplate, packageNameOf } from '../../format/family/template.ts';
 import type { Document } from '../../format/manifests/document.ts';
 import { typeOf } from '../../format/manifests/objects.ts';
 import { throwProblems } from '../../format/manifests/problems.ts';
@@ -15,11 +16,10 @@ import { isFolder, refuseEscape } from './folder.ts';
 import { emptyMeta } from './meta.ts';
 import { FAMILY_FILES, holdsImages } from './source.ts';
 import type { BuildSpec, PackageLocation, SinglePackageSpec } from './spec.ts';
-import { isTemplate, packageNameOf } from '../../format/family/template.ts';
 
 const META_FILES = ['crossplane.yaml', 'crossplane.yml'];
 
-/** Installers ignore an unknown field, so a misspelt one is best caught here. */
+/** The schema of crossplane.yaml. Package managers ignore an unknown field, so a misspelt one is refused here. */
 const CrossplaneFile = MetaDocument.extend({
   metadata: z.object({ name: ObjectName, labels: Labels.optional(), annotations: Annotations.optional() }),
   spec: z
@@ -33,19 +33,24 @@ const CrossplaneFile = MetaDocument.extend({
     .optional(),
 });
 
-/** `path` is the file or its folder. With `-`, paths are relative to the working directory. */
+/**
+ * Reads a family file or a crossplane.yaml. `path` is the file, its folder, or `-` for standard input, for which paths
+ * are relative to the working directory.
+ */
 export async function loadSpec(path: string, stdin?: NodeJS.ReadableStream): Promise<BuildSpec> {
   const file = (await isFolder(path)) ? firstIn(path, [...FAMILY_FILES, ...META_FILES]) : path;
-  if (!file) throw new UserError(`${path} has no family.yaml and no crossplane.yaml.${hintFor(path)}`);
-  const documents = await documentsOf(file, stdin);
-  const single = await packageSpecOf(file, documents);
+  if (!file) throw new UserError(`${path} has no family.yaml and no crossplane.yaml.${adviceForMissingFile(path)}`);
+  const documents = await readValidDocuments(file, stdin);
+  const single = await specFromMetaFile(file, documents);
   if (single) return single;
 
   const [document, another] = documents;
   if (!document) throw new UserError(`${file} is empty. It should describe a family or a package.`);
   if (another) throwProblems([{ ...another.locate(), message: 'This file must hold one document, and has more.' }]);
-  const [written, folder] = [strictly(document, FamilyFile), dirname(file)];
-  const spec = isTemplate(written.package) ? familySpecOf(written, folder) : await singleSpecOf(written, folder);
+  const [written, folder] = [parseOrThrow(document, FamilyFile), dirname(file)];
+  const spec = isTemplate(written.package)
+    ? familySpecOf(written, folder)
+    : await singleSpecFromFamilyFile(written, folder);
   const examples = spec.examples ?? (await usualExamples(spec.source, folder));
   const binaries = spec.runtime?.kind === 'binaries' ? spec.runtime.folder : [];
   const paths = [spec.source.kind === 'path' ? spec.source.name : [], examples || [], binaries].flat();
@@ -54,8 +59,8 @@ export async function loadSpec(path: string, stdin?: NodeJS.ReadableStream): Pro
 }
 
 /**
- * The folder `examples` in a source folder, or else in `repository`. By default that is the folder above `package`,
- * where Crossplane's templates put it. An image brings its own examples.
+ * The default folder of examples: `examples` in the source folder, or else in `repository`. Without `repository`, the
+ * folder above `package` is tried, as in Crossplane's templates. Undefined for an image, which holds its own examples.
  */
 export async function usualExamples({ kind, name }: PackageLocation, repository?: string) {
   if (kind === 'image' || (await holdsImages(name))) return undefined;
@@ -66,21 +71,25 @@ export async function usualExamples({ kind, name }: PackageLocation, repository?
   return undefined;
 }
 
-/** Undefined unless one of the documents is a meta document. Any others are content. */
-async function packageSpecOf(file: string, documents: readonly Document[]): Promise<SinglePackageSpec | undefined> {
+/**
+ * The build spec for a crossplane.yaml. Undefined unless one of `documents` is a meta document. Any other documents are
+ * objects of the package.
+ */
+async function specFromMetaFile(file: string, documents: readonly Document[]): Promise<SinglePackageSpec | undefined> {
   const document = documents.find((it) => typeOf(it).apiVersion.startsWith(META_GROUP));
   if (!document) return undefined;
-  const metaDocument = strictly(document, CrossplaneFile);
+  const metaDocument = parseOrThrow(document, CrossplaneFile);
   const source = { kind: 'path', name: dirname(file) } as const;
   const hasInlineObjects = documents.length > 1;
   const spec = { source, examples: await usualExamples(source), specFiles: hasInlineObjects ? [] : [file] };
   return { ...spec, kind: 'package', to: metaDocument.metadata.name, metaDocument, hasInlineObjects };
 }
 
-async function singleSpecOf(written: FamilyFile, folder: string): Promise<SinglePackageSpec> {
+/** The build spec for a family file whose `package` has no `{service}`, and so describes one package. */
+async function singleSpecFromFamilyFile(written: FamilyFile, folder: string): Promise<SinglePackageSpec> {
   const spec = commonSpecOf(written, folder);
   const file = firstIn(spec.source.name, META_FILES);
-  const found = file === undefined ? undefined : await packageSpecOf(file, await documentsOf(file));
+  const found = file === undefined ? undefined : await specFromMetaFile(file, await readValidDocuments(file));
   const kind = written.meta?.kind;
   if (found && kind && kind !== found.metaDocument.kind) {
     throw new UserError(`meta.kind is ${kind}, but ${file} describes a ${found.metaDocument.kind}. Remove meta.kind.`);
@@ -93,23 +102,25 @@ async function singleSpecOf(written: FamilyFile, folder: string): Promise<Single
   );
 }
 
-async function documentsOf(file: string, stdin?: NodeJS.ReadableStream): Promise<readonly Document[]> {
+async function readValidDocuments(file: string, stdin?: NodeJS.ReadableStream): Promise<readonly Document[]> {
   const { documents, problems } = await readDocuments([file], stdin);
   throwProblems(problems);
   return documents;
 }
 
-function strictly<T>(document: Document, schema: z.ZodType<T>): T {
+function parseOrThrow<T>(document: Document, schema: z.ZodType<T>): T {
   const { value, problems } = parseStrictly(document, schema);
   throwProblems(problems);
   return value ?? schema.parse(document.value);
 }
 
+/** The path of the first of `names` that exists in `folder`. */
 export function firstIn(folder: string, names: readonly string[]): string | undefined {
   return names.map((name) => join(folder, name)).find(existsSync);
 }
 
-function hintFor(folder: string): string {
+/** A sentence that points to a similar file, for a folder without a family.yaml or crossplane.yaml. */
+function adviceForMissingFile(folder: string): string {
   const other = firstIn(folder, [
     'crossplane.yaml.tmpl',
     'package/crossplane.yaml.tmpl',

@@ -2,8 +2,8 @@
 import type { StringMap } from '../../../apis/kubernetes.ts';
 import { FAMILY_LABEL, RUNTIME } from '../../../apis/metadata.ts';
 import { META_GROUP, type Dependency, type MetaDocument, type PackageMeta } from '../../../apis/package-meta.ts';
-import type { MetaOverrides } from './spec.ts';
 import { fillTemplate } from '../../format/family/template.ts';
+import type { MetaOverrides } from './spec.ts';
 
 export interface MemberMeta {
   readonly name: string;
@@ -12,7 +12,7 @@ export interface MemberMeta {
   readonly dependencies: readonly Dependency[];
   /** The monolith's meta document, if the source has one. */
   readonly inherited?: PackageMeta;
-  /** The later win. */
+  /** Applied in order, so later overrides win. */
   readonly overrides: readonly (MetaOverrides | undefined)[];
 }
 
@@ -20,7 +20,10 @@ export function emptyMeta(name: string, kind: MetaDocument['kind']): MetaDocumen
   return { apiVersion: `${META_GROUP}/v1`, kind, metadata: { name }, spec: {} };
 }
 
-/** The monolith's `spec.controller` is never passed on: Crossplane 1 would run the image that it names. */
+/**
+ * The meta document of one family member. The monolith's `spec.controller` is not inherited, because Crossplane 1 would
+ * run the image that it names.
+ */
 export function memberMeta({ name, family, service, dependencies, inherited, overrides }: MemberMeta): MetaDocument {
   const { labels, annotations, crossplaneConstraint: crossplane, capabilities } = inherited ?? {};
   return withOverrides(emptyMeta(name, 'Provider'), [
@@ -30,7 +33,7 @@ export function memberMeta({ name, family, service, dependencies, inherited, ove
   ]);
 }
 
-/** Whether a member has a runtime follows from what it is built with. */
+/** Removes the annotation that says a package has no runtime. For a member, the build decides that. */
 function withoutRuntimeMark(overrides: MetaOverrides): MetaOverrides {
   const { [RUNTIME]: _mark, ...annotations } = overrides.annotations ?? {};
   return { ...overrides, annotations };
@@ -42,7 +45,10 @@ function forService(overrides: MetaOverrides, service: string): MetaOverrides {
   return { ...overrides, labels: fill(overrides.labels), annotations: fill(overrides.annotations) };
 }
 
-/** Labels, annotations and dependencies add up. The rest is replaced. */
+/**
+ * Applies overrides to a meta document in order. Labels, annotations and dependencies are added, and the other fields
+ * are replaced.
+ */
 export function withOverrides(meta: MetaDocument, all: readonly (MetaOverrides | undefined)[]): MetaDocument {
   return all
     .filter((overrides) => overrides !== undefined)
@@ -65,12 +71,15 @@ export function withOverrides(meta: MetaDocument, all: readonly (MetaOverrides |
     );
 }
 
-/** Tells xfam to give a Provider no Deployment. */
+/** Annotates a Provider's meta document so that xfam creates no Deployment for the Provider. */
 export function withoutRuntime(meta: MetaDocument): MetaDocument {
   return meta.kind === 'Provider' ? withOverrides(meta, [{ annotations: { [RUNTIME]: 'none' } }]) : meta;
 }
 
-/** Uses the older keys where it can, since every Crossplane release reads those. */
+/**
+ * A dependency as an entry of `dependsOn`. It uses the deprecated keys where it can, since every Crossplane version
+ * reads those.
+ */
 export function dependsOn({ apiVersion, kind, package: repository, constraint: version }: Dependency) {
   return apiVersion
     ? { apiVersion, kind, package: repository, version }

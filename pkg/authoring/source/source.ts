@@ -7,10 +7,10 @@ import { ContentError } from '../../client/oci/errors.ts';
 import { filesAt, filesIn, MARKER } from '../../client/oci/layout.ts';
 import type { Spool } from '../../client/oci/spool.ts';
 import { isTar } from '../../client/oci/tar.ts';
-import { UserError } from '../../util/errors.ts';
-import { assemble, nameOf } from '../../format/xpkg/assemble.ts';
+import { assemble, kindAndName } from '../../format/xpkg/assemble.ts';
 import { imageInFiles, type LocatedImage } from '../../format/xpkg/file.ts';
 import { readDocuments } from '../../format/xpkg/read.ts';
+import { UserError } from '../../util/errors.ts';
 import type { BuildContext } from './context.ts';
 import { storeDocument, type StoredDocument, type StoredObject } from './documents.ts';
 import { examplesInFolder, examplesInImage, type ExampleFile } from './examples.ts';
@@ -20,7 +20,7 @@ import { findImage } from './versions.ts';
 
 export interface SourceContent {
   readonly meta?: PackageMeta;
-  /** One of each, by kind and name. */
+  /** The objects without repeats, sorted by kind and name. */
   readonly objects: readonly StoredObject[];
   readonly examples: readonly ExampleFile[];
   /** Set when the source is an image. */
@@ -30,19 +30,26 @@ export interface SourceContent {
 export const FAMILY_FILES = ['family.yaml', 'family.yml'];
 const DOCUMENT_FILE = /\.(ya?ml|json)(\.gz)?$/i;
 
+/** Reads the meta document, objects and examples from a package or from files. */
 export async function readSource(spec: SourceSpec, context: BuildContext): Promise<SourceContent> {
   const { source, examples, conversionWebhook } = spec;
-  const image = await locate(source, context);
-  const [skipped = [], skippedExamples = []] = await ignoredIn([source.name, examples || []].flat(), spec, context);
+  const image = await locateImage(source, context);
+  const [skipped = [], skippedExamples = []] = await expandIgnorePatterns(
+    [source.name, examples || []].flat(),
+    spec,
+    context,
+  );
   const content = image
     ? await readImagePackage(image, context.spool, conversionWebhook)
-    : contentOf(await readFiles(spec, skipped, context.spool), context);
+    : combineDocuments(await readFiles(spec, skipped, context.spool), context);
   if (examples) return { ...content, image, examples: await examplesInFolder(examples, skippedExamples, context) };
   return { ...content, image, examples: image && examples !== false ? await examplesInImage(image, context) : [] };
 }
 
-/** For each folder, the paths that the patterns name in it. */
-async function ignoredIn(folders: readonly string[], { ignore = [] }: SourceSpec, context: BuildContext) {
+/**
+ * For each folder, the paths in it that the spec's `ignore` patterns match. Warns of a pattern that matches nothing.
+ */
+async function expandIgnorePatterns(folders: readonly string[], { ignore = [] }: SourceSpec, context: BuildContext) {
   const ignored = folders.map((): string[] => []);
   for (const pattern of ignore.filter((it) => !isAlwaysSkipped(it))) {
     const found = await Promise.all(folders.map((folder) => expandPattern(folder, pattern)));
@@ -53,15 +60,15 @@ async function ignoredIn(folders: readonly string[], { ignore = [] }: SourceSpec
   return ignored;
 }
 
-/** Whether `path` is an .xpkg file, a tarball or an OCI layout, and no YAML. */
+/** Whether `path` is an .xpkg file, a tarball or an OCI layout, as opposed to YAML files. */
 export async function holdsImages(path: string): Promise<boolean> {
   const found = await stat(path).catch(() => undefined);
   if (found?.isDirectory()) return (await filesIn(path)(MARKER)) !== undefined;
   return found?.isFile() === true && (path.endsWith('.xpkg') || (await isTar(path)));
 }
 
-/** Undefined for files that are no image. */
-async function locate({ kind, name }: PackageLocation, context: BuildContext): Promise<LocatedImage | undefined> {
+/** The image at a location in a registry or on disk. Undefined if the location holds YAML files. */
+async function locateImage({ kind, name }: PackageLocation, context: BuildContext): Promise<LocatedImage | undefined> {
   if (kind === 'image') {
     const image = await findImage(context.source, name);
     if (!image) throw new UserError('it is not found in the registry');
@@ -73,7 +80,7 @@ async function locate({ kind, name }: PackageLocation, context: BuildContext): P
   return (await holdsImages(name)) ? imageInFiles(await filesAt(name, context.spool)) : undefined;
 }
 
-/** Holds the image to the rules of an installer. */
+/** Reads a package's documents from its image, and checks them as a package manager would. */
 export async function readImagePackage(image: LocatedImage, spool: Spool, conversionWebhook?: boolean) {
   const documents: StoredDocument[] = [];
   await readDocuments(image.source, image.digest, async (raw) => {
@@ -82,7 +89,9 @@ export async function readImagePackage(image: LocatedImage, spool: Spool, conver
   const { meta } = assemble(
     documents.map((it) => ('meta' in it ? { role: 'meta', ...it } : { role: 'object', object: it, ...it })),
   );
-  const objects = new Map(documents.flatMap((it) => ('meta' in it ? [] : [[nameOf(it), it] as const])).toReversed());
+  const objects = new Map(
+    documents.flatMap((it) => ('meta' in it ? [] : [[kindAndName(it), it] as const])).toReversed(),
+  );
   return { meta, objects: inOrder(objects) };
 }
 
@@ -107,8 +116,11 @@ async function readFiles(spec: SourceSpec, ignored: readonly string[], spool: Sp
   return documents;
 }
 
-/** Copies of an object must be the same, since only one can be installed. */
-function contentOf(documents: readonly StoredDocument[], context: BuildContext) {
+/**
+ * Combines the documents of several files. Throws for a second meta document, or for two copies of an object that
+ * differ.
+ */
+function combineDocuments(documents: readonly StoredDocument[], context: BuildContext) {
   const [first, second] = documents.filter((document) => 'meta' in document);
   if (second) {
     throw new UserError(`it has meta documents at ${first?.place} and ${second.place}. Leave one out with --ignore`);
@@ -116,9 +128,9 @@ function contentOf(documents: readonly StoredDocument[], context: BuildContext) 
   const objects = new Map<string, StoredObject>();
   for (const object of documents) {
     if ('meta' in object) continue;
-    const earlier = objects.get(nameOf(object));
-    const where = `${nameOf(object)} is at both ${earlier?.place} and ${object.place}`;
-    if (!earlier) objects.set(nameOf(object), object);
+    const earlier = objects.get(kindAndName(object));
+    const where = `${kindAndName(object)} is at both ${earlier?.place} and ${object.place}`;
+    if (!earlier) objects.set(kindAndName(object), object);
     else if (earlier.digest === object.digest) context.warn(`${where}. One copy is kept.`);
     else throw new UserError(`${where}, and the two differ. Remove one.`);
   }

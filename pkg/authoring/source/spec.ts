@@ -1,4 +1,4 @@
-// The one form in which flags and every version of the family file say what to build.
+// The description of what to build, into which both the flags and the family file are converted.
 import type { StringMap } from '../../../apis/kubernetes.ts';
 import type { MetaDocument } from '../../../apis/package-meta.ts';
 
@@ -23,7 +23,7 @@ export interface PackageLocation {
 
 export type RuntimeSource = { readonly platforms?: readonly string[] } & (
   | { readonly kind: 'none' }
-  /** Each has other platforms. For a family, each holds `{service}`. */
+  /** Each location has images for different platforms. For a family, each holds `{service}`. */
   | { readonly kind: 'images'; readonly locations: readonly PackageLocation[] }
   /** `base` is an image, or `scratch`. */
   | { readonly kind: 'binaries'; readonly folder: string; readonly base: PackageLocation }
@@ -74,7 +74,7 @@ export interface FamilySpec extends CommonSpec {
   /** What services accept of the config provider: `exact`, or a constraint. By default, their own version or later. */
   readonly configConstraint?: string;
   readonly rules: SplitRules;
-  /** By service, over `meta`. */
+  /** Overrides for single services, applied after `meta`. */
   readonly serviceMeta?: Readonly<Record<string, MetaOverrides>>;
   /** Meta-providers to publish beside the members: last path segment to services. */
   readonly bundles?: Readonly<Record<string, readonly string[]>>;
@@ -82,7 +82,7 @@ export interface FamilySpec extends CommonSpec {
 
 export interface SinglePackageSpec extends CommonSpec {
   readonly kind: 'package';
-  /** Just the package's name, until the user says where it goes. */
+  /** The reference to publish to. Until the user gives one, it is only the package's name. */
   readonly to: string;
   readonly metaDocument: MetaDocument;
   /** Its crossplane.yaml holds objects too, and so is read with the rest. */

@@ -1,17 +1,19 @@
-// What has been published.
+// Looks up which versions of a package are published.
 import { attempt, type ImageSource } from '../../client/oci/artifact.ts';
 import { parseReference, sourceOf, splitReference, versionOf } from '../../client/oci/reference.ts';
+import type { LocatedImage } from '../../format/xpkg/file.ts';
 import { highestFirst, releaseVersionOf } from '../../model/solver/constraint.ts';
 import { mapParallel } from '../../util/parallel.ts';
-import type { LocatedImage } from '../../format/xpkg/file.ts';
 
-/** The tags that name a release, the highest first. */
+/** The repository's tags that are semantic versions, the highest first. */
 export async function releasesIn(source: ImageSource, reference: string): Promise<string[]> {
   const list = () => source.repository(parseReference(reference)).tags();
   return highestFirst(await attempt('list the tags of', sourceOf(reference), list));
 }
 
-/** What users upgrade from: the highest of `releases` below the reference's tag. Prereleases promise nothing. */
+/**
+ * The release that users upgrade from: the highest of `releases` below the reference's tag that is not a prerelease.
+ */
 export function releaseBefore(reference: string, releases: readonly string[]): string | undefined {
   const own = releaseVersionOf(splitReference(reference).tag ?? '');
   return releases.find((tag) => {
@@ -20,13 +22,13 @@ export function releaseBefore(reference: string, releases: readonly string[]): s
   });
 }
 
-/** Those of `references` that do not exist. */
+/** The references among `references` that `source` does not have. */
 export async function absentOf(references: readonly string[], source: ImageSource): Promise<string[]> {
   const found = await mapParallel(references, 8, (text) => attempt('look up', text, () => findImage(source, text)));
   return references.filter((_reference, index) => !found[index]);
 }
 
-/** Undefined when there is no such image. */
+/** Resolves a reference in `source`. Undefined when there is no such image. */
 export async function findImage(source: ImageSource, text: string): Promise<LocatedImage | undefined> {
   const reference = parseReference(text);
   const repository = source.repository(reference);

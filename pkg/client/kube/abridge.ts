@@ -1,17 +1,21 @@
-// Labels and annotations may take a megabyte an object, and a cache holds thousands of objects.
+// Limits the labels and annotations that a metadata cache keeps. They may take a megabyte for one object, and a cache
+// holds thousands of objects.
 import type { KubeObject, StringMap } from '../../../apis/kubernetes.ts';
 import { hashOf } from '../../util/hash.ts';
 
 const KEPT_BYTES = 2048;
-/** What an entry takes beside its text. */
+/** The memory that one label or annotation takes in addition to its key and value. */
 const ENTRY_BYTES = 32;
-/** The keys that are kept first. Among the others, short entries are. */
+/** Keys that match these patterns are kept first, in this order. Among the other entries, the shortest are kept. */
 const PREFERRED = [/^state\.xfam\.dev\//, /^([^/]+\.)?xfam\.dev\//, /^([^/]+\.)?crossplane\.io\//];
 
-/** Leaves out entries until the labels and the annotations each fit, and marks an object that has lost any with a hash of all. */
+/**
+ * Drops labels and annotations until each map fits in KEPT_BYTES. If any were dropped, sets `metadata.abridged` to a
+ * hash of the complete maps.
+ */
 export function abridged<T extends KubeObject>(object: T): T {
   const { metadata } = object;
-  const [labels, annotations] = [fitting(metadata.labels), fitting(metadata.annotations)];
+  const [labels, annotations] = [entriesThatFit(metadata.labels), entriesThatFit(metadata.annotations)];
   if (labels === metadata.labels && annotations === metadata.annotations) return object;
   return {
     ...object,
@@ -19,7 +23,8 @@ export function abridged<T extends KubeObject>(object: T): T {
   };
 }
 
-function fitting(map: StringMap | undefined): StringMap | undefined {
+/** Returns the same map if it fits, and otherwise the preferred and shortest entries that do. */
+function entriesThatFit(map: StringMap | undefined): StringMap | undefined {
   const entries = Object.entries(map ?? {}).map(([key, value]) => {
     const size = key.length + value.length + ENTRY_BYTES;
     return { key, value, size };

@@ -1,4 +1,4 @@
-// What the rest of xfam sees of the Kubernetes API.
+// The interfaces through which the rest of xfam uses the Kubernetes API.
 import type { KubeObject, Resource } from '../../../apis/kubernetes.ts';
 
 export interface RequestOptions {
@@ -29,7 +29,7 @@ export interface DeleteOptions extends RequestOptions {
 /** A JSON merge patch. With `metadata.resourceVersion` in it, it fails with 409 if the object has changed. */
 export type MergePatch = Readonly<Record<string, unknown>>;
 
-/** An object to send, or its JSON when that is already at hand. */
+/** An object to send, or its metadata with its JSON where the object is already serialized. */
 export type Body<T> = T | { readonly metadata: KubeObject['metadata']; readonly json: string | Buffer };
 
 /** Every call rejects with an ApiError for an answer of 400 or more, after waiting out 429s. */
@@ -44,7 +44,7 @@ export interface Objects<T extends KubeObject, Out extends KubeObject = T> {
   patch(name: string, patch: MergePatch, options?: WriteOptions): Promise<Out>;
   /** Server-side apply, forced. */
   apply(body: T, options?: WriteOptions & { readonly fieldManager?: string }): Promise<Out>;
-  /** Gives the object if finalizers keep it for now. An object that is already gone is no error. */
+  /** Resolves to the object if finalizers keep it from going, and to undefined if it is gone or was gone already. */
   delete(name: string, options?: DeleteOptions): Promise<Out | undefined>;
 }
 
@@ -67,8 +67,8 @@ export interface Kube {
 export type Listener<T> = (after: T | undefined, before: T | undefined) => void;
 
 /**
- * A watched copy of a kind's objects, in one namespace or cluster-scoped. Writes through it are visible to the very
- * next read, and a watch event older than such a write never takes it back. Listeners hear of each change once.
+ * A watched copy of one kind's objects, in one namespace or cluster-scoped. A write through the cache is visible to the
+ * next read, and an older watch event never replaces the written object. Listeners are called once for each change.
  */
 export interface Cache<T extends KubeObject, Out extends KubeObject = T> extends Pick<
   Objects<T, Out>,
@@ -91,21 +91,24 @@ export interface WatchOptions<T> {
   readonly fieldSelector?: string;
   /** Keep `metadata.managedFields`, which is dropped otherwise. */
   readonly managedFields?: boolean;
-  /** Drops what no reader needs, before an object is cached. A cache with this is not shared. */
+  /** Removes fields from each object before it is cached. A cache with this option is not shared. */
   readonly trim?: (object: T) => T;
-  /** Ends the watch early. A cache with this is not shared. */
+  /** Ends the watch before the process does. A cache with this option is not shared. */
   readonly signal?: AbortSignal;
-  /** Hears why the cache cannot be filled or kept current, and undefined once it is. A cache with this is not shared. */
+  /**
+   * Called with the error when the list or watch fails, and with undefined when it works again. A cache with this
+   * option is not shared.
+   */
   readonly onFailure?: (failure: unknown) => void;
 }
 
 /**
- * Caches, shared by all who ask for the same thing. Each promise resolves once its cache is filled. A kind that is
- * not served gives an empty cache, which fills when its CRD appears and sends nothing meanwhile.
+ * Opens caches, and gives callers with the same kind and options the same cache. Each promise resolves once the first
+ * list has arrived. The cache of a kind that is not served is empty and sends no request until the kind's CRD appears.
  */
 export interface Caches {
   objects<T extends KubeObject>(resource: Resource<T>, options?: WatchOptions<T>): Promise<Cache<T>>;
-  /** Holds only so much of an object's labels and annotations: see `isAbridged`. */
+  /** Keeps only about 2 KB of each object's labels and of its annotations: see `isAbridged`. */
   metadata<T extends KubeObject>(
     resource: Resource<T>,
     options?: WatchOptions<KubeObject>,
@@ -118,7 +121,10 @@ export interface Caches {
  */
 export type Reconciler = (key: string) => Promise<{ readonly retryAfterMs?: number } | void>;
 
-/** Merges repeats, and never runs one key twice at once. A key added while it runs, runs again. */
+/**
+ * A work queue. It merges repeated keys and never reconciles one key twice at once. A key that is added during its
+ * reconcile is reconciled again.
+ */
 export interface Queue {
   /** With a delay, the earliest pending time for the key wins. */
   add(key: string, delayMs?: number): void;

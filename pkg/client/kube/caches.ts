@@ -1,4 +1,4 @@
-// Caches: a store, the reflector that feeds it, and writes that go through it.
+// Builds a cache from a store, the reflector that fills the store, and a client whose writes update the store.
 import { CRDS } from '../../../apis/builtin.ts';
 import { isDeleting, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
 import { messageOf } from '../../util/errors.ts';
@@ -11,7 +11,7 @@ import { selects } from './selector.ts';
 import { Store } from './store.ts';
 import { NO_TELEMETRY, type Telemetry } from './telemetry.ts';
 import { linkedAbortController, whenAborted } from './timing.ts';
-import { fenced, type Transport } from './transport.ts';
+import { withAbortSignal, type Transport } from './transport.ts';
 import { isGone, pathOf, qualifiedName, type ResourceView } from './wire.ts';
 
 export interface CachesOptions {
@@ -19,13 +19,13 @@ export interface CachesOptions {
   readonly signal: AbortSignal;
   readonly log: Logger;
   readonly telemetry?: Telemetry;
-  /** How long a watch may say nothing before it is opened again. */
+  /** How long a watch may deliver no event or bookmark before it is opened again. */
   readonly silenceMs?: number;
 }
 
 export function createCaches(transport: Transport, settings: CachesOptions): Caches {
   const { log, silenceMs, telemetry = NO_TELEMETRY } = settings;
-  const kube = kubeOver(fenced(transport, settings.signal));
+  const kube = kubeOver(withAbortSignal(transport, settings.signal));
   const shared = new Map<string, Promise<unknown>>();
 
   async function open<T extends KubeObject, Out extends KubeObject>(
@@ -46,8 +46,8 @@ export function createCaches(transport: Transport, settings: CachesOptions): Cac
         log,
         telemetry,
         scope: { namespace, labelSelector, fieldSelector, signal, silenceMs },
-        read: (raw) => slimmed(parse(raw), options),
-        definition: async () => definitionIn(await caches.metadata(CRDS), qualifiedName(view.resource), signal),
+        read: (raw) => withoutUnusedFields(parse(raw), options),
+        definition: async () => watchDefinition(await caches.metadata(CRDS), qualifiedName(view.resource), signal),
         report(failure) {
           onFailure?.(failure);
           if (failure === undefined) filled();
@@ -58,7 +58,11 @@ export function createCaches(transport: Transport, settings: CachesOptions): Cac
     return cacheOver(store, objects, options, log);
   }
 
-  function share<C, Out>(view: ResourceView, options: WatchOptions<Out>, make: () => Promise<C>): Promise<C> {
+  /**
+   * Returns the existing cache for this kind and these options, or opens one. A cache with its own `trim`, `signal` or
+   * `onFailure` is never shared.
+   */
+  function sharedOrNew<C, Out>(view: ResourceView, options: WatchOptions<Out>, make: () => Promise<C>): Promise<C> {
     const { namespace, labelSelector, fieldSelector, managedFields = false } = options;
     if (options.trim ?? options.signal ?? options.onFailure) return make();
     const path = pathOf(view.resource, namespace);
@@ -78,11 +82,13 @@ export function createCaches(transport: Transport, settings: CachesOptions): Cac
   const caches: Caches = {
     objects<T extends KubeObject>(resource: Resource<T>, options: WatchOptions<T> = {}) {
       const view = { resource, metadataOnly: false };
-      return share(view, options, () => open(view, kube.objects(resource), (raw) => parsed(resource, raw), options));
+      return sharedOrNew(view, options, () =>
+        open(view, kube.objects(resource), (raw) => parsed(resource, raw), options),
+      );
     },
     metadata(resource, options = {}) {
       const view = { resource, metadataOnly: true };
-      return share(view, options, () =>
+      return sharedOrNew(view, options, () =>
         open(view, kube.metadata(resource), (raw) => raw, {
           ...options,
           trim: (object) => abridged(options.trim?.(object) ?? object),
@@ -93,13 +99,15 @@ export function createCaches(transport: Transport, settings: CachesOptions): Cac
   return caches;
 }
 
-function slimmed<T extends KubeObject>(object: T, { managedFields, trim }: WatchOptions<T>): T {
+/** Drops `managedFields` unless the cache asked for them, then applies the cache's `trim`. */
+function withoutUnusedFields<T extends KubeObject>(object: T, { managedFields, trim }: WatchOptions<T>): T {
   const { managedFields: _dropped, ...metadata } = object.metadata;
   const kept = managedFields ? object : { ...object, metadata };
   return trim ? trim(kept) : kept;
 }
 
-function definitionIn(
+/** Lets a reflector see whether the CRD `name` exists, and wait for the CRD's next change. */
+function watchDefinition(
   crds: Pick<Cache<KubeObject>, 'get' | 'subscribe'>,
   name: string,
   signal: AbortSignal,
@@ -120,6 +128,7 @@ function definitionIn(
   };
 }
 
+/** A cache that reads from `store`, and puts the API server's answer to each write into `store`. */
 function cacheOver<T extends KubeObject, Out extends KubeObject>(
   store: Store<Out>,
   objects: Objects<T, Out>,
@@ -130,21 +139,25 @@ function cacheOver<T extends KubeObject, Out extends KubeObject>(
   const belongs = selects(watch);
 
   function remember(answer: Out, options?: WriteOptions): Out {
-    const object = slimmed(answer, watch);
+    const object = withoutUnusedFields(answer, watch);
     if (options?.dryRun || (answer.metadata.namespace ?? namespace) !== namespace) return object;
     if (isGone(answer)) store.answeredGone(object);
     else store.answered(object, belongs(answer));
     return object;
   }
 
-  async function rememberOrForget(name: string, ask: () => Promise<Out | undefined>): Promise<Out | undefined> {
+  /**
+   * Sends a get or delete, and stores the object in the answer. If the answer has no object, removes the object from
+   * the store.
+   */
+  async function storeAnswer(name: string, ask: () => Promise<Out | undefined>): Promise<Out | undefined> {
     const held = store.get(name);
     const answer = await ask();
     if (!answer && held) store.answeredGone(held);
     return answer && remember(answer);
   }
 
-  /** One listener's fault must not keep the others from hearing, nor break the watch. */
+  /** Logs a listener's exception, so that the other listeners are still called and the watch goes on. */
   const guarded =
     (listener: Listener<Out>): Listener<Out> =>
     (after, before) => {
@@ -161,11 +174,11 @@ function cacheOver<T extends KubeObject, Out extends KubeObject>(
     list: () => store.list(),
     index: (keysOf) => store.index(keysOf),
     subscribe: (listener) => store.subscribe(guarded(listener)),
-    refresh: (name) => rememberOrForget(name, () => objects.get(name, { namespace })),
+    refresh: (name) => storeAnswer(name, () => objects.get(name, { namespace })),
     create: async (body, options) => remember(await objects.create(body, { namespace, ...options }), options),
     update: async (body, options) => remember(await objects.update(body, { namespace, ...options }), options),
     patch: async (name, patch, options) =>
       remember(await objects.patch(name, patch, { namespace, ...options }), options),
-    delete: (name, options) => rememberOrForget(name, () => objects.delete(name, { ...options, namespace })),
+    delete: (name, options) => storeAnswer(name, () => objects.delete(name, { ...options, namespace })),
   };
 }

@@ -1,4 +1,5 @@
-// Typed calls on objects, over a transport.
+// The typed Kubernetes client: get, list, create, update, patch, apply and delete over a transport.
+import pLimit from 'p-limit';
 import { text } from 'node:stream/consumers';
 import { z } from 'zod';
 import { PODS } from '../../../apis/builtin.ts';
@@ -10,18 +11,18 @@ import { discover, discoverAll } from './discovery.ts';
 import { hasStatus } from './errors.ts';
 import type { ApiRequest, Transport } from './transport.ts';
 import { acceptOf, isGone, pagesOf, pathOf, typed, type ResourceView } from './wire.ts';
-import pLimit from 'p-limit';
 
 /** Each request in flight holds a connection. */
 const MAX_IN_FLIGHT = 64;
 
+/** A client that sends at most MAX_IN_FLIGHT requests at once over `pool`. */
 export function kubeOver(pool: Transport): Kube {
   const limit = pLimit(MAX_IN_FLIGHT);
   const transport: Transport = { ...pool, json: (request) => limit(() => pool.json(request)) };
   return {
     server: transport.server,
-    objects: (resource) => objectsOf(transport, { resource, metadataOnly: false }, (raw) => parsed(resource, raw)),
-    metadata: (resource) => objectsOf(transport, { resource, metadataOnly: true }, (raw) => raw),
+    objects: (resource) => objectsClient(transport, { resource, metadataOnly: false }, (raw) => parsed(resource, raw)),
+    metadata: (resource) => objectsClient(transport, { resource, metadataOnly: true }, (raw) => raw),
     discover: (apiVersion, options) => discover(transport, apiVersion, options?.signal),
     discoverAll: (options) => discoverAll(transport, options?.signal),
     async podLog({ metadata }, options) {
@@ -33,6 +34,7 @@ export function kubeOver(pool: Transport): Kube {
   };
 }
 
+/** Parses an object with its kind's schema. Throws a UserError that names the object and the invalid fields. */
 export function parsed<T extends KubeObject>(resource: Resource<T>, raw: KubeObject): T {
   try {
     return resource.parse ? resource.parse(raw) : (raw as T);
@@ -43,12 +45,14 @@ export function parsed<T extends KubeObject>(resource: Resource<T>, raw: KubeObj
   }
 }
 
+/** A zod error as `field: problem; field: problem`. Any other error gives its message. */
 export function describeIssues(error: unknown): string {
   const issues = error instanceof z.ZodError ? error.issues : [];
   return issues.map(({ path, message }) => `${path.join('.')}: ${message}`).join('; ') || messageOf(error);
 }
 
-function objectsOf<T extends KubeObject, Out extends KubeObject>(
+/** The calls for one kind. Each answer is passed through `parse`. */
+function objectsClient<T extends KubeObject, Out extends KubeObject>(
   transport: Transport,
   view: ResourceView,
   parse: (raw: KubeObject) => Out,
@@ -86,9 +90,10 @@ function objectsOf<T extends KubeObject, Out extends KubeObject>(
     },
     create(body, options) {
       const name = options?.subresource ? body.metadata.name : undefined;
-      return write({ method: 'POST', body: jsonOf(body) }, name, placed(body, options));
+      return write({ method: 'POST', body: serializeBody(body) }, name, withBodyNamespace(body, options));
     },
-    update: (body, options) => write({ method: 'PUT', body: jsonOf(body) }, body.metadata.name, placed(body, options)),
+    update: (body, options) =>
+      write({ method: 'PUT', body: serializeBody(body) }, body.metadata.name, withBodyNamespace(body, options)),
     patch(name, patch, options = {}) {
       const contentType = 'application/merge-patch+json';
       return write({ method: 'PATCH', contentType, body: stringifyJson(patch) }, name, options);
@@ -96,7 +101,7 @@ function objectsOf<T extends KubeObject, Out extends KubeObject>(
     apply(body, options) {
       const query = { force: true, fieldManager: options?.fieldManager ?? FIELD_MANAGER };
       const request = { contentType: 'application/apply-patch+yaml', body: stringifyJson(body), query };
-      return write({ method: 'PATCH', ...request }, body.metadata.name, placed(body, options));
+      return write({ method: 'PATCH', ...request }, body.metadata.name, withBodyNamespace(body, options));
     },
     async delete(name, { namespace, signal, preconditions, dryRun, propagation = 'Background' } = {}) {
       const body = JSON.stringify({
@@ -111,12 +116,16 @@ function objectsOf<T extends KubeObject, Out extends KubeObject>(
   };
 }
 
-function jsonOf(body: Body<KubeObject>): string | Buffer {
+/**
+ * Refuses an object from a metadata cache that lacks some labels or annotations, because writing it would remove them.
+ */
+function serializeBody(body: Body<KubeObject>): string | Buffer {
   if (isAbridged(body)) throw new Error(`Writing ${body.metadata.name} from a cache would drop labels or annotations`);
   return 'json' in body && !('kind' in body) ? body.json : stringifyJson(body);
 }
 
-function placed(body: Body<KubeObject>, options: WriteOptions = {}): WriteOptions {
+/** Takes the namespace from the object's metadata unless the options give one. */
+function withBodyNamespace(body: Body<KubeObject>, options: WriteOptions = {}): WriteOptions {
   return { ...options, namespace: options.namespace ?? body.metadata.namespace };
 }
 

@@ -1,4 +1,4 @@
-// Where the cluster is and who we are there: from a kubeconfig, or from the pod's service account.
+// Finds the API server and the credentials for it: in a kubeconfig, or in the pod's ServiceAccount.
 import { existsSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
@@ -16,7 +16,7 @@ export interface Connection {
   readonly insecure?: boolean;
   readonly serverName?: string;
   readonly proxy?: URL;
-  /** For an https:// proxy. */
+  /** The CAs to trust for an https:// proxy. */
   readonly proxyCa?: string;
   /** Sent with every request, for impersonation. */
   readonly headers?: Readonly<Record<string, string | string[]>>;

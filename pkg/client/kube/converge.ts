@@ -1,4 +1,4 @@
-// Brings one cached object to what a pure function makes of it.
+// Creates, updates and deletes single objects through a cache.
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Cache } from './api.ts';
@@ -7,8 +7,8 @@ import { hasStatus } from './errors.ts';
 const ATTEMPTS = 4;
 
 /**
- * Stores `next(live)` unless it equals the live object, and gives what is stored. When the cache proves stale, it
- * reads the object afresh and decides again.
+ * Creates or updates the object `name` to be `next(live)`, unless the live object already equals that. After a
+ * conflict, reads the object again and retries. Resolves to the stored object.
  */
 export async function converge<T extends KubeObject>(
   cache: Cache<T>,
@@ -28,7 +28,10 @@ export async function converge<T extends KubeObject>(
   }
 }
 
-/** Deletes the very object that was seen, and not a later one of the same name. */
+/**
+ * Deletes the object with a precondition on its UID, so that a newer object of the same name stays. Does nothing if the
+ * object is already being deleted.
+ */
 export async function remove<T extends KubeObject>(cache: Cache<T>, { metadata }: T): Promise<void> {
   if (metadata.deletionTimestamp !== undefined) return;
   await cache.delete(metadata.name, { preconditions: { uid: metadata.uid } });

@@ -12,14 +12,14 @@ export interface Credential {
 
 export interface Credentials {
   current(): Promise<Credential>;
-  /** The server refused this one, so the next call fetches another. */
+  /** Reports that the API server answered 401 to `credential`, so that the next call of `current` fetches a new one. */
   refused(credential: Credential): void;
 }
 
 /** Tokens and certificates in files are replaced long before they expire, so reading them once a minute is enough. */
 export const REREAD_MS = 60_000;
 
-/** Keeps what `fetch` gave until it expires or is refused. Callers that come together share one fetch. */
+/** Caches the credential from `fetch` until it expires or is refused. Concurrent callers share one fetch. */
 export function renewing(fetch: () => Promise<Credential>): Credentials {
   let held: Credential | undefined;
   let pending: Promise<Credential> | undefined;
@@ -36,6 +36,7 @@ export function renewing(fetch: () => Promise<Credential>): Credentials {
   };
 }
 
+/** Reads a bearer token from a file. The credential expires after REREAD_MS, so that a rotated token is picked up. */
 export async function readToken(path: string): Promise<Credential> {
   const token = await readFile(path, 'utf8').catch((error: unknown) => {
     throw new UserError(`Cannot read the token for the cluster: ${messageOf(error)}`);

@@ -23,6 +23,7 @@ const AGGREGATED = ['v2', 'v2beta1']
   .map((version) => `application/json;g=apidiscovery.k8s.io;v=${version};as=APIGroupDiscoveryList`)
   .join(',');
 
+/** The kinds served in one group and version, without subresources. Empty if that version is not served. */
 export async function discover(transport: Transport, apiVersion: string, signal?: AbortSignal): Promise<Resource[]> {
   const slash = apiVersion.indexOf('/');
   const api = { group: apiVersion.slice(0, Math.max(slash, 0)), version: apiVersion.slice(slash + 1) };
@@ -36,6 +37,7 @@ export async function discover(transport: Transport, apiVersion: string, signal?
   }
 }
 
+/** Every served kind in every served version, from aggregated discovery. */
 export async function discoverAll(transport: Transport, signal?: AbortSignal): Promise<Resource[]> {
   const groupsAt = async (path: string) => {
     const { items } = (await transport.json({ method: 'GET', path, accept: AGGREGATED, signal })) as GroupList;

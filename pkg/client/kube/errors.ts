@@ -4,7 +4,7 @@ import { UserError } from '../../util/errors.ts';
 export class ApiError extends UserError {
   override name = 'ApiError';
   readonly status: number;
-  /** Kubernetes' word for it, such as `AlreadyExists` or `Conflict`. */
+  /** The `reason` of the Status, such as `AlreadyExists` or `Conflict`. */
   readonly reason: string;
 
   /** Set on the 410 for an expired continue token. It continues the list after the last page, at a newer resourceVersion. */
@@ -22,7 +22,7 @@ export function hasStatus(error: unknown, ...statuses: readonly number[]): error
   return error instanceof ApiError && statuses.includes(error.status);
 }
 
-/** A handler that gives `fallback` for what the user may not read. */
+/** A `catch` handler that returns `fallback` for a 403, and rethrows any other error. */
 export function ifForbidden<T>(fallback: T): (error: unknown) => T {
   return (error) => {
     if (hasStatus(error, 403)) return fallback;
@@ -30,7 +30,10 @@ export function ifForbidden<T>(fallback: T): (error: unknown) => T {
   };
 }
 
-/** Whether validation or admission refused the object. A 403 from authorization speaks of the sender, and is none. */
+/**
+ * Whether validation or admission refused the object. A 403 from RBAC does not count, because it is about the caller
+ * and not about the object.
+ */
 export function isRefusal(error: unknown): error is ApiError {
   return hasStatus(error, 400, 413, 422) || (hasStatus(error, 403) && !/User ".*" cannot /.test(error.message));
 }

@@ -32,8 +32,9 @@ const ExecCredential = z.object({
 /** Long enough for a login in a browser. */
 const TIMEOUT_MS = 300_000;
 
+/** Runs a kubeconfig's credential plugin, and returns the token or client certificate that the plugin prints. */
 export async function runPlugin(plugin: ExecPlugin, cluster: object, env: Environment): Promise<Credential> {
-  const { status } = parseOutput(plugin, await outputOf(plugin, cluster, env));
+  const { status } = parseOutput(plugin, await spawnPlugin(plugin, cluster, env));
   return {
     ...(status.token && { authorization: `Bearer ${status.token}` }),
     ...(status.clientCertificateData && { cert: status.clientCertificateData, key: status.clientKeyData }),
@@ -41,7 +42,8 @@ export async function runPlugin(plugin: ExecPlugin, cluster: object, env: Enviro
   };
 }
 
-async function outputOf(plugin: ExecPlugin, cluster: object, env: Environment): Promise<string> {
+/** Resolves to the plugin's standard output. Throws a UserError if the plugin fails or times out. */
+async function spawnPlugin(plugin: ExecPlugin, cluster: object, env: Environment): Promise<string> {
   const interactive = plugin.interactiveMode !== 'Never' && process.stdin.isTTY === true;
   const spec = { interactive, ...(plugin.provideClusterInfo && { cluster }) };
   const child = spawn(plugin.command, plugin.args ?? [], {

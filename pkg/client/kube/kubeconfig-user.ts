@@ -29,7 +29,8 @@ export const User = z.object({
 });
 export type User = z.infer<typeof User>;
 
-export function impersonationOf(user: User): Connection['headers'] {
+/** The `Impersonate-*` headers for the user's `as` fields. Undefined if the user impersonates nobody. */
+export function impersonationHeaders(user: User): Connection['headers'] {
   if (!user.as) return undefined;
   const extras = Object.entries(user['as-user-extra'] ?? {});
   return {
@@ -65,6 +66,7 @@ export async function userCredentials(user: User, settings: LoginSettings): Prom
   }));
 }
 
+/** The token, password or plugin credential of the user, tried in that order as kubectl does. */
 async function login(user: User, settings: LoginSettings): Promise<Credential> {
   const { dir, cluster, env } = settings;
   const { token, tokenFile, username, password, exec, 'auth-provider': authProvider } = user;
@@ -83,6 +85,7 @@ async function login(user: User, settings: LoginSettings): Promise<Credential> {
   );
 }
 
+/** The PEM text of a kubeconfig's `…-data` field, or else of the file that its sibling field names. */
 export async function pem(data: string | null | undefined, file: string | null | undefined, dir: string) {
   if (data) return Buffer.from(data, 'base64').toString();
   if (!file) return undefined;

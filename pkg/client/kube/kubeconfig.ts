@@ -9,7 +9,7 @@ import { parseYaml, YamlError } from '../../util/yaml/parse.ts';
 import { environmentProxyFor, parseProxy } from '../net/proxy.ts';
 import { systemAuthorities } from '../net/trust.ts';
 import type { Connection, Environment } from './connection.ts';
-import { userCredentials, impersonationOf, pem, User } from './kubeconfig-user.ts';
+import { userCredentials, impersonationHeaders, pem, User } from './kubeconfig-user.ts';
 
 const text = z.string().nullish();
 
@@ -56,7 +56,7 @@ export async function readKubeconfig(
   const { cluster, dir } = named('cluster', clusters, context.cluster);
   const account = users.find((entry) => entry.name === context.user);
   const user = account?.user ?? {};
-  const server = serverOf(cluster, user);
+  const server = parseServerUrl(cluster, user);
   // As in kubectl, credentials are sent over TLS alone.
   const secure = server.protocol === 'https:';
   if (secure && context.user) named('user', users, context.user);
@@ -75,7 +75,7 @@ export async function readKubeconfig(
     serverName: cluster['tls-server-name'] ?? undefined,
     proxy,
     proxyCa: proxy?.protocol === 'https:' ? `${systemAuthorities(env)}\n${ca ?? ''}` : undefined,
-    headers: impersonationOf(user),
+    headers: impersonationHeaders(user),
     credentials: await userCredentials(secure ? user : {}, {
       dir: account?.dir ?? dir,
       cluster: clusterInfo(cluster, ca),
@@ -91,19 +91,25 @@ async function parse(file: string): Promise<z.infer<typeof Kubeconfig>> {
   try {
     return Kubeconfig.parse(parseYaml(decode(await readFile(file)).text) ?? {});
   } catch (error) {
-    throw new UserError(`Cannot read the kubeconfig ${file}: ${problemOf(error)}`);
+    throw new UserError(`Cannot read the kubeconfig ${file}: ${describeParseError(error)}`);
   }
 }
 
-/** A YAML error's message may quote the line, and that may hold a token. */
-function problemOf(error: unknown): string {
+/**
+ * Describes why a kubeconfig cannot be parsed, without the YAML parser's message, which may quote a line that holds a
+ * token.
+ */
+function describeParseError(error: unknown): string {
   if (error instanceof YamlError) return `line ${error.line} is not valid YAML`;
   if (!(error instanceof z.ZodError)) return messageOf(error);
   return error.issues.map(({ path, message }) => `${path.join('.') || 'the document'}: ${message}`).join('; ');
 }
 
-/** A bare `host:port` with nothing that TLS would need, as for `kubectl proxy`, is plain HTTP. */
-function serverOf(cluster: Cluster, user: User): URL {
+/**
+ * The cluster's `server` as a URL. A bare `host:port` is HTTPS, unless the kubeconfig has no CA and no credentials, as
+ * for `kubectl proxy`.
+ */
+function parseServerUrl(cluster: Cluster, user: User): URL {
   const { server, 'certificate-authority': file, 'certificate-authority-data': data } = cluster;
   const secure = [file, data, cluster['insecure-skip-tls-verify'], ...Object.values(user)].some(Boolean);
   const url = server?.includes('://') ? server : `${secure ? 'https' : 'http'}://${server ?? ''}`;
@@ -113,7 +119,7 @@ function serverOf(cluster: Cluster, user: User): URL {
   return new URL(url);
 }
 
-/** What a credential plugin is told of the cluster, if it asks. */
+/** The cluster's details for a credential plugin that sets `provideClusterInfo`. */
 function clusterInfo({ extensions, 'certificate-authority': _file, ...cluster }: Cluster, ca: string | undefined) {
   const config = extensions?.find((entry) => entry.name === 'client.authentication.k8s.io/exec')?.extension;
   return { ...cluster, 'certificate-authority-data': ca && Buffer.from(ca).toString('base64'), config };

@@ -13,11 +13,14 @@ export interface QueueOptions {
   readonly telemetry?: Telemetry;
 }
 
-/** A conflict means that a cache is a moment behind. One that outlasts this many reconciles is worth a log line. */
+/** A 409 usually means that a cache is a moment behind, so conflicts are logged only after this many in a row. */
 const QUIET_CONFLICTS = 8;
-/** Node fires a timer that is any longer at once. */
+/** Node fires a timer with a longer delay immediately. */
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
+/**
+ * A queue that calls `reconcile` for each added key, at most `concurrency` at once, and retries failures with backoff.
+ */
 export function createQueue(name: string, reconcile: Reconciler, options: QueueOptions): Queue {
   const { concurrency, signal, log, telemetry = NO_TELEMETRY } = options;
   const waiting = new Set<string>();

@@ -1,7 +1,7 @@
-// Keeps a store equal to the cluster: lists once, then watches, and lists again only when it has to.
-//
-// After etcd is restored from a backup, a watch from a version that it has not reached yet is accepted and stays silent.
-// A restore takes every API server down, so an outage leads to a list, and a watch that was cut to a look at the version.
+// Keeps a store equal to the cluster: lists once, then watches, and lists again only when the watch cannot be resumed.
+// After etcd is restored from a backup, a watch from a resourceVersion that etcd has not reached is accepted and
+// delivers nothing. A restore takes every API server down, so the reflector lists again after an outage, and checks the
+// current resourceVersion after an interrupted watch.
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { Logger } from '../../util/logger.ts';
@@ -29,18 +29,21 @@ export interface ReflectorOptions<T extends KubeObject> {
   /** Throws for an object that cannot be read. */
   readonly read: (raw: KubeObject) => T;
   readonly definition: () => Promise<Definition>;
-  /** Called whenever the store has become complete, and whenever it cannot be kept so. */
+  /** Called without an argument when the store is current, and with the error when the list or watch fails. */
   readonly report: (failure?: unknown) => void;
   readonly log: Logger;
   readonly telemetry: Telemetry;
 }
 
-/** A new CRD is served within moments, or after five seconds where there are several API servers. */
+/**
+ * How often a 404 is retried while the kind's CRD exists. A new CRD is served within moments, or after five seconds
+ * with several API servers.
+ */
 const TRIES_WHILE_DEFINED = 8;
 /** A watch that ends sooner than this is not reopened at once. */
 const SHORT_WATCH_MS = 1000;
 const LONGEST_RETRY_MS = 5000;
-/** A watch asks to be ended after once to twice this. */
+/** Each watch asks the API server for a timeout between this and twice this. */
 const WATCH_SECONDS = 300;
 const TIMEOUT_TOLERANCE_MS = 5000;
 
@@ -66,10 +69,10 @@ export class Reflector<T extends KubeObject> {
     while (!signal.aborted) {
       const began = performance.now();
       try {
-        await this.#follow();
+        await this.#listAndWatch();
       } catch (error) {
         if (signal.aborted) break;
-        if (hasStatus(error, 410) || isFromTheFuture(error)) this.#resourceVersion = undefined;
+        if (hasStatus(error, 410) || isVersionTooLarge(error)) this.#resourceVersion = undefined;
         else this.#failed(error);
         if (error instanceof UnreachableError) this.#resourceVersion = undefined;
       }
@@ -80,9 +83,9 @@ export class Reflector<T extends KubeObject> {
     if (this.#failure !== undefined) this.#options.telemetry.watchFailing(this.#name, false);
   }
 
-  async #follow(): Promise<void> {
+  async #listAndWatch(): Promise<void> {
     try {
-      if (this.#resourceVersion && this.#interrupted && (await this.#wentBackwards()))
+      if (this.#resourceVersion && this.#interrupted && (await this.#isServerBehindStore()))
         this.#resourceVersion = undefined;
       this.#resourceVersion ??= await this.#list();
       await this.#watch(this.#resourceVersion);
@@ -93,7 +96,7 @@ export class Reflector<T extends KubeObject> {
     }
   }
 
-  async #wentBackwards(): Promise<boolean> {
+  async #isServerBehindStore(): Promise<boolean> {
     const { transport, view, scope, store, log } = this.#options;
     const seen = store.newestVersion();
     const page = await listPage(transport, { ...view, metadataOnly: true }, { ...scope, pageSize: 1 });
@@ -136,7 +139,10 @@ export class Reflector<T extends KubeObject> {
     this.#interrupted = Math.abs(Date.now() - due) > TIMEOUT_TOLERANCE_MS;
   }
 
-  /** An object that cannot be read keeps its last good state, since leaving it out would look like its deletion. */
+  /**
+   * Parses an object. For one that cannot be parsed, the store keeps the last valid copy, because removing the object
+   * would look like its deletion.
+   */
   #read(raw: KubeObject): T | undefined {
     const { read, view, log } = this.#options;
     try {
@@ -147,7 +153,10 @@ export class Reflector<T extends KubeObject> {
     }
   }
 
-  /** The kind is not served. The cache is emptied only once that is certain, and then nothing is sent. */
+  /**
+   * Handles a 404 for the kind. Once the CRD is known to be absent or unserved, empties the store and sends nothing
+   * until the CRD changes.
+   */
   async #awaitDefinition(): Promise<void> {
     const { store, report } = this.#options;
     const definition = await this.#options.definition();
@@ -178,7 +187,7 @@ export class Reflector<T extends KubeObject> {
   }
 }
 
-/** The server has not reached our version, as after etcd was restored from a backup. */
-function isFromTheFuture(error: unknown): boolean {
+/** Whether the API server has not reached the requested resourceVersion, as after etcd was restored from a backup. */
+function isVersionTooLarge(error: unknown): boolean {
   return hasStatus(error, 504) && /too large resource version/i.test(error.message);
 }

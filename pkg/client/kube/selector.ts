@@ -8,19 +8,21 @@ interface Selectors {
 
 type Test = (valueOf: (key: string) => string | undefined) => boolean;
 
+/** A predicate that is true for the objects that match both selectors. */
 export function selects({ labelSelector, fieldSelector }: Selectors): (object: KubeObject) => boolean {
-  const labels = testsOf(labelSelector);
-  const fields = testsOf(fieldSelector);
+  const labels = parseSelector(labelSelector);
+  const fields = parseSelector(fieldSelector);
   return (object) =>
     labels.every((test) => test((key) => object.metadata.labels?.[key])) &&
-    fields.every((test) => test((path) => fieldOf(object, path)));
+    fields.every((test) => test((path) => fieldAsText(object, path)));
 }
 
-function testsOf(selector = ''): Test[] {
-  return (selector.match(/(?:[^,(]|\([^)]*\))+/g) ?? []).map((term) => testOf(term.trim()));
+function parseSelector(selector = ''): Test[] {
+  return (selector.match(/(?:[^,(]|\([^)]*\))+/g) ?? []).map((term) => parseRequirement(term.trim()));
 }
 
-function testOf(term: string): Test {
+/** One comma-separated term of a selector, such as `a=b`, `a in (b,c)` or `!a`. */
+function parseRequirement(term: string): Test {
   const comparison = /^([^\s!=]+)\s*(==?|!=|\sin\b|\snotin\b)\s*\(?([^)]*)\)?$/.exec(term);
   if (!comparison) return (valueOf) => (valueOf(term.replace(/^!\s*/, '')) === undefined) === term.startsWith('!');
   const [, key = '', operator = '', list = ''] = comparison;
@@ -29,7 +31,7 @@ function testOf(term: string): Test {
   return (valueOf) => values.includes(valueOf(key)) !== negated;
 }
 
-function fieldOf(object: KubeObject, path: string): string {
+function fieldAsText(object: KubeObject, path: string): string {
   const value = path.split('.').reduce<unknown>((inner, key) => Reflect.get(Object(inner) as object, key), object);
   return typeof value === 'string' ? value : (JSON.stringify(value) ?? '');
 }

@@ -1,5 +1,5 @@
-// The contents of a cache. An object arrives from two sides, the watch and the answers to our own requests,
-// in either order. Resource versions decide which is newer, so that nothing is ever taken back. No I/O.
+// The contents of a cache, with no I/O. An object arrives both from the watch and in the answers to xfam's own
+// requests, in either order. The higher resourceVersion wins, so an older copy never replaces a newer one.
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Listener } from './api.ts';
@@ -8,9 +8,12 @@ interface Entry<T> {
   /** Undefined in a tombstone, which stays until the watch reports the removal too. */
   readonly object?: T;
   readonly version: bigint;
-  /** The answer to a deletion has no version, so the tombstone names the object that can never come back. */
+  /**
+   * The UID of the deleted object. The answer to a delete has no resourceVersion, so late watch events are recognised
+   * by UID.
+   */
   readonly deletedUid?: string;
-  /** Which of our own requests this came from, if the watch has yet to confirm it. */
+  /** The sequence number of the answer that this entry came from. Undefined for an entry from the watch or a list. */
   readonly answer?: number;
 }
 
@@ -21,7 +24,7 @@ interface Index<T> {
 
 type Change<T> = readonly [after: T | undefined, before: T | undefined];
 
-function versionOf({ metadata }: KubeObject): bigint {
+function resourceVersionNumber({ metadata }: KubeObject): bigint {
   return BigInt(metadata.resourceVersion ?? 0);
 }
 
@@ -56,8 +59,9 @@ export class Store<T extends KubeObject> {
   }
 
   /**
-   * Call before a list is asked for, and hand its result to the function returned. The list replaces everything but
-   * what our own requests have shown since, and the last good state of the objects named in `unreadable`.
+   * Call this before sending a list request, and pass the result to the returned function. The list then replaces the
+   * store's contents, except for objects that xfam wrote since the call, and except for the objects named in
+   * `unreadable`.
    */
   beginList(): (objects: readonly T[], resourceVersion: string, unreadable?: ReadonlySet<string>) => void {
     const answersBefore = this.#answers;
@@ -73,9 +77,9 @@ export class Store<T extends KubeObject> {
         // After etcd is restored, a version may be ahead of the list's, or be used again for other content.
         if (entry && entry.version > this.#position) this.#entries.set(name, { ...entry, version: this.#position });
         if (unreadable?.has(name) || (object && sameJson(entry?.object, object))) continue;
-        changes.push(this.#set(name, object && { object, version: versionOf(object) }));
+        changes.push(this.#set(name, object && { object, version: resourceVersionNumber(object) }));
       }
-      // Listeners read the cache, so they hear nothing until all of it is in place.
+      // Listeners read the cache, so they are called only after the whole list is stored.
       for (const change of changes) this.#notify(change);
     };
   }
@@ -88,33 +92,41 @@ export class Store<T extends KubeObject> {
     );
   }
 
-  /** The watch has nothing more up to this version. */
+  /** Records a bookmark: the watch has delivered every change up to this resourceVersion. */
   advance(resourceVersion: string): void {
     this.#position = BigInt(resourceVersion);
   }
 
+  /** Stores an object from a watch event, unless the store already has a newer copy. */
   watched(object: T): void {
     const { name } = object.metadata;
-    const version = (this.#position = versionOf(object));
+    const version = (this.#position = resourceVersionNumber(object));
     if (this.#isNewer(object)) this.#notify(this.#set(name, { object, version }));
   }
 
+  /** Removes an object after a DELETED event, unless the store has a newer object of that name. */
   watchedRemoval(object: KubeObject): void {
     const { name } = object.metadata;
-    this.#position = versionOf(object);
+    this.#position = resourceVersionNumber(object);
     const entry = this.#entries.get(name);
     if (entry && entry.version <= this.#position) this.#notify(this.#set(name, undefined));
   }
 
-  /** The API server answered with this object. `belongs` is false when the cache's selectors no longer match it. */
+  /**
+   * Stores the object from the answer to a request, unless the store has a newer copy. `belongs` is false when the
+   * object no longer matches the cache's selectors, which removes it.
+   */
   answered(object: T, belongs = true): void {
     const { name } = object.metadata;
-    const version = versionOf(object);
+    const version = resourceVersionNumber(object);
     if (version <= this.#position || !this.#isNewer(object) || (!belongs && !this.get(name))) return;
     this.#notify(this.#set(name, { object: belongs ? object : undefined, version, answer: ++this.#answers }));
   }
 
-  /** The API server answered that this object, which the cache held when it was asked, is gone. */
+  /**
+   * Removes an object that the API server has reported as gone, and leaves a tombstone so that a late watch event does
+   * not bring it back.
+   */
   answeredGone({ metadata: { name, uid } }: KubeObject): void {
     const entry = this.#entries.get(name);
     if (!entry?.object || entry.object.metadata.uid !== uid) return;
@@ -123,7 +135,7 @@ export class Store<T extends KubeObject> {
 
   #isNewer(object: T): boolean {
     const entry = this.#entries.get(object.metadata.name);
-    return !entry || (versionOf(object) > entry.version && !isTombstoneOf(entry, object));
+    return !entry || (resourceVersionNumber(object) > entry.version && !isTombstoneOf(entry, object));
   }
 
   #set(name: string, entry: Entry<T> | undefined): Change<T> {

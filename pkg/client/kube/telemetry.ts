@@ -1,4 +1,4 @@
-/** What this folder reports about its work. The manager turns it into metrics. */
+/** The measurements that the Kubernetes client reports. The manager turns them into metrics. */
 export interface Telemetry {
   /** `status` is 0 when no answer came. */
   request(method: string, status: number): void;

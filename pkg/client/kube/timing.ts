@@ -5,7 +5,10 @@ import { onAbort } from '../../util/abort.ts';
 
 const LONGEST_BACKOFF_MS = 20_000;
 
-/** Doubles with each failure, up to about 20 s. The jitter keeps things that failed together from retrying together. */
+/**
+ * The delay before the next retry. It doubles with each failure up to about 20 s, with jitter so that simultaneous
+ * failures do not retry together.
+ */
 export function backoff(failures: number, firstMs: number): number {
   return Math.min(LONGEST_BACKOFF_MS, firstMs * 2 ** (failures - 1)) * (1 - Math.random() / 5);
 }
@@ -16,8 +19,9 @@ export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
 }
 
 /**
- * A controller that also fires with any of `parents`. Abort it when its work is over: that detaches it, whereas
- * Node 20's `AbortSignal.any` keeps something for every child of a long-lived signal.
+ * An AbortController that also aborts when any of `parents` does. Abort it when its work is over, which removes its
+ * listeners from the parents. `AbortSignal.any` is avoided because in Node 20 it leaks memory for each child of a
+ * long-lived signal.
  */
 export function linkedAbortController(...parents: readonly (AbortSignal | undefined)[]): AbortController {
   const child = new AbortController();
@@ -33,7 +37,7 @@ export function whenAborted(signal: AbortSignal): Promise<void> {
   return new Promise((resolve) => onAbort(signal, () => resolve()));
 }
 
-/** Spaces out the writes of one large object that many changes touch. */
+/** Enforces a pause between writes of one large object, so that many changes share one write. */
 export class Pacer {
   #quietUntil = 0;
 

@@ -20,7 +20,7 @@ export interface ApiRequest {
   readonly contentType?: string;
   readonly body?: string | Buffer;
   readonly signal?: AbortSignal;
-  /** How long the server may say nothing. */
+  /** How long the API server may send no bytes before the request fails. */
   readonly silenceMs?: number;
   /** Keep the digits of 64-bit integers, for an answer that may be sent back. It is slower. */
   readonly exact?: boolean;
@@ -35,7 +35,7 @@ export interface Transport {
   close(): Promise<void>;
 }
 
-/** The API server gives up on a request after 60 s, and says so. */
+/** Longer than the 60 s after which the API server itself answers a request with a timeout. */
 const SILENCE_MS = 70_000;
 const CONNECT_TIMEOUT_MS = 10_000;
 const MAX_ATTEMPTS = 10;
@@ -48,12 +48,16 @@ const Status = z.object({
   metadata: z.object({ continue: z.string().optional() }).optional(),
 });
 
+/**
+ * Opens a connection pool to the API server. Requests are retried after a 429, after one 401, and for reads after a
+ * reset or a 503 with Retry-After.
+ */
 export function openTransport(connection: Connection, telemetry: Telemetry = NO_TELEMETRY): Transport {
   const { credentials } = connection;
   const { origin, pathname } = connection.server;
   const prefix = pathname.replace(/\/+$/, '');
   const server = origin + prefix;
-  const pool = poolOf(connection);
+  const pool = connectionPool(connection);
 
   async function attempt(request: ApiRequest, credential: Credential): Promise<Dispatcher.ResponseData> {
     const { method, body, signal, silenceMs = SILENCE_MS } = request;
@@ -122,8 +126,8 @@ export function openTransport(connection: Connection, telemetry: Telemetry = NO_
   };
 }
 
-/** The same pool, for work that must stop with `signal`: later requests are refused and running ones are cut off. */
-export function fenced(transport: Transport, signal: AbortSignal): Transport {
+/** A transport on the same pool whose requests are aborted, and from then on refused, when `signal` fires. */
+export function withAbortSignal(transport: Transport, signal: AbortSignal): Transport {
   return {
     ...transport,
     async json(request) {
@@ -139,8 +143,11 @@ export function fenced(transport: Transport, signal: AbortSignal): Transport {
   };
 }
 
-/** A client certificate belongs to the connection, so a new one needs a new pool. */
-function poolOf({ ca, insecure, serverName, proxy, proxyCa }: Connection) {
+/**
+ * Keeps one pool of connections, and replaces the pool when the client certificate changes, because TLS connections
+ * keep the certificate that they were opened with.
+ */
+function connectionPool({ ca, insecure, serverName, proxy, proxyCa }: Connection) {
   let current: { readonly cert?: string; readonly dispatcher: Dispatcher } | undefined;
   return {
     as({ cert, key }: Credential): Dispatcher {
@@ -166,7 +173,10 @@ function queryString(query: ApiRequest['query'] = {}): string {
   return pairs.length > 0 ? `?${pairs.join('&')}` : '';
 }
 
-/** A 429 was not acted on, whatever the method. A 503 that names a time comes from a server that is starting. */
+/**
+ * How long to wait before sending the request again, or undefined if it must not be retried. The API server has not
+ * acted on a request that got a 429. A 503 with Retry-After comes from a server that is starting.
+ */
 function retryAfterMs({ statusCode, headers }: Dispatcher.ResponseData, { method }: ApiRequest): number | undefined {
   const seconds = Number(headers['retry-after']);
   const named = seconds >= 0 ? Math.min(seconds, LONGEST_RETRY_AFTER_S) * 1000 : undefined;

@@ -1,30 +1,38 @@
-// Slows down a write that something keeps undoing, so that two controllers do not fight at full speed.
+// Slows down a write that another client keeps reverting, so that two controllers do not overwrite each other at full
+// speed.
 import { FIELD_MANAGER, type KubeObject, type ObjectMeta } from '../../../apis/kubernetes.ts';
 import { UserError } from '../../util/errors.ts';
 import { hashOf } from '../../util/hash.ts';
 import { listOf } from '../../util/text.ts';
-
 import type { ApiRequest, Transport } from './transport.ts';
 
-/** This many equal writes in a row go through at once. From then on, the pause between two doubles. */
+/**
+ * This many identical writes in a row are sent without delay. After that, the pause between writes doubles each time.
+ */
 const FREE_WRITES = 5;
 const FIRST_PAUSE_MS = 2000;
 const LONGEST_PAUSE_MS = 60_000;
 const FORGET_AFTER_MS = 3 * LONGEST_PAUSE_MS;
 
-/** What differs between two writes that want the same. A status for a newer generation is no repeat. */
+/**
+ * Fields that are ignored when two writes are compared. `observedGeneration` is not among them, so a status for a newer
+ * generation counts as a new write.
+ */
 const INCIDENTAL = /^(resourceVersion|generation|lastTransitionTime|.*\/(applied|revision))$/;
 
 interface History {
   readonly at: number;
   readonly repeats: number;
-  /** Undefined for the first write, which most objects never get beyond. */
+  /** The hash of the write. It is not computed for the first write, since most objects are written only once. */
   readonly content?: string;
   readonly written?: Pick<ObjectMeta, 'name' | 'managedFields'>;
   refusal?: UserError;
 }
 
-/** Rejects a write that is not due yet with a UserError, which names the other field manager. */
+/**
+ * Wraps a transport. A PUT or PATCH that repeats the previous ones too soon is rejected with a UserError that names the
+ * field manager that reverted them.
+ */
 export function backingOff(transport: Transport, now: () => number = () => performance.now()): Transport {
   /** The oldest first. */
   const histories = new Map<string, History>();
@@ -38,11 +46,11 @@ export function backingOff(transport: Transport, now: () => number = () => perfo
     }
     const key = `${method} ${path}`;
     const last = histories.get(key);
-    const content = last && contentOf(path, String(body));
+    const content = last && hashOfWrite(path, String(body));
     const repeats = last && last.content === content ? last.repeats + 1 : 1;
     const pauseMs = Math.min(LONGEST_PAUSE_MS, FIRST_PAUSE_MS * 2 ** (repeats - FREE_WRITES - 1));
     if (last && repeats > FREE_WRITES && now() < last.at + pauseMs)
-      throw (last.refusal ??= await refusalOf(request, last));
+      throw (last.refusal ??= await describeRevertingClient(request, last));
 
     const answer = (await transport.json(request)) as KubeObject;
     const { name, managedFields } = answer.metadata;
@@ -56,7 +64,11 @@ export function backingOff(transport: Transport, now: () => number = () => perfo
     return answer;
   }
 
-  async function refusalOf({ path, accept, signal }: ApiRequest, { written }: History): Promise<UserError> {
+  /** Reads the object's managedFields to find who changed it since xfam's last write. */
+  async function describeRevertingClient(
+    { path, accept, signal }: ApiRequest,
+    { written }: History,
+  ): Promise<UserError> {
     const { metadata } = (await transport.json({ method: 'GET', path, accept, signal })) as KubeObject;
     const before = new Set(written?.managedFields?.map(hashOf));
     const isStatus = path.endsWith('/status');
@@ -82,8 +94,11 @@ export function backingOff(transport: Transport, now: () => number = () => perfo
   return { ...transport, json };
 }
 
-/** An update carries the object's status too, which the API server ignores. */
-function contentOf(path: string, body: string): string {
+/**
+ * A hash of what a write sets. The status in an update of the main resource is left out, because the API server ignores
+ * it.
+ */
+function hashOfWrite(path: string, body: string): string {
   const content = JSON.parse(body, (key, value: unknown) => (INCIDENTAL.test(key) ? undefined : value)) as object;
   return hashOf(path.endsWith('/status') ? content : { ...content, status: undefined });
 }

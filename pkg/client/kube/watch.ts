@@ -19,7 +19,10 @@ interface Failure {
 const SILENCE_MS = 150_000;
 const NEWLINE = 0x0a;
 
-/** Resolves once the server has accepted. The events end when the connection does, for whatever reason. */
+/**
+ * Starts a watch from `resourceVersion`, and resolves once the API server has accepted it. The events end when the
+ * connection does, for any reason.
+ */
 export async function openWatch(
   transport: Transport,
   view: ResourceView,
@@ -29,18 +32,18 @@ export async function openWatch(
   const { namespace, labelSelector, fieldSelector, signal, timeoutSeconds, silenceMs = SILENCE_MS } = options;
   const query = { watch: 1, allowWatchBookmarks: true, resourceVersion, labelSelector, fieldSelector, timeoutSeconds };
   const path = pathOf(view.resource, namespace);
-  return eventsOf(await transport.stream({ method: 'GET', path, query, accept: acceptOf(view), signal, silenceMs }));
+  return parseEvents(await transport.stream({ method: 'GET', path, query, accept: acceptOf(view), signal, silenceMs }));
 }
 
-async function* eventsOf(body: AsyncIterable<Buffer>): AsyncGenerator<WatchEvent> {
-  for await (const line of linesOf(body)) {
+async function* parseEvents(body: AsyncIterable<Buffer>): AsyncGenerator<WatchEvent> {
+  for await (const line of splitLines(body)) {
     const event = JSON.parse(line) as WatchEvent | Failure;
     if (event.type === 'ERROR') throw new ApiError(event.object.code, event.object.reason ?? '', event.object.message);
     yield event;
   }
 }
 
-async function* linesOf(body: AsyncIterable<Buffer>): AsyncGenerator<string> {
+async function* splitLines(body: AsyncIterable<Buffer>): AsyncGenerator<string> {
   let partial: Buffer[] = [];
   try {
     for await (const chunk of body) {

@@ -17,7 +17,10 @@ export interface ListPage {
   readonly items: readonly KubeObject[] | null;
 }
 
-/** Refuses what would address something else: without a name, a DELETE would take the whole collection. */
+/**
+ * Encodes one segment of a URL path. Refuses an empty name, `.`, `..` and slashes, which would address another
+ * resource: without a name, a DELETE would delete the whole collection.
+ */
 function segment(text: string): string {
   if (/^\.{0,2}$|\//.test(text)) throw new UserError(`"${text}" cannot be a name in Kubernetes.`);
   return encodeURIComponent(text);
@@ -38,7 +41,10 @@ export function acceptOf({ metadataOnly }: ResourceView, suffix: '' | 'List' = '
   return metadataOnly ? `${partial},application/json` : 'application/json';
 }
 
-/** The items of a built-in kind's list, and objects given as metadata, do not say what they are. */
+/**
+ * Adds `apiVersion` and `kind`, which the API server omits from the items of built-in lists and from metadata-only
+ * answers.
+ */
 export function typed({ resource, metadataOnly }: ResourceView, raw: KubeObject): KubeObject {
   const type = { apiVersion: apiVersionOf(resource), kind: resource.kind };
   if (metadataOnly) return { ...type, metadata: raw.metadata };
@@ -66,7 +72,10 @@ export async function listPage(
   return asPage(await transport.json(listRequest(view, options, next)), transport);
 }
 
-/** Holds one object at a time, however large a page is. Resolves to the list's version. */
+/**
+ * Calls `visit` for each object of a list as it arrives, so that only one object is in memory at a time. Resolves to
+ * the list's resourceVersion.
+ */
 export async function listEach(
   transport: Transport,
   view: ResourceView,
@@ -104,7 +113,10 @@ export async function* pagesOf(
   } while (next);
 }
 
-/** Whether the answer to a write shows an object that the write removed: nothing is left to keep it. */
+/**
+ * Whether the answer to a write shows that the object no longer exists: it has a deletionTimestamp, and no finalizer or
+ * grace period keeps it.
+ */
 export function isGone(object: KubeObject): boolean {
   const { metadata, kind } = object;
   const graceful = 'deletionGracePeriodSeconds' in metadata && Boolean(metadata.deletionGracePeriodSeconds);

@@ -63,7 +63,10 @@ function tlsOptions({ ca, cert, key, insecure, serverName }: TlsSettings) {
   } satisfies ConnectionOptions;
 }
 
-/** The proxy looks the host up, as it does for Go. undici's own SOCKS support is experimental. */
+/**
+ * Connects through a SOCKS5 proxy, which resolves the host name, as it does for Go programs. undici's own SOCKS support
+ * is experimental.
+ */
 function throughSocks(proxy: URL, startTls: buildConnector.connector, timeout: number): buildConnector.connector {
   const server = {
     type: 5,

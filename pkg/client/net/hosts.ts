@@ -10,7 +10,7 @@ export function isLoopback(url: URL): boolean {
   return matchesAny(url, LOOPBACK);
 }
 
-/** Whether HTTP is a fallback for this host without being asked for. */
+/** Whether the host is on loopback or a private address. For these, xfam falls back to HTTP without `--plain-http`. */
 export function isLocal(url: URL): boolean {
   return matchesAny(url, [...LOOPBACK, ...PRIVATE]);
 }
@@ -23,7 +23,7 @@ export function unbracketed(host: string): string {
   return host.replace(/^\[|\]$/g, '');
 }
 
-/** Patterns are written as in NO_PROXY. */
+/** Whether the URL's host and port match any of the patterns, which are written as in NO_PROXY. */
 export function matchesAny(url: URL, patterns: readonly string[]): boolean {
   const host = unbracketed(url.hostname).replace(/\.$/, '');
   const port = url.port || (url.protocol === 'https:' ? '443' : '80');

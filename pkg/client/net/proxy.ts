@@ -9,22 +9,33 @@ export interface ProxySettings {
   readonly bypass: readonly string[];
 }
 
+/** The proxy through which `url` is reached, or undefined for a direct connection. */
 export function proxyFor(url: URL, settings: ProxySettings | undefined): URL | undefined {
   if (!settings || isMetadataService(url) || matchesAny(url, settings.bypass)) return undefined;
   return url.protocol === 'https:' ? settings.https : settings.http;
 }
 
 export function proxySettingsOf(env: NodeJS.ProcessEnv): ProxySettings {
-  return { https: proxyIn(env, 'HTTPS_PROXY'), http: proxyIn(env, 'HTTP_PROXY'), bypass: bypassIn(env) };
+  return {
+    https: proxyFromVariable(env, 'HTTPS_PROXY'),
+    http: proxyFromVariable(env, 'HTTP_PROXY'),
+    bypass: bypassedHosts(env),
+  };
 }
 
-/** The proxy for one server. A variable that does not apply to it may hold anything. */
+/**
+ * The proxy that the environment sets for one URL. Only the variable for that URL's scheme is parsed, so the other may
+ * be invalid.
+ */
 export function environmentProxyFor(url: URL, env: NodeJS.ProcessEnv): URL | undefined {
-  if (matchesAny(url, bypassIn(env))) return undefined;
-  return proxyIn(env, url.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY');
+  if (matchesAny(url, bypassedHosts(env))) return undefined;
+  return proxyFromVariable(env, url.protocol === 'https:' ? 'HTTPS_PROXY' : 'HTTP_PROXY');
 }
 
-/** `subject` names the setting in the error. The value may hold a password, so it is not repeated. */
+/**
+ * Parses a proxy's address. The error names the setting by `subject` and does not quote the value, which may hold a
+ * password.
+ */
 export function parseProxy(text: string, subject: string): URL {
   const address = text.includes('://') ? text.trim() : `http://${text.trim()}`;
   if (/^(https?|socks5h?):/i.test(address) && URL.canParse(address)) return new URL(address);
@@ -33,12 +44,12 @@ export function parseProxy(text: string, subject: string): URL {
   );
 }
 
-function proxyIn(env: NodeJS.ProcessEnv, name: string): URL | undefined {
+function proxyFromVariable(env: NodeJS.ProcessEnv, name: string): URL | undefined {
   const text = env[name] || env[name.toLowerCase()];
   return text ? parseProxy(text, name) : undefined;
 }
 
-/** This machine is never reached through a proxy. */
-function bypassIn(env: NodeJS.ProcessEnv): string[] {
+/** The entries of NO_PROXY, plus loopback, which is never reached through a proxy. */
+function bypassedHosts(env: NodeJS.ProcessEnv): string[] {
   return [...(env['NO_PROXY'] || env['no_proxy'] || '').split(/[\s,]+/).filter(Boolean), ...LOOPBACK];
 }

@@ -18,8 +18,8 @@ export function certificatesIn(pem: string): string[] {
 }
 
 /**
- * PEM: the system's store, Node's own and NODE_EXTRA_CA_CERTS. Node leaves out the last two as soon as a connection is
- * given any others. What cannot be read is skipped.
+ * The PEM certificates of the system's store, Node's own store and NODE_EXTRA_CA_CERTS. The last two are included
+ * because Node stops using them for a connection that is given its own CAs. Unreadable files are skipped.
  */
 export function systemAuthorities(env: NodeJS.ProcessEnv): string {
   const read = (file = '') => orElse(() => readFileSync(file, 'utf8'), '');
@@ -38,12 +38,18 @@ function orElse<T>(read: () => T, fallback: T): T {
   }
 }
 
-/** Each by itself, as Node stops reading a text at its first damaged certificate. Stores repeat most of theirs. */
+/**
+ * Splits PEM texts into single certificates, without repeats. Node stops reading a text at its first damaged
+ * certificate, so each is passed separately.
+ */
 export function distinctCertificates(texts: readonly string[]): string[] {
   return [...new Map(texts.flatMap(certificatesIn).map((pem) => [pem.replace(/\s/g, ''), pem])).values()];
 }
 
-/** macOS and Windows keep no files. Node reads their stores from 22.15 on. */
+/**
+ * The system's certificates on macOS and Windows, which keep them outside files. Node can read these stores from 22.15
+ * on.
+ */
 function platformStore(): string[] {
   const { getCACertificates } = tls as { getCACertificates?: (type: 'system') => string[] };
   return process.platform === 'linux' ? [] : (getCACertificates?.('system') ?? []);

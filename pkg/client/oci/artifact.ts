@@ -1,11 +1,19 @@
-// Images as trees of content, and the places that they are read from and written to.
+// The interfaces for reading and writing images, which registries and OCI layouts both implement.
 import { getSystemErrorMap } from 'node:util';
 import { messageOf, UserError } from '../../util/errors.ts';
-import { RegistryError } from './errors.ts';
 import { enforce } from '../../util/limits.ts';
+import { RegistryError } from './errors.ts';
 import { REGISTRY_LIMITS } from './limits.ts';
-import { digestOf, OCI_INDEX, OCI_MANIFEST, parseManifest } from './manifest.ts';
-import type { BlobSource, Descriptor, ImageManifest, RawManifest } from './manifest.ts';
+import {
+  digestOf,
+  OCI_INDEX,
+  OCI_MANIFEST,
+  parseManifest,
+  type BlobSource,
+  type Descriptor,
+  type ImageManifest,
+  type RawManifest,
+} from './manifest.ts';
 import { formatReference, versionOf, type Reference } from './reference.ts';
 import type { Bytes } from './spool.ts';
 
@@ -22,9 +30,9 @@ export interface ImageSource {
 }
 
 export interface ImageTarget extends ImageSource {
-  /** Does nothing when the repository has the blob. */
+  /** Uploads a blob, unless the repository already has it. */
   putBlob(repository: Reference, blob: Blob): Promise<void>;
-  /** Stores it under its digest alone. */
+  /** Stores a manifest under its digest, without a tag. */
   putManifest(repository: Reference, manifest: RawManifest): Promise<void>;
   /** Points the reference's tag, or else just its digest, at a manifest that has been stored. */
   name(reference: Reference, manifest: RawManifest): Promise<void>;
@@ -32,7 +40,7 @@ export interface ImageTarget extends ImageSource {
 
 export interface Blob extends Bytes {
   readonly digest: string;
-  /** A repository that has it, to mount it from. */
+  /** A repository that already has this blob, from which a push can mount it. */
   readonly home?: Reference;
 }
 
@@ -51,16 +59,20 @@ export function rawManifest(manifest: ImageManifest & { readonly mediaType: stri
   return { digest: digestOf(bytes), mediaType: manifest.mediaType, bytes };
 }
 
-/** A manifest's own word counts for more than the header that it was served with. */
+/**
+ * The media type that the manifest declares, or else the one that its fields imply. The Content-Type header is not
+ * used.
+ */
 export function mediaTypeOf({ mediaType, manifests }: ImageManifest): string {
   return mediaType ?? (manifests ? OCI_INDEX : OCI_MANIFEST);
 }
 
-export function blobIn(images: BlobSource, descriptor: Descriptor, home?: Reference): Blob {
+/** A blob that is read from `images` only when it is opened. */
+export function lazyBlob(images: BlobSource, descriptor: Descriptor, home?: Reference): Blob {
   return { digest: descriptor.digest, size: descriptor.size, home, open: () => images.blob(descriptor) };
 }
 
-/** Undefined when there is no such image. */
+/** Reads a manifest and, for an index, every manifest below it. Undefined when there is no such image. */
 export async function readArtifact(from: ImageSource, reference: Reference, depth = 0): Promise<Artifact | undefined> {
   enforce(REGISTRY_LIMITS.indexDepth, depth);
   const images = from.repository(reference);
@@ -76,22 +88,22 @@ export async function readArtifact(from: ImageSource, reference: Reference, dept
   const blobs = [manifest.config ?? [], manifest.layers ?? []]
     .flat()
     .filter(({ mediaType }) => !/foreign|nondistributable/.test(mediaType))
-    .map((descriptor) => blobIn(images, descriptor, reference));
+    .map((descriptor) => lazyBlob(images, descriptor, reference));
   return { ...raw, mediaType: mediaTypeOf(manifest), blobs, children };
 }
 
-/** Puts what was being done, and to which image, in front of the cause of a failure. */
+/** Runs `work`, and rethrows any failure as a UserError of the form "Cannot <verb> <subject>: <cause>." */
 export async function attempt<T>(verb: string, subject: Reference | string, work: () => Promise<T>): Promise<T> {
   try {
     return await work();
   } catch (cause) {
     const name = typeof subject === 'string' ? subject : formatReference(subject);
-    throw new UserError(`Cannot ${verb} ${name}: ${plainMessageOf(cause).replace(/\.$/, '')}.`, { cause });
+    throw new UserError(`Cannot ${verb} ${name}: ${describeSystemError(cause).replace(/\.$/, '')}.`, { cause });
   }
 }
 
-/** Node's own text for a system error has its code and the name of the call in it. */
-function plainMessageOf(error: unknown): string {
+/** The error's message. For a file system error, its description and path, without Node's code and system call. */
+function describeSystemError(error: unknown): string {
   const { errno = 0, path } = error instanceof Error ? (error as NodeJS.ErrnoException) : {};
   const [, description] = (path !== undefined && getSystemErrorMap().get(errno)) || [];
   return description ? `${description} (${path})` : messageOf(error);

@@ -1,8 +1,8 @@
-// Signatures, attestations and whatever else hangs on an image: under cosign's tags, or as OCI referrers.
+// The signatures, attestations and SBOMs that are attached to an image, under cosign's tags or as OCI referrers.
 import { canonicalJson } from '../../util/hash.ts';
+import { enforce } from '../../util/limits.ts';
 import { rawManifest, readArtifact, type Artifact, type ImageSource, type ImageTarget } from './artifact.ts';
 import { RegistryError } from './errors.ts';
-import { enforce } from '../../util/limits.ts';
 import { REGISTRY_LIMITS } from './limits.ts';
 import { OCI_INDEX, parseManifest, type Descriptor, type RawManifest } from './manifest.ts';
 import type { Reference } from './reference.ts';
@@ -15,7 +15,7 @@ interface Tagged {
 interface Referrer {
   readonly artifact: Artifact;
   readonly subject: string;
-  /** How a list of referrers shows it. */
+  /** The referrer's descriptor in its subject's list of referrers. */
   readonly entry: Descriptor;
 }
 
@@ -37,13 +37,16 @@ export function isAttachmentTag(tag: string): boolean {
   return /^sha(256|512)-[0-9a-f]{64}(\.(sig|att|sbom))?$/.test(tag);
 }
 
-/** Those of the image, of each of its platforms, and of each attachment, since an SBOM may be signed too. */
+/**
+ * Reads the attachments of the image, of each of its platforms, and of the attachments themselves, since an SBOM may be
+ * signed too.
+ */
 export async function readAttachments(from: ImageSource, home: Reference, image: Artifact): Promise<Attachment[]> {
   const digestsOf = ({ digest, children }: Artifact): string[] => [digest, ...children.flatMap(digestsOf)];
   const subjects = new Set(digestsOf(image));
   const found: Attachment[] = [];
   for (const subject of subjects) {
-    const attachments = await attachedTo(from, home, subject);
+    const attachments = await readDirectAttachments(from, home, subject);
     enforce(REGISTRY_LIMITS.entries, found.push(...attachments));
     for (const attachment of attachments) {
       if ('subject' in attachment || attachment.tag.endsWith('.sbom')) subjects.add(attachment.artifact.digest);
@@ -52,7 +55,8 @@ export async function readAttachments(from: ImageSource, home: Reference, image:
   return found;
 }
 
-async function attachedTo(from: ImageSource, home: Reference, subject: string): Promise<Attachment[]> {
+/** Reads the attachments of the one manifest whose digest is `subject`. */
+async function readDirectAttachments(from: ImageSource, home: Reference, subject: string): Promise<Attachment[]> {
   const read = async (tag: string): Promise<Tagged[]> => {
     const artifact = await readArtifact(from, { ...home, tag, digest: undefined });
     return artifact ? [{ artifact, tag }] : [];
@@ -62,8 +66,8 @@ async function attachedTo(from: ImageSource, home: Reference, subject: string): 
     read(referrersTag(subject)),
     ...COSIGN_SUFFIXES.map((suffix) => read(cosignTag(subject, suffix))),
   ]);
-  // A registry that gained the API later may still have some under the tag alone.
-  const entries = [...listed, ...lists.flatMap(({ artifact }) => entriesOf(artifact))];
+  // A registry that gained the referrers API later may still list older referrers only under the fallback tag.
+  const entries = [...listed, ...lists.flatMap(({ artifact }) => listedDescriptors(artifact))];
   const referrers: Referrer[] = [];
   for (const entry of new Map(entries.map((item) => [item.digest, item])).values()) {
     const artifact = await readArtifact(from, { ...home, digest: entry.digest });
@@ -73,7 +77,8 @@ async function attachedTo(from: ImageSource, home: Reference, subject: string): 
   return [...signatures.flat(), ...lists, ...referrers];
 }
 
-function entriesOf({ bytes }: RawManifest): Descriptor[] {
+/** The entries of an index, or the layers of a manifest. */
+function listedDescriptors({ bytes }: RawManifest): Descriptor[] {
   const { manifests, layers } = parseManifest(bytes);
   return manifests ?? layers ?? [];
 }
@@ -81,11 +86,14 @@ function entriesOf({ bytes }: RawManifest): Descriptor[] {
 /** Whether every signature or referrer of `part` is in `whole`. */
 function covers(whole: RawManifest, part: RawManifest): boolean {
   const keyOf = ({ digest, annotations }: Descriptor) => canonicalJson([digest, annotations]);
-  const keys = new Set(entriesOf(whole).map(keyOf));
-  return entriesOf(part).every((entry) => keys.has(keyOf(entry)));
+  const keys = new Set(listedDescriptors(whole).map(keyOf));
+  return listedDescriptors(part).every((entry) => keys.has(keyOf(entry)));
 }
 
-/** What the target lacks. These tags are lists that grow, so one clashes only when it would lose an entry. */
+/**
+ * The attachments that the target does not have yet. `clashingTags` are the cosign tags whose replacement would remove
+ * a signature that only the target has.
+ */
 export async function pendingAttachments(target: ImageSource, home: Reference, wanted: readonly Attachment[]) {
   const images = target.repository(home);
   const attachments: Attachment[] = [];
@@ -98,7 +106,7 @@ export async function pendingAttachments(target: ImageSource, home: Reference, w
     const present = await images.manifest(attachment.tag);
     if (present && covers(present, attachment.artifact)) continue;
     const wouldLose = present !== undefined && !covers(attachment.artifact, present);
-    // A list of referrers is left to `attach`, which adds to it one by one.
+    // The fallback tag for referrers is not replaced, because `attach` adds the referrers to it one by one.
     if (wouldLose && !attachment.tag.includes('.')) continue;
     if (wouldLose) clashingTags.push(attachment.tag);
     attachments.push(attachment);
@@ -110,7 +118,10 @@ function isListed({ entry }: Referrer, entries: readonly Descriptor[]): boolean 
   return entries.some(({ digest }) => digest === entry.digest);
 }
 
-/** Makes uploaded attachments findable. A registry with the referrers API has listed its referrers by itself. */
+/**
+ * Tags the uploaded attachments. Adds each referrer to the fallback tag, unless the registry's referrers API already
+ * lists it.
+ */
 export async function attach(target: ImageTarget, home: Reference, attachments: readonly Attachment[]): Promise<void> {
   const images = target.repository(home);
   const at = (tag: string) => ({ ...home, tag, digest: undefined });
@@ -120,7 +131,7 @@ export async function attach(target: ImageTarget, home: Reference, attachments: 
     } else if (!isListed(attachment, await images.referrers(attachment.subject))) {
       const tag = referrersTag(attachment.subject);
       const present = await images.manifest(tag);
-      const entries = present ? entriesOf(present) : [];
+      const entries = present ? listedDescriptors(present) : [];
       if (isListed(attachment, entries)) continue;
       const list = rawManifest({ mediaType: OCI_INDEX, manifests: [...entries, attachment.entry] });
       await target.putManifest(home, list);

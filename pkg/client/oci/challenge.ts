@@ -8,7 +8,7 @@ export interface Challenge {
 
 const ITEM = /([^\s,="]+)(?:\s*=\s*(?:"((?:[^"\\]|\\.)*)"?|([^\s,]*)))?/g;
 
-/** Reads what it can and never throws. A header may hold several challenges. */
+/** Parses a WWW-Authenticate header, which may hold several challenges. Skips what is malformed, and never throws. */
 export function parseChallenges(header: string): Challenge[] {
   const challenges: { scheme: string; parameters: Map<string, string> }[] = [];
   for (const [, name = '', quoted, bare] of header.matchAll(ITEM)) {

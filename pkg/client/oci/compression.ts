@@ -1,4 +1,4 @@
-// Unpacks a layer. Its first bytes tell how, since media types are often wrong about it.
+// Decompresses a layer. The format is told from the layer's first bytes, because media types are often wrong.
 import { pipeline, Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { ByteReader } from './byte-reader.ts';
@@ -7,13 +7,16 @@ import type { WindowListener } from './zstd.ts';
 const GZIP = /^1f8b08/;
 const ZSTD = /^(28b52ffd|5.2a4d18)/;
 
-/** From the first bytes. Empty for none. */
+/** The compression that the first bytes of a stream indicate, or an empty string for none. */
 export function compressionOf(head: Uint8Array): 'gzip' | 'zstd' | '' {
   const magic = Buffer.from(head.subarray(0, 4)).toString('hex');
   return GZIP.test(magic) ? 'gzip' : ZSTD.test(magic) ? 'zstd' : '';
 }
 
-/** Gzip, zstd or as it is. Nothing is unpacked far ahead of the reader, so a bomb costs no memory. */
+/**
+ * Decompresses a gzip or zstd stream, and passes any other through. It works only as fast as the reader consumes, so a
+ * decompression bomb takes no memory.
+ */
 export async function* decompress(
   chunks: AsyncIterable<Uint8Array>,
   onWindow?: WindowListener,

@@ -4,7 +4,7 @@ import { jsonAs } from '../../util/json.ts';
 import { canonicalRegistry, DOCKER_HUB, type Reference } from './reference.ts';
 
 export interface RegistryCredential {
-  /** Where it came from, for messages. */
+  /** The Secret, file or helper that the credential came from, for messages. */
   readonly origin: string;
   readonly username?: string;
   readonly password?: string;
@@ -14,10 +14,13 @@ export interface RegistryCredential {
   readonly registryToken?: string;
 }
 
-/** Asked only once a registry wants a login. `renew` says that its last answer was refused. */
+/**
+ * Finds the credential for a repository. It is called only when the registry asks for a login. `renew` is true after
+ * the registry refused the previous credential.
+ */
 export type Keychain = (target: Reference, renew: boolean) => Promise<RegistryCredential | undefined>;
 
-/** The first keychain that has a credential for the target. */
+/** A keychain that tries `keychains` in order, and returns the first credential found. */
 export function firstOf(...keychains: readonly (Keychain | undefined)[]): Keychain {
   return async (target, renew) => {
     for (const keychain of keychains) {
@@ -41,11 +44,14 @@ export const DockerConfig = z.object({
 });
 
 export interface Login {
-  /** A host, which may have `*` within a label, maybe with a scheme, a port and a path. */
+  /**
+   * The key in the Docker config: a host, in which a label may hold `*`, optionally with a scheme, a port and a path.
+   */
   readonly key: string;
   readonly credential: RegistryCredential;
 }
 
+/** The entries of a Docker config's `auths` that hold a password or token. */
 export function loginsOf(auths: z.infer<typeof Auths>, origin: string): Login[] {
   return Object.entries(auths).flatMap(([key, entry]) => {
     const [user, ...rest] = Buffer.from(entry?.auth ?? '', 'base64')
@@ -68,7 +74,10 @@ export function loginsInSecret(data: Readonly<Record<string, string>>, origin: s
   return auths && loginsOf(auths, origin);
 }
 
-/** The matching key that sorts last, so the longer path and a name before `*`. Among equal keys, the first. */
+/**
+ * The credential whose key matches the target and sorts last, which prefers a longer path, and a name to `*`. Among
+ * equal keys, the first wins.
+ */
 export function bestLogin(logins: readonly Login[], target: Reference): RegistryCredential | undefined {
   let best: Login | undefined;
   for (const login of logins) {

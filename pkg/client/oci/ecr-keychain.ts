@@ -24,11 +24,15 @@ interface Login {
   readonly renewAt: number;
 }
 
+/**
+ * A keychain that exchanges the pod's AWS identity for an ECR login, and reuses the login until shortly before it
+ * expires.
+ */
 export function ecrKeychain(env: NodeJS.ProcessEnv, transport: RegistryTransport): Keychain {
   const logins = new Map<string, Login | undefined>();
   const flights = new SingleFlight<Login | undefined>();
   return async ({ registry }, renew) => {
-    const region = regionOf(registry, env);
+    const region = ecrRegion(registry, env);
     if (!region) return undefined;
     const key = `${region.name} ${region.api}`;
     if (renew || (logins.get(key)?.renewAt ?? 0) <= Date.now()) {
@@ -38,7 +42,8 @@ export function ecrKeychain(env: NodeJS.ProcessEnv, transport: RegistryTransport
   };
 }
 
-function regionOf(registry: string, env: NodeJS.ProcessEnv): Region | undefined {
+/** The region of an ECR host, with its STS and ECR endpoints. Undefined for any other host. */
+function ecrRegion(registry: string, env: NodeJS.ProcessEnv): Region | undefined {
   const [, fips, name, china = ''] = ECR_HOST.exec(registry) ?? [];
   if (!name) return undefined;
   const endpoint = (service: string, host: string) =>

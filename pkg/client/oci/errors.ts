@@ -1,4 +1,4 @@
-// Messages here are clauses: whoever knows which image was wanted puts that in front.
+// The errors of the registry client. Their messages are clauses, and the caller puts the image's reference in front.
 import { z } from 'zod';
 import { UserError } from '../../util/errors.ts';
 import { jsonAs } from '../../util/json.ts';
@@ -9,7 +9,7 @@ export class RegistryError extends UserError {
   override name = 'RegistryError';
   /** The HTTP status, if there was an answer. */
   readonly status?: number;
-  /** Node's or undici's code, if there was none. */
+  /** Node's or undici's error code, if no answer came. */
   readonly code?: string;
 
   constructor(message: string, detail: { readonly status?: number; readonly code?: string } = {}) {
@@ -23,18 +23,18 @@ export function isDenied(error: unknown): error is RegistryError {
   return error instanceof RegistryError && (error.status === 401 || error.status === 403);
 }
 
-/** The bytes are what the digest says, and are no valid image or package. Trying again will not help. */
+/** The content matches its digest but is not a valid image or package, so a retry cannot help. */
 export class ContentError extends UserError {
   override name = 'ContentError';
 }
 
-/** Someone else's text, fit for a one-line message. */
+/** Shortens text from a registry or package to one printable line, for use in a message. */
 export function excerpt(text: string, length = 200): string {
   const line = printable(text.slice(0, length).replace(/\s+/g, ' '));
   return text.length > length ? `${line}…` : line;
 }
 
-/** `value` as `schema` reads it, or a ContentError that names the first field at fault. */
+/** Parses `value` with `schema`. Throws a ContentError that names `subject` and the first invalid field. */
 export function shaped<T>(schema: z.ZodType<T>, value: unknown, subject: string): T {
   const result = schema.safeParse(value);
   if (result.success) return result.data;
@@ -45,8 +45,8 @@ export function shaped<T>(schema: z.ZodType<T>, value: unknown, subject: string)
 
 const ErrorBody = z.object({ errors: z.array(z.object({ code: z.string(), message: z.string().nullish() })) });
 
-/** What a registry said of a failure, ready to append to a message. */
-export function explanationIn(body: Buffer): string {
+/** The first error in a registry's response body, as " (CODE: message)". Empty if the body has none. */
+export function describeErrorBody(body: Buffer): string {
   const [first] = jsonAs(ErrorBody, body)?.errors ?? [];
   return first ? ` (${excerpt([first.code, first.message].filter(Boolean).join(': '))})` : '';
 }

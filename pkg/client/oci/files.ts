@@ -3,9 +3,9 @@ import { posix } from 'node:path';
 import { pipeline, Readable } from 'node:stream';
 import { extract } from 'tar-stream';
 import { messageOf, UserError } from '../../util/errors.ts';
+import { enforce, LimitError, type Limit } from '../../util/limits.ts';
 import { decompress } from './compression.ts';
 import { ContentError, excerpt } from './errors.ts';
-import { enforce, LimitError, type Limit } from '../../util/limits.ts';
 import { REGISTRY_LIMITS } from './limits.ts';
 import type { BlobSource, Descriptor } from './manifest.ts';
 import type { WindowListener } from './zstd.ts';
@@ -13,7 +13,7 @@ import type { WindowListener } from './zstd.ts';
 export interface FileRequest {
   readonly name: string;
   readonly limit: Limit;
-  /** What it is given is unverified until `readRootFile` resolves. */
+  /** Receives the file's bytes. They are not verified against the layer's digest until `readRootFile` resolves. */
   consume(chunks: AsyncIterable<Uint8Array>): Promise<void>;
   readonly onWindow?: WindowListener;
   readonly signal?: AbortSignal;
@@ -24,15 +24,18 @@ const ENTRY_OVERHEAD = 4096;
 
 type SearchResult = 'read' | 'deleted' | 'absent';
 
-/** What has been passed over so far, in all layers. */
+/** How much has been read so far in all layers, for the limits. */
 interface ReadTotals {
   bytes: number;
-  /** As many bytes as the files so far account for. */
+  /** The total size that the tar headers so far declare. */
   declared: number;
   files: number;
 }
 
-/** Resolves to whether the file exists. The top layer comes first, so those below the file are never downloaded. */
+/**
+ * Streams one file from the root of an image to `request.consume`, and resolves to whether the file exists. Layers are
+ * searched from the top, so those below the file are never downloaded.
+ */
 export async function readRootFile(
   source: BlobSource,
   layers: readonly Descriptor[],
@@ -47,15 +50,21 @@ export async function readRootFile(
   return false;
 }
 
+/** Looks for the file in one layer, and then reads the layer to its end to verify its digest. */
 async function searchLayer(source: BlobSource, layer: Descriptor, request: FileRequest, totals: ReadTotals) {
   const download = new Download(source.blob(layer, request.signal));
   try {
-    const result = await searchArchive(counted(decompress(download, request.onWindow), totals), request, totals);
+    const result = await searchArchive(
+      withPaddingLimit(decompress(download, request.onWindow), totals),
+      request,
+      totals,
+    );
     await download.finish();
     return result;
   } catch (error) {
     if (error instanceof LimitError || request.signal?.aborted) throw error;
-    // Damage on the way shows first as bad gzip or YAML. The digest tells whether that is the cause.
+    // A damaged download first shows as bad gzip or YAML. Reading to the end reports a digest mismatch instead, if that
+    // is the cause.
     await download.finish();
     if (error instanceof UserError) throw error;
     const problem = `layer ${layer.digest} is no readable tar archive (${excerpt(messageOf(error))})`;
@@ -92,7 +101,11 @@ async function searchArchive(
   return result;
 }
 
-async function* counted(chunks: AsyncIterable<Uint8Array>, totals: ReadTotals): AsyncGenerator<Uint8Array> {
+/**
+ * Passes the unpacked bytes on, and throws once they exceed the sizes that the tar headers declare by more than the
+ * limit on padding.
+ */
+async function* withPaddingLimit(chunks: AsyncIterable<Uint8Array>, totals: ReadTotals): AsyncGenerator<Uint8Array> {
   for await (const chunk of chunks) {
     enforce(REGISTRY_LIMITS.padding, (totals.bytes += chunk.length) - totals.declared);
     if (chunk.length > 0) yield chunk;
@@ -120,7 +133,7 @@ class Download implements AsyncIterable<Uint8Array> {
     this.#chunks.return?.().catch(() => {});
   }
 
-  /** Chained, so that a failure which a read-ahead met is met by every later read too. */
+  /** Each read waits for the previous one, so that an error in a read-ahead also rejects every later read. */
   #next(): Promise<IteratorResult<Uint8Array>> {
     return (this.#latest = this.#latest?.then(() => this.#chunks.next()) ?? this.#chunks.next());
   }

@@ -1,12 +1,11 @@
-// One registry: how it is reached, how it wants to be logged in to, and how much is asked of it at once.
+// The connection to one registry: its scheme, its authentication challenge, and the limits on concurrent requests.
 import { LRUCache } from 'lru-cache';
-import pLimit from 'p-limit';
+import { collect } from '../../util/limits.ts';
 import { Budget } from '../../util/memory.ts';
 import { SingleFlight } from '../../util/single-flight.ts';
 import { preferredChallenge, type Challenge } from './challenge.ts';
 import type { RegistryCredential } from './credentials.ts';
-import { explanationIn, isDenied, RegistryError } from './errors.ts';
-import { collect } from '../../util/limits.ts';
+import { describeErrorBody, isDenied, RegistryError } from './errors.ts';
 import { REGISTRY_LIMITS } from './limits.ts';
 import { retryAfterMs, withRetries } from './retry.ts';
 import { refusal, Tokens } from './tokens.ts';
@@ -18,13 +17,14 @@ import {
   type HttpResponse,
   type RegistryTransport,
 } from './transport.ts';
+import pLimit from 'p-limit';
 
 export interface RequestEvent {
   readonly registry: string;
   readonly method: string;
   /** Undefined when there was no answer. */
   readonly status: number | undefined;
-  /** Until the headers came. */
+  /** The time until the response's headers arrived. */
   readonly seconds: number;
 }
 
@@ -41,11 +41,14 @@ interface Endpoint {
 }
 
 const LONGEST_PAUSE_MS = 600_000;
-/** After these, a fallback to HTTP could hand a password in the clear to a registry that has TLS, or to a proxy. */
+/**
+ * After these errors xfam does not fall back to HTTP, which could send a password in clear text to a proxy or to a
+ * registry that has TLS.
+ */
 const RULES_OUT_HTTP = [UNTRUSTED, PROXY_LOGIN];
 
 export class Host {
-  /** Apart, so that a tag lookup never waits for downloads. */
+  /** Requests and downloads have separate limits, so that a tag lookup never waits for downloads. */
   readonly requests = pLimit(16);
   readonly downloads = new Budget(12);
 
@@ -54,7 +57,7 @@ export class Host {
   readonly #tokens: Tokens;
   readonly #onRequest: ((event: RequestEvent) => void) | undefined;
   readonly #probes = new SingleFlight<Endpoint>();
-  /** By scope, since a registry may throttle one repository alone. */
+  /** When requests may be sent again after a 429, by token scope, since a registry may throttle a single repository. */
   readonly #pausedUntil = new LRUCache<string, number>({ max: 1000 });
   #endpoint: Endpoint | undefined;
 
@@ -65,7 +68,7 @@ export class Host {
     this.#onRequest = onRequest;
   }
 
-  /** Logs in as needed. Rejects when access is denied or throttled; any other status is the caller's to judge. */
+  /** Sends a request, and logs in if the registry asks. Rejects on 401, 403 and 429, and returns any other response. */
   async open(request: HostRequest): Promise<HttpResponse> {
     const scope = request.scopes.join(' ');
     if ((this.#pausedUntil.get(scope) ?? 0) > Date.now()) throw this.#throttled();
@@ -78,7 +81,10 @@ export class Host {
     throw this.#throttled();
   }
 
-  /** After a refusal: whether the login itself is good, as `docker login` would find, or none is asked for. */
+  /**
+   * Whether the registry accepts the credential at all, as `docker login` checks. True if the registry asks for no
+   * login.
+   */
   async acceptsLogin(credential: HostRequest['credential']): Promise<boolean> {
     if (!this.#endpoint?.challenge) return true;
     const { base, challenge } = this.#endpoint;
@@ -98,7 +104,7 @@ export class Host {
     return new RegistryError(`${this.#name} limits the rate: 429 too many requests; ${advice}`, { status: 429 });
   }
 
-  /** One request tells the scheme and the way to log in, for all that follow. */
+  /** Asks `/v2/` once to learn the registry's scheme and authentication challenge, which later requests reuse. */
   async #probe(signal: AbortSignal): Promise<Endpoint> {
     const plain = new URL(`http://${this.#name}`);
     try {
@@ -119,7 +125,7 @@ export class Host {
   async #ask(base: URL, signal: AbortSignal): Promise<Endpoint & { status: number }> {
     const response = await this.#send(new URL('/v2/', base), { signal });
     await response.discard();
-    const challenge = challengeIn(response, base);
+    const challenge = ownChallenge(response, base);
     return { base, challenge: challenge && withoutScope(challenge), status: response.status };
   }
 
@@ -135,9 +141,9 @@ export class Host {
       const response = await withRetries(() => this.#send(url, { ...request, headers }), request.signal);
       if (![401, 403].includes(response.status) || response.url.origin !== base.origin) return response;
 
-      const detail = explanationIn(await collect(response.body, REGISTRY_LIMITS.manifest));
+      const detail = describeErrorBody(await collect(response.body, REGISTRY_LIMITS.manifest));
       // Some registries answer 403 to a spent token or password.
-      challenge = challengeIn(response, base) ?? challenge;
+      challenge = ownChallenge(response, base) ?? challenge;
       if (!mayRetry || !challenge) throw refusal(this.#name, response.status, credential, detail);
       endpoint.challenge = withoutScope(challenge);
       refused = authorization;
@@ -166,7 +172,7 @@ export class Host {
     try {
       return (response = await this.#transport.send(url, request));
     } catch (error) {
-      // It may come back with another scheme.
+      // The registry may restart with another scheme, so the next request probes again.
       if (error instanceof RegistryError && error.code === 'ECONNREFUSED') this.#endpoint = undefined;
       throw error;
     } finally {
@@ -176,8 +182,11 @@ export class Host {
   }
 }
 
-/** Only the registry itself may say where its credentials go, not a host that it redirects to. */
-function challengeIn(response: HttpResponse, base: URL): Challenge | undefined {
+/**
+ * The authentication challenge of a 401 from the registry itself. A host that the registry redirects to may not choose
+ * where credentials are sent.
+ */
+function ownChallenge(response: HttpResponse, base: URL): Challenge | undefined {
   const isOwn = response.status === 401 && response.url.origin === base.origin;
   return isOwn ? preferredChallenge(response.header('www-authenticate')) : undefined;
 }

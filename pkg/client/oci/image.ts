@@ -1,9 +1,9 @@
-// Container images, taken apart and put together. Nothing in one depends on when or where it was built.
+// Reads container images and assembles new ones. An assembled image does not depend on when or where it was built.
 import { z } from 'zod';
 import { canonicalJson } from '../../util/hash.ts';
 import { jsonAs } from '../../util/json.ts';
 import { collect, enforce } from '../../util/limits.ts';
-import { blobIn, descriptorOf, rawManifest, type Artifact } from './artifact.ts';
+import { lazyBlob, descriptorOf, rawManifest, type Artifact } from './artifact.ts';
 import { ContentError } from './errors.ts';
 import { type Layer, OCI_LAYER } from './layer.ts';
 import { REGISTRY_LIMITS } from './limits.ts';
@@ -44,7 +44,7 @@ export interface Image {
 
 export const DEFAULT_PLATFORM = 'linux/amd64';
 
-/** Drops a variant that goes without saying. */
+/** A platform as `os/architecture[/variant]`. The default variants, arm64's v8 and amd64's v1, are left out. */
 export function platformOf({ os, architecture, variant }: Pick<ImageConfiguration, 'os' | 'architecture' | 'variant'>) {
   const platform = [os || 'linux', architecture || 'amd64', variant].filter(Boolean).join('/');
   return platform.replace(/(arm64)\/v8$|(amd64)\/v1$/, '$1$2');
@@ -54,7 +54,10 @@ export function emptyImage(platform: string): Image {
   return { platform, configuration: {}, layers: [] };
 }
 
-/** One image for each platform. Undefined when there is no such manifest. `home` is where its layers can be mounted. */
+/**
+ * Reads the image of each platform behind a tag or digest. Undefined when there is no such manifest. `home` is the
+ * repository from which a push can mount the layers.
+ */
 export async function readImages(source: BlobSource, version: string, home?: Reference): Promise<Image[] | undefined> {
   async function visit(bytes: Buffer, entry: Descriptor | undefined, depth: number): Promise<Image[]> {
     enforce(REGISTRY_LIMITS.indexDepth, depth);
@@ -83,7 +86,7 @@ async function readImage(
   const configuration = bytes && jsonAs(ImageConfiguration, bytes);
   if (!configuration) throw new ContentError('it is no container image: it has no readable configuration');
   const layers = (manifest.layers ?? []).map((layer, index) => ({
-    ...blobIn(source, layer, home),
+    ...lazyBlob(source, layer, home),
     mediaType: layer.mediaType.replace(
       DOCKER_LAYER,
       (_all, packing?: string) => OCI_LAYER + (packing ? `+${packing}` : ''),
@@ -94,9 +97,9 @@ async function readImage(
   return { platform: platformOf(ImageConfiguration.parse(entry?.platform ?? configuration)), configuration, layers };
 }
 
-/** A plain manifest for one image, an index for several. */
+/** Assembles images for publishing: a plain manifest for one image, and an index for several. */
 export function artifactOf(images: readonly Image[]): Artifact {
-  const built = images.map((image) => ({ platform: platformFields(image), artifact: manifestOf(image) }));
+  const built = images.map((image) => ({ platform: platformFields(image), artifact: assembleManifest(image) }));
   if (built.length === 1 && built[0]) return built[0].artifact;
   const manifests = built.map(({ platform, artifact }) => ({ ...descriptorOf(artifact), platform }));
   const children = built.map(({ artifact }) => artifact);
@@ -108,8 +111,11 @@ function platformFields({ platform }: Image) {
   return { architecture, os, variant };
 }
 
-/** The history goes, since it would no longer match the layers. */
-function manifestOf(image: Image): Artifact {
+/**
+ * The manifest and configuration blob of one image. The configuration's `history` is dropped, because it would no
+ * longer match the layers.
+ */
+function assembleManifest(image: Image): Artifact {
   const rootfs = { type: 'layers', diff_ids: image.layers.map(({ diffId }) => diffId) };
   const text = canonicalJson({ ...image.configuration, ...platformFields(image), rootfs, history: undefined });
   const config = { ...bytesOf(text), digest: digestOf(text) };

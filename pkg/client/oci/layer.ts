@@ -20,7 +20,7 @@ export function buildLayer(files: readonly TarFile[], spool: Spool): Promise<Lay
   return compressLayer(writeTar(files), spool);
 }
 
-/** Compresses off the main thread, into `spool`. */
+/** Gzips a tar archive into `spool`, and computes the digests of the compressed and the uncompressed bytes. */
 export async function compressLayer(archive: AsyncIterable<Uint8Array>, spool: Spool): Promise<Layer> {
   const [plain, packed] = [createHash('sha256'), createHash('sha256')];
   const tar = Readable.from(inEvenChunks(hashed(archive, plain)), { objectMode: true, highWaterMark: 2 });
@@ -37,7 +37,10 @@ async function* hashed(chunks: AsyncIterable<Uint8Array>, hash: Hash): AsyncGene
   }
 }
 
-/** What zlib writes depends on how its input is cut. */
+/**
+ * Regroups a stream into chunks of one size. zlib's output depends on how its input is cut, and the layer's digest must
+ * not.
+ */
 async function* inEvenChunks(chunks: AsyncIterable<Uint8Array>, size = 256 * 1024): AsyncGenerator<Uint8Array> {
   let [even, filled] = [Buffer.allocUnsafe(size), 0];
   for await (let chunk of chunks) {
@@ -53,7 +56,10 @@ async function* inEvenChunks(chunks: AsyncIterable<Uint8Array>, size = 256 * 102
   yield even.subarray(0, filled);
 }
 
-/** Byte 9 of a gzip stream names the operating system. 255 is "unknown". */
+/**
+ * Sets byte 9 of a gzip stream, which names the operating system, to 255 ("unknown"), so that every machine gives the
+ * same digest.
+ */
 async function* withoutOsByte(chunks: AsyncIterable<Buffer>): AsyncGenerator<Uint8Array> {
   let offset = 0;
   for await (const chunk of chunks) {

@@ -1,11 +1,10 @@
 // OCI image layouts. One holds many repositories: each entry of its index is named with a whole reference.
 import { stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { mediaTypeOf } from './artifact.ts';
-import type { ImageRepository, ImageSource } from './artifact.ts';
+import { collect } from '../../util/limits.ts';
+import { mediaTypeOf, type ImageRepository, type ImageSource } from './artifact.ts';
 import { referrersTag } from './attachments.ts';
 import { ContentError } from './errors.ts';
-import { collect } from '../../util/limits.ts';
 import { REGISTRY_LIMITS } from './limits.ts';
 import { parseManifest, verified, type Descriptor, type RawManifest } from './manifest.ts';
 import { hasRegistry, tryParseReference, type Reference } from './reference.ts';
@@ -21,7 +20,7 @@ export const NAME = 'org.opencontainers.image.ref.name';
 
 export interface Entry {
   readonly descriptor: Descriptor;
-  /** Other tools may leave an entry without a repository. */
+  /** Undefined for an entry that another tool added without a registry and repository in its name. */
   readonly reference?: Reference;
 }
 
@@ -38,7 +37,7 @@ export class OciLayout implements ImageSource {
     return new OciLayout(files, await readEntries(files));
   }
 
-  /** In the order in which they were added. */
+  /** The references of the layout's images, in the order in which they were added. */
   get references(): Reference[] {
     return this.entries.flatMap(({ reference }) => reference ?? []);
   }
@@ -61,7 +60,7 @@ export class OciLayout implements ImageSource {
     return {
       manifest,
       blob: (descriptor) => this.blob(descriptor),
-      // A manifest that was stored and never named does not count: its publication is unfinished.
+      // A manifest that is not in the index counts as absent, because its publication did not finish.
       resolve: (version) => {
         const isWanted = ({ reference, descriptor }: Entry) => [reference?.tag, descriptor.digest].includes(version);
         return Promise.resolve(own().find(isWanted)?.descriptor.digest);
@@ -88,6 +87,7 @@ export class OciLayout implements ImageSource {
   }
 }
 
+/** Looks files up in a folder. */
 export function filesIn(folder: string): FileLookup {
   return async (name) => {
     const found = await stat(join(folder, name)).catch(() => undefined);

@@ -1,4 +1,4 @@
-// Manifests, indexes and blobs, wherever they are kept.
+// OCI manifests, indexes and blobs, whether they are in a registry, a layout or an archive.
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { jsonAs } from '../../util/json.ts';
@@ -47,12 +47,12 @@ export interface RawManifest {
 
 /** A repository, an OCI layout or an archive. What it gives has been checked against its digest: see `verified`. */
 export interface BlobSource {
-  /** Undefined when there is none. */
+  /** Undefined when there is no such manifest. */
   manifest(digest: string, signal?: AbortSignal): Promise<{ readonly bytes: Buffer } | undefined>;
   blob(descriptor: Descriptor, signal?: AbortSignal): AsyncIterable<Uint8Array>;
 }
 
-/** With the algorithm of `like`, if that is a digest. */
+/** The digest of `bytes`. It is a SHA-256 digest, unless `like` is a SHA-512 digest. */
 export function digestOf(bytes: Uint8Array | string, like = ''): string {
   const algorithm = algorithmOf(like);
   return `${algorithm}:${createHash(algorithm).update(bytes).digest('hex')}`;
@@ -62,7 +62,10 @@ function algorithmOf(digest: string): string {
   return digest.startsWith('sha512:') ? 'sha512' : 'sha256';
 }
 
-/** Passes the chunks on, and throws unless they add up to the descriptor. Trust none of them before the end. */
+/**
+ * Passes the chunks on, and throws at the end unless they have the descriptor's size and digest. No chunk may be
+ * trusted before the end.
+ */
 export async function* verified(
   chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>,
   { digest, size }: Pick<Descriptor, 'digest' | 'size'>,
@@ -103,6 +106,10 @@ export async function imageOf(source: BlobSource, digest: string, signal?: Abort
   }
 }
 
+/**
+ * The entry of an index from which a package is read: the first for linux/amd64 or without a platform, or else the only
+ * one.
+ */
 function entryToRead(entries: readonly Descriptor[]): Descriptor {
   // Build tools list their attestations under the platform unknown/unknown.
   const images = entries.filter(({ platform }) => platform?.os !== 'unknown');

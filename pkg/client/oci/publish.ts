@@ -27,7 +27,7 @@ interface Step<T> {
   readonly item: T;
   readonly change: TagChange;
   readonly attachments: readonly Attachment[];
-  /** The tags that would lose what they have. */
+  /** The tags whose present content this step would replace. */
   readonly overwrites: readonly string[];
 }
 
@@ -40,7 +40,7 @@ export async function publish<T extends Publication>(
   options: PublishOptions,
 ): Promise<(T & { readonly change: TagChange })[]> {
   refuseDuplicateTags(items);
-  const steps = await mapParallel(items, WIDTH, (item) => stepFor(target, item));
+  const steps = await mapParallel(items, WIDTH, (item) => planStep(target, item));
   refuseOverwrites(steps, options);
   const pending = steps.filter(({ change, attachments }) => change !== 'unchanged' || attachments.length > 0);
   if (!options.dryRun && pending.length > 0) {
@@ -50,12 +50,16 @@ export async function publish<T extends Publication>(
       options.progress(`[${++done}/${pending.length}] Uploaded ${formatReference(step.item.reference)}`);
     });
     options.progress(`Tagging ${count(pending.length, 'package')}`);
-    for (const { item } of pending) await nameItem(target, item, options);
+    for (const { item } of pending) await tagItem(target, item, options);
   }
   return steps.map(({ item, change }) => ({ ...item, change }));
 }
 
-function stepFor<T extends Publication>(target: ImageTarget, item: T): Promise<Step<T>> {
+/**
+ * Compares one publication with the target: whether its tag is new, unchanged or replaced, and which attachments are
+ * missing.
+ */
+function planStep<T extends Publication>(target: ImageTarget, item: T): Promise<Step<T>> {
   const { reference, artifact } = item;
   return attempt('push', reference, async () => {
     const present = await target.repository(reference).resolve(reference.tag ?? artifact.digest);
@@ -95,10 +99,13 @@ async function upload(target: ImageTarget, repository: Reference, artifact: Arti
   await target.putManifest(repository, artifact);
 }
 
-/** Signatures come first, so that the package is never to be had without them. */
-async function nameItem(target: ImageTarget, item: Publication, options: PublishOptions): Promise<void> {
+/**
+ * Tags a publication's attachments and then the publication, so that a package is never available without its
+ * signatures.
+ */
+async function tagItem(target: ImageTarget, item: Publication, options: PublishOptions): Promise<void> {
   // Uploads take long, and someone else may have published meanwhile.
-  const step = await stepFor(target, item);
+  const step = await planStep(target, item);
   refuseOverwrites([step], options);
   await attempt('tag', item.reference, async () => {
     await attach(target, item.reference, step.attachments);

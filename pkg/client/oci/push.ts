@@ -8,7 +8,10 @@ import { unexpected, type Reply, type Repository } from './repository.ts';
 
 export class RegistryTarget implements ImageTarget {
   readonly #client: RegistryClient;
-  /** By registry and digest: the first repository that got the blob. The others wait for it, and then mount. */
+  /**
+   * The first repository that received each blob, by registry and digest. Pushes to other repositories wait for that
+   * upload, and then mount the blob.
+   */
   readonly #homes = new Map<string, Promise<string | undefined>>();
   /** By registry and repository: the digest of a manifest that was stored there. */
   readonly #stored = new Map<string, string>();
@@ -19,6 +22,10 @@ export class RegistryTarget implements ImageTarget {
 
   /** Quay, Artifactory and others deny access to what does not exist yet, so here a denial may mean absence. */
   repository(reference: Reference): ImageRepository {
+    /**
+     * A repository in which a 401 or 403 can count as "not found", because Quay, Artifactory and others deny access to
+     * what does not exist yet.
+     */
     const repository = this.#client.repository(reference);
     const orAbsent = <T>(read: Promise<T>, absent: T) =>
       read.catch(async (error: unknown) => {
@@ -35,8 +42,8 @@ export class RegistryTarget implements ImageTarget {
   }
 
   /**
-   * Until something is stored, only the login can be checked. Tags are looked up again after that, so a login that may
-   * write and not read never moves a tag unseen.
+   * Whether the login may read this repository. Before the first manifest is stored, only the login itself can be
+   * checked. Tags are looked up again afterwards, so a login that may write but not read never overwrites a tag.
    */
   async #mayRead(repository: Repository): Promise<boolean> {
     const stored = this.#stored.get(`${repository.registry}/${repository.repository}`);
@@ -71,6 +78,7 @@ export class RegistryTarget implements ImageTarget {
   }
 }
 
+/** Uploads a blob, unless the repository has it or can mount it from the repository `home`. */
 async function storeBlob(repository: Repository, blob: Blob, home: string | undefined): Promise<void> {
   const present = await repository
     .request(`blobs/${blob.digest}`, { method: 'HEAD', access: 'push' })
@@ -97,7 +105,10 @@ async function storeBlob(repository: Repository, blob: Blob, home: string | unde
   if (!isSuccess(reply)) throw unexpected(reply, `the upload of ${blob.digest}`);
 }
 
-/** Undefined when it is refused: whoever may push here need not be allowed to read `home`. */
+/**
+ * Asks the registry to mount a blob from the repository `home`. Undefined if the registry refuses, since a login that
+ * may push need not be allowed to read `home`.
+ */
 function mount(repository: Repository, { digest }: Blob, home: string): Promise<Reply | undefined> {
   const query = new URLSearchParams({ mount: digest, from: home }).toString();
   return repository

@@ -29,13 +29,13 @@ export function isRegistry(text: string): boolean {
   );
 }
 
-/** The one spelling of a registry's host. */
+/** A registry's host in lower case, with `docker.io` spelled `index.docker.io`. */
 export function canonicalRegistry(host: string): string {
   const lower = host.toLowerCase();
   return lower === 'docker.io' ? DOCKER_HUB : lower;
 }
 
-/** Takes a reference apart as text, with no check and no defaults. */
+/** Splits a reference into its source, tag and digest, without validating it or filling in defaults. */
 export function splitReference(text: string): { source: string; tag?: string; digest?: string } {
   const at = text.indexOf('@');
   const name = at < 0 ? text : text.slice(0, at);
@@ -48,7 +48,7 @@ export function splitReference(text: string): { source: string; tag?: string; di
   };
 }
 
-/** The text less its tag and digest. */
+/** A reference without its tag and digest. */
 export function sourceOf(text: string): string {
   return splitReference(text).source;
 }
@@ -63,18 +63,20 @@ export function versionOf({ tag, digest }: Pick<Reference, 'tag' | 'digest'>): s
   return digest ?? tag ?? 'latest';
 }
 
-/** Whether the text names its registry, rather than leaning on the default. */
+/** Whether a reference starts with a registry's host. */
 export function hasRegistry(text: string): boolean {
   const slash = text.indexOf('/');
   return slash > 0 && /[.:]/.test(text.slice(0, slash));
 }
 
-/** Throws a UserError that says what is wrong with `text`. */
+/**
+ * Parses a reference, with Docker Hub as the default registry. Throws a UserError that says what is wrong with `text`.
+ */
 export function parseReference(text: string): Reference {
   const { source, ...version } = splitReference(text);
   const host = hasRegistry(source) ? source.slice(0, source.indexOf('/')) : undefined;
   const path = host === undefined ? source : source.slice(host.length + 1);
-  const problem = problemWith(host, path, version);
+  const problem = describeInvalidPart(host, path, version);
   if (problem) throw new UserError(`"${printable(text.slice(0, 300))}" is not an image reference: ${problem}.`);
 
   const registry = canonicalRegistry(host ?? DOCKER_HUB);
@@ -95,7 +97,11 @@ export function formatReference({ registry, repository, tag, digest }: Reference
   return `${registry}/${repository}${tag === undefined ? '' : `:${tag}`}${digest === undefined ? '' : `@${digest}`}`;
 }
 
-function problemWith(host: string | undefined, path: string, { tag, digest }: Partial<Reference>): string | undefined {
+function describeInvalidPart(
+  host: string | undefined,
+  path: string,
+  { tag, digest }: Partial<Reference>,
+): string | undefined {
   if (path.startsWith('/') && /^https?:$/i.test(host ?? '')) return 'leave out the scheme';
   if (host !== undefined && !isRegistry(host)) return 'the registry must be a host name or address, and maybe a port';
   if (!/^[a-z0-9_./-]{2,255}$/.test(path)) return 'the path must be 2 to 255 lower-case letters, digits and "_-./"';

@@ -23,7 +23,10 @@ export class RegistryClient {
     this.#onRequest = options.onRequest;
   }
 
-  /** Sends nothing yet. A credential in `keychain` beats those of the machine. */
+  /**
+   * A client for one repository. Credentials from `keychain` take precedence over the machine's. No request is sent
+   * yet.
+   */
   repository(reference: Reference, keychain?: Keychain): Repository {
     const name = reference.registry === DOCKER_HUB ? 'registry-1.docker.io' : reference.registry;
     const host = this.#hosts.get(name) ?? new Host(name, this.#transport, this.#onRequest);
@@ -31,7 +34,7 @@ export class RegistryClient {
     return new Repository(reference, host, this.#transport, firstOf(keychain, this.#keychain));
   }
 
-  /** Ends whatever is in flight. Idle connections keep no process alive, so a command need not call it. */
+  /** Aborts the requests in flight. Idle connections keep no process alive, so a command need not call this. */
   close(): Promise<void> {
     return this.#transport.close();
   }

@@ -5,7 +5,7 @@ import { collect, enforce, type Limit } from '../../util/limits.ts';
 import { referrersTag } from './attachments.ts';
 import { nextLink } from './challenge.ts';
 import type { Keychain } from './credentials.ts';
-import { explanationIn, RegistryError } from './errors.ts';
+import { describeErrorBody, RegistryError } from './errors.ts';
 import type { Host } from './host.ts';
 import { REGISTRY_LIMITS } from './limits.ts';
 import {
@@ -27,7 +27,7 @@ export interface RegistryRequest extends HttpRequest {
   readonly access?: 'pull' | 'push';
   /** Other repositories of this registry that the request reads, as a mount does. */
   readonly alsoPull?: readonly string[];
-  /** For the answer's body; that of manifests unless given. */
+  /** The limit on the response body. The default is the limit on manifests. */
   readonly limit?: Limit;
 }
 
@@ -76,7 +76,10 @@ export class Repository implements BlobSource {
     return this.#transport.follow(reply.url, target);
   }
 
-  /** The digest of a tag or digest; undefined when there is no such image. A HEAD counts against no pull quota. */
+  /**
+   * The digest that a tag or digest names, or undefined when there is no such image. It uses HEAD, which counts against
+   * no pull quota.
+   */
   async resolve(version: string, signal?: AbortSignal): Promise<string | undefined> {
     const reply = await this.request(`manifests/${version}`, { method: 'HEAD', headers: ACCEPT_MANIFESTS, signal });
     if (reply.status === 404) return undefined;
@@ -86,7 +89,7 @@ export class Repository implements BlobSource {
     return (await this.manifest(version, signal))?.digest;
   }
 
-  /** By tag or digest. */
+  /** Fetches a manifest by tag or digest, and verifies the digest. Undefined when there is no such manifest. */
   async manifest(version: string, signal?: AbortSignal): Promise<RawManifest | undefined> {
     const reply = await this.request(`manifests/${version}`, { headers: ACCEPT_MANIFESTS, signal });
     if (reply.status === 404) return undefined;
@@ -98,7 +101,10 @@ export class Repository implements BlobSource {
     return { digest, mediaType: reply.header('content-type')?.split(';')[0] ?? '', bytes: reply.body };
   }
 
-  /** Starts when it is first read, and throws at the end unless it matches its digest. */
+  /**
+   * Streams a blob. The download starts at the first read, and the stream throws at its end unless the bytes match the
+   * digest.
+   */
   async *blob(descriptor: Descriptor, signal?: AbortSignal): AsyncGenerator<Uint8Array> {
     const release = await this.#host.downloads.take(1);
     try {
@@ -110,6 +116,7 @@ export class Repository implements BlobSource {
 
   /** Empty when there is no such repository. What is no valid tag is left out. */
   async tags(signal?: AbortSignal): Promise<string[]> {
+    /** Every valid tag of the repository. Empty when there is no such repository. */
     const tags = new Set<string>();
     for await (const reply of this.#pages('tags/list?n=1000', 'the tag list', { signal })) {
       const page = jsonAs(TagPage, reply.body);
@@ -121,7 +128,10 @@ export class Repository implements BlobSource {
     return [...tags];
   }
 
-  /** Of the whole registry, asked with this one's credentials. Undefined when it keeps the list to itself, as many do. */
+  /**
+   * The repositories of the whole registry, requested with this repository's credentials. Undefined if the registry
+   * does not list them, as many do not.
+   */
   async catalog(): Promise<string[] | undefined> {
     const paths: string[] = [];
     const path = `${'../'.repeat(this.repository.split('/').length)}_catalog?n=1000`;
@@ -138,7 +148,7 @@ export class Repository implements BlobSource {
     return paths;
   }
 
-  /** The manifests whose subject is `digest`, from the referrers API or else from the tag that stands in for it. */
+  /** The manifests whose subject is `digest`, from the referrers API or else from the fallback tag. */
   async referrers(digest: string, signal?: AbortSignal): Promise<Descriptor[]> {
     const request = { headers: { accept: OCI_INDEX }, signal };
     let found: Descriptor[] | undefined;
@@ -151,7 +161,10 @@ export class Repository implements BlobSource {
     return (index && parseManifest(index.bytes).manifests) ?? [];
   }
 
-  /** A server may hang up on a reader that is busy parsing. The download then goes on from where it was. */
+  /**
+   * Downloads a blob, and resumes from the last byte when the connection drops. A server may close the connection while
+   * xfam is busy parsing.
+   */
   async *#resuming({ digest, size }: Descriptor, signal: AbortSignal | undefined): AsyncGenerator<Uint8Array> {
     let given = 0;
     for (let resumes = 0; ; resumes++) {
@@ -161,7 +174,7 @@ export class Repository implements BlobSource {
         const body = await collect(response.body, REGISTRY_LIMITS.manifest);
         throw unexpected({ ...response, body }, `blob ${digest}`);
       }
-      // A registry that knows no ranges starts over.
+      // A registry that ignores Range sends the blob from its start, and the bytes already given are skipped.
       let position = response.status === 206 ? given : 0;
       try {
         for await (const chunk of response.body) {
@@ -178,7 +191,7 @@ export class Repository implements BlobSource {
     }
   }
 
-  /** No page at all when the first answer is one of `absent`. */
+  /** Each page of a paginated list. Yields nothing if the first response has one of the statuses in `absent`. */
   async *#pages(path: string, subject: string, request: RegistryRequest, absent = [404]): AsyncGenerator<Reply> {
     let target: string | URL | undefined = path;
     for (let page = 1; target !== undefined; page++) {
@@ -206,6 +219,7 @@ export class Repository implements BlobSource {
   }
 }
 
+/** The error for a response whose status the caller cannot handle. */
 export function unexpected({ url, status, body }: Reply, subject: string): RegistryError {
-  return new RegistryError(`${url.host} answered HTTP ${status} for ${subject}${explanationIn(body)}`, { status });
+  return new RegistryError(`${url.host} answered HTTP ${status} for ${subject}${describeErrorBody(body)}`, { status });
 }

@@ -1,4 +1,4 @@
-// Rides out a brief failure. A longer one is the caller's to retry.
+// Retries a request for a few seconds. The caller retries a failure that lasts longer.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { RegistryError } from './errors.ts';
 import type { HttpResponse } from './transport.ts';
@@ -14,13 +14,14 @@ export function wasDropped(error: unknown): boolean {
   return error instanceof RegistryError && DROPPED.includes(error.code ?? '');
 }
 
-/** Milliseconds, from seconds or a date. */
+/** The response's Retry-After header in milliseconds. The header holds seconds or a date. */
 export function retryAfterMs(response: Pick<HttpResponse, 'header'>, now: number): number | undefined {
   const text = response.header('retry-after') ?? '';
   const ms = /^\d+$/.test(text) ? Number(text) * 1000 : Date.parse(text) - now;
   return Number.isNaN(ms) ? undefined : Math.max(ms, 0);
 }
 
+/** Sends a request up to four times, while the connection drops or the registry answers that it is busy. */
 export async function withRetries(
   attempt: () => Promise<HttpResponse>,
   signal: AbortSignal | undefined,

@@ -1,9 +1,10 @@
-// Keeps bytes on disk, so that memory stays flat however large a package is.
+// Keeps bytes on disk, so that memory stays flat however large a package is, and writes files atomically.
 import { randomUUID } from 'node:crypto';
-import { createReadStream } from 'node:fs';
-import { open, rm, type FileHandle } from 'node:fs/promises';
+import { createWriteStream, createReadStream } from 'node:fs';
+import { mkdir, rename, rm, open, type FileHandle } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
+import { pipeline } from 'node:stream/promises';
 
 /** Content that can be read any number of times. */
 export interface Bytes {
@@ -37,6 +38,7 @@ export function joinBytes(parts: readonly Bytes[]): Bytes {
   };
 }
 
+/** A temporary file that holds the content of a build. */
 export class Spool {
   readonly #file: FileHandle;
   #end = 0;
@@ -45,7 +47,10 @@ export class Spool {
     this.#file = file;
   }
 
-  /** The file loses its name at once, so nothing is left behind even when the process is killed. */
+  /**
+   * Runs `work` with a new spool. The file is unlinked as soon as it is open, so nothing is left behind even when the
+   * process is killed.
+   */
   static async during<T>(work: (spool: Spool) => Promise<T>): Promise<T> {
     const path = join(tmpdir(), `xfam-${randomUUID()}`);
     const file = await open(path, 'wx+', 0o600);
@@ -57,7 +62,7 @@ export class Spool {
     }
   }
 
-  /** Several streams may be written at once. */
+  /** Appends a stream to the spool, and returns a handle to read it back. Several streams may be appended at once. */
   async keep(chunks: AsyncIterable<Uint8Array> | Iterable<Uint8Array>): Promise<Bytes> {
     const parts: Bytes[] = [];
     for await (const chunk of chunks) {
@@ -80,5 +85,24 @@ export class Spool {
         yield buffer.subarray(0, bytesRead);
       },
     };
+  }
+}
+
+/**
+ * Writes a file atomically, by way of a hidden temporary file in the folder `drafts`, which must be on the same file
+ * system.
+ */
+export async function writeWhole(
+  path: string,
+  chunks: AsyncIterable<Uint8Array>,
+  drafts = dirname(path),
+): Promise<void> {
+  const draft = join(drafts, `.draft-${randomUUID()}`);
+  await mkdir(dirname(path), { recursive: true });
+  try {
+    await pipeline(chunks, createWriteStream(draft));
+    await rename(draft, path);
+  } finally {
+    await rm(draft, { force: true });
   }
 }

@@ -1,14 +1,15 @@
-// Tar archives: written the same every time, and read in place, so that no name in one ever becomes a path.
+// Writes reproducible tar archives, and reads archives without extracting them, so that no name in an archive ever
+// becomes a path on disk.
 import { createReadStream } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { posix } from 'node:path';
 import { pipeline, promises, Readable } from 'node:stream';
 import { extract, pack } from 'tar-stream';
 import { messageOf, UserError } from '../../util/errors.ts';
+import { enforce } from '../../util/limits.ts';
 import { ByteReader } from './byte-reader.ts';
 import { decompress } from './compression.ts';
 import { ContentError, excerpt } from './errors.ts';
-import { enforce } from '../../util/limits.ts';
 import { REGISTRY_LIMITS } from './limits.ts';
 import { bytesInFile, type Bytes, type Spool } from './spool.ts';
 
@@ -27,13 +28,13 @@ export interface TarEntry {
   readonly target: string;
   /** Where its content starts in the unpacked archive. */
   readonly start: number;
-  /** To be read before the next entry, or not at all. */
+  /** The entry's bytes. They can be read only until the next entry is requested. */
   readonly content: AsyncIterable<Uint8Array>;
 }
 
 const BLOCK = 512;
 
-/** With no times and no owners. */
+/** Streams a tar archive of `files`, with no timestamps and no owners. */
 export function writeTar(files: readonly TarFile[]): AsyncIterable<Uint8Array> {
   const archive = pack();
   async function fill(): Promise<void> {
@@ -86,7 +87,9 @@ function hasTarMagic(head: Buffer): boolean {
   return head.toString('latin1', 257, 262) === 'ustar';
 }
 
-/** The files of an archive, by name. Those of a compressed one are unpacked into `spool`. */
+/**
+ * The files of a tar archive, by name. A plain archive is read in place, and a compressed one is unpacked into `spool`.
+ */
 export async function filesOfTar(path: string, spool: Spool): Promise<Map<string, Bytes>> {
   const file = await open(path);
   const { buffer: head } = await file.read(Buffer.alloc(BLOCK)).finally(() => file.close());

@@ -1,4 +1,5 @@
-// Turns a registry's challenge and a credential into an Authorization header. Tokens are reused until nearly spent.
+// Turns a registry's challenge and a credential into an Authorization header. A token is reused for nine tenths of its
+// lifetime.
 import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
@@ -71,7 +72,9 @@ export class Tokens {
     const send = (url: URL, request: HttpRequest) =>
       withRetries(() => this.#transport.send(url, { ...request, signal }), signal);
 
-    let response = credential?.identityToken ? await send(realm, refresh(login, credential.identityToken)) : undefined;
+    let response = credential?.identityToken
+      ? await send(realm, refreshTokenRequest(login, credential.identityToken))
+      : undefined;
     if (!response || response.status === 404 || response.status === 405) {
       await response?.discard();
       const authorization = basic(credential);
@@ -88,6 +91,7 @@ export class Tokens {
   }
 }
 
+/** The error for a 401 or 403 from a registry. It names where the credential came from, or how to give one. */
 export function refusal(
   host: string,
   status: number,
@@ -111,8 +115,8 @@ function bearer(token: string, origin: string): string {
   return `Bearer ${token}`;
 }
 
-/** What was asked for, and whatever more the registry says that it needs. */
-function scopesOf({ scopes, challenge }: LoginRequest): string[] {
+/** The request's scopes, plus any that the registry's challenge names. */
+function requestedScopes({ scopes, challenge }: LoginRequest): string[] {
   return [...new Set([...scopes, ...(challenge.parameters.get('scope')?.split(' ') ?? [])])].filter(Boolean);
 }
 
@@ -120,17 +124,18 @@ function tokenUrl(realm: URL, login: LoginRequest): URL {
   const url = new URL(realm);
   const service = login.challenge.parameters.get('service');
   if (service) url.searchParams.set('service', service);
-  for (const scope of scopesOf(login)) url.searchParams.append('scope', scope);
+  for (const scope of requestedScopes(login)) url.searchParams.append('scope', scope);
   return url;
 }
 
-function refresh(login: LoginRequest, refreshToken: string): HttpRequest {
+/** The OAuth2 request that exchanges a refresh token for an access token. */
+function refreshTokenRequest(login: LoginRequest, refreshToken: string): HttpRequest {
   const form = new URLSearchParams({
     grant_type: 'refresh_token',
     refresh_token: refreshToken,
     client_id: 'xfam',
     service: login.challenge.parameters.get('service') ?? login.base.host,
-    scope: scopesOf(login).join(' '),
+    scope: requestedScopes(login).join(' '),
   });
   return { method: 'POST', headers: { 'content-type': 'application/x-www-form-urlencoded' }, body: form.toString() };
 }

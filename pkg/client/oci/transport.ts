@@ -30,7 +30,7 @@ export interface HttpRequest {
   readonly headers?: Readonly<Record<string, string>>;
   /** A stream is given as a function, since a request may have to be sent again. */
   readonly body?: Uint8Array | string | (() => AsyncIterable<Uint8Array>);
-  /** A blob goes up or down, which may take long. */
+  /** True for the upload or download of a blob, which gets a longer deadline. */
   readonly bulk?: boolean;
   readonly signal?: AbortSignal;
 }
@@ -40,12 +40,12 @@ export interface HttpResponse {
   /** After redirects. */
   readonly url: URL;
   header(name: string): string | undefined;
-  /** Read it or discard it. */
+  /** The caller must either read the body or call `discard`. */
   readonly body: AsyncIterable<Buffer>;
   discard(): Promise<void>;
 }
 
-/** To one origin: a little above what a registry is asked at once. */
+/** The most connections to one origin, slightly above the number of concurrent requests that `Host` allows. */
 const CONNECTIONS = 32;
 const REDIRECTS = [301, 302, 303, 307, 308];
 const STALLS = ['UND_ERR_CONNECT_TIMEOUT', 'UND_ERR_HEADERS_TIMEOUT', 'UND_ERR_BODY_TIMEOUT'];
@@ -77,7 +77,10 @@ export class RegistryTransport {
     );
   }
 
-  /** Follows redirects. Once one leaves the origin, no credential and no body goes along. */
+  /**
+   * Sends a request and follows redirects. A redirect to another origin drops the Authorization header, and fails if
+   * the request has a body.
+   */
   async send(url: URL, request: HttpRequest): Promise<HttpResponse> {
     for (let hops = 1; ; hops++) {
       const response = await this.#exchange(url, request);
@@ -96,7 +99,10 @@ export class RegistryTransport {
     }
   }
 
-  /** The URL that a server at `from` points to, if it is one that may be visited. */
+  /**
+   * Resolves a URL that the server at `from` gave. Throws if the URL is a cloud's metadata service, or uses HTTP where
+   * that is not allowed.
+   */
   follow(from: URL, target: string): URL {
     const url = URL.canParse(target, from.href) ? new URL(target, from) : undefined;
     if (url?.protocol !== 'https:' && url?.protocol !== 'http:') {
@@ -120,7 +126,7 @@ export class RegistryTransport {
   }
 
   async #exchange(url: URL, { method = 'GET', headers, body, bulk, signal }: HttpRequest): Promise<HttpResponse> {
-    const deadline = deadlineFor(url, this.#stallMs * (bulk ? 60 : 2), signal);
+    const deadline = startDeadline(url, this.#stallMs * (bulk ? 60 : 2), signal);
     const explain = (error: unknown) => (signal?.aborted ? error : this.#explain(url, error));
     try {
       const sent = this.#dispatcherFor(url).request({
@@ -173,7 +179,10 @@ export class RegistryTransport {
     });
   }
 
-  /** Names the host alone: the rest of a URL may hold a signed token. */
+  /**
+   * Turns a network error into a RegistryError with advice. Only the host is named, because the rest of the URL may
+   * hold a signed token.
+   */
   #explain(url: URL, error: unknown): Error {
     if (error instanceof UserError) return error;
     const code = codeOf(error);
@@ -200,8 +209,8 @@ export class RegistryTransport {
   }
 }
 
-/** Ends an exchange that a server drags out with a byte now and then. */
-function deadlineFor(url: URL, ms: number, outer: AbortSignal | undefined) {
+/** A signal that aborts the request after `ms`, even if the server keeps sending a byte now and then. */
+function startDeadline(url: URL, ms: number, outer: AbortSignal | undefined) {
   const controller = new AbortController();
   const expire = () => controller.abort(new RegistryError(`${url.host} timed out: an answer took over ${ms / 1000} s`));
   const timer = setTimeout(expire, ms).unref();

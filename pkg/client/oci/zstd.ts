@@ -1,9 +1,9 @@
-// Feeds a zstd decoder (RFC 8878) one block at a time. Given more, it would allocate whatever window a frame asks
-// for, and turn a few kilobytes into gigabytes in one synchronous call.
+// Feeds a zstd decoder (RFC 8878) one block at a time. Given a whole frame, the decoder would allocate any window that
+// the frame asks for, and could expand a few kilobytes into gigabytes in one synchronous call.
 import { setImmediate } from 'node:timers/promises';
 import { Decompress } from 'fzstd';
-import type { ByteReader } from './byte-reader.ts';
 import { enforce } from '../../util/limits.ts';
+import type { ByteReader } from './byte-reader.ts';
 import { REGISTRY_LIMITS } from './limits.ts';
 
 /** Awaited before a window of so many bytes is allocated. */

@@ -3,7 +3,7 @@ import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 
-/** All are administrators. They are separate so that the audit log tells them apart. */
+/** The sandbox's users. All are administrators, and they are separate so that the audit log tells them apart. */
 const USERS = ['admin', 'manager', 'cli', 'controllers'] as const;
 export type SandboxUser = (typeof USERS)[number];
 
@@ -29,7 +29,7 @@ export function kubeconfigPath(dir: string, user: string): string {
   return join(dir, `${user}.kubeconfig`);
 }
 
-/** The API server writes it as it starts. */
+/** The path of the API server's self-signed certificate, which the server writes when it starts. */
 export function serverCertificatePath(dir: string): string {
   return join(dir, 'apiserver.crt');
 }
@@ -48,6 +48,7 @@ export function writeKubeconfig({ dir, apiPort }: ControlPlaneAddresses, name: s
   return kubeconfigPath(dir, name);
 }
 
+/** Writes the users' tokens and kubeconfigs, the key for ServiceAccount tokens, and the audit policy. */
 export function writeFiles(layout: ControlPlaneAddresses): void {
   const tokens = USERS.map((user) => {
     const token = randomBytes(24).toString('hex');
@@ -97,7 +98,10 @@ export function apiServerArgs(
   ];
 }
 
-/** Only what packages rely on. Without the Deployment controller, no Pod object is ever made. */
+/**
+ * Runs only the controllers that packages rely on. The Deployment controller is not among them, so no Pod is ever
+ * created.
+ */
 export function controllerManagerArgs({ dir }: ControlPlaneAddresses): string[] {
   return [
     `--kubeconfig=${kubeconfigPath(dir, 'controllers')}`,

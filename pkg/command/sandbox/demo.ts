@@ -3,12 +3,12 @@ import { join } from 'node:path';
 import { FAMILIES } from '../../../apis/family.ts';
 import { LOCK_NAME, LOCKS } from '../../../apis/lock.ts';
 import { Provider, PROVIDERS } from '../../../apis/package.ts';
-import type { PublishedPackage } from '../../authoring/source/context.ts';
 import { exampleFamilyFolder, publishExampleFamily } from '../../authoring/build/nimbus.ts';
-import { PACKAGE_STATE } from '../../cluster/kinds.ts';
-import { ClusterWatch } from '../../cluster/watch.ts';
+import type { PublishedPackage } from '../../authoring/source/context.ts';
 import { linkedAbortController } from '../../client/kube/timing.ts';
 import { sourceOf } from '../../client/oci/reference.ts';
+import { PACKAGE_STATE } from '../../cluster/kinds.ts';
+import { ClusterWatch } from '../../cluster/watch.ts';
 import { buildReport, type StatusReport } from '../../model/report/report.ts';
 import { UserError } from '../../util/errors.ts';
 import { localPods } from './pods.ts';
@@ -26,7 +26,10 @@ export interface DemoOptions {
 
 export interface Demo {
   readonly published: readonly PublishedPackage[];
-  /** One at each change, until the signal fires. Throws when a process dies, or the example does not become healthy. */
+  /**
+   * A report at each change, until the signal fires. Throws when a process dies, or when the example does not become
+   * healthy in time.
+   */
   readonly reports: AsyncIterable<{ readonly report: StatusReport; readonly complete: boolean }>;
 }
 
@@ -41,7 +44,7 @@ export async function startDemo(sandbox: Sandbox, { entry, gates, progress, sign
 
   progress(`Publishing the example family to ${sandbox.registry}.`);
   const published = await publishExampleFamily(sandbox.registry);
-  sandbox.runPodsWith(localPods(sandbox, (image) => controllerOf(image, published)));
+  sandbox.runPodsWith(localPods(sandbox, (image) => exampleProgram(image, published)));
   await untilUp([manager], () => kube.objects(LOCKS).get(LOCK_NAME));
 
   const reference = published.find(({ service }) => service === SERVICE)?.reference;
@@ -49,16 +52,18 @@ export async function startDemo(sandbox: Sandbox, { entry, gates, progress, sign
   const type = { apiVersion: 'pkg.crossplane.io/v1', kind: 'Provider' };
   const provider = { ...type, metadata: { name: `provider-nimbus-${SERVICE}` }, spec: { package: reference } };
   await kube.objects(PROVIDERS).create(Provider.parse(provider));
-  return { published, reports: reportsOf(sandbox, manager, signal) };
+  return { published, reports: watchReports(sandbox, manager, signal) };
 }
 
-/** The program that the image holds, for any version of a member of the example. */
-function controllerOf(image: string, published: readonly PublishedPackage[]): string | undefined {
+/**
+ * The path of the example's program that `image` would run. Undefined for an image that is not of the example family.
+ */
+function exampleProgram(image: string, published: readonly PublishedPackage[]): string | undefined {
   const service = published.find(({ reference }) => sourceOf(reference) === sourceOf(image))?.service;
   return service && join(exampleFamilyFolder() ?? '', 'bin', 'linux_amd64', service);
 }
 
-async function* reportsOf(sandbox: Sandbox, manager: Process, interrupted: AbortSignal): Demo['reports'] {
+async function* watchReports(sandbox: Sandbox, manager: Process, interrupted: AbortSignal): Demo['reports'] {
   const watching = linkedAbortController(interrupted);
   const { signal } = watching;
   for (const server of [manager, ...sandbox.servers()]) {

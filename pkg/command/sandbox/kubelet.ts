@@ -5,8 +5,8 @@ import { createQueue } from '../../client/kube/queue.ts';
 import { SILENT } from '../../util/logger.ts';
 
 /**
- * Starts or stops what a Deployment, or its absence, calls for, and says whether that is ready. Undefined when it runs
- * nothing for it. It calls `requeue` when that may have changed.
+ * Starts or stops the process for a Deployment, which is undefined once deleted, and resolves to whether the process is
+ * ready. Resolves to undefined for a Deployment that it does not run. Calls `requeue` when readiness may have changed.
  */
 export type PodRunner = (
   name: string,
@@ -17,7 +17,7 @@ export type PodRunner = (
 export interface Kubelet {
   /** Reports the Deployments that match as unavailable, those that exist already too. Replaces the previous choice. */
   keepUnavailable(matches: (deployment: Deployment) => boolean): void;
-  /** For the Deployments that are made from now on. */
+  /** Sets what runs the Deployments that are created from now on. */
   runPodsWith(runner: PodRunner): void;
 }
 

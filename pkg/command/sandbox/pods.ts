@@ -2,7 +2,6 @@
 import { X509Certificate } from 'node:crypto';
 import { copyFile, mkdir, readFile, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
-import type * as k8s from '@kubernetes/client-node';
 import { SECRETS, SERVICE_ACCOUNTS, type Deployment } from '../../../apis/builtin.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { PROVIDER_LABEL, REVISION_LABEL } from '../../../apis/metadata.ts';
@@ -13,6 +12,7 @@ import type { PodRunner } from './kubelet.ts';
 import type { Process } from './processes.ts';
 import type { Sandbox } from './sandbox.ts';
 import { freePorts, untilUp } from './waiting.ts';
+import type * as k8s from '@kubernetes/client-node';
 
 type TokenRequest = KubeObject & Pick<k8s.AuthenticationV1TokenRequest, 'status'> & { readonly spec?: object };
 
@@ -80,7 +80,7 @@ async function startPod(sandbox: Sandbox, deployment: Deployment, script: string
   return { process: sandbox.spawn(provider, process.execPath, [script], env), probe };
 }
 
-/** Gives the folder that stands for each mount path. */
+/** Writes the pod's Secret volumes to folders below `root`, and returns the folder for each mount path. */
 async function mountSecrets({ kube, namespace }: Sandbox, pod: k8s.V1PodSpec, root: string) {
   const folders = new Map<string, string>();
   for (const { name, mountPath } of pod.containers[0]?.volumeMounts ?? []) {
@@ -106,7 +106,10 @@ async function mountAccount({ kube, namespace, dir }: Sandbox, name: string, fol
   return folder;
 }
 
-/** Trusts the certificate itself, as the API server does for a webhook. */
+/**
+ * Whether the process on `port` answers over TLS with the certificate in `file`, as the API server checks for a
+ * webhook.
+ */
 async function servesOwnCertificate(port: number, file: string): Promise<boolean> {
   const ca = await readFile(file, 'utf8');
   const serverName = /DNS:([^,]+)/.exec(new X509Certificate(ca).subjectAltName ?? '')?.[1];

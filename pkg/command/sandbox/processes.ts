@@ -26,7 +26,10 @@ export interface ProcessGroup {
   stop(): Promise<void>;
 }
 
-/** Reads the running process ids, a line at each change. When its input ends we are gone, even by SIGKILL. */
+/**
+ * A shell script that outlives xfam. It reads the list of running process IDs after each change. When its input ends,
+ * as it does even if xfam is killed, it kills those processes and removes the folder.
+ */
 const CLEANUP_SCRIPT =
   'while read -r line; do pids=$line; done; [ -z "$pids" ] || { kill -9 $pids; sleep 1; }; rm -rf "$1"';
 
@@ -62,7 +65,7 @@ export async function createProcessGroup(baseEnv: Environment): Promise<ProcessG
 function launch(name: string, command: string, args: readonly string[], dir: string, env: Environment): Process {
   const logFile = join(dir, `${name}.log`);
   const output = openSync(logFile, 'a');
-  // Detached, so that Ctrl-C reaches us alone.
+  // Detached, so that Ctrl-C reaches only xfam, which then stops the child.
   const child = spawn(command, args, { cwd: dir, env, detached: true, stdio: ['ignore', output, output] });
   closeSync(output);
   let failure = '';

@@ -10,11 +10,11 @@ import { linkedAbortController } from '../../client/kube/timing.ts';
 import { openTransport, type Transport } from '../../client/kube/transport.ts';
 import { onAbort } from '../../util/abort.ts';
 import { SILENT } from '../../util/logger.ts';
-import * as plane from './control-plane.ts';
 import { startKubelet, type Kubelet } from './kubelet.ts';
 import { createProcessGroup, type Process, type ProcessGroup } from './processes.ts';
 import { findTools } from './tools.ts';
 import { freePorts, untilUp } from './waiting.ts';
+import * as plane from './control-plane.ts';
 
 export interface SandboxOptions {
   readonly env: Environment;
@@ -104,7 +104,7 @@ async function boot(group: ProcessGroup, tools: Tools, options: SandboxOptions):
   }
   if (options.controllers) await restartControllers();
 
-  const transport = await transportOf(kubeconfig);
+  const transport = await openKubeconfig(kubeconfig);
   const kube = kubeOver(transport);
   const running = linkedAbortController(options.signal);
   const caches = createCaches(transport, { signal: running.signal, log: SILENT });
@@ -138,13 +138,16 @@ async function boot(group: ProcessGroup, tools: Tools, options: SandboxOptions):
   };
 }
 
-async function transportOf(kubeconfig: string): Promise<Transport> {
+async function openKubeconfig(kubeconfig: string): Promise<Transport> {
   return openTransport(await findConnection({ kubeconfig, env: {} }));
 }
 
-/** Connects afresh each time, since the server writes the certificate that the kubeconfig names as it starts. */
+/**
+ * Whether the API server's /readyz passes. Each call connects anew, because the server writes the kubeconfig's CA file
+ * only as it starts.
+ */
 async function isReady(kubeconfig: string): Promise<boolean> {
-  const transport = await transportOf(kubeconfig);
+  const transport = await openKubeconfig(kubeconfig);
   try {
     return (await text(await transport.stream({ method: 'GET', path: '/readyz' }))) === 'ok';
   } finally {
@@ -152,7 +155,7 @@ async function isReady(kubeconfig: string): Promise<boolean> {
   }
 }
 
-/** As a chart would. */
+/** Creates the manager's namespace and ServiceAccount, as a chart would. */
 async function createNamespace(kube: Kube): Promise<void> {
   await kube.objects(NAMESPACES).create({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: NAMESPACE } });
   const metadata = { name: 'crossplane', namespace: NAMESPACE };

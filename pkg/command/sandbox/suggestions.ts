@@ -9,7 +9,9 @@ function quoted(word: string): string {
   return /^[\w./:=-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`;
 }
 
-/** Puts `xfam`, `kubectl` and two manifests in the sandbox's folder, and gives the text that tells of them. */
+/**
+ * Writes `xfam`, `kubectl` and two manifests to the sandbox's folder, and returns the text that shows how to use them.
+ */
 export function suggestionsFor(sandbox: Sandbox, published: readonly PublishedPackage[], entry: string): string {
   const { dir, kubeconfig, kubectlPath } = sandbox;
   const bin = join(dir, 'bin');

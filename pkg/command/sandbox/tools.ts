@@ -67,7 +67,10 @@ function advice(missing: readonly Tool[]): string {
   return `Put them on PATH, or put micromamba, mamba or conda there and xfam installs them from conda-forge (${packages}).`;
 }
 
-/** A tool is linked into `bin` only once it is complete, so an interrupted or concurrent install does no harm. */
+/**
+ * Installs tools from conda-forge. Each is linked into `bin` only once it is complete, so an interrupted or concurrent
+ * install does no harm.
+ */
 async function install(
   installer: string,
   tools: readonly Tool[],

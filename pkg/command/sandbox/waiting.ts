@@ -1,4 +1,4 @@
-// Waiting for servers that say nothing when they are ready.
+// Waits for the sandbox's servers to become ready.
 import { once } from 'node:events';
 import { createServer, type AddressInfo } from 'node:net';
 import { sleep } from '../../client/kube/timing.ts';
@@ -16,7 +16,10 @@ export async function freePorts(amount: number): Promise<number[]> {
   return ports;
 }
 
-/** Resolves once `probe` gives something truthy. Rejects, with the end of its log, if one of `servers` ends first. */
+/**
+ * Polls until `probe` resolves to a truthy value. If one of `servers` ends first, rejects with the end of that server's
+ * log.
+ */
 export async function untilUp(servers: readonly Process[], probe: () => Promise<unknown>): Promise<void> {
   const deadline = Date.now() + START_TIMEOUT_MS;
   let problem = 'not ready';

@@ -1,12 +1,12 @@
 // Builds what the controllers are given, for as long as this process does one set of jobs.
-import { ClusterWatch } from '../../cluster/watch.ts';
 import { createCaches } from '../../client/kube/caches.ts';
 import { kubeOver } from '../../client/kube/client.ts';
 import { createQueue } from '../../client/kube/queue.ts';
 import { createRecorder } from '../../client/kube/recorder.ts';
 import type { Telemetry } from '../../client/kube/telemetry.ts';
-import { fenced, type Transport } from '../../client/kube/transport.ts';
+import { withAbortSignal, type Transport } from '../../client/kube/transport.ts';
 import { backingOff } from '../../client/kube/undone-writes.ts';
+import { ClusterWatch } from '../../cluster/watch.ts';
 import type { ClusterEnvironment } from '../../model/state/cluster-state.ts';
 import type { Context } from '../context.ts';
 
@@ -22,7 +22,7 @@ const DEFAULT_CONCURRENCY = 4;
 
 export function createContext(transport: Transport, options: ContextOptions): Context {
   const { namespace, serviceAccount, gates, log, signal, telemetry, maxConcurrency = Infinity } = options;
-  const kube = kubeOver(fenced(transport, signal));
+  const kube = kubeOver(withAbortSignal(transport, signal));
   const caches = createCaches(backingOff(transport), { signal, log, telemetry });
   return {
     namespace,

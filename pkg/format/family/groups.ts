@@ -1,4 +1,4 @@
-// Which service an API group belongs to, before any rule.
+// Derives from a provider's API groups which service each belongs to by default.
 import { CONFIG } from './template.ts';
 
 export interface GroupedKind {
@@ -6,7 +6,10 @@ export interface GroupedKind {
   readonly kind: string;
 }
 
-/** Crossplane's marker for the namespaced twin of a group: `ec2.aws.m.upbound.io` gives `ec2.aws.upbound.io`. */
+/**
+ * Removes the label `m` with which Crossplane marks a group of namespaced kinds: `ec2.aws.m.upbound.io` gives
+ * `ec2.aws.upbound.io`.
+ */
 function withoutNamespacedMarker(group: string): string {
   return group.replace(/(^|\.)m\./, '$1');
 }
@@ -14,9 +17,9 @@ function withoutNamespacedMarker(group: string): string {
 const isUnder = (group: string, parent: string) => group.endsWith(`.${parent}`);
 
 /**
- * Gives the group that a twin stands beside, and any other as it is. Providers have markers of their own, as in
- * `cloud.grafana.o.crossplane.io`. A label is one if some group differs from another by it alone, unless it could be a
- * level of nested services, as `network` is in `door.network.example.org`.
+ * Returns a function that maps a variant of an API group, such as its namespaced twin, to the base group. Besides `m`,
+ * providers have markers of their own, as in `cloud.grafana.o.crossplane.io`. A label counts as a marker if two groups
+ * differ only by that label, unless it could name a parent service, as `network` does in `door.network.example.org`.
  */
 export function twinResolver(all: readonly GroupedKind[]): (group: string) => string {
   const groups = new Set(all.map(({ group }) => withoutNamespacedMarker(group)));
@@ -37,8 +40,8 @@ export function twinResolver(all: readonly GroupedKind[]): (group: string) => st
 }
 
 /**
- * The groups of the config provider: the one that all others stand under, and the one with the ProviderConfig. Where
- * each service has a ProviderConfig of its own, these stay with their services.
+ * The API groups of the config provider: the parent of all other groups, and the group of the ProviderConfig. Where
+ * each service has its own ProviderConfig, those groups stay with their services.
  */
 export function rootGroups(kinds: readonly GroupedKind[]): string[] {
   const plainGroup = twinResolver(kinds);
@@ -53,7 +56,7 @@ export function rootGroups(kinds: readonly GroupedKind[]): string[] {
   return groups.filter(isRoot).sort();
 }
 
-/** The labels before the root group, or else the first label. */
+/** The default service of an API group: its labels before the root group, or else its first label. */
 export function serviceOfGroup(group: string, roots: readonly string[]): string {
   const plain = withoutNamespacedMarker(group);
   if (roots.includes(plain)) return CONFIG;

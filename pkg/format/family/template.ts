@@ -15,7 +15,7 @@ export const CONFIG = 'config';
 export interface Template {
   /** The registry and all of the path but its last segment. */
   readonly prefix: string;
-  /** What stands around the service in the last segment. */
+  /** The text before and after `{service}` in the last path segment. */
   readonly before: string;
   readonly after: string;
   readonly version: string;
@@ -29,7 +29,7 @@ export function fillTemplate(text: string, service: string): string {
   return text.replaceAll(SERVICE_PLACEHOLDER, service);
 }
 
-/** `version` stands in for a tag that the text lacks. */
+/** Parses a reference with `{service}` in its last path segment. `version` is used if the text has no tag. */
 export function parseTemplate(text: string, version?: string): Template {
   const sample = `registry.example.org/org/provider-aws-${SERVICE_PLACEHOLDER}${version ? '' : ':v1.0.0'}`;
   const refuse = (problem: string) => new UsageError(`"${text}" ${problem}. Write it like ${sample}.`);
@@ -46,17 +46,20 @@ export function parseTemplate(text: string, version?: string): Template {
   return { prefix, before, after, version: tag };
 }
 
-/** The last path segment of a service's repository. */
+/** The last path segment of a service's repository, such as `provider-aws-s3`. */
 export function nameIn({ before, after }: Template, service: string): string {
   return `${before}${service}${after}`;
 }
 
-/** The service that a last path segment stands for, if it fits the template. */
+/**
+ * The service that a last path segment names under the template. Undefined if the segment does not fit the template.
+ */
 export function serviceIn({ before, after }: Template, name: string): string | undefined {
   const fits = name.length > before.length + after.length && name.startsWith(before) && name.endsWith(after);
   return fits && !name.includes('/') ? name.slice(before.length, name.length - after.length) : undefined;
 }
 
+/** The reference of the package `name` under the template's prefix and version. */
 export function referenceIn({ prefix, version }: Template, name: string): string {
   return `${prefix}/${name}:${version}`;
 }
@@ -72,7 +75,9 @@ export function packageNameOf(reference: string): string {
   return splitReference(reference).source.replace(/.*\//, '');
 }
 
-/** A reference as a package manager takes it: with its registry, and with a tag or, unless `tagged`, a digest. */
+/**
+ * Parses a reference that must name its registry, and a tag or digest. With `tagged`, it must have a tag and no digest.
+ */
 export function parsePackage(text: string, { tagged = false } = {}): Reference {
   const refuse = (problem: string) =>
     new UsageError(`"${text}" ${problem}. Write it like registry.example.org/org/name:v1.0.0.`);
@@ -84,18 +89,21 @@ export function parsePackage(text: string, { tagged = false } = {}): Reference {
   return reference;
 }
 
-/** One spelling for each repository. */
+/** A reference's registry and path in canonical spelling, for comparing repositories. */
 export function repositoryOf(reference: string): string {
   const { registry, repository } = parseReference(reference);
   return `${registry}/${repository}`;
 }
 
-/** Crossplane shares a family's permissions within one registry and first path segment. */
+/**
+ * A reference's registry and first path segment. Crossplane shares a family's permissions only among packages for which
+ * these are equal.
+ */
 export function organisationOf(reference: string): string {
   return repositoryOf(reference).split('/', 2).join('/');
 }
 
-/** A template stands for one package for each of `services`. */
+/** Replaces each template among `targets` with one reference for each of `services`, and validates all references. */
 export function expandTargets(targets: readonly string[], services: readonly string[] | undefined): string[] {
   const template = targets.find(isTemplate);
   if (template && !services) throw new UsageError(`Say which services ${template} stands for, with --services.`);
@@ -107,7 +115,10 @@ export function expandTargets(targets: readonly string[], services: readonly str
   return [...new Set(references)];
 }
 
-/** A reference or template with another place, another tag or both. A place with no tag keeps the present one. */
+/**
+ * Replaces a reference's or template's repository with `to`, its tag with `tag`, or both. If neither gives a tag, the
+ * present tag stays.
+ */
 export function retargeted(text: string, { to = text, tag }: { readonly to?: string; readonly tag?: string }): string {
   const version = tag ?? splitReference(to).tag ?? splitReference(text).tag;
   return version === undefined || to.includes('@') ? to : withVersion(to, version);

@@ -4,12 +4,12 @@ import { messageOf } from '../../util/errors.ts';
 import { LongInteger } from '../../util/json.ts';
 import { decode } from '../../util/yaml/encoding.ts';
 import { AliasCounter } from '../../util/yaml/limits.ts';
-import { YAML_TAGS } from '../../util/yaml/schema.ts';
+import { YAML_TAGS } from '../../util/yaml/scalars.ts';
 import type { Path, Position, FileProblem } from './problems.ts';
 import { isMergeKey, toPlainValue } from './value.ts';
 
 export interface Document {
-  /** Plain data, with anchors and merge keys resolveAlias. Never null: empty documents are left out. */
+  /** Plain data, with anchors and merge keys resolved. Never null: empty documents are left out. */
   readonly value: unknown;
   /** Where the value at `path` is written in the file. If that value is absent, the position of its nearest parent. */
   locate(path?: Path): Position;

@@ -1,4 +1,4 @@
-// The rules that hold between the documents of a package.
+// Combines the checked documents of a package, and checks the rules that involve several documents.
 import { META_GROUP, type PackageMeta } from '../../../apis/package-meta.ts';
 import { ContentError } from '../../client/oci/errors.ts';
 import type { PackageContent, PackagedObject } from './content.ts';
@@ -7,6 +7,7 @@ import { PACKAGE_FILE } from './read.ts';
 
 export type AssembledPackage = Pick<PackageContent, 'meta' | 'objects' | 'warnings'>;
 
+/** The package's meta document. Throws a ContentError unless there is exactly one. */
 export function soleMeta(summaries: readonly DocumentSummary[]): PackageMeta {
   const [meta, ...others] = summaries.flatMap((summary) => (summary.role === 'meta' ? [summary.meta] : []));
   if (meta && others.length === 0) return meta;
@@ -14,7 +15,10 @@ export function soleMeta(summaries: readonly DocumentSummary[]): PackageMeta {
   throw new ContentError(`${PACKAGE_FILE} has ${found} (group ${META_GROUP}), and must have exactly one`);
 }
 
-/** What a package of these documents installs, in their order. */
+/**
+ * The objects that a package installs, in document order. Skips, with a warning, identical copies and kinds that this
+ * type of package does not install.
+ */
 export function assemble(summaries: readonly DocumentSummary[]): AssembledPackage {
   const meta = soleMeta(summaries);
   const objects = new Map<string, PackagedObject>();
@@ -22,7 +26,7 @@ export function assemble(summaries: readonly DocumentSummary[]): AssembledPackag
   for (const summary of summaries) {
     if (summary.role !== 'object') continue;
     const { object, installedBy } = summary;
-    const name = nameOf(object);
+    const name = kindAndName(object);
     const earlier = objects.get(name);
     if (installedBy !== meta.kind) {
       const describesInput = meta.kind === 'Function' && object.crd !== undefined;
@@ -38,7 +42,7 @@ export function assemble(summaries: readonly DocumentSummary[]): AssembledPackag
   return { meta, objects: [...objects.values()], warnings };
 }
 
-/** Unique within a package. */
-export function nameOf({ kind, name }: PackagedObject): string {
+/** An object's kind and name, which identify the object within its package. */
+export function kindAndName({ kind, name }: PackagedObject): string {
   return `${kind} ${name}`;
 }

@@ -2,8 +2,8 @@
 import type { Artifact } from '../../client/oci/artifact.ts';
 import { artifactOf, emptyImage, DEFAULT_PLATFORM, type Image } from '../../client/oci/image.ts';
 import { buildLayer, type Layer } from '../../client/oci/layer.ts';
-import { enforce } from '../../util/limits.ts';
 import { bytesOf, joinBytes, type Bytes, type Spool } from '../../client/oci/spool.ts';
+import { enforce } from '../../util/limits.ts';
 import { PACKAGE_LIMITS } from './limits.ts';
 import { LAYER_ANNOTATION, PACKAGE_FILE } from './read.ts';
 
@@ -11,12 +11,12 @@ import { LAYER_ANNOTATION, PACKAGE_FILE } from './read.ts';
 export const EXAMPLES_FILE = '.up/examples.yaml';
 export const EXAMPLES_LAYER = 'upbound';
 
-/** The key under which an image's labels repeat a layer's annotation, for formats that have no annotations. */
+/** The image label that repeats a layer's annotation, for formats such as `docker save` that have no annotations. */
 export function layerLabel(digest: string): string {
   return `${LAYER_ANNOTATION}:${digest}`;
 }
 
-/** An image that is a package, less the layers that make it one. */
+/** A package's image without its package.yaml and examples layers, which leaves the runtime. */
 export function withoutPackage(image: Image): Image {
   const { config } = image.configuration;
   const labels = Object.entries(config?.Labels ?? {}).filter(([key]) => !key.startsWith(layerLabel('')));
@@ -27,7 +27,10 @@ export function withoutPackage(image: Image): Image {
   };
 }
 
-/** Each document must end its last line. `examples` may be empty. `runtimes` has an image for each platform, or none. */
+/**
+ * Adds a package.yaml of `documents`, and `examples` unless empty, to each runtime image. Each document must end with a
+ * newline. Without runtimes, the package gets an empty image.
+ */
 export async function buildPackage(
   documents: readonly Bytes[],
   examples: Bytes,

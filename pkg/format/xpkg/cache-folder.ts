@@ -1,12 +1,13 @@
-// The cache's files. Each is written whole under another name and then renamed, so a crash leaves no half of one.
-// Entries are small and many, so each is read and written in one go: the thread pool costs more CPU than the I/O does.
+// The files of the package cache. Each is written under a temporary name and then renamed, so a crash leaves no partial
+// file. Reads and writes are synchronous, because the entries are small and the thread pool would cost more CPU than
+// the I/O.
 import { randomUUID } from 'node:crypto';
 import { mkdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { readdir, rm, stat, utimes } from 'node:fs/promises';
 import { dirname, join } from 'node:path';
 import { codeOf } from '../../util/errors.ts';
 
-/** Nothing else in the folder is ever counted or removed. */
+/** The names of cache entries and of their temporary files. Other files in the folder are never counted or removed. */
 const OWN_FILE = /^[0-9a-f]{64}(\.[0-9a-f-]{36})?$/;
 /** A file used this recently may belong to an install that is under way, and is not evicted. */
 const IN_USE_MS = 300_000;
@@ -38,7 +39,7 @@ export class CacheFolder {
     const file = join(this.#path, name);
     const bytes = readIfPossible(file);
     if (!bytes) return undefined;
-    // The modification time carries recency over a restart.
+    // The file's modification time records its last use, so that the order of eviction survives a restart.
     const now = this.#now();
     const isStale = now - (this.#entries.get(name)?.usedAt ?? 0) > IN_USE_MS;
     this.#record(name, { size: sizeOnDisk(bytes.length), usedAt: now });
@@ -81,7 +82,10 @@ export class CacheFolder {
     }
   }
 
-  /** Put off until the first write, so that a start with a warm cache does not wait for it. */
+  /**
+   * Reads the size and last use of the existing files. It runs at the first write, so that a start with a warm cache
+   * does not wait for it.
+   */
   async #scan(): Promise<void> {
     const names = (await readdir(this.#path).catch(() => [])).filter((name) => OWN_FILE.test(name));
     const found = new Map<string, Entry>();
@@ -109,7 +113,10 @@ function readIfPossible(file: string): Buffer | undefined {
   }
 }
 
-/** The folder may be removed at any time. Private, since packages may be. */
+/**
+ * Writes a file that only this user can read, as packages may be private. Creates the folder first, since users may
+ * delete it at any time.
+ */
 function writeCreating(file: string, bytes: Buffer): void {
   mkdirSync(dirname(file), { recursive: true, mode: 0o700 });
   writeFileSync(file, bytes, { flag: 'wx', mode: 0o600 });

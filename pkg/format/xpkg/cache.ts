@@ -1,27 +1,32 @@
-// Bytes by key, each with a checksum. Whatever goes wrong with the folder, the worst outcome is a miss.
+// The package cache: bytes by key, each with a checksum. Any fault of the folder causes only a cache miss.
 import { createHash } from 'node:crypto';
 import { join } from 'node:path';
 import { deflateRawSync, inflateRawSync } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
-import { MIB } from '../../util/limits.ts';
 import { messageOf } from '../../util/errors.ts';
+import { MIB } from '../../util/limits.ts';
 import type { Logger } from '../../util/logger.ts';
 import { CacheFolder } from './cache-folder.ts';
 
 export type CacheEvent = 'hit' | 'miss' | 'damaged' | 'evicted' | 'unwritable';
 
 export interface CacheOptions {
-  /** Without one, or when it cannot be written, entries are kept in memory, compressed. */
+  /** The cache's folder. If it is not given or cannot be written, entries are kept in memory, compressed. */
   readonly cacheDir?: string;
   /** 1 GiB unless given. */
   readonly cacheBytes?: number;
-  /** Hears of each entry. A package has one for every document, and a few more. */
+  /**
+   * Called for each hit, miss or other event of an entry. A package has an entry for every document, and a few more.
+   */
   readonly onCache?: (event: CacheEvent) => void;
   readonly log?: Logger;
   readonly now?: () => number;
 }
 
-/** Change it along with the meaning of any entry, such as the rules by which documents are checked. */
+/**
+ * Part of every file name. Change it when the meaning of any entry changes, as when documents are checked by other
+ * rules.
+ */
 const FORMAT = 'xfam-1';
 const CHECKSUM_BYTES = 32;
 const MEMORY_BYTES = 64 * MIB;
@@ -50,12 +55,12 @@ export class PackageCache {
     return found;
   }
 
-  /** Never rejects. */
+  /** Stores an entry in the folder, or in memory if that fails. Never rejects. */
   async put(key: string, value: Buffer | string): Promise<void> {
     const name = fileNameOf(key);
     const bytes = typeof value === 'string' ? Buffer.from(value) : value;
     this.#memory.delete(name);
-    // The copy lets go of the larger buffer that zlib's result is a view of.
+    // zlib's result is a view of a larger buffer, which the copy allows to be freed.
     if (!(await this.#toFolder(name, bytes)))
       this.#memory.set(name, new Uint8Array(deflateRawSync(bytes, { level: 1 })));
   }
@@ -78,7 +83,7 @@ export class PackageCache {
       const { log, cacheDir, onCache } = this.#options;
       onCache?.('unwritable');
       const fields = { cacheDir, cause: messageOf(error) };
-      if (!this.#warned) log?.warn('The cache folder takes no more; keeping packages in memory', fields);
+      if (!this.#warned) log?.warn('The cache folder is full or cannot be written; keeping packages in memory', fields);
       this.#warned = true;
       return false;
     }
@@ -89,7 +94,7 @@ function fileNameOf(key: string): string {
   return createHash('sha256').update(`${FORMAT} ${key}`).digest('hex');
 }
 
-/** Covers the name too, so that one entry cannot pass for another. */
+/** A checksum of an entry's file name and bytes, so that a file under the wrong name counts as damaged. */
 function checksumOf(name: string, bytes: Buffer): Buffer {
   return createHash('sha256').update(name).update(bytes).digest();
 }

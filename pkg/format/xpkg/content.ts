@@ -8,7 +8,10 @@ export interface PackagedObject {
   readonly apiVersion: string;
   readonly kind: string;
   readonly name: string;
-  /** Of everything but `metadata` and `status`. Equal hashes mean that there is nothing to rewrite. */
+  /**
+   * A hash of everything but `metadata` and `status`. If the installed object has the same hash, it need not be
+   * rewritten.
+   */
   readonly hash: string;
   /** Set for a CRD. */
   readonly crd?: CrdSummary;
@@ -18,19 +21,27 @@ export interface PackagedObject {
 
 /** Holds the summaries in memory and reads each document on demand, so that a 100 MB package costs little. */
 export interface PackageContent {
-  /** Of the top-level manifest or index. */
+  /** The digest of the top-level manifest or index. */
   readonly digest: string;
   readonly meta: PackageMeta;
   readonly objects: readonly PackagedObject[];
   /** What was skipped, and why. */
   readonly warnings: readonly string[];
-  /** The whole object, less its status. If its cached copy is damaged or gone, it is fetched again. */
+  /**
+   * Reads the whole object, without its status. If the cached copy is damaged or gone, the package is downloaded again.
+   */
   read(object: PackagedObject): Promise<Unstructured>;
-  /** For work that runs side by side: waits until there is memory for the object, which counts until `work` ends. */
+  /**
+   * Like `read`, for concurrent work: waits until the memory budget has room for the object, and holds that room until
+   * `work` ends.
+   */
   use<T>(object: PackagedObject, work: (document: Unstructured) => Promise<T>): Promise<T>;
 }
 
-/** `object` must be one with a `crd` summary, whose shape was checked when the package was read. */
+/**
+ * Reads a packaged CRD. `object` must have a `crd` summary, which shows that its shape was checked when the package was
+ * read.
+ */
 export async function readCrd(content: PackageContent, object: PackagedObject): Promise<CustomResourceDefinition> {
   return (await content.read(object)) as unknown as CustomResourceDefinition;
 }

@@ -3,15 +3,14 @@ import { createHash } from 'node:crypto';
 import { z } from 'zod';
 import { summarize } from '../../../apis/crd.ts';
 import { StringMap } from '../../../apis/kubernetes.ts';
-import { META_GROUP, type MetaKind, type PackageMeta } from '../../../apis/package-meta.ts';
+import { type MetaKind, META_GROUP, type PackageMeta } from '../../../apis/package-meta.ts';
 import { ContentError, excerpt, shaped } from '../../client/oci/errors.ts';
-import { enforce } from '../../util/limits.ts';
 import { stringifyJson } from '../../util/json.ts';
+import { enforce } from '../../util/limits.ts';
 import { parseYaml, YamlError } from '../../util/yaml/parse.ts';
 import type { PackagedObject } from './content.ts';
-import { CRD, MRD, ruleFor } from './kinds.ts';
 import { PACKAGE_LIMITS } from './limits.ts';
-import { metaOf } from './meta.ts';
+import { parseMeta } from './meta.ts';
 import { PACKAGE_FILE } from './read.ts';
 import type { RawDocument } from './yaml.ts';
 
@@ -34,10 +33,10 @@ const DNS_NAME = z.string().regex(/^[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?$/, 'not
 const optionalMap = StringMap.nullish().transform((map) => map ?? undefined);
 const flag = z.boolean().nullish().transform(Boolean);
 
-/** Owners, finalizers and the like are not a package's to set, so they are dropped. */
+/** The metadata that a package may set. Other fields, such as owners and finalizers, are dropped. */
 const Named = z.object({ metadata: z.object({ name: DNS_NAME, labels: optionalMap, annotations: optionalMap }) });
 
-/** What xfam itself reads of a CRD. The API server judges the rest. */
+/** The fields of a CRD that xfam reads. The API server validates the rest. */
 const Definition = z.object({
   spec: z.object({
     group: DNS_NAME,
@@ -57,9 +56,9 @@ const ManagedDefinition = z.object({
 
 const Webhooks = z.object({ webhooks: z.array(z.object({ clientConfig: z.object({}).nullish() })).nullish() });
 
-/** Throws a ContentError that says where in package.yaml the fault is. */
+/** Parses and validates one document of a package. Throws a ContentError that gives the line in package.yaml. */
 export function checkDocument(document: RawDocument): CheckedDocument {
-  const value = valueOf(document);
+  const value = parseDocument(document);
   if (value === undefined) return { summary: { role: 'blank' } };
 
   const place = `at line ${document.line} of ${PACKAGE_FILE}`;
@@ -67,17 +66,17 @@ export function checkDocument(document: RawDocument): CheckedDocument {
   const subject = `the ${excerpt(typed.kind, 80)} ${place}`;
   if (typed.apiVersion.startsWith(`${META_GROUP}/`)) {
     enforce(PACKAGE_LIMITS.meta, stringifyJson(value).length);
-    return { summary: { role: 'meta', meta: metaOf(typed, subject) } };
+    return { summary: { role: 'meta', meta: parseMeta(typed, subject) } };
   }
 
   const rule = ruleFor(typed);
   if (!rule)
     throw new ContentError(`${subject} (${excerpt(typed.apiVersion, 80)}) is of a kind that no package may hold`);
-  const { object, json } = objectOf(typed, subject);
+  const { object, json } = toPackagedObject(typed, subject);
   return { summary: { role: 'object', object, installedBy: rule.installedBy }, json };
 }
 
-function valueOf({ bytes, line }: RawDocument): unknown {
+function parseDocument({ bytes, line }: RawDocument): unknown {
   try {
     return parseYaml(bytes.toString(), { line });
   } catch (error) {
@@ -86,10 +85,11 @@ function valueOf({ bytes, line }: RawDocument): unknown {
   }
 }
 
-function objectOf(typed: z.infer<typeof Typed>, subject: string): { object: PackagedObject; json: string } {
+/** An object's summary, and the JSON to install. An MRD is converted to the CRD that it describes. */
+function toPackagedObject(typed: z.infer<typeof Typed>, subject: string): { object: PackagedObject; json: string } {
   const { metadata } = shaped(Named, typed, subject);
   const { metadata: _metadata, status: _status, ...written } = typed;
-  const { body, declaredState } = typed.kind === MRD.kind ? describedBy(written, subject) : { body: written };
+  const { body, declaredState } = typed.kind === MRD.kind ? crdFromMrd(written, subject) : { body: written };
   if (body.kind.endsWith('WebhookConfiguration')) shaped(Webhooks, body, subject);
 
   const { apiVersion, kind } = body;
@@ -98,7 +98,7 @@ function objectOf(typed: z.infer<typeof Typed>, subject: string): { object: Pack
     throw new ContentError(`${subject} is named ${crd.name}, and must be named ${crd.plural}.${crd.group}`);
   }
 
-  // The one pass over the whole object: its text gives both the hash and the JSON.
+  // The object is serialized once, and that text gives both the hash and the JSON.
   const text = stringifyJson(body);
   enforce(PACKAGE_LIMITS.object, text.length);
   const hash = createHash('sha256').update(text).digest('hex').slice(0, 24);
@@ -109,7 +109,53 @@ function objectOf(typed: z.infer<typeof Typed>, subject: string): { object: Pack
 }
 
 /** The CRD that an MRD describes. */
-function describedBy(mrd: unknown, subject: string) {
+function crdFromMrd(mrd: unknown, subject: string) {
   const { state, connectionDetails: _details, ...spec } = shaped(ManagedDefinition, mrd, subject).spec;
   return { body: { ...CRD, spec }, declaredState: state ?? 'Inactive' };
+}
+
+export const CRD = { apiVersion: 'apiextensions.k8s.io/v1', kind: 'CustomResourceDefinition' } as const;
+export const MRD = { apiVersion: 'apiextensions.crossplane.io/v1alpha1', kind: 'ManagedResourceDefinition' } as const;
+
+const ADMISSION = 'admissionregistration.k8s.io/v1';
+const EXTENSIONS = 'apiextensions.crossplane.io';
+
+interface KindRule {
+  readonly apiVersion: string;
+  /** Every kind of that version, if not given. */
+  readonly kinds?: readonly string[];
+  /** The type of package that installs these kinds. Any other type skips them with a warning. */
+  readonly installedBy?: MetaKind;
+}
+
+const RULES: readonly KindRule[] = [
+  { apiVersion: CRD.apiVersion, kinds: [CRD.kind], installedBy: 'Provider' },
+  { apiVersion: MRD.apiVersion, kinds: [MRD.kind], installedBy: 'Provider' },
+  {
+    apiVersion: ADMISSION,
+    kinds: ['ValidatingWebhookConfiguration', 'MutatingWebhookConfiguration'],
+    installedBy: 'Provider',
+  },
+  {
+    apiVersion: `${EXTENSIONS}/v1`,
+    kinds: ['CompositeResourceDefinition', 'Composition'],
+    installedBy: 'Configuration',
+  },
+  { apiVersion: `${EXTENSIONS}/v2`, kinds: ['CompositeResourceDefinition'], installedBy: 'Configuration' },
+  { apiVersion: `${EXTENSIONS}/v1alpha1`, kinds: ['ManagedResourceActivationPolicy'], installedBy: 'Configuration' },
+  {
+    apiVersion: 'ops.crossplane.io/v1alpha1',
+    kinds: ['Operation', 'CronOperation', 'WatchOperation'],
+    installedBy: 'Configuration',
+  },
+  { apiVersion: `${EXTENSIONS}/v1`, kinds: ['CompositionRevision'] },
+  { apiVersion: `${EXTENSIONS}/v1alpha1`, kinds: ['Usage'] },
+  { apiVersion: ADMISSION },
+];
+
+/**
+ * The rule for a document's kind. Undefined for a kind that no package may hold, which makes the whole package invalid.
+ */
+export function ruleFor({ apiVersion, kind }: { apiVersion: string; kind: string }): KindRule | undefined {
+  return RULES.find((rule) => rule.apiVersion === apiVersion && (rule.kinds?.includes(kind) ?? true));
 }

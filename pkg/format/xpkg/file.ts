@@ -10,9 +10,8 @@ import { compressLayer, OCI_LAYER } from '../../client/oci/layer.ts';
 import { filesAt, INDEX, OciLayout, type FileLookup } from '../../client/oci/layout.ts';
 import { REGISTRY_LIMITS } from '../../client/oci/limits.ts';
 import { OCI_MANIFEST, verified, type BlobSource, type Descriptor } from '../../client/oci/manifest.ts';
-import { bytesOf, type Bytes, type Spool } from '../../client/oci/spool.ts';
+import { bytesOf, type Bytes, type Spool, writeWhole } from '../../client/oci/spool.ts';
 import { writeTar } from '../../client/oci/tar.ts';
-import { writeWhole } from '../../client/oci/write-whole.ts';
 import { jsonAs } from '../../util/json.ts';
 import { collect } from '../../util/limits.ts';
 import { mapParallel } from '../../util/parallel.ts';
@@ -28,18 +27,19 @@ export interface LocatedImage {
 const SAVED_LIST = 'manifest.json';
 const SavedImages = z.array(z.object({ Config: z.string(), Layers: z.array(z.string()) }));
 
-/** The one package of a file or a layout. */
+/** The one image in an .xpkg file or a layout. Throws if there are several. */
 export async function imageInFiles(files: FileLookup): Promise<LocatedImage> {
   const [first, ...others] = await imagesInFiles(files);
   if (first && others.length === 0) return first;
   throw new ContentError(`it holds ${count(others.length + 1, 'image')}, and must hold one`);
 }
 
-/** Every image of a tarball or a layout, fit to be published. */
+/** Reads every image of a tarball or a layout, and compresses the layers for publishing. */
 export async function readImageFile(path: string, spool: Spool): Promise<{ located: LocatedImage[]; images: Image[] }> {
   const located = await imagesInFiles(await filesAt(path, spool));
-  const images = (await mapParallel(located, 1, platformsOf)).flat();
-  // `docker save` leaves layers uncompressed. A package's own keep their digests, by which its labels name them.
+  const images = (await mapParallel(located, 1, readPlatformImages)).flat();
+  // `docker save` leaves layers uncompressed. The package's own layers stay as they are, because the image's labels
+  // name them by digest.
   const compressed = await mapParallel(images, 1, async (image) => ({
     ...image,
     layers: await mapParallel(image.layers, 2, async (layer) =>
@@ -49,7 +49,7 @@ export async function readImageFile(path: string, spool: Spool): Promise<{ locat
   return { located, images: compressed };
 }
 
-/** With the file names that Crossplane's tools use. `image` is no index. */
+/** Writes one image, not an index, as an .xpkg file with the file names that Crossplane's tools use. */
 export function writeXpkg(path: string, { blobs }: Artifact): Promise<void> {
   const files = blobs.map((content, index) => {
     return { name: index === 0 ? content.digest : `${content.digest.replace(/.*:/, '')}.tar.gz`, content };
@@ -59,30 +59,38 @@ export function writeXpkg(path: string, { blobs }: Artifact): Promise<void> {
   return writeWhole(path, writeTar([...new Map(files.map((file) => [file.name, file])).values(), list]));
 }
 
-async function platformsOf({ source, digest }: LocatedImage): Promise<Image[]> {
+async function readPlatformImages({ source, digest }: LocatedImage): Promise<Image[]> {
   const images = await readImages(source, digest);
   if (!images) throw new ContentError(`its ${INDEX} lists ${digest}, which is not there`);
   return images.filter(({ platform }) => !platform.startsWith('unknown/'));
 }
 
-/** Docker writes both lists. Only its index has every platform, but it may name some that were never pulled. */
+/**
+ * Finds the images of a tarball or layout. Docker writes both index.json and manifest.json. The index has every
+ * platform and is preferred, unless it names images that are not in the archive.
+ */
 async function imagesInFiles(files: FileLookup): Promise<LocatedImage[]> {
   const list = await files(SAVED_LIST);
   const layout = (await files(INDEX)) && (await OciLayout.read(files));
   if (!list && !layout) throw new ContentError(`it is no image: it has no ${SAVED_LIST} and no ${INDEX}`);
   let images: LocatedImage[] = layout ? [...new Set(layout.digests)].map((digest) => ({ source: layout, digest })) : [];
-  if (list && !(layout && (await mapParallel(images, 1, platformsOf).catch(() => undefined)))) {
-    images = await mapParallel(jsonAs(SavedImages, await whole(list)) ?? [], 1, (saved) => savedImage(files, saved));
+  if (list && !(layout && (await mapParallel(images, 1, readPlatformImages).catch(() => undefined)))) {
+    images = await mapParallel(jsonAs(SavedImages, await readSmallFile(list)) ?? [], 1, (saved) =>
+      savedImage(files, saved),
+    );
   }
   if (images.length === 0) throw new ContentError('it holds no image');
   return images;
 }
 
-function whole(bytes: Bytes): Promise<Buffer> {
+function readSmallFile(bytes: Bytes): Promise<Buffer> {
   return collect(bytes.open(), REGISTRY_LIMITS.manifest);
 }
 
-/** The format has no manifest, so one is made up from its files and the labels that stand in for annotations. */
+/**
+ * Builds a manifest for an image of `docker save`, which has none, from its files and from the labels that replace
+ * layer annotations.
+ */
 async function savedImage(files: FileLookup, saved: z.infer<typeof SavedImages>[number]): Promise<LocatedImage> {
   const blobs = new Map<string, Bytes>();
   async function describe(name: string): Promise<{ descriptor: Descriptor; content: Bytes }> {
@@ -103,7 +111,7 @@ async function savedImage(files: FileLookup, saved: z.infer<typeof SavedImages>[
   }
 
   const config = await describe(saved.Config);
-  const labels = jsonAs(ImageConfiguration, await whole(config.content))?.config?.Labels ?? {};
+  const labels = jsonAs(ImageConfiguration, await readSmallFile(config.content))?.config?.Labels ?? {};
   const layers: Descriptor[] = [];
   for (const name of saved.Layers) {
     const { descriptor } = await describe(name);

@@ -34,7 +34,7 @@ export function settingsFor(reference: string, imageConfigs: readonly ImageConfi
   const image = rewrite ? rewrite.value + reference.slice(rewrite.prefix.length) : reference;
   const secret = bestMatch([image], imageConfigs, (spec) => spec.registry?.authentication?.pullSecretRef.name);
   const runtime = bestMatch([image], imageConfigs, (spec) => spec.runtime?.configRef);
-  const policyFor = (name: string) => bestMatch(spellingsOf(name), imageConfigs, (spec) => spec.verification);
+  const policyFor = (name: string) => bestMatch(equivalentSpellings(name), imageConfigs, (spec) => spec.verification);
   const verification = policyFor(image) ?? policyFor(reference);
 
   const applied = (match: Match<unknown> | undefined, reason: AppliedImageConfig['reason']) =>
@@ -53,15 +53,21 @@ export function settingsFor(reference: string, imageConfigs: readonly ImageConfi
   };
 }
 
-/** A dependency must not slip past a signature policy by spelling its registry another way. */
-function spellingsOf(image: string): string[] {
+/**
+ * The ways to write one reference, so that a dependency cannot avoid a signature policy by spelling its registry
+ * differently.
+ */
+function equivalentSpellings(image: string): string[] {
   const reference = tryParseReference(image);
   if (!reference) return [image];
   const canonical = formatReference({ ...reference, registry: reference.registry.replace(/\.?(:443)?$/, '') });
   return [image, canonical, canonical.replace(/^index\.(?=docker\.io\/)/, '')];
 }
 
-/** The longest prefix among the configs that have the setting. The first name breaks a tie, so the choice is stable. */
+/**
+ * Among the ImageConfigs that have a setting, the one with the longest matching prefix. The first name breaks a tie, so
+ * the choice is stable.
+ */
 function bestMatch<T>(
   spellings: readonly string[],
   imageConfigs: readonly ImageConfig[],

@@ -1,8 +1,14 @@
-// The meta document, from the forms that authors write to the one that xfam reads.
+// Parses a package's meta document, in any of its versions, into one internal form.
 import type { z } from 'zod';
 import { PKG_GROUP } from '../../../apis/kind.ts';
-import { META_GROUP, MetaDocument, MetaKind } from '../../../apis/package-meta.ts';
-import type { Dependency, DependsOn, PackageMeta } from '../../../apis/package-meta.ts';
+import {
+  META_GROUP,
+  MetaDocument,
+  MetaKind,
+  type Dependency,
+  type DependsOn,
+  type PackageMeta,
+} from '../../../apis/package-meta.ts';
 import { ContentError, excerpt, shaped } from '../../client/oci/errors.ts';
 
 const VERSIONS: Readonly<Record<MetaKind, readonly string[]>> = {
@@ -11,8 +17,8 @@ const VERSIONS: Readonly<Record<MetaKind, readonly string[]>> = {
   Function: ['v1', 'v1beta1'],
 };
 
-/** `subject` names the document in errors. */
-export function metaOf(value: unknown, subject: string): PackageMeta {
+/** Parses a meta document. `subject` names the document in errors. */
+export function parseMeta(value: unknown, subject: string): PackageMeta {
   const { apiVersion, kind, metadata, spec } = shaped(MetaDocument, value, subject);
   if (!VERSIONS[kind].some((version) => apiVersion === `${META_GROUP}/${version}`)) {
     throw new ContentError(`${subject} has the unknown apiVersion ${excerpt(apiVersion)}`);
@@ -24,13 +30,14 @@ export function metaOf(value: unknown, subject: string): PackageMeta {
     annotations: metadata.annotations ?? {},
     crossplaneConstraint: spec?.crossplane?.version ?? undefined,
     dependencies: (spec?.dependsOn ?? []).map((entry, index) =>
-      dependencyOf(entry, `dependsOn[${index}] of ${subject}`),
+      parseDependency(entry, `dependsOn[${index}] of ${subject}`),
     ),
     capabilities: spec?.capabilities ?? (kind === 'Function' ? ['composition'] : []),
   };
 }
 
-function dependencyOf(entry: z.infer<typeof DependsOn>, subject: string): Dependency {
+/** Parses one entry of `dependsOn`. `apiVersion`, `kind` and `package` take precedence over the deprecated keys. */
+function parseDependency(entry: z.infer<typeof DependsOn>, subject: string): Dependency {
   const constraint = entry.version;
   if (entry.apiVersion && entry.kind && entry.package) {
     const kind = MetaKind.safeParse(entry.kind).data;

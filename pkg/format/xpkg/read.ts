@@ -2,9 +2,9 @@
 import { setImmediate } from 'node:timers/promises';
 import { ContentError } from '../../client/oci/errors.ts';
 import { readRootFile } from '../../client/oci/files.ts';
-import { enforce, MIB } from '../../util/limits.ts';
 import { imageOf, type BlobSource, type Descriptor } from '../../client/oci/manifest.ts';
-import type { LargeRead } from './large-reads.ts';
+import { enforce, MIB } from '../../util/limits.ts';
+import type { Budget } from '../../util/memory.ts';
 import { PACKAGE_LIMITS } from './limits.ts';
 import { splitDocuments, type RawDocument } from './yaml.ts';
 
@@ -18,9 +18,9 @@ export interface ReadOptions {
   readonly large?: LargeRead;
 }
 
-/** All but a few real CRDs are smaller. */
+/** A document above this size counts as a large read. All but a few real CRDs are smaller. */
 const LARGE_DOCUMENT = MIB / 2;
-/** That of zstd's default level. */
+/** A zstd window above this size counts as a large read. This is the window of zstd's default level. */
 const LARGE_WINDOW = 2 * MIB;
 
 function isBaseLayer(layer: Descriptor): boolean {
@@ -28,8 +28,8 @@ function isBaseLayer(layer: Descriptor): boolean {
 }
 
 /**
- * Calls `visit` with each document of the package at `digest`, byte for byte and in order. Only when this resolves
- * has the layer matched its digest.
+ * Calls `visit` with each document of the package at `digest`, byte for byte and in order. The documents are verified
+ * against the layer's digest only once this resolves.
  */
 export async function readDocuments(
   source: BlobSource,
@@ -50,7 +50,10 @@ export async function readDocuments(
   }
 }
 
-/** Other work runs between documents, so packages are read side by side. */
+/**
+ * Splits a package.yaml into documents and calls `visit` with each. It yields to the event loop between documents, so
+ * that several packages are read concurrently.
+ */
 export async function visitDocuments(
   chunks: AsyncIterable<Uint8Array>,
   visit: DocumentVisitor,
@@ -63,5 +66,43 @@ export async function visitDocuments(
     await visit(document);
     large?.pause();
     await setImmediate(undefined, { signal });
+  }
+}
+
+/**
+ * Lets only one download at a time hold a large document or decompression window in memory. This is one download's hold
+ * on the shared budget, which has a single slot so that downloads cannot deadlock. Small downloads never wait.
+ */
+export class LargeRead {
+  readonly #budget: Budget;
+  #taken: Promise<() => void> | undefined;
+  #untilEnd = false;
+  #ended = false;
+
+  constructor(budget: Budget) {
+    this.#budget = budget;
+  }
+
+  /** Takes the slot for a large document, until `pause`. */
+  async begin(): Promise<void> {
+    if (!this.#ended) await (this.#taken ??= this.#budget.take(1));
+  }
+
+  /** Takes the slot for a decompression window, until `end`. */
+  keep(): Promise<void> {
+    this.#untilEnd = true;
+    return this.begin();
+  }
+
+  /** Returns the slot between documents, unless `keep` was called. */
+  pause(): void {
+    if (this.#untilEnd) return;
+    void this.#taken?.then((giveBack) => giveBack());
+    this.#taken = undefined;
+  }
+
+  end(): void {
+    [this.#ended, this.#untilEnd] = [true, false];
+    this.pause();
   }
 }

@@ -14,17 +14,23 @@ import { PACKAGE_LIMITS } from './limits.ts';
 
 export interface SideLoadedFile {
   readonly path: string;
-  /** Of the file. The reference's digest says nothing: build tools give every build the same one, all zeros. */
+  /**
+   * The digest of the file. The reference's digest is not used, because build tools give every build the same one, all
+   * zeros.
+   */
   readonly digest: string;
 }
 
-/** Within the cache folder, in the order in which they are tried. A valid reference cannot lead out of it. */
+/**
+ * The file names in the cache folder under which a package may be side-loaded, in the order in which they are tried. A
+ * valid reference cannot name a file outside the folder.
+ */
 export function sideLoadNames(reference: string): string[] {
   if (!tryParseReference(reference)) return [];
   const [source = '', digest] = reference.split('@');
   // Crossplane from 2.2 on.
   const byDigest = digest ? [labelForm(`${source.slice(0, 50)}-${digest.slice(0, 12)}`)] : [];
-  // Earlier ones put `.gz` in place of what looks like an extension, which in a tag is the patch version.
+  // Earlier Crossplane versions replace what looks like an extension with `.gz`, which in a tag is the patch version.
   const byReference = [reference, reference.slice(0, reference.length - extname(reference).length)];
   return [...new Set([...byDigest, ...byReference].map((name) => `${name}.gz`))].filter(
     (name) => !name.endsWith('.gz.gz'),
@@ -43,7 +49,10 @@ export async function findSideLoaded(cacheDir: string, reference: string): Promi
   return undefined;
 }
 
-/** The package.yaml. Throws at the end if the file no longer has its digest, as while it is being copied. */
+/**
+ * Streams the package.yaml of a side-loaded file. Throws at the end if the file's digest has changed, as while the file
+ * is being copied.
+ */
 export async function* readSideLoaded({ path, digest }: SideLoadedFile): AsyncGenerator<Buffer> {
   const [file, hash, gunzip] = [createReadStream(path), createHash('sha256'), createGunzip()];
   file.on('data', (chunk) => hash.update(chunk));

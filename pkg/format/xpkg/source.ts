@@ -26,6 +26,6 @@ export interface PackageSource {
   tags(repository: string, options?: PullOptions): Promise<string[]>;
   /** The verified content. Calls for one digest share one download. */
   load(reference: string, options?: LoadOptions): Promise<PackageContent>;
-  /** The verified meta document alone, for a fraction of the work of `load`. */
+  /** The verified meta document alone, which takes much less work than `load`. */
   meta(reference: string, options?: LoadOptions): Promise<{ digest: string; meta: PackageMeta }>;
 }

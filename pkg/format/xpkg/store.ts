@@ -1,5 +1,5 @@
-// Packages by digest, through the cache. Documents are cached by the hash of their bytes, so one that an upgrade
-// leaves as it was is neither parsed nor stored again.
+// Reads packages by digest, through the cache. Documents are cached by the hash of their bytes, so a document that an
+// upgrade does not change is neither parsed nor stored again.
 import { LRUCache } from 'lru-cache';
 import type { Unstructured } from '../../../apis/kubernetes.ts';
 import { META_GROUP, type PackageMeta } from '../../../apis/package-meta.ts';
@@ -9,33 +9,32 @@ import { parseJson } from '../../util/json.ts';
 import { enforce, MIB } from '../../util/limits.ts';
 import { Budget, GarbageCollector } from '../../util/memory.ts';
 import { SingleFlight } from '../../util/single-flight.ts';
-import { assemble, nameOf, soleMeta, type AssembledPackage } from './assemble.ts';
+import { assemble, kindAndName, soleMeta, type AssembledPackage } from './assemble.ts';
 import type { PackageCache } from './cache.ts';
 import type { PackagedObject } from './content.ts';
 import { checkDocument, type DocumentSummary } from './document.ts';
-import { LargeRead } from './large-reads.ts';
 import { PACKAGE_LIMITS } from './limits.ts';
-import { readDocuments, visitDocuments, type DocumentVisitor } from './read.ts';
+import { LargeRead, readDocuments, visitDocuments, type DocumentVisitor } from './read.ts';
 import { readSideLoaded, type SideLoadedFile } from './side-load.ts';
 import type { RawDocument } from './yaml.ts';
 
 /** Where to get what the cache lacks. */
 export interface Origin {
-  /** Equal for origins that would fare alike, which then share a download. */
+  /** The same for origins with the same repository and pull secrets, which then share one download. */
   readonly id: string;
   readonly blobs: BlobSource;
-  /** Read in place of `blobs`, for its own digest. */
+  /** A side-loaded file. It is read instead of `blobs` when its digest is the one requested. */
   readonly file?: SideLoadedFile;
 }
 
 export interface StoredPackage extends AssembledPackage {
-  /** The cache key of each object, by `nameOf`. */
+  /** The cache key of each object, by `kindAndName`. */
   readonly keys: Readonly<Record<string, string>>;
 }
 
-/** How many bytes of summaries stay at hand: those of about 20,000 CRDs. */
+/** How many bytes of package summaries stay in memory: enough for about 20,000 CRDs. */
 const RECENT_BYTES = 12_000_000;
-/** The labels and annotations of a real CRD take under 200 bytes. */
+/** A summary keeps a CRD's labels and annotations up to this size. Those of real CRDs take under 200 bytes. */
 const KEPT_METADATA_BYTES = 512;
 const REPEATED_FIELDS: ReadonlySet<string> = new Set([
   'apiVersion',
@@ -60,12 +59,13 @@ export class PackageStore {
   readonly #largeReads: Budget;
   readonly #collector = new GarbageCollector();
 
-  /** `largeReads` is a budget of one, shared with whatever else downloads large things. */
+  /** `largeReads` has a single slot, and is shared with the download of signatures. */
   constructor(cache: PackageCache, largeReads = new Budget(1)) {
     this.#cache = cache;
     this.#largeReads = largeReads;
   }
 
+  /** The package's summaries, if they are in memory or in the cache. */
   cached(digest: string): StoredPackage | undefined {
     const recent = this.#recent.get(digest);
     if (recent) return recent.stored;
@@ -77,18 +77,21 @@ export class PackageStore {
     return this.cached(digest) ?? this.#download(digest, origin, signal);
   }
 
-  /** Downloads the same layer as `load`, and parses only what can be the meta document. */
+  /**
+   * Reads the package's meta document. It downloads the same layer as `load`, but parses only documents that mention
+   * the meta API group.
+   */
   async meta(digest: string, origin: Origin, signal?: AbortSignal): Promise<PackageMeta> {
     const entry = this.#recent.get(digest) ? undefined : this.#cache.get(`meta ${digest}`);
     const known = entry ? (JSON.parse(entry.toString()) as PackageMeta) : this.cached(digest)?.meta;
     return known ?? this.#scans.run(`${digest} ${origin.id}`, signal, (shared) => this.#scan(digest, origin, shared));
   }
 
-  /** `read` is a call of `jsonOf`. */
+  /** Calls `work` with the parsed object once the memory budget has room for it. `read` returns the object's JSON. */
   async use<T>(read: () => Promise<Buffer>, work: (document: Unstructured) => Promise<T>): Promise<T> {
     let json: Buffer | undefined = await read();
-    const memory = memoryFor(json);
-    // Many may wait, so each reads its object again afterwards.
+    const memory = estimateParseMemory(json);
+    // Many callers may be waiting, so each drops its JSON meanwhile and reads it again afterwards.
     if (!this.#objectsInUse.fits(memory)) json = undefined;
     const giveBack = await this.#objectsInUse.take(memory);
     try {
@@ -99,15 +102,18 @@ export class PackageStore {
     }
   }
 
-  /** The caller keeps the package's `keys`. Loading them anew for each object would take quadratic time. */
+  /**
+   * One object's JSON, from the cache or from a new download. The caller passes the package's `keys`, because loading
+   * them for each object would take quadratic time.
+   */
   async jsonOf(
     { digest, keys }: { readonly digest: string } & Pick<StoredPackage, 'keys'>,
     object: PackagedObject,
     origin: Origin,
     signal?: AbortSignal,
   ): Promise<Buffer> {
-    const key = keys[nameOf(object)];
-    if (key === undefined) throw new UserError(`the package has no ${nameOf(object)}`);
+    const key = keys[kindAndName(object)];
+    if (key === undefined) throw new UserError(`the package has no ${kindAndName(object)}`);
     const entry =
       this.#cache.get(key) ?? (await this.#download(digest, origin, signal).then(() => this.#cache.get(key)));
     if (!entry) throw new UserError('the package does not fit in the cache; check --cache-dir and --cache-size');
@@ -125,8 +131,10 @@ export class PackageStore {
         enforce(PACKAGE_LIMITS.summaries, (bytes += text.length));
         // Parsed from text, a summary shares no string with its document, which can then be freed.
         const summary = JSON.parse(text) as DocumentSummary;
-        summaries.push(summary.role === 'object' ? { ...summary, object: abridged(summary.object) } : summary);
-        if (summary.role === 'object') keys[nameOf(summary.object)] ??= key;
+        summaries.push(
+          summary.role === 'object' ? { ...summary, object: withoutLargeMetadata(summary.object) } : summary,
+        );
+        if (summary.role === 'object') keys[kindAndName(summary.object)] ??= key;
       };
       await this.#visit(digest, origin, visit, shared);
 
@@ -136,13 +144,16 @@ export class PackageStore {
     });
   }
 
-  /** A document's entry is two lines of JSON: its summary, and the object. */
+  /**
+   * The document's summary as JSON, from the cache or by checking the document. A cache entry is two lines: the
+   * summary, and the object.
+   */
   async #summaryOf(key: string, document: RawDocument): Promise<string> {
     const entry = this.#cache.get(key);
     if (entry) return entry.toString('utf8', 0, entry.indexOf('\n'));
     const { summary, json } = checkDocument(document);
     const text = JSON.stringify(summary);
-    this.#collector.makeRoom(memoryFor(document.bytes));
+    this.#collector.makeRoom(estimateParseMemory(document.bytes));
     if (json !== undefined) await this.#cache.put(key, `${text}\n${json}`);
     return text;
   }
@@ -165,7 +176,7 @@ export class PackageStore {
   async #visit(digest: string, { blobs, file }: Origin, visit: DocumentVisitor, signal: AbortSignal): Promise<void> {
     const options = { signal, large: new LargeRead(this.#largeReads) };
     const visitOne = async (document: RawDocument) => {
-      const memory = memoryFor(document.bytes);
+      const memory = estimateParseMemory(document.bytes);
       this.#collector.makeRoom(memory);
       await visit(document);
       this.#collector.discarded(memory);
@@ -186,7 +197,7 @@ export class PackageStore {
     return stored;
   }
 
-  /** A manifest counts against pull quotas, so each is fetched once. */
+  /** Caches the manifests of `blobs`, because each fetch of a manifest counts against pull quotas. */
   #withManifests(blobs: BlobSource): BlobSource {
     return {
       blob: (descriptor, signal) => blobs.blob(descriptor, signal),
@@ -201,7 +212,9 @@ export class PackageStore {
   }
 }
 
-/** Summaries stay in memory and repeat much, such as their groups and versions. This keeps one copy of each. */
+/**
+ * A JSON reviver that keeps one copy of each repeated group, kind and list of versions, since summaries stay in memory.
+ */
 function sharingReviver(): (key: string, value: unknown) => unknown {
   const seen = new Map<string, unknown>();
   return (key, value) => {
@@ -212,15 +225,19 @@ function sharingReviver(): (key: string, value: unknown) => unknown {
   };
 }
 
-function abridged(object: PackagedObject): PackagedObject {
+/** Drops a CRD's labels and annotations from its summary if they are large. The cached document keeps them. */
+function withoutLargeMetadata(object: PackagedObject): PackagedObject {
   if (!object.crd) return object;
   const { labels, annotations, ...rest } = object.crd;
   const fits = JSON.stringify([labels, annotations]).length <= KEPT_METADATA_BYTES;
   return fits ? object : { ...object, crd: { ...rest, abridged: true } };
 }
 
-/** About what it takes to parse a text and write it out again: several copies of it, and a heap object per value. */
-function memoryFor(text: Buffer): number {
+/**
+ * About how much memory it takes to parse a text and serialize it again: several copies of the text, and a heap object
+ * for each value.
+ */
+function estimateParseMemory(text: Buffer): number {
   let values = 0;
   for (let index = text.indexOf(COMMA); index >= 0; index = text.indexOf(COMMA, index + 1)) values++;
   return 8 * text.length + 64 * values;

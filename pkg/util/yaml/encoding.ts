@@ -9,7 +9,7 @@ export interface Decoded {
 }
 
 export function decode(bytes: Uint8Array): Decoded {
-  const encoding = encodingOf(bytes);
+  const encoding = detectEncoding(bytes);
   const text = new TextDecoder(encoding)
     .decode(bytes)
     .replace(/\r\r?\n?/g, (ending) => (ending === '\r\r' ? '\n\n' : '\n'))
@@ -18,15 +18,18 @@ export function decode(bytes: Uint8Array): Decoded {
   return { text: withoutPadding(text), damaged: encoding === 'utf-8' && !isUtf8(bytes) };
 }
 
-/** A manifest starts with an ASCII character, so UTF-16 without a mark shows in where the zero byte is. */
-function encodingOf([first, second]: Uint8Array): string {
+/**
+ * UTF-16 is recognised by its byte-order mark or, since a manifest starts with an ASCII character, by the position of
+ * the first zero byte.
+ */
+function detectEncoding([first, second]: Uint8Array): string {
   if (first === 0xff && second === 0xfe) return 'utf-16le';
   if (first === 0xfe && second === 0xff) return 'utf-16be';
   if (first === 0) return 'utf-16be';
   return second === 0 ? 'utf-16le' : 'utf-8';
 }
 
-/** Some Windows tools end a file with Ctrl-Z or zeros. */
+/** Removes the Ctrl-Z or zero bytes with which some Windows tools end a file. */
 function withoutPadding(text: string): string {
   let end = text.length;
   while (text[end - 1] === '\0' || text[end - 1] === '\x1a') end--;

@@ -1,4 +1,4 @@
-// How much YAML may stand for. Aliases let a few lines stand for gigabytes.
+// Limits on the size of parsed YAML. With aliases, a few lines can expand to gigabytes.
 import { enforce, MIB, type Limit } from '../limits.ts';
 
 export const YAML_LIMITS = {
@@ -7,10 +7,13 @@ export const YAML_LIMITS = {
   aliases: { name: 'alias expansion', max: 4 * MIB, bytes: true },
 } as const satisfies Record<string, Limit>;
 
-/** What a value counts for beside its text, so that empty ones count too. */
+/** What each value adds to an alias's size in addition to its text, so that empty values count too. */
 const VALUE_BYTES = 8;
 
-/** Every reader hands it the value of each alias as it meets it. Throws a LimitError as soon as they are too large. */
+/**
+ * Adds up the size of the values that a document's aliases expand to. `add` throws a LimitError once the total is too
+ * large.
+ */
 export class AliasCounter {
   #size = 0;
 

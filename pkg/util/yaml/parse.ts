@@ -3,7 +3,7 @@ import { load, YAMLException, type EventType, type State } from 'js-yaml';
 import { messageOf, UserError } from '../errors.ts';
 import { enforce, LimitError } from '../limits.ts';
 import { AliasCounter, YAML_LIMITS } from './limits.ts';
-import { JS_YAML_SCHEMA } from './schema.ts';
+import { JS_YAML_SCHEMA } from './scalars.ts';
 
 export class YamlError extends UserError {
   override name = 'YamlError';

@@ -1,4 +1,7 @@
-// Unquoted scalars as Kubernetes reads them: YAML 1.1, but dates, base 60 and a bare `=` stay text.
+// Unquoted scalars as Kubernetes reads them: YAML 1.1, but dates, base 60 and a bare `=` stay text. The rules are given
+// as schemas for both parsers: js-yaml, which is fast, and `yaml`, which reports positions.
+import { FAILSAFE_SCHEMA, Type } from 'js-yaml';
+import type { ScalarTag } from 'yaml';
 import { integerOf } from '../json.ts';
 
 export interface ScalarType {
@@ -35,7 +38,10 @@ export function needsQuotes(text: string): boolean {
   return NOT_FINITE.test(text) || (type !== undefined && type.read(text) !== text);
 }
 
-/** What only starts like a number, such as `1.2.3`, stays text. Underscores may group digits. */
+/**
+ * Parses a scalar as a number, with optional underscores between digits. Text that only starts like a number, such as
+ * `1.2.3`, stays text.
+ */
 function readNumber(text: string): unknown {
   if (NOT_FINITE.test(text)) throw new RangeError(`${text} is not a number that JSON can hold`);
   const digits = text.replaceAll('_', '');
@@ -45,3 +51,25 @@ function readNumber(text: string): unknown {
   }
   return FLOAT.test(digits) && Number.isFinite(Number(digits)) ? Number(digits) : text;
 }
+
+const MERGE: ScalarType = { tag: 'tag:yaml.org,2002:merge', pattern: /^<<$/, read: String };
+
+function typeOf({ tag, pattern, read }: ScalarType): Type {
+  return new Type(tag, {
+    kind: 'scalar',
+    resolve: (text: string | null) => pattern?.test(text ?? '') ?? true,
+    construct: (text: string | null) => read(text ?? ''),
+  });
+}
+
+export const JS_YAML_SCHEMA = FAILSAFE_SCHEMA.extend({
+  implicit: [...SCALAR_TYPES, MERGE].map(typeOf),
+  explicit: TAGGED_TYPES.map(typeOf),
+});
+
+export const YAML_TAGS: readonly ScalarTag[] = [...SCALAR_TYPES, ...TAGGED_TYPES].map(({ tag, pattern, read }) => ({
+  tag,
+  default: pattern !== undefined,
+  test: pattern,
+  resolve: read,
+}));

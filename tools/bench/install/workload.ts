@@ -1,14 +1,13 @@
 // The packages that the benchmark installs, made from a folder of CRDs.
-import { CONFIG } from '../../../pkg/format/family/template.ts';
 import type { CustomResourceDefinition } from '../../../apis/crd.ts';
 import { FAMILY_LABEL } from '../../../apis/metadata.ts';
-import { withConversionWebhook } from '../../../pkg/authoring/source/conversion.ts';
-import { documentFrom } from '../../../pkg/authoring/source/documents.ts';
-import { documentsInFile, listFiles } from '../../../pkg/authoring/source/folder.ts';
 import { partition, type CrdIdentity } from '../../../pkg/authoring/build/partition.ts';
+import { withConversionWebhook, documentFrom } from '../../../pkg/authoring/source/documents.ts';
+import { documentsInFile, listFiles } from '../../../pkg/authoring/source/folder.ts';
+import { CONFIG } from '../../../pkg/format/family/template.ts';
+import { checkDocument } from '../../../pkg/format/xpkg/document.ts';
 import { UserError } from '../../../pkg/util/errors.ts';
 import { parseJson } from '../../../pkg/util/json.ts';
-import { checkDocument } from '../../../pkg/format/xpkg/document.ts';
 import { parseYaml } from '../../../pkg/util/yaml/parse.ts';
 import type { TestRegistry } from '../../../test/supply/server.ts';
 

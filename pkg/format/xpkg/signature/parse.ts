@@ -11,7 +11,7 @@ export const SIGNATURE = 'https://sigstore.dev/cosign/sign/v1';
 
 export interface ImageSignature {
   readonly predicateType: string;
-  /** The digests that it speaks of. */
+  /** The digests of the images that it signs. */
   readonly subjects: readonly string[];
   readonly payload: Buffer;
   /** The bytes under the signature: the payload, or its DSSE encoding. */
@@ -39,7 +39,7 @@ export function mayBeSignature({ mediaType }: Descriptor): boolean {
   return mediaType === SIMPLE_SIGNING || mediaType === ENVELOPE || mediaType.startsWith(BUNDLE_PREFIX);
 }
 
-/** Throws on anything malformed. */
+/** Parses one layer of a signature or attestation. Throws if the layer is malformed. */
 export function parseSignature(layer: Descriptor, blob: Buffer): ImageSignature {
   if (layer.mediaType === SIMPLE_SIGNING) return fromSimpleSigning(layer, blob);
   // An SBOM may take many megabytes, so the payload is decoded once, and nothing else of that size is ever made.
@@ -49,7 +49,10 @@ export function parseSignature(layer: Descriptor, blob: Buffer): ImageSignature 
   const start = encoded.byteOffset - blob.byteOffset;
   const outline = [blob.subarray(0, start), Buffer.from('"AA=="'), blob.subarray(start + encoded.length)];
   const json = required(z.unknown(), Buffer.concat(outline));
-  return fromEnvelope(isEnvelope ? bundleOf(layer, { dsseEnvelope: json }) : bundleFromJSON(json), encoded);
+  return fromEnvelope(
+    isEnvelope ? bundleFromAnnotations(layer, { dsseEnvelope: json }) : bundleFromJSON(json),
+    encoded,
+  );
 }
 
 function required<T>(schema: z.ZodType<T>, json: Buffer | string): T {
@@ -67,11 +70,13 @@ function fromSimpleSigning(layer: Descriptor, payload: Buffer): ImageSignature {
     payload,
     signed: payload,
     signature: Buffer.from(signature, 'base64'),
-    bundle: bundleOf(layer, { messageSignature: { messageDigest: { algorithm: 'SHA2_256', digest }, signature } }),
+    bundle: bundleFromAnnotations(layer, {
+      messageSignature: { messageDigest: { algorithm: 'SHA2_256', digest }, signature },
+    }),
   };
 }
 
-/** `encoded` is the JSON text of the envelope's payload. */
+/** Reads an in-toto statement from a DSSE envelope. `encoded` is the JSON text of the envelope's payload. */
 function fromEnvelope(bundle: Bundle, encoded: Buffer): ImageSignature {
   const envelope = bundle.content.$case === 'dsseEnvelope' ? bundle.content.dsseEnvelope : undefined;
   const signature = envelope?.signatures[0]?.sig;
@@ -84,7 +89,10 @@ function fromEnvelope(bundle: Bundle, encoded: Buffer): ImageSignature {
   return { predicateType, subjects, payload, signed, signature, bundle };
 }
 
-/** The payload is the end of DSSE's encoding of it, so one buffer holds both. */
+/**
+ * Decodes an envelope's base64 payload. DSSE's signed encoding is a header followed by the payload, so one buffer holds
+ * both.
+ */
 function decodePayload(encoded: Buffer): Pick<ImageSignature, 'payload' | 'signed'> {
   const headerOf = (length: number) => `DSSEv1 ${IN_TOTO.length} ${IN_TOTO} ${length} `;
   const text = encoded.includes('\\') ? required(z.string(), encoded) : encoded.toString('latin1').trim().slice(1, -1);
@@ -96,8 +104,11 @@ function decodePayload(encoded: Buffer): Pick<ImageSignature, 'payload' | 'signe
   return { payload: bytes.subarray(start, end), signed: bytes.subarray(start - header.length, end) };
 }
 
-/** The tag format spreads over a layer's annotations what a bundle holds in one place. */
-function bundleOf({ annotations }: Descriptor, content: object): Bundle {
+/**
+ * Builds a Sigstore bundle from the certificate, log entry and timestamp that cosign's tag format keeps in a layer's
+ * annotations.
+ */
+function bundleFromAnnotations({ annotations }: Descriptor, content: object): Bundle {
   const [pem, promise, stamp] = ['certificate', 'bundle', 'rfc3161timestamp'].map(
     (name) => annotations?.[`dev.sigstore.cosign/${name}`],
   );
@@ -107,14 +118,14 @@ function bundleOf({ annotations }: Descriptor, content: object): Bundle {
     mediaType: BUNDLE_V01_MEDIA_TYPE,
     verificationMaterial: {
       ...(rawBytes ? { x509CertificateChain: { certificates: [{ rawBytes }] } } : { publicKey: { hint: '' } }),
-      tlogEntries: promise ? [logEntryOf(required(LogPromise, promise))] : [],
+      tlogEntries: promise ? [toLogEntry(required(LogPromise, promise))] : [],
       timestampVerificationData: { rfc3161Timestamps: timestamps },
     },
     ...content,
   });
 }
 
-function logEntryOf({ Payload: entry, SignedEntryTimestamp }: z.infer<typeof LogPromise>): object {
+function toLogEntry({ Payload: entry, SignedEntryTimestamp }: z.infer<typeof LogPromise>): object {
   const { kind, apiVersion } = required(LogBody, Buffer.from(entry.body, 'base64'));
   return {
     logIndex: String(entry.logIndex),

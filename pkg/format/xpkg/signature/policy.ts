@@ -1,4 +1,4 @@
-// Enforces an ImageConfig's signature policy. It fails closed, and remembers only what has passed.
+// Enforces an ImageConfig's signature policy. Any doubt fails the check, and only successful checks are cached.
 import { LRUCache } from 'lru-cache';
 import type { CosignAuthority, ImageConfig } from '../../../../apis/image-config.ts';
 import { digestOf } from '../../../client/oci/manifest.ts';
@@ -44,7 +44,7 @@ export class SignaturePolicy {
     this.#trustId = digestOf(canonicalJson([trustedRoot ?? 'public', allowUnlogged ?? false]));
   }
 
-  /** Rejects with a SignatureError unless one authority vouches for the digest. */
+  /** Rejects with a SignatureError unless one of the policy's authorities has signed the digest. */
   async enforce(request: VerificationRequest): Promise<void> {
     const { repository, digest, signal } = request;
     const { authorities, problems } = await usableAuthorities(request);
@@ -70,7 +70,10 @@ export class SignaturePolicy {
     await this.#cache.put(key, 'passed');
   }
 
-  /** Covers all that the result rests on, so a new key, identity or trust root means a new check. */
+  /**
+   * The cache key of a successful check. It includes the authority and the trusted root, so a new key, identity or root
+   * means a new check.
+   */
   #keyOf(digest: string, authority: SigningAuthority): string {
     return `passed ${digest} ${this.#trustId} ${digestOf(canonicalJson(authority))}`;
   }
@@ -82,20 +85,21 @@ export class SignaturePolicy {
   }
 }
 
+/** Reads each authority's key from its Secret. `problems` names the authorities that cannot be used. */
 async function usableAuthorities({ verification, keyIn }: VerificationRequest) {
   const authorities: SigningAuthority[] = [];
   const problems: string[] = [];
   for (const authority of verification.cosign?.authorities ?? []) {
     const pem = authority.key && (await keyIn(authority.key.secretRef));
-    const problem = pem ? undefined : problemWithout(authority);
+    const problem = pem ? undefined : describeMissingKey(authority);
     if (problem) problems.push(`authority ${authority.name} ${problem}`);
     else authorities.push({ ...authority, pem });
   }
   return { authorities, problems };
 }
 
-/** What is wrong with an authority for which there is no key. */
-function problemWithout({ key, keyless }: CosignAuthority): string | undefined {
+/** Why an authority without a readable key cannot be used. Undefined for a keyless authority. */
+function describeMissingKey({ key, keyless }: CosignAuthority): string | undefined {
   if (key) return `cannot read its key from "${key.secretRef.key}" of the Secret ${key.secretRef.name}`;
   return keyless ? undefined : 'has neither key nor keyless';
 }

@@ -1,11 +1,11 @@
 // Looks through what is attached to an image for a signature that some authority accepts.
 import { cosignTag } from '../../../client/oci/attachments.ts';
 import { excerpt } from '../../../client/oci/errors.ts';
-import { enforce, LimitError, MIB } from '../../../util/limits.ts';
-import { GarbageCollector, type Budget } from '../../../util/memory.ts';
 import { parseManifest, type Descriptor } from '../../../client/oci/manifest.ts';
 import type { Repository } from '../../../client/oci/repository.ts';
 import { messageOf } from '../../../util/errors.ts';
+import { enforce, LimitError, MIB } from '../../../util/limits.ts';
+import { GarbageCollector, type Budget } from '../../../util/memory.ts';
 import { PACKAGE_LIMITS } from '../limits.ts';
 import { parseSignature, mayBeSignature, SIGNATURE, type ImageSignature } from './parse.ts';
 import { rejectionOf, trustMaterialOf, wantedTypes, type SigningAuthority } from './verify.ts';
@@ -18,12 +18,15 @@ export interface SignatureSearch {
   /** Sigstore's public one unless given. */
   readonly trustedRoot?: unknown;
   readonly allowUnlogged: boolean;
-  /** A budget of one. */
+  /** The single slot for large downloads. */
   readonly largeReads: Budget;
   readonly signal?: AbortSignal;
 }
 
-/** The authority that vouches for the digest, or else a clause on each that says why not. */
+/**
+ * Returns the first authority that accepts one of the image's signatures. If none does, returns each authority's
+ * reasons.
+ */
 export async function findSigner(search: SignatureSearch): Promise<{ signer?: SigningAuthority; problems: string[] }> {
   const { digest, authorities, trustedRoot = PUBLIC_TRUST_ROOT, allowUnlogged } = search;
   const trust = { material: trustMaterialOf(trustedRoot), allowUnlogged };
@@ -47,17 +50,20 @@ export async function findSigner(search: SignatureSearch): Promise<{ signer?: Si
       });
     if (signer) return { signer, problems: [] };
   }
-  return { problems: [...rejections].map(([authority, reasons]) => problemOf(authority, [...reasons])) };
+  return { problems: [...rejections].map(([authority, reasons]) => describeRejections(authority, [...reasons])) };
 }
 
-function problemOf({ name, attestations = [] }: SigningAuthority, reasons: readonly string[]): string {
+function describeRejections({ name, attestations = [] }: SigningAuthority, reasons: readonly string[]): string {
   const types = attestations.map(({ predicateType }) => predicateType).join(' or ');
   const wanted = types ? `attestation of type ${types}` : 'signature';
   if (reasons.length === 0) return `authority ${name} finds no ${wanted}`;
   return `authority ${name} accepts no ${wanted}: ${reasons.slice(0, 3).join(', or ')}`;
 }
 
-/** Text says why it cannot be read. Anyone who can push can attach junk, which must not hide a good signature. */
+/**
+ * Downloads and parses one signature, or returns why it cannot be read. Anyone who can push can attach an invalid
+ * signature, so this must not stop the search.
+ */
 async function readSignature(
   { repository, signal }: SignatureSearch,
   layer: Descriptor,

@@ -44,12 +44,13 @@ export function trustMaterialOf(root: unknown): TrustMaterial {
   return toTrustMaterial(parsed);
 }
 
+/** The predicate types that an authority accepts: those of its attestations, or else that of a plain signature. */
 export function wantedTypes({ attestations }: SigningAuthority): string[] {
   const types = attestations?.map(({ predicateType }) => PREDICATE_TYPES.get(predicateType) ?? predicateType) ?? [];
   return types.length > 0 ? types : [SIGNATURE];
 }
 
-/** Why `attached` does not show that `authority` vouches for `digest`. Undefined when it does. */
+/** Why `authority` does not accept `attached` as a signature of `digest`. Undefined if the authority accepts it. */
 export function rejectionOf(
   attached: ImageSignature,
   digest: string,
@@ -70,9 +71,9 @@ export function rejectionOf(
 function keyRejection(attached: ImageSignature, pem: string, hashAlgorithm: string, trust: Trust): string | undefined {
   const hash = hashAlgorithm.trim().toLowerCase();
   if (!HASHES.includes(hash)) return `hashAlgorithm must be one of ${HASHES.join(', ')}`;
-  const publicKey = publicKeyOf(pem);
+  const publicKey = parsePublicKey(pem);
   if (!publicKey) return 'the Secret holds no PEM public key';
-  const signature = contentOf(attached, [hash]);
+  const signature = signatureVerifier(attached, [hash]);
   if (!signature.verifySignature(publicKey)) return 'it was not made with this key';
   if (trust.allowUnlogged) return undefined;
 
@@ -91,7 +92,10 @@ function keylessRejection(attached: ImageSignature, keyless: Keyless, trust: Tru
   if (lenient) ignoreScts(entity.key.certificate);
 
   const verifier = new Verifier(trust.material, { ctlogThreshold: lenient ? 0 : 1 });
-  const { identity } = verifier.verify({ ...entity, signature: contentOf(attached, ['sha256', 'sha384', 'sha512']) });
+  const { identity } = verifier.verify({
+    ...entity,
+    signature: signatureVerifier(attached, ['sha256', 'sha384', 'sha512']),
+  });
   const [issuer, subject] = [identity?.extensions?.issuer ?? '', identity?.subjectAlternativeName ?? ''];
   const isListed = keyless.identities.some(
     (wanted) =>
@@ -104,8 +108,8 @@ function keylessRejection(attached: ImageSignature, keyless: Keyless, trust: Tru
 }
 
 /**
- * The library checks every SCT that it finds, even when none is required, and fails on one from an unknown log. It
- * looks for them in a clone, and checks the chain on the original.
+ * Hides a certificate's signed certificate timestamps from the Sigstore library, which otherwise fails on one from an
+ * unknown log even when none is required. The library reads them from a clone, and checks the chain on the original.
  */
 function ignoreScts(certificate: X509Certificate): void {
   const bare = certificate.clone();
@@ -114,7 +118,7 @@ function ignoreScts(certificate: X509Certificate): void {
   certificate.clone = () => bare;
 }
 
-function publicKeyOf(pem: string): KeyObject | undefined {
+function parsePublicKey(pem: string): KeyObject | undefined {
   try {
     return createPublicKey(pem);
   } catch {
@@ -122,8 +126,11 @@ function publicKeyOf(pem: string): KeyObject | undefined {
   }
 }
 
-/** The library's own version knows SHA-256 alone for envelopes, and no Ed25519 for messages. */
-function contentOf(
+/**
+ * How the Sigstore library is to verify this signature. The library's own implementation supports only SHA-256 for
+ * envelopes, and no Ed25519 for messages.
+ */
+function signatureVerifier(
   { payload, signed, signature }: ImageSignature,
   hashes: readonly string[],
 ): SignedEntity['signature'] {

@@ -1,10 +1,13 @@
-// The local Docker config, and the credential helpers that it names.
+// Docker's settings on this machine: the logins and credential helpers in config.json, and `certs.d`, which has a
+// folder for each registry with its CAs (`*.crt`) and a client certificate (`*.cert`, `*.key`).
 import { execFile } from 'node:child_process';
-import { readFile } from 'node:fs/promises';
+import { readdir, readFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { LRUCache } from 'lru-cache';
 import { z } from 'zod';
 import { jsonAs } from '../../util/json.ts';
 import { SingleFlight } from '../../util/single-flight.ts';
+import type { TlsSettings } from '../net/dispatcher.ts';
 import {
   bestLogin,
   canonicalKey,
@@ -21,7 +24,10 @@ const HELPER_REUSE_MS = 300_000;
 
 const HelperAnswer = z.object({ Username: z.string().nullish(), Secret: z.string().nullish() });
 
-/** Reads `file` at each use, so a mounted Secret may rotate. Helpers are found on the PATH of `env`. */
+/**
+ * A keychain for the Docker config in `file`. The file is read at each use, so a mounted Secret may rotate. Credential
+ * helpers are found on the PATH of `env`.
+ */
 export function dockerKeychain(file: string, env: NodeJS.ProcessEnv): Keychain {
   const answers = new LRUCache<string, { credential: RegistryCredential | undefined; until: number }>({ max: 1000 });
   const flights = new SingleFlight<RegistryCredential | undefined>();
@@ -54,6 +60,7 @@ async function readConfig(file: string): Promise<z.infer<typeof DockerConfig>> {
   return config;
 }
 
+/** Runs `docker-credential-<helper> get` for a registry. Undefined if the helper has no credential for the registry. */
 async function askHelper(
   helper: string,
   registry: string,
@@ -86,4 +93,32 @@ function run(program: string, input: string, env: NodeJS.ProcessEnv): Promise<{ 
     });
     child.stdin?.on('error', () => {}).end(input);
   });
+}
+
+/**
+ * Reads the TLS settings for each `host[:port]` from `certs.d` folders. The first folder that has a host wins.
+ * Unreadable files, such as a key that only root may read, are skipped.
+ */
+export async function dockerCertificates(roots: readonly string[]): Promise<Map<string, TlsSettings>> {
+  const hosts = new Map<string, TlsSettings>();
+  for (const root of roots) {
+    for (const name of await listFolder(root)) {
+      const host = name.toLowerCase().replace(/:443$/, '');
+      if (!hosts.has(host)) hosts.set(host, await readHostFolder(join(root, name)));
+    }
+  }
+  return hosts;
+}
+
+async function readHostFolder(folder: string): Promise<TlsSettings> {
+  const names = await listFolder(folder);
+  const read = (name: string) => readFile(join(folder, name), 'utf8').catch(() => '');
+  const ca = (await Promise.all(names.filter((name) => name.endsWith('.crt')).map(read))).join('\n');
+  const client = names.find((name) => name.endsWith('.cert'));
+  const [cert, key] = client ? await Promise.all([read(client), read(client.replace(/cert$/, 'key'))]) : [];
+  return cert && key ? { ca, cert, key } : { ca };
+}
+
+async function listFolder(folder: string): Promise<string[]> {
+  return (await readdir(folder).catch((): string[] => [])).sort();
 }

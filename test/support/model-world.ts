@@ -6,24 +6,24 @@ import { isDeleting, isOwnedBy, ownersOf, referenceTo } from '../../apis/kuberne
 import { annotationOf, labelOf, MANAGED_LABEL, MIGRATE_STORAGE, ON_DELETE } from '../../apis/metadata.ts';
 import { PACKAGE_KINDS, packageKeyOf } from '../../apis/package-kinds.ts';
 import { keyOf, packageKey, PROVIDERS } from '../../apis/package.ts';
-import { catalogOf } from '../../pkg/model/solver/catalog.ts';
+import { hasStatus } from '../../pkg/client/kube/errors.ts';
 import { changingCrds } from '../../pkg/cluster/preflight.ts';
 import { ResolutionResults } from '../../pkg/controller/dependencies/results.ts';
 import { parseGates } from '../../pkg/controller/gates.ts';
 import { Fetches } from '../../pkg/controller/package/fetches.ts';
+import { Reservations } from '../../pkg/controller/package/memory.ts';
 import { reconcilePackage } from '../../pkg/controller/package/reconcile.ts';
-import { Reservations } from '../../pkg/controller/package/reservations.ts';
-import { hasStatus } from '../../pkg/client/kube/errors.ts';
 import { decideRemoval } from '../../pkg/model/lifecycle/removal.ts';
 import { podSelector } from '../../pkg/model/runtime/deployment.ts';
+import { markEdit, selectProviders } from '../../pkg/model/sharing/selection.ts';
+import { catalogOf } from '../../pkg/model/solver/catalog.ts';
 import { automaticPackage, installationsOf } from '../../pkg/model/solver/installations.ts';
 import { resolveCluster } from '../../pkg/model/solver/resolve.ts';
+import { resolveShared } from '../../pkg/model/solver/shared.ts';
 import { keyOfInstallation } from '../../pkg/model/solver/slot.ts';
 import { ClusterState } from '../../pkg/model/state/cluster-state.ts';
-import { acknowledgePauses, checkOneManager, installAsCrossplane } from './model-crossplane.ts';
-import { markEdit, selectProviders } from '../../pkg/model/sharing/selection.ts';
-import { resolveShared } from '../../pkg/model/solver/shared.ts';
 import { ModelCluster } from './model-cluster.ts';
+import { acknowledgePauses, checkOneManager, installAsCrossplane } from './model-crossplane.ts';
 import { contentOf, CRD_NAMES, kindOfModel, MODEL_SOURCE, referenceOf, versionIn } from './model-packages.ts';
 
 class Crash extends Error {}
@@ -127,7 +127,7 @@ export class ModelWorld {
     const { fetches, reservations } = this.#memory;
     if (!fetches.has(key))
       fetches.set(key, new Fetches({ source: MODEL_SOURCE, now: () => new Date(this.now), wake() {} }));
-    await reconcilePackage(key, this.#portsFor(key)).finally(() => reservations.release(key));
+    await reconcilePackage(key, this.#portsFor(key)).finally(() => reservations.drop(key));
     fetches.get(key).sweep();
   }
 

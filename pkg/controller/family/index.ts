@@ -23,7 +23,8 @@ export async function startFamilies(context: Context, source: PackageSource): Pr
   await cluster.watch([...PACKAGE_STATE, FAMILIES, ACTIVATION_POLICIES, RUNTIME_CONFIGS]);
   const families = cluster.cacheOf(FAMILIES);
   const wakeIn = (name: string, delayMs: number) => queue.add(name, delayMs);
-  const memory: FamilyBackoffs = { problems: new BackoffCache(wakeIn), removals: new BackoffCache(wakeIn) };
+  const now = () => context.now();
+  const memory: FamilyBackoffs = { problems: new BackoffCache(wakeIn, now), removals: new BackoffCache(wakeIn, now) };
 
   const queue = context.queue('families', async (name) => {
     const family = families.get(name);

@@ -1,112 +1,105 @@
-// Moves a package towards its spec: finds the revision that it asks for, and stages or commits to that.
+// The cutover phase: commits to the revision of spec.package, or stages it if the activation policy is Manual.
 import { annotationOf, FALLBACK, isPaused } from '../../../apis/metadata.ts';
 import { isManual, type Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import { isActive, recordedMetaOf, type Revision } from '../../../apis/revision.ts';
 import { dependencyCounts, outcomeProblem } from '../../model/lifecycle/dependencies.ts';
 import { referencesTo, wantedObjects } from '../../model/lifecycle/objects.ts';
-import { rolledBackProblem, versionProblem, type PendingRevision } from '../../model/lifecycle/release-check.ts';
+import { rolledBackProblem, versionProblem } from '../../model/lifecycle/release-check.ts';
 import type { RevisionReport } from '../../model/lifecycle/status.ts';
 import type { Outcome } from '../../model/solver/resolution.ts';
-import { fetchProblem, type ReconcileContext } from './context.ts';
-import { coOwn, fallBack, RECHECK_MS, tryCutover } from './cutover.ts';
-import { resolveTarget } from './target.ts';
+import { type PhaseResult, RECHECK_MS, type ReconcileContext, waitingForDownload } from './context.ts';
+import { addAsOwner, commitToPrevious, tryCutover } from './cutover.ts';
 
-export interface Progress {
-  /** The revision of spec.package, if that is known. */
+export interface CutoverResult extends PhaseResult {
+  /** The revision of spec.package. */
   readonly current?: Revision;
-  readonly problem?: Problem;
-  /** The current revision was deleted and is on its way out, so nothing is to be started for it. */
-  readonly replacing?: boolean;
-  /** Set while `current` does not run. */
+  /** The report on `current`, while it is not the committed revision. */
   readonly candidate?: RevisionReport;
-  /** The solver's word on the revision that runs, if that is the one that the package wants. */
+  /** The solver's result for `current`, once it is the committed revision. */
   readonly outcome?: Outcome;
 }
 
-export async function advance(context: ReconcileContext, pkg: Package): Promise<Progress> {
-  const target = await resolveTarget(context, pkg);
-  if ('problem' in target) {
-    context.request();
-    return target;
-  }
-  const current = target.revision;
-  const { name } = current.metadata;
-  const rolledBack = rolledBackProblem(current);
-  if (rolledBack) return stayRolledBack(context, pkg, current, rolledBack);
+type CandidateResult = PhaseResult & Pick<RevisionReport, 'objectRefs' | 'warnings'>;
 
-  const found = context.committed?.metadata.name === name ? {} : await prepare(context, pkg, current);
-  if (context.committed?.metadata.name === name) {
-    const outcome = context.request(context.fresh(current));
-    await deleteIfReplaced(context, pkg, outcome);
-    return { current, outcome };
+/** Commits to `current` if it passes every check. Otherwise reports it as the candidate, and leaves what runs alone. */
+export async function stageOrCommit(context: ReconcileContext, current: Revision | undefined): Promise<CutoverResult> {
+  const { pkg } = context;
+  if (!pkg || !current) return {};
+  const rolledBack = rolledBackProblem(current);
+  if (rolledBack) return returnToFallback(context, pkg, current, rolledBack);
+
+  const { retryAfterMs, provisional, ...found } = context.isCommitted(current)
+    ? {}
+    : await advanceCandidate(context, pkg, current);
+  if (context.isCommitted(current)) {
+    const solved = context.requestDependencies(context.fresh(current));
+    await deleteIfReplaced(context, pkg, solved.outcome);
+    return { current, ...solved };
   }
   const outcome = context.ports.dependencies.outcomeOf(context.key);
   await deleteIfReplaced(context, pkg, outcome);
-  return { current, candidate: { name, counts: countsOf(context, current, outcome), ...found } };
+  const candidate = { name: current.metadata.name, counts: countDependencies(context, current, outcome), ...found };
+  return { current, candidate, retryAfterMs, provisional };
 }
 
-export function countsOf({ ports }: ReconcileContext, revision: Revision, outcome: Outcome) {
+/** The found, installed and invalid dependencies for the status of `revision`. */
+export function countDependencies({ ports }: ReconcileContext, revision: Revision, outcome: Outcome) {
   const direct = recordedMetaOf(revision)?.dependencies.length ?? 0;
   return dependencyCounts(outcome, direct, (key) => ports.dependencies.outcomeOf(key), ports.state);
 }
 
-/** Commits to a revision that is to be active, and stages one that is not. */
-async function prepare(context: ReconcileContext, pkg: Package, revision: Revision): Promise<Partial<RevisionReport>> {
-  const stop = (problem?: Problem) => {
-    context.request();
-    return { problem };
+/** Tries the cutover to an uncommitted revision. One that a user has yet to activate only becomes an owner of its CRDs. */
+async function advanceCandidate(context: ReconcileContext, pkg: Package, revision: Revision): Promise<CandidateResult> {
+  const withoutDependencies = (result: PhaseResult) => {
+    context.requestDependencies();
+    return result;
   };
-  const staged = isManual(pkg) && !isActive(revision);
-  const retired = revision.spec.desiredState === 'Inactive' && revision.status?.objectRefs !== undefined;
-  if (staged && (retired || isPaused(revision))) return stop();
+  const isStaged = isManual(pkg) && !isActive(revision);
+  const isInactive = revision.spec.desiredState === 'Inactive';
+  const wasDeactivated = isInactive && revision.status?.objectRefs !== undefined;
+  if (isStaged && (wasDeactivated || isPaused(revision))) return withoutDependencies({});
 
-  const fetch = context.contentOf(revision);
-  if (fetch.state !== 'ready') return stop(fetchProblem(revision.spec.image, fetch));
-  const pending = { pkg, revision, content: fetch.content };
-  if (!staged) return { problem: await tryCutover(context, pending) };
-  const incompatible = versionProblem(pending, context.state);
-  return incompatible ? stop(incompatible) : stage(context, pending);
+  const fetch = context.fetchRevision(revision);
+  if (fetch.state !== 'ready') return withoutDependencies(waitingForDownload(revision.spec.image, fetch));
+  const { content } = fetch;
+  if (!isStaged) return tryCutover(context, { pkg, revision, content });
+  const incompatible = versionProblem({ pkg, content }, context.state);
+  if (incompatible) return withoutDependencies({ problem: incompatible });
+
+  const { outcome, provisional } = context.requestDependencies(isInactive ? undefined : revision);
+  const wanted = () => wantedObjects(context.key, content, context.state);
+  await addAsOwner(context, revision, wanted());
+  return {
+    problem: outcomeProblem(outcome),
+    provisional,
+    objectRefs: referencesTo(wanted()),
+    warnings: content.warnings,
+  };
 }
 
-async function stage(
-  context: ReconcileContext,
-  { revision, content }: PendingRevision,
-): Promise<Partial<RevisionReport>> {
-  const outcome = context.request(revision.spec.desiredState === 'Inactive' ? undefined : revision);
-  const wanted = () => wantedObjects(context.key, content, context.ports.state);
-  await coOwn(context, revision, wanted());
-  return { problem: outcomeProblem(outcome), objectRefs: referencesTo(wanted()), warnings: content.warnings };
-}
-
-/** A dependency that xfam installed goes once the user has declared that package, unless it still has to serve. */
+/**
+ * Deletes a dependency that xfam installed once a user has declared the same package. A dependency that runs stays until
+ * the user's package has a committed revision.
+ */
 async function deleteIfReplaced(context: ReconcileContext, pkg: Package, outcome: Outcome): Promise<void> {
   if (outcome.state !== 'replaced') return;
   const { state, writer } = context.ports;
   if (!context.committed || state.committedRevision(outcome.by)) await writer.delete(pkg);
 }
 
-/** The digest stays held. If its revision still serves, the one before it takes over now. */
-async function stayRolledBack(
+/** Keeps a rolled-back revision from running. If it is still the committed one, commits to its fallback revision. */
+async function returnToFallback(
   context: ReconcileContext,
   pkg: Package,
   failed: Revision,
-  held: Problem,
-): Promise<Progress> {
-  context.request();
-  const { name } = failed.metadata;
-  let problem = held;
-  const revision = context.revisions.find(({ metadata }) => metadata.name === annotationOf(failed, FALLBACK));
-  if (revision && context.committed?.metadata.name === name) {
-    const fetch = context.contentOf(revision);
-    const obstacle =
-      fetch.state === 'ready'
-        ? await fallBack(context, { pkg, revision, content: fetch.content })
-        : fetchProblem(revision.spec.image, fetch);
-    if (obstacle) context.retryAfter(RECHECK_MS);
-    problem = obstacle ?? problem;
-  }
-  return context.committed?.metadata.name === name
-    ? { current: failed, problem }
-    : { current: failed, candidate: { name, problem } };
+  rolledBack: Problem,
+): Promise<CutoverResult> {
+  context.requestDependencies();
+  const fallback = context.revisions.find(({ metadata }) => metadata.name === annotationOf(failed, FALLBACK));
+  const blocked = fallback && context.isCommitted(failed) ? await commitToPrevious(context, pkg, fallback) : {};
+  if (blocked.problem) return { ...blocked, current: failed, retryAfterMs: RECHECK_MS };
+  return context.isCommitted(failed)
+    ? { current: failed, problem: rolledBack }
+    : { current: failed, candidate: { name: failed.metadata.name, problem: rolledBack } };
 }

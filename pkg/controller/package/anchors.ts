@@ -1,4 +1,4 @@
-// Anchors restored CRDs and XRDs again, also those that no package will ever adopt.
+// Gives CRDs and XRDs that were restored from a backup this cluster's anchor, even if no package adopts them.
 import { CRDS } from '../../../apis/builtin.ts';
 import { XRDS } from '../../../apis/installed.ts';
 import { idOf, type KubeObject } from '../../../apis/kubernetes.ts';

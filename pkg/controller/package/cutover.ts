@@ -1,11 +1,12 @@
-// Check, then cut over: gathers the facts for the decision, and commits to a revision that passes.
+// Gathers the facts that `decideCutover` asks for, and commits to a revision that passes.
 import { holdsObjects } from '../../../apis/installed.ts';
 import { isControlledBy, isDeleting, namesOf, type KubeObject } from '../../../apis/kubernetes.ts';
 import { hasRoles, hasRuntime } from '../../../apis/package-kinds.ts';
-import { isManual } from '../../../apis/package.ts';
+import { isManual, type Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { describeFindings, droppedFindings, type Finding } from '../../format/crd/findings.ts';
+import type { PackageContent } from '../../format/xpkg/content.ts';
 import type { OwnershipConflict } from '../../model/lifecycle/control.ts';
 import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../model/lifecycle/cutover.ts';
 import { startingDependencies, waitingFor } from '../../model/lifecycle/dependencies.ts';
@@ -22,179 +23,183 @@ import { restoreHold } from '../../model/lifecycle/restore.ts';
 import { commitRevision } from '../../model/lifecycle/revisions.ts';
 import { edgesOf, type Outcome } from '../../model/solver/resolution.ts';
 import { messageOf } from '../../util/errors.ts';
-import type { PackageContent } from '../../format/xpkg/content.ts';
-import type { ReconcileContext } from './context.ts';
+import { type PhaseResult, RECHECK_MS, type ReconcileContext, waitingForDownload } from './context.ts';
 
-/** Stored objects are not watched, so what depends on them is looked at again now and then. */
-export const RECHECK_MS = 15_000;
-
-/** Commits to the revision, or says why not yet. Until then, the revision that runs is left alone. */
-export async function tryCutover(context: ReconcileContext, pending: PendingRevision): Promise<Problem | undefined> {
+/** Commits to the pending revision, or returns why not yet. Until the commit, the running revision is not touched. */
+export async function tryCutover(context: ReconcileContext, pending: PendingRevision): Promise<PhaseResult> {
   const { state, ports, key } = context;
   const { revision, content } = pending;
-  const known: { findings: readonly Finding[]; outcome?: Outcome } = { findings: [] };
-  const { problem: decided, conflicts } = await decideWith<CutoverFacts, CutoverVerdict>(
+  const { conflicts, facts, ...verdict } = await decideWith<
+    CutoverFacts,
+    CutoverVerdict & { facts: Partial<CutoverFacts> }
+  >(
     {
-      findings: async () => (known.findings = await findingsOf(context, pending)),
+      findings: () => checkCrds(context, pending),
       refusals: () => ports.checks.refusals(pending, state),
-      dependencies: () => (known.outcome = context.request(revision)),
+      dependencies: () => context.requestDependencies(revision).outcome,
       rules: () => [ports.rules.hold(revision) ?? []].flat(),
       counts: (crds) => ports.checks.countObjects(crds),
     },
-    (facts) => decideCutover(pending, state, facts),
+    (known) => ({ ...decideCutover(pending, state, known), facts: known }),
   );
-  const { findings, outcome } = known;
-  const problem = decided ?? restoreHold(pending, findings, state, ports.now());
-  if (!outcome) context.request();
-  if (problem?.reason === 'UpgradeHeld') context.retryAfter(RECHECK_MS);
+  const { findings = [], dependencies } = facts;
+  const problem = verdict.problem ?? restoreHold(pending, findings, state, ports.now());
+  if (!dependencies) context.requestDependencies();
   const wanted = wantedObjects(key, content, state);
-  if (conflicts) await adoptFromDeleting(context, revision, wanted, conflicts);
-  if (problem || !outcome) return problem;
+  if (conflicts) await adoptFromDeletedPackages(context, revision, wanted, conflicts);
+  if (problem || !dependencies) {
+    const retryAfterMs = problem?.reason === 'UpgradeHeld' ? RECHECK_MS : undefined;
+    return { problem, retryAfterMs, provisional: dependencies?.state === 'unknown' };
+  }
 
-  // Where a revision runs, its successor waits here until its runtime could start at once.
-  const waiting =
-    (context.committed && ((await startProblem(context, revision)) ?? headStartProblem(context, outcome))) ??
-    reservationProblem(context, wanted);
-  return waiting ?? commit(context, pending, findings);
-}
-
-/** Goes back to a revision that has run before. Only what would lose objects or be refused stands in its way. */
-export async function fallBack(context: ReconcileContext, pending: PendingRevision): Promise<Problem | undefined> {
-  const { pkg, revision, content } = pending;
-  const cleared = async () => withWayCleared(context, pending, await findingsOf(context, pending));
-  const found = holdProblem(pkg, content.digest, await fallbackObstacles(context, pending)) ?? (await cleared());
-  const held = 'reason' in found ? found : undefined;
-  const options = { anchor: context.state.anchor, now: context.ports.now(), warnings: undefined, fallback: undefined };
-  if (!held) await context.edit(commitRevision(context.fresh(revision), context.revisions, options));
-  return held;
-}
-
-export async function fallbackObstacles(context: ReconcileContext, pending: PendingRevision): Promise<Finding[]> {
-  const findings = await findingsOf(context, pending);
-  const cleared = clearable(pending.pkg, context.state, findings);
-  return findings.filter((finding) => finding.severity !== 'warning' && !cleared.includes(finding));
-}
-
-async function startProblem(context: ReconcileContext, revision: Revision): Promise<Problem | undefined> {
-  const verdict = hasRuntime(revision)
-    ? await context.ports.runtimes.checkStart(context.runtimeOf(revision))
-    : undefined;
-  context.retryAfter(verdict?.msLeft);
-  return verdict?.problem;
-}
-
-/** Where a revision runs, the CRDs are tried on the API server before it is stopped. */
-function findingsOf(context: ReconcileContext, pending: PendingRevision): Promise<Finding[]> {
-  return context.ports.checks.findings(pending, context.state, context.committed !== undefined);
-}
-
-export function headStartProblem(context: ReconcileContext, outcome: Outcome): Problem | undefined {
-  const { edges, ms } = startingDependencies(edgesOf(outcome), context.state, context.ports.now());
-  if (edges.length > 0) context.retryAfter(ms);
-  return waitingFor(edges);
+  // An upgrade waits here, with the old pods running, until the new pods could start at once.
+  if (context.committed) {
+    const start = await checkPodStarts(context, revision);
+    if (start.problem) return start;
+    const dependenciesStarting = waitForStartingDependencies(context, dependencies);
+    if (dependenciesStarting.problem) return dependenciesStarting;
+  }
+  const holder = ports.reserve(wanted.map(({ object, name }) => `${object.kind}/${name}`));
+  if (holder === undefined) return commit(context, pending, findings);
+  const message = `waiting for ${holder}, which is installing some of the same objects`;
+  return { problem: { reason: 'Installing', message }, retryAfterMs: 1000 };
 }
 
 /**
- * Where every other controller is on its way out, becomes an owner of the objects, which lets their deletion finish. A
- * dependency that xfam installed is on its way out once the user has declared that package.
+ * Commits again to a revision that has run before. It skips the start check and the dependencies, and is blocked only by
+ * CRD changes that would harm stored objects or that the API server would refuse.
  */
-async function adoptFromDeleting(
+export async function commitToPrevious(
+  context: ReconcileContext,
+  pkg: Package,
+  revision: Revision,
+): Promise<PhaseResult> {
+  const fetch = context.fetchRevision(revision);
+  if (fetch.state !== 'ready') return waitingForDownload(revision.spec.image, fetch);
+  const pending = { pkg, revision, content: fetch.content };
+  const problem =
+    holdProblem(pkg, fetch.content.digest, await findRollbackBlockers(context, pending)) ??
+    (await migrateOrDeleteBlockingCrds(context, pending, await checkCrds(context, pending))).problem;
+  const options = { anchor: context.state.anchor, now: context.ports.now(), warnings: undefined, fallback: undefined };
+  if (!problem) await context.edit(commitRevision(context.fresh(revision), context.revisions, options));
+  return { problem };
+}
+
+/** The findings that forbid going back to the pending revision, and that xfam cannot resolve by itself. */
+export async function findRollbackBlockers(context: ReconcileContext, pending: PendingRevision): Promise<Finding[]> {
+  const findings = await checkCrds(context, pending);
+  const resolvable = clearable(pending.pkg, context.state, findings);
+  return findings.filter((finding) => finding.severity !== 'warning' && !resolvable.includes(finding));
+}
+
+/** Runs the start check, a pod that tries the revision's image. Returns a problem until that pod has succeeded. */
+async function checkPodStarts(context: ReconcileContext, revision: Revision): Promise<PhaseResult> {
+  if (!hasRuntime(revision)) return {};
+  const verdict = await context.ports.runtimes.checkStart(context.runtimeInput(revision));
+  return { problem: verdict?.problem, retryAfterMs: verdict?.msLeft };
+}
+
+/** Compares the pending revision's CRDs with the live ones. For an upgrade, also sends them as a dry run. */
+function checkCrds(context: ReconcileContext, pending: PendingRevision): Promise<Finding[]> {
+  return context.ports.checks.findings(pending, context.state, context.committed !== undefined);
+}
+
+/** Returns a problem while a dependency is still starting, for a limited time, so that dependencies start first. */
+export function waitForStartingDependencies(context: ReconcileContext, outcome: Outcome): PhaseResult {
+  const { edges, ms } = startingDependencies(edgesOf(outcome), context.state, context.ports.now());
+  return edges.length > 0 ? { problem: waitingFor(edges), retryAfterMs: ms } : {};
+}
+
+/**
+ * If every package that controls one of the wanted objects is being deleted, adds `revision` as an owner of the objects,
+ * which lets those deletions finish. A dependency that this package replaces counts as deleted, and is deleted here.
+ */
+async function adoptFromDeletedPackages(
   context: ReconcileContext,
   revision: Revision,
   wanted: readonly WantedObject[],
   conflicts: readonly OwnershipConflict[],
 ) {
   const { state, dependencies, writer } = context.ports;
-  const yields = (key: string | undefined) => {
+  const isLeaving = (key: string | undefined) => {
     if (key === undefined) return false;
     const [other, outcome] = [state.packageOf(key), dependencies.outcomeOf(key)];
     return !other || isDeleting(other) || (outcome.state === 'replaced' && outcome.by === context.key);
   };
   const keys = new Set(conflicts.map(({ packageKey }) => packageKey));
-  if (![...keys].every(yields)) return;
-  await coOwn(context, revision, wanted);
+  if (![...keys].every(isLeaving)) return;
+  await addAsOwner(context, revision, wanted);
   for (const key of keys) {
     const other = state.packageOf(key ?? '');
-    if (other && !isDeleting(other) && yields(key)) await writer.delete(other);
+    if (other && !isDeleting(other) && isLeaving(key)) await writer.delete(other);
   }
 }
 
-/** Adds `revision` as an owner of the objects that exist. It creates nothing, and changes no content. */
-export async function coOwn(
+/** Adds `revision` to the ownerReferences of the wanted objects that exist, without making it their controller. */
+export async function addAsOwner(
   context: ReconcileContext,
   revision: Revision,
   wanted: readonly WantedObject[],
 ): Promise<void> {
   const { key, revisions, state } = context;
-  const lives = wanted.flatMap(({ live }) => (live && !isDeleting(live) ? [live] : []));
-  const controllerOf = (live: KubeObject) => revisions.find((own) => isControlledBy(live, own));
+  const existing = wanted.flatMap(({ live }) => (live && !isDeleting(live) ? [live] : []));
+  const ownController = (live: KubeObject) => revisions.find((own) => isControlledBy(live, own));
   await context.editAll(
-    lives.map((live) => ownershipEdit(live, { key, coOwner: revision, controller: controllerOf(live) }, state)),
+    existing.map((live) => ownershipEdit(live, { key, coOwner: revision, controller: ownController(live) }, state)),
   );
 }
 
-function reservationProblem(context: ReconcileContext, wanted: readonly WantedObject[]): Problem | undefined {
-  const holder = context.ports.reserve(wanted.map(({ object, name }) => `${object.kind}/${name}`));
-  if (holder === undefined) return undefined;
-  context.retryAfter(1000);
-  return { reason: 'Installing', message: `waiting for ${holder}, which is installing some of the same objects` };
-}
-
+/** Resolves the findings that xfam can resolve, and then makes the write that commits to the pending revision. */
 async function commit(
   context: ReconcileContext,
   pending: PendingRevision,
   firstFindings: readonly Finding[],
-): Promise<Problem | undefined> {
+): Promise<PhaseResult> {
   const { pkg, revision, content } = pending;
   const { state, now, gates, events, roles } = context.ports;
-  const findings = await withWayCleared(context, pending, firstFindings);
-  if ('reason' in findings) return findings;
+  const { problem, findings } = await migrateOrDeleteBlockingCrds(context, pending, firstFindings);
+  if (problem) return { problem, retryAfterMs: RECHECK_MS };
 
-  const warnings = describeFindings([...findings, ...(await droppedCrds(context, content))]) || undefined;
+  const warnings = describeFindings([...findings, ...(await findDroppedCrds(context, content))]) || undefined;
   const fallback = gates.AutomaticRollback && !isManual(pkg) && hasRuntime(revision) ? context.committed : undefined;
-  await context.edit(
-    commitRevision(context.fresh(revision), context.revisions, {
-      anchor: state.anchor,
-      now: now(),
-      warnings,
-      fallback,
-    }),
-  );
+  const options = { anchor: state.anchor, now: now(), warnings, fallback };
+  await context.edit(commitRevision(context.fresh(revision), context.revisions, options));
   if (hasRoles(revision)) roles?.defer(revision);
   events.normal(pkg, 'Activated', `Revision ${revision.metadata.name} of ${revision.spec.image} takes over.`);
   if (warnings) events.warning(pkg, 'UpgradeWarnings', warnings);
-  return undefined;
+  return {};
 }
 
-/** Comes last, because it changes or deletes live CRDs, which repair would undo if the upgrade then waited. */
-async function withWayCleared(
+/**
+ * Migrates stored objects out of API versions that the release drops, and deletes empty CRDs that cannot be updated in
+ * place. Returns the findings of a new check. It runs just before the commit, because the running revision's next
+ * reconcile would undo these changes.
+ */
+async function migrateOrDeleteBlockingCrds(
   context: ReconcileContext,
   pending: PendingRevision,
   findings: readonly Finding[],
-): Promise<readonly Finding[] | Problem> {
+): Promise<{ problem?: Problem; findings: readonly Finding[] }> {
   const { pkg, content } = pending;
-  const { state } = context;
-  const { checks } = context.ports;
+  const { state, checks } = context.ports;
   const crds = new Set(clearable(pkg, state, findings).map(({ crd }) => crd));
-  if (crds.size === 0) return findings;
-  context.retryAfter(RECHECK_MS);
+  if (crds.size === 0) return { findings };
   try {
     await context.writeAll([...crds], async (name) => {
       const [object, live] = [content.objects.find((one) => one.crd && one.name === name), state.crd(name)];
-      // One that the release lacks has names that the release needs.
+      // A CRD that is not in the release blocks it by holding a kind or short name that the release needs.
       await (object ? checks.migrateStorage(content, object) : live && checks.deleteIfEmpty(live));
     });
   } catch (error) {
-    return heldBack(pkg, messageOf(error));
+    return { problem: heldBack(pkg, messageOf(error)), findings };
   }
-  const after = await findingsOf(context, pending);
-  return (
-    holdProblem(pkg, content.digest, [...blockingFindings(pending, state, after), ...clearable(pkg, state, after)]) ??
-    after
-  );
+  const after = await checkCrds(context, pending);
+  const blocking = [...blockingFindings(pending, state, after), ...clearable(pkg, state, after)];
+  return { problem: holdProblem(pkg, content.digest, blocking), findings: after };
 }
 
-async function droppedCrds(
+/** A finding for each CRD that the committed revision controls and `content` no longer has. */
+async function findDroppedCrds(
   { key, committed, state, ports }: ReconcileContext,
   content: PackageContent,
 ): Promise<Finding[]> {

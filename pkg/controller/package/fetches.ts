@@ -1,21 +1,24 @@
 // One package's downloads. They run in the background, so that a slow registry delays no repair and no other package.
 import { loadProblem } from '../../cluster/source.ts';
-import { hashOf } from '../../util/hash.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
+import { hashOf } from '../../util/hash.ts';
 import type { Fetch, FetchRequest } from './ports.ts';
 
+/** How often a tag is resolved again under the pull policy Always. */
 const ALWAYS_MS = 60_000;
+/** How often a side-loaded package is read again, since a new build replaces it under the same name. */
 const SIDE_LOADED_MS = 5000;
 const FIRST_RETRY_MS = 1000;
 const LAST_RETRY_MS = 20_000;
 
 interface Entry {
-  /** Everything about the request but its digest. */
+  /** A hash of the request without its digest. */
   readonly origin: string;
   result: Fetch;
   failures: number;
   /** When to fetch again. Infinite once the result is final. */
   dueAt: number;
+  /** Whether `get` has asked for this entry since the last sweep. */
   wanted: boolean;
   loading?: boolean;
 }
@@ -35,7 +38,10 @@ export class Fetches {
     this.#options = options;
   }
 
-  /** `settings` is whatever else the result depends on. While a fetch is repeated, its last result stands. */
+  /**
+   * Returns the latest result at once, and starts a download if one is due. `settings` are the ImageConfig settings
+   * that apply; a change to them starts a new download.
+   */
   get(request: FetchRequest, settings: unknown): Fetch {
     const { reference, digest, pullSecrets, pullPolicy } = request;
     const origin = hashOf([reference, pullSecrets, pullPolicy, settings]);
@@ -46,7 +52,7 @@ export class Fetches {
     return entry.result;
   }
 
-  /** Forgets what no `get` has asked for since the last sweep. Returns when the next fetch is due, if one is. */
+  /** Forgets the entries that `get` has not asked for since the last sweep. Returns the delay to the next due download. */
   sweep(): number | undefined {
     let dueAt = Infinity;
     for (const [key, entry] of this.#entries) {
@@ -57,18 +63,18 @@ export class Fetches {
     return dueAt === Infinity ? undefined : Math.max(0, dueAt - this.#options.now().getTime());
   }
 
-  /** Makes everything due, as when a credential or a key has changed. A fetch that is under way is repeated after it. */
+  /** Makes every download due again, after a pull secret or key has changed. A running download is repeated when it ends. */
   expire(): void {
     for (const entry of this.#entries.values()) entry.dueAt = 0;
   }
 
-  /** What a tag has just resolved to need not be fetched again by its digest. */
+  /** Adds an entry. A request by digest reuses the result of a request by tag that resolved to that digest. */
   #add(key: string, origin: string, digest: string | undefined): Entry {
-    const twin = [...this.#entries.values()].find(
+    const byTag = [...this.#entries.values()].find(
       ({ origin: other, result }) => other === origin && result.state === 'ready' && result.content.digest === digest,
     );
-    const entry: Entry = twin
-      ? { ...twin, loading: false, dueAt: twin.dueAt === 0 || twin.loading ? 0 : Infinity }
+    const entry: Entry = byTag
+      ? { ...byTag, loading: false, dueAt: byTag.dueAt === 0 || byTag.loading ? 0 : Infinity }
       : { origin, result: { state: 'pending' }, failures: 0, dueAt: 0, wanted: true };
     this.#entries.set(key, entry);
     return entry;
@@ -82,15 +88,15 @@ export class Fetches {
     try {
       const content = await source.load(reference, { digest, pullSecrets, cacheOnly: pullPolicy === 'Never', signal });
       Object.assign(entry, { result: { state: 'ready', content }, failures: 0 });
-      const floats = pullPolicy === 'Always' && digest === undefined && !reference.includes('@');
-      if (floats) dueIn(ALWAYS_MS);
+      const followsTag = pullPolicy === 'Always' && digest === undefined && !reference.includes('@');
+      if (followsTag) dueIn(ALWAYS_MS);
       const isSideLoaded = digest === undefined && reference.includes('@') && !reference.endsWith(content.digest);
       if (isSideLoaded) dueIn(SIDE_LOADED_MS);
     } catch (error) {
       entry.result = { state: 'failed', problem: loadProblem(error) };
       dueIn(Math.min(LAST_RETRY_MS, FIRST_RETRY_MS * 2 ** entry.failures++));
     }
-    // A result that was outdated on arrival may rest on a key that no longer counts, so the first is never used.
+    // If `expire` was called during the first download, its signature may have been checked with a revoked key.
     if (entry.dueAt === 0 && wasPending) entry.result = { state: 'pending' };
     entry.loading = false;
     wake();

@@ -1,4 +1,4 @@
-// The packages job: wires the package loop to the cluster and to its neighbours.
+// Starts the packages job: connects the package loop to the caches, the solver, the runtimes and the RBAC manager.
 import pLimit from 'p-limit';
 import { NAMESPACES } from '../../../apis/builtin.ts';
 import { FAMILIES } from '../../../apis/family.ts';
@@ -7,9 +7,9 @@ import { ANCHOR_NAMESPACE } from '../../../apis/metadata.ts';
 import { PACKAGE_RESOURCES, packageKeyOf, REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import { PACKAGE_STATE } from '../../cluster/kinds.ts';
-import { UserError } from '../../util/errors.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
+import { UserError } from '../../util/errors.ts';
 import { startActivationRules } from '../activation/index.ts';
 import type { Context } from '../context.ts';
 import { startDependencies } from '../dependencies/index.ts';
@@ -19,19 +19,18 @@ import { startRuntimes } from '../runtime/index.ts';
 import { startReanchoring } from './anchors.ts';
 import { CachedChecks } from './checks.ts';
 import { Fetches } from './fetches.ts';
+import { Reservations, StateTimers } from './memory.ts';
 import { startPolicyStatus } from './policies.ts';
 import type { Ports } from './ports.ts';
 import { reconcilePackage } from './reconcile.ts';
-import { Reservations } from './reservations.ts';
-import { StateTimers } from './timers.ts';
-import { writerFor } from './writer.ts';
+import { createWriter } from './writer.ts';
 
 export interface PackagesOptions {
   readonly source: PackageSource;
-  /** Undefined when the RBAC is somebody else's job. */
+  /** Undefined when xfam does not manage RBAC. */
   readonly roles?: RevisionRoles;
 
-  /** How many objects are written side by side. */
+  /** How many CRDs and other package objects are written concurrently, over all packages. */
   readonly writesAtOnce?: number;
 }
 
@@ -40,7 +39,7 @@ export interface Packages {
   fetchAgain(): void;
 }
 
-/** A reconcile mostly waits for its place among the writes, which have their own bound. */
+/** Concurrent reconciles. It can be high, because `writesAtOnce` limits the load on the API server. */
 const CONCURRENCY = 200;
 
 export async function startPackages(
@@ -66,17 +65,17 @@ export async function startPackages(
   const wake = (key: string) => queue.add(key);
   const reads = cluster.track(wake);
   const [writeLimit, reservations] = [pLimit(writesAtOnce), new Reservations()];
-  const remember = (key: string) => ({
+  const newMemory = (key: string) => ({
     fetches: new Fetches({ source, now, signal, wake: () => wake(key) }),
     checks: new CachedChecks(context),
     timers: new StateTimers(now),
-    writer: writerFor(context, writeLimit),
+    writer: createWriter(context, writeLimit),
     comparedMetadata: new Map<string, string>(),
   });
-  const memories = new Map<string, ReturnType<typeof remember>>();
+  const memories = new Map<string, ReturnType<typeof newMemory>>();
 
   async function reconcile(key: string) {
-    const memory = memories.get(key) ?? remember(key);
+    const memory = memories.get(key) ?? newMemory(key);
     memories.set(key, memory);
     const { fetches, checks, timers, writer } = memory;
     const state = reads.stateFor(key);
@@ -94,7 +93,7 @@ export async function startPackages(
       now,
       fetch: (request) => fetches.get(request, settingsFor(request.reference, state.imageConfigs)),
       reserve: (objectKeys) => reservations.take(key, objectKeys),
-      timeIn: (state) => timers.read(state),
+      timeIn: (state) => timers.elapsedMs(state),
     };
     try {
       const { retryAfterMs = Infinity } = await reconcilePackage(key, ports);
@@ -106,11 +105,11 @@ export async function startPackages(
       reads.forget(key);
       return {};
     } finally {
-      reservations.release(key);
+      reservations.drop(key);
     }
   }
 
-  for (const neighbour of [dependencies, rules]) neighbour.subscribe(wake);
+  for (const controller of [dependencies, rules]) controller.subscribe(wake);
   cluster.subscribe(PACKAGE_RESOURCES, (after, before) => after && !before && wake(keyOf(after)));
   cluster.subscribe(REVISION_RESOURCES, (after, before) => after && !before && wake(packageKeyOf(after)));
   [...cluster.state.packages.map(keyOf), ...cluster.state.revisions.map(packageKeyOf)].forEach(wake);

@@ -12,7 +12,7 @@ import { editOf } from '../../model/lifecycle/edits.ts';
 import { policyStatusOf } from '../../model/usage/policy-status.ts';
 import type { Context } from '../context.ts';
 
-/** CRDs come by the hundred, and one write at the end says it all. */
+/** Changes are gathered for this long, so that installing hundreds of CRDs causes one status write. */
 const BATCH_MS = 3000;
 
 export async function startPolicyStatus(context: Context): Promise<void> {
@@ -28,7 +28,7 @@ export async function startPolicyStatus(context: Context): Promise<void> {
     const { status, undiscovered } = await policyStatusOf(policy, cluster.state, { now, served });
     const edit = editOf(policy, { status });
     if (edit) await patchIfUnchanged(policies, edit);
-    // One that is never served, as when its names clash, is asked for less and less often.
+    // The retry delay grows with the CRD's age, because a CRD whose names clash is never served.
     const ages = undiscovered.map(
       (crd) => now.getTime() - Date.parse(crds.get(crd)?.metadata.creationTimestamp ?? '') || 0,
     );

@@ -1,21 +1,21 @@
-// Everything that one reconcile of the package loop reads or does. The model test supplies these too.
+// Everything that a reconcile reads or does outside its own code. The crash model implements these interfaces too.
 import type { KubeObject, Unstructured } from '../../../apis/kubernetes.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { ConfirmRemoval, CrdRemoval, SpareCrd } from '../../cluster/crd-removal.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
 import type { Finding } from '../../format/crd/findings.ts';
+import type { PackageContent, PackagedObject } from '../../format/xpkg/content.ts';
 import type { Edit } from '../../model/lifecycle/edits.ts';
 import type { WantedObject } from '../../model/lifecycle/objects.ts';
 import type { PendingRevision } from '../../model/lifecycle/release-check.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
-import type { PackageContent, PackagedObject } from '../../format/xpkg/content.ts';
 import type { Recorder } from '../context.ts';
 import type { Gates } from '../gates.ts';
 import type { ActivationRules, Dependencies, RevisionRoles, Runtimes } from '../ports.ts';
 
 export interface FetchRequest {
   readonly reference: string;
-  /** Without one, the registry is asked what the reference is now. */
+  /** Without a digest, the registry is asked which digest the reference has now. */
   readonly digest?: string;
   readonly pullSecrets: readonly string[];
   readonly pullPolicy: string;
@@ -26,36 +26,38 @@ export type Fetch =
   | { readonly state: 'pending' }
   | { readonly state: 'failed'; readonly problem: Problem };
 
-/** A write fails with 409 if its object has changed since it was read. Its result is in the state at once. */
+/** A write fails with 409 if its object has changed since it was read. `Ports.state` shows the result at once. */
 export interface Writer {
   create(object: KubeObject): Promise<KubeObject>;
   replace(object: Unstructured): Promise<KubeObject>;
   edit(edit: Edit): Promise<void>;
   delete(object: KubeObject, propagation?: 'Orphan'): Promise<void>;
-  /** Runs one of many writes to a package's objects, within the bound that all packages share. */
+  /** Runs one of many writes to a package's objects, within the concurrency limit that all packages share. */
   limited<T>(write: () => Promise<T>): Promise<T>;
 }
 
-/** The questions that only the API server can answer. */
+/** What the caches cannot tell, so that it takes requests to the API server. */
 export interface LiveChecks {
-  /** With `dryRun`, the CRDs are tried on the API server too. */
+  /** Compares the revision's CRDs with the live CRDs and their objects. With `dryRun`, also sends them as a dry run. */
   findings(pending: PendingRevision, state: ClusterState, dryRun: boolean): Promise<Finding[]>;
+  /** Dry-runs the revision's Deployment and other objects. Resolves to a sentence for each that is refused. */
   refusals(pending: PendingRevision, state: ClusterState): Promise<string[]>;
+  /** Rewrites a CRD's objects so that none is stored in a version that `object` drops. */
   migrateStorage(content: PackageContent, object: PackagedObject): Promise<void>;
   countObjects(crdNames: readonly string[]): Promise<ObjectCounts>;
-  /** A count for a deletion that may wait long. While some kinds still hold objects, it recounts only those. */
+  /** Counts for a deletion that may wait long. While some CRDs still have objects, only those are counted again. */
   recount(crdNames: readonly string[]): Promise<ObjectCounts>;
   deleteIfEmpty(live: KubeObject): Promise<boolean>;
-  /** Resolves once those that it deleted have left the state. The same CRDs are not tried again before `retryAfterMs`. */
+  /** Resolves once the deleted CRDs have left the cache. The CRDs that stay are not tried again before `retryAfterMs`. */
   removeEmptyCrds(
     spare: readonly SpareCrd[],
     confirm: ConfirmRemoval,
   ): Promise<CrdRemoval & { readonly retryAfterMs?: number }>;
-  /** With all its labels and annotations. Fails with 409 if it has changed since `live` was read. */
+  /** Reads the object with all its labels and annotations. Fails with 409 if it has changed since `live` was read. */
   wholeMetadata(live: KubeObject): Promise<KubeObject>;
   /** The CRDs among `wanted` that discovery does not list yet. */
   unserved(wanted: readonly WantedObject[]): Promise<string[]>;
-  /** The API server's words for why it does not accept a CRD's names, if it does not. */
+  /** The message of the CRD's NamesAccepted condition, if that is False. */
   nameClash(crdName: string): Promise<string | undefined>;
 }
 
@@ -65,19 +67,19 @@ export interface Ports {
   readonly checks: LiveChecks;
   readonly dependencies: Pick<Dependencies, 'request' | 'outcomeOf'>;
   readonly runtimes: Runtimes;
-  /** Undefined when the RBAC is somebody else's job. */
+  /** Undefined when xfam does not manage RBAC. */
   readonly roles: RevisionRoles | undefined;
   readonly rules: Omit<ActivationRules, 'subscribe'>;
   readonly gates: Gates;
   readonly events: Recorder;
   readonly now: () => Date;
 
-  /** By CRD, for those with large labels or annotations: the hash of what was last found to be in order. */
+  /** For each CRD whose metadata is too large to cache: a hash of the inputs of the last comparison that matched. */
   readonly comparedMetadata: Map<string, string>;
   /** Never waits: the download goes on in the background, and wakes the package when it has ended. */
   readonly fetch: (request: FetchRequest) => Fetch;
-  /** Reserves objects until this reconcile ends, so that two packages cannot both find them free. Names a holder if any. */
+  /** Reserves objects until this reconcile ends, so that two packages cannot both find them free. Returns the key of a package that has reserved one already. */
   readonly reserve: (objectKeys: readonly string[]) => string | undefined;
-  /** For how many milliseconds this package has been in `state`. */
+  /** For how many milliseconds consecutive reconciles of this package have asked about the named `state`. */
   readonly timeIn: (state: string) => number;
 }

@@ -1,21 +1,21 @@
-// Removes the empty CRDs that a trim, or the gate KindPruning, has given up.
+// Deletes a provider's empty CRDs that no activation policy selects, after a trim or under the gate KindPruning.
 import { namesOf } from '../../../apis/kubernetes.ts';
 import { KINDS_REMOVED } from '../../../apis/metadata.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { optionalCrds } from '../../format/crd/selection.ts';
+import type { PackageContent } from '../../format/xpkg/content.ts';
 import { spareCrds } from '../../model/lifecycle/activation.ts';
 import { editOf } from '../../model/lifecycle/edits.ts';
 import { restoreLeftMs } from '../../model/state/restore.ts';
 import { count, listOf } from '../../util/text.ts';
-import type { PackageContent } from '../../format/xpkg/content.ts';
-import type { ReconcileContext } from './context.ts';
+import type { PhaseResult, ReconcileContext } from './context.ts';
 
-/** Resolves to whether any CRD went. One that has to stay is no problem of the package. */
-export async function pruneKinds(
+/** A CRD that cannot be deleted gives a Warning Event, and leaves the package Ready. */
+export async function removeInactiveCrds(
   context: ReconcileContext,
   revision: Revision,
   content: PackageContent,
-): Promise<boolean> {
+): Promise<PhaseResult & { readonly hasRemoved?: boolean }> {
   const { state, checks, gates, events, now } = context.ports;
   const optional = new Map(optionalCrds(content).map((crd) => [crd.name, crd]));
   const spareOf = (names: readonly string[]) => spareCrds(context.key, names, state, gates.KindPruning);
@@ -23,17 +23,15 @@ export async function pruneKinds(
     const crd = optional.get(live.metadata.name);
     return crd ? [{ live, crd }] : [];
   });
-  if (spare.length === 0) return false;
+  if (spare.length === 0) return {};
   // During a restore, the objects of an empty kind may still be on their way.
   const restoringMs = restoreLeftMs(revision, now());
-  if (restoringMs > 0) {
-    context.retryAfter(restoringMs);
-    return false;
-  }
+  if (restoringMs > 0) return { retryAfterMs: restoringMs };
 
   const { removed, failures, retryAfterMs } = await checks.removeEmptyCrds(spare, async (empty) => {
     const names = namesOf(spareOf(empty));
-    // Before the first deletion, so that no crash leaves a pod with a dead watch. The pod hears of it after the last.
+    // This annotation restarts the pod, which would otherwise watch deleted CRDs. It is set before the first deletion
+    // so that a crash cannot lose it, and reaches the Deployment after the last.
     const annotations = { [KINDS_REMOVED]: now().toISOString() };
     if (names.length > 0) await context.edit(editOf(context.fresh(revision), { metadata: { annotations } }));
     return names;
@@ -42,6 +40,5 @@ export async function pruneKinds(
   if (removed.length > 0)
     events.normal(subject, 'KindsRemoved', `Removed ${count(removed.length, 'empty CRD')} that no policy activates.`);
   if (failures.length > 0) events.warning(subject, 'KindsNotRemoved', listOf(failures, 3));
-  context.retryAfter(retryAfterMs);
-  return removed.length > 0;
+  return { hasRemoved: removed.length > 0, retryAfterMs };
 }

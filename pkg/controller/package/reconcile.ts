@@ -1,143 +1,121 @@
-// One reconcile of the package loop. A single loop owns a package's revisions, objects, runtime and status, so their order
-// is plain to read here. Every write leaves a state from which the next reconcile goes on.
-import { conditionOf } from '../../../apis/conditions.ts';
+// One reconcile of a Provider or Configuration. A single loop writes the package's revisions, CRDs, roles, runtime and
+// status, so their order can be read here. The process may die after any write: the next reconcile continues from there.
 import { isDeleting, ownersOf } from '../../../apis/kubernetes.ts';
-import { isPaused, PROTECTION_FINALIZER, REVISION_FINALIZER } from '../../../apis/metadata.ts';
-import type { Package } from '../../../apis/package.ts';
-import { REASONS } from '../../../apis/reasons.ts';
-import type { Revision } from '../../../apis/revision.ts';
+import { PROTECTION_FINALIZER, REVISION_FINALIZER } from '../../../apis/metadata.ts';
 import { unreadableProblem } from '../../cluster/unreadable.ts';
-import { pauseOf } from '../../model/lifecycle/cutover.ts';
 import { editOf, finalizerRemoval, withFinalizer } from '../../model/lifecycle/edits.ts';
 import { isKindDeleted } from '../../model/lifecycle/removal.ts';
 import { recordRunning } from '../../model/lifecycle/restore.ts';
 import { deactivate, ensureOwnerRefs, isSwitchedOff } from '../../model/lifecycle/revisions.ts';
-import { mayWait, packageStatus, revisionStatus, summaryOf, type Report } from '../../model/lifecycle/status.ts';
+import type { Report } from '../../model/lifecycle/status.ts';
 import { settleHandover } from '../sharing/handover.ts';
-import { advance, type Progress } from './advance.ts';
-import { prepareHandover, reconcileCommitted } from './committed.ts';
-import { ReconcileContext } from './context.ts';
-import {
-  deactivateOthers,
-  dropHistory,
-  endStartChecks,
-  othersRun,
-  releaseControl,
-  removeFinalizer,
-  stopOthers,
-} from './deactivate.ts';
+import { stageOrCommit } from './advance.ts';
+import { mergeResults, type PhaseResult, ReconcileContext, reportingErrors } from './context.ts';
+import { cleanUp, deactivateOtherRevisions, finalizeDeletedRevision, stopOtherRuntimes } from './deactivate.ts';
+import { applyObjects, prepareWhileOldPodsRun, takeDeferredControl, whyUntouchable } from './objects.ts';
 import type { Ports } from './ports.ts';
-import { removePackage } from './remove.ts';
+import { removeIfDeleted } from './remove.ts';
+import { watchTrial } from './rollback.ts';
+import { grantRoles, reconcileRuntime } from './runtime.ts';
+import { reportCommitted, writeStatus } from './status.ts';
+import { resolveTarget } from './target.ts';
 
-/** How long a passing state may go unreported. */
-const SETTLE_MS = 3000;
-/** The same for one step of an installation after another. On a busy cluster, each takes seconds. */
-const STEP_MS = 10_000;
-
+/** Runs the phases in order. Each returns what it found, and a phase that must wait ends the reconcile early. */
 export async function reconcilePackage(key: string, ports: Ports): Promise<{ retryAfterMs?: number }> {
   const context = new ReconcileContext(key, ports);
-  const { report } = (await settleHandover(context)) ?? { report: await act(context) };
-  if (report) await publish(context, report);
-  if (context.failure) throw context.failure.error;
-  return { retryAfterMs: context.retryAfterMs };
+
+  // 1. Take the Provider from a running Crossplane, or hand it back.
+  const handover = await settleHandover(context);
+  if (handover) return finish(context, handover.report, [handover]);
+  const unreadable = unreadableProblem([context.pkg, ...context.revisions]);
+  if (unreadable) return finish(context, { problem: unreadable, partial: true }, []);
+
+  // 2. Finalizers, and the deletion that they hold up. A package whose deletion waits keeps running.
+  const { isManaged } = await reconcileFinalizers(context);
+  if (!isManaged) return {};
+  const removal = await reportingErrors(removeIfDeleted(context));
+  if (removal.isGone || (removal.problem && !removal.keepsRunning))
+    return finish(context, removal.problem && { problem: removal.problem, partial: true }, [removal]);
+
+  // 3. Find or create the revision of spec.package.
+  const target = await reportingErrors(resolveTarget(context));
+  if (target.leavesRevisionsAlone) return finish(context, { problem: target.problem }, [target]);
+
+  // 4. Check that revision, and commit to it if it passes. All later phases work on the committed revision.
+  const cutover = await reportingErrors(stageOrCommit(context, target.revision));
+  const decided = mergeResults(removal, target, cutover);
+  const report = { problem: decided.problem, candidate: cutover.candidate };
+  await deactivateOtherRevisions(context, cutover);
+  await context.edit(recordRunning(key, report.problem ?? report.candidate?.problem, context.state));
+  const revision = context.committed;
+  const reportWaiting = ({ problem }: PhaseResult): Report => ({
+    ...report,
+    committed: revision && { name: revision.metadata.name, problem },
+  });
+
+  // 5. Write all that does not disturb the previous revision's pods, and then stop those pods.
+  const preparation = await reportingErrors(prepareWhileOldPodsRun(context));
+  if (preparation.problem) return finish(context, reportWaiting(preparation), [decided, preparation]);
+  const oldPodsGone = await stopOtherRuntimes(context);
+  const untouchable = revision && whyUntouchable(revision);
+  if (!revision || untouchable) {
+    const cleanup = await cleanUp(context, cutover, oldPodsGone);
+    return finish(context, reportWaiting({ problem: untouchable }), [decided, cleanup]);
+  }
+
+  // 6. CRDs and other objects, then roles, then the Deployment and its trial.
+  const applied = await reportingErrors(applyObjects(context, revision, oldPodsGone));
+  const roles = await reportingErrors(grantRoles(context, revision));
+  const preconditions = { outcome: cutover.outcome, oldPodsGone, objects: applied, roles };
+  const runtime = await reportingErrors(reconcileRuntime(context, revision, preconditions));
+  const trial = await reportingErrors(watchTrial(context, revision, runtime));
+  const objects = await reportingErrors(takeDeferredControl(context, revision, { oldPodsGone, applied, runtime }));
+
+  // 7. Delete old revisions, and write the status.
+  const cleanup = await cleanUp(context, cutover, oldPodsGone);
+  const committed = reportCommitted(context, revision, { outcome: cutover.outcome, objects, runtime, trial });
+  return finish(context, { ...report, committed }, [
+    decided,
+    preparation,
+    applied,
+    roles,
+    runtime,
+    trial,
+    objects,
+    cleanup,
+  ]);
 }
 
-async function act(context: ReconcileContext): Promise<Report | undefined> {
-  const { pkg } = context;
-  const unreadable = unreadableProblem([pkg, ...context.revisions]);
-  if (unreadable) return { problem: unreadable, partial: true };
-  // Their finalizers would keep their CRD from going, and so from being installed again. They are then made anew.
-  for (const revision of context.revisions.filter((one) => isKindDeleted(one, context.state))) {
+/** Writes the status. Then throws the first error that a phase reported, so that the queue retries with backoff. */
+async function finish(context: ReconcileContext, report: Report | undefined, phases: readonly PhaseResult[]) {
+  const result = mergeResults(...phases);
+  const status = report && (await writeStatus(context, report, result.provisional ?? false));
+  if (result.error) throw result.error;
+  return { retryAfterMs: mergeResults(result, status).retryAfterMs };
+}
+
+/**
+ * Adds the finalizers and the anchor before anything that they protect is written. `isManaged` is false when the package
+ * is gone and left no revision that xfam committed to.
+ */
+async function reconcileFinalizers(context: ReconcileContext): Promise<{ isManaged: boolean }> {
+  const { pkg, state } = context;
+  // If the CRD of the revisions is being deleted, their finalizers would keep it from going and being installed again.
+  for (const revision of context.revisions.filter((one) => isKindDeleted(one, state)))
     await context.edit(finalizerRemoval(revision, REVISION_FINALIZER));
-  }
-  const isAnchoredHere = (revision: Revision) => ownersOf(revision).some(({ uid }) => uid === context.state.anchor.uid);
-  if (!pkg && !context.revisions.some(isAnchoredHere)) {
-    // Revisions that xfam never committed to are the garbage collector's, or are being restored ahead of their package.
-    for (const revision of context.revisions) await removeFinalizer(context, revision);
-    return undefined;
-  }
-  await ensureFinalizers(context);
-  if (isPaused(pkg)) return maintain(context, { problem: pauseOf(pkg) });
-  if (pkg && !isDeleting(pkg)) {
-    return maintain(
-      context,
-      await advance(context, pkg).catch((error: unknown) => ({ problem: context.problemOf(error) })),
-    );
-  }
-  context.request();
-  const removal = await removePackage(context).catch((error: unknown) => ({
-    problem: context.problemOf(error),
-    keepsRunning: false,
-  }));
-  if (!removal) return undefined;
-  return removal.keepsRunning ? maintain(context, removal) : { problem: removal.problem, partial: true };
-}
 
-/** Puts the finalizers and the anchor in place before anything that they guard is written. */
-async function ensureFinalizers(context: ReconcileContext): Promise<void> {
-  const { pkg, revisions, committed, state } = context;
-  if (pkg && !isDeleting(pkg)) {
-    await context.edit(editOf(pkg, { metadata: { finalizers: withFinalizer(pkg, PROTECTION_FINALIZER) } }));
+  const { revisions, committed } = context;
+  if (!pkg && !revisions.flatMap(ownersOf).some(({ uid }) => uid === state.anchor.uid)) {
+    // The garbage collector deletes these revisions, unless they are being restored ahead of their package.
+    for (const revision of revisions) await finalizeDeletedRevision(context, revision);
+    return { isManaged: false };
   }
+  if (pkg && !isDeleting(pkg))
+    await context.edit(editOf(pkg, { metadata: { finalizers: withFinalizer(pkg, PROTECTION_FINALIZER) } }));
   for (const revision of revisions) {
     const isCommitted = revision.metadata.name === committed?.metadata.name;
     if (isCommitted && isSwitchedOff(pkg, revision)) await context.edit(deactivate(revision));
     else await context.edit(ensureOwnerRefs(pkg, revision, isCommitted ? state.anchor : undefined));
   }
-}
-
-async function maintain(
-  context: ReconcileContext,
-  { current, problem, replacing, candidate, outcome }: Progress,
-): Promise<Report> {
-  if (replacing) return { problem };
-  await deactivateOthers(context, current);
-  await context.edit(recordRunning(context.key, problem ?? candidate?.problem, context.state));
-  await endStartChecks(context, candidate?.name);
-  const revision = context.committed;
-  const early =
-    revision &&
-    othersRun(context) &&
-    (await prepareHandover(context, revision).catch((error: unknown) => context.problemOf(error)));
-  if (early) return { problem, candidate, committed: { name: revision.metadata.name, problem: early } };
-
-  const alone = await stopOthers(context);
-  const committed = revision && (await reconcileCommitted(context, revision, outcome ?? { state: 'unknown' }, alone));
-  if (alone) {
-    if (!revision) await releaseControl(context);
-    await dropHistory(context, current);
-  }
-  return { problem, candidate, committed };
-}
-
-async function publish(context: ReconcileContext, report: Report): Promise<void> {
-  const { state, now, timeIn } = context.ports;
-  const summary = summaryOf(report);
-  const pkg = asReported(context.pkg, state.packageOf(context.key));
-  const isStep = summary.reason === 'Installing' && conditionOf(pkg, 'Ready')?.reason === 'Installing';
-  const left = isStep
-    ? STEP_MS - timeIn(summary.message)
-    : SETTLE_MS - timeIn(`${summary.reason}/${context.tentative}`);
-  if (pkg && left > 0 && mayWait(pkg, summary, context.tentative)) return context.retryAfter(left);
-
-  // A package that says it is healthy has revisions that say so too.
-  await Promise.all(context.revisions.map((revision) => context.edit(revisionStatus(revision, report, state, now()))));
-  const latest = asReported(context.pkg, state.packageOf(context.key));
-  if (!latest) return;
-  await context.edit(packageStatus(latest, report, state, now()));
-  announce(context, latest, report);
-}
-
-/** The package as it is now, unless its spec has moved on from the one that this reconcile worked for. */
-function asReported(found: Package | undefined, latest: Package | undefined): Package | undefined {
-  const same =
-    latest?.metadata.uid === found?.metadata.uid && latest?.metadata.generation === found?.metadata.generation;
-  return same ? latest : undefined;
-}
-
-function announce({ ports }: ReconcileContext, before: Package, report: Report): void {
-  const { reason, message } = summaryOf(report);
-  const { stage, meaning } = REASONS[reason];
-  if (conditionOf(before, 'Ready')?.reason === reason || stage === 'progressing') return;
-  ports.events[stage === 'ready' ? 'normal' : 'warning'](before, reason, message || meaning);
+  return { isManaged: true };
 }

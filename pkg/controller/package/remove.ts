@@ -1,7 +1,7 @@
-// Carries out a package's deletion, once that can lose no object.
+// The deletion phase: removes a deleted package's runtime, CRDs and revisions, once no custom resource would be lost.
 import { holdsObjects, isWebhookConfiguration } from '../../../apis/installed.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
-import { PROTECTION_FINALIZER, REVISION_FINALIZER } from '../../../apis/metadata.ts';
+import { isPaused, PROTECTION_FINALIZER, REVISION_FINALIZER } from '../../../apis/metadata.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import { finalizerRemoval } from '../../model/lifecycle/edits.ts';
 import { decideWith } from '../../model/lifecycle/facts.ts';
@@ -15,16 +15,23 @@ import {
   type RemovalVerdict,
   waitingMessage,
 } from '../../model/lifecycle/removal.ts';
-import type { ReconcileContext } from './context.ts';
+import type { PhaseResult, ReconcileContext } from './context.ts';
 import { stopRuntime } from './deactivate.ts';
 
-/** The objects of a provider's kinds are not watched: there can be a hundred thousand. */
+/** How often a waiting deletion counts the custom resources. There can be too many to watch. */
 const RECOUNT_MS = 5000;
 
-/** Undefined when the package is gone. With `keepsRunning`, it is to be kept in repair while it waits. */
-export type RemovalWait = { readonly problem: Problem; readonly keepsRunning: boolean } | undefined;
+export interface RemovalResult extends PhaseResult {
+  /** The package's finalizer has been removed. */
+  readonly isGone?: boolean;
+  /** The deletion waits, and the later phases must keep the CRDs and the runtime working meanwhile. */
+  readonly keepsRunning?: boolean;
+}
 
-export async function removePackage(context: ReconcileContext): Promise<RemovalWait> {
+/** Carries out as much of the package's deletion as is safe. Does nothing for a package that is paused or not deleted. */
+export async function removeIfDeleted(context: ReconcileContext): Promise<RemovalResult> {
+  if (!context.deleting || isPaused(context.pkg)) return {};
+  context.requestDependencies();
   const { state, checks, writer } = context.ports;
   const policy = deletionPolicyOf(context.pkg);
   const verdict = await decideWith<RemovalFacts, RemovalVerdict>({ counts: (crds) => checks.recount(crds) }, (facts) =>
@@ -32,9 +39,9 @@ export async function removePackage(context: ReconcileContext): Promise<RemovalW
   );
   const { pkg: deleted } = context;
   if (deleted && isKindDeleted(deleted, state)) {
-    // Nobody asked for this package to go. Its revision lives on for as long as it has objects.
+    // Only the deletion of the Provider or Configuration CRD deleted this package, so its revision and CRDs stay.
     await context.edit(finalizerRemoval(state.packageOf(context.key) ?? deleted, PROTECTION_FINALIZER));
-    return undefined;
+    return { isGone: true };
   }
   if (verdict.paused) return { problem: verdict.paused, keepsRunning: true };
   if (verdict.outcome === 'destroys') {
@@ -42,13 +49,13 @@ export async function removePackage(context: ReconcileContext): Promise<RemovalW
     await context.writeAll(full, (crd) => writer.delete(crd));
   }
   if (verdict.outcome !== 'proceeds') {
-    context.retryAfter(RECOUNT_MS);
-    return wait(waitingMessage(context.pkg, verdict.nonEmpty), verdict.outcome === 'waits');
+    const problem = deletionWaiting(waitingMessage(context.pkg, verdict.nonEmpty));
+    return { problem, keepsRunning: verdict.outcome === 'waits', retryAfterMs: RECOUNT_MS };
   }
 
-  // The runtime goes first: it would crash without its CRDs, and must not run beside a successor's.
+  // The pods stop first. They would crash without their CRDs, and must not run beside those of the CRDs' next owner.
   const stopped = await Promise.all(context.revisions.map((revision) => stopRuntime(context, revision)));
-  if (!stopped.every(Boolean)) return wait('waiting for its pods to stop', false);
+  if (!stopped.every(Boolean)) return { problem: deletionWaiting('waiting for its pods to stop') };
   let raced = false;
   await context.writeAll(
     objectsGoingWith(context.key, state).filter(
@@ -58,23 +65,23 @@ export async function removePackage(context: ReconcileContext): Promise<RemovalW
       if (!raced && !(await checks.deleteIfEmpty(crd))) raced = true;
     },
   );
-  if (raced) {
-    context.retryAfter(0);
-    return wait('an object appeared during its deletion', false);
-  }
+  if (raced) return { problem: deletionWaiting('an object appeared during its deletion'), retryAfterMs: 0 };
 
   await removeOtherObjects(context, policy === 'Orphan');
   await removeRevisions(context);
   const pkg = state.packageOf(context.key);
   if (pkg && isDeleting(pkg)) await context.edit(finalizerRemoval(pkg, PROTECTION_FINALIZER));
-  return undefined;
+  return { isGone: true };
 }
 
-function wait(message: string, keepsRunning: boolean): RemovalWait {
-  return { problem: { reason: 'DeletionWaiting', message }, keepsRunning };
+function deletionWaiting(message: string): Problem {
+  return { reason: 'DeletionWaiting', message };
 }
 
-/** A webhook configuration goes even when orphaning: with nothing behind it, it would block every write. */
+/**
+ * Deletes the package's objects that are not CRDs or XRDs, and removes its ownerReferences from all that stay. Webhook
+ * configurations are deleted even under Orphan, because one with no server behind it would block writes.
+ */
 async function removeOtherObjects(context: ReconcileContext, orphaning: boolean): Promise<void> {
   const { key, state } = context;
   const going = new Set(
@@ -85,7 +92,7 @@ async function removeOtherObjects(context: ReconcileContext, orphaning: boolean)
   );
 }
 
-/** The committed revision has an anchor, so the garbage collector would never take it. It goes last. */
+/** Deletes all revisions, the committed one last. Its anchor keeps the garbage collector from deleting it. */
 async function removeRevisions(context: ReconcileContext): Promise<void> {
   for (const revision of context.revisions.toSorted(
     (a, b) => Number(a === context.committed) - Number(b === context.committed),

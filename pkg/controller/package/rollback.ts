@@ -5,19 +5,27 @@ import type { Revision } from '../../../apis/revision.ts';
 import { describeFindings } from '../../format/crd/findings.ts';
 import { editOf } from '../../model/lifecycle/edits.ts';
 import { judgeTrial } from '../../model/lifecycle/trial.ts';
-import type { ReconcileContext } from './context.ts';
-import { fallbackObstacles, RECHECK_MS } from './cutover.ts';
+import { type PhaseResult, RECHECK_MS, type ReconcileContext } from './context.ts';
+import { findRollbackBlockers } from './cutover.ts';
+import type { RuntimeResult } from './runtime.ts';
 
-/** Marks a failed revision; the next reconcile then hands over. Resolves to why that is not possible, if it is not. */
+/** Marks a failed revision; the next reconcile then hands over. A problem replaces the runtime's in the status. */
 export async function watchTrial(
   context: ReconcileContext,
   revision: Revision,
-  runtime: { ready: boolean; halted: boolean },
-): Promise<string | undefined> {
+  { deployment: runtime, problem }: RuntimeResult,
+): Promise<PhaseResult> {
   const { pkg, ports } = context;
   const name = annotationOf(revision, FALLBACK);
-  if (!pkg || context.deleting || isPaused(pkg) || name === undefined || annotationOf(revision, ROLLED_BACK))
-    return undefined;
+  if (
+    !runtime ||
+    !pkg ||
+    context.deleting ||
+    isPaused(pkg) ||
+    name === undefined ||
+    annotationOf(revision, ROLLED_BACK)
+  )
+    return {};
   const annotate = (annotations: Record<string, string | undefined>) =>
     context.edit(editOf(context.fresh(revision), { metadata: { annotations } }));
 
@@ -25,22 +33,22 @@ export async function watchTrial(
   const fallback = context.revisions.find(({ metadata }) => metadata.name === name);
   if (trial.verdict === 'passed' || runtime.halted || !fallback || !ports.gates.AutomaticRollback || isManual(pkg)) {
     await annotate({ [FALLBACK]: undefined });
-    return undefined;
+    return {};
   }
-  if (trial.verdict === 'open') {
-    context.retryAfter(trial.msLeft);
-    return undefined;
-  }
+  if (trial.verdict === 'open') return { retryAfterMs: trial.msLeft };
 
-  const fetch = context.contentOf(fallback);
+  const withRemark = (remark: string) => problem && { ...problem, message: `${problem.message} ${remark}` };
+  const fetch = context.fetchRevision(fallback);
   if (fetch.state !== 'ready')
-    return fetch.state === 'failed' ? `It cannot be rolled back: ${fetch.problem.message}` : undefined;
-  const blocking = await fallbackObstacles(context, { pkg, revision: fallback, content: fetch.content });
+    return fetch.state === 'failed'
+      ? { problem: withRemark(`It cannot be rolled back: ${fetch.problem.message}`) }
+      : { provisional: true };
+  const blocking = await findRollbackBlockers(context, { pkg, revision: fallback, content: fetch.content });
   if (blocking.length > 0) {
-    context.retryAfter(RECHECK_MS);
-    return `It missed its deadline, but cannot be rolled back. ${describeFindings(blocking)}`;
+    const remark = `It missed its deadline, but cannot be rolled back. ${describeFindings(blocking)}`;
+    return { problem: withRemark(remark), retryAfterMs: RECHECK_MS };
   }
   const why = `The runtime of ${revision.spec.image} was not available within ${trial.deadline}, so ${fallback.spec.image} runs again.`;
   await annotate({ [ROLLED_BACK]: why });
-  return undefined;
+  return {};
 }

@@ -1,10 +1,13 @@
-// From spec.package to the revision that stands for it.
+// The target phase: resolves spec.package to a digest, and finds or creates the revision of that digest.
 import { isDeleting } from '../../../apis/kubernetes.ts';
-import { RUNNING } from '../../../apis/metadata.ts';
+import { isPaused, RUNNING } from '../../../apis/metadata.ts';
 import { revisionName } from '../../../apis/names.ts';
 import type { Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import { isUnread, type Revision } from '../../../apis/revision.ts';
+import type { PackageContent } from '../../format/xpkg/content.ts';
+import { settingsFor } from '../../format/xpkg/image-configs.ts';
+import { pauseOf } from '../../model/lifecycle/cutover.ts';
 import { blockingFindings, contentProblem, holdProblem } from '../../model/lifecycle/release-check.ts';
 import { missingRevisionOf, restoredRevision } from '../../model/lifecycle/restore.ts';
 import {
@@ -16,42 +19,65 @@ import {
   revisionOfDigest,
 } from '../../model/lifecycle/revisions.ts';
 import { registryProblem } from '../../model/runtime/settings.ts';
-import type { PackageContent } from '../../format/xpkg/content.ts';
-import { settingsFor } from '../../format/xpkg/image-configs.ts';
-import { fetchProblem, type ReconcileContext } from './context.ts';
-import { RECHECK_MS } from './cutover.ts';
-import { removeFinalizer } from './deactivate.ts';
+import { type PhaseResult, RECHECK_MS, type ReconcileContext, waitingForDownload } from './context.ts';
+import { finalizeDeletedRevision } from './deactivate.ts';
 
-/** `replacing` says that the committed revision has been stopped, to be made again. */
-export type Target = { readonly revision: Revision } | { readonly problem: Problem; readonly replacing?: boolean };
+export interface Target extends PhaseResult {
+  /** Absent if there is a problem, and for a package that is paused or being deleted. */
+  readonly revision?: Revision;
+  /** The revision that ran is missing or is being recreated, so no later phase may start or stop anything. */
+  readonly leavesRevisionsAlone?: boolean;
+}
 
-export async function resolveTarget(context: ReconcileContext, pkg: Package): Promise<Target> {
-  const unrestored = await restoreRunning(context, pkg);
-  if (unrestored) return { problem: unrestored, replacing: true };
+export async function resolveTarget(context: ReconcileContext): Promise<Target> {
+  const { pkg } = context;
+  if (isPaused(pkg)) return { problem: pauseOf(pkg) };
+  if (!pkg || isDeleting(pkg)) return {};
+  const target = (await recreateRevisionAfterRestore(context, pkg)) ?? (await findOrCreateRevision(context, pkg));
+  if (!target.revision) context.requestDependencies();
+  return target;
+}
+
+async function findOrCreateRevision(context: ReconcileContext, pkg: Package): Promise<Target> {
   const reference = pkg.spec.package;
   const unqualified = registryProblem(settingsFor(reference, context.state.imageConfigs).image);
   if (unqualified) return { problem: { reason: 'PackageUnavailable', message: unqualified } };
   const known = knownRevision(pkg, context.revisions);
   const fetch = context.fetch(reference, pkg, knownDigest(pkg, context.revisions));
   if (fetch.state !== 'ready') {
-    const rejected = fetch.state === 'failed' && fetch.problem.reason === 'VerificationFailed';
-    return known && !rejected ? follow(context, pkg, known) : { problem: fetchProblem(reference, fetch) };
+    const waiting = waitingForDownload(reference, fetch);
+    if (!known || waiting.problem.reason === 'VerificationFailed') return waiting;
+    return { revision: await copyPackageSettings(context, pkg, known), provisional: waiting.provisional };
   }
 
   const { content } = fetch;
-  const flaw = contentProblem(pkg, content);
-  if (flaw) return { problem: flaw };
+  const invalid = contentProblem(pkg, content);
+  if (invalid) return { problem: invalid };
 
   const existing = revisionOfDigest(pkg, context.revisions, content.digest);
-  if (!existing) return create(context, pkg, content);
-  if (isDeleting(existing)) return replace(context, existing);
-  const problem = await adoptionProblem(context, pkg, existing, content);
-  if (problem) return { problem };
+  if (!existing) {
+    const revision = newRevision(pkg, content, context.state);
+    const { metadata } = await context.ports.writer.create(revision);
+    return { revision: context.fresh({ ...revision, metadata }) };
+  }
+  if (isDeleting(existing)) {
+    // Someone deleted the current revision. It may go only now that the package is at hand to create it again.
+    const leavesRevisionsAlone = context.isCommitted(existing);
+    await finalizeDeletedRevision(context, existing);
+    const message = `making the deleted revision ${existing.metadata.name} again`;
+    return { problem: { reason: 'Installing', message }, leavesRevisionsAlone };
+  }
+  const problem = await checkAdoptedRevision(context, pkg, existing, content);
+  if (problem) return { problem, retryAfterMs: RECHECK_MS };
   await context.edit(recordContent(pkg.metadata.name, context.fresh(existing), content));
-  return follow(context, pkg, context.fresh(existing));
+  return { revision: await copyPackageSettings(context, pkg, context.fresh(existing)) };
 }
 
-async function restoreRunning(context: ReconcileContext, pkg: Package): Promise<Problem | undefined> {
+/**
+ * If the package was restored from a backup without the revision that ran, creates that revision from the package's
+ * `running` annotation. Returns a result only while its image cannot be fetched.
+ */
+async function recreateRevisionAfterRestore(context: ReconcileContext, pkg: Package): Promise<Target | undefined> {
   const missing = missingRevisionOf(pkg, context.state);
   if (!missing) return undefined;
   const fetch = context.fetch(missing.image, pkg, missing.digest);
@@ -59,42 +85,31 @@ async function restoreRunning(context: ReconcileContext, pkg: Package): Promise<
     await context.ports.writer.create(restoredRevision(pkg, missing.image, fetch.content, context.state));
     return undefined;
   }
-  const { reason, message } = fetchProblem(missing.image, fetch);
-  return {
-    reason,
-    message: `${message}. That release ran before. To go on without it, remove the annotation ${RUNNING}.`,
-  };
+  const { problem, provisional } = waitingForDownload(missing.image, fetch);
+  const message = `${problem.message}. That release ran before. To go on without it, remove the annotation ${RUNNING}.`;
+  return { problem: { ...problem, message }, provisional, leavesRevisionsAlone: true };
 }
 
-async function create(context: ReconcileContext, pkg: Package, content: PackageContent): Promise<Target> {
-  const revision = newRevision(pkg, content, context.state);
-  const { metadata } = await context.ports.writer.create(revision);
-  return { revision: context.fresh({ ...revision, metadata }) };
-}
-
-async function follow(context: ReconcileContext, pkg: Package, revision: Revision): Promise<Target> {
+/** Copies the package's settings to `revision`, gives it the highest revision number, and returns the result. */
+async function copyPackageSettings(context: ReconcileContext, pkg: Package, revision: Revision): Promise<Revision> {
   await context.edit(followPackage(pkg, revision, context.revisions));
-  return { revision: context.fresh(revision) };
+  return context.fresh(revision);
 }
 
-/** Someone deleted the current revision. Only now that its content is at hand may it go, to be made again. */
-async function replace(context: ReconcileContext, revision: Revision): Promise<Target> {
-  const replacing = context.committed?.metadata.name === revision.metadata.name;
-  await removeFinalizer(context, revision);
-  return {
-    problem: { reason: 'Installing', message: `making the deleted revision ${revision.metadata.name} again` },
-    replacing,
-  };
-}
-
-/** A running revision that Crossplane made, and whose name does not vouch for this digest: its tag may have moved. */
-async function adoptionProblem(context: ReconcileContext, pkg: Package, revision: Revision, content: PackageContent) {
-  const { name } = revision.metadata;
-  const vouched = !isUnread(revision) || name === revisionName(pkg.metadata.name, content.digest);
-  if (vouched || context.committed?.metadata.name !== name) return undefined;
+/**
+ * Runs the upgrade check before xfam adopts a running revision of Crossplane's whose name does not match the digest.
+ * The tag may have moved since Crossplane installed it, and then the CRDs would change.
+ */
+async function checkAdoptedRevision(
+  context: ReconcileContext,
+  pkg: Package,
+  revision: Revision,
+  content: PackageContent,
+): Promise<Problem | undefined> {
+  const isSameDigest =
+    !isUnread(revision) || revision.metadata.name === revisionName(pkg.metadata.name, content.digest);
+  if (isSameDigest || !context.isCommitted(revision)) return undefined;
   const pending = { pkg, revision, content };
   const findings = await context.ports.checks.findings(pending, context.state, false);
-  const problem = holdProblem(pkg, content.digest, blockingFindings(pending, context.state, findings));
-  if (problem) context.retryAfter(RECHECK_MS);
-  return problem;
+  return holdProblem(pkg, content.digest, blockingFindings(pending, context.state, findings));
 }

@@ -1,17 +1,19 @@
 // The part of a package's reconcile that takes it from a running Crossplane, or hands it back.
 import { namesOf } from '../../../apis/kubernetes.ts';
-import { obstaclesOf } from '../../model/sharing/obstacles.ts';
-import { handbackPatches } from '../../model/sharing/unmark.ts';
 import type { Report } from '../../model/lifecycle/status.ts';
 import { isReturning, takeEdit, unacknowledged, unmarkEdit } from '../../model/sharing/marks.ts';
+import { obstaclesOf } from '../../model/sharing/obstacles.ts';
+import { handbackPatches } from '../../model/sharing/unmark.ts';
 import { listOf } from '../../util/text.ts';
-import type { ReconcileContext } from '../package/context.ts';
+import type { PhaseResult, ReconcileContext } from '../package/context.ts';
 
 /** Crossplane gives up on a reconcile after this long. If it has said nothing by then, it is down. */
 const ACKNOWLEDGEMENT_MS = 180_000;
 
 /** Resolves to undefined when xfam may act on the package. Otherwise there may be something to report. */
-export async function settleHandover(context: ReconcileContext): Promise<{ readonly report?: Report } | undefined> {
+export async function settleHandover(
+  context: ReconcileContext,
+): Promise<(PhaseResult & { readonly report?: Report }) | undefined> {
   const { key, pkg, state, ports } = context;
   const { manager, crossplane } = state.environment;
   if (!state.isHandedOver(key)) return manager === 'crossplane' ? {} : undefined;
@@ -37,8 +39,10 @@ export async function settleHandover(context: ReconcileContext): Promise<{ reado
   const awaited = manager === 'crossplane' ? namesOf(unacknowledged(key, state)) : [];
   const left = awaited.length > 0 ? ACKNOWLEDGEMENT_MS - ports.timeIn(`unacknowledged ${awaited.join()}`) : 0;
   if (left <= 0) return undefined;
-  context.retryAfter(left);
-  context.tentative = true;
   const message = `waiting up to three minutes for Crossplane to let go of ${listOf(awaited)}`;
-  return { report: { problem: { reason: 'Installing', message }, partial: true } };
+  return {
+    report: { problem: { reason: 'Installing', message }, partial: true },
+    retryAfterMs: left,
+    provisional: true,
+  };
 }

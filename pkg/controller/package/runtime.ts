@@ -1,0 +1,101 @@
+// The roles and runtime phases: grants the committed revision its permissions, and runs its Deployment.
+import { hasRuntime } from '../../../apis/package-kinds.ts';
+import type { Problem } from '../../../apis/reasons.ts';
+import type { Revision } from '../../../apis/revision.ts';
+import { workloadOf } from '../../model/lifecycle/activation.ts';
+import type { RevisionReport } from '../../model/lifecycle/status.ts';
+import { aliasAdvice, familyOf } from '../../model/rbac/membership.ts';
+import { runtimeObstacle } from '../../model/runtime/ownership.ts';
+import { edgesOf, type Outcome } from '../../model/solver/resolution.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { mergeResults, type PhaseResult, RECHECK_MS, type ReconcileContext } from './context.ts';
+import { waitForStartingDependencies } from './cutover.ts';
+
+/** How long an RBAC manager in another process may take before the package reports PermissionsMissing. */
+const EXTERNAL_RBAC_MS = 10_000;
+const LONGEST_RECOUNT_MS = 600_000;
+
+export interface RuntimeResult extends PhaseResult, Pick<RevisionReport, 'runtimeActive' | 'warnings'> {
+  /** Set if the Deployment was reconciled. `halted` means that it was scaled to zero by a stop or an ActivationRule. */
+  readonly deployment?: { readonly ready: boolean; readonly halted: boolean };
+}
+
+/** The results of earlier phases, which decide whether the Deployment may be written. */
+interface RuntimePreconditions {
+  readonly outcome: Outcome | undefined;
+  readonly oldPodsGone: boolean;
+  readonly objects: PhaseResult;
+  readonly roles: PhaseResult;
+}
+
+/** Writes the revision's roles and bindings, or waits for the process that does. Returns a problem until they exist. */
+export async function grantRoles(context: ReconcileContext, revision: Revision): Promise<PhaseResult> {
+  const { roles, timeIn } = context.ports;
+  if (!roles || !hasRuntime(revision)) return {};
+  const { ready, message = 'its roles are not in place', retryAfterMs } = await roles.ensure(revision);
+  if (ready) return { retryAfterMs };
+  const isExpected = roles.isExternal && timeIn('waiting for roles') < EXTERNAL_RBAC_MS;
+  return { problem: { reason: isExpected ? 'Installing' : 'PermissionsMissing', message }, retryAfterMs };
+}
+
+/**
+ * Writes the revision's Deployment once its CRDs are served and the old pods are gone. The first write also waits for
+ * roles and for dependencies that are starting. Returns a problem unless the provider is usable.
+ */
+export async function reconcileRuntime(
+  context: ReconcileContext,
+  revision: Revision,
+  { outcome = { state: 'unknown' }, oldPodsGone, objects, roles }: RuntimePreconditions,
+): Promise<RuntimeResult> {
+  const { runtimes, rules, state, checks, timeIn } = context.ports;
+  if (!hasRuntime(revision)) return {};
+  if (objects.problem) return { problem: objects.problem };
+  if (!oldPodsGone)
+    return { problem: { reason: 'Installing', message: "waiting for the previous revision's pods to stop" } };
+  if (state.environment.externalRuntime || state.deploymentsOf(revision).length === 0) {
+    const waiting = roles.problem ? roles : waitForStartingDependencies(context, outcome);
+    if (waiting.problem) return waiting;
+  }
+
+  const suspended = rules.suspension(revision);
+  const workload = await workloadOf(revision, state, (crds) => checks.countObjects(crds));
+  // ProviderConfigs are not watched. While only they need the pod, they are counted again at growing intervals.
+  const recountMs =
+    workload === 'configs' ? Math.min(LONGEST_RECOUNT_MS, RECHECK_MS + timeIn('only configs')) : undefined;
+  const idle = workload === 'none';
+  const run = await runtimes.run(context.runtimeInput(context.fresh(revision)), { suspended, idle });
+  const result = {
+    retryAfterMs: mergeResults(run, { retryAfterMs: recountMs }).retryAfterMs,
+    runtimeActive: run.halted ? undefined : !idle,
+    deployment: { ready: run.ready, halted: run.halted ?? suspended !== undefined },
+  };
+  if (run.ready) {
+    const problem = roles.problem ?? foreignDependencyProblem(revision, outcome, state);
+    return { ...result, problem, warnings: run.message ? [run.message] : [] };
+  }
+  const reason = suspended
+    ? 'WaitingForActivationRule'
+    : run.halted
+      ? 'Stopped'
+      : runtimeObstacle(state, revision, context.pkg)
+        ? 'RuntimeMisconfigured'
+        : 'RuntimeUnavailable';
+  return { ...result, problem: { reason, message: run.message ?? suspended ?? 'its deployment is not available' } };
+}
+
+/**
+ * Returns a problem if a family member's dependency is installed from another publisher. Family roles cover one
+ * publisher, so the member could not read that dependency's ProviderConfigs.
+ */
+function foreignDependencyProblem(revision: Revision, outcome: Outcome, state: ClusterState): Problem | undefined {
+  const { identities } = state;
+  const own = identities.publisherOf(revision.spec.image);
+  for (const { key, dependency, reference } of familyOf(revision) ? edgesOf(outcome) : []) {
+    const [other, theirs] = [state.committedRevision(key), identities.publisherOf(reference)];
+    const isCopy = identities.of(dependency.package) !== identities.of(reference);
+    if (!other || !isCopy || theirs === own || familyOf(other) !== familyOf(revision)) continue;
+    const message = `It may not use the kinds of ${key}, which is installed from ${theirs}. To let it, ${aliasAdvice(own, theirs)}.`;
+    return { reason: 'PermissionsMissing', message };
+  }
+  return undefined;
+}

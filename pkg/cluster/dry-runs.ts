@@ -1,4 +1,5 @@
-// Tries on the API server what a revision would write beside its CRDs, while the one before it still runs.
+// Dry runs of the objects other than CRDs that a new revision would write. They are sent while the old revision still
+// runs.
 import { CRDS, DEPLOYMENTS, isLivePod, PODS, SERVICE_ACCOUNTS, SERVICES } from '../../apis/builtin.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import { PROVIDER_LABEL } from '../../apis/metadata.ts';
@@ -22,17 +23,18 @@ import { sameJson } from '../util/hash.ts';
 import { mapParallel } from '../util/parallel.ts';
 import { type AnyResource, resourceOfObject } from './kinds.ts';
 
-const SIDE_BY_SIDE = 4;
+const CONCURRENCY = 4;
 
 export interface DryRun {
   /** Such as `Deployment aws-s3-1a2b`. */
   readonly subject: string;
-  /** All that the answer depends on, on xfam's side. */
+  /** Everything on xfam's side that the result depends on. It is the key under which the result is cached. */
   readonly input: unknown;
   readonly send: (kube: Kube) => Promise<unknown>;
   readonly isTolerated?: (answer: string) => boolean;
 }
 
+/** Lists the dry runs for the pending revision, without sending them. */
 export function dryRunsOf(pending: PendingRevision, state: ClusterState): DryRun[] {
   // A plan's revision is not stored yet, and an owner reference needs a UID.
   const revision = { ...pending.revision, metadata: { uid: 'planned', ...pending.revision.metadata } };
@@ -40,14 +42,17 @@ export function dryRunsOf(pending: PendingRevision, state: ClusterState): DryRun
   return [...runtimeDryRuns(stored, state), ...objectDryRuns(stored, state), ...metadataDryRuns(stored, state)];
 }
 
-/** A sentence for each refusal. What the sender may not try says nothing about the object, and is passed over. */
+/**
+ * Sends the dry runs, and returns a sentence for each refusal. A dry run that the caller has no permission for is
+ * skipped.
+ */
 export async function refusalsOf(kube: Kube, dryRuns: readonly DryRun[]): Promise<string[]> {
-  const answers = await mapParallel(dryRuns, SIDE_BY_SIDE, async ({ subject, send, isTolerated }) => {
+  const answers = await mapParallel(dryRuns, CONCURRENCY, async ({ subject, send, isTolerated }) => {
     try {
       await send(kube);
     } catch (error) {
       if (isRefusal(error) && !isTolerated?.(error.message)) return [`${subject} would be refused: ${error.message}.`];
-      // A clash of names or versions comes only after validation and admission have passed.
+      // A 409 is no refusal: the API server reports it only after validation and admission have passed.
       if (!isRefusal(error) && !hasStatus(error, 403, 404, 409)) throw error;
     }
     return [];
@@ -55,6 +60,7 @@ export async function refusalsOf(kube: Kube, dryRuns: readonly DryRun[]): Promis
   return answers.flat();
 }
 
+/** The Deployment, Service, ServiceAccount and pod, if the package has a running Deployment to replace. */
 function runtimeDryRuns({ pkg, revision }: PendingRevision, state: ClusterState): DryRun[] {
   const running = findRunningDeployment(revision, state);
   const settings =
@@ -99,7 +105,7 @@ function objectDryRuns({ pkg, revision, content }: PendingRevision, state: Clust
     }));
 }
 
-/** Every CRD gets the common labels and annotations, so one can stand for all. */
+/** If commonLabels or commonAnnotations change, tries them on one CRD. All CRDs get the same ones. */
 function metadataDryRuns({ pkg, revision }: PendingRevision, state: ClusterState): DryRun[] {
   const commonOf = (one: Revision | undefined) => ({
     labels: one?.spec.commonLabels,

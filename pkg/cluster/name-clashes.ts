@@ -3,18 +3,18 @@ import { CRDS } from '../../apis/builtin.ts';
 import { splitCrdName } from '../../apis/crd.ts';
 import { isDeleting, namesOf } from '../../apis/kubernetes.ts';
 import { keyOf } from '../../apis/package.ts';
+import type { Kube } from '../client/kube/api.ts';
 import type { Finding } from '../format/crd/findings.ts';
 import { clashFinding, type CrdNames, crdNamesIn, nameClashes } from '../format/crd/names.ts';
-import type { Kube } from '../client/kube/api.ts';
+import { readCrd } from '../format/xpkg/content.ts';
 import { wantedObjects } from '../model/lifecycle/objects.ts';
 import type { PendingRevision } from '../model/lifecycle/release-check.ts';
 import { crdsGoingWith } from '../model/lifecycle/removal.ts';
 import { ClusterState } from '../model/state/cluster-state.ts';
 import { groupBy } from '../util/collections.ts';
-import { readCrd } from '../format/xpkg/content.ts';
 import { countObjects } from './objects.ts';
 
-/** Only groups that gain a CRD are read. */
+/** Returns a finding for each name clash. Reads the CRDs only of the API groups to which the release adds one. */
 export async function findNameClashes(
   kube: Kube,
   { pkg, content }: PendingRevision,

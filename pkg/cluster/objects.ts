@@ -1,4 +1,4 @@
-// Finds out whether CRDs hold objects. When it cannot tell, it says so.
+// Counts the custom resources of CRDs. A count that fails is reported as unknown, and never as zero.
 import { CRDS } from '../../apis/builtin.ts';
 import { crdNameOf, resourceOf, summarize, type CustomResourceDefinition } from '../../apis/crd.ts';
 import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
@@ -19,14 +19,14 @@ import { mapParallel } from '../util/parallel.ts';
 
 export interface CountOptions {
   readonly signal?: AbortSignal;
-  /** Stop counting a kind here. 1 asks only whether there are any. */
+  /** Stop counting a kind at this number. 1 asks only whether it has any object. */
   readonly atMost?: number;
 }
 
 const PAGE_SIZE = 500;
-const SIDE_BY_SIDE = 6;
-/** Up to this many CRDs are cheaper to read than all of discovery. */
-const FEW = 20;
+const CONCURRENCY = 6;
+/** Up to this many CRDs, reading each CRD is cheaper than reading all of discovery. */
+const MAX_CRDS_WITHOUT_DISCOVERY = 20;
 
 /** How `readEachKind` reads the objects of one kind. */
 export interface KindReader<T> {
@@ -54,13 +54,14 @@ export async function readEachKind<T>(
   reader: KindReader<T>,
 ): Promise<Map<string, T | { readonly unknown: string }>> {
   const names = [...new Set(crdNames)];
-  const served = names.length > FEW ? await kube.discoverAll({ signal: reader.signal }).catch(() => []) : [];
+  const served =
+    names.length > MAX_CRDS_WITHOUT_DISCOVERY ? await kube.discoverAll({ signal: reader.signal }).catch(() => []) : [];
   const versions = groupBy(served, crdNameOf);
   const entry = async (name: string) => [name, await readKind(kube, name, versions.get(name), reader)] as const;
-  return new Map(await mapParallel(names, SIDE_BY_SIDE, entry));
+  return new Map(await mapParallel(names, CONCURRENCY, entry));
 }
 
-/** What removing package `key` would come to, with its objects counted now. */
+/** Counts the objects of package `key`, and decides whether its deletion would proceed, wait or destroy them. */
 export function judgeRemoval(
   kube: Kube,
   key: string,
@@ -90,7 +91,10 @@ export async function deleteIfEmpty(kube: Kube, crd: KubeObject): Promise<boolea
   }
 }
 
-/** Where to read a CRD's objects: in `version` if that is served, or else where they need least conversion. */
+/**
+ * The resource in which to list a CRD's objects: `version` if it is served, or else the version that needs the least
+ * conversion.
+ */
 export function servedResource(crd: CustomResourceDefinition, version?: string): Resource {
   const resource = resourceOf(summarize(crd));
   if (!resource) throw new UserError(`${crd.metadata.name} serves no version to list its objects in`);
@@ -98,7 +102,10 @@ export function servedResource(crd: CustomResourceDefinition, version?: string):
   return wanted ? { ...resource, version: wanted.name } : resource;
 }
 
-/** A kind that discovery shows in one version is listed there. For any other, only its CRD tells where to look. */
+/**
+ * Counts one CRD's objects. If discovery shows exactly one version, lists that. Otherwise reads the CRD to choose the
+ * version.
+ */
 async function readKind<T>(
   kube: Kube,
   name: string,

@@ -1,4 +1,4 @@
-// Gathers the facts about a release straight from the API server: for commands, and for the family's gate.
+// Runs `decideRelease` with facts fetched from the API server, for commands and for a family's upgrade check.
 import type { Kube } from '../client/kube/api.ts';
 import { decideWith } from '../model/lifecycle/facts.ts';
 import {
@@ -13,11 +13,11 @@ import { preflightRelease, type Preflight, type PreflightOptions } from './prefl
 
 export interface CheckedRelease extends ReleaseVerdict {
   readonly facts: Partial<ReleaseFacts>;
-  /** Absent when the CRDs were not looked at. */
+  /** Absent if the decision was made before the CRDs were compared. */
   readonly preflight?: Preflight;
 }
 
-/** Without a cluster, nothing is found. */
+/** Decides whether the pending release can be installed. Without `kube`, it assumes that there are no findings. */
 export async function judgeRelease(
   kube: Kube | undefined,
   pending: PendingRevision,

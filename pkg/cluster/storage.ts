@@ -1,4 +1,4 @@
-// Storage migration: gets a CRD's objects out of the versions that its next release drops.
+// Storage migration: rewrites a CRD's objects so that none is stored in an API version that the next release drops.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CRDS } from '../../apis/builtin.ts';
 import type { CustomResourceDefinition } from '../../apis/crd.ts';
@@ -17,13 +17,13 @@ import { judgeStored } from './preflight.ts';
 
 export interface MigrationOptions {
   readonly signal?: AbortSignal;
-  /** How long every API server gets to learn of the storage version. */
+  /** How long to wait for every API server to see a change to the CRD. */
   readonly settleMs?: number;
 }
 
 /** No API tells when all replicas have seen a CRD. The API server itself allows them five seconds. */
 const SETTLE_MS = 5000;
-const SIDE_BY_SIDE = 8;
+const CONCURRENCY = 8;
 const CONFLICT_RETRIES = 10;
 
 interface Move {
@@ -34,9 +34,9 @@ interface Move {
 }
 
 /**
- * Rewrites the objects in a version that the live CRD and `next` share, then trims `storedVersions`. Nothing in them
- * changes but the versions that their managedFields name.
- * The trim comes last and everything before it can be repeated, so after a kill the same call finishes the job.
+ * Rewrites the objects in a version that both the live CRD and `next` have, and then removes the other versions from
+ * `status.storedVersions`. Only the API versions in managedFields change. Every step can be repeated, so calling it
+ * again after a crash finishes the job.
  */
 export async function migrateStorage(
   kube: Kube,
@@ -50,16 +50,16 @@ export async function migrateStorage(
 
   const failure = `${name}: its objects cannot be moved out of ${listOf(dropped)}.`;
   const bridged =
-    bridgeVersion(found, next) === undefined && (await bridgeIfEmpty(kube, found, next, { signal, settleMs }));
+    bridgeVersion(found, next) === undefined && (await addNextVersionIfEmpty(kube, found, next, { signal, settleMs }));
   const live = bridged || found;
   const target = bridgeVersion(live, next);
   if (target === undefined) throw new UserError(`${failure} ${describeStorageRemedy(undefined)}`);
   const move = { live, target, dropped, signal };
   if (!storedVersionsOf(live).some((version) => dropped.includes(version))) return rewriteObjects(kube, move, 'stale');
-  const loss = await lossOnTheWay(kube, live, target, signal);
+  const loss = await describeConversionLoss(kube, live, target, signal);
   if (loss) throw new UserError(`${failure} ${loss}`);
 
-  const { generation, uid } = (await storeIn(kube, live, target, signal)).metadata;
+  const { generation, uid } = (await setStorageVersion(kube, live, target, signal)).metadata;
   await sleep(settleMs, undefined, { signal });
   await rewriteObjects(kube, move, 'all');
 
@@ -72,10 +72,11 @@ export async function migrateStorage(
 }
 
 /**
- * Gives an empty CRD the storage version of `next`, as the only one that it serves. No object can then be written in an
- * old version, and the storage has not moved yet, so the package can still undo this if one came in just before.
+ * For an empty CRD that shares no version with `next`: adds the storage version of `next`, and stops serving the
+ * others. Returns the CRD if it is still empty five seconds later. The storage version has not changed at that point,
+ * so the package loop can undo this.
  */
-async function bridgeIfEmpty(
+async function addNextVersionIfEmpty(
   kube: Kube,
   live: CustomResourceDefinition,
   next: CustomResourceDefinition,
@@ -96,8 +97,11 @@ async function bridgeIfEmpty(
   return (await isEmpty()) ? kube.objects(CRDS).get(name, { signal }) : undefined;
 }
 
-/** With no webhook to convert them, objects are merely relabelled, and lose what the target's schema lacks. */
-async function lossOnTheWay(
+/**
+ * Describes the fields that objects would lose when stored as `target`. Without a conversion webhook, the API server
+ * changes only the apiVersion and prunes what the schema lacks.
+ */
+async function describeConversionLoss(
   kube: Kube,
   live: CustomResourceDefinition,
   target: string,
@@ -111,13 +115,16 @@ async function lossOnTheWay(
   return unreadable ?? describeFindings(findingsOf(live, live, changes).filter(({ severity }) => severity === 'hold'));
 }
 
-async function storeIn(kube: Kube, live: CustomResourceDefinition, target: string, signal?: AbortSignal) {
+async function setStorageVersion(kube: Kube, live: CustomResourceDefinition, target: string, signal?: AbortSignal) {
   if (storageVersionOf(live) === target) return live;
   const versions = live.spec.versions.map((version) => ({ ...version, storage: version.name === target }));
   return kube.metadata(CRDS).update({ ...live, spec: { ...live.spec, versions } }, { signal });
 }
 
-/** `stale` objects are those whose managedFields name a dropped version. */
+/**
+ * Patches objects so that they are stored in the target version: all of them, or only the `stale` ones, whose
+ * managedFields name a dropped version.
+ */
 async function rewriteObjects(kube: Kube, move: Move, which: 'all' | 'stale'): Promise<void> {
   const { live, target, signal } = move;
   const objects = kube.metadata(servedResource(live, target));
@@ -126,7 +133,7 @@ async function rewriteObjects(kube: Kube, move: Move, which: 'all' | 'stale'): P
   for await (const page of objects.pages({ signal })) {
     for (const object of page) {
       const { name, namespace } = object.metadata;
-      const stale = relabelled(object, move) !== undefined;
+      const stale = managedFieldsPatch(object, move) !== undefined;
       if (stale || which === 'all') pending.push({ name, namespace, stale });
     }
   }
@@ -136,7 +143,7 @@ async function rewriteObjects(kube: Kube, move: Move, which: 'all' | 'stale'): P
     try {
       const object = stale ? await objects.get(name, { namespace, signal }) : undefined;
       // Even an empty patch makes the API server store the object anew, if its encoding would differ.
-      await objects.patch(name, (object && relabelled(object, move)) ?? {}, { namespace, signal });
+      await objects.patch(name, (object && managedFieldsPatch(object, move)) ?? {}, { namespace, signal });
     } catch (error) {
       // A 404 can also mean that the version is no longer served, and then the object is still to do.
       if (
@@ -151,11 +158,11 @@ async function rewriteObjects(kube: Kube, move: Move, which: 'all' | 'stale'): P
     }
   }
 
-  await mapParallel(pending, SIDE_BY_SIDE, (item) => rewrite(item));
+  await mapParallel(pending, CONCURRENCY, (item) => rewrite(item));
 }
 
-/** The patch that keeps every field's owner, under the target version. Undefined when none is needed. */
-function relabelled({ metadata }: KubeObject, { live, target, dropped }: Move): MergePatch | undefined {
+/** The patch that changes dropped versions in managedFields to the target version. Undefined if there are none. */
+function managedFieldsPatch({ metadata }: KubeObject, { live, target, dropped }: Move): MergePatch | undefined {
   const { resourceVersion, managedFields: entries = [] } = metadata;
   const apiVersionOf = (version: string) => `${live.spec.group}/${version}`;
   const isStale = (entry: (typeof entries)[number]) => dropped.some((old) => entry['apiVersion'] === apiVersionOf(old));

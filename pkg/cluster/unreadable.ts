@@ -1,4 +1,5 @@
-// A package or a revision that cannot be parsed. Leaving it out would look like its deletion, so a stand-in is kept.
+// Handles packages and revisions that cannot be parsed. Leaving one out of the cache would look like its deletion, so a
+// minimal stand-in is cached in its place.
 import { z } from 'zod';
 import { Conditions } from '../../apis/conditions.ts';
 import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
@@ -16,9 +17,10 @@ const Essentials = z.object({
   revision: z.int().catch(0),
 });
 
-/** Where the stand-in has the cause. It is in memory alone. */
+/** Annotation on a stand-in that holds the parse error. It is never written to the cluster. */
 const UNREADABLE = `${STATE_PREFIX}unreadable`;
 
+/** Wraps a package or revision resource so that parsing an invalid object gives a stand-in and does not throw. */
 export function withStandIns<T extends KubeObject>(resource: Resource<T>): Resource<T> {
   const { kind, parse } = resource;
   if (!parse || !(isPackageKind(kind) || isRevisionKind(kind))) return resource;
@@ -43,6 +45,7 @@ export function withStandIns<T extends KubeObject>(resource: Resource<T>): Resou
   };
 }
 
+/** Returns a problem if one of `objects` is a stand-in. */
 export function unreadableProblem(objects: readonly (Package | Revision | undefined)[]): Problem | undefined {
   const object = objects.find((one) => annotationOf(one, UNREADABLE) !== undefined);
   const message = `${object?.kind} ${object?.metadata.name} cannot be read (${annotationOf(object, UNREADABLE)}), so all stays as it is. Correct it.`;

@@ -1,4 +1,4 @@
-// Keeps a cluster's state current through watches, and tells who has read something when it changes.
+// Keeps a ClusterState current through watches, and wakes each reader when something that it has read changes.
 import { SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
 import { idOf, ownersOf, type KubeObject, type Resource, specManagersOf } from '../../apis/kubernetes.ts';
 import { FAMILY_LABEL, labelOf } from '../../apis/metadata.ts';
@@ -13,14 +13,14 @@ import { readOptionsOf, type AnyResource } from './kinds.ts';
 import { ReadTracker } from './read-tracker.ts';
 import { withStandIns } from './unreadable.ts';
 
-/** The notes that Kopf, Argo CD and Flux leave on objects. */
-const FOREIGN_NOTES = /^(kopf\.zalando\.org|argocd\.argoproj\.io|[^/]+\.fluxcd\.io)\//;
+/** Annotations of Kopf, Argo CD and Flux. A change to them wakes no reader. */
+const IGNORED_ANNOTATIONS = /^(kopf\.zalando\.org|argocd\.argoproj\.io|[^/]+\.fluxcd\.io)\//;
 
-/** An installation changes many objects at once. They are shown together. */
+/** `changes` waits this long after a change, so that a burst of changes gives one update. */
 const GATHER_MS = 250;
 
 export class ClusterWatch {
-  /** Writes through `cacheOf` are in it at once. */
+  /** A write through `cacheOf` shows in this state at once. */
   readonly state: ClusterState;
   readonly #caches: Caches;
   readonly #namespace: string;
@@ -34,7 +34,10 @@ export class ClusterWatch {
     this.state = new ClusterState(new ObjectIndex(), environment);
   }
 
-  /** Resolves once the state holds these kinds. Each job asks for its own, so that none needs another's rights. */
+  /**
+   * Starts watches of these kinds, and resolves once they are listed. Each job watches only what it needs, so that it
+   * needs no other job's permissions.
+   */
   async watch(resources: readonly AnyResource[]): Promise<void> {
     for (const resource of resources) {
       if (!this.#opening.has(resource.kind)) this.#opening.set(resource.kind, this.#fill(resource));
@@ -53,10 +56,10 @@ export class ClusterWatch {
     for (const resource of resources) this.cacheOf(resource).subscribe(listener);
   }
 
-  /** Calls `act` when more than the status of such an object changes. */
+  /** Calls `act` when an object of these kinds is created or deleted, or changes outside its status. */
   onSpecChange(resources: readonly AnyResource[], act: () => void): void {
     this.subscribe(resources, (after, before) => {
-      if (!after || !before || !sameJson(essenceOf(after), essenceOf(before))) act();
+      if (!after || !before || !sameJson(significantFields(after), significantFields(before))) act();
     });
   }
 
@@ -73,7 +76,10 @@ export class ClusterWatch {
     }
   }
 
-  /** Gives states that remember what each reader has read, and call `wake` for it when that changes. */
+  /**
+   * Returns a state for each reader that records what the reader reads. Calls `wake` with the reader's name when any of
+   * that changes.
+   */
   track(wake: (reader: string) => void): { stateFor(reader: string): ClusterState; forget(reader: string): void } {
     const tracker = new ReadTracker(wake);
     this.#trackers.push(tracker);
@@ -103,39 +109,45 @@ export class ClusterWatch {
   }
 }
 
-/** The keys whose readers a change concerns. Those that a whole family reads are spared what only one member minds. */
+/**
+ * The index keys whose readers must be woken by this change. The family's key is left out if the change affects one
+ * member only, so that the work does not grow with the family.
+ */
 function changedKeys(after: KubeObject | undefined, before: KubeObject | undefined, state: ClusterState): string[] {
   const versions = [after, before].filter((object) => object !== undefined);
   const all = versions.flatMap((object) => [idOf(object), ...indexKeysOf(object)]);
   const family = labelOf(after ?? before, FAMILY_LABEL) ?? '';
   const ofMember = all.filter((key) => key !== KEYS.family(family));
-  if (after && before && sameJson(essenceOf(after), essenceOf(before))) {
+  if (after && before && sameJson(significantFields(after), significantFields(before))) {
     const hasNewStatus = !sameJson(Reflect.get(after, 'status'), Reflect.get(before, 'status'));
     return hasNewStatus ? ofMember.filter((key) => key !== after.kind) : [KEYS.resourceVersion(idOf(after))];
   }
   const revisions = versions.filter(isRevision);
   if (revisions.length > 0) {
-    // Members read their family only to learn who is left out of it, and with one publisher nobody is.
+    // Members read their family only to find revisions from other publishers, so with one publisher none needs waking.
     return haveOnePublisher([...revisions, ...state.revisionsInFamily(family)], state.identities) ? ofMember : all;
   }
   if (!after || !before) return all;
   const ownerless = ({ metadata, ...rest }: KubeObject) =>
-    essenceOf({ ...rest, metadata: { ...metadata, ownerReferences: [] } });
+    significantFields({ ...rest, metadata: { ...metadata, ownerReferences: [] } });
   if (after.kind !== SERVICE_ACCOUNTS.kind || !sameJson(ownerless(after), ownerless(before))) return all;
-  // One more user of a shared account is no news to the others, nor is the end of one.
+  // If only a ServiceAccount's owners changed, wake only the owners that were removed.
   return ownersOf(before).flatMap(({ uid }) =>
     ownersOf(after).some((owner) => owner.uid === uid) ? [] : KEYS.revision(uid),
   );
 }
 
-/** An object less its status, other controllers' notes, and the API server's own bookkeeping. */
-function essenceOf(object: KubeObject): unknown {
+/**
+ * The object without its status, resourceVersion, managedFields and ignored annotations, for comparing two versions of
+ * it.
+ */
+function significantFields(object: KubeObject): unknown {
   const { resourceVersion: _version, managedFields: _fields, annotations = {}, ...metadata } = object.metadata;
   return {
     ...object,
     status: undefined,
     metadata,
-    annotations: Object.entries(annotations).filter(([key]) => !FOREIGN_NOTES.test(key)),
+    annotations: Object.entries(annotations).filter(([key]) => !IGNORED_ANNOTATIONS.test(key)),
     writers: specManagersOf(object),
   };
 }

@@ -1,6 +1,6 @@
 // What every controller is given. `manager/context.ts` builds it.
-import type { ClusterWatch } from '../cluster/watch.ts';
 import type { Caches, Kube, Queue, Reconciler, Recorder } from '../client/kube/api.ts';
+import type { ClusterWatch } from '../cluster/watch.ts';
 import type { Logger } from '../util/logger.ts';
 import type { Gates } from './gates.ts';
 
@@ -15,7 +15,7 @@ export interface Context {
   /** The manager's own account, whose pull secrets reach every package. */
   readonly serviceAccount: string;
   readonly gates: Gates;
-  /** Another process of xfam does the RBAC job. */
+  /** True if another xfam process writes the roles, so that the packages job waits for them. */
   readonly waitForRbac: boolean;
   readonly log: Logger;
   readonly events: Recorder;

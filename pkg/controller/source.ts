@@ -2,12 +2,12 @@
 import { SECRETS, SERVICE_ACCOUNTS, type Secret } from '../../apis/builtin.ts';
 import { IMAGE_CONFIGS } from '../../apis/image-config.ts';
 import { createSource, type SourceOptions } from '../cluster/source.ts';
-import { sameJson } from '../util/hash.ts';
 import type { PackageSource } from '../format/xpkg/source.ts';
+import { sameJson } from '../util/hash.ts';
 import type { Context } from './context.ts';
 
 export interface WatchedSourceOptions extends Omit<SourceOptions, 'settings' | 'signal' | 'log'> {
-  /** A pull secret or key that a package needed has appeared, changed or gone. */
+  /** Called when a pull secret or key that a package needed is created, changed or deleted. */
   readonly onCredentials?: () => void;
 }
 
@@ -31,7 +31,10 @@ export async function watchedSource(context: Context, options: WatchedSourceOpti
   return createSource({ ...options, settings, log, signal });
 }
 
-/** Watches metadata alone and reads a Secret once per version, so unrelated ones are never held in memory. */
+/**
+ * Returns a function that reads a Secret, cached until it changes. Only the metadata of Secrets is watched, so
+ * unrelated Secrets are never held in memory.
+ */
 async function secretReader({ caches, kube, namespace, signal }: Context, changed: () => void) {
   const index = await caches.metadata(SECRETS, { namespace });
   const wanted = new Map<string, Promise<Secret | undefined>>();

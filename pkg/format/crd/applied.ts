@@ -1,4 +1,5 @@
-// The record of what was applied to an object. From metadata alone, it tells unchanged from changed and tampered with.
+// The `applied` annotation records what xfam last wrote to an object. With it, metadata alone shows whether the object
+// is current, outdated or edited by someone else.
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { annotationOf, APPLIED } from '../../../apis/metadata.ts';
 
@@ -22,12 +23,15 @@ export function appliedOf(live: KubeObject): Applied | undefined {
     : { content, additions, generation: Number(generation) };
 }
 
+/** True if someone else has changed the object's spec since xfam wrote it. */
 export function isTamperedWith(live: KubeObject): boolean {
   const applied = appliedOf(live);
   return applied !== undefined && applied.generation !== live.metadata.generation;
 }
 
-/** Whether `live` is known to be this object of a package. False also where Crossplane installed it. */
+/**
+ * True if xfam wrote exactly this packaged object and nobody has changed it since. False if Crossplane installed it.
+ */
 export function isUpToDate(live: KubeObject | undefined, object: { readonly hash: string }): boolean {
   return live !== undefined && appliedOf(live)?.content === object.hash && !isTamperedWith(live);
 }

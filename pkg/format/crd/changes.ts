@@ -34,16 +34,19 @@ export interface CrdChange {
   readonly field?: string;
   /** A clause such as `spec.size is removed`. */
   readonly description: string;
-  /** By API version: whether an object, read in that version, is touched. */
+  /** For each API version, a function that tests whether the change affects an object read in that version. */
   readonly probes: ReadonlyMap<string, Probe>;
 }
 
 export type Probe = (object: KubeObject) => boolean;
 
-/** `before` is a live CRD or a packaged one. A change that several versions share is given once. */
+/**
+ * Lists the changes from `before`, a live or packaged CRD, to `after`. A change that several versions share is listed
+ * once.
+ */
 export function compareCrds(before: CustomResourceDefinition, after: CustomResourceDefinition): CrdChange[] {
   const fields = schemaPairs(before, after).flatMap(([from, to]) => compareVersions(before, from, after, to));
-  return merged([
+  return mergeAcrossVersions([
     ...identityChanges(before, after),
     ...storageChanges(before, after),
     ...servingChanges(before, after),
@@ -52,7 +55,7 @@ export function compareCrds(before: CustomResourceDefinition, after: CustomResou
   ]);
 }
 
-/** What happens to an object of version `from` when it is taken, unconverted, as one of version `to`. */
+/** The schema changes that an object of version `from` meets when it is treated as version `to` without conversion. */
 export function compareVersions(
   before: CustomResourceDefinition,
   from: string,
@@ -62,7 +65,7 @@ export function compareVersions(
 ): CrdChange[] {
   const schemaOf = (crd: CustomResourceDefinition, name: string) => versionOf(crd, name)?.schema?.openAPIV3Schema;
   return compareSchemas(schemaOf(before, from), schemaOf(after, to)).map((change) => {
-    const impact = impactOf(change, after.spec.names.kind);
+    const impact = classifyImpact(change, after.spec.names.kind);
     const field = formatPath(change.path);
     return {
       code: change.code,
@@ -75,16 +78,19 @@ export function compareVersions(
   });
 }
 
-function impactOf({ code, path, touches }: SchemaChange, kind: string): Impact {
+function classifyImpact({ code, path, touches }: SchemaChange, kind: string): Impact {
   if (code === 'FieldAdded') return 'harmless';
   if (code === 'EnumWidened') return kind.endsWith('ProviderConfig') ? 'notable' : 'harmless';
-  // The provider writes the status afresh. But first it must decode it, and one value of the wrong type fails its
-  // list of the whole kind.
+  // The provider rewrites the status, so a change there loses nothing. A changed type is the exception: one value that
+  // the provider cannot decode fails its list of the whole kind.
   if (path[0] === 'status' && code !== 'FieldRetyped') return 'notable';
   return touches ? 'breaking' : 'notable';
 }
 
-/** The versions whose schemas meet: namesakes and, where no webhook converts, the old storage and the new. */
+/**
+ * The pairs of versions to compare: those with the same name and, if no webhook converts, each stored version with the
+ * new storage version.
+ */
 function schemaPairs(before: CustomResourceDefinition, after: CustomResourceDefinition): [string, string][] {
   const [stored, storage] = [storedVersionsOf(before), storageVersionOf(after)];
   const namesakes = before.spec.versions.filter(({ name, served }) => {
@@ -98,20 +104,22 @@ function schemaPairs(before: CustomResourceDefinition, after: CustomResourceDefi
   ];
 }
 
-/** What a conversion webhook that goes, or comes, does to the objects. Versions that are alike need none. */
+/** The changes that objects meet because a conversion webhook is added or dropped. */
 function conversionChanges(before: CustomResourceDefinition, after: CustomResourceDefinition): CrdChange[] {
   if (convertsByWebhook(before) === convertsByWebhook(after)) return [];
   const [stored, storage] = [storageVersionOf(before), storageVersionOf(after)];
   if (convertsByWebhook(after)) {
     // With no conversion, a write in another version was stored in that version's shape.
     const where = (name: string) => ` from ${name} to ${stored}, and the new conversion webhook expects ${stored}`;
-    return servedBy(before)
+    return servedVersions(before)
       .flatMap((name) => compareVersions(before, name, before, stored, where(name)))
       .filter(({ code }) => code === 'FieldRetyped')
       .map((change) => ({ ...change, probes: new Map([...change.probes.values()].map((probe) => [stored, probe])) }));
   }
-  const reads = servedBy(after).map((name) => [stored, name] as const);
-  const writes = servedBy(after).flatMap((name) => (servedBy(before).includes(name) ? [[name, storage] as const] : []));
+  const reads = servedVersions(after).map((name) => [stored, name] as const);
+  const writes = servedVersions(after).flatMap((name) =>
+    servedVersions(before).includes(name) ? [[name, storage] as const] : [],
+  );
   return [...reads, ...writes]
     .filter(([from, to]) => from !== to && (from !== stored || to !== storage))
     .flatMap(([from, to]) =>
@@ -120,16 +128,21 @@ function conversionChanges(before: CustomResourceDefinition, after: CustomResour
     .filter(({ impact }) => impact === 'breaking');
 }
 
-function servedBy({ spec }: CustomResourceDefinition): string[] {
+function servedVersions({ spec }: CustomResourceDefinition): string[] {
   return spec.versions.filter(({ served }) => served).map(({ name }) => name);
 }
 
 function* identityChanges({ spec: before }: CustomResourceDefinition, { spec: after }: CustomResourceDefinition) {
   if (before.scope !== after.scope) {
-    yield whole('ScopeChanged', 'refused', [], `its scope changes from ${before.scope} to ${after.scope}`);
+    yield crdLevelChange('ScopeChanged', 'refused', [], `its scope changes from ${before.scope} to ${after.scope}`);
   }
   if (before.names.kind !== after.names.kind) {
-    yield whole('KindChanged', 'refused', [], `its kind changes from ${before.names.kind} to ${after.names.kind}`);
+    yield crdLevelChange(
+      'KindChanged',
+      'refused',
+      [],
+      `its kind changes from ${before.names.kind} to ${after.names.kind}`,
+    );
   }
 }
 
@@ -137,25 +150,25 @@ function* storageChanges(before: CustomResourceDefinition, after: CustomResource
   for (const name of storedVersionsOf(before).filter((stored) => !versionOf(after, stored))) {
     const description = `version ${name} is dropped while objects may be stored in it`;
     const probes = new Map([[storageVersionOf(before), () => true]]);
-    yield { ...whole('StoredVersionDropped', 'refused', [name], description), probes };
+    yield { ...crdLevelChange('StoredVersionDropped', 'refused', [name], description), probes };
   }
   const [from, to] = [storageVersionOf(before), storageVersionOf(after)];
   if (from === to) return;
   const move = `storage moves from ${from} to ${to}`;
   yield versionOf(before, to)
-    ? whole('StorageMoved', 'harmless', [to], move)
-    : whole('Irreversible', 'notable', [to], `${move}, which the earlier release lacks`);
+    ? crdLevelChange('StorageMoved', 'harmless', [to], move)
+    : crdLevelChange('Irreversible', 'notable', [to], `${move}, which the earlier release lacks`);
 }
 
 function* servingChanges(before: CustomResourceDefinition, after: CustomResourceDefinition) {
-  const [old, next] = [servedBy(before), servedBy(after)];
+  const [old, next] = [servedVersions(before), servedVersions(after)];
   const onStored = (probe: Probe) => new Map([[storageVersionOf(before), probe]]);
   for (const name of next.filter((version) => !old.includes(version))) {
-    yield whole('VersionAdded', 'harmless', [name], `version ${name} is served`);
+    yield crdLevelChange('VersionAdded', 'harmless', [name], `version ${name} is served`);
   }
   if (old.length > 0 && next.length === 0) {
     const probes = onStored(() => true);
-    yield { ...whole('NothingServed', 'breaking', old, 'no version is served any more'), probes };
+    yield { ...crdLevelChange('NothingServed', 'breaking', old, 'no version is served any more'), probes };
     return;
   }
   for (const { name, served } of before.spec.versions.filter((version) => !next.includes(version.name))) {
@@ -164,12 +177,15 @@ function* servingChanges(before: CustomResourceDefinition, after: CustomResource
       ({ metadata }) => metadata.managedFields?.some((by) => by['apiVersion'] === apiVersion) ?? false,
     );
     if (versionOf(after, name)) {
-      // The objects stay whole. What breaks is whoever still writes them in this version.
+      // The objects lose nothing, but clients that still use this version break.
       if (served)
-        yield { ...whole('ServedVersionRemoved', 'notable', [name], `version ${name} is no longer served`), probes };
+        yield {
+          ...crdLevelChange('ServedVersionRemoved', 'notable', [name], `version ${name} is no longer served`),
+          probes,
+        };
     } else if (!storedVersionsOf(before).includes(name)) {
       // Server-side apply converts an object to every version that its managedFields name, and fails on one that is gone.
-      yield { ...whole('ServedVersionRemoved', 'breaking', [name], `version ${name} is removed`), probes };
+      yield { ...crdLevelChange('ServedVersionRemoved', 'breaking', [name], `version ${name} is removed`), probes };
     }
   }
 }
@@ -184,19 +200,21 @@ export function describeStorageRemedy(bridge: string | undefined, manager: 'xfam
     : `First rewrite the objects as ${bridge}.`;
 }
 
-function whole(code: ChangeCode, impact: Impact, versions: readonly string[], description: string): CrdChange {
+/** A change to the CRD as a whole, rather than to a field. */
+function crdLevelChange(code: ChangeCode, impact: Impact, versions: readonly string[], description: string): CrdChange {
   return { code, impact, versions, description, probes: new Map() };
 }
 
-function merged(changes: readonly CrdChange[]): CrdChange[] {
+/** Combines changes with the same description into one that lists all their versions. */
+function mergeAcrossVersions(changes: readonly CrdChange[]): CrdChange[] {
   const byText = new Map<string, CrdChange>();
   for (const change of changes) {
-    const twin = byText.get(change.description);
-    const versions = [...new Set([...(twin?.versions ?? []), ...change.versions])];
+    const same = byText.get(change.description);
+    const versions = [...new Set([...(same?.versions ?? []), ...change.versions])];
     byText.set(change.description, {
       ...change,
       versions,
-      probes: new Map([...(twin?.probes ?? []), ...change.probes]),
+      probes: new Map([...(same?.probes ?? []), ...change.probes]),
     });
   }
   return [...byText.values()];

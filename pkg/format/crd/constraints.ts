@@ -1,4 +1,4 @@
-// What one field's new schema rejects that its old one allowed.
+// Finds the values that a field's old schema allowed and its new schema rejects.
 import { RE2JS } from 're2js';
 import type { JsonSchema } from '../../../apis/crd.ts';
 import { canonicalJson, sameJson } from '../../util/hash.ts';
@@ -9,7 +9,7 @@ export interface Narrowing {
   readonly code: 'FieldRetyped' | 'EnumNarrowed' | 'BoundsNarrowed' | 'PatternChanged' | 'ValidationAdded';
   /** Completes a sentence that begins with the field. */
   readonly detail: string;
-  /** Absent when only the API server can tell. */
+  /** Tests whether the new schema rejects a value. Absent if only the API server can evaluate the constraint. */
   readonly rejects?: (value: unknown) => boolean;
 }
 
@@ -28,6 +28,7 @@ export function typesOf(schema: JsonSchema): readonly string[] {
   return schema.type === 'number' ? ['integer', 'number'] : [schema.type];
 }
 
+/** A FieldRetyped change, if the new schema does not take every type that the old one took. */
 export function retyping(before: JsonSchema, after: JsonSchema): Narrowing[] {
   const allowed = typesOf(after);
   if (typesOf(before).every((type) => allowed.includes(type))) return [];
@@ -35,8 +36,17 @@ export function retyping(before: JsonSchema, after: JsonSchema): Narrowing[] {
   return [{ code: 'FieldRetyped', detail, rejects: (value) => !allowed.includes(typeOf(value)) }];
 }
 
+/** The constraints other than the type that are new or stricter in `after`. */
 export function narrowings(before: JsonSchema, after: JsonSchema): Narrowing[] {
-  return [enums, range, multiples, sizes, uniqueness, pattern, opaque].flatMap((compare) => compare(before, after));
+  return [
+    narrowedEnum,
+    narrowedRange,
+    narrowedMultipleOf,
+    narrowedSizes,
+    addedUniqueness,
+    pattern,
+    addedUnevaluatedConstraints,
+  ].flatMap((compare) => compare(before, after));
 }
 
 /** The values of `schema`'s enum that `other`'s lacks. */
@@ -45,7 +55,7 @@ export function enumValuesBeyond(schema: JsonSchema, other: JsonSchema): string[
   return (schema.enum ?? []).map(canonicalJson).filter((value) => !known.has(value));
 }
 
-function enums(before: JsonSchema, after: JsonSchema): Narrowing[] {
+function narrowedEnum(before: JsonSchema, after: JsonSchema): Narrowing[] {
   if (!after.enum?.length) return [];
   const allowed = new Set(after.enum.map(canonicalJson));
   const lost = enumValuesBeyond(before, after);
@@ -54,7 +64,7 @@ function enums(before: JsonSchema, after: JsonSchema): Narrowing[] {
   return [{ code: 'EnumNarrowed', detail, rejects: (value) => !allowed.has(canonicalJson(value)) }];
 }
 
-function range(before: JsonSchema, after: JsonSchema): Narrowing[] {
+function narrowedRange(before: JsonSchema, after: JsonSchema): Narrowing[] {
   const ends = [
     { key: 'minimum', open: 'exclusiveMinimum', sign: -1, words: ['at least', 'above'] },
     { key: 'maximum', open: 'exclusiveMaximum', sign: 1, words: ['at most', 'below'] },
@@ -64,33 +74,33 @@ function range(before: JsonSchema, after: JsonSchema): Narrowing[] {
     if (typeof limit !== 'number' || typeof old !== 'number') return [];
     const beyond = (value: number) => sign * value > sign * limit || (after[open] === true && value === limit);
     if (!beyond(old) || (old === limit && before[open])) return [];
-    return bound(
+    return boundsNarrowed(
       `must be ${words[after[open] ? 1 : 0]} ${limit}`,
       (value) => typeof value === 'number' && beyond(value),
     );
   });
 }
 
-function multiples(before: JsonSchema, { multipleOf: factor }: JsonSchema): Narrowing[] {
+function narrowedMultipleOf(before: JsonSchema, { multipleOf: factor }: JsonSchema): Narrowing[] {
   if (!factor) return [];
   const fits = (value: number) => Math.abs(value / factor - Math.round(value / factor)) < 1e-9;
   if (before.multipleOf && fits(before.multipleOf)) return [];
-  return bound(`must be a multiple of ${factor}`, (value) => typeof value === 'number' && !fits(value));
+  return boundsNarrowed(`must be a multiple of ${factor}`, (value) => typeof value === 'number' && !fits(value));
 }
 
-function sizes(before: JsonSchema, after: JsonSchema): Narrowing[] {
+function narrowedSizes(before: JsonSchema, after: JsonSchema): Narrowing[] {
   return SIZES.flatMap(({ min, max, unit, type }) => {
     const [least, most] = [after[min] ?? 0, after[max] ?? Infinity];
     const tooFew = (value: unknown) => typeOf(value) === type && sizeOf(value) < least;
     const tooMany = (value: unknown) => typeOf(value) === type && sizeOf(value) > most;
     return [
-      ...(least > (before[min] ?? 0) ? bound(`needs ${least} or more ${unit}`, tooFew) : []),
-      ...(most < (before[max] ?? Infinity) ? bound(`takes ${most} or fewer ${unit}`, tooMany) : []),
+      ...(least > (before[min] ?? 0) ? boundsNarrowed(`needs ${least} or more ${unit}`, tooFew) : []),
+      ...(most < (before[max] ?? Infinity) ? boundsNarrowed(`takes ${most} or fewer ${unit}`, tooMany) : []),
     ];
   });
 }
 
-function uniqueness(before: JsonSchema, after: JsonSchema): Narrowing[] {
+function addedUniqueness(before: JsonSchema, after: JsonSchema): Narrowing[] {
   const [type, keys] = [after['x-kubernetes-list-type'], after['x-kubernetes-list-map-keys']];
   if (type !== 'set' && type !== 'map') return [];
   if (type === before['x-kubernetes-list-type'] && sameJson(keys, before['x-kubernetes-list-map-keys'])) return [];
@@ -102,18 +112,21 @@ function uniqueness(before: JsonSchema, after: JsonSchema): Narrowing[] {
         : item,
     );
   const detail = type === 'set' ? 'may not repeat an item' : `may not repeat a ${names.join(' and ')}`;
-  return bound(detail, (value) => Array.isArray(value) && new Set(value.map(identity)).size < value.length);
+  return boundsNarrowed(detail, (value) => Array.isArray(value) && new Set(value.map(identity)).size < value.length);
 }
 
 function pattern(before: JsonSchema, after: JsonSchema): Narrowing[] {
   if (!after.pattern || after.pattern === before.pattern) return [];
-  const matches = matcher(after.pattern);
+  const matches = compilePattern(after.pattern);
   const rejects = matches && ((value: unknown) => typeof value === 'string' && !matches(value));
   return [{ code: 'PatternChanged', detail: `must match ${after.pattern}`, rejects }];
 }
 
-/** Patterns are Go's, and come from packages: JavaScript's engine would misread some, and never finish others. */
-function matcher(source: string): ((text: string) => boolean) | undefined {
+/**
+ * Compiles a pattern with RE2, as the API server does. JavaScript's engine would misread some patterns, and could take
+ * exponential time on others.
+ */
+function compilePattern(source: string): ((text: string) => boolean) | undefined {
   try {
     const expression = RE2JS.compile(source);
     return (text) => expression.test(text);
@@ -122,7 +135,7 @@ function matcher(source: string): ((text: string) => boolean) | undefined {
   }
 }
 
-function opaque(before: JsonSchema, after: JsonSchema): Narrowing[] {
+function addedUnevaluatedConstraints(before: JsonSchema, after: JsonSchema): Narrowing[] {
   // Generators spell int-or-string out as an anyOf too, and the widest number formats reject nothing.
   const harmless = (key: string) =>
     key === 'format' ? ['int64', 'double'].includes(after.format ?? '') : after['x-kubernetes-int-or-string'];
@@ -134,7 +147,7 @@ function opaque(before: JsonSchema, after: JsonSchema): Narrowing[] {
     }));
 }
 
-function bound(detail: string, rejects: (value: unknown) => boolean): Narrowing[] {
+function boundsNarrowed(detail: string, rejects: (value: unknown) => boolean): Narrowing[] {
   return [{ code: 'BoundsNarrowed', detail, rejects }];
 }
 

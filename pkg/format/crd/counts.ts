@@ -1,20 +1,20 @@
 // How many objects CRDs hold.
 import { count } from '../../util/text.ts';
 
-/** Or why that is not known. */
+/** The number of a CRD's objects, or why they could not be counted. */
 export type ObjectCount = number | { readonly unknown: string };
 
 /** By CRD name. */
 export type ObjectCounts = ReadonlyMap<string, ObjectCount>;
 
-/** Those of `names` that hold objects. One that could not be counted does. */
+/** The counts of those CRDs in `names` that have objects. A CRD that could not be counted is assumed to have some. */
 export function nonEmpty(names: readonly string[], counts: ObjectCounts): Map<string, ObjectCount> {
   return new Map(
     names.flatMap((name) => (counts.get(name) === 0 ? [] : [[name, counts.get(name) ?? { unknown: 'no answer' }]])),
   );
 }
 
-/** `atMost` is where counting stopped. */
+/** Such as `2 objects`, or `500 objects or more` if counting stopped at `atMost`. */
 export function describeCount(amount: ObjectCount, atMost = Infinity): string {
   if (typeof amount !== 'number') return `cannot be counted: ${amount.unknown}`;
   return `${count(amount, 'object')}${amount === atMost ? ' or more' : ''}`;

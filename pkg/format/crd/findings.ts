@@ -10,7 +10,9 @@ export type FindingCode =
   ChangeCode | 'DryRunRefused' | 'ObjectsUnreadable' | 'SchemaChanged' | 'CrdDropped' | 'NamesTaken';
 
 export interface Finding {
-  /** `refused`: the API server would. `hold`: xfam's own judgement, which a user can override. */
+  /**
+   * `refused`: the API server would refuse the change. `hold`: xfam holds the upgrade, and a user can override that.
+   */
   readonly severity: 'refused' | 'hold' | 'warning';
   /** The subject: the name of the CRD. */
   readonly crd: string;
@@ -34,7 +36,7 @@ type PackageManager = 'xfam' | 'crossplane';
 const MAX_SENTENCES = 6;
 const SEVERITIES = ['refused', 'hold', 'warning'];
 
-/** How several warnings of one code are said at once. */
+/** The start of the one sentence that replaces warnings of the same code on several CRDs. */
 const IN_BULK: Partial<Record<FindingCode, string>> = {
   SchemaChanged: 'Schemas change without harm to a stored object in',
   Irreversible: 'This cannot be rolled back without a storage migration, as storage moves to a new version in',
@@ -45,7 +47,10 @@ const IN_BULK: Partial<Record<FindingCode, string>> = {
   CrdDropped: 'No longer in the package, but kept for their objects:',
 };
 
-/** One finding for each change that stops the upgrade or needs a word of its own, and one for all the others. */
+/**
+ * Turns the changes of one CRD into findings: one for each change that holds the upgrade or needs its own warning, and
+ * summaries of the rest.
+ */
 export function findingsOf(
   before: CustomResourceDefinition,
   after: CustomResourceDefinition,
@@ -56,7 +61,7 @@ export function findingsOf(
   const [untouched, untried, defaulted]: [string[], string[], string[]] = [[], [], []];
   for (const change of changes.filter(({ impact }) => impact !== 'harmless')) {
     const { code, field, touched, description } = change;
-    const verdict = verdictOn(change, before, after);
+    const verdict = rateChange(change, before, after);
     if (verdict) {
       const message = `${crd}: ${description}${verdict.sequel}`;
       findings.push({
@@ -86,12 +91,13 @@ export function findingsOf(
   ];
 }
 
-function verdictOn(
+/** The severity of a change and the end of its sentence. Undefined for a change that goes into a summary. */
+function rateChange(
   { code, impact, touched }: JudgedChange,
   before: CustomResourceDefinition,
   after: CustomResourceDefinition,
 ): { severity: Finding['severity']; sequel: string; code?: FindingCode; remedy?: Remedy } | undefined {
-  const objects = touched?.count ? objectsOf(before.spec.names.kind, touched) : undefined;
+  const objects = touched?.count ? describeTouched(before.spec.names.kind, touched) : undefined;
   const warning = (sequel: string) => ({ severity: 'warning', sequel }) as const;
   const migration: Remedy = { action: 'MigrateStorage', version: bridgeVersion(before, after) };
   if (code === 'StoredVersionDropped') {
@@ -104,7 +110,7 @@ function verdictOn(
   if (impact === 'refused') return { severity: 'refused', sequel: ', which the API server does not allow.' };
   if (impact === 'breaking' && code === 'ServedVersionRemoved') {
     if (!objects) return warning('.');
-    // The version lives on in what is stored, and a storage migration is the remedy.
+    // The objects' managedFields still name the version, and a storage migration rewrites those.
     const sequel = `, which would break server-side apply for ${objects}, written in it.`;
     return { severity: 'hold', code: 'StoredVersionDropped', sequel, remedy: migration };
   }
@@ -124,12 +130,15 @@ function verdictOn(
   }
 }
 
-function objectsOf(kind: string, { count: total, names }: Touched): string {
+function describeTouched(kind: string, { count: total, names }: Touched): string {
   const rest = total > names.length ? [`${(total - names.length).toLocaleString('en-US')} more`] : [];
   return `${kind} ${listOf([...names, ...rest])}`;
 }
 
-/** A rollback must work while the conversion webhook is dead, and after the new runtime wrote in a new version. */
+/**
+ * Lowers to warnings the holds that would block a rollback: objects that are unreadable because the conversion webhook
+ * is down, and managedFields that the new pod wrote in a new version.
+ */
 export function forRollback(finding: Finding): Finding {
   const waived = finding.severity === 'hold' && ['ObjectsUnreadable', 'StoredVersionDropped'].includes(finding.code);
   return waived ? { ...finding, severity: 'warning' } : finding;
@@ -162,7 +171,10 @@ export function describeFinding({ message, remedy }: Finding, manager: PackageMa
   return `${message} The CRD has no objects, so ${step} the version out of its status.storedVersions.`;
 }
 
-/** One paragraph of bounded length, for a condition: the gravest first, and like warnings in one sentence. */
+/**
+ * A paragraph of limited length for a condition, with the most severe findings first and similar warnings in one
+ * sentence.
+ */
 export function describeFindings(findings: readonly Finding[], manager: PackageManager = 'xfam'): string {
   const groups = new Map<string, Finding[]>();
   const rank = (finding: Finding) =>

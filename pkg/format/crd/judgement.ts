@@ -1,4 +1,4 @@
-// Judges stored objects against a CRD's changes, keeping only counts and a few names.
+// Counts the stored objects that each change to a CRD affects, keeping only the first few names.
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import type { CrdChange } from './changes.ts';
 
@@ -13,7 +13,7 @@ export interface JudgedChange extends Omit<CrdChange, 'probes'> {
   readonly touched?: Touched;
 }
 
-/** What one pass over the objects, in one API version, found. */
+/** The affected objects for each change, from one list of the objects in one API version. */
 export type Tally = ReadonlyMap<CrdChange, Touched>;
 
 const NAMES_KEPT = 3;
@@ -24,7 +24,7 @@ export function versionsToRead(changes: readonly CrdChange[]): string[] {
   return [...new Set(changes.flatMap(({ probes }) => [...probes.keys()]))];
 }
 
-/** Adds a page of objects, read in `version`, to what the earlier pages gave. */
+/** Adds the affected objects of one page, read in `version`, to the tally of the earlier pages. */
 export function tally(
   changes: readonly CrdChange[],
   version: string,
@@ -43,7 +43,7 @@ export function tally(
   return result;
 }
 
-/** Every version shows the same objects, so a change's count is that of the version where it touches most. */
+/** Attaches the affected objects to each change. All versions list the same objects, so the largest count is used. */
 export function judged(changes: readonly CrdChange[], tallies: readonly Tally[] = []): JudgedChange[] {
   return changes.map((change) => {
     const { probes: _probes, ...plain } = change;

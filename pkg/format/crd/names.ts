@@ -5,7 +5,10 @@ import type { Finding } from './findings.ts';
 
 export interface CrdNames {
   readonly crd: string;
-  /** Kinds begin with a capital and resources do not, so the two never meet. */
+  /**
+   * Its kind, list kind, plural, singular and short names. Kinds are capitalised and the others are not, so one list
+   * can hold both.
+   */
   readonly names: readonly string[];
 }
 
@@ -23,7 +26,9 @@ export interface NameClash {
   readonly name: string;
 }
 
-/** `present` and `added` are of one group. */
+/**
+ * Finds each `added` CRD that uses a name of a `present` CRD or of an earlier added one. All must be of one API group.
+ */
 export function nameClashes(present: readonly CrdNames[], added: readonly CrdNames[]): NameClash[] {
   const holders = new Map(present.flatMap(({ crd, names }) => names.map((name) => [name, crd])));
   return added.flatMap(({ crd, names }) => {
@@ -33,7 +38,10 @@ export function nameClashes(present: readonly CrdNames[], added: readonly CrdNam
   });
 }
 
-/** `objects` is set for a holder that the release drops, and that xfam may therefore delete if it has none. */
+/**
+ * The finding for a name clash. `objects` is the count for the CRD that holds the name, if the release drops that CRD.
+ * xfam deletes it if it is empty.
+ */
 export function clashFinding({ added, holder, name }: NameClash, objects: number | undefined): Finding {
   const remedy =
     objects === undefined

@@ -1,4 +1,4 @@
-// Walks two schemas of one kind side by side, and says what the second does to the objects of the first.
+// Compares two OpenAPI schemas of one kind, and lists how the second affects objects that fit the first.
 import type { JsonSchema } from '../../../apis/crd.ts';
 import { sameJson } from '../../util/hash.ts';
 import { stringifyJson } from '../../util/json.ts';
@@ -12,7 +12,10 @@ export interface SchemaChange {
   readonly path: FieldPath;
   /** Completes a sentence that begins with the field. */
   readonly detail: string;
-  /** Whether a whole object would break or be pruned. Absent when none can, or when only the API server can tell. */
+  /**
+   * Tests whether the change would invalidate or prune an object. Absent if it cannot, or if only the API server can
+   * tell.
+   */
   readonly touches?: (object: unknown) => boolean;
 }
 
@@ -43,7 +46,7 @@ function* compare(before: JsonSchema, after: JsonSchema, path: FieldPath): Gener
   if (gained.length > 0) yield { code: 'EnumWidened', path, detail: `gains ${listOf(gained)}` };
 
   if (shared.includes('array') && after.items)
-    yield* compare(itemsOf(before), itemsOf(after), [...path, { each: 'item' }]);
+    yield* compare(itemSchema(before), itemSchema(after), [...path, { each: 'item' }]);
   if (shared.includes('object')) {
     yield* compareFields(withImpliedFields(before), withImpliedFields(after), path);
     yield* newlyRequired(before, after, path);
@@ -52,8 +55,11 @@ function* compare(before: JsonSchema, after: JsonSchema, path: FieldPath): Gener
 
 function* compareFields(before: JsonSchema, after: JsonSchema, path: FieldPath): Generator<SchemaChange> {
   const names = Object.keys({ ...before.properties, ...after.properties });
-  for (const name of names) yield* compareField(fieldOf(before, name), fieldOf(after, name), [...path, name]);
-  yield* compareField(otherFieldsOf(before), otherFieldsOf(after), [...path, { each: 'key', except: names }]);
+  for (const name of names) yield* compareField(fieldSchema(before, name), fieldSchema(after, name), [...path, name]);
+  yield* compareField(unnamedFieldsSchema(before), unnamedFieldsSchema(after), [
+    ...path,
+    { each: 'key', except: names },
+  ]);
 }
 
 function* compareField(
@@ -64,7 +70,8 @@ function* compareField(
   if (before && after) {
     if (after !== ANYTHING) yield* compare(before, after, path);
   } else if (before) {
-    // A value that the API server filled in says nothing, and a user could not even take it out.
+    // A value equal to the old default was filled in by the API server, and a user could not remove it, so it is no
+    // loss.
     const matters = (value: unknown) => !sameJson(value, before.default);
     yield { code: 'FieldRemoved', path, detail: 'is removed', touches: (object) => someValueAt(object, path, matters) };
   } else if (after) {
@@ -79,12 +86,13 @@ function* compareField(
 function* newlyRequired(before: JsonSchema, after: JsonSchema, path: FieldPath): Generator<SchemaChange> {
   for (const name of after.required ?? []) {
     // Defaults are filled in when an object is read, so stored objects get them too.
-    if (before.required?.includes(name) || fieldOf(after, name)?.default !== undefined) continue;
+    if (before.required?.includes(name) || fieldSchema(after, name)?.default !== undefined) continue;
     const lacks = (parent: unknown) => isRecord(parent) && !Object.hasOwn(parent, name);
     yield required([...path, name], (object) => someValueAt(object, path, lacks));
   }
 }
 
+/** The CEL rules that `after` adds. Upjet's rule for a required parameter is reported as a required field. */
 function* newRules(before: JsonSchema, after: JsonSchema, path: FieldPath): Generator<SchemaChange> {
   const rulesOf = (schema: JsonSchema) => schema['x-kubernetes-validations'] ?? [];
   const oneLine = (rule: string) => rule.replace(/\s+/g, ' ').trim();
@@ -99,13 +107,14 @@ function* newRules(before: JsonSchema, after: JsonSchema, path: FieldPath): Gene
     const name = escaped.replace(/^__(\w+)__$/, '$1');
     if (before.properties?.['forProvider']?.required?.includes(name)) continue;
     const places = orInitially ? ['forProvider', 'initProvider'] : ['forProvider'];
-    const lacks = (spec: unknown) => isWritten(spec) && !places.some((place) => hasValueAt(spec, [place, name]));
+    const lacks = (spec: unknown) =>
+      mayCreateOrUpdate(spec) && !places.some((place) => hasValueAt(spec, [place, name]));
     yield required([...path, 'forProvider', name], (object) => someValueAt(object, path, lacks));
   }
 }
 
 /** Whether the provider may create or update a managed resource with this spec, and not only observe it. */
-function isWritten(spec: unknown): boolean {
+function mayCreateOrUpdate(spec: unknown): boolean {
   const policies = isRecord(spec) ? spec['managementPolicies'] : undefined;
   return !Array.isArray(policies) || ['*', 'Create', 'Update'].some((policy) => policies.includes(policy));
 }
@@ -114,18 +123,23 @@ function required(path: FieldPath, touches: (object: unknown) => boolean): Schem
   return { code: 'FieldRequired', path, detail: 'becomes required', touches };
 }
 
-function fieldOf(schema: JsonSchema, name: string): JsonSchema | undefined {
-  return schema.properties && Object.hasOwn(schema.properties, name) ? schema.properties[name] : otherFieldsOf(schema);
+function fieldSchema(schema: JsonSchema, name: string): JsonSchema | undefined {
+  return schema.properties && Object.hasOwn(schema.properties, name)
+    ? schema.properties[name]
+    : unnamedFieldsSchema(schema);
 }
 
 /** The schema of the fields that are not named. Undefined when they are pruned. */
-function otherFieldsOf({ additionalProperties: values, [PRESERVE]: preserve }: JsonSchema): JsonSchema | undefined {
+function unnamedFieldsSchema({
+  additionalProperties: values,
+  [PRESERVE]: preserve,
+}: JsonSchema): JsonSchema | undefined {
   if (isRecord(values)) return values;
   return values === true || preserve ? ANYTHING : undefined;
 }
 
 /** A list that preserves unknown fields does so in its items. */
-function itemsOf({ items, [PRESERVE]: preserve }: JsonSchema): JsonSchema {
+function itemSchema({ items, [PRESERVE]: preserve }: JsonSchema): JsonSchema {
   return items && preserve ? { ...items, [PRESERVE]: true } : (items ?? ANYTHING);
 }
 

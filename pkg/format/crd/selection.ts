@@ -3,19 +3,19 @@ import type { CrdSummary } from '../../../apis/crd.ts';
 import { hasCapability } from '../../../apis/package-meta.ts';
 import type { PackageContent, PackagedObject } from '../xpkg/content.ts';
 
-/** Whether a CRD holds a provider's settings rather than managed resources. No policy applies to these. */
+/** True for the CRDs of ProviderConfigs and their usages. They are installed whatever the activation policies say. */
 export function isConfigCrd(name: string): boolean {
   return /^(cluster)?providerconfig(usage)?s\./.test(name);
 }
 
 /** Tests CRD names against globs: `*` spans dots, `?` is one character, `[a-z]` a class. A broken glob matches nothing. */
 export function matcherOf(globs: readonly string[]): (name: string) => boolean {
-  const patterns = globs.flatMap((glob) => piecesOf(glob) ?? []);
+  const patterns = globs.flatMap((glob) => compileGlob(glob) ?? []);
   return (name) => patterns.some(({ pieces }) => matchesPieces(name, pieces));
 }
 
 export function isValidGlob(glob: string): boolean {
-  return piecesOf(glob) !== undefined;
+  return compileGlob(glob) !== undefined;
 }
 
 /** Whether a glob matches every name. */
@@ -23,7 +23,10 @@ export function isCatchAll(glob: string): boolean {
   return /^\*+(\.\*+)?$/.test(glob);
 }
 
-/** Whether policies decide on `object`. A provider without safe-start crashes when one of its kinds is missing. */
+/**
+ * True if activation policies decide whether `object` is installed. That needs the safe-start capability: other
+ * providers crash when a CRD is missing.
+ */
 export function isOptional(
   { meta }: Pick<PackageContent, 'meta'>,
   { crd, name, declaredState }: PackagedObject,
@@ -40,7 +43,7 @@ export function optionalCrds(content: Pick<PackageContent, 'meta' | 'objects'>):
   return content.objects.flatMap((object) => (object.crd && isOptional(content, object) ? [object.crd] : []));
 }
 
-/** The objects that the package and the policies ask for. A CRD that exists is kept besides: see `selectObjects`. */
+/** The objects that are not optional, and the optional CRDs that match `globs`. Undefined `globs` match all. */
 export function requestedObjects(content: PackageContent, globs: readonly string[] | undefined): PackagedObject[] {
   const activated = globs && matcherOf(globs);
   return content.objects.filter((object) => !activated || !isOptional(content, object) || activated(object.name));
@@ -56,13 +59,16 @@ export function selectObjects(
   return content.objects.filter((object) => requested.has(object) || crdExists(object.name));
 }
 
-/** The parts between a glob's stars, each of fixed length, so that matching never backtracks. */
-function piecesOf(glob: string): { pieces: RegExp[] } | undefined {
+/**
+ * Compiles the parts between a glob's stars. Each has a fixed length, so matching never backtracks. Undefined for an
+ * invalid glob.
+ */
+function compileGlob(glob: string): { pieces: RegExp[] } | undefined {
   const sources = [''];
   for (const [token] of glob.matchAll(/\[\^?[^\]]+\]|\\?[^]/g)) {
     if (token === '[' || token === '\\') return undefined;
     if (token === '*') sources.push('');
-    else sources.push(`${sources.pop() ?? ''}${sourceOf(token)}`);
+    else sources.push(`${sources.pop() ?? ''}${tokenToRegExpSource(token)}`);
   }
   try {
     const anchored = (source: string, index: number) => (index === sources.length - 1 ? `${source}$` : source);
@@ -72,7 +78,7 @@ function piecesOf(glob: string): { pieces: RegExp[] } | undefined {
   }
 }
 
-function sourceOf(token: string): string {
+function tokenToRegExpSource(token: string): string {
   if (token === '?') return '.';
   return token.startsWith('[') ? token : token.slice(-1).replace(/[^\w-]/, '\\$&');
 }

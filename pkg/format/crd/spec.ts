@@ -25,7 +25,7 @@ export function convertsByWebhook(crd: CustomResourceDefinition): boolean {
   return crd.spec.conversion?.strategy === 'Webhook';
 }
 
-/** The version that both CRDs have and that objects are best kept in on the way from one to the other. */
+/** The version for a storage migration: one that both CRDs have, preferably a storage version or a served one. */
 export function bridgeVersion(live: CustomResourceDefinition, next: CustomResourceDefinition): string | undefined {
   const served = live.spec.versions.filter((version) => version.served);
   const others = [...served, ...live.spec.versions].map(({ name }) => name);
@@ -33,9 +33,9 @@ export function bridgeVersion(live: CustomResourceDefinition, next: CustomResour
   return candidates.find((name) => versionOf(live, name) && versionOf(next, name));
 }
 
-/** Whether two specs differ only in what the API server fills in or leaves out, and in where conversion is served. */
+/** True if two CRD specs are equal, apart from the API server's defaults and the address of the conversion webhook. */
 export function sameSpec(a: CustomResourceDefinition, b: CustomResourceDefinition): boolean {
-  return alike(withDefaults(a.spec), withDefaults(b.spec));
+  return equalAsStored(withDefaults(a.spec), withDefaults(b.spec));
 }
 
 function withDefaults({ names, conversion, ...spec }: Spec): unknown {
@@ -50,12 +50,13 @@ function withDefaults({ names, conversion, ...spec }: Spec): unknown {
   };
 }
 
-function alike(a: unknown, b: unknown): boolean {
-  if (Array.isArray(a) && Array.isArray(b)) return a.length === b.length && a.every((item, at) => alike(item, b[at]));
+function equalAsStored(a: unknown, b: unknown): boolean {
+  if (Array.isArray(a) && Array.isArray(b))
+    return a.length === b.length && a.every((item, at) => equalAsStored(item, b[at]));
   if (!isRecord(a) || !isRecord(b)) return plain(a) === plain(b);
   return Object.keys({ ...a, ...b }).every((key) => {
     if (LITERALS.has(key)) return sameJson(a[key] ?? null, b[key] ?? null);
-    return (isOmitted(key, a[key]) && isOmitted(key, b[key])) || alike(a[key], b[key]);
+    return (isOmitted(key, a[key]) && isOmitted(key, b[key])) || equalAsStored(a[key], b[key]);
   });
 }
 

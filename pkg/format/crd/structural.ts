@@ -1,4 +1,4 @@
-// What the API server asks of a CRD's schema. CEL rules are left to it.
+// Checks a CRD's schema against the API server's rules for structural schemas. CEL rules are not checked.
 import { RE2JS } from 're2js';
 import type { JsonSchema } from '../../../apis/crd.ts';
 import { UserError } from '../../util/errors.ts';
@@ -27,7 +27,7 @@ const UNSUPPORTED = [
   'additionalItems',
   'uniqueItems',
 ];
-/** These say what a field is. Within a junctor, a schema may only restrict its values. */
+/** Keywords that are forbidden inside allOf, anyOf, oneOf and not (the "junctors"), which may only restrict values. */
 const NOT_IN_JUNCTORS = ['type', 'title', 'description', 'default', 'nullable', 'additionalProperties', ...EXTENSIONS];
 
 const KEYWORDS_BY_TYPE = {
@@ -46,20 +46,20 @@ const TYPE_OF_KEYWORD: ReadonlyMap<string, string> = new Map(
 export function schemaProblems(root: unknown): string[] {
   const problems: string[] = [];
   function visit(value: unknown, path: FieldPath, inJunctor: boolean): void {
-    const schema = decoded(value, path);
+    const schema = decodeSchema(value, path);
     const found = [...keywordProblems(schema), ...(inJunctor ? junctorProblems(schema) : typeProblems(schema, path))];
-    for (const problem of found) problems.push(`${subjectAt(path)} ${problem}`);
+    for (const problem of found) problems.push(`${describeLocation(path)} ${problem}`);
     const { properties, items, additionalProperties: values } = schema;
     for (const name in properties) visit(properties[name], [...path, name], inJunctor);
     if (items) visit(items, [...path, { each: 'item' }], inJunctor);
     if (values && values !== true) visit(values, [...path, { each: 'key', except: [] }], inJunctor);
-    for (const branch of branchesOf(schema)) visit(branch, path, true);
+    for (const branch of junctorBranches(schema)) visit(branch, path, true);
   }
   visit(root, [], false);
   return problems;
 }
 
-function subjectAt(path: FieldPath): string {
+function describeLocation(path: FieldPath): string {
   return path.length > 0 ? formatPath(path) : 'the schema';
 }
 
@@ -69,16 +69,16 @@ function hasType(value: unknown, type: string): boolean {
   return type === 'integer' ? Number.isInteger(plain(value)) : typeof plain(value) === type;
 }
 
-/** As in Go, a null counts as absent. */
-function decoded(value: unknown, path: FieldPath): JsonSchema {
+/** Checks that each keyword's value has the right JSON type, and throws a UserError if not. A null counts as absent. */
+function decodeSchema(value: unknown, path: FieldPath): JsonSchema {
   const schema = value ?? {};
-  if (!isRecord(schema)) throw new UserError(`${subjectAt(path)} must be a mapping, such as {type: string}`);
+  if (!isRecord(schema)) throw new UserError(`${describeLocation(path)} must be a mapping, such as {type: string}`);
   for (const keyword in schema) {
     const [type, given] = [TYPE_OF_KEYWORD.get(keyword), schema[keyword] ?? null];
     if (!type || given === null || (hasType(given, type) && hasValidEntries(keyword, given))) continue;
     const wanted =
       keyword === RULES ? 'a list of rules' : keyword === 'required' ? 'a list of names' : `of type ${type}`;
-    throw new UserError(`"${keyword}" of ${subjectAt(path)} must be ${wanted}`);
+    throw new UserError(`"${keyword}" of ${describeLocation(path)} must be ${wanted}`);
   }
   return schema;
 }
@@ -89,8 +89,8 @@ function hasValidEntries(keyword: string, list: unknown): boolean {
   return (keyword !== 'required' && keyword !== LIST_KEYS) || list.every((entry) => typeof entry === 'string');
 }
 
-/** Less the one junctor that may name types, which generators write for int-or-string. */
-function branchesOf(schema: JsonSchema): unknown[] {
+/** The schemas inside allOf, anyOf, oneOf and not, except the anyOf that generators write for int-or-string. */
+function junctorBranches(schema: JsonSchema): unknown[] {
   const isIntOrString = (list: unknown) => sameJson(list, [{ type: 'integer' }, { type: 'string' }]);
   return JUNCTORS.flatMap((keyword) => (isIntOrString(schema[keyword]) ? [] : (schema[keyword] ?? [])));
 }
@@ -160,8 +160,8 @@ function* rootProblems(schema: JsonSchema): Iterable<string> {
   ) {
     yield 'may say nothing of metadata but its name and generateName';
   }
-  for (const branch of branchesOf(schema)) {
-    const undeclared = Object.keys(decoded(branch, []).properties ?? {}).filter((name) => !properties?.[name]);
+  for (const branch of junctorBranches(schema)) {
+    const undeclared = Object.keys(decodeSchema(branch, []).properties ?? {}).filter((name) => !properties?.[name]);
     for (const name of undeclared) yield `has ${name} only within allOf, anyOf, oneOf or not, so it is not structural`;
   }
 }

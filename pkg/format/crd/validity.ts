@@ -1,4 +1,4 @@
-// What is wrong with one CRD by itself, told with no API server.
+// Validates one CRD without an API server.
 import { z } from 'zod';
 import type { CustomResourceDefinition } from '../../../apis/crd.ts';
 import { UserError } from '../../util/errors.ts';

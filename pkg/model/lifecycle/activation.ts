@@ -1,4 +1,4 @@
-// Which kinds of a safe-start provider are active, which of its CRDs are to go, and whether it needs a pod.
+// Decides which kinds of a safe-start provider are active, and which of its inactive CRDs may be deleted.
 import { z } from 'zod';
 import { ACTIVATION_POLICIES, MRDS, REMOVE_INACTIVE, TRIM_POLICY } from '../../../apis/activation-policy.ts';
 import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
@@ -9,15 +9,18 @@ import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { nonEmpty, type ObjectCounts } from '../../format/crd/counts.ts';
 import { isCatchAll, isConfigCrd, isOptional, matcherOf, optionalCrds } from '../../format/crd/selection.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
+import type { PackageContent, PackagedObject } from '../../format/xpkg/content.ts';
 import { groupBy } from '../../util/collections.ts';
 import { canonicalJson } from '../../util/hash.ts';
-import type { PackageContent, PackagedObject } from '../../format/xpkg/content.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { decideWith, type Needs } from './facts.ts';
 
-/** On a revision of a safe-start provider: the kinds that policies decide on, so that no command needs its package. */
+/**
+ * Annotation on a revision of a safe-start provider: the kinds that activation policies can switch on and off. Commands
+ * read it in place of the package image.
+ */
 export const OPTIONAL_KINDS = `${STATE_PREFIX}optional-kinds`;
-/** Half of what an object's annotations may hold. */
+/** Half of the 256 KiB that Kubernetes allows for all annotations of an object. */
 const RECORD_LIMIT = 128 * 1024;
 
 export interface KnownKind {
@@ -29,13 +32,16 @@ export interface KnownKind {
 }
 
 const OptionalKinds = z.object({
-  /** By group and plural. */
+  /** The kind names, by API group and then by plural. */
   kinds: z.record(z.string(), z.record(z.string(), z.string())),
-  /** It has work to do without them: it serves a webhook, or a kind that is always active. */
+  /**
+   * The provider needs a pod even with no optional kind active, because it serves a webhook or a kind that is always
+   * active.
+   */
   alwaysRuns: z.boolean(),
 });
 
-/** The value of OPTIONAL_KINDS. Undefined when there are none, or too many. */
+/** The value of the OPTIONAL_KINDS annotation. Undefined if the package has no optional kinds, or too many to fit. */
 export function recordOfKinds(content: Pick<PackageContent, 'meta' | 'objects'>): string | undefined {
   const optional = optionalCrds(content);
   const groups = [...groupBy(optional, ({ group }) => group)];
@@ -51,13 +57,16 @@ export function recordOfKinds(content: Pick<PackageContent, 'meta' | 'objects'>)
   return optional.length > 0 && record.length <= RECORD_LIMIT ? record : undefined;
 }
 
+/** The kinds that the revision's OPTIONAL_KINDS annotation lists. */
 export function optionalKindsOf(revision: Revision | undefined): KnownKind[] {
   return Object.entries(jsonAnnotationOf(revision, OPTIONAL_KINDS, OptionalKinds)?.kinds ?? {}).flatMap(
     ([group, kinds]) => Object.entries(kinds).map(([plural, kind]) => ({ name: `${plural}.${group}`, group, kind })),
   );
 }
 
-/** The ProviderFamily of package `key`, if that lists its kinds and xfam installs them. */
+/**
+ * The ProviderFamily that package `key` is a member of, if the family sets `spec.kinds` and xfam manages the package.
+ */
 export function familyWithKinds(key: string, state: ClusterState): ProviderFamily | undefined {
   const name = labelOf(state.packageOf(key), MEMBER_LABEL);
   const family = name === undefined ? undefined : state.get(FAMILIES, name);
@@ -65,9 +74,9 @@ export function familyWithKinds(key: string, state: ClusterState): ProviderFamil
 }
 
 /**
- * The globs that choose kinds, or undefined for all kinds. With no policy, that is all, but none where Crossplane 2 runs.
- *
- * A family's own list takes the place of a catch-all, such as the one that Crossplane makes.
+ * The globs that select the active kinds of package `key`, or undefined if all kinds are active. With no activation
+ * policy all are active, except beside Crossplane 2, where none is. A family's `spec.kinds` replaces catch-all globs,
+ * such as the one in Crossplane's default policy.
  */
 export function policiesFor(key: string, state: ClusterState): string[] | undefined {
   const policies = state.list(ACTIVATION_POLICIES);
@@ -80,22 +89,25 @@ export function policiesFor(key: string, state: ClusterState): string[] | undefi
   return isChosen ? [...globs, ...(listed ?? [])] : undefined;
 }
 
-/** Tests the names of the optional kinds of package `key`. */
+/** Returns a function that tests whether an optional CRD of package `key` is active, by its name. */
 export function activationOf(key: string, state: ClusterState): (name: string) => boolean {
   return matcherOf(policiesFor(key, state) ?? ['*']);
 }
 
-/** A trim gives up the inactive CRDs that were created up to this time. Without one, it is -Infinity. */
+/** The time of the last `xfam trim`, in milliseconds, or -Infinity. Inactive CRDs created up to then may be deleted. */
 export function trimmedUntil(state: ClusterState): number {
   const times = state.list(ACTIVATION_POLICIES).flatMap((policy) => {
     const time = annotationOf(policy, REMOVE_INACTIVE);
-    // A policy that is not stored yet will be younger than every CRD.
+    // A planned policy has no creationTimestamp yet, and will be newer than every CRD.
     return time === undefined ? [] : [Date.parse(time) || 0, createdAt(policy, Infinity)];
   });
   return Math.max(...times);
 }
 
-/** The CRDs among the `optional` ones of package `key` that go if they are empty. `isPruning` is the gate KindPruning. */
+/**
+ * The inactive CRDs among `optional` that are to be deleted if they are empty: those that predate the last trim or,
+ * with the gate KindPruning (`isPruning`), all of them.
+ */
 export function spareCrds(
   key: string,
   optional: readonly string[],

@@ -1,5 +1,5 @@
-// Who stands in the way of a package that wants an object. Control passes one write at a time, so a runtime neither
-// waits for a stopped revision to give it up, nor for its own revision to have taken it. The reference then lags.
+// Finds the controllers that keep a package from taking an object. Changing the controller takes one write for each
+// CRD, so these functions go by which revisions run, and not only by the ownerReferences, which can lag behind.
 import {
   controllerOf,
   isControlledBy,
@@ -13,8 +13,8 @@ import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { isManual } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import { isActive, type Revision } from '../../../apis/revision.ts';
-import type { ClusterState, OtherController } from '../state/cluster-state.ts';
 import { listOf } from '../../util/text.ts';
+import type { ClusterState, OtherController } from '../state/cluster-state.ts';
 import type { WantedObject } from './objects.ts';
 import { isSwitchedOff } from './revisions.ts';
 
@@ -34,6 +34,7 @@ export function ownershipConflicts(
   });
 }
 
+/** The OwnershipConflict problem that names the first conflicting controller and its objects. */
 export function ownershipProblem(conflicts: readonly OwnershipConflict[], state: ClusterState): Problem | undefined {
   const [first] = conflicts;
   if (!first) return undefined;
@@ -47,7 +48,7 @@ export function ownershipProblem(conflicts: readonly OwnershipConflict[], state:
   return { reason: 'OwnershipConflict', message: `${kind} ${name} controls ${listOf(names, 3)}. ${next}` };
 }
 
-/** Whether `revision` is about to start its runtime, and so needs the API server's time more than any tidying does. */
+/** True if `revision` is meant to run and has no Deployment yet. */
 export function isStarting(revision: Revision, state: ClusterState): boolean {
   const key = packageKeyOf(revision);
   const isMeantToRun = isActive(revision) || !isManual(state.packageOf(key));
@@ -55,17 +56,21 @@ export function isStarting(revision: Revision, state: ClusterState): boolean {
   return isMeantToRun && hasRuntime(revision) && !hasStarted;
 }
 
-/** Whether `revision` has yet to start, and owns CRDs that it does not control. */
+/** True if `revision` has no Deployment yet, and owns CRDs of which it is not yet the controller. */
 export function isTakingOver(revision: Revision, state: ClusterState): boolean {
   const lacksControl = (name: string) => !state.withMrd(state.crd(name)).some((live) => isControlledBy(live, revision));
   return isStarting(revision, state) && state.crdNamesOf(revision).some(lacksControl);
 }
 
-/** A revision of another package than `key` that owns `live`, and runs. */
+/** A revision of another package than `key` that owns `live` and is committed or still has pods. */
 export function runningSuccessor(live: KubeObject, key: string, state: ClusterState): Revision | undefined {
   return state.successorsOf(live, key).find((one) => mayRun(one, state));
 }
 
+/**
+ * The other package or controller that blocks package `key` from taking `live`. A controller revision that has stopped
+ * blocks nothing, but a running co-owner does.
+ */
 function effectiveController(live: KubeObject, key: string, state: ClusterState): OtherController | undefined {
   const reference = controllerOf(live);
   const revision = reference && state.revisionOf(reference.uid);
@@ -76,15 +81,20 @@ function effectiveController(live: KubeObject, key: string, state: ClusterState)
   return successor && { controller: referenceTo(successor), packageKey: packageKeyOf(successor) };
 }
 
-/** Crossplane's revisions and paused ones keep what they control. */
+/**
+ * True if `revision` is inactive, has no pods, and its package has no committed revision. Never true for Crossplane's
+ * revisions or paused ones, which keep their objects.
+ */
 function hasStopped(revision: Revision, state: ClusterState): boolean {
   const key = packageKeyOf(revision);
-  // One that is staged again has no desiredState. It waits for its successor, so that must not wait for it.
-  const isOut = revision.spec.desiredState === 'Inactive' || isSwitchedOff(state.packageOf(key), revision);
-  const isOff = isOut && !state.committedRevision(key) && !mayRun(revision, state);
-  return isOff && !state.isCrossplanes(key) && ![revision, state.packageOf(key)].some(isPaused);
+  // A revision that was staged again has an empty desiredState. It counts as stopped, or it and its successor would
+  // wait for each other.
+  const isDeactivated = revision.spec.desiredState === 'Inactive' || isSwitchedOff(state.packageOf(key), revision);
+  const isStopped = isDeactivated && !state.committedRevision(key) && !mayRun(revision, state);
+  return isStopped && !state.isCrossplanes(key) && ![revision, state.packageOf(key)].some(isPaused);
 }
 
+/** True if `revision` is committed, or has a Deployment or a pod. */
 function mayRun(revision: Revision, state: ClusterState): boolean {
   const isCommitted = state.committedRevision(packageKeyOf(revision)) === revision;
   return isCommitted || state.deploymentsOf(revision).length > 0 || state.podsOf(revision).length > 0;

@@ -1,4 +1,5 @@
-// Whether a revision may take over. The controller, `plan` and `migrate` all ask here.
+// Decides whether a revision may become its package's committed revision. The controller, `plan` and `migrate` share
+// it.
 import type { ProviderFamily } from '../../../apis/family.ts';
 import { holdsObjects } from '../../../apis/installed.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
@@ -8,9 +9,9 @@ import { keyOf, type Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import { isActive, type Revision } from '../../../apis/revision.ts';
 import { nonEmpty, type ObjectCounts } from '../../format/crd/counts.ts';
+import { listOf } from '../../util/text.ts';
 import { edgesOf, type Outcome } from '../solver/resolution.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { listOf } from '../../util/text.ts';
 import { type OwnershipConflict, ownershipConflicts, ownershipProblem } from './control.ts';
 import { missingDependencies, outcomeProblem, waitingFor } from './dependencies.ts';
 import type { Needs } from './facts.ts';
@@ -18,19 +19,25 @@ import { wantedObjects, type WantedObject } from './objects.ts';
 import { decideRelease, type PendingRevision, type ReleaseFacts, type ReleaseVerdict } from './release-check.ts';
 
 export interface CutoverFacts extends ReleaseFacts {
-  /** Asked for only once the release has passed, so that no dependency is moved for one that cannot be installed. */
+  /**
+   * The solver's result. It is asked for only after the release has passed its own checks, so that no dependency is
+   * upgraded for a release that cannot be installed.
+   */
   readonly dependencies: Outcome;
-  /** Why ActivationRules hold it. */
+  /** A message for each ActivationRule that holds the revision back. */
   readonly rules: readonly string[];
   readonly counts: ObjectCounts;
 }
 
 export interface CutoverVerdict extends ReleaseVerdict {
-  /** Set when nothing but these stands in the way. */
+  /** Set when these ownership conflicts are the only obstacle. */
   readonly conflicts?: readonly OwnershipConflict[];
 }
 
-/** With no problem, the revision may be committed to. The reason `Installing` marks one that passes by itself. */
+/**
+ * Returns the first obstacle to committing to the pending revision, or the name of a fact that it needs. With no
+ * problem, the revision may be committed. A problem with the reason `Installing` ends without a user's help.
+ */
 export function decideCutover(
   pending: PendingRevision,
   state: ClusterState,
@@ -45,7 +52,8 @@ export function decideCutover(
   if (release.problem) return release.blocking && contested ? { problem: contested } : release;
 
   if (!facts.dependencies) return { needs: 'dependencies' };
-  const problem = outcomeProblem(facts.dependencies) ?? unresolved(facts.dependencies) ?? pausedProblem(pending, state);
+  const problem =
+    outcomeProblem(facts.dependencies) ?? unresolvedProblem(facts.dependencies) ?? pausedProblem(pending, state);
   if (problem) return { problem };
 
   if (!facts.rules) return { needs: 'rules' };
@@ -56,7 +64,10 @@ export function decideCutover(
   return waiting ? { problem: waiting } : decideTerminating(wanted, facts);
 }
 
-/** A runtime that started now would carry out the deletion of these CRDs' objects. */
+/**
+ * Returns a problem while a wanted CRD is being deleted. If that CRD has objects, a provider that started now would
+ * finalize them and delete their external resources.
+ */
 export function decideTerminating(
   wanted: readonly WantedObject[],
   { counts }: { readonly counts?: ObjectCounts },
@@ -73,7 +84,8 @@ export function decideTerminating(
   return { problem: { reason: 'CRDTerminating', message } };
 }
 
-function unresolved(outcome: Outcome): Problem | undefined {
+/** The problem of a package whose dependencies are not solved yet, or that a user's package replaces. */
+function unresolvedProblem(outcome: Outcome): Problem | undefined {
   if (outcome.state === 'replaced') {
     return {
       reason: 'DuplicatePackage',
@@ -83,6 +95,7 @@ function unresolved(outcome: Outcome): Problem | undefined {
   return outcome.state === 'resolved' ? undefined : { reason: 'Installing', message: 'resolving its dependencies' };
 }
 
+/** Returns a problem if the package, its active revision or the pending revision is paused. */
 function pausedProblem({ pkg, revision }: PendingRevision, state: ClusterState): Problem | undefined {
   const involved = state
     .revisionsOf(keyOf(pkg))
@@ -90,7 +103,7 @@ function pausedProblem({ pkg, revision }: PendingRevision, state: ClusterState):
   return pauseOf(pkg, ...involved);
 }
 
-/** Names the first of these that a user has paused. */
+/** A Paused problem that names the first of `objects` with a pause annotation. */
 export function pauseOf(
   ...objects: readonly (Package | Revision | ProviderFamily | undefined)[]
 ): { reason: 'Paused'; message: string } | undefined {

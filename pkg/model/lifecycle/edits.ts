@@ -1,18 +1,18 @@
-// Builds the smallest patch that makes an object as wanted.
+// Builds the smallest JSON merge patch that gives an object the wanted fields.
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { sameJson } from '../../util/hash.ts';
 
 type Fields = Readonly<Record<string, unknown>>;
 
-/** A merge patch that holds only while `object` is as it was read. */
+/** A merge patch that is sent with the resourceVersion of `object`, so that it fails if the object has changed. */
 export interface Edit<T extends KubeObject = KubeObject> {
   readonly object: T;
   readonly patch: Fields & { readonly metadata?: Fields; readonly status?: unknown };
 }
 
 /**
- * The edit that gives `object` these fields, or undefined when it has them. Fields that are not named stay, as do the
- * labels and annotations that are not named. Undefined as a value removes.
+ * The edit that gives `object` the `wanted` fields, or undefined if it has them. Fields, labels and annotations that
+ * `wanted` does not name are kept. A value of undefined removes the field.
  */
 export function editOf<T extends KubeObject & { spec?: unknown; status?: unknown }>(
   object: T,
@@ -20,39 +20,40 @@ export function editOf<T extends KubeObject & { spec?: unknown; status?: unknown
 ): Edit<T> | undefined {
   const { labels, annotations, ...rest } = wanted.metadata ?? {};
   const metadata = withoutEmpty({
-    ...changesTo(object.metadata, rest),
-    labels: changesTo(object.metadata.labels, asFields(labels)),
-    annotations: changesTo(object.metadata.annotations, asFields(annotations)),
+    ...patchChangedFields(object.metadata, rest),
+    labels: patchChangedFields(object.metadata.labels, asFields(labels)),
+    annotations: patchChangedFields(object.metadata.annotations, asFields(annotations)),
   });
   const patch = withoutEmpty({
     metadata,
-    spec: changesTo(object.spec, wanted.spec),
-    status: changesTo(object.status, wanted.status),
+    spec: patchChangedFields(object.spec, wanted.spec),
+    status: patchChangedFields(object.status, wanted.status),
   });
   return patch && { object, patch };
 }
 
 /**
- * As `editOf`, for a status. Crossplane's CRDs drop the fields of `unkept`, which would therefore differ for ever. They
- * are sent only along with another change.
+ * Like `editOf`, for a status. Crossplane's CRDs prune the fields in `prunable`, so they would always differ. They are
+ * therefore sent only together with another change.
  */
 export function statusEdit<T extends KubeObject & { status?: unknown }>(
   object: T,
   status: Fields,
-  unkept: Fields,
+  prunable: Fields,
 ): Edit<T> | undefined {
-  return editOf(object, { status }) && editOf(object, { status: { ...status, ...unkept } });
+  return editOf(object, { status }) && editOf(object, { status: { ...status, ...prunable } });
 }
 
-/** Half of what etcd takes for an object, which is some 5,000 references to CRDs. */
+/** Half of the size that etcd allows for an object. It holds about 5,000 references to CRDs. */
 const STATUS_LIST_BYTES = 750_000;
 
-/** As many of the first `items` as a status can hold. */
+/** The leading `items` that fit into a status field. */
 export function fittingStatus<T>(items: readonly T[]): T[] {
   let bytes = 0;
   return items.filter((item) => (bytes += JSON.stringify(item).length + 1) <= STATUS_LIST_BYTES);
 }
 
+/** The object's finalizers, with `finalizer` added if it is missing. */
 export function withFinalizer(object: KubeObject, finalizer: string): string[] {
   const present = object.metadata.finalizers ?? [];
   return present.includes(finalizer) ? present : [...present, finalizer];
@@ -62,20 +63,23 @@ export function finalizerRemoval<T extends KubeObject>(object: T, finalizer: str
   return editOf(object, { metadata: { finalizers: object.metadata.finalizers?.filter((one) => one !== finalizer) } });
 }
 
-function changesTo(present: unknown, wanted: Fields | undefined): Fields | undefined {
+/** The merge patch for those of the `wanted` fields that differ in `present`. */
+function patchChangedFields(present: unknown, wanted: Fields | undefined): Fields | undefined {
   const before = asFields(present);
   const changed = Object.entries(wanted ?? {}).filter(([key, value]) => !isSame(before?.[key], value));
-  return withoutEmpty(Object.fromEntries(changed.map(([key, value]) => [key, replacing(before?.[key], value)])));
+  return withoutEmpty(Object.fromEntries(changed.map(([key, value]) => [key, replacementValue(before?.[key], value)])));
 }
 
-/** A merge patch merges maps, so the keys that are to go must be named. */
-function replacing(present: unknown, wanted: unknown): unknown {
+/**
+ * The patch value that replaces `present` by `wanted`. A merge patch merges maps, so keys to remove are set to null.
+ */
+function replacementValue(present: unknown, wanted: unknown): unknown {
   const [before, after] = [asFields(present), asFields(wanted)];
   if (!before || !after) return wanted ?? null;
   return { ...Object.fromEntries(Object.keys(before).map((key) => [key, null])), ...after };
 }
 
-/** The API server does not keep every empty list or map, so those equal none. */
+/** Deep equality in which an empty list or map equals an absent one, because the API server drops some empty values. */
 function isSame(a: unknown, b: unknown): boolean {
   const isEmpty = (value: unknown) =>
     value === undefined || value === null || (typeof value === 'object' && Object.keys(value).length === 0);

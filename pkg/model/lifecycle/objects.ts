@@ -1,4 +1,4 @@
-// The writes that bring a revision's objects into the cluster.
+// Decides which objects of a package belong in the cluster, and which owners, labels and annotations they get.
 import { z } from 'zod';
 import { holds } from '../../../apis/conditions.ts';
 import { installedKindOf, isWebhookConfiguration } from '../../../apis/installed.ts';
@@ -24,9 +24,9 @@ import { nameInKey } from '../../../apis/package.ts';
 import { packageNameOf, type ObjectReference, type Revision } from '../../../apis/revision.ts';
 import { isTamperedWith } from '../../format/crd/applied.ts';
 import { selectObjects } from '../../format/crd/selection.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
-import { listOf } from '../../util/text.ts';
 import type { PackageContent, PackagedObject } from '../../format/xpkg/content.ts';
+import { listOf } from '../../util/text.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { policiesFor } from './activation.ts';
 import { type Edit, editOf, fittingStatus } from './edits.ts';
 import { withOwners, type DesiredOwners } from './owners.ts';
@@ -38,7 +38,7 @@ export interface WantedObject {
   readonly live: KubeObject | undefined;
 }
 
-/** The objects of `content` that belong in this cluster, each with what is there now. */
+/** The objects of `content` that are to be installed, each with its live object if one exists. */
 export function wantedObjects(key: string, content: PackageContent, state: ClusterState): WantedObject[] {
   const selected = selectObjects(content, policiesFor(key, state), (name) => state.crd(name) !== undefined);
   const wanted = new Map<string, WantedObject>();
@@ -54,7 +54,7 @@ function isServed({ kind }: PackagedObject, state: ClusterState): boolean {
   return installed !== undefined && state.serves(installed.resource);
 }
 
-/** Says which of a Configuration's objects have no API in this cluster. */
+/** A warning that names a Configuration's objects whose kinds the cluster does not serve. */
 export function skippedKinds(content: PackageContent, state: ClusterState): string[] {
   const skipped = content.objects
     .filter((object) => !isServed(object, state))
@@ -62,13 +62,16 @@ export function skippedKinds(content: PackageContent, state: ClusterState): stri
   return skipped.length === 0 ? [] : [`Skipped, as the cluster does not serve their kinds: ${listOf(skipped, 10)}.`];
 }
 
-/** The package's objects that `except` does not cover, such as those that an upgrade dropped. */
+/** The objects that package `key` owns and that are not in `except`, such as the CRDs that an upgrade dropped. */
 export function otherOwnedObjects(key: string, except: readonly WantedObject[], state: ClusterState): KubeObject[] {
   const covered = new Set(except.map(({ object, name }) => `${object.kind}/${name}`));
   return state.ownedObjects(key).filter((live) => !covered.has(idOf(live)));
 }
 
-/** Gives a package a part in `live`, and changes no content. The label goes only on what the package has controlled. */
+/**
+ * The edit that gives `live` the desired ownerReferences and changes no content. The owner label is set only if the
+ * package controls the object or once did.
+ */
 export function ownershipEdit(live: KubeObject, desired: DesiredOwners, state: ClusterState): Edit | undefined {
   const [name, present] = [nameInKey(desired.key), labelOf(live, OWNER_LABEL)];
   const other = present === name ? undefined : present;
@@ -78,6 +81,7 @@ export function ownershipEdit(live: KubeObject, desired: DesiredOwners, state: C
   });
 }
 
+/** The value of a revision's `status.objectRefs`. */
 export function referencesTo(wanted: readonly WantedObject[]): ObjectReference[] {
   return fittingStatus(
     wanted.map(({ object: { apiVersion, kind }, name, live }) => ({ apiVersion, kind, name, uid: live?.metadata.uid })),
@@ -91,8 +95,8 @@ type Metadata = Record<'labels' | 'annotations', Record<string, string | undefin
 const Keys = z.object({ labels: z.array(z.string()), annotations: z.array(z.string()) });
 
 /**
- * The owners, labels and annotations of an object that `revision` controls. Keys that xfam set earlier and that are no
- * longer wanted are undefined; those of other controllers are not named.
+ * The ownerReferences, labels and annotations for an object that `revision` controls. A key that xfam set earlier and
+ * no longer wants is undefined, which removes it. Other controllers' keys are left out, which keeps them.
  */
 export function controlledMetadata(
   live: KubeObject,
@@ -117,8 +121,8 @@ export function controlledMetadata(
 }
 
 /**
- * Whether a revision's objects are as it left them, judged without its package: for when neither the cache nor the
- * registry has it. Status only says where to look.
+ * True if the revision was healthy, and every object in its `status.objectRefs` exists, is controlled by it and was not
+ * edited since. It is used when the package image cannot be fetched.
  */
 export function isIntact(revision: Revision, state: ClusterState): boolean {
   const isSound = ({ kind, name }: ObjectReference) => {
@@ -128,6 +132,7 @@ export function isIntact(revision: Revision, state: ClusterState): boolean {
   return holds(revision, 'RevisionHealthy') && (revision.status?.objectRefs ?? []).every(isSound);
 }
 
+/** Drops the keys under `state.xfam.dev/`, which a package must not set. */
 function withoutState(map: StringMap): StringMap {
   return Object.fromEntries(Object.entries(map).filter(([key]) => !key.startsWith(STATE_PREFIX)));
 }

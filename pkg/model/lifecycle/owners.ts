@@ -1,23 +1,23 @@
-// How the owners of an installed object change.
+// Computes the ownerReferences of the objects that packages install.
 import { holdsObjects } from '../../../apis/installed.ts';
 import { isDeleting, ownersOf, referenceTo, type KubeObject, type OwnerReference } from '../../../apis/kubernetes.ts';
 import { isAnchor } from '../../../apis/metadata.ts';
 import { isPackageKind, isRevisionKind, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { packageKey } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
 import { sameJson } from '../../util/hash.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 
-/** The part that a package wants in an object. */
+/** The ownerReferences that package `key` wants on an object. */
 export interface DesiredOwners {
   readonly key: string;
-  /** The revision that is to control it. Without one, no revision of the package does. */
+  /** The revision to make the object's controller. If absent, no revision of the package stays the controller. */
   readonly controller?: Revision;
-  /** A revision that is to own it without control. */
+  /** A revision to add as an owner that is not the controller. */
   readonly coOwner?: Revision;
 }
 
-/** The owners of `live` once `desired` is met. Others' references stay as they are, in place. */
+/** The ownerReferences of `live` with the desired ones added. Other owners keep their references and their order. */
 export function withOwners(
   live: KubeObject,
   { key, controller, coOwner }: DesiredOwners,
@@ -25,7 +25,7 @@ export function withOwners(
 ): OwnerReference[] {
   const pkg = state.packageOf(key);
   const losesControl = (owner: OwnerReference) =>
-    owner.controller === true && (controller !== undefined || isOf(owner, key, state));
+    owner.controller === true && (controller !== undefined || belongsToPackage(owner, key, state));
   const references = new Map(
     ownersOf(live).map((owner) => [owner.uid, losesControl(owner) ? { ...owner, controller: false } : owner]),
   );
@@ -33,27 +33,27 @@ export function withOwners(
 
   if (controller) references.set(controller.metadata.uid ?? '', referenceTo(controller, true));
   if (coOwner) add(referenceTo(coOwner));
-  // The garbage collector takes references to a package that is being deleted off again.
+  // The garbage collector would remove a reference to a package that is being deleted.
   if (pkg && !isDeleting(pkg)) add(referenceTo(pkg, false));
   if (holdsObjects(live)) add(state.anchor);
   const owners = [...references.values()];
-  // References to what has vanished are not worth a write of their own: the garbage collector removes those.
+  // Dangling references are removed only if a write is needed anyway. Otherwise the garbage collector removes them.
   return sameJson(owners, live.metadata.ownerReferences)
     ? owners
-    : owners.filter((owner) => !hasVanished(owner, state));
+    : owners.filter((owner) => !isDanglingOwner(owner, state));
 }
 
-/** The owners of `live` once package `key` has left. A CRD keeps its anchor, or gains it. */
+/** The ownerReferences of `live` without package `key` and its revisions. A CRD keeps or gains the anchor. */
 export function withoutPackage(live: KubeObject, key: string, state: ClusterState): OwnerReference[] {
-  return withOwners(live, { key }, state).filter((owner) => !isOf(owner, key, state));
+  return withOwners(live, { key }, state).filter((owner) => !belongsToPackage(owner, key, state));
 }
 
-/** A revision that is gone, or the anchor of a cluster that the object was restored from. */
-function hasVanished(owner: OwnerReference, state: ClusterState): boolean {
+/** True for a reference to a deleted revision, or to the anchor of the cluster that the object was restored from. */
+function isDanglingOwner(owner: OwnerReference, state: ClusterState): boolean {
   return isAnchor(owner) ? owner.uid !== state.anchor.uid : isRevisionKind(owner.kind) && state.isDangling(owner);
 }
 
-function isOf({ kind, name, uid }: OwnerReference, key: string, state: ClusterState): boolean {
+function belongsToPackage({ kind, name, uid }: OwnerReference, key: string, state: ClusterState): boolean {
   if (isPackageKind(kind)) return packageKey(kind, name) === key;
   const revision = state.revisionOf(uid);
   return revision !== undefined && packageKeyOf(revision) === key;

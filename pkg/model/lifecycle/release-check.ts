@@ -1,22 +1,22 @@
-// Whether a release could be installed, whatever its neighbours do: the first half of the cutover's decision.
+// Decides whether a release can be installed, regardless of other packages. It is the first half of `decideCutover`.
 import { ALLOW_UPGRADE, annotationOf, MIGRATE_STORAGE, ROLLED_BACK } from '../../../apis/metadata.ts';
 import { LABEL_LENGTH } from '../../../apis/names.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { keyOf, type Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { describeFindings, type Finding } from '../../format/crd/findings.ts';
 import { splitReference } from '../../client/oci/reference.ts';
+import { describeFindings, type Finding } from '../../format/crd/findings.ts';
+import type { PackageContent } from '../../format/xpkg/content.ts';
 import { reservedGroupProblem } from '../rbac/groups.ts';
 import { describeFamilyAccessLoss } from '../rbac/membership.ts';
 import { runtimeObstacle } from '../runtime/ownership.ts';
 import { parseConstraint, satisfies } from '../solver/constraint.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import type { PackageContent } from '../../format/xpkg/content.ts';
 import type { Needs } from './facts.ts';
 import { newRevision, revisionOfDigest, withSettingsOf } from './revisions.ts';
 
-/** A revision that is to take over. It need not be stored yet. */
+/** A revision that is to be committed. In a plan, it does not exist in the cluster yet. */
 export interface PendingRevision {
   readonly pkg: Package;
   readonly revision: Revision;
@@ -24,18 +24,22 @@ export interface PendingRevision {
 }
 
 export interface ReleaseFacts {
-  /** What its CRDs do to the live ones and to the objects stored under them. */
+  /** How the release's CRDs would affect the live CRDs and their objects. */
   readonly findings: readonly Finding[];
-  /** What the API server refuses of the rest that it would write, a sentence each. */
+  /** A sentence for each other object, such as the Deployment, whose dry run was refused. */
   readonly refusals: readonly string[];
 }
 
 export interface ReleaseVerdict {
   readonly problem?: Problem;
-  /** The findings behind the problem. */
+  /** The findings that cause the problem. */
   readonly blocking?: readonly Finding[];
 }
 
+/**
+ * Returns why the release cannot be installed, or the name of a fact that it needs. With no problem, the release
+ * passes.
+ */
 export function decideRelease(
   pending: PendingRevision,
   state: ClusterState,
@@ -50,7 +54,7 @@ export function decideRelease(
   const blocking = blockingFindings(pending, state, facts.findings);
   if (blocking.length > 0) return { problem: holdProblem(pkg, content.digest, blocking), blocking };
 
-  // The rest protects a running pod, which Crossplane stops regardless.
+  // The remaining checks protect a running pod, and Crossplane stops that pod whatever they find.
   if (!state.committedRevision(key) || state.isCrossplanes(key)) return {};
   const misconfigured = hasRuntime(revision) ? runtimeObstacle(state, revision, pkg) : undefined;
   if (misconfigured !== undefined) return { problem: { reason: 'RuntimeMisconfigured', message: misconfigured } };
@@ -61,7 +65,7 @@ export function decideRelease(
   return facts.refusals.length > 0 ? { problem: heldBack(pkg, facts.refusals.slice(0, 3).join(' ')) } : {};
 }
 
-/** The revision that `content` has, or would get, with the package's settings. */
+/** The existing revision of `content`, or the one that would be created, with the package's current settings. */
 export function pendingRevisionOf(pkg: Package, content: PackageContent, state: ClusterState): PendingRevision {
   const revisions = state.revisionsOf(keyOf(pkg));
   const present = revisionOfDigest(pkg, revisions, content.digest);
@@ -69,7 +73,7 @@ export function pendingRevisionOf(pkg: Package, content: PackageContent, state: 
   return { pkg, revision, content };
 }
 
-/** Why this content cannot be installed as `pkg` at all. Such a package gets no revision. */
+/** Why this content can never be installed as the given package. No revision is created for it. */
 export function contentProblem(
   { kind, metadata, spec }: Package,
   { meta, objects }: PackageContent,
@@ -91,6 +95,7 @@ export function contentProblem(
   return undefined;
 }
 
+/** Returns a problem if the revision was rolled back, and must therefore not be tried again. */
 export function rolledBackProblem(revision: Revision): Problem | undefined {
   const why = annotationOf(revision, ROLLED_BACK);
   if (why === undefined) return undefined;
@@ -100,7 +105,7 @@ export function rolledBackProblem(revision: Revision): Problem | undefined {
   };
 }
 
-/** Whether the package's `crossplane.version` rules it out. A malformed one always does. */
+/** Returns a problem if the package's `crossplane.version` constraint is malformed or is not met. */
 export function versionProblem(
   { pkg, content }: Pick<PendingRevision, 'pkg' | 'content'>,
   state: ClusterState,
@@ -127,8 +132,8 @@ export function isAllowed(pkg: Package, digest: string): boolean {
 }
 
 /**
- * The findings that xfam clears before it commits: those of an empty kind and, if the user has asked for a storage
- * migration, those of a dropped version. Crossplane clears none.
+ * The findings that xfam resolves by itself before it commits: refusals that concern an empty CRD, and dropped versions
+ * if the package has the migrate-storage annotation. None if Crossplane manages the package.
  */
 export function clearable(pkg: Package, state: ClusterState, findings: readonly Finding[]): Finding[] {
   if (state.isCrossplanes(keyOf(pkg))) return [];
@@ -139,7 +144,7 @@ export function clearable(pkg: Package, state: ClusterState, findings: readonly 
   });
 }
 
-/** The findings that hold a package back, given its annotations. */
+/** The findings that hold the upgrade, less those that the package's annotations override or that xfam can resolve. */
 export function blockingFindings(
   { pkg, content }: Pick<PendingRevision, 'pkg' | 'content'>,
   state: ClusterState,
@@ -150,15 +155,18 @@ export function blockingFindings(
   return findings.filter((finding) => blocks(finding) && !cleared.includes(finding));
 }
 
+/** True if the allow-upgrade annotation would lift the hold, because the API server refuses none of the changes. */
 export function canOverride(blocking: readonly Finding[] = []): boolean {
   return blocking.length > 0 && blocking.every(({ severity }) => severity === 'hold');
 }
 
+/** The UpgradeHeld problem for these findings, or undefined if there are none. */
 export function holdProblem(pkg: Package, digest: string, blocking: readonly Finding[]): Problem | undefined {
   if (blocking.length === 0) return undefined;
   return heldBack(pkg, describeFindings(blocking) + (canOverride(blocking) ? overrideOf(pkg, digest) : ''));
 }
 
+/** An UpgradeHeld problem with the explanation `why`. */
 export function heldBack({ spec }: Package, why: string): Problem {
   return { reason: 'UpgradeHeld', message: `${spec.package} is held back. ${why}` };
 }

@@ -6,9 +6,9 @@ import { annotationOf, APPLIED, DIGEST } from '../../../apis/metadata.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { appliedOf, formatApplied, isUpToDate } from '../../format/crd/applied.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
-import { hashOf } from '../../util/hash.ts';
 import type { PackagedObject } from '../../format/xpkg/content.ts';
+import { hashOf } from '../../util/hash.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { editOf, type Edit } from './edits.ts';
 import { controlledMetadata, ownershipEdit, type WantedObject } from './objects.ts';
 
@@ -21,7 +21,7 @@ export interface Webhooks {
   readonly caBundle: string;
 }
 
-/** Everything besides the package that decides how its objects look. */
+/** The inputs, other than the package, that determine how its objects are rendered. */
 export interface RenderOptions {
   readonly revision: Revision;
   readonly webhooks: Webhooks | undefined;
@@ -33,24 +33,31 @@ export function renderOptionsOf(revision: Revision, webhooks: Webhooks | undefin
   return { revision, webhooks, webhooksHash: webhooks ? hashOf(webhooks).slice(0, 12) : '' };
 }
 
-/** The cheapest write that makes `wanted` right: none, a patch of its metadata, or the whole object. */
+/**
+ * The cheapest write that brings the live object up to date: undefined for none, a metadata patch, or `whole` for a
+ * create or a replace.
+ */
 export function writeFor(
   { object, live }: WantedObject,
   options: RenderOptions,
   state: ClusterState,
 ): Edit | 'whole' | undefined {
-  if (!live || !isUpToDate(live, object) || appliedOf(live)?.additions !== additionsOf(object, options)) return 'whole';
+  if (!live || !isUpToDate(live, object) || appliedOf(live)?.additions !== hashAdditions(object, options))
+    return 'whole';
   if (!object.crd || needsWholeMetadata({ object, live }))
     return ownershipEdit(live, { key: packageKeyOf(options.revision), controller: options.revision }, state);
   return metadataEdit(live, object.crd, options, state);
 }
 
-/** Whether a CRD's labels and annotations are too large to be in memory, so that `writeFor` cannot compare them. */
+/** True if a CRD's labels and annotations are too large to be cached, so that `writeFor` cannot compare them. */
 export function needsWholeMetadata({ object, live }: Pick<WantedObject, 'object' | 'live'>): boolean {
   return object.crd !== undefined && live !== undefined && (object.crd.abridged === true || isAbridged(live));
 }
 
-/** Gives `live` its owners, and the labels and annotations that `own` and the revision have. */
+/**
+ * The patch that gives `live` its ownerReferences, the packaged labels and annotations (`own`), and the revision's
+ * common ones.
+ */
 export function metadataEdit(
   live: KubeObject,
   own: Pick<KubeObject['metadata'], 'labels' | 'annotations'>,
@@ -61,7 +68,10 @@ export function metadataEdit(
   return editOf(live, { metadata: controlledMetadata(live, own, { ...options, applied }, state) });
 }
 
-/** The whole object. It names the generation that it will lead to, so that one write is enough. */
+/**
+ * The full object to create or replace. Its `applied` annotation predicts the generation that the write leads to, which
+ * saves a second write.
+ */
 export function render(
   { object, name, live }: WantedObject,
   document: Unstructured,
@@ -85,7 +95,7 @@ export function render(
   return { ...(options.webhooks ? withWebhooks(object, document, options.webhooks) : document), metadata };
 }
 
-/** A write that changed no content leaves the generation where it was, so the record has to follow. */
+/** The patch that corrects the `applied` annotation if the write did not raise the generation as `render` predicted. */
 export function generationCorrection(
   written: KubeObject,
   object: PackagedObject,
@@ -95,30 +105,39 @@ export function generationCorrection(
   return editOf(written, { metadata: { annotations: { [APPLIED]: applied } } });
 }
 
+/** The value of the `applied` annotation. */
 function appliedRecord(object: PackagedObject, options: RenderOptions, generation: number): string {
-  return formatApplied({ content: object.hash, additions: additionsOf(object, options), generation });
+  return formatApplied({ content: object.hash, additions: hashAdditions(object, options), generation });
 }
 
-function additionsOf(object: PackagedObject, { revision, webhooksHash }: RenderOptions): string {
+/** A hash of what xfam adds to the packaged object, such as the webhook's address. A change to it forces a rewrite. */
+function hashAdditions(object: PackagedObject, { revision, webhooksHash }: RenderOptions): string {
   if (object.crd) return object.crd.conversionWebhook ? webhooksHash : '';
-  // Only a CRD's summary has its labels, so other objects are rewritten whenever theirs may differ.
+  // The labels of other kinds are not kept in memory, so those objects are rewritten whenever their labels may differ.
   const { commonLabels, commonAnnotations } = revision.spec;
   return hashOf([webhooksHash, annotationOf(revision, DIGEST), commonLabels, commonAnnotations]).slice(0, 12);
 }
 
+/** Points a CRD's conversion webhook, or the webhooks of a webhook configuration, at the provider's Service. */
 function withWebhooks(object: PackagedObject, document: Unstructured, target: Webhooks): Unstructured {
-  const pointed = (config: WebhookClientConfig | undefined): WebhookClientConfig => ({
+  const clientConfigFor = (config: WebhookClientConfig | undefined): WebhookClientConfig => ({
     caBundle: target.caBundle,
     service: { name: target.service, namespace: target.namespace, port: target.port, path: config?.service?.path },
   });
   if (object.crd?.conversionWebhook) {
     const spec = document['spec'] as CustomResourceDefinition['spec'];
-    const webhook = { ...spec.conversion?.webhook, clientConfig: pointed(spec.conversion?.webhook?.clientConfig) };
+    const webhook = {
+      ...spec.conversion?.webhook,
+      clientConfig: clientConfigFor(spec.conversion?.webhook?.clientConfig),
+    };
     return { ...document, spec: { ...spec, conversion: { ...spec.conversion, webhook } } };
   }
   if (!isWebhookConfiguration(object) || !Array.isArray(document['webhooks'])) return document;
   const webhooks = document['webhooks'] as readonly ({ clientConfig?: WebhookClientConfig } | null)[];
-  return { ...document, webhooks: webhooks.map((hook) => ({ ...hook, clientConfig: pointed(hook?.clientConfig) })) };
+  return {
+    ...document,
+    webhooks: webhooks.map((hook) => ({ ...hook, clientConfig: clientConfigFor(hook?.clientConfig) })),
+  };
 }
 
 function defined(map: Readonly<Record<string, string | undefined>>): StringMap {

@@ -1,4 +1,4 @@
-// Keeps what ran running, and what was held held, across a restore from a backup.
+// After a restore from a backup, keeps the same revision running and keeps held upgrades held.
 import { z } from 'zod';
 import { holds, timestamp } from '../../../apis/conditions.ts';
 import { isDeleting, type KubeObject, ownersOf, referenceTo } from '../../../apis/kubernetes.ts';
@@ -15,17 +15,21 @@ import { isManual, keyOf, type Package } from '../../../apis/package.ts';
 import { type Problem, REASONS } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { describeFindings, type Finding } from '../../format/crd/findings.ts';
+import type { PackageContent } from '../../format/xpkg/content.ts';
+import { canonicalJson } from '../../util/hash.ts';
 import { ClusterState } from '../state/cluster-state.ts';
 import { restoreLeftMs } from '../state/restore.ts';
-import { canonicalJson } from '../../util/hash.ts';
-import type { PackageContent } from '../../format/xpkg/content.ts';
 import { type Edit, editOf } from './edits.ts';
 import { heldBack, isAllowed, overrideOf, type PendingRevision } from './release-check.ts';
 import { newRevision, UNKNOWN_UID } from './revisions.ts';
 
 const Running = z.object({ name: z.string(), image: z.string(), digest: z.string() });
 
-/** `problem` is what keeps the package from its spec. While that passes by itself, the record stays as it is. */
+/**
+ * The edit that sets or removes the package's `running` annotation. It names the committed revision whenever
+ * spec.package may not, which is during a hold (`problem`) and under the Manual policy. It is left as it is while an
+ * upgrade is in progress.
+ */
 export function recordRunning(
   key: string,
   problem: Problem | undefined,
@@ -41,14 +45,17 @@ export function recordRunning(
   return editOf(pkg, { metadata: { annotations } });
 }
 
-/** What ran, if the package was restored ahead of that revision. The name tells it from a copy of the package. */
+/**
+ * The revision in the package's `running` annotation, if the package was restored and that revision was not. A copy of
+ * the package under another name ignores the annotation.
+ */
 export function missingRevisionOf(pkg: Package, state: ClusterState): z.infer<typeof Running> | undefined {
   const record = jsonAnnotationOf(pkg, RUNNING, Running);
   if (record?.name !== pkg.metadata.name || state.committedRevision(keyOf(pkg))) return undefined;
   return state.revisionsOf(keyOf(pkg)).some((one) => annotationOf(one, DIGEST) === record.digest) ? undefined : record;
 }
 
-/** The revision that `missingRevisionOf` names, as a backup would have it. It needs no check, as it has run. */
+/** Builds the missing revision as already committed. It needs no upgrade check, because it ran before the backup. */
 export function restoredRevision(pkg: Package, image: string, content: PackageContent, state: ClusterState): Revision {
   const { metadata, spec, ...rest } = newRevision(pkg, content, state);
   const annotations = { ...metadata.annotations, [COMMITTED_UID]: UNKNOWN_UID };
@@ -58,7 +65,7 @@ export function restoredRevision(pkg: Package, image: string, content: PackageCo
   }) as Revision;
 }
 
-/** An upgrade that is judged by the stored objects waits until they have all been restored. */
+/** Holds an upgrade for ten minutes after a restore, if it could harm objects that have not been restored yet. */
 export function restoreHold(
   { pkg, content }: PendingRevision,
   findings: readonly Finding[],
@@ -74,7 +81,10 @@ export function restoreHold(
   return heldBack(pkg, `${why} ${describeFindings(findings)}${overrideOf(pkg, content.digest)}`);
 }
 
-/** Gives an object from another cluster this one's anchor, before the garbage collector finds it without an owner. */
+/**
+ * Replaces the anchor of the cluster that `live` was restored from by this cluster's, before the garbage collector
+ * finds the object without an owner.
+ */
 export function reanchor(live: KubeObject, state: ClusterState): Edit | undefined {
   const ownerReferences = ownersOf(live).map((owner) =>
     isAnchor(owner) && owner.uid !== state.anchor.uid ? state.anchor : owner,

@@ -4,7 +4,7 @@ import { keyOf, PROVIDERS } from '../apis/package.ts';
 import { PACKAGE_STATE } from '../pkg/cluster/kinds.ts';
 import { DEFAULT_NAMESPACE } from '../pkg/cluster/namespace.ts';
 import { type ClusterClient, readClusterState } from '../pkg/cluster/read.ts';
-import { familiesFor, type Candidate } from '../pkg/command/plan/adopt.ts';
+import { buildFamilies, type Candidate } from '../pkg/command/plan/adopt.ts';
 import { declaredImageConfigs, strictProblems } from '../pkg/format/manifests/files.ts';
 import { throwProblems } from '../pkg/format/manifests/problems.ts';
 import { buildReport } from '../pkg/model/report/report.ts';
@@ -32,7 +32,7 @@ export function adoptCommand(): Command {
 interface AdoptFlags extends ClusterFlags, RegistryFlags, FileFlags {}
 
 async function adopt(flags: AdoptFlags): Promise<void> {
-  const { families, remarks } = familiesFor(
+  const { families, remarks } = buildFamilies(
     await (flags.filename || flags.kustomize ? candidatesInFiles(flags) : withCluster(flags, candidatesInCluster)),
   );
   for (const remark of remarks) progress(remark);

@@ -1,7 +1,7 @@
 import { writeFile } from 'node:fs/promises';
 import { Command, Option } from 'commander';
 import type { ClusterClient } from '../pkg/cluster/read.ts';
-import { noticesOf } from '../pkg/command/plan/model.ts';
+import { noticesWithSeverity } from '../pkg/command/plan/model.ts';
 import { messageOf, UserError } from '../pkg/util/errors.ts';
 import { withCluster } from './shared/cluster.ts';
 import { EXIT_DIFFERENT, repeated, withExamples } from './shared/options.ts';
@@ -49,11 +49,11 @@ async function plan(flags: Flags): Promise<void> {
   const planner = await readPlanner(flags);
   const report = async (cluster?: ClusterClient) => {
     const planned = await planner(cluster);
-    const blocked = noticesOf(planned.plan, 'refusal', 'hold').length > 0;
+    const blocked = noticesWithSeverity(planned.plan, 'refusal', 'hold').length > 0;
     const file = flags.pin === true ? '-' : flags.pin;
     if (file !== '-' || blocked) showPlan(planned.plan, flags, file === '-');
     if (file !== undefined && !blocked) await writePinned(await planned.pin(), file);
-    const warns = flags.failOn === 'warning' && noticesOf(planned.plan, 'warning').length > 0;
+    const warns = flags.failOn === 'warning' && noticesWithSeverity(planned.plan, 'warning').length > 0;
     const fails = warns || (flags.failOn !== undefined && planned.plan.harmful);
     if (fails && file === '-' && !blocked) showPlan(planned.plan, flags, true);
     process.exitCode = blocked || fails ? 1 : flags.exitCode && planned.plan.changed ? EXIT_DIFFERENT : 0;

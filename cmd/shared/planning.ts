@@ -5,7 +5,7 @@ import type { ClusterClient } from '../../pkg/cluster/read.ts';
 import { readPlanTarget } from '../../pkg/command/plan/context.ts';
 import type { Plan } from '../../pkg/command/plan/model.ts';
 import { makePlan, type Planned } from '../../pkg/command/plan/plan.ts';
-import { detailsOf, TOPICS } from '../../pkg/command/plan/render/details.ts';
+import { detailSections, TOPICS } from '../../pkg/command/plan/render/details.ts';
 import { renderMarkdown } from '../../pkg/command/plan/render/markdown.ts';
 import { renderText } from '../../pkg/command/plan/render/text.ts';
 import { parseGates } from '../../pkg/controller/gates.ts';
@@ -109,13 +109,13 @@ export async function readPlanner(flags: PlanningFlags & { readonly base?: reado
   };
 }
 
-/** `aside` keeps the plan off standard output, which something else has. */
+/** Prints the plan. With `aside` it goes to standard error, because the pinned manifests are on standard output. */
 export function showPlan(plan: Plan, flags: PlanningFlags, aside = false): void {
   if (aside) return progress(renderText(plan, { width: columns() }));
   const detail = flags.detail === true ? [] : flags.detail?.flatMap((filter) => filter.split(','));
   if (flags.output === 'json') return printJson(plan);
   print(flags.output === 'markdown' ? renderMarkdown(plan, detail) : renderText(plan, { width: columns(), detail }));
-  for (const filter of detail?.filter((word) => detailsOf(plan, [word]).length === 0) ?? []) {
+  for (const filter of detail?.filter((word) => detailSections(plan, [word]).length === 0) ?? []) {
     const meant = closest(filter, [...TOPICS, ...plan.packages.map(({ name }) => name)]);
     progress(`There is no detail on "${filter}".${meant && meant !== filter ? ` Did you mean "${meant}"?` : ''}`);
   }

@@ -12,7 +12,7 @@ import { settingsOf } from '../../pkg/cluster/source-settings.ts';
 import { createSource } from '../../pkg/cluster/source.ts';
 import { apply } from '../../pkg/command/plan/apply.ts';
 import { readPlanTarget } from '../../pkg/command/plan/context.ts';
-import { noticesOf, type Plan } from '../../pkg/command/plan/model.ts';
+import { noticesWithSeverity, type Plan } from '../../pkg/command/plan/model.ts';
 import { makePlan } from '../../pkg/command/plan/plan.ts';
 import { renderText } from '../../pkg/command/plan/render/text.ts';
 import { parseGates } from '../../pkg/controller/gates.ts';
@@ -128,7 +128,7 @@ describe('what a plan predicts', () => {
     const last = shown.at(-1);
     if (!last) throw new Error(`No plan was shown: ${String(failure)}`);
     const story = renderText(last, { width: 120, detail: ['objects', 'packages', 'crds', 'pods'] });
-    if (noticesOf(last, 'hold').length > 0) expect(failure, story).to.match(/^As the plan says/);
+    if (noticesWithSeverity(last, 'hold').length > 0) expect(failure, story).to.match(/^As the plan says/);
     else expect(failure, story).to.equal(undefined);
 
     await until('the cluster to be as planned', async () => {

@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { ProviderFamily } from '../../../apis/family.ts';
 import { providerOf } from '../../../test/support/state.ts';
-import { familiesFor } from './adopt.ts';
+import { buildFamilies } from './adopt.ts';
 
 const AWS = 'provider-family-aws';
 const candidate = (image, spec = {}, more = {}) => ({
@@ -36,7 +36,7 @@ describe('the family for existing Providers', () => {
   ];
   for (const [name, candidates, expected, remark = /^$/] of cases) {
     it(`is found for ${name}`, () => {
-      const { families, remarks } = familiesFor(candidates);
+      const { families, remarks } = buildFamilies(candidates);
       const specs = families.map((one) => ProviderFamily.parse(one).spec);
       expect(specs.map((spec) => `${spec.package.slice(7)} ${spec.services.join()}`).join()).to.equal(expected);
       expect(remarks.join()).to.match(remark);
@@ -44,7 +44,7 @@ describe('the family for existing Providers', () => {
   }
 
   it('has their version and settings', () => {
-    const [{ metadata, spec }] = familiesFor([s3, ec2]).families;
+    const [{ metadata, spec }] = buildFamilies([s3, ec2]).families;
     expect([metadata.name, spec.version, spec.runtimeConfigRef]).to.deep.equal(['aws', 'v1.0.0', { name: 'irsa' }]);
   });
 });

@@ -1,4 +1,4 @@
-// The ProviderFamilies that stand for a set of Providers as they are. Pure.
+// Builds the ProviderFamilies that would take over a set of Providers without changing them. Pure.
 import { FAMILIES, FamilySetting, SERVICE_PLACEHOLDER } from '../../../apis/family.ts';
 import { apiVersionOf } from '../../../apis/kubernetes.ts';
 import { labelForm } from '../../../apis/names.ts';
@@ -8,23 +8,23 @@ import { releaseVersionOf } from '../../model/solver/constraint.ts';
 import { groupBy } from '../../util/collections.ts';
 import { canonicalJson, sameJson } from '../../util/hash.ts';
 import { listOf } from '../../util/text.ts';
-import { chosenSettings } from './pin.ts';
+import { nonDefaultSettings } from './pin.ts';
 
 export interface Candidate {
   readonly provider: Provider;
-  /** Its package's family label. */
+  /** The provider-family label of the Provider's package. */
   readonly family?: string;
-  /** It came as a dependency, and a family finds such members by itself. */
+  /** True if it was installed as a dependency. A family adds its dependencies itself, so these are not listed as services. */
   readonly isDependency?: boolean;
 }
 
 export interface Adoption {
   readonly families: readonly object[];
-  /** What is left out, and what would change. */
+  /** Sentences on the Providers that are left out, or that the family would change. */
   readonly remarks: readonly string[];
 }
 
-interface Part extends Candidate {
+interface ParsedCandidate extends Candidate {
   readonly name: string;
   /** The repository, before and after its last slash. */
   readonly folder: string;
@@ -33,42 +33,49 @@ interface Part extends Candidate {
   readonly settings: Record<string, unknown>;
 }
 
-/** A family has one version and one set of settings, so of each it takes the largest group that shares them. */
-export function familiesFor(candidates: readonly Candidate[]): Adoption {
-  const parts = candidates.map(partOf);
-  const isFit = ({ family, tag }: Part) => family !== undefined && releaseVersionOf(tag ?? '') !== undefined;
+/**
+ * Builds one ProviderFamily for each family label and publisher. A family has one version and one set of settings, so
+ * its services are the largest group of Providers that agree on both.
+ */
+export function buildFamilies(candidates: readonly Candidate[]): Adoption {
+  const parts = candidates.map(parseCandidate);
+  const canBeMember = ({ family, tag }: ParsedCandidate) =>
+    family !== undefined && releaseVersionOf(tag ?? '') !== undefined;
   const remarks = parts
-    .filter((part) => !isFit(part))
-    .map(({ name, family }) => `${name} is left out, as ${family ? 'its tag is no version' : 'it is of no family'}.`);
+    .filter((part) => !canBeMember(part))
+    .map(
+      ({ name, family }) =>
+        `${name} is left out, as ${family ? 'its tag is no version' : 'its package has no family label'}.`,
+    );
   const names = new Set<string>();
-  const families = [...groupBy(parts.filter(isFit), ({ family, folder }) => `${family} ${folder}`).values()].flatMap(
-    (circle) => {
-      const services = circle.filter(({ base, family, isDependency }) => base !== family && !isDependency);
-      const [chosen = []] = [...groupBy(services, likenessOf).values()].sort((a, b) => b.length - a.length);
-      const [first] = chosen;
-      if (!first) return [];
-      remarks.push(...circle.flatMap((part) => remarkOn(part, first, services.includes(part)) ?? []));
-      const prefix = prefixOf(chosen);
-      const own = labelForm(first.family?.replace(/^provider-family-/, '') ?? '');
-      const name = names.has(own) ? `${own}-${names.size + 1}` : own;
-      names.add(name);
-      const spec = {
-        package: `${first.folder}/${prefix}${SERVICE_PLACEHOLDER}`,
-        version: first.tag,
-        services: [...new Set(chosen.map(({ base }) => base.slice(prefix.length)))].sort(),
-        ...first.settings,
-      };
-      return [{ apiVersion: apiVersionOf(FAMILIES), kind: FAMILIES.kind, metadata: { name }, spec }];
-    },
-  );
+  const families = [
+    ...groupBy(parts.filter(canBeMember), ({ family, folder }) => `${family} ${folder}`).values(),
+  ].flatMap((sameFamily) => {
+    const services = sameFamily.filter(({ base, family, isDependency }) => base !== family && !isDependency);
+    const [chosen = []] = [...groupBy(services, versionAndSettingsKey).values()].sort((a, b) => b.length - a.length);
+    const [first] = chosen;
+    if (!first) return [];
+    remarks.push(...sameFamily.flatMap((part) => describeDifference(part, first, services.includes(part)) ?? []));
+    const prefix = commonServicePrefix(chosen);
+    const own = labelForm(first.family?.replace(/^provider-family-/, '') ?? '');
+    const name = names.has(own) ? `${own}-${names.size + 1}` : own;
+    names.add(name);
+    const spec = {
+      package: `${first.folder}/${prefix}${SERVICE_PLACEHOLDER}`,
+      version: first.tag,
+      services: [...new Set(chosen.map(({ base }) => base.slice(prefix.length)))].sort(),
+      ...first.settings,
+    };
+    return [{ apiVersion: apiVersionOf(FAMILIES), kind: FAMILIES.kind, metadata: { name }, spec }];
+  });
   return { families, remarks };
 }
 
-function partOf(candidate: Candidate): Part {
+function parseCandidate(candidate: Candidate): ParsedCandidate {
   const { metadata, spec } = candidate.provider;
   const { source, tag } = splitReference(spec.package);
   const slash = source.lastIndexOf('/');
-  const settings = Object.entries(chosenSettings(candidate.provider)).flatMap(([key, value]) => {
+  const settings = Object.entries(nonDefaultSettings(candidate.provider)).flatMap(([key, value]) => {
     if (!FamilySetting.safeParse(key).success) return [];
     return [[key, key === 'runtimeConfigRef' ? { name: spec.runtimeConfigRef.name } : value] as const];
   });
@@ -82,11 +89,12 @@ function partOf(candidate: Candidate): Part {
   };
 }
 
-function likenessOf({ tag, settings }: Part): string {
+function versionAndSettingsKey({ tag, settings }: ParsedCandidate): string {
   return canonicalJson([tag, settings]);
 }
 
-function remarkOn(part: Part, model: Part, isService: boolean): string | undefined {
+/** Says how a Provider differs from `model`, whose version and settings the family takes. Undefined if it does not. */
+function describeDifference(part: ParsedCandidate, model: ParsedCandidate, isService: boolean): string | undefined {
   const { name, tag, settings, provider } = part;
   const differences = [
     ...(tag === model.tag ? [] : [`version (${tag}, not ${model.tag})`]),
@@ -102,8 +110,8 @@ function remarkOn(part: Part, model: Part, isService: boolean): string | undefin
     : `${name} differs from the services in ${listOf(differences)}. As a member it takes what the family says.`;
 }
 
-/** `provider-aws-` in the family `provider-family-aws`, and else the words that all names begin with. */
-function prefixOf(services: readonly Part[]): string {
+/** The text before `{service}`: `provider-aws-` for `provider-family-aws`, or else the words that all names start with. */
+function commonServicePrefix(services: readonly ParsedCandidate[]): string {
   const words = services[0]?.base.split(/(?<=-)/) ?? [];
   const usual = `${services[0]?.family?.replace('-family-', '-')}-`;
   const shared = services.length > 1 ? words.map((_word, at) => words.slice(0, at).join('')).reverse() : [];

@@ -6,7 +6,7 @@ import { UserError } from '../../util/errors.ts';
 import { sameJson } from '../../util/hash.ts';
 import { count, listOf } from '../../util/text.ts';
 import type { DeclaredChange } from './edits.ts';
-import { isStopped, noticesOf, type Plan } from './model.ts';
+import { isHeldOrFailing, noticesWithSeverity, type Plan } from './model.ts';
 import type { Planned } from './plan.ts';
 import { displayName } from './render/summary.ts';
 import { readProgress, rolloutOf, waitFor, type Goal } from './wait.ts';
@@ -34,16 +34,17 @@ export interface ApplyOptions extends Consent {
 const ATTEMPTS = 5;
 const DONE = { create: 'created', update: 'updated', delete: 'deleted' };
 
+/** Starts again, a few times at most, whenever the cluster changes between showing the plan and writing it. */
 export async function apply(options: ApplyOptions): Promise<void> {
   let planned = await options.plan();
   for (let attempt = 1; ; attempt++) {
     options.show(planned.plan);
-    const objection = objectionTo(planned.plan, options);
+    const objection = findObjection(planned.plan, options);
     if (objection) throw new UserError(`Nothing ${attempt > 1 ? 'more ' : ''}was changed. ${objection}`);
 
-    const fresh = await approve(planned, options);
+    const fresh = await confirmAndReplan(planned, options);
     try {
-      if (sameJson(fresh.plan, planned.plan)) return await carryOut(fresh, options);
+      if (sameJson(fresh.plan, planned.plan)) return await executePlan(fresh, options);
       planned = fresh;
     } catch (error) {
       if (!(error instanceof StalePlanError)) throw error;
@@ -55,34 +56,35 @@ export async function apply(options: ApplyOptions): Promise<void> {
   }
 }
 
-/** Why `plan` may not be applied, if it may not. */
-function objectionTo(plan: Plan, consent: Consent): string | undefined {
+/** Why the plan may not be applied with the consent that the user has given. Undefined if it may. */
+function findObjection(plan: Plan, consent: Consent): string | undefined {
   const unserved = plan.notices.find(({ code }) => code === 'NotServed');
   if (unserved) return 'The cluster does not serve these kinds.';
-  if (noticesOf(plan, 'refusal').length > 0) return 'The plan is refused.';
-  if (noticesOf(plan, 'destruction').length > 0 && !consent.destroyObjects) {
+  if (noticesWithSeverity(plan, 'refusal').length > 0) return 'The plan is refused.';
+  if (noticesWithSeverity(plan, 'destruction').length > 0 && !consent.destroyObjects) {
     return 'The plan destroys objects, and perhaps what they stand for in the cloud. If you mean that, add --destroy-objects.';
   }
-  const held = noticesOf(plan, 'hold').length > 0 && !consent.keepGoing;
+  const held = noticesWithSeverity(plan, 'hold').length > 0 && !consent.keepGoing;
   return held ? 'Part of the plan is held. Mend that, or add --keep-going to apply the files all the same.' : undefined;
 }
 
-/** Gives the plan as it is once the user has answered, which may have taken long. */
-async function approve(planned: Planned, { ask, plan }: ApplyOptions): Promise<Planned> {
+/** Asks the user, and then plans again, because the cluster may have changed while the question was open. */
+async function confirmAndReplan(planned: Planned, { ask, plan }: ApplyOptions): Promise<Planned> {
   if (!ask || planned.plan.objects.length === 0) return planned;
   await ask();
   return plan();
 }
 
-async function carryOut(planned: Planned, options: ApplyOptions): Promise<void> {
+/** Writes each wave in order, then prunes, then waits for the goals. Throws if something is held or does not get ready. */
+async function executePlan(planned: Planned, options: ApplyOptions): Promise<void> {
   const { kube, namespace, progress } = options;
   const deadline = Date.now() + options.timeoutMs;
-  const goals = options.wait ? await withRollouts(planned, options) : planned.goals;
+  const goals = options.wait ? await withRolloutBaselines(planned, options) : planned.goals;
   const send = async (edit: DeclaredChange) => {
     await write(kube, edit);
     progress(`${edit.object.kind} ${edit.object.metadata.name} ${DONE[edit.action]}`);
   };
-  const reach = async (wanted: readonly Goal[], undone = '') => {
+  const waitOrThrow = async (wanted: readonly Goal[], undone = '') => {
     const open = await waitFor(kube, wanted, { namespace, deadline, progress });
     if (open.length === 0) return;
     const cause = Date.now() >= deadline ? 'in time' : 'and will not be until somebody acts';
@@ -96,7 +98,7 @@ async function carryOut(planned: Planned, options: ApplyOptions): Promise<void> 
     for (const edit of wave) await send(edit);
     if (index < planned.awaitedWaves) {
       const written = new Set(wave.filter(({ object }) => isPackage(object)).map(({ object }) => idOf(object)));
-      await reach(
+      await waitOrThrow(
         goals.filter(({ id }) => written.has(id)),
         'Their dependents were not written. ',
       );
@@ -106,14 +108,14 @@ async function carryOut(planned: Planned, options: ApplyOptions): Promise<void> 
   if (deletions.length > 0) {
     // What replaces a package should work before that package goes.
     const first = goals.filter(({ state }) => state !== 'gone');
-    if (options.wait && !planned.pruneFirst) await reach(first, 'Nothing was pruned. ');
-    if (planned.waves.length > 0) await checkAgain(options);
+    if (options.wait && !planned.pruneFirst) await waitOrThrow(first, 'Nothing was pruned. ');
+    if (planned.waves.length > 0) await assertPruneStillSafe(options);
     for (const edit of deletions) await send(edit);
   }
-  if (options.wait) await reach(goals);
+  if (options.wait) await waitOrThrow(goals);
   const failures = [
-    ...noticesOf(planned.plan, 'hold').map(({ subject = '' }) => displayName(subject)),
-    ...planned.plan.packages.filter(isStopped).map(({ kind, name }) => displayName(`${kind}/${name}`)),
+    ...noticesWithSeverity(planned.plan, 'hold').map(({ subject = '' }) => displayName(subject)),
+    ...planned.plan.packages.filter(isHeldOrFailing).map(({ kind, name }) => displayName(`${kind}/${name}`)),
   ];
   if (failures.length > 0)
     throw new UserError(`As the plan says, this did not go through: ${listOf([...new Set(failures)])}.`);
@@ -121,19 +123,25 @@ async function carryOut(planned: Planned, options: ApplyOptions): Promise<void> 
   progress(`Done: ${count(planned.plan.objects.length, 'object')} written, and all is ready.`);
 }
 
-/** A Provider stays Healthy while a new runtime config rolls out, so that has to be read from its Deployment. */
-async function withRollouts({ goals, plan }: Planned, { kube, namespace }: ApplyOptions): Promise<Goal[]> {
+/**
+ * Records the current Deployments in the goal of each Provider whose pods are to change. A Provider stays Healthy while
+ * a new runtime config rolls out, so only its Deployment shows when that has finished.
+ */
+async function withRolloutBaselines({ goals, plan }: Planned, { kube, namespace }: ApplyOptions): Promise<Goal[]> {
   const rolling = new Set(
     plan.pods.filter(({ action }) => ['restart', 'scale'].includes(action)).map((pod) => pod.package),
   );
   if (rolling.size === 0) return [...goals];
   const state = await readProgress({ kube, namespace }, goals);
-  return goals.map((goal) => ({ ...goal, rollout: (rolling.has(goal.id) && rolloutOf(goal.id, state)) || undefined }));
+  return goals.map((goal) => ({
+    ...goal,
+    rollout: (rolling.has(goal.id) && rolloutOf(goal.id, state)) || undefined,
+  }));
 }
 
-/** Objects may have been created while the other changes went through, and a deletion has no undo. */
-async function checkAgain({ plan, destroyObjects }: ApplyOptions): Promise<void> {
-  const [destruction] = destroyObjects ? [] : noticesOf((await plan()).plan, 'destruction');
+/** Plans again just before pruning, and throws if the prune would now destroy objects that were created meanwhile. */
+async function assertPruneStillSafe({ plan, destroyObjects }: ApplyOptions): Promise<void> {
+  const [destruction] = destroyObjects ? [] : noticesWithSeverity((await plan()).plan, 'destruction');
   if (destruction) {
     throw new UserError(
       `Nothing was pruned. ${displayName(destruction.subject ?? '')}: ${destruction.message} If you mean that, add --destroy-objects.`,

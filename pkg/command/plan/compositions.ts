@@ -1,33 +1,38 @@
-// Checks a forecast against what Compositions write, as they will be: those of the cluster, the files and the packages.
+// Checks that the kinds and fields which Compositions and other manifests use still exist after a plan.
 import { CRDS } from '../../../apis/builtin.ts';
 import { crdNameOf } from '../../../apis/crd.ts';
 import { COMPOSITIONS } from '../../../apis/installed.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { keyOf, packageKey } from '../../../apis/package.ts';
+import type { Kube } from '../../client/kube/api.ts';
+import { readCompositions } from '../../cluster/compositions.ts';
 import { breaksBetween, type Breaks } from '../../format/compositions/breaks.ts';
 import { mentionsIn, mergeMentions, type Mention, type Mentions } from '../../format/compositions/mentions.ts';
-import { readCompositions } from '../../cluster/compositions.ts';
-import type { Kube } from '../../client/kube/api.ts';
-import { valueAt } from '../../format/manifests/document.ts';
+import { optionalCrds } from '../../format/crd/selection.ts';
+import { type Document, valueAt } from '../../format/manifests/document.ts';
+import { readCrd } from '../../format/xpkg/content.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { inactiveKinds, listProviderKinds, missingKinds, type ProviderKinds } from '../../model/usage/kinds.ts';
 import { groupBy } from '../../util/collections.ts';
 import { mapParallel } from '../../util/parallel.ts';
-import { readCrd } from '../../format/xpkg/content.ts';
 import type { PlanContext } from './context.ts';
-import { droppedBy } from './crds.ts';
+import { crdsOwnedOnlyByRunningRevision } from './crds.ts';
 import type { Forecast } from './forecast.ts';
 import type { PlanRequest } from './intent.ts';
-import type { CompositionBreak, Notice, PlannedCrd } from './model.ts';
-import { takesOver } from './package-plan.ts';
+import type { Notice, CompositionBreak, PlannedCrd } from './model.ts';
+import { activatesNewRevision } from './package-plan.ts';
 
-/** A CRD that changes or is left behind. */
-interface Affected {
+/** A CRD whose schema changes, that is removed, or that no provider reconciles any more. */
+interface AffectedCrd {
   readonly crd: string;
   readonly package: string;
+  /** Loads the schemas, and returns a function that lists what breaks for one mention of the kind. */
   readonly judge: () => Promise<(mention: Mention) => Breaks>;
 }
 
-const SIDE_BY_SIDE = 3;
+const CONCURRENCY = 3;
 
+/** Finds the Compositions that the plan breaks, by a change to a CRD or by removing a Function that they call. */
 export async function checkCompositions(
   forecast: Forecast,
   crds: readonly PlannedCrd[],
@@ -35,17 +40,19 @@ export async function checkCompositions(
   context: PlanContext,
 ): Promise<{ breaks: CompositionBreak[]; notices: Notice[] }> {
   const { kube } = context;
-  const affected = kube ? [...changedIn(forecast, kube), ...leftBehindIn(forecast, crds, context)] : [];
-  const functions = functionsGoneIn(forecast);
+  const affected = kube
+    ? [...crdsWithSchemaChanges(forecast, kube), ...crdsRemovedOrUnreconciled(forecast, crds, context)]
+    : [];
+  const functions = removedFunctionKeys(forecast);
   if (!kube || affected.length + functions.size === 0) return { breaks: [], notices: [] };
 
   const [{ mentions, unread, calls = [] }, served] = await Promise.all([
-    compositionsAfter(forecast, request, kube, context),
+    readFutureMentions(forecast, request, kube, context),
     kube.discoverAll(),
   ]);
   const kinds = new Map(served.map((resource) => [crdNameOf(resource), resource]));
   const byGroup = groupBy(mentions, ({ group }) => group);
-  const judged = await mapParallel(affected, SIDE_BY_SIDE, async ({ judge, ...crd }) => {
+  const judged = await mapParallel(affected, CONCURRENCY, async ({ judge, ...crd }) => {
     const { group = '', kind = '' } = kinds.get(crd.crd) ?? {};
     const own = byGroup.get(group)?.filter((mention) => (mention.kind ?? kind) === kind) ?? [];
     const breaksOf = own.length > 0 ? await judge() : undefined;
@@ -66,24 +73,24 @@ export async function checkCompositions(
   const uncertain = judged.flat().flatMap(({ mention, kind, clauses, isUncertain }) => {
     if (!mention.kind)
       return isUncertain || clauses.length > 0 ? `${mention.by}: it computes a kind of ${mention.group}` : [];
-    return isUncertain ? `${mention.by}: not all that it writes to a ${kind} is spelt out` : [];
+    return isUncertain ? `${mention.by}: not all that it writes to a ${kind} is literal text` : [];
   });
   const staged = new Set(forecast.plans.filter(({ action }) => action === 'stage').map(({ key }) => key));
-  // A step's function is always spelt out, so an unread step hides nothing from the removal of one.
-  const hiding = affected.length > 0 || calls.length === 0 ? [...unread, ...uncertain] : [];
-  return { breaks, notices: [...breakNotices(breaks, staged), ...unreadNotices(hiding)] };
+  // A step's functionRef is always readable, so unread steps do not matter if only Functions are removed.
+  const unchecked = affected.length > 0 || calls.length === 0 ? [...unread, ...uncertain] : [];
+  return { breaks, notices: [...breakNotices(breaks, staged), ...unreadNotices(unchecked)] };
 }
 
-/** Their keys. A pipeline calls a Function by its name, so one that comes back under another name is gone too. */
-function functionsGoneIn({ plans, removals }: Forecast): Set<string> {
+/** A pipeline calls a Function by name, so a Function that is installed again under another name counts as removed. */
+function removedFunctionKeys({ plans, removals }: Forecast): Set<string> {
   const gone = removals.filter(({ pkg, hold }) => pkg.kind === 'Function' && !hold).map(({ pkg }) => keyOf(pkg));
   return new Set(gone.filter((key) => !plans.some((plan) => plan.key === key)));
 }
 
-/** Of held and staged packages too, so that one plan shows all that there is to mend. */
-function changedIn({ plans }: Forecast, kube: Kube): Affected[] {
+/** Includes the CRDs of held and staged packages, so that one plan shows everything that has to be fixed. */
+function crdsWithSchemaChanges({ plans }: Forecast, kube: Kube): AffectedCrd[] {
   return plans.flatMap(({ key, check, pending }) =>
-    (check?.preflight?.crds ?? []).flatMap(({ name, changes }): Affected[] => {
+    (check?.preflight?.crds ?? []).flatMap(({ name, changes }): AffectedCrd[] => {
       const object = changes.length > 0 && pending?.content.objects.find(({ crd }) => crd?.name === name);
       if (!pending || !object) return [];
       const judge = async () => {
@@ -95,10 +102,17 @@ function changedIn({ plans }: Forecast, kube: Kube): Affected[] {
   );
 }
 
-function leftBehindIn({ plans, removals }: Forecast, crds: readonly PlannedCrd[], context: PlanContext): Affected[] {
+/** The CRDs that the plan deletes, and those that stay although no package ships them any more. */
+function crdsRemovedOrUnreconciled(
+  { plans, removals }: Forecast,
+  crds: readonly PlannedCrd[],
+  context: PlanContext,
+): AffectedCrd[] {
   const returning = new Set(removals.filter(({ returns }) => returns).map(({ pkg }) => keyOf(pkg)));
   const shipped = new Set(plans.flatMap((plan) => plan.crds.map(({ name }) => name)));
-  const waiting = plans.filter((plan) => plan.check && !takesOver(plan)).flatMap((plan) => droppedBy(plan, context));
+  const waiting = plans
+    .filter((plan) => plan.check && !activatesNewRevision(plan))
+    .flatMap((plan) => crdsOwnedOnlyByRunningRevision(plan, context));
   const left = [
     ...crds.filter((crd) => ['remove', 'keep'].includes(crd.action) && !returning.has(crd.package)),
     ...waiting.filter(({ name }) => !shipped.has(name)).map((crd) => ({ ...crd, action: 'keep' })),
@@ -112,8 +126,11 @@ function leftBehindIn({ plans, removals }: Forecast, crds: readonly PlannedCrd[]
     });
 }
 
-/** What the files or an arriving package hold takes the place of its namesake in the cluster. */
-async function compositionsAfter(
+/**
+ * The kinds that Compositions and other manifests mention once the plan is applied. A Composition in the files or in a
+ * new Configuration replaces the cluster's Composition of the same name.
+ */
+async function readFutureMentions(
   { plans, removals }: Forecast,
   { files, base }: PlanRequest,
   kube: Kube,
@@ -126,17 +143,21 @@ async function compositionsAfter(
     ),
   );
   const given = [...files.others.map(({ value }) => value), ...packaged];
-  const superseded = new Set([...given, ...(base?.others.map(({ value }) => value) ?? [])].map(labelFor));
+  const superseded = new Set([...given, ...(base?.others.map(({ value }) => value) ?? [])].map(kindAndName));
   const gone = new Set(removals.filter(({ hold }) => !hold).map(({ pkg }) => keyOf(pkg)));
-  const stays = (live: KubeObject) =>
+  const isKept = (live: KubeObject) =>
     !superseded.has(`${COMPOSITIONS.kind} ${live.metadata.name}`) && !gone.has(before.packageOwning(live) ?? '');
-  return mergeMentions([await readCompositions(kube, stays), ...given.map((one) => mentionsIn(one, labelFor(one)))]);
+  return mergeMentions([
+    await readCompositions(kube, isKept),
+    ...given.map((one) => mentionsIn(one, kindAndName(one))),
+  ]);
 }
 
-function labelFor(manifest: unknown): string {
+function kindAndName(manifest: unknown): string {
   return [['kind'], ['metadata', 'name']].map((path) => String(valueAt(manifest, path))).join(' ');
 }
 
+/** One notice for each broken Composition. It is harm unless every package that causes the break is only staged. */
 function breakNotices(breaks: readonly CompositionBreak[], staged: ReadonlySet<string>): Notice[] {
   return [...groupBy(breaks, ({ subject }) => subject)].map(([subject, own]) => {
     const harm = own.some((one) => !staged.has(one.package));
@@ -153,5 +174,32 @@ function unreadNotices(unread: readonly string[]): Notice[] {
     severity: 'warning',
     code: 'CompositionUnread',
     message: `Could not check ${what.replace(/\.$/, '')}.`,
+  }));
+}
+
+/**
+ * Reports the manifests that use a kind which no activation policy will activate. That is harm unless the base had the
+ * same problem, so that an older mistake stops no unrelated merge.
+ */
+export function missingKindNotices({ plans }: Forecast, { files, base }: PlanRequest, state: ClusterState): Notice[] {
+  const arriving = plans
+    .filter(activatesNewRevision)
+    .flatMap(({ key, pending }): ProviderKinds[] =>
+      pending ? [{ key, isSafeStart: true, kinds: optionalCrds(pending.content) }] : [],
+    );
+  const staying = listProviderKinds(state).filter(({ key }) => !arriving.some((one) => one.key === key));
+  const inactive = inactiveKinds(state, [...arriving, ...staying]);
+  const missingIn = (documents: readonly Document[]) =>
+    missingKinds(
+      documents.flatMap(({ value }) => mentionsIn(value, kindAndName(value)).mentions),
+      inactive,
+    );
+  if (inactive.length === 0) return [];
+  const known = new Set(missingIn(base?.others ?? []).map(({ message }) => message));
+  return missingIn(files.others).map(({ message, command }) => ({
+    severity: 'warning',
+    code: 'MissingKind',
+    message: `${message} Add to an activation policy among the files, or run: ${command}`,
+    harm: !known.has(message) || undefined,
   }));
 }

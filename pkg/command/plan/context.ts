@@ -1,20 +1,20 @@
-// What every step of planning works from.
+// The inputs that every step of planning shares.
 import { SERVICE_ACCOUNTS, SERVICES } from '../../../apis/builtin.ts';
 import { XRDS } from '../../../apis/installed.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
+import type { Kube } from '../../client/kube/api.ts';
 import { withFunctions, type WithFunctions } from '../../cluster/functions.ts';
 import { DECLARED_STATE } from '../../cluster/kinds.ts';
 import { countObjects } from '../../cluster/objects.ts';
 import { readClusterState } from '../../cluster/read.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
-import type { Kube } from '../../client/kube/api.ts';
+import type { PackageSource } from '../../format/xpkg/source.ts';
 import type { FamilyAccess } from '../../model/rbac/family.ts';
 import { ClusterState } from '../../model/state/cluster-state.ts';
 import type { Manager } from '../../model/state/managers.ts';
 import { ObjectIndex } from '../../model/state/object-index.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
 
-/** How the manager is run, as far as that changes what it does. */
+/** The settings of xfam's manager that change the outcome of a plan. */
 export interface ManagerSettings {
   readonly namespace: string;
   readonly familyAccess: FamilyAccess;
@@ -36,7 +36,7 @@ export interface PlanTarget {
 }
 
 export interface PlanContext extends PlanTarget, ManagerSettings {
-  /** The cluster with the files laid over it. Packages that are to go are still in it. */
+  /** The cluster with the files' objects written. Packages that are to be removed are still in it. */
   readonly state: ClusterState;
   /** Follows the ImageConfigs of `state`. */
   readonly source: PackageSource;
@@ -44,7 +44,7 @@ export interface PlanContext extends PlanTarget, ManagerSettings {
   readonly serverDryRun: boolean;
 }
 
-/** Without `kube`, the cluster is empty. With `assumed`, no manager is looked for. Sends reads alone. */
+/** Reads the cluster, and writes nothing. Without `kube` the cluster is empty. `assumed` overrides the manager found. */
 export async function readPlanTarget(
   kube: Kube | undefined,
   namespace: string,
@@ -59,12 +59,13 @@ export async function readPlanTarget(
   return { kube, before, functions: functions === 'read' ? undefined : functions };
 }
 
-/** `state` with the runtime config that both managers make when they start. */
-export function withDefaultConfig(state: ClusterState): ClusterState {
+/** Adds the DeploymentRuntimeConfig `default` if it is missing, as both xfam and Crossplane do when they start. */
+export function withDefaultRuntimeConfig(state: ClusterState): ClusterState {
   const config = RUNTIME_CONFIGS.parse({ apiVersion: '', kind: RUNTIME_CONFIGS.kind, metadata: { name: 'default' } });
   return state.runtimeConfig('default') ? state : state.with([config]);
 }
 
-export async function countIn({ kube }: PlanTarget, crds: readonly string[]): Promise<ObjectCounts> {
+/** Counts the objects of each CRD. In an offline plan, every count is 0. */
+export async function countStoredObjects({ kube }: PlanTarget, crds: readonly string[]): Promise<ObjectCounts> {
   return kube ? countObjects(kube, crds) : new Map(crds.map((name) => [name, 0]));
 }

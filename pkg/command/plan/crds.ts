@@ -4,22 +4,23 @@ import { isControlledBy, namesOf } from '../../../apis/kubernetes.ts';
 import { keyOf } from '../../../apis/package.ts';
 import type { ObjectCount } from '../../format/crd/counts.ts';
 import { spareCrds } from '../../model/lifecycle/activation.ts';
-import { countIn, type PlanContext } from './context.ts';
+import { countStoredObjects, type PlanContext } from './context.ts';
 import type { Forecast } from './forecast.ts';
 import type { PlannedCrd, PlannedSchemaChange } from './model.ts';
-import { takesOver, type PackagePlan } from './package-plan.ts';
+import { activatesNewRevision, type PackagePlan } from './package-plan.ts';
 
+/** Lists the CRDs that the plan adds, changes, hands to another package, leaves without a package or removes. */
 export async function crdChanges({ plans, removals }: Forecast, context: PlanContext): Promise<PlannedCrd[]> {
   const { state, gates } = context;
-  const installing = plans.filter((plan) => takesOver(plan) || (plan.action === 'stay' && !plan.problem));
+  const installing = plans.filter((plan) => activatesNewRevision(plan) || (plan.action === 'stay' && !plan.problem));
   const shipped = new Set(installing.flatMap(({ crds }) => crds.map(({ name }) => name)));
   const dropped = plans
-    .filter(takesOver)
-    .flatMap((plan) => droppedBy(plan, context).filter(({ name }) => !shipped.has(name)));
+    .filter(activatesNewRevision)
+    .flatMap((plan) => crdsOwnedOnlyByRunningRevision(plan, context).filter(({ name }) => !shipped.has(name)));
   const spare = installing.flatMap(({ key, unrequested }) =>
     namesOf(spareCrds(key, unrequested, state, gates.KindPruning)).map((name) => ({ name, package: key })),
   );
-  const counts = await countIn(
+  const counts = await countStoredObjects(
     context,
     [...dropped, ...spare].map(({ name }) => name),
   );
@@ -32,7 +33,7 @@ export async function crdChanges({ plans, removals }: Forecast, context: PlanCon
           action: policy === 'Orphan' ? 'keep' : 'remove',
           name,
           package: keyOf(pkg),
-          objects: amountOf(objects),
+          objects: toPlannedCount(objects),
         })),
       ),
     ...spare
@@ -42,13 +43,18 @@ export async function crdChanges({ plans, removals }: Forecast, context: PlanCon
   const gone = new Set(removed.filter(({ action }) => action === 'remove').map(({ name }) => name));
   const exists = (name: string) => state.crd(name) !== undefined && !gone.has(name);
   return [
-    ...installing.flatMap((plan) => writtenBy(plan, exists, gone, context)),
-    ...dropped.map((crd): PlannedCrd => ({ action: 'keep', ...crd, objects: amountOf(counts.get(crd.name) ?? 0) })),
+    ...installing.flatMap((plan) => crdsWrittenByPackage(plan, exists, gone, context)),
+    ...dropped.map((crd): PlannedCrd => ({
+      action: 'keep',
+      ...crd,
+      objects: toPlannedCount(counts.get(crd.name) ?? 0),
+    })),
     ...new Map(removed.map((change) => [change.name, change])).values(),
   ];
 }
 
-function writtenBy(
+/** The CRDs that one package adds, changes or takes over. `gone` names the CRDs that the same plan removes. */
+function crdsWrittenByPackage(
   plan: PackagePlan,
   exists: (name: string) => boolean,
   gone: ReadonlySet<string>,
@@ -67,30 +73,33 @@ function writtenBy(
   return crds
     .map(({ name }) => name)
     .filter((name) => !gone.has(name) || !unrequested.includes(name))
-    .sort(byGroup)
+    .sort(compareByGroup)
     .flatMap((name): PlannedCrd[] => {
       const action = actionOn(name);
       return action ? [{ action, name, package: key }] : [];
     });
 }
 
-/** The CRDs that its committed revision controls and its next one lacks. They stay for as long as the package does. */
-export function droppedBy({ key, committed }: PackagePlan, { state }: PlanContext) {
+/**
+ * The CRDs that only the package's running revision owns. Callers leave out those that the next revision ships; the
+ * rest stay in the cluster for as long as the package does.
+ */
+export function crdsOwnedOnlyByRunningRevision({ key, committed }: PackagePlan, { state }: PlanContext) {
   return state
     .crdsOf(key)
     .filter((crd) => isControlledBy(crd, committed) && state.isLastOwner(key, crd))
     .map(({ metadata }) => ({ name: metadata.name, package: key }));
 }
 
-function amountOf(objects: ObjectCount): number | 'unknown' {
+function toPlannedCount(objects: ObjectCount): number | 'unknown' {
   return typeof objects === 'number' ? objects : 'unknown';
 }
 
-function byGroup(a: string, b: string): number {
+function compareByGroup(a: string, b: string): number {
   return splitCrdName(a).group.localeCompare(splitCrdName(b).group) || a.localeCompare(b);
 }
 
-/** Of held and staged packages too: these are what a user has to weigh. */
+/** Lists the schema changes that the upgrade check found, including those of held and staged packages. */
 export function schemaChanges({ plans }: Forecast): PlannedSchemaChange[] {
   return plans.flatMap(({ key, check }) =>
     (check?.preflight?.crds ?? []).flatMap(({ name, changes }) =>

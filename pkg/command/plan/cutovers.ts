@@ -1,4 +1,4 @@
-// Plays the cutovers through on a copy of the state: each one that goes through may clear the way for another.
+// Simulates the activation of new revisions on a copy of the state. One activation may unblock another.
 import { idOf, type KubeObject, type OwnerReference } from '../../../apis/kubernetes.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
@@ -9,20 +9,23 @@ import { withOwners } from '../../model/lifecycle/owners.ts';
 import { edgesOf, type Outcome, type Resolution } from '../../model/solver/resolution.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { listOf } from '../../util/text.ts';
-import { countIn, type PlanContext } from './context.ts';
-import { revisionFor, type PackagePlan } from './package-plan.ts';
+import { countStoredObjects, type PlanContext } from './context.ts';
+import { desiredRevision, type PackagePlan } from './package-plan.ts';
 
-/** `gone` are the keys of the packages that leave. Keeps the order of `plans`. */
-export async function playCutovers(
+/**
+ * Runs the controller's cutover decision on each plan until none makes progress, and returns the plans in the same order
+ * with their final `problem`. `gone` has the keys of the packages that are removed.
+ */
+export async function simulateCutovers(
   plans: readonly PackagePlan[],
   gone: ReadonlySet<string>,
   { outcomes }: Resolution,
   context: PlanContext,
 ): Promise<PackagePlan[]> {
   const removed = [...gone].flatMap((key) => [key, ...context.state.revisionsOf(key).map(idOf)]);
-  const revisions = plans.flatMap((plan) => (plan.withheld ? [] : (revisionFor(plan) ?? [])));
-  const state = context.state.with([...plans.map(({ pkg }) => pkg), ...revisions.map(asStored)], removed);
-  /** By key, what has taken over. The solver would name that from then on, in place of what ran before. */
+  const revisions = plans.flatMap((plan) => (plan.withheld ? [] : (desiredRevision(plan) ?? [])));
+  const state = context.state.with([...plans.map(({ pkg }) => pkg), ...revisions.map(withPlaceholderUid)], removed);
+  /** The new reference of each package whose cutover has been simulated. Its dependents are checked against that. */
   const moved = new Map<string, string>();
   const outcomeOf = (key: string): Outcome => {
     const outcome = outcomes.get(key) ?? { state: 'unknown' };
@@ -45,31 +48,32 @@ export async function playCutovers(
           refusals: () => [],
           dependencies: () => outcomeOf(key),
           rules: () => [],
-          counts: (crds) => countIn(context, crds),
+          counts: (crds) => countStoredObjects(context, crds),
         },
         (more) => decideCutover(pending, state, { ...facts, ...more }),
       );
       const lasting = problem?.reason === 'Installing' ? undefined : problem;
-      // The check of the release has the words for the manager that runs.
+      // Keep the earlier message, which is worded for the package's manager.
       const own = lasting?.reason === 'UpgradeHeld' ? plan.problem : undefined;
-      const race = lasting?.reason === 'OwnershipConflict' ? raceProblem(plan, installers) : undefined;
+      const race = lasting?.reason === 'OwnershipConflict' ? sameCrdsProblem(plan, installers) : undefined;
       problems.set(key, own ?? race ?? lasting);
       if (lasting) continue;
       waiting.delete(plan);
       moved.set(key, plan.pkg.spec.package);
-      cutOver(plan, asStored(pending.revision), state);
+      recordCutover(plan, withPlaceholderUid(pending.revision), state);
       for (const { name } of plan.crds) installers.set(name, key);
     }
   }
   return plans.map((plan) => ({ ...plan, problem: problems.get(plan.key) }));
 }
 
-/** Owner references need a UID. */
-function asStored(revision: Revision): Revision {
+/** A revision that is not stored yet has no UID, and owner references need one. */
+function withPlaceholderUid(revision: Revision): Revision {
   return { ...revision, metadata: { uid: idOf(revision), ...revision.metadata } };
 }
 
-function cutOver({ key, crds }: PackagePlan, revision: Revision, state: ClusterState): void {
+/** Changes `state` as the cutover would: the revision controls its CRDs, and the previous revision is Inactive. */
+function recordCutover({ key, crds }: PackagePlan, revision: Revision, state: ClusterState): void {
   const { index } = state;
   const withReferences = (live: KubeObject, ownerReferences: OwnerReference[]) =>
     index.set({ ...live, metadata: { ...live.metadata, ownerReferences } });
@@ -84,8 +88,8 @@ function cutOver({ key, crds }: PackagePlan, revision: Revision, state: ClusterS
   withReferences(revision, [state.anchor]);
 }
 
-/** Two packages of one plan that have the same CRDs. */
-function raceProblem({ crds }: PackagePlan, installers: ReadonlyMap<string, string>): Problem | undefined {
+/** Reports that another package of the plan installs some of these CRDs. `installers` maps a CRD to that package. */
+function sameCrdsProblem({ crds }: PackagePlan, installers: ReadonlyMap<string, string>): Problem | undefined {
   const names = crds.map(({ name }) => name).filter((name) => installers.has(name));
   const others = [...new Set(names.flatMap((name) => installers.get(name) ?? []))];
   const message = `${listOf(others)} would install ${listOf(names, 3)} too, and only the quicker one could. Leave one of them out.`;

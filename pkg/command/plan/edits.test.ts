@@ -1,9 +1,9 @@
 import { expect } from 'chai';
 import { idOf } from '../../../apis/kubernetes.ts';
 import { parseDocuments } from '../../format/manifests/document.ts';
-import { declaredIn } from '../../format/manifests/files.ts';
+import { parseFiles } from '../../format/manifests/files.ts';
 import type { Declared } from '../../format/manifests/kinds.ts';
-import { changedFields, editsFor, patchFor, pruneBase, pruneSet } from './edits.ts';
+import { changedFields, computeEdits, editAsMergePatch, pruneBase, pruneSet } from './edits.ts';
 
 function provider(metadata: object = {}, spec: object = {}) {
   return {
@@ -15,14 +15,14 @@ function provider(metadata: object = {}, spec: object = {}) {
 }
 
 async function manifestsOf(object: object) {
-  const { manifests, problems } = await declaredIn(parseDocuments('f', JSON.stringify(object)));
+  const { manifests, problems } = await parseFiles(parseDocuments('f', JSON.stringify(object)));
   expect(problems).to.deep.equal([]);
   return manifests;
 }
 
 /** The cluster after applying `object`, with `marks` that somebody else then added. */
 async function clusterWith(object: object, entries: Pick<Declared['metadata'], 'labels' | 'annotations'> = {}) {
-  const [created] = editsFor(await manifestsOf(object), new Map(), 'prod').map((edit) => edit.object);
+  const [created] = computeEdits(await manifestsOf(object), new Map(), 'prod').map((edit) => edit.object);
   if (!created) throw new Error('Nothing was created');
   const { labels, annotations } = created.metadata;
   const metadata = {
@@ -34,9 +34,12 @@ async function clusterWith(object: object, entries: Pick<Declared['metadata'], '
 }
 
 async function updateFor(object: object, live: ReadonlyMap<string, Declared>) {
-  const [edit] = editsFor(await manifestsOf(object), live, 'prod');
+  const [edit] = computeEdits(await manifestsOf(object), live, 'prod');
   return edit?.action === 'update'
-    ? { paths: changedFields(edit.live, edit.object).map(({ path }) => path), patch: patchFor(edit.live, edit.object) }
+    ? {
+        paths: changedFields(edit.live, edit.object).map(({ path }) => path),
+        patch: editAsMergePatch(edit.live, edit.object),
+      }
     : edit;
 }
 

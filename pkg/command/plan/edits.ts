@@ -25,7 +25,7 @@ export type DeclaredChange =
   | { readonly action: 'update'; readonly object: Declared; readonly live: Declared }
   | { readonly action: 'delete'; readonly object: Declared; readonly reason: string };
 
-/** Which labels and annotations the files gave last time, so that one that leaves the files leaves the object. */
+/** Records the label and annotation keys of the last apply, so that a key removed from the files is removed here too. */
 const DECLARED_KEYS = `${STATE_PREFIX}declared-keys`;
 
 /** How to tell Argo CD, Flux and Helm to keep an object that leaves their source. */
@@ -38,45 +38,46 @@ const GITOPS_EXEMPTIONS: Readonly<Record<string, RegExp>> = {
 type Live = ReadonlyMap<string, Declared>;
 
 /**
- * The files own an object's whole spec, and only those labels and annotations that they name. What is created joins
- * `set`; what exists already never does, so that a prune cannot take what somebody else made.
+ * Lists the creates and updates. The files own an object's whole spec, and only the labels and annotations that they
+ * name. Only a new object gets the label of `set`, so that a prune cannot delete what somebody else created.
  */
-export function editsFor(manifests: readonly Manifest<Declared>[], live: Live, set: string): DeclaredChange[] {
+export function computeEdits(manifests: readonly Manifest<Declared>[], live: Live, set: string): DeclaredChange[] {
   return manifests.flatMap((manifest): DeclaredChange[] => {
     const present = live.get(idOf(manifest.object));
-    const object = { ...manifest.object, metadata: metadataFor(manifest, present, set) };
+    const object = { ...manifest.object, metadata: mergeMetadata(manifest, present, set) };
     if (!present) return [{ action: 'create', object }];
     return changedFields(present, object).length > 0 ? [{ action: 'update', object, live: present }] : [];
   });
 }
 
-function metadataFor({ object, document }: Manifest<Declared>, live: Declared | undefined, set: string): ObjectMeta {
+/** The live metadata with the manifest's labels and annotations added, and those of the previous apply removed. */
+function mergeMetadata({ object, document }: Manifest<Declared>, live: Declared | undefined, set: string): ObjectMeta {
   const given = {
-    labels: without(object.metadata.labels, [APPLY_SET_LABEL]),
+    labels: withoutKeys(object.metadata.labels, [APPLY_SET_LABEL]),
     annotations: object.metadata.annotations ?? {},
   };
   const keys = { labels: Object.keys(given.labels).sort(), annotations: Object.keys(given.annotations).sort() };
   const record =
     keys.labels.length + keys.annotations.length > 0 ? { [DECLARED_KEYS]: JSON.stringify(keys) } : undefined;
-  // Declaring a dependency makes its version the user's. Reading back what `kubectl get` printed does not.
+  // Declaring a dependency removes its automatic mark, unless the manifest is `kubectl get` output that has the mark.
   const exported = valueAt(document.value, ['metadata', 'annotations', AUTOMATIC]) !== undefined;
-  const dropped = [DECLARED_KEYS, ...(exported ? [] : [AUTOMATIC]), ...earlierKeys(live, 'annotations')];
+  const dropped = [DECLARED_KEYS, ...(exported ? [] : [AUTOMATIC]), ...previouslyAppliedKeys(live, 'annotations')];
   return {
     ...(live?.metadata ?? { name: object.metadata.name }),
     labels: {
-      ...(live ? without(live.metadata.labels, earlierKeys(live, 'labels')) : { [APPLY_SET_LABEL]: set }),
+      ...(live ? withoutKeys(live.metadata.labels, previouslyAppliedKeys(live, 'labels')) : { [APPLY_SET_LABEL]: set }),
       ...given.labels,
     },
     annotations: {
-      ...without(live?.metadata.annotations, dropped),
+      ...withoutKeys(live?.metadata.annotations, dropped),
       ...given.annotations,
       ...(record && stateAnnotations(record)),
     },
   };
 }
 
-/** The keys that the last apply gave, be it xfam's or kubectl's. */
-function earlierKeys(live: Declared | undefined, field: 'labels' | 'annotations'): string[] {
+/** The label or annotation keys that the last `xfam apply` or `kubectl apply` set. */
+function previouslyAppliedKeys(live: Declared | undefined, field: 'labels' | 'annotations'): string[] {
   const own = valueAt(jsonAnnotationOf(live, DECLARED_KEYS, z.unknown()), [field]);
   const kubectl = valueAt(jsonAnnotationOf(live, LAST_APPLIED, z.unknown()), ['metadata', field]);
   const keys = Array.isArray(own) ? own.map(String) : Object.keys(isMapping(kubectl) ? kubectl : {});
@@ -86,26 +87,26 @@ function earlierKeys(live: Declared | undefined, field: 'labels' | 'annotations'
   );
 }
 
-function without(map: StringMap | undefined, keys: readonly string[]): StringMap {
+function withoutKeys(map: StringMap | undefined, keys: readonly string[]): StringMap {
   return Object.fromEntries(Object.entries(map ?? {}).filter(([key]) => !keys.includes(key)));
 }
 
 /** The part of an object that an edit can change. */
-function editable({ metadata: { labels = {}, annotations = {} }, spec = {} }: Declared) {
+function editableFields({ metadata: { labels = {}, annotations = {} }, spec = {} }: Declared) {
   return { metadata: { labels, annotations }, spec };
 }
 
-/** What a user would call different: neither xfam's bookkeeping nor a default that the API server fills in. */
+/** The fields that differ, ignoring xfam's state annotations and the defaults that the API server fills in. */
 export function changedFields(before: Declared, after: Declared): FieldChange[] {
   const view = (object: Declared) => {
-    const { metadata, spec } = editable(object);
+    const { metadata, spec } = editableFields(object);
     const state = Object.keys(metadata.annotations).filter((key) => key.startsWith(STATE_PREFIX) && key !== AUTOMATIC);
     return {
-      metadata: { ...metadata, annotations: without(metadata.annotations, state) },
+      metadata: { ...metadata, annotations: withoutKeys(metadata.annotations, state) },
       spec: withoutDefaults(spec),
     };
   };
-  return differences(view(before), view(after), []);
+  return diffValues(view(before), view(after), []);
 }
 
 /** Crossplane's CRD, unlike xfam's, knows a pod template and gives it these defaults. */
@@ -118,9 +119,9 @@ function withoutDefaults(value: unknown): unknown {
   return Object.fromEntries(entries.map(([key, inner]) => [key, withoutDefaults(inner)]));
 }
 
-function differences(before: unknown, after: unknown, path: Path): FieldChange[] {
+function diffValues(before: unknown, after: unknown, path: Path): FieldChange[] {
   if (sameJson(before, after)) return [];
-  const step = (key: string | number) => differences(valueAt(before, [key]), valueAt(after, [key]), [...path, key]);
+  const step = (key: string | number) => diffValues(valueAt(before, [key]), valueAt(after, [key]), [...path, key]);
   if (isMapping(before) && isMapping(after)) return Object.keys({ ...before, ...after }).flatMap(step);
   if (Array.isArray(before) && Array.isArray(after) && before.length === after.length && before.every(isMapping)) {
     return before.flatMap((_item, index) => step(index));
@@ -128,9 +129,9 @@ function differences(before: unknown, after: unknown, path: Path): FieldChange[]
   return [{ path: describePath(path), before, after }];
 }
 
-/** The merge patch from one to the other. It leaves alone the fields that xfam does not know. */
-export function patchFor(before: Declared, after: Declared): Record<string, unknown> {
-  return mergePatch(editable(before), editable(after));
+/** The merge patch that turns `before` into `after`. Fields that xfam does not know are left alone. */
+export function editAsMergePatch(before: Declared, after: Declared): Record<string, unknown> {
+  return mergePatch(editableFields(before), editableFields(after));
 }
 
 function mergePatch(before: Record<string, unknown>, after: Record<string, unknown>): Record<string, unknown> {
@@ -145,7 +146,7 @@ function mergePatch(before: Record<string, unknown>, after: Record<string, unkno
 
 export interface PruneResult {
   readonly edits: readonly DeclaredChange[];
-  /** Objects that would go but for an annotation, which is named. */
+  /** The objects that an annotation exempts from pruning, each with that annotation's key. */
   readonly exempt: readonly { readonly object: Declared; readonly annotation: string }[];
 }
 
@@ -156,7 +157,7 @@ export function pruneSet(live: Live, wanted: ReadonlySet<string>, set: string): 
   );
   const exemption = (object: Declared) =>
     /^(true|enabled)$/i.test(annotationOf(object, PRUNE) ?? 'true') ? undefined : PRUNE;
-  return prune(gone, exemption, `left the set "${set}"`);
+  return splitByExemption(gone, exemption, `left the set "${set}"`);
 }
 
 /** Deletes what a GitOps tool would, when its source goes from `base` to `wanted`. */
@@ -166,10 +167,10 @@ export function pruneBase(live: Live, wanted: ReadonlySet<string>, base: readonl
     Object.entries(GITOPS_EXEMPTIONS).find(([key, value]) =>
       value.test(annotationOf(object, key) ?? labelOf(object, key) ?? ''),
     )?.[0];
-  return prune(gone, exemption, 'only in the base');
+  return splitByExemption(gone, exemption, 'only in the base');
 }
 
-function prune(
+function splitByExemption(
   gone: readonly Declared[],
   exemption: (object: Declared) => string | undefined,
   reason: string,

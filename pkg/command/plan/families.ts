@@ -1,10 +1,9 @@
-// Puts the Providers that ProviderFamilies stand for among a plan's objects, as the family controller would.
+// Expands ProviderFamilies into their member Providers, as the family controller would.
 import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
 import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
 import { isPackage } from '../../../apis/package-kinds.ts';
 import { keyOf, nameInKey, PROVIDERS, type Provider } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
-import { expandFamily } from '../../model/solver/family.ts';
 import {
   changesVersion,
   decideFamilyGate,
@@ -12,6 +11,7 @@ import {
   restoredHold,
   survivesDeletion,
 } from '../../model/lifecycle/family.ts';
+import { expandFamily } from '../../model/solver/family.ts';
 import { isMemberOf, type Expansion } from '../../model/solver/members.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { messageOf } from '../../util/errors.ts';
@@ -19,24 +19,25 @@ import type { PlanContext } from './context.ts';
 import type { DeclaredChange } from './edits.ts';
 import type { Notice } from './model.ts';
 import type { PlanPackage } from './plan-package.ts';
-import type { Departure } from './removals.ts';
+import type { RemovalRequest } from './removals.ts';
 import type { Goal } from './wait.ts';
 
 export interface FamilyPlans {
-  /** With every member as it is to be. */
+  /** The state with each member Provider as its family would write it. */
   readonly state: ClusterState;
-  /** By key, for each member of a family that the files declare. */
+  /** By package key: the reason to show for each member of a declared family. */
   readonly reasons: Map<string, string>;
-  /** By key: the members that their family will not write, as one of them does not pass the check. */
+  /** By package key: why the family does not update this member. One member that fails the upgrade check stops all. */
   readonly withheld: Map<string, Problem>;
-  /** The keys of those that cease to be members, whether they go or stay as plain Providers. */
-  readonly leavers: Set<string>;
-  readonly departures: Departure[];
+  /** The keys of the Providers that leave their family, whether they are deleted or stay as plain Providers. */
+  readonly formerMembers: Set<string>;
+  readonly removalRequests: RemovalRequest[];
   readonly notices: Notice[];
   readonly goals: Goal[];
 }
 
-export async function familiesOf(
+/** Adds the members of each declared family, and requests the removal of the members that leave or whose family goes. */
+export async function planFamilies(
   context: PlanContext,
   declared: readonly string[],
   edits: readonly DeclaredChange[],
@@ -46,16 +47,16 @@ export async function familiesOf(
     state: context.state.with([]),
     reasons: new Map(),
     withheld: new Map(),
-    leavers: new Set(),
-    departures: [],
+    formerMembers: new Set(),
+    removalRequests: [],
     notices: [],
     goals: [],
   };
   const leave = (family: ProviderFamily, leaving: readonly Provider[]) => {
     const members = leaving.filter((pkg) => releaseReason(family, pkg) === undefined);
-    for (const pkg of leaving) found.leavers.add(keyOf(pkg));
+    for (const pkg of leaving) found.formerMembers.add(keyOf(pkg));
     for (const pkg of members)
-      found.departures.push({ pkg, reason: `left family ${family.metadata.name}`, by: 'family' });
+      found.removalRequests.push({ pkg, reason: `left family ${family.metadata.name}`, by: 'family' });
     found.notices.push(
       ...members.filter((pkg) => declared.includes(keyOf(pkg))).map((pkg) => declaredMemberNotice(pkg, family)),
     );
@@ -82,7 +83,7 @@ export async function familiesOf(
   return found;
 }
 
-/** Resolves to whether every member passes the family's gate. Until then, the family changes none. */
+/** Records a family's members in `found`. Returns false if one fails the upgrade check, so that none is updated. */
 async function addMembers(
   family: ProviderFamily,
   expansion: Expansion,
@@ -109,31 +110,44 @@ async function addMembers(
 }
 
 export interface Prunes {
-  /** Without the deletions that come to nothing. */
+  /** The edits, without the deletions of members that their family would create again. */
   readonly edits: readonly DeclaredChange[];
-  readonly departures: readonly Departure[];
+  readonly removalRequests: readonly RemovalRequest[];
   readonly notices: readonly Notice[];
 }
 
-/** `apply` does not prune a family's member. A GitOps tool does, and then the family makes it again. */
-export function prunesOf(edits: readonly DeclaredChange[], { state, leavers }: FamilyPlans, byGitOps: boolean): Prunes {
-  const departures: Departure[] = [];
+/**
+ * Turns the deletions of packages into removal requests. `apply` does not prune a family's member. A GitOps tool does,
+ * and the family then creates the member again.
+ */
+export function planPrunes(
+  edits: readonly DeclaredChange[],
+  { state, formerMembers }: FamilyPlans,
+  byGitOps: boolean,
+): Prunes {
+  const removalRequests: RemovalRequest[] = [];
   const notices: Notice[] = [];
   const effective = edits.filter((edit) => {
     if (edit.action !== 'delete' || !isPackage(edit.object)) return true;
     const key = keyOf(edit.object);
-    const member = leavers.has(key) ? undefined : state.get(PROVIDERS, nameInKey(key));
+    const member = formerMembers.has(key) ? undefined : state.get(PROVIDERS, nameInKey(key));
     const family = member?.kind === edit.object.kind && state.list(FAMILIES).find((one) => isMemberOf(member, one));
     const returns = member && family ? `ProviderFamily ${family.metadata.name} has it as a member` : undefined;
     if (!member || !returns || (byGitOps && !survivesDeletion(member, state))) {
-      departures.push({ pkg: edit.object, reason: edit.reason, by: 'user', isBeyondApply: byGitOps, returns });
+      removalRequests.push({
+        pkg: edit.object,
+        reason: edit.reason,
+        by: 'user',
+        isDeletedByOtherTool: byGitOps,
+        returns,
+      });
       return true;
     }
     const message = `it stays, as ${returns}${byGitOps ? ', and puts it back over the running revision when it is pruned' : ''}.`;
     notices.push({ severity: 'note', code: 'Adopted', subject: key, message });
     return false;
   });
-  return { edits: effective, departures, notices };
+  return { edits: effective, removalRequests, notices };
 }
 
 function declaredMemberNotice(pkg: Provider, { metadata }: ProviderFamily): Notice {

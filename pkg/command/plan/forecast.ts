@@ -1,49 +1,49 @@
-// Plays the controllers through: which packages arrive, move and go, and what stops the others.
+// Simulates the controllers: which packages are installed, upgraded and removed, and which are held.
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { keyOf, type Package } from '../../../apis/package.ts';
-import { releaseOf } from '../../model/lifecycle/dependencies.ts';
-import { catalogOf } from '../../model/solver/catalog.ts';
 import { componentsOf } from '../../model/solver/graph.ts';
-import { automaticPackage, installationsOf } from '../../model/solver/installations.ts';
+import { automaticPackage } from '../../model/solver/installations.ts';
 import { dependencyKeysOf, type Resolution } from '../../model/solver/resolution.ts';
-import { resolveCluster } from '../../model/solver/resolve.ts';
 import { keyOfInstallation } from '../../model/solver/slot.ts';
 import type { PlanContext } from './context.ts';
-import { isCrossplaneAlone, resolveAsCrossplane } from './crossplane.ts';
-import { playCutovers } from './cutovers.ts';
+import { simulateCutovers } from './cutovers.ts';
+import { resolveDependencies } from './dependencies.ts';
 import type { PackagePlan } from './package-plan.ts';
 import type { PlanPackage } from './plan-package.ts';
-import { judgeRemovals, type Departure, type Removal } from './removals.ts';
-import { resolveBeside } from './shared-resolution.ts';
+import { judgeRemovals, type RemovalRequest, type Removal } from './removals.ts';
 
 export interface Forecast {
   /** Every package that is there afterwards. Dependencies come before their dependents. */
   readonly plans: readonly PackagePlan[];
-  /** Those that are to go, held ones included. */
+  /** The packages whose removal was requested, including those whose removal is held. */
   readonly removals: readonly Removal[];
   readonly resolution: Resolution;
 }
 
+/** Plans every package with its dependencies, and judges the removals that were `asked` for or are already under way. */
 export async function forecast(
   context: PlanContext,
-  asked: readonly Departure[],
+  asked: readonly RemovalRequest[],
   planPackage: PlanPackage,
 ): Promise<Forecast> {
   const packages = context.state.packages;
   const underWay = packages
     .filter(isDeleting)
-    .map((pkg): Departure => ({ pkg, reason: 'being deleted', by: 'user', isBeyondApply: true }));
-  const departures = new Map([...underWay, ...asked].map((departure) => [keyOf(departure.pkg), departure]));
+    .map((pkg): RemovalRequest => ({ pkg, reason: 'being deleted', by: 'user', isDeletedByOtherTool: true }));
+  const removalRequests = new Map([...underWay, ...asked].map((request) => [keyOf(request.pkg), request]));
   const held = new Map<string, Removal>();
 
   // A package that cannot go keeps its dependencies and its CRDs, so each new hold starts another round.
   for (;;) {
-    const leaving = [...departures].flatMap(([key, departure]) => (held.has(key) ? [] : departure));
-    const staying = packages.filter((pkg) => !departures.has(keyOf(pkg)) || held.has(keyOf(pkg)));
-    const { plans, resolution } = await withDependencies(staying, context, planPackage);
-    const all = [...leaving, ...displaced(plans, resolution, context).filter(({ pkg }) => !held.has(keyOf(pkg)))];
+    const leaving = [...removalRequests].flatMap(([key, request]) => (held.has(key) ? [] : request));
+    const staying = packages.filter((pkg) => !removalRequests.has(keyOf(pkg)) || held.has(keyOf(pkg)));
+    const { plans, resolution } = await planWithDependencies(staying, context, planPackage);
+    const all = [
+      ...leaving,
+      ...dependenciesToRemove(plans, resolution, context).filter(({ pkg }) => !held.has(keyOf(pkg))),
+    ];
     const gone = new Set(all.map(({ pkg }) => keyOf(pkg)));
-    const settled = await playCutovers(
+    const settled = await simulateCutovers(
       plans.filter(({ key }) => !gone.has(key)),
       gone,
       resolution,
@@ -52,17 +52,22 @@ export async function forecast(
     const removals = await judgeRemovals(all, settled, resolution, context);
     const stopped = removals.filter(({ hold }) => hold !== undefined);
     if (stopped.length === 0)
-      return { plans: settled, removals: [...removals, ...[...held.values()].filter(isNews)], resolution };
+      return {
+        plans: settled,
+        removals: [...removals, ...[...held.values()].filter(shouldReportHeldRemoval)],
+        resolution,
+      };
     for (const removal of stopped) held.set(keyOf(removal.pkg), removal);
   }
 }
 
-/** xfam's own clean-up simply leaves a package that is still of use. */
-function isNews({ by, hold }: Removal): boolean {
+/** A held removal is reported if a user asked for it. xfam's own clean-up just keeps a package that is still needed. */
+function shouldReportHeldRemoval({ by, hold }: Removal): boolean {
   return by === 'user' || (by === 'family' && hold?.code !== 'StillNeeded');
 }
 
-async function withDependencies(packages: readonly Package[], context: PlanContext, planPackage: PlanPackage) {
+/** Plans `packages` and the dependencies that the solver adds or moves, sorted with dependencies first. */
+async function planWithDependencies(packages: readonly Package[], context: PlanContext, planPackage: PlanPackage) {
   const declared = await Promise.all(packages.map(planPackage));
   const resolution = await resolveDependencies(declared, context);
   const automatic = await Promise.all(
@@ -77,37 +82,13 @@ async function withDependencies(packages: readonly Package[], context: PlanConte
   return { plans: order.flatMap((key) => byKey.get(key) ?? []), resolution };
 }
 
-function resolveDependencies(
-  plans: readonly PackagePlan[],
-  { state, source, gates, kube, functions }: PlanContext,
-): Promise<Resolution> {
-  const byPackage = new Map(plans.map((plan) => [plan.pkg, plan]));
-  const installations = installationsOf([...byPackage.keys()], state, (pkg, running) => {
-    const plan = byPackage.get(pkg);
-    // Dependencies are not moved for a release that cannot be installed anyway.
-    if (!plan || plan.problem) return undefined;
-    return plan.pending ? releaseOf(plan.pending) : running;
-  });
-  const catalog = catalogOf(source);
-  // Only Crossplane installs Functions. A plan without a cluster includes them, so that --pin lists them.
-  const includeFunctions = functions === undefined && (state.manager === 'crossplane' || !kube);
-  if (isCrossplaneAlone(state)) return resolveAsCrossplane(installations, catalog, includeFunctions);
-  const input = {
-    installations,
-    identities: state.identities,
-    moveDependencies: gates.DependencyUpgrades,
-    includeFunctions,
-  };
-  return state.manager === 'crossplane' ? resolveBeside(input, state, catalog) : resolveCluster(input, catalog);
-}
-
-/** The dependencies that xfam removes by itself. */
-function displaced(
+/** The dependencies that xfam removes by itself: those that a declared package replaces, or that nothing needs. */
+function dependenciesToRemove(
   plans: readonly PackagePlan[],
   { outcomes, unneeded }: Resolution,
   { gates }: PlanContext,
-): Departure[] {
-  return plans.flatMap(({ key, pkg }): Departure[] => {
+): RemovalRequest[] {
+  return plans.flatMap(({ key, pkg }): RemovalRequest[] => {
     const outcome = outcomes.get(key);
     if (outcome?.state === 'replaced')
       return [{ pkg, reason: `replaced by ${outcome.by.replace(/^.*\//, '')}`, by: 'solver' }];

@@ -22,7 +22,7 @@ export interface Handovers {
 }
 
 /** `declared` has the files and the families' members laid over it. A new Provider's family shows only in its package. */
-export function handoversOf(declared: ClusterState, { plans, removals }: Forecast): Handovers {
+export function planHandovers(declared: ClusterState, { plans, removals }: Forecast): Handovers {
   const mode = declared.environment.manageProviders;
   const isRefused = declared
     .list(PROVIDERS)

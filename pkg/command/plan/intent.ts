@@ -1,4 +1,4 @@
-// From the files to the writes that they ask for, before any package is looked at.
+// Compares the files with the cluster's objects to find the requested writes, before any package is fetched.
 import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
 import { APPLY_SET_LABEL, labelOf, MEMBER_LABEL } from '../../../apis/metadata.ts';
 import { FUNCTIONS_FORBIDDEN } from '../../cluster/functions.ts';
@@ -6,7 +6,7 @@ import type { Files } from '../../format/manifests/files.ts';
 import { DECLARED_KINDS, declaredKind, type Declared } from '../../format/manifests/kinds.ts';
 import { listOf } from '../../util/text.ts';
 import type { PlanTarget } from './context.ts';
-import { editsFor, pruneBase, pruneSet, type DeclaredChange, type PruneResult } from './edits.ts';
+import { computeEdits, pruneBase, pruneSet, type DeclaredChange, type PruneResult } from './edits.ts';
 import type { Notice } from './model.ts';
 
 export interface PlanRequest {
@@ -19,12 +19,16 @@ export interface PlanRequest {
   readonly base?: Files;
 }
 
-export function intentOf(target: PlanTarget, request: PlanRequest): { edits: DeclaredChange[]; notices: Notice[] } {
+/** The creates, updates and prunes that the files ask for, with notices on objects that something else also owns. */
+export function computeRequestedEdits(
+  target: PlanTarget,
+  request: PlanRequest,
+): { edits: DeclaredChange[]; notices: Notice[] } {
   const objects = new Map(target.before.list(...DECLARED_KINDS).map((object) => [idOf(object), object]));
   const { files, set } = request;
   const base = request.base && [...request.base.manifests.map(({ object }) => idOf(object)), ...request.base.rejected];
   const wanted = new Set(files.manifests.map(({ object }) => idOf(object)));
-  const writes = editsFor(files.manifests, objects, set);
+  const writes = computeEdits(files.manifests, objects, set);
   const nothing: PruneResult = { edits: [], exempt: [] };
   const pruning = base ? pruneBase(objects, wanted, base) : request.prune ? pruneSet(objects, wanted, set) : nothing;
   const absent = (base ?? []).filter((id) => !wanted.has(id) && !objects.has(id));
@@ -35,9 +39,9 @@ export function intentOf(target: PlanTarget, request: PlanRequest): { edits: Dec
     message,
   });
   const notices = [
-    ...servingNotices(target, writes),
+    ...unservedKindNotices(target, writes),
     ...(target.functions === 'forbidden' ? [note('FunctionsUnread', FUNCTIONS_FORBIDDEN)] : []),
-    ...[...wanted].flatMap((id) => ownerNotices(objects, id, writes, set)),
+    ...[...wanted].flatMap((id) => competingOwnerNotices(objects, id, writes, set)),
     ...pruning.exempt.map(({ object, annotation }) =>
       note('PruneExempt', `it stays, as ${annotation} says.`, idOf(object)),
     ),
@@ -48,7 +52,8 @@ export function intentOf(target: PlanTarget, request: PlanRequest): { edits: Dec
   return { edits: [...writes, ...pruning.edits], notices };
 }
 
-function servingNotices({ kube, before }: PlanTarget, writes: readonly DeclaredChange[]): Notice[] {
+/** Warns if the cluster has no package manager, or lacks the CRD of a kind that is to be written. */
+function unservedKindNotices({ kube, before }: PlanTarget, writes: readonly DeclaredChange[]): Notice[] {
   if (!kube) return [];
   if (before.manager === 'none') {
     const message = 'This is what xfam would do. Install it before you apply the files.';
@@ -61,8 +66,8 @@ function servingNotices({ kube, before }: PlanTarget, writes: readonly DeclaredC
   return kinds.length > 0 ? [{ severity: 'warning', code: 'NotServed', message, harm: true }] : [];
 }
 
-/** Says what else has a claim on an object that the files declare. */
-function ownerNotices(
+/** Reports a declared object that is being deleted, or that a ProviderFamily or another apply set also manages. */
+function competingOwnerNotices(
   objects: ReadonlyMap<string, Declared>,
   subject: string,
   writes: readonly DeclaredChange[],

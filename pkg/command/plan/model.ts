@@ -10,7 +10,7 @@ export interface Plan {
   readonly cluster: { readonly server?: string; readonly manager: Manager };
   /** Whether applying the files would change anything. */
   readonly changed: boolean;
-  /** Whether a notice is of harm, which is what `--fail-on harm` goes by. */
+  /** Whether any notice reports harm: a refusal, a hold, destroyed objects or something that breaks. */
   readonly harmful: boolean;
   /** What is written, in that order. All else in the plan follows from these. */
   readonly objects: readonly ObjectChange[];
@@ -52,7 +52,7 @@ export interface PackageChange {
   readonly from?: PackageVersion;
   readonly to?: PackageVersion;
   readonly reason: string;
-  /** Who carries it out. */
+  /** The package manager that carries the change out. */
   readonly manager: Exclude<Manager, 'none'>;
   /**
    * `staged`: it waits for a user to activate its revision. `held`: it does not happen, and a notice says why.
@@ -142,10 +142,10 @@ export interface Notice {
    */
   readonly severity: 'refusal' | 'hold' | 'destruction' | 'warning' | 'note';
   readonly code: string;
-  /** The object that it concerns, if it is one. */
+  /** The object that the notice is about, if it is one. */
   readonly subject?: string;
   readonly message: string;
-  /** On a warning: something breaks, and nothing stops that. The graver severities are always harm. */
+  /** On a warning: something breaks, and nothing stops that. Refusals, holds and destructions are always harm. */
   readonly harm?: boolean;
 }
 
@@ -153,10 +153,10 @@ export function isHarm({ severity, harm }: Notice): boolean {
   return harm === true || (severity !== 'warning' && severity !== 'note');
 }
 
-export function noticesOf(plan: Plan, ...severities: readonly Notice['severity'][]): Notice[] {
+export function noticesWithSeverity(plan: Plan, ...severities: readonly Notice['severity'][]): Notice[] {
   return plan.notices.filter(({ severity }) => severities.includes(severity));
 }
 
-export function isStopped({ outcome }: PackageChange): boolean {
+export function isHeldOrFailing({ outcome }: PackageChange): boolean {
   return outcome === 'held' || outcome === 'fails';
 }

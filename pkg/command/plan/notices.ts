@@ -1,4 +1,4 @@
-// What a user has to know about a forecast, beyond its figures.
+// Turns a forecast's problems, findings and removals into a plan's notices.
 import { ON_DELETE } from '../../../apis/metadata.ts';
 import { kindInfoOf, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
@@ -10,25 +10,25 @@ import { findFamilyExclusions } from '../../model/rbac/membership.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { listOf } from '../../util/text.ts';
 import type { PlanContext } from './context.ts';
-import { identitiesIn, isTriedAnyway, pinNotices } from './crossplane.ts';
+import { effectiveIdentities, crossplaneActivatesRegardless, pinnedDependencyNotices } from './crossplane.ts';
 import type { Forecast } from './forecast.ts';
 import type { Notice, PlannedCrd, Totals } from './model.ts';
-import { takesOver, type PackagePlan } from './package-plan.ts';
-import { committedAfter } from './plan-package.ts';
+import { activatesNewRevision, type PackagePlan } from './package-plan.ts';
+import { runningRevisionAfter } from './plan-package.ts';
 import { describeObjects, type Removal } from './removals.ts';
 
-/** The summary's lines on schemas and rollback already say these. */
-const IN_THE_SUMMARY: readonly Finding['code'][] = ['SchemaChanged', 'Irreversible', 'ValidationAdded'];
+/** Findings that need no notice, because the summary's Schemas and Rollback lines report them. */
+const CODES_SHOWN_IN_SUMMARY: readonly Finding['code'][] = ['SchemaChanged', 'Irreversible', 'ValidationAdded'];
 
-const KEEP_FIRST =
+const HOW_TO_EXEMPT_FROM_PRUNING =
   'To keep it, first commit and sync a change that only annotates it argocd.argoproj.io/sync-options: Prune=false ' +
   'for Argo CD, or kustomize.toolkit.fluxcd.io/prune: disabled for Flux.';
 
-/** `concerns` says whether the files bear on a package. Trouble that another one has anyway blocks nothing. */
+/** An existing problem of a package that the files do not affect is only a warning, so that it blocks no merge. */
 export function packageNotices(
   forecast: Forecast,
   crds: readonly PlannedCrd[],
-  concerns: (key: string) => boolean,
+  isAffected: (key: string) => boolean,
   context: PlanContext,
 ): Notice[] {
   const { plans, removals, resolution } = forecast;
@@ -37,12 +37,12 @@ export function packageNotices(
     ...plans.flatMap((plan) => [...problemNotices(plan, context), ...findingNotices(plan, crds, state)]),
     ...removals.flatMap((removal) => removalNotices(removal, context)),
   ].map((notice): Notice =>
-    concerns(notice.subject ?? '')
+    isAffected(notice.subject ?? '')
       ? notice
       : { ...notice, severity: 'warning', harm: undefined, message: `as before, ${notice.message}` },
   );
 
-  const remarks = plans.filter(takesOver).flatMap(({ key, pending }) => {
+  const remarks = plans.filter(activatesNewRevision).flatMap(({ key, pending }) => {
     const isSkipped = !state.isCrossplanes(key) && state.manager !== 'crossplane';
     const functions = isSkipped ? skippedWarnings(resolution.outcomes.get(key) ?? { state: 'unknown' }) : [];
     return [...(pending?.content.warnings ?? []), ...functions].map((message): Notice => ({
@@ -55,8 +55,8 @@ export function packageNotices(
   const unneeded = resolution.unneeded.filter((key) => plans.some((plan) => plan.key === key));
   return [
     ...notices,
-    ...exclusionNotices(plans, context).filter(({ subject = '' }) => concerns(subject)),
-    ...pinNotices(plans, state),
+    ...exclusionNotices(plans, context).filter(({ subject = '' }) => isAffected(subject)),
+    ...pinnedDependencyNotices(plans, state),
     ...remarks,
     ...(removals.length > 0 ? unneeded : []).map((subject): Notice => ({
       severity: 'note',
@@ -67,6 +67,7 @@ export function packageNotices(
   ];
 }
 
+/** Reports what stops a package's change: as a hold under xfam, and as harm where Crossplane goes on regardless. */
 function problemNotices(plan: PackagePlan, context: PlanContext): Notice[] {
   const { key: subject, problem, risk, action, committed } = plan;
   const notice = (severity: Notice['severity'], { reason, message }: Problem, sequel = ''): Notice[] => {
@@ -79,14 +80,15 @@ function problemNotices(plan: PackagePlan, context: PlanContext): Notice[] {
     return notice('warning', risk, sequel);
   }
   if (!problem) return [];
-  if (!isTriedAnyway(plan, context.state)) return notice('hold', problem);
+  if (!crossplaneActivatesRegardless(plan, context.state)) return notice('hold', problem);
   const stops = committed && action === 'switch' && kindInfoOf(subject).hasRuntime ? ' stops the running pod and' : '';
   const sequel = `Crossplane does not hold this: it${stops} leaves a package unhealthy.`;
   return notice('warning', problem, sequel).map((one) => ({ ...one, harm: true }));
 }
 
+/** Reports the findings of an upgrade that goes through: overridden holds, storage migrations and warnings. */
 function findingNotices(plan: PackagePlan, crds: readonly PlannedCrd[], state: ClusterState): Notice[] {
-  if (!takesOver(plan)) return [];
+  if (!activatesNewRevision(plan)) return [];
   const { key: subject, pkg, check, risk } = plan;
   const kept = crds.filter((crd) => crd.action === 'keep' && crd.package === subject);
   const dropped = droppedFindings(
@@ -96,7 +98,7 @@ function findingNotices(plan: PackagePlan, crds: readonly PlannedCrd[], state: C
   const cleared = clearable(pkg, state, findings);
   const migrations = cleared.filter(({ touched }) => touched?.count !== 0);
   const warnings = [
-    ...findings.filter(({ severity, code }) => severity === 'warning' && !IN_THE_SUMMARY.includes(code)),
+    ...findings.filter(({ severity, code }) => severity === 'warning' && !CODES_SHOWN_IN_SUMMARY.includes(code)),
     ...cleared.filter((finding) => !migrations.includes(finding)),
   ];
   const overridden = risk ? [] : findings.filter(({ severity }) => severity === 'hold');
@@ -122,13 +124,14 @@ function findingNotices(plan: PackagePlan, crds: readonly PlannedCrd[], state: C
   ];
 }
 
+/** Reports a removal that is held, that destroys or orphans objects, or after which the package is installed again. */
 function removalNotices({ pkg, crds, policy, hold, returns }: Removal, context: PlanContext): Notice[] {
   const subject = keyOf(pkg);
   if (hold) return [{ severity: 'hold', subject, ...hold }];
   const objects = describeObjects(crds);
   const isCrossplanes = context.state.isCrossplanes(subject);
   if (returns && (objects === undefined || policy === 'Orphan')) {
-    const message = `it is removed and then installed again, as ${returns}. ${KEEP_FIRST}`;
+    const message = `it is removed and then installed again, as ${returns}. ${HOW_TO_EXEMPT_FROM_PRUNING}`;
     return [{ severity: 'warning', code: 'InstalledAgain', subject, message }];
   }
   if (objects === undefined) return [];
@@ -137,7 +140,7 @@ function removalNotices({ pkg, crds, policy, hold, returns }: Removal, context: 
     return [{ severity: 'warning', code: 'ObjectsOrphaned', subject, message, harm: true }];
   }
   const remedy = returns
-    ? `It is installed again, as ${returns}, but only after they are gone. ${KEEP_FIRST}`
+    ? `It is installed again, as ${returns}, but only after they are gone. ${HOW_TO_EXEMPT_FROM_PRUNING}`
     : 'To keep them, first stage the package that is to take over, or run xfam migrate.';
   const cause = isCrossplanes ? `Crossplane protects nothing. ${remedy}` : `Its annotation ${ON_DELETE} asks for that.`;
   return [
@@ -145,14 +148,15 @@ function removalNotices({ pkg, crds, policy, hold, returns }: Removal, context: 
   ];
 }
 
+/** Reports the Providers that end up outside their family's role, because they have another publisher. */
 function exclusionNotices(plans: readonly PackagePlan[], context: PlanContext): Notice[] {
   const running = plans.flatMap((plan) => {
-    const revision = committedAfter(plan, context.state);
+    const revision = runningRevisionAfter(plan, context.state);
     return revision
       ? [
           {
             key: plan.key,
-            harm: takesOver(plan) || undefined,
+            harm: activatesNewRevision(plan) || undefined,
             revision: Object.assign({}, revision, { spec: { ...revision.spec, desiredState: 'Active' } }),
           },
         ]
@@ -160,7 +164,7 @@ function exclusionNotices(plans: readonly PackagePlan[], context: PlanContext): 
   });
   const exclusions = findFamilyExclusions(
     running.map(({ revision }) => revision),
-    identitiesIn(context.state),
+    effectiveIdentities(context.state),
     (revision) => context.state.isCrossplanes(packageKeyOf(revision)),
   );
   return running.flatMap(({ key, revision, harm }): Notice[] => {
@@ -169,7 +173,7 @@ function exclusionNotices(plans: readonly PackagePlan[], context: PlanContext): 
   });
 }
 
-/** `strict` makes it a refusal. Files that add no CRD pass even then, so that a cluster can get back under. */
+/** Warns above the CRD budget. With `strict` it refuses, unless the plan adds no CRD, so that a cluster can shrink. */
 export function budgetNotices({ before, after, budget }: Totals['crds'], strict: boolean, changed: boolean): Notice[] {
   if (after <= budget || !changed) return [];
   const message =

@@ -1,42 +1,41 @@
-// Where one package is, and where a plan takes it.
+// The planned change to one package.
 import type { Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import type { CheckedRelease } from '../../cluster/release-facts.ts';
+import type { PackagedObject } from '../../format/xpkg/content.ts';
 import type { PendingRevision, ReleaseFacts } from '../../model/lifecycle/release-check.ts';
 import { withSettingsOf } from '../../model/lifecycle/revisions.ts';
-import type { PackagedObject } from '../../format/xpkg/content.ts';
 
 export interface PackagePlan {
   readonly key: string;
   readonly pkg: Package;
   readonly committed?: Revision;
-  /** `stay`: the committed revision is the one that it wants. `switch`: another is to take over. */
+  /** `stay`: the running revision is the desired one. `switch`: another is to be activated. `stage`: another is created inactive. */
   readonly action: 'stay' | 'switch' | 'stage';
-  /** Absent when its content could not be fetched, or need not be. */
+  /** The desired revision with its content. Absent when the content could not be fetched, or was not needed. */
   readonly pending?: PendingRevision;
-  /** The CRDs that it is to have installed. An XRD stands for the CRD that it leads to. */
+  /** The CRDs and XRDs that the package is to have installed. */
   readonly crds: readonly PackagedObject[];
-  /** Those among `crds` that stay only because they exist. */
+  /** The names among `crds` that no activation policy asks for, and that are listed only because they exist already. */
   readonly unrequested: readonly string[];
-  /** xfam's check of the release, which a family goes by even beside Crossplane. */
+  /** The result of xfam's upgrade check. A ProviderFamily obeys it even for Providers that Crossplane manages. */
   readonly check?: CheckedRelease;
-  /** What its manager knows of the release. */
+  /** The findings that the package's manager acts on. Crossplane acts on fewer than xfam. */
   readonly facts?: Partial<ReleaseFacts>;
-  /** What keeps it from getting there. */
+  /** What stops the change. */
   readonly problem?: Problem;
-  /** What xfam would hold it for, where it is staged or Crossplane goes on. */
+  /** What xfam would hold the upgrade for, if the revision is only staged or Crossplane activates it regardless. */
   readonly risk?: Problem;
-  /** It is paused or its family does not write it, so its manager never acts on the change. */
+  /** True if the manager never sees or acts on the change: the package is paused, or its family does not update it. */
   readonly withheld?: boolean;
 }
 
-/** Whether a new revision comes to run. */
-export function takesOver({ action, problem }: PackagePlan): boolean {
+export function activatesNewRevision({ action, problem }: PackagePlan): boolean {
   return action === 'switch' && !problem;
 }
 
-/** The revision that spec.package stands for, with the package's settings. Undefined if that is not known. */
-export function revisionFor({ pkg, pending, committed, action }: PackagePlan): Revision | undefined {
+/** The revision that spec.package resolves to, with the package's settings. Undefined if that is not known. */
+export function desiredRevision({ pkg, pending, committed, action }: PackagePlan): Revision | undefined {
   return action === 'stay' && committed ? withSettingsOf(pkg, committed) : pending?.revision;
 }

@@ -5,26 +5,28 @@ import type { Revision } from '../../../apis/revision.ts';
 import { keyOfInstallation } from '../../model/solver/slot.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import type { PlanContext } from './context.ts';
-import { isTriedAnyway } from './crossplane.ts';
+import { crossplaneActivatesRegardless } from './crossplane.ts';
 import type { Forecast } from './forecast.ts';
 import type { PackageChange, PackageVersion } from './model.ts';
 import type { PackagePlan } from './package-plan.ts';
 
-/** `reasons` has one for each package that the files declare, directly or through a family. */
+/** Lists the packages that are added, moved or removed. `reasons` covers those that the files or a family declare. */
 export function packageChanges(
   forecast: Forecast,
   reasons: ReadonlyMap<string, string>,
-  concerns: (key: string) => boolean,
+  isAffected: (key: string) => boolean,
   context: PlanContext,
 ): PackageChange[] {
   const solved = new Map(forecast.resolution.changes.map((change) => [keyOfInstallation(change), change.reason]));
   const arrivals = forecast.plans
-    .filter((plan) => moves(plan, context.state) && (concerns(plan.key) || !plan.problem))
-    .map((plan) => changeOf(plan, solved.get(plan.key) ?? reasons.get(plan.key) ?? 'already under way', context));
-  const departures = forecast.removals
-    .filter(({ pkg, hold }) => concerns(keyOf(pkg)) || !hold)
+    .filter((plan) => isListedAsChange(plan, context.state) && (isAffected(plan.key) || !plan.problem))
+    .map((plan) =>
+      toPackageChange(plan, solved.get(plan.key) ?? reasons.get(plan.key) ?? 'already under way', context),
+    );
+  const removalRequests = forecast.removals
+    .filter(({ pkg, hold }) => isAffected(keyOf(pkg)) || !hold)
     .map(({ pkg, reason, hold }): PackageChange => {
-      const from = versionOf(context.state.committedRevision(keyOf(pkg))) ?? { reference: pkg.spec.package };
+      const from = revisionVersion(context.state.committedRevision(keyOf(pkg))) ?? { reference: pkg.spec.package };
       return {
         action: 'remove',
         kind: pkg.kind,
@@ -35,10 +37,14 @@ export function packageChanges(
         outcome: hold ? 'held' : 'proceeds',
       };
     });
-  return [...arrivals, ...departures];
+  return [...arrivals, ...removalRequests];
 }
 
-function moves({ key, action, pkg, committed, pending, problem }: PackagePlan, state: ClusterState): boolean {
+/** False if spec.package is already running or staged, so that the plan has nothing to say about the package. */
+function isListedAsChange(
+  { key, action, pkg, committed, pending, problem }: PackagePlan,
+  state: ClusterState,
+): boolean {
   if (action === 'switch') return true;
   const revision = state.revisionsOf(key).find(({ metadata }) => metadata.name === pending?.revision.metadata.name);
   return (
@@ -47,10 +53,10 @@ function moves({ key, action, pkg, committed, pending, problem }: PackagePlan, s
   );
 }
 
-function changeOf(plan: PackagePlan, reason: string, context: PlanContext): PackageChange {
+function toPackageChange(plan: PackagePlan, reason: string, context: PlanContext): PackageChange {
   const { pkg, committed, action, check } = plan;
   const content = plan.pending?.content;
-  const from = versionOf(committed);
+  const from = revisionVersion(committed);
   return {
     action: committed ? 'move' : 'add',
     kind: pkg.kind,
@@ -59,17 +65,17 @@ function changeOf(plan: PackagePlan, reason: string, context: PlanContext): Pack
     to: { reference: pkg.spec.package, digest: content?.digest },
     reason,
     manager: context.state.managerOfPackage(plan.key),
-    outcome: outcomeOf(plan, context),
+    outcome: changeOutcome(plan, context),
     reversible: committed && check?.preflight?.reversible,
   };
 }
 
-function outcomeOf(plan: PackagePlan, context: PlanContext): PackageChange['outcome'] {
+function changeOutcome(plan: PackagePlan, context: PlanContext): PackageChange['outcome'] {
   const { problem, action } = plan;
   if (!problem) return action === 'stage' ? 'staged' : 'proceeds';
-  return isTriedAnyway(plan, context.state) ? 'fails' : 'held';
+  return crossplaneActivatesRegardless(plan, context.state) ? 'fails' : 'held';
 }
 
-function versionOf(revision: Revision | undefined): PackageVersion | undefined {
+function revisionVersion(revision: Revision | undefined): PackageVersion | undefined {
   return revision && { reference: revision.spec.image, digest: annotationOf(revision, DIGEST) };
 }

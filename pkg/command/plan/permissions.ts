@@ -10,23 +10,27 @@ import { hasNothingToRun } from '../../model/runtime/settings.ts';
 import type { Identities } from '../../model/solver/identity.ts';
 import { groupBy } from '../../util/collections.ts';
 import type { PlanContext } from './context.ts';
-import { identitiesIn } from './crossplane.ts';
+import { effectiveIdentities } from './crossplane.ts';
 import type { Forecast } from './forecast.ts';
 import type { PermissionChange, PermissionRule, PlannedCrd } from './model.ts';
-import { revisionFor, takesOver, type PackagePlan } from './package-plan.ts';
-import { committedAfter } from './plan-package.ts';
+import { desiredRevision, activatesNewRevision, type PackagePlan } from './package-plan.ts';
+import { runningRevisionAfter } from './plan-package.ts';
 
-/** What one subject may do, as `group resource verb`, and which packages' pods that is. */
+/** The permissions of one package or family, each as `group resource verb`, and the keys of a family's members. */
 interface Grant {
   readonly permissions: ReadonlySet<string>;
   readonly members: readonly string[];
 }
 
 interface PlannedGrantee extends Grantee {
+  /** True for the revision that runs. */
   readonly serves: boolean;
 }
 
-/** A package's own role and its family's are told apart, which keeps the result linear in the size of a family. */
+/**
+ * Lists the permissions that are gained and lost. A family's shared role is listed once and not for each member, which
+ * keeps the result linear in the size of the family.
+ */
 export function permissionChanges(
   { plans }: Forecast,
   crds: readonly PlannedCrd[],
@@ -41,31 +45,36 @@ export function permissionChanges(
   const [added, removed] = [named('add'), named('remove')];
   const exists = (name: string) => added.has(name) || (cluster.crd(name) !== undefined && !removed.has(name));
   const future = plans
-    .flatMap((plan) => holdersAfter(plan, histories.get(plan.key) ?? [], context))
+    .flatMap((plan) => granteesAfterPlan(plan, histories.get(plan.key) ?? [], context))
     .map((holder) => ({ ...holder, kinds: holder.kinds.filter(exists) }));
 
-  const before = grantsOf(present, identitiesIn(cluster), context);
-  const after = grantsOf(future, identitiesIn(context.state), context);
+  const before = computeGrants(present, effectiveIdentities(cluster), context);
+  const after = computeGrants(future, effectiveIdentities(context.state), context);
   return [...new Set([...after.keys(), ...before.keys()])].flatMap((subject) =>
-    changeOf(subject, before.get(subject), after.get(subject)),
+    diffGrants(subject, before.get(subject), after.get(subject)),
   );
 }
 
-/** Earlier revisions count: a family keeps a kind that an upgrade dropped for as long as one of them owns it. */
-function holdersAfter(plan: PackagePlan, history: readonly PlannedGrantee[], context: PlanContext): PlannedGrantee[] {
-  const [current, committed] = [revisionFor(plan), committedAfter(plan, context.state)];
+/** A package's revisions after the plan, with their CRDs. Inactive ones count: a family's role covers their CRDs too. */
+function granteesAfterPlan(
+  plan: PackagePlan,
+  history: readonly PlannedGrantee[],
+  context: PlanContext,
+): PlannedGrantee[] {
+  const [current, committed] = [desiredRevision(plan), runningRevisionAfter(plan, context.state)];
   if (!hasRoles(current)) return [...history];
   const isNamed = (revision: Revision | undefined) => (other: Revision) =>
     other.metadata.name === revision?.metadata.name;
   const surplus = surplusRevisions(plan.pkg, context.before.revisionsOf(plan.key), [committed, current]);
   const others = history.filter(({ revision }) => !isNamed(current)(revision) && !surplus.includes(revision));
   const owned = history.find(({ revision }) => isNamed(current)(revision))?.kinds ?? [];
-  const claimed = takesOver(plan) || plan.action !== 'switch' ? plan.crds.map(({ name }) => name) : [];
+  const claimed = activatesNewRevision(plan) || plan.action !== 'switch' ? plan.crds.map(({ name }) => name) : [];
   const holders = [...others, { revision: current, kinds: [...new Set([...owned, ...claimed])], accounts: [] }];
   return holders.map((holder) => ({ ...holder, serves: isNamed(committed)(holder.revision) }));
 }
 
-function grantsOf(
+/** Renders the roles of `holders`, and returns the permissions by package key or `Family/…`. */
+function computeGrants(
   holders: readonly PlannedGrantee[],
   publishers: Identities,
   { namespace, familyAccess }: PlanContext,
@@ -75,22 +84,22 @@ function grantsOf(
   for (const holder of holders.filter(runs)) {
     const { system } = revisionRoleNames(holder.revision.metadata.name);
     const roles = revisionRoles(holder, namespace).roles.filter(({ metadata }) => metadata.name === system);
-    grants.set(packageKeyOf(holder.revision), { permissions: permissionsIn(roles), members: [] });
+    grants.set(packageKeyOf(holder.revision), { permissions: flattenPermissions(roles), members: [] });
   }
   const members = holders.filter(({ revision }) => familyOf(revision));
   const subjectOf = ({ revision }: PlannedGrantee) =>
     `Family/${familyOf(revision)} of ${publishers.publisherOf(revision.spec.image)}`;
-  for (const [subject, circle] of groupBy(members, subjectOf)) {
-    const { roles } = familyRoles(subject, circle, { publishers, access: familyAccess, namespace });
+  for (const [subject, familyMembers] of groupBy(members, subjectOf)) {
+    const { roles } = familyRoles(subject, familyMembers, { publishers, access: familyAccess, namespace });
     grants.set(subject, {
-      permissions: permissionsIn(roles),
-      members: circle.filter(runs).map(({ revision }) => packageKeyOf(revision)),
+      permissions: flattenPermissions(roles),
+      members: familyMembers.filter(runs).map(({ revision }) => packageKeyOf(revision)),
     });
   }
   return grants;
 }
 
-function permissionsIn(roles: readonly ClusterRole[]): Set<string> {
+function flattenPermissions(roles: readonly ClusterRole[]): Set<string> {
   const rules = roles.flatMap((role) => role.rules ?? []);
   return new Set(
     rules.flatMap(({ apiGroups = [], resources = [], verbs }) =>
@@ -101,7 +110,7 @@ function permissionsIn(roles: readonly ClusterRole[]): Set<string> {
   );
 }
 
-function changeOf(subject: string, before: Grant | undefined, after: Grant | undefined): PermissionChange[] {
+function diffGrants(subject: string, before: Grant | undefined, after: Grant | undefined): PermissionChange[] {
   const beyond = (one: Iterable<string> = [], other: Iterable<string> = []) => {
     const known = new Set(other);
     return [...one].filter((item) => !known.has(item));
@@ -116,12 +125,17 @@ function changeOf(subject: string, before: Grant | undefined, after: Grant | und
   ];
   if ([gained, lost, joined, left].every((list) => list.length === 0)) return [];
   return [
-    { subject, gained: rulesOf(gained), lost: rulesOf(lost), ...(subject.startsWith('Family/') && { joined, left }) },
+    {
+      subject,
+      gained: groupIntoRules(gained),
+      lost: groupIntoRules(lost),
+      ...(subject.startsWith('Family/') && { joined, left }),
+    },
   ];
 }
 
-/** One rule for the resources of a group that have the same verbs. */
-function rulesOf(permissions: readonly string[]): PermissionRule[] {
+/** Groups `group resource verb` triples into one rule for the resources of an API group that have the same verbs. */
+function groupIntoRules(permissions: readonly string[]): PermissionRule[] {
   const triples = permissions.map((permission) => permission.split(' '));
   const resources = [...groupBy(triples, ([group, resource]) => `${group} ${resource}`).values()].map((alike) => {
     const [apiGroup = '', resource = ''] = alike[0] ?? [];

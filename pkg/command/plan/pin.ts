@@ -1,4 +1,4 @@
-// The resolved set as manifests that install the same content in any cluster.
+// Writes the resolved packages as manifests that install the same content in any cluster.
 import { apiVersionOf, idOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, APPLY_SET_LABEL, DIGEST, MEMBER_LABEL } from '../../../apis/metadata.ts';
 import { revisionName } from '../../../apis/names.ts';
@@ -16,10 +16,10 @@ import type { Forecast } from './forecast.ts';
 import type { PackagePlan } from './package-plan.ts';
 
 /**
- * The files' settings as they are, then `roots` and all that they depend on, as `tag@digest`. A family becomes its
- * Providers, since it would choose a version anew.
+ * Renders the files' settings unchanged, then the packages `roots` and their dependencies at `tag@digest`. A
+ * ProviderFamily is replaced by its member Providers, because a family would choose its version again.
  */
-export async function pinned(
+export async function renderPinnedManifests(
   manifests: readonly Manifest<Declared>[],
   roots: readonly string[],
   { plans, resolution }: Forecast,
@@ -35,11 +35,11 @@ export async function pinned(
         const { name, labels = {}, annotations } = given.get(plan.key) ?? { name: plan.pkg.metadata.name };
         const own = Object.entries(labels).filter(([key]) => key !== APPLY_SET_LABEL && key !== MEMBER_LABEL);
         const metadata = { name, labels: own.length > 0 ? Object.fromEntries(own) : undefined, annotations };
-        const reference = `${plan.pkg.spec.package.replace(/@.*/, '')}@${await digestOf(plan, context)}`;
+        const reference = `${plan.pkg.spec.package.replace(/@.*/, '')}@${await resolvePinnedDigest(plan, context)}`;
         // Crossplane cannot tell that a digest meets a constraint, and the set is complete without its help.
         const spec = {
           package: reference,
-          ...chosenSettings(plan.pkg),
+          ...nonDefaultSettings(plan.pkg),
           ...(context.state.isCrossplanes(plan.key) &&
             plan.pkg.kind !== 'Function' && { skipDependencyResolution: true }),
         };
@@ -49,7 +49,8 @@ export async function pinned(
   return toYamlStream([...settings.map(({ written }) => written), ...packages]);
 }
 
-async function digestOf(
+/** The digest that the package runs after the plan. Throws if the package has a problem or its tag has moved. */
+async function resolvePinnedDigest(
   { key, pkg, pending, committed, problem }: PackagePlan,
   { source }: PlanContext,
 ): Promise<string> {
@@ -64,8 +65,8 @@ async function digestOf(
   );
 }
 
-/** Those that differ from the defaults. */
-export function chosenSettings(pkg: Package): Record<string, unknown> {
+/** The fields of a package's spec that differ from their defaults. */
+export function nonDefaultSettings(pkg: Package): Record<string, unknown> {
   const bare = PACKAGE_KINDS[pkg.kind].packages.parse({
     ...pkg,
     spec: { package: pkg.spec.package },

@@ -1,4 +1,4 @@
-// Fetches one package and checks it as its controller would, before anything is known of its neighbours.
+// Fetches one package and runs the upgrade check on it. Dependencies and other packages' CRDs are considered later.
 import pLimit from 'p-limit';
 import { holdsObjects } from '../../../apis/installed.ts';
 import { isPaused, labelOf, MEMBER_LABEL } from '../../../apis/metadata.ts';
@@ -7,6 +7,7 @@ import { isActive, type Revision } from '../../../apis/revision.ts';
 import { judgeRelease } from '../../cluster/release-facts.ts';
 import { loadProblem } from '../../cluster/source.ts';
 import { requestedObjects } from '../../format/crd/selection.ts';
+import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import { policiesFor, trimmedUntil } from '../../model/lifecycle/activation.ts';
 import { pauseOf } from '../../model/lifecycle/cutover.ts';
 import { wantedObjects } from '../../model/lifecycle/objects.ts';
@@ -19,48 +20,48 @@ import {
 import { knownDigest } from '../../model/lifecycle/revisions.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { canonicalJson, sameJson } from '../../util/hash.ts';
-import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import type { PlanContext } from './context.ts';
-import { crossplaneCheck, isTriedAnyway } from './crossplane.ts';
-import { revisionFor, takesOver, type PackagePlan } from './package-plan.ts';
+import { checkUpgradeAsCrossplane, crossplaneActivatesRegardless } from './crossplane.ts';
+import { desiredRevision, activatesNewRevision, type PackagePlan } from './package-plan.ts';
 
 export type PlanPackage = (pkg: Package) => Promise<PackagePlan>;
 
 /** Downloads overlap, while parsing and checking share the one thread. */
-const SIDE_BY_SIDE = 8;
+const CONCURRENCY = 8;
 
-/** Looks at each package once, a few side by side. */
+/** Returns a function that plans one package. It caches its results, and limits how many packages are planned at once. */
 export function packagePlanner(context: PlanContext): PlanPackage {
-  const limit = pLimit(SIDE_BY_SIDE);
+  const limit = pLimit(CONCURRENCY);
   const known = new Map<string, Promise<PackagePlan>>();
   return (pkg) => {
     const id = canonicalJson([keyOf(pkg), pkg.spec, pkg.metadata.annotations, labelOf(pkg, MEMBER_LABEL)]);
-    const plan = known.get(id) ?? limit(() => planPackage(pkg, withMember(pkg, context)));
+    const plan = known.get(id) ?? limit(() => planPackage(pkg, withFamilyMemberInState(pkg, context)));
     known.set(id, plan);
     return plan;
   };
 }
 
-/** The files do not have a Provider that a ProviderFamily is to make or adopt, and the family may list its kinds. */
-function withMember(pkg: Package, context: PlanContext): PlanContext {
+/** Adds a Provider that a family is about to create or adopt to the state, so that the family's list of kinds applies. */
+function withFamilyMemberInState(pkg: Package, context: PlanContext): PlanContext {
   const isKnown = labelOf(pkg, MEMBER_LABEL) === labelOf(context.state.packageOf(keyOf(pkg)), MEMBER_LABEL);
   return isKnown ? context : { ...context, state: context.state.with([pkg]) };
 }
 
-/** A package that stays as it is costs no request, so a plan's cost follows the change and not the cluster. */
+/** A package that does not change is not fetched, so a plan's cost follows the change and not the cluster. */
 async function planPackage(pkg: Package, context: PlanContext): Promise<PackagePlan> {
   const key = keyOf(pkg);
   const committed = context.state.committedRevision(key);
   const action = committed?.spec.image === pkg.spec.package ? 'stay' : isManual(pkg) ? 'stage' : 'switch';
   const unread: PackagePlan = { key, pkg, committed, action, crds: [], unrequested: [] };
-  if (action === 'stay' && (isPaused(pkg) || !mayHaveOtherContent(pkg, context))) return unread;
+  if (action === 'stay' && (isPaused(pkg) || !needsRefetch(pkg, context))) return unread;
 
-  const plan = await withContent(unread, context);
+  const plan = await fetchAndCheck(unread, context);
   const paused = pauseOf(pkg, plan.action === 'stay' ? committed : undefined);
   return paused ? { ...plan, problem: paused, withheld: true } : plan;
 }
 
-async function withContent(
+/** Completes a plan with the package's content, the CRDs to install and the result of the upgrade check. */
+async function fetchAndCheck(
   unread: PackagePlan,
   { kube, state, source, serverDryRun }: PlanContext,
 ): Promise<PackagePlan> {
@@ -87,15 +88,15 @@ async function withContent(
 
   const check = await judgeRelease(kube, pending, state, { dryRun: serverDryRun });
   const { facts, problem, risk } = state.isCrossplanes(key)
-    ? crossplaneCheck(pending, check, state)
+    ? checkUpgradeAsCrossplane(pending, check, state)
     : { ...check, risk: undefined };
   if (action !== 'stage') return { ...plan, check, facts, problem, risk };
   const obstacle = rolledBackProblem(revision) ?? versionProblem(pending, state);
   return { ...plan, check, problem: obstacle, risk: obstacle ? undefined : (risk ?? problem) };
 }
 
-/** Whether the files change which of the package's kinds are wanted, or which image its reference stands for. */
-function mayHaveOtherContent(pkg: Package, { before, state }: PlanContext): boolean {
+/** Whether an unchanged spec.package may give another image or other CRDs, through its pull policy or changed settings. */
+function needsRefetch(pkg: Package, { before, state }: PlanContext): boolean {
   const inputsIn = (cluster: ClusterState) => {
     const { image, verification } = settingsFor(pkg.spec.package, cluster.imageConfigs);
     return {
@@ -108,10 +109,10 @@ function mayHaveOtherContent(pkg: Package, { before, state }: PlanContext): bool
   return pkg.spec.packagePullPolicy === 'Always' || !sameJson(inputsIn(before), inputsIn(state));
 }
 
-/** The revision that runs in the end. */
-export function committedAfter(plan: PackagePlan, state: ClusterState): Revision | undefined {
+/** The revision that runs once the plan is applied. Undefined if Crossplane stops the old one and the new one fails. */
+export function runningRevisionAfter(plan: PackagePlan, state: ClusterState): Revision | undefined {
   const { action, committed, pkg } = plan;
-  if (action === 'stay') return pauseOf(pkg, committed) ? committed : revisionFor(plan);
-  if (takesOver(plan)) return revisionFor(plan);
-  return isTriedAnyway(plan, state) ? undefined : committed;
+  if (action === 'stay') return pauseOf(pkg, committed) ? committed : desiredRevision(plan);
+  if (activatesNewRevision(plan)) return desiredRevision(plan);
+  return crossplaneActivatesRegardless(plan, state) ? undefined : committed;
 }

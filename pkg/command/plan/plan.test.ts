@@ -8,7 +8,7 @@ import { revisionOf } from '../../../test/support/runtime.ts';
 import { crdOf, providerOf, stateWith } from '../../../test/support/state.ts';
 import { parseGates } from '../../controller/gates.ts';
 import { parseDocuments } from '../../format/manifests/document.ts';
-import { declaredIn } from '../../format/manifests/files.ts';
+import { parseFiles } from '../../format/manifests/files.ts';
 import { SignatureError } from '../../format/xpkg/signature/policy.ts';
 import { versionLabel } from '../../model/solver/requirement.ts';
 import { makePlan } from './plan.ts';
@@ -22,7 +22,7 @@ const installed = (name, spec = {}) => providerOf(name, { spec: { package: image
 const upgrade = (name, spec) => provider(name, image(`${name}:v2.0.0`), spec);
 
 async function planOf(files, objects, { manager = 'xfam', source = registry() } = {}) {
-  const declared = await declaredIn(parseDocuments('files', stream(files)));
+  const declared = await parseFiles(parseDocuments('files', stream(files)));
   const options = { files: declared, set: 'default', namespace: 'ns', gates: parseGates(''), familyAccess: 'write' };
   const before = stateWith({ objects }, { manager, assumesVersion: true });
   const { plan } = await makePlan({ before }, { ...options, openSource: async () => source });

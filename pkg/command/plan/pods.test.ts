@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { memoryRequestOf } from './pods.ts';
+import { podMemoryRequest } from './pods.ts';
 
 const asking = (memory: string, more: object = {}) => ({ name: 'c', resources: { requests: { memory } }, ...more });
 
@@ -13,18 +13,18 @@ describe("a pod's memory request", () => {
     '1500m': 2,
     lots: 0,
   })) {
-    it(`reads ${quantity}`, () => expect(memoryRequestOf({ containers: [asking(quantity)] })).to.equal(bytes));
+    it(`reads ${quantity}`, () => expect(podMemoryRequest({ containers: [asking(quantity)] })).to.equal(bytes));
   }
 
   it('is the limit where only that is given', () => {
     expect(
-      memoryRequestOf({ containers: [{ name: 'c', resources: { limits: { memory: '7' } } }, asking('1')] }),
+      podMemoryRequest({ containers: [{ name: 'c', resources: { limits: { memory: '7' } } }, asking('1')] }),
     ).to.equal(8);
   });
 
   it('adds sidecars, and takes other init containers one at a time', () => {
     const sidecar = asking('10', { restartPolicy: 'Always' });
-    expect(memoryRequestOf({ initContainers: [sidecar, asking('3')], containers: [asking('5')] })).to.equal(15);
-    expect(memoryRequestOf({ initContainers: [sidecar, asking('30')], containers: [asking('5')] })).to.equal(40);
+    expect(podMemoryRequest({ initContainers: [sidecar, asking('3')], containers: [asking('5')] })).to.equal(15);
+    expect(podMemoryRequest({ initContainers: [sidecar, asking('30')], containers: [asking('5')] })).to.equal(40);
   });
 });

@@ -10,13 +10,13 @@ import { hasNothingToRun } from '../../model/runtime/settings.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { sameJson } from '../../util/hash.ts';
 import { parseQuantity } from '../../util/quantity.ts';
-import { withDefaultConfig, type PlanContext } from './context.ts';
+import { withDefaultRuntimeConfig, type PlanContext } from './context.ts';
 import type { Forecast } from './forecast.ts';
 import type { Load, Notice, PodChange, Totals } from './model.ts';
-import { committedAfter } from './plan-package.ts';
+import { runningRevisionAfter } from './plan-package.ts';
 
 /** The Deployment of a revision, why it cannot be built, or undefined if there is nothing to run. */
-function deploymentFor(
+function renderPlannedDeployment(
   revision: Revision | undefined,
   state: ClusterState,
   namespace: string,
@@ -29,31 +29,34 @@ function deploymentFor(
 export interface Pods {
   readonly changes: readonly PodChange[];
   readonly totals: Totals['runtimes'];
-  /** For the runtimes that the files leave without valid settings. */
+  /** One for each provider whose Deployment cannot be built from its runtime config. */
   readonly notices: readonly Notice[];
 }
 
-export function podsOf({ plans, removals }: Forecast, context: PlanContext): Pods {
+/** Compares each provider's Deployment before and after the plan. */
+export function planPods({ plans, removals }: Forecast, context: PlanContext): Pods {
   const { state, namespace } = context;
-  const earlier = withDefaultConfig(context.before);
-  const renderBefore = (revision: Revision | undefined) => deploymentFor(revision, earlier, namespace);
+  const earlier = withDefaultRuntimeConfig(context.before);
+  const renderBefore = (revision: Revision | undefined) => renderPlannedDeployment(revision, earlier, namespace);
   const notices: Notice[] = [];
-  const built = (rendered: ReturnType<typeof deploymentFor>) => (typeof rendered === 'string' ? undefined : rendered);
+  const built = (rendered: ReturnType<typeof renderPlannedDeployment>) =>
+    typeof rendered === 'string' ? undefined : rendered;
   const pairs = [
     ...plans.map((plan) => {
       const [before, after] = [
         renderBefore(plan.committed),
-        deploymentFor(committedAfter(plan, state), state, namespace),
+        renderPlannedDeployment(runningRevisionAfter(plan, state), state, namespace),
       ];
       if (typeof after !== 'string') return { key: plan.key, before: built(before), after };
-      const isStopped = plan.action !== 'stay' && plan.committed !== undefined && state.isCrossplanes(plan.key);
-      const sequel = isStopped ? ' Crossplane stops the running pod, and starts none.' : '';
+      const crossplaneStopsPod =
+        plan.action !== 'stay' && plan.committed !== undefined && state.isCrossplanes(plan.key);
+      const sequel = crossplaneStopsPod ? ' Crossplane stops the running pod, and starts none.' : '';
       notices.push({
-        severity: before === after || isStopped ? 'warning' : 'hold',
+        severity: before === after || crossplaneStopsPod ? 'warning' : 'hold',
         code: 'RuntimeMisconfigured',
         subject: plan.key,
         message: after + (plan.committed ? sequel : ' The package is installed, and its pod waits for that.'),
-        harm: isStopped || undefined,
+        harm: crossplaneStopsPod || undefined,
       });
       // A Deployment that can no longer be built is left as it is.
       return { key: plan.key, before: built(before), after: plan.action === 'stay' ? built(before) : undefined };
@@ -66,30 +69,33 @@ export function podsOf({ plans, removals }: Forecast, context: PlanContext): Pod
       }),
   ];
   const changes = pairs.flatMap(({ key, before, after }): PodChange[] => {
-    const action = actionBetween(before, after);
-    return action ? [{ action, package: key, before: loadOf([before]), after: loadOf([after]) }] : [];
+    const action = podAction(before, after);
+    return action ? [{ action, package: key, before: totalLoad([before]), after: totalLoad([after]) }] : [];
   });
-  const totals = { before: loadOf(pairs.map(({ before }) => before)), after: loadOf(pairs.map(({ after }) => after)) };
+  const totals = {
+    before: totalLoad(pairs.map(({ before }) => before)),
+    after: totalLoad(pairs.map(({ after }) => after)),
+  };
   return { changes, totals, notices };
 }
 
-function actionBetween(before: Deployment | undefined, after: Deployment | undefined): PodChange['action'] | undefined {
+function podAction(before: Deployment | undefined, after: Deployment | undefined): PodChange['action'] | undefined {
   if (!before || !after) return after ? 'add' : before && 'remove';
   if (before.metadata.name !== after.metadata.name || !sameJson(before.spec?.template, after.spec?.template))
     return 'restart';
   return before.spec?.replicas === after.spec?.replicas ? undefined : 'scale';
 }
 
-function loadOf(deployments: readonly (Deployment | undefined)[]): Load {
+function totalLoad(deployments: readonly (Deployment | undefined)[]): Load {
   const specs = deployments.flatMap((deployment) => deployment?.spec ?? []);
   return {
     pods: sum(specs.map(({ replicas = 1 }) => replicas)),
-    memoryBytes: sum(specs.map(({ replicas = 1, template }) => replicas * memoryRequestOf(template.spec))),
+    memoryBytes: sum(specs.map(({ replicas = 1, template }) => replicas * podMemoryRequest(template.spec))),
   };
 }
 
-/** As the scheduler counts: sidecars add up, other init containers run one at a time, and a limit stands in for a request. */
-export function memoryRequestOf(pod: k8s.V1PodSpec | undefined): number {
+/** A pod's memory request in bytes, as the scheduler counts it: sidecars add up, other init containers run one at a time, and a limit stands in for a request. */
+export function podMemoryRequest(pod: k8s.V1PodSpec | undefined): number {
   const request = ({ resources }: Pick<k8s.V1Container, 'resources'>) =>
     bytesOf(resources?.requests?.['memory'] ?? resources?.limits?.['memory']);
   let [sidecars, peak] = [0, 0];

@@ -15,69 +15,69 @@ import {
 import type { Resolution } from '../../model/solver/resolution.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { count, listOf } from '../../util/text.ts';
-import { countIn, type PlanContext } from './context.ts';
-import { crossplaneDeletionPolicy, identitiesIn } from './crossplane.ts';
+import { countStoredObjects, type PlanContext } from './context.ts';
+import { crossplaneDeletionPolicy, effectiveIdentities } from './crossplane.ts';
 import type { PackagePlan } from './package-plan.ts';
 
-export interface Departure {
+export interface RemovalRequest {
   readonly pkg: Package;
   readonly reason: string;
-  /** Who deletes it. xfam's own controllers delete only what is empty, even beside Crossplane. */
+  /** Who deletes the package. The family controller and the solver delete it only if its CRDs are empty. */
   readonly by: 'user' | 'family' | 'solver';
-  /** Another tool deletes it, or has, so nothing that `apply` would hold back stops it. */
-  readonly isBeyondApply?: boolean;
-  /** Why it is installed again afterwards, if it is. */
+  /** True if kubectl or a GitOps tool deletes the package, so that the checks of `apply` cannot stop the deletion. */
+  readonly isDeletedByOtherTool?: boolean;
+  /** Why the package is installed again afterwards, if it is. */
   readonly returns?: string;
 }
 
-export interface Removal extends Departure {
+export interface Removal extends RemovalRequest {
   readonly policy: DeletionPolicy;
-  /** The CRDs that no other package takes, with what they hold. They go with it, unless the policy is Orphan. */
+  /** The CRDs that no other package takes over, with their counts of objects. They are deleted unless the policy is Orphan. */
   readonly crds: ObjectCounts;
-  /** Why it does not go. */
+  /** Why the package is not removed. */
   readonly hold?: { readonly code: string; readonly message: string };
 }
 
-/** `plans` are those of the packages that stay. */
+/** Decides for each request whether the package is removed, and with which CRDs. `plans` has the packages that stay. */
 export async function judgeRemovals(
-  departures: readonly Departure[],
+  removalRequests: readonly RemovalRequest[],
   plans: readonly PackagePlan[],
   resolution: Resolution,
   context: PlanContext,
 ): Promise<Removal[]> {
-  if (departures.length === 0) return [];
-  // Packages that go together are no successors to each other.
+  if (removalRequests.length === 0) return [];
+  // Mark all of them as terminating, so that none counts as taking over another's CRDs.
   const deletionTimestamp = timestamp(new Date());
   const deleted = context.state.with(
-    departures.map(({ pkg }) => ({ ...pkg, metadata: { ...pkg.metadata, deletionTimestamp } })),
+    removalRequests.map(({ pkg }) => ({ ...pkg, metadata: { ...pkg.metadata, deletionTimestamp } })),
   );
-  // Only a deletion that waits gives a package of this same plan the time to take a CRD over.
+  // A package of this plan can take a CRD over only if the deletion waits, which it does not under the policy Delete.
   const inherited = plans.flatMap(({ problem, crds }) =>
     problem ? [] : crds.map(({ kind, name }) => `${kind}/${name}`),
   );
   const waited = deleted.with([], inherited);
-  const { of: identityOf } = identitiesIn(deleted);
+  const { of: identityOf } = effectiveIdentities(deleted);
   const installs = resolution.changes.filter(({ action }) => action === 'install');
 
-  return mapParallel(departures, 2, async (departure): Promise<Removal> => {
-    const { pkg, by } = departure;
+  return mapParallel(removalRequests, 2, async (request): Promise<Removal> => {
+    const { pkg, by } = request;
     const key = keyOf(pkg);
     const policy = deleted.isCrossplanes(key) ? crossplaneDeletionPolicy(by === 'user') : deletionPolicyOf(pkg);
     const state = policy === 'Delete' ? deleted : waited;
     const verdict = await decideWith<RemovalFacts, RemovalVerdict>(
-      { counts: (crds) => countIn(context, crds) },
+      { counts: (crds) => countStoredObjects(context, crds) },
       (facts) => decideRemoval(key, by === 'user' ? policy : 'Protect', state, facts),
     );
     const names = namesOf(verdict.definitions.flatMap((live) => state.crdsDefinedBy(live)));
     const removal = {
-      ...departure,
+      ...request,
       policy,
       crds: new Map(names.map((name) => [name, verdict.nonEmpty.get(name) ?? 0])),
     };
     const held = (code: string, message: string) => ({ ...removal, hold: { code, message } });
 
     const need = installs.find(({ reference }) => identityOf(reference) === identityOf(pkg.spec.package));
-    if (need && deleted.isCrossplanes(key) && departure.isBeyondApply) return { ...removal, returns: need.reason };
+    if (need && deleted.isCrossplanes(key) && request.isDeletedByOtherTool) return { ...removal, returns: need.reason };
     if (need) {
       const objects = by === 'user' && policy === 'Delete' ? describeObjects(verdict.nonEmpty) : undefined;
       const loss = objects ? `, and removing it would first destroy ${objects}` : '';
@@ -97,7 +97,7 @@ export async function judgeRemovals(
   });
 }
 
-/** Such as `2 objects of buckets.example.org`. Undefined when all are known to be empty. */
+/** Words the counts as in `2 objects of buckets.example.org`. Undefined when every CRD is known to be empty. */
 export function describeObjects(crds: ObjectCounts): string | undefined {
   const parts = [...crds]
     .filter(([, objects]) => objects !== 0)

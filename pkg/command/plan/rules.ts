@@ -5,12 +5,12 @@ import { assess, type Observation } from '../../model/rules/requirement.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { PlanContext } from './context.ts';
 import type { Notice } from './model.ts';
-import { revisionFor, takesOver, type PackagePlan } from './package-plan.ts';
+import { desiredRevision, activatesNewRevision, type PackagePlan } from './package-plan.ts';
 
-/** Only warnings: waiting is what a rule is for, and what it waits for may be on its way. */
+/** Warns of each new revision that a rule would hold. It is no hold, since the required object may be about to appear. */
 export async function ruleNotices(plans: readonly PackagePlan[], context: PlanContext): Promise<Notice[]> {
   const rules = context.state.list(ACTIVATION_RULES);
-  const arriving = plans.filter(takesOver);
+  const arriving = plans.filter(activatesNewRevision);
   if (rules.length === 0 || arriving.length === 0) return [];
   // Only a manager with the gate on gives a rule a status.
   const enforced = context.gates.ActivationRules || context.before.list(ACTIVATION_RULES).some(({ status }) => status);
@@ -18,7 +18,8 @@ export async function ruleNotices(plans: readonly PackagePlan[], context: PlanCo
     const message = 'ActivationRules hold nothing back unless xfam manages packages, with the gate ActivationRules on.';
     return [{ severity: 'note', code: 'RulesIgnored', message }];
   }
-  const assessed = async (requirement: Requirement) => assess(requirement, await observe(requirement, context));
+  const assessed = async (requirement: Requirement) =>
+    assess(requirement, await readRequiredObject(requirement, context));
   const assessedRules = await Promise.all(
     rules.map(async (rule) => ({
       rule,
@@ -27,13 +28,16 @@ export async function ruleNotices(plans: readonly PackagePlan[], context: PlanCo
     })),
   );
   return arriving.flatMap((plan): Notice[] => {
-    const revision = revisionFor(plan);
+    const revision = desiredRevision(plan);
     const message = revision && holdOn(revision, assessedRules);
     return message ? [{ severity: 'warning', code: 'WaitingForActivationRule', subject: plan.key, message }] : [];
   });
 }
 
-async function observe({ apiVersion, kind, name, namespace }: Requirement, context: PlanContext): Promise<Observation> {
+async function readRequiredObject(
+  { apiVersion, kind, name, namespace }: Requirement,
+  context: PlanContext,
+): Promise<Observation> {
   const { kube } = context;
   try {
     const resource = (await kube?.discover(apiVersion))?.find((served) => served.kind === kind);

@@ -8,16 +8,16 @@ import { dependencyKeysOf } from '../../model/solver/resolution.ts';
 import { keyOfInstallation } from '../../model/solver/slot.ts';
 import { groupBy } from '../../util/collections.ts';
 import type { PlanContext } from './context.ts';
-import { identitiesIn } from './crossplane.ts';
+import { effectiveIdentities } from './crossplane.ts';
 import type { DeclaredChange } from './edits.ts';
 import type { Forecast } from './forecast.ts';
-import { takesOver } from './package-plan.ts';
+import { activatesNewRevision } from './package-plan.ts';
 import type { Goal } from './wait.ts';
 
 export interface Schedule {
   /** Settings first, then each package after those that it depends on. */
   readonly waves: readonly (readonly DeclaredChange[])[];
-  /** How many waves must each be healthy before the next: Crossplane installs a dependency that its Lock lacks. */
+  /** How many of the first waves must be healthy before the next is written. Crossplane would install a second copy of a dependency that is not yet in its Lock. */
   readonly awaitedWaves: number;
   /** Dependents first, and settings last. */
   readonly deletions: readonly DeclaredChange[];
@@ -26,10 +26,11 @@ export interface Schedule {
   readonly pruneFirst: boolean;
 }
 
-export function scheduleOf(
+/** Orders the edits into waves and deletions, adds new dependencies as writes, and lists what to wait for. */
+export function scheduleWrites(
   edits: readonly DeclaredChange[],
   forecast: Forecast,
-  concerns: (key: string) => boolean,
+  isAffected: (key: string) => boolean,
   context: PlanContext,
 ): Schedule {
   const { plans, removals, resolution } = forecast;
@@ -37,12 +38,12 @@ export function scheduleOf(
   for (const { key } of plans) {
     depths.set(key, 1 + Math.max(0, ...dependencyKeysOf(key, resolution).map((other) => depths.get(other) ?? 0)));
   }
-  // Left to the manager, a new dependency's version could turn on which of its dependents it sees first.
+  // Create new dependencies explicitly. The manager's choice of version could depend on which dependent it sees first.
   const dependencies = resolution.changes
     .filter(
       (change) =>
         change.action === 'install' &&
-        concerns(keyOfInstallation(change)) &&
+        isAffected(keyOfInstallation(change)) &&
         !context.before.packageOf(keyOfInstallation(change)),
     )
     .map((change): DeclaredChange => ({ action: 'create', object: automaticPackage(change) }));
@@ -50,7 +51,7 @@ export function scheduleOf(
     object.kind === 'ProviderFamily' ? plans.length + 1 : (depths.get(idOf(object)) ?? 0);
   const writes = [...edits.filter(({ action }) => action !== 'delete'), ...dependencies];
 
-  // Where xfam has every other package, Crossplane may not run, and then nothing makes a Function healthy.
+  // Only Crossplane runs Functions, so without Crossplane there is no point in waiting for one.
   const isManaged = (pkg: Package) => pkg.kind !== 'Function' || context.state.isCrossplanes('Configuration');
   const held = new Set(removals.filter(({ hold }) => hold).map(({ pkg }) => keyOf(pkg)));
   const going = removals.filter(({ hold }) => !hold).map(({ pkg }) => pkg);
@@ -64,23 +65,23 @@ export function scheduleOf(
       0,
       waves.findLastIndex((wave) => wave.some(isCrossplanes)),
     ),
-    deletions: deletions.toSorted((a, b) => rankOf(b, context) - rankOf(a, context)),
+    deletions: deletions.toSorted((a, b) => deletionRank(b, context) - deletionRank(a, context)),
     goals: [
       ...plans
-        .filter(({ key, pkg, problem }) => concerns(key) && !problem && isManaged(pkg))
+        .filter(({ key, pkg, problem }) => isAffected(key) && !problem && isManaged(pkg))
         .map(({ key, pkg, action }): Goal => ({
           id: key,
           state: action === 'stage' ? 'staged' : 'healthy',
           reference: pkg.spec.package,
         })),
-      ...going.filter((pkg) => concerns(keyOf(pkg))).map((pkg): Goal => ({ id: keyOf(pkg), state: 'gone' })),
+      ...going.filter((pkg) => isAffected(keyOf(pkg))).map((pkg): Goal => ({ id: keyOf(pkg), state: 'gone' })),
     ],
-    pruneFirst: standsInTheWay(forecast, context),
+    pruneFirst: removalBlocksArrival(forecast, context),
   };
 }
 
-/** By kind and, among packages, by how many dependencies each has: a dependent has more than what it depends on. */
-function rankOf({ object }: DeclaredChange, { before }: PlanContext): number {
+/** Higher ranks are deleted first. Packages rank by their number of dependencies, so dependents go before those. */
+function deletionRank({ object }: DeclaredChange, { before }: PlanContext): number {
   const revisions = isPackage(object) ? before.revisionsOf(idOf(object)) : [];
   const needs = revisions.map(
     (revision) => revision.status?.foundDependencies ?? before.dependenciesOf(revision).length,
@@ -88,9 +89,9 @@ function rankOf({ object }: DeclaredChange, { before }: PlanContext): number {
   return DECLARED_KINDS.findIndex(({ kind }) => kind === object.kind) * 1e6 + Math.max(0, ...needs);
 }
 
-/** A package that goes may hold the identity, a CRD or a dependency's version that an arriving one needs. */
-function standsInTheWay({ plans, removals, resolution }: Forecast, { state }: PlanContext): boolean {
-  const identities = identitiesIn(state);
+/** Whether a package to be removed has the identity or a CRD of a new revision, or may pin a dependency that moves. */
+function removalBlocksArrival({ plans, removals, resolution }: Forecast, { state }: PlanContext): boolean {
+  const identities = effectiveIdentities(state);
   const going = removals.filter(({ hold, by }) => !hold && by === 'user').map(({ pkg }) => pkg);
   const crds = new Set(going.flatMap((pkg) => state.crdsOf(keyOf(pkg)).map(({ metadata }) => metadata.name)));
   const taken = new Set(going.map(({ spec }) => identities.of(spec.package)));
@@ -99,5 +100,5 @@ function standsInTheWay({ plans, removals, resolution }: Forecast, { state }: Pl
     taken.has(identities.of(pkg.spec.package)) ||
     own.some(({ name }) => crds.has(name)) ||
     (committed !== undefined && needed.has(key));
-  return going.length > 0 && plans.filter(takesOver).some(isBlocked);
+  return going.length > 0 && plans.filter(activatesNewRevision).some(isBlocked);
 }

@@ -8,7 +8,7 @@ import { revisionOf } from '../../../test/support/runtime.ts';
 import { providerOf, stateWith } from '../../../test/support/state.ts';
 import { parseGates } from '../../controller/gates.ts';
 import { parseDocuments } from '../../format/manifests/document.ts';
-import { declaredIn } from '../../format/manifests/files.ts';
+import { parseFiles } from '../../format/manifests/files.ts';
 import { asTaken } from '../../model/sharing/marks.ts';
 import { versionLabel } from '../../model/solver/requirement.ts';
 import { makePlan } from './plan.ts';
@@ -33,7 +33,7 @@ async function planOf(files, objects, manageProviders) {
     .publish('greedy:v2.0.0', [], { lib: '>=v2', old: '>=v2' }, { kind: 'Configuration' })
     .publish('lib:v2.0.0', [])
     .publish('lib:v3.0.0', []);
-  const declared = await declaredIn(parseDocuments('files', stream(files)));
+  const declared = await parseFiles(parseDocuments('files', stream(files)));
   const options = { files: declared, set: 'default', namespace: 'ns', gates: parseGates(''), familyAccess: 'write' };
   const before = stateWith({ objects }, { manager: 'crossplane', manageProviders, assumesVersion: true });
   const { plan } = await makePlan({ before }, { ...options, openSource: async () => source });

@@ -30,8 +30,8 @@ export interface DetailEntry {
   readonly lines: readonly (readonly [sign: string, text: string])[];
 }
 
-/** `filters` are topics and names of packages. Without one of either sort, all of that sort are shown. */
-export function detailsOf(plan: Plan, filters: readonly string[] = []): Section[] {
+/** `filters` may name topics and packages. If they name no topic, all topics are shown, and likewise for packages. */
+export function detailSections(plan: Plan, filters: readonly string[] = []): Section[] {
   const sections: Record<Topic, Section> = {
     objects: { title: 'Objects written', entries: plan.objects.map(objectEntry) },
     packages: { title: 'Packages', entries: plan.packages.map(packageEntry) },

@@ -1,13 +1,13 @@
-// What a plan says first, in words and cells that text and Markdown lay out each in their way.
+// The summary of a plan, as rows and sentences that both the text and the Markdown output lay out.
 import { packageKey } from '../../../../apis/package.ts';
 import { sourceOf, splitReference } from '../../../client/oci/reference.ts';
 import { groupBy } from '../../../util/collections.ts';
 import { count, listOf } from '../../../util/text.ts';
 import {
-  isStopped,
+  isHeldOrFailing,
   type Load,
   type Notice,
-  noticesOf,
+  noticesWithSeverity,
   type ObjectChange,
   type PackageChange,
   type PermissionRule,
@@ -41,7 +41,7 @@ const MANAGERS = { xfam: 'managed by xfam', crossplane: 'managed by Crossplane',
 const LABELS = { refusal: 'Refused', destruction: 'Destroys', hold: 'Held', warning: 'Warning', note: 'Note' };
 
 /** With `whole`, nothing is grouped or left out. */
-export function summaryOf(plan: Plan, whole: boolean): PlanSummary {
+export function summarizePlan(plan: Plan, whole: boolean): PlanSummary {
   const { server, manager } = plan.cluster;
   const facts = [
     ['Objects', objectsFact(plan)],
@@ -57,11 +57,11 @@ export function summaryOf(plan: Plan, whole: boolean): PlanSummary {
     packages: packageRows(plan, whole),
     facts: plan.changed ? facts.filter(([, text]) => text !== '') : [],
     notices: noticeLines(plan.notices, whole),
-    verdict: verdictOf(plan),
+    verdict: closingLine(plan),
   };
 }
 
-/** Empty unless xfam has a part in a cluster that Crossplane runs. */
+/** Says which of the changed packages xfam manages and which Crossplane. Empty unless xfam runs beside Crossplane. */
 function managersFact({ cluster, packages }: Plan): string {
   const names = (wanted: PackageChange['manager']) =>
     packages.filter(({ manager }) => manager === wanted).map(({ name }) => name);
@@ -70,10 +70,11 @@ function managersFact({ cluster, packages }: Plan): string {
   return `xfam for ${listOf(own, 3)}${theirs.length > 0 ? `; Crossplane for ${listOf(theirs, 3)}` : ''}`;
 }
 
+/** One table row for each package or, past ROW_LIMIT, for each group of packages that change in the same way. */
 function packageRows({ packages, crds }: Plan, whole: boolean): PackageRow[] {
   const crdsOf = groupBy(crds, (crd) => crd.package);
   const likeness = (change: PackageChange) =>
-    [change.action, change.outcome, versionsOf(change), change.reason].join('\n');
+    [change.action, change.outcome, describeVersionChange(change), change.reason].join('\n');
   const groups =
     whole || packages.length <= ROW_LIMIT
       ? packages.map((change) => [change])
@@ -82,17 +83,17 @@ function packageRows({ packages, crds }: Plan, whole: boolean): PackageRow[] {
     const [first] = group;
     if (!first) return [];
     return {
-      sign: isStopped(first) ? '!' : SIGNS[first.action],
+      sign: isHeldOrFailing(first) ? '!' : SIGNS[first.action],
       name: group.length > 1 ? `${first.name} and ${group.length - 1} more` : first.name,
-      version: versionsOf(first),
+      version: describeVersionChange(first),
       crds: crdCells(group.flatMap(({ kind, name }) => crdsOf.get(packageKey(kind, name)) ?? [])),
       reason: first.outcome === 'proceeds' ? first.reason : `${first.outcome}; ${first.reason}`,
     };
   });
 }
 
-/** Shows as much of two references as tells them apart. */
-function versionsOf({ from, to }: PackageChange): string {
+/** Formats a change as `v1 → v2`, and adds a remark if the source, the digest or the pinning is what differs. */
+function describeVersionChange({ from, to }: PackageChange): string {
   const [before = '', after = ''] = [from, to].map((version) => version && shortVersion(version.reference));
   if (!from || !to) return before + after;
   if (sourceOf(from.reference) !== sourceOf(to.reference)) return `${before} → ${after} (new source)`;
@@ -108,24 +109,24 @@ function shortVersion(reference: string): string {
 
 function crdCells(crds: readonly PlannedCrd[]): string {
   const cell = (action: 'add' | 'change' | 'remove') => {
-    const amount = tally(crds, action);
+    const amount = countAction(crds, action);
     return amount > 0 ? [`${SIGNS[action]}${amount}`] : [];
   };
   return [...cell('add'), ...cell('change'), ...cell('remove')].join(' ');
 }
 
-function tally<A>(changes: readonly { readonly action: A }[], wanted: A): number {
+function countAction<A>(changes: readonly { readonly action: A }[], wanted: A): number {
   return changes.filter(({ action }) => action === wanted).length;
 }
 
-/** `3 added, 1 removed`, without the actions that nothing has. */
-function tallies<A extends string>(
+/** Words the counts as in `3 added, 1 removed`, leaving out those of 0. */
+function describeActionCounts<A extends string>(
   changes: readonly { readonly action: A }[],
   words: Partial<Record<A, string>>,
 ): string {
   const actions = Object.keys(words) as A[];
-  const present = actions.filter((action) => tally(changes, action) > 0);
-  return present.map((action) => `${tally(changes, action).toLocaleString('en-US')} ${words[action]}`).join(', ');
+  const present = actions.filter((action) => countAction(changes, action) > 0);
+  return present.map((action) => `${countAction(changes, action).toLocaleString('en-US')} ${words[action]}`).join(', ');
 }
 
 /** The writes that the rows of packages do not already show. */
@@ -149,12 +150,12 @@ function crdsFact({ crds, totals }: Plan): string {
   const { before, after, budget } = totals.crds;
   const words = { add: 'added', change: 'changed', remove: 'removed', keep: 'left in place', handover: 'handed over' };
   const amounts = before === after ? `${after}` : `${before} → ${after}`;
-  return `${tallies(crds, words) || 'no change'}; ${amounts} in all, budget ${budget}`;
+  return `${describeActionCounts(crds, words) || 'no change'}; ${amounts} in all, budget ${budget}`;
 }
 
 function schemasFact({ schemaChanges, crds }: Plan): string {
   const breaking = schemaChanges.filter(({ impact }) => impact !== 'notable');
-  if (breaking.length === 0) return tally(crds, 'change') > 0 ? 'no breaking change' : '';
+  if (breaking.length === 0) return countAction(crds, 'change') > 0 ? 'no breaking change' : '';
   const touching = breaking.filter(({ touched }) => touched?.count).length;
   const unchecked = breaking.some(({ touched }) => !touched);
   const otherwise = unchecked ? 'not all were tried on stored objects' : 'no stored object is touched';
@@ -163,7 +164,7 @@ function schemasFact({ schemaChanges, crds }: Plan): string {
 }
 
 function rollbackFact({ packages }: Plan): string {
-  const moves = packages.filter((change) => change.reversible !== undefined && !isStopped(change));
+  const moves = packages.filter((change) => change.reversible !== undefined && !isHeldOrFailing(change));
   const final = moves.filter(({ reversible }) => !reversible).map(({ name }) => name);
   if (final.length === 0) return moves.length > 0 ? 'possible' : '';
   return `needs a storage migration for ${listOf(final, final.length > 2 ? 1 : 2)}`;
@@ -171,7 +172,7 @@ function rollbackFact({ packages }: Plan): string {
 
 function permissionsFact({ permissions }: Plan): string {
   const clause = (side: 'gained' | 'lost') => {
-    const { size } = new Set(permissions.flatMap((change) => change[side]).flatMap(customKindsOf));
+    const { size } = new Set(permissions.flatMap((change) => change[side]).flatMap(customKindNames));
     return size > 0 ? [`${side} on ${count(size, 'kind')}`] : [];
   };
   const secrets = permissions.filter(({ gained }) => gained.some(({ resources }) => resources.includes('secrets')));
@@ -189,8 +190,8 @@ function permissionsFact({ permissions }: Plan): string {
   return clauses.filter(Boolean).join('; ') || otherwise;
 }
 
-/** Leaves out subresources, and the few built-in kinds that every provider gets. */
-function customKindsOf({ apiGroup, resources }: PermissionRule): string[] {
+/** The CRD names in a rule, without subresources and the built-in kinds that every provider gets. */
+function customKindNames({ apiGroup, resources }: PermissionRule): string[] {
   if (apiGroup === '' || apiGroup.endsWith('.k8s.io')) return [];
   return resources.filter((resource) => !resource.includes('/')).map((resource) => `${resource}.${apiGroup}`);
 }
@@ -206,7 +207,7 @@ function podsFact({ pods, totals }: Plan): string {
       ...times(restarted, 'restart'),
     ];
   });
-  const changes = tallies(each, { add: 'added', restart: 'restarted', remove: 'removed' });
+  const changes = describeActionCounts(each, { add: 'added', restart: 'restarted', remove: 'removed' });
   if (changes === '') return 'no change';
   const { before, after } = totals.runtimes;
   if (before.memoryBytes + after.memoryBytes === 0) return `${changes}; no memory requests are set`;
@@ -214,46 +215,47 @@ function podsFact({ pods, totals }: Plan): string {
 }
 
 export function memoryChange(before: Load, after: Load): string {
-  const [from, to] = [memory(before.memoryBytes), memory(after.memoryBytes)];
+  const [from, to] = [formatMemory(before.memoryBytes), formatMemory(after.memoryBytes)];
   return from === to ? to : `${from} → ${to}`;
 }
 
-function memory(bytes: number): string {
+function formatMemory(bytes: number): string {
   const mebibytes = bytes / 2 ** 20;
   return mebibytes < 1024 ? `${Math.round(mebibytes)} MiB` : `${Number((mebibytes / 1024).toFixed(2))} GiB`;
 }
 
+/** A label and a text for each notice. Unless `whole` is set, many notices with one code are cut to two and a count. */
 function noticeLines(notices: readonly Notice[], whole: boolean): [string, string][] {
-  return [...groupBy(notices, (notice) => `${labelOf(notice)}/${notice.code}`).values()].flatMap((alike) => {
+  return [...groupBy(notices, (notice) => `${noticeLabel(notice)}/${notice.code}`).values()].flatMap((alike) => {
     const shown = whole || alike.length <= NOTICES_OF_A_KIND + 1 ? alike : alike.slice(0, NOTICES_OF_A_KIND);
     const rest = alike.slice(shown.length);
     const lines = shown.map((notice): [string, string] => [
-      labelOf(notice),
+      noticeLabel(notice),
       notice.subject ? `${displayName(notice.subject)}: ${notice.message}` : notice.message,
     ]);
     const subjects = [...new Set(rest.flatMap(({ subject }) => (subject ? displayName(subject) : [])))];
     const more = `${rest.length} more like this${subjects.length > 0 ? `, for ${listOf(subjects, 3)}` : ''}.`;
-    return rest[0] ? [...lines, [labelOf(rest[0]), more]] : lines;
+    return rest[0] ? [...lines, [noticeLabel(rest[0]), more]] : lines;
   });
 }
 
-function labelOf({ severity, harm }: Notice): string {
+function noticeLabel({ severity, harm }: Notice): string {
   return harm ? 'Breaks' : LABELS[severity];
 }
 
-/** A Provider goes by its name alone. */
+/** Formats `Kind/name` for users: `name` for a Provider, and `Kind name` for anything else. */
 export function displayName(subject: string): string {
   return subject.replace(/^Provider\//, '').replace('/', ' ');
 }
 
-function verdictOf(plan: Plan): string {
-  const going = plan.packages.filter((change) => !isStopped(change));
+function closingLine(plan: Plan): string {
+  const going = plan.packages.filter((change) => !isHeldOrFailing(change));
   const stopped = plan.packages.map(({ outcome }) => ({ action: outcome }));
   const packages = [
-    tallies(going, { add: 'to add', move: 'to move', remove: 'to remove' }),
-    tallies(stopped, { held: 'held', fails: 'to fail' }),
+    describeActionCounts(going, { add: 'to add', move: 'to move', remove: 'to remove' }),
+    describeActionCounts(stopped, { held: 'held', fails: 'to fail' }),
   ];
   if (plan.packages.length > 0) return `Packages: ${packages.filter(Boolean).join(', ')}.`;
   if (plan.changed) return `${count(plan.objects.length, 'object')} to write.`;
-  return noticesOf(plan, 'refusal').length > 0 ? 'The plan is refused.' : 'No changes.';
+  return noticesWithSeverity(plan, 'refusal').length > 0 ? 'The plan is refused.' : 'No changes.';
 }

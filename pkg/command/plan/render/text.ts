@@ -1,8 +1,8 @@
 // A plan for a terminal.
 import { table, wrap } from '../../../util/layout.ts';
 import type { Plan } from '../model.ts';
-import { detailsOf, type Section } from './details.ts';
-import { summaryOf, type PackageRow } from './summary.ts';
+import { detailSections, type Section } from './details.ts';
+import { summarizePlan, type PackageRow } from './summary.ts';
 
 export interface TextOptions {
   readonly width: number;
@@ -15,7 +15,7 @@ const LABEL_WIDTH = 13;
 const REASON_WIDTH = 14;
 
 export function renderText(plan: Plan, { width, detail }: TextOptions): string {
-  const summary = summaryOf(plan, detail?.length === 0);
+  const summary = summarizePlan(plan, detail?.length === 0);
   const labelled = ([label, text]: readonly [string, string]) => wrap(text, width, label.padEnd(LABEL_WIDTH));
   const hint = plan.changed && !detail ? ' Add --detail to see everything.' : '';
   const blocks = [
@@ -23,7 +23,7 @@ export function renderText(plan: Plan, { width, detail }: TextOptions): string {
     packageTable(summary.packages, width),
     summary.facts.map(labelled).join('\n'),
     summary.notices.map(labelled).join('\n'),
-    ...(detail ? detailsOf(plan, detail).map((section) => sectionText(section, width)) : []),
+    ...(detail ? detailSections(plan, detail).map((section) => sectionText(section, width)) : []),
     wrap(summary.verdict + hint, width),
   ];
   return blocks.filter((block) => block !== '').join('\n\n');

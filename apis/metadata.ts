@@ -19,6 +19,8 @@ export const MANAGED_LABEL = 'xfam.dev/managed';
 export const XFAM_PAUSED = 'xfam.dev/paused';
 /** `Orphan` leaves a deleted package's CRDs and objects. `Delete` removes them. */
 export const ON_DELETE = 'xfam.dev/on-delete';
+/** `true` on a package whose deletion waits takes the deletion back, without stopping its pods. */
+export const UNDELETE = 'xfam.dev/undelete';
 /** The tag, digest or whole reference of an upgrade that may go on although stored objects would break. */
 export const ALLOW_UPGRADE = 'xfam.dev/allow-upgrade';
 /** `true` lets xfam rewrite stored objects when an upgrade drops a version that they may be stored in. */

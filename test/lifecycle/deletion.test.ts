@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
 import { conditionOf } from '../../apis/conditions.ts';
 import { controllerOf, ownersOf } from '../../apis/kubernetes.ts';
-import { ON_DELETE } from '../../apis/metadata.ts';
+import { ON_DELETE, UNDELETE } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
@@ -82,6 +82,34 @@ describe('deleting a Provider', () => {
     await packages.install('pruned', 'v1.0.0');
     const successor = await packages.healthy('pruned');
     expect(controllerOf(await liveCrd(used)).uid).to.equal(successor.metadata.uid);
+    await intact();
+  });
+
+  it('takes a waiting deletion back with one annotation, and installs no second copy for a dependent', async () => {
+    const { packages, revision, intact } = await running('mistake');
+    await packages.publish('dependent', 'v1.0.0', ['users.mistake.io'], { needs: { mistake: '>=v1.0.0' } });
+    await packages.install('dependent', 'v1.0.0');
+    await packages.healthy('dependent');
+    const providers = box.kube.objects(PROVIDERS);
+    const deleted = await providers.patch('mistake', { metadata: { labels: { team: 'storage' } } });
+    const pod = (await deployment(revision)).metadata;
+    await providers.delete('mistake', { propagation: 'Foreground' });
+    expect(await reason('mistake', 'DeletionWaiting')).to.match(/mistake, set the annotation xfam.dev\/undelete=true/);
+
+    await providers.patch('mistake', { metadata: { annotations: { [UNDELETE]: 'true' } } });
+    await until(
+      'a new Provider',
+      async () => ![deleted.metadata.uid, undefined].includes((await provider('mistake'))?.metadata.uid),
+    );
+    expect((await packages.healthy('mistake')).metadata.uid).to.equal(revision.metadata.uid);
+    const { metadata, spec } = await provider('mistake');
+    expect([metadata.labels, spec, metadata.annotations?.[UNDELETE]]).to.deep.equal([
+      { team: 'storage' },
+      deleted.spec,
+      undefined,
+    ]);
+    expect((await deployment(revision)).metadata).to.include({ uid: pod.uid, generation: pod.generation });
+    expect(box.audited().filter(({ verb, uri }) => verb === 'create' && /\/providers\?/.test(uri))).to.have.length(1);
     await intact();
   });
 

@@ -12,6 +12,7 @@ import { PACKAGE_STATE } from '../../cluster/kinds.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
 import { editOf } from '../../model/lifecycle/edits.ts';
+import { packagesBeingRecreated } from '../../model/lifecycle/undelete.ts';
 import { catalogOf } from '../../model/solver/catalog.ts';
 import { automaticPackage, installationsOf } from '../../model/solver/installations.ts';
 import type { Change, Installation, Release, Resolution } from '../../model/solver/resolution.ts';
@@ -90,7 +91,7 @@ class Resolver {
     this.#isStale = false;
     const { gates, signal } = this.#context;
     const { state } = this.#context.cluster;
-    const packages = new Map(state.packages.map((pkg) => [keyOf(pkg), pkg]));
+    const packages = new Map([...state.packages, ...packagesBeingRecreated(state)].map((pkg) => [keyOf(pkg), pkg]));
     const wantedOf = (pkg: Package, running: Release | undefined) =>
       this.#isShared && state.isCrossplanes(keyOf(pkg)) ? running : this.results.wantedOf(pkg);
     const installations = installationsOf([...packages.values()], state, wantedOf);

@@ -10,6 +10,7 @@ import type { Job, ManageProviders } from '../../model/state/managers.ts';
 import { count } from '../../util/text.ts';
 import type { Context } from '../context.ts';
 import { startFamilies } from '../family/index.ts';
+import { startUndelete } from '../guard/undelete.ts';
 import { startPackages, type Packages } from '../package/index.ts';
 import { externalRoles } from '../rbac/external.ts';
 import { startRbac } from '../rbac/index.ts';
@@ -66,6 +67,7 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
   if (!isBeside && !crossplane && (await readFence(context.kube))) await removeFence(context.kube);
   // This makes the Lock, so whoever waits for that finds the CRDs and the defaults in place.
   started.packages = await startPackages(context, { source, roles, writesAtOnce });
+  startUndelete(context);
   monitor.observe(context);
   if (isBeside) return startSharing(context, options.manageProviders);
   ensurePackages(context, seeds);

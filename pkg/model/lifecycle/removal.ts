@@ -3,7 +3,7 @@ import { crdNameOf } from '../../../apis/crd.ts';
 import { CRD, holdsObjects } from '../../../apis/installed.ts';
 import { PKG_GROUP } from '../../../apis/kind.ts';
 import { isDeleting, namesOf, type KubeObject, pluralOf } from '../../../apis/kubernetes.ts';
-import { annotationOf, APPLIED, isAnchor, labelOf, ON_DELETE, OWNER_LABEL } from '../../../apis/metadata.ts';
+import { annotationOf, APPLIED, isAnchor, labelOf, ON_DELETE, OWNER_LABEL, UNDELETE } from '../../../apis/metadata.ts';
 import { nameInKey, type Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
@@ -96,7 +96,8 @@ export function waitingMessage(pkg: Package | undefined, counts: ObjectCounts): 
   const value = annotationOf(pkg, ON_DELETE);
   const misspelt = value === undefined ? '' : ` Its present value, ${JSON.stringify(value)}, is neither.`;
   return (
-    `deletion waits for ${kinds}. Delete those objects, or install a package that takes these CRDs over. ` +
+    `deletion waits for ${kinds}. If it was a mistake, set the annotation ${UNDELETE}=true, which takes it back. ` +
+    `To go on, delete those objects, or install a package that takes these CRDs over. ` +
     `Or set the annotation ${ON_DELETE} to Orphan, which keeps CRDs and objects for a later package to adopt, ` +
     `or to Delete, which destroys them.${misspelt}`
   );

@@ -6,11 +6,12 @@ import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf, PROVIDERS, type Provider } from '../../../apis/package.ts';
 import { PROVIDER_REVISIONS, recordedMetaOf, type Revision } from '../../../apis/revision.ts';
 import { isDigest, splitReference, versionOf } from '../../client/oci/reference.ts';
+import { groupBy } from '../../util/collections.ts';
+import { hashOf } from '../../util/hash.ts';
+import { packagesBeingRecreated } from '../lifecycle/undelete.ts';
 import { cyclesOf } from '../solver/graph.ts';
 import { entryOf, isSameEntry } from '../solver/lock.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { groupBy } from '../../util/collections.ts';
-import { hashOf } from '../../util/hash.ts';
 import { isReturning } from './marks.ts';
 
 /** Meets no usual constraint, so a Configuration that needs the Provider stays unhealthy, and says why. */
@@ -27,8 +28,10 @@ export function sharedLockEntries(present: readonly LockEntry[], state: ClusterS
   const pinned = new Set(
     theirs.flatMap(({ dependencies }) => dependencies.filter((it) => isDigest(it.constraints)).map((it) => it.package)),
   );
-  const providers = state
-    .list(PROVIDERS)
+  const providers = [
+    ...state.list(PROVIDERS),
+    ...packagesBeingRecreated(state).filter((pkg) => pkg.kind === 'Provider'),
+  ]
     .filter((provider) => isOwn(keyOf(provider)))
     .map((provider) => listingOf(provider, present, state))
     .sort((a, b) => Number(b.runs) - Number(a.runs) || (a.provider.metadata.name < b.provider.metadata.name ? -1 : 1));

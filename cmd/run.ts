@@ -4,6 +4,8 @@ import { findConnection } from '../pkg/client/kube/connection.ts';
 import { linkedAbortController } from '../pkg/client/kube/timing.ts';
 import { openTransport } from '../pkg/client/kube/transport.ts';
 import { DEFAULT_NAMESPACE } from '../pkg/cluster/namespace.ts';
+import { startGuard } from '../pkg/controller/guard/index.ts';
+import { createContext } from '../pkg/controller/manager/context.ts';
 import { serve, type ListenAddress } from '../pkg/controller/manager/endpoints.ts';
 import { startJobs } from '../pkg/controller/manager/jobs.ts';
 import { runManager } from '../pkg/controller/manager/manager.ts';
@@ -65,6 +67,11 @@ async function run(flags: RunFlags): Promise<void> {
   try {
     await serve(listener('--health-probe-port', flags.healthProbePort, 8081), monitor.probes, log, signal);
     await serve(listener('--metrics-port', flags.metricsPort, 8080), monitor.metrics, log, signal);
+    if (flags.guardPort !== undefined) {
+      const settings = { namespace, serviceAccount, gates, log, signal, telemetry: monitor.telemetry };
+      const { port, host } = listener('--guard-port', flags.guardPort, flags.guardPort);
+      monitor.observeGuard(await startGuard(createContext(transport, settings), { port, host }));
+    }
     await runManager(transport, {
       namespace,
       serviceAccount,

@@ -24,6 +24,7 @@ export interface RunFlags extends ClusterFlags, RegistryFlags {
   readonly maxConcurrentPackageEstablishers?: number;
   readonly metricsPort?: number;
   readonly healthProbePort?: number;
+  readonly guardPort?: number;
   readonly debug: boolean;
   readonly enableDependencyVersionUpgrades?: boolean;
   readonly enableDependencyVersionDowngrades?: boolean;
@@ -113,6 +114,9 @@ export function withRunFlags(command: Command): Command {
     ).argParser(integer(1, 10_000)),
     port('--metrics-port', '/metrics', 8080, 'METRICS_PORT'),
     port('--health-probe-port', '/healthz and /readyz', 8081, 'HEALTH_PROBE_PORT'),
+    new Option('--guard-port <port>', "serve the deletion guard's webhook on this port; the chart sets it").argParser(
+      integer(1, 65_535),
+    ),
     toggle('-d, --debug', 'log more').default(false),
     toggle('--enable-dependency-version-upgrades', '').hideHelp(),
     toggle('--enable-dependency-version-downgrades', '').hideHelp(),

@@ -19,7 +19,9 @@ export class ChartRelease {
 
   async install(...sets: string[]): Promise<void> {
     await this.stop();
-    await this.helm('upgrade', '--install', 'xfam', CHART, '--reset-values', ...sets.flatMap((it) => ['--set', it]));
+    // A sandbox has no pod network, so the API server reaches the guard only after `installWithGuard`.
+    const values = ['deletionGuard.enabled=false', ...sets];
+    await this.helm('upgrade', '--install', 'xfam', CHART, '--reset-values', ...values.flatMap((it) => ['--set', it]));
     await this.start();
   }
 

@@ -81,14 +81,16 @@ webhooks:
       - name: not-by-xfam
         expression: request.userInfo.username != 'system:serviceaccount:{{ $.Release.Namespace }}:{{ $name }}'
       # These must finish while xfam is down: Crossplane's deletion of an old revision during an upgrade, its deletion of
-      # a deleted XRD's CRDs, and the garbage collection of a deleted package. The collector always sends a UID.
+      # a deleted XRD's CRDs, and the garbage collection of a deleted package. The collector is known by its usual
+      # user names or, where a distribution gives it another, by the resourceVersion precondition that it sends.
       - name: {{ if eq $webhook "deletions" }}not-{{ end }}routine-cleanup
         expression: >-
           {{ if eq $webhook "deletions" }}!{{ end }}(oldObject.metadata.?ownerReferences.orValue([]).exists(owner,
           owner.apiVersion.matches('^(pkg|apiextensions)[.]crossplane[.]io/')
           && ((request.resource.resource.endsWith('revisions') && oldObject.spec.?desiredState.orValue('') != 'Active')
           || (owner.kind == 'CompositeResourceDefinition' && request.userInfo.username.endsWith(':crossplane'))
-          || (has(request.options.preconditions) && has(request.options.preconditions.uid)
+          || request.userInfo.username in ['system:serviceaccount:kube-system:generic-garbage-collector', 'system:kube-controller-manager']
+          || (has(request.options.preconditions) && has(request.options.preconditions.resourceVersion)
           && !oldObject.metadata.ownerReferences.exists(anchor, anchor.kind == 'Namespace')))))
   {{- end }}
   # status, doctor and the manager's metrics test the guard with a dry run that puts this label on its Service.

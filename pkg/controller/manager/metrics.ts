@@ -4,10 +4,11 @@ import { conditionOf, holds } from '../../../apis/conditions.ts';
 import { labelOf, OWNER_LABEL } from '../../../apis/metadata.ts';
 import type { Package } from '../../../apis/package.ts';
 import { VERSION } from '../../../apis/version.ts';
-import { CRD_BUDGET } from '../../format/crd/budget.ts';
 import type { Telemetry } from '../../client/kube/telemetry.ts';
+import { CRD_BUDGET } from '../../format/crd/budget.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { GATE_NAMES, GATES, type Gates } from '../gates.ts';
+import type { Guard } from '../guard/index.ts';
 import type { WatchedSourceOptions } from '../source.ts';
 import type { ManagerState } from './manager.ts';
 
@@ -102,6 +103,16 @@ export function clusterMetrics(registry: Registry, state: () => ClusterState | u
   sampled(registry, 'xfam_crd_budget', 'How many CRDs a control plane serves comfortably.', [], () => [
     [{}, CRD_BUDGET],
   ]);
+}
+
+/** Each scrape sends one dry run through the API server, as only that shows a blocked network path or a bad caBundle. */
+export function guardMetrics(registry: Registry, guard: Guard): void {
+  const gauge: Gauge = new Gauge({
+    name: 'xfam_guard_working',
+    help: '1 if the API server gets an answer from the deletion guard.',
+    registers: [registry],
+    collect: async () => gauge.set(Number(await guard.isWorking())),
+  });
 }
 
 export function kubeMetrics(registry: Registry): Telemetry {

@@ -4,9 +4,10 @@ import type { Telemetry } from '../../client/kube/telemetry.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import type { Context } from '../context.ts';
 import type { Gates } from '../gates.ts';
+import type { Guard } from '../guard/index.ts';
 import type { HttpPage, HttpPages } from './endpoints.ts';
 import type { ManagerState } from './manager.ts';
-import { clusterMetrics, kubeMetrics, managerMetrics, processMetrics, sourceMetrics } from './metrics.ts';
+import { clusterMetrics, guardMetrics, kubeMetrics, managerMetrics, processMetrics, sourceMetrics } from './metrics.ts';
 
 export class Monitor {
   readonly telemetry: Telemetry;
@@ -14,6 +15,7 @@ export class Monitor {
   readonly sourceHooks = sourceMetrics(this.#registry);
   #state: ManagerState = { phase: 'connecting', jobs: new Map() };
   #reachable = true;
+  #guard: Guard | undefined;
   #cluster: ClusterState | undefined;
 
   /** The process is alive if it answers at all. A restart would not bring an API server back. */
@@ -52,10 +54,17 @@ export class Monitor {
     signal.addEventListener('abort', () => (this.#cluster = undefined));
   }
 
+  /** Makes readiness wait for the deletion guard, and adds its metric. */
+  observeGuard(guard: Guard): void {
+    this.#guard = guard;
+    guardMetrics(this.#registry, guard);
+  }
+
   /** A replica that waits for the lease is ready, or a rolling update could never finish. */
   #readiness(): HttpPage {
     const { phase } = this.#state;
     if (!this.#reachable) return { ok: false, text: 'cannot reach the cluster\n' };
+    if (this.#guard?.isReady() === false) return { ok: false, text: 'the deletion guard is starting\n' };
     return { ok: phase !== 'connecting' && phase !== 'starting', text: `${phase}\n` };
   }
 }

@@ -17,6 +17,7 @@ const PACKAGES = {
   kubectl: 'kubernetes-client=1.34',
   crane: 'crane',
   helm: 'kubernetes-helm',
+  lua: 'lua=5.1',
   cosign: 'cosign',
 } as const;
 

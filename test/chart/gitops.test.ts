@@ -7,18 +7,33 @@ import { run } from '../support/commands.ts';
 import { crd, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, tool, until, type TestSandbox } from '../support/sandbox.ts';
 
-const condition = (type, status, observedGeneration?, reason = 'Reason') => ({ type, status, observedGeneration, reason });
+const condition = (type, status, observedGeneration?, reason = 'Reason') => ({
+  type,
+  status,
+  observedGeneration,
+  reason,
+});
 const PAUSED = condition('Synced', 'False', 1, 'ReconcilePaused');
 
 /** By what a Provider at generation 2 is: its conditions, and the verdicts of Argo CD and of Flux. */
 const PROVIDERS = {
   'handed over and ready': [[PAUSED, condition('Ready', 'True', 2)], 'Healthy', 'current'],
-  'ready at the previous generation': [[PAUSED, condition('Ready', 'True', 1), condition('Healthy', 'True', 2)], 'Progressing'],
+  'ready at the previous generation': [
+    [PAUSED, condition('Ready', 'True', 1), condition('Healthy', 'True', 2)],
+    'Progressing',
+  ],
   held: [[condition('Ready', 'False', 2), condition('Stalled', 'True', 2)], 'Degraded', 'failed'],
   'corrected after a hold': [[condition('Ready', 'False', 1), condition('Stalled', 'True', 1)], 'Progressing'],
   stopped: [[condition('Ready', 'False', 2, 'Stopped')], 'Suspended'],
-  "Crossplane's and healthy": [[condition('Installed', 'True', 2), condition('Healthy', 'True', 2)], 'Healthy', 'current'],
-  "Crossplane's and not yet seen": [[condition('Installed', 'True', 1), condition('Healthy', 'True', 1)], 'Progressing'],
+  "Crossplane's and healthy": [
+    [condition('Installed', 'True', 2), condition('Healthy', 'True', 2)],
+    'Healthy',
+    'current',
+  ],
+  "Crossplane's and not yet seen": [
+    [condition('Installed', 'True', 1), condition('Healthy', 'True', 1)],
+    'Progressing',
+  ],
   "Crossplane 1.14's": [[condition('Installed', 'True'), condition('Healthy', 'True')], 'Healthy', 'current'],
   new: [[], 'Progressing'],
 };
@@ -45,7 +60,12 @@ describe("Argo CD's health checks", () => {
   }
 
   for (const [what, desiredState, conditions, verdict] of [
-    ['handed over', 'Active', [PAUSED, condition('RevisionHealthy', 'True'), condition('RuntimeHealthy', 'True')], 'Healthy'],
+    [
+      'handed over',
+      'Active',
+      [PAUSED, condition('RevisionHealthy', 'True'), condition('RuntimeHealthy', 'True')],
+      'Healthy',
+    ],
     ['starting', 'Active', [condition('RevisionHealthy', 'True'), condition('RuntimeHealthy', 'False')], 'Progressing'],
     ['staged', 'Inactive', [PAUSED], 'Healthy'],
     ['new', 'Active', undefined, 'Progressing'],
@@ -89,7 +109,10 @@ describe("Flux's health checks", () => {
       const answer = await box.kube
         .objects(resourceNamed(NAME))
         .create({ apiVersion: `${group}/${version}`, kind, metadata: { name: 'a' }, spec }, { dryRun: true })
-        .then(() => undefined, ({ message }) => /verdict (\w+)$/.exec(message)?.[1] ?? message);
+        .then(
+          () => undefined,
+          ({ message }) => /verdict (\w+)$/.exec(message)?.[1] ?? message,
+        );
       expect(answer).to.equal(verdict);
     });
   }

@@ -56,21 +56,38 @@ describe('installing and uninstalling xfam', () => {
     expect((await cli(['install', ...building()], { env: { PATH: '' } })).stderr).to.contain('helm is not on the PATH');
     await put(box, SERVICE_ACCOUNTS, { name: 'reader' }, {});
     await box.kubectl(['create', 'clusterrole', 'reader', '--verb=get,list', '--resource=*.*']);
-    await box.kubectl(['create', 'clusterrolebinding', 'reader', '--clusterrole=reader', `--serviceaccount=${box.namespace}:reader`]);
+    await box.kubectl([
+      'create',
+      'clusterrolebinding',
+      'reader',
+      '--clusterrole=reader',
+      `--serviceaccount=${box.namespace}:reader`,
+    ]);
     const token = (await box.kubectl(['create', 'token', 'reader', '-n', box.namespace])).stdout.trim();
     const asReader = await cli(['install', ...building(), '--kubeconfig', box.kubeconfigWith('reader', token)]);
     expect(asReader.stderr).to.match(/You may not .*escalate and bind clusterroles/);
 
     expect(await cli(['install', ...building(), '--dry-run'])).to.include({ code: 0 });
     expect(await release.deployments()).to.eql([]);
-    expect(await registries.repository(parseReference(`${box.registry}/own/xfam`)).tags().catch(() => [])).to.eql([]);
+    expect(
+      await registries
+        .repository(parseReference(`${box.registry}/own/xfam`))
+        .tags()
+        .catch(() => []),
+    ).to.eql([]);
   });
 
   it('exports a chart that Helm can pull, and values that pin an image for every Linux platform', async () => {
     const stdin = 'podSecurityContext: { runAsUser: null }';
-    const { stdout, stderr } = await cli(['install', ...building(), '--export', '-f', '-', '--set', 'replicas=2'], { stdin });
+    const { stdout, stderr } = await cli(['install', ...building(), '--export', '-f', '-', '--set', 'replicas=2'], {
+      stdin,
+    });
     const values = yaml.load(stdout);
-    expect(values, stderr).to.deep.include({ replicas: 2, aggregatedRoles: true, podSecurityContext: { runAsUser: null } });
+    expect(values, stderr).to.deep.include({
+      replicas: 2,
+      aggregatedRoles: true,
+      podSecurityContext: { runAsUser: null },
+    });
     expect(stdout).to.contain('healthCheckExprs').and.contain('resource.customizations.health');
     image = values.image;
     expect(await platforms(image.repository, image.digest)).to.eql(['linux/amd64', 'linux/arm64', 'linux/s390x']);
@@ -98,7 +115,10 @@ describe('installing and uninstalling xfam', () => {
     await until('the kind', () => put(box, FAMILIES, { name: 'acme' }, { spec }));
     await until('the family', async () => holds(await box.kube.objects(FAMILIES).get('acme'), 'Ready'));
     intact = await packages.keep('things.s3.acme.io');
-    expect(JSON.parse((await cli(['version', '-o', 'json'])).stdout)).to.include({ command: VERSION, manager: VERSION });
+    expect(JSON.parse((await cli(['version', '-o', 'json'])).stdout)).to.include({
+      command: VERSION,
+      manager: VERSION,
+    });
   });
 
   it('scales the Deployments up again if another manager still runs', async () => {
@@ -113,7 +133,8 @@ describe('installing and uninstalling xfam', () => {
     const { code, stderr } = await cli(['uninstall', '--yes']);
     expect(code, stderr).to.equal(0);
 
-    const kinds = 'deployments,leases,secrets,services,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings';
+    const kinds =
+      'deployments,leases,secrets,services,serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings';
     const left = await box.kubectl(['get', '-A', '-o=name', `${kinds},validatingwebhookconfigurations`]);
     // The providers need their family's role.
     expect(left.stdout.split('\n').filter((name) => /xfam(?!:family:)/.test(name))).to.eql([]);
@@ -147,11 +168,16 @@ describe('installing and uninstalling xfam', () => {
       ['verify-attestation', '--type', 'cyclonedx', released],
       ['verify-blob', '--bundle', join(out, 'SHA256SUMS.sigstore.json'), join(out, 'SHA256SUMS')],
     ]) {
-      const verified = await run(await tool('cosign'), [verb, ...offline, ...subject], { cwd: keys, env: { HOME: keys } });
+      const verified = await run(await tool('cosign'), [verb, ...offline, ...subject], {
+        cwd: keys,
+        env: { HOME: keys },
+      });
       expect(verified.code, verified.stderr).to.equal(0);
     }
     expect(await run('sha256sum', ['--check', 'SHA256SUMS'], { cwd: out })).to.include({ code: 0 });
-    expect((await run('tar', ['-tf', `xfam-${VERSION}.tgz`], { cwd: out })).stdout).to.contain('charts/xfam/Chart.yaml');
+    expect((await run('tar', ['-tf', `xfam-${VERSION}.tgz`], { cwd: out })).stdout).to.contain(
+      'charts/xfam/Chart.yaml',
+    );
     const rendered = await run(await tool('helm'), ['template', `xfam-chart-${VERSION}.tgz`], { cwd: out });
     expect(rendered.stdout).to.contain(released);
   });

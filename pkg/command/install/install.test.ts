@@ -17,7 +17,11 @@ describe("install: xfam's image", () => {
       WorkingDir: all('WORKDIR').at(-1),
       User: all('USER')[0],
       Env: all('ENV').join(' ').split(' '),
-      ExposedPorts: Object.fromEntries(all('EXPOSE')[0].split(' ').map((port) => [`${port}/tcp`, {}])),
+      ExposedPorts: Object.fromEntries(
+        all('EXPOSE')[0]
+          .split(' ')
+          .map((port) => [`${port}/tcp`, {}]),
+      ),
       Entrypoint: JSON.parse(all('ENTRYPOINT')[0]),
       Cmd: JSON.parse(all('CMD')[0]),
     }).to.eql(IMAGE_SETTINGS);
@@ -36,7 +40,12 @@ describe("install: xfam's image", () => {
   const packages = {
     xfam: { name: 'xfam', version: '1', dependencies: { b: '1', a: '1' }, devDependencies: { absent: '1' } },
     a: { name: 'a', version: '1', dependencies: { b: '2' } },
-    b1: { name: 'b', version: '1', peerDependencies: { absent: '1' }, peerDependenciesMeta: { absent: { optional: true } } },
+    b1: {
+      name: 'b',
+      version: '1',
+      peerDependencies: { absent: '1' },
+      peerDependenciesMeta: { absent: { optional: true } },
+    },
     b2: { name: 'b', version: '2', dependencies: { a: '1' } },
   };
   for (const [name, layout] of Object.entries(layouts)) {
@@ -47,11 +56,9 @@ describe("install: xfam's image", () => {
           mkdirSync(join(dir, path), { recursive: true });
           writeFileSync(join(dir, path, 'package.json'), JSON.stringify(packages[which]));
         }
-        expect(listDependencies(join(dir, Object.keys(layout)[0])).map((it) => `${it.imagePath}@${it.version}`)).to.eql([
-          'app/node_modules/a@1',
-          'app/node_modules/b@1',
-          'app/node_modules/a/node_modules/b@2',
-        ]);
+        expect(listDependencies(join(dir, Object.keys(layout)[0])).map((it) => `${it.imagePath}@${it.version}`)).to.eql(
+          ['app/node_modules/a@1', 'app/node_modules/b@1', 'app/node_modules/a/node_modules/b@2'],
+        );
       } finally {
         rmSync(dir, { recursive: true });
       }
@@ -73,7 +80,10 @@ describe('install: the version of Kubernetes', () => {
 
 describe("install: Crossplane's settings", () => {
   const inherit = (container, pod = {}, account = undefined) =>
-    inheritFromCrossplane({ spec: { template: { spec: { containers: [{ args: ['core'], ...container }], ...pod } } } }, account);
+    inheritFromCrossplane(
+      { spec: { template: { spec: { containers: [{ args: ['core'], ...container }], ...pod } } } },
+      account,
+    );
   const bundle = { env: [{ name: 'CA_BUNDLE_PATH', value: '/certs/ca.pem' }] };
   const volumeMounts = [
     { name: 'other', mountPath: '/config' },
@@ -120,13 +130,20 @@ describe('install: a rollout', () => {
     spec: { nodeName: 'node' },
     status: { containerStatuses: [{ name: 'xfam', state }] },
   });
-  const pods = [pod('new', '2025-02', { waiting: { reason: 'ImagePullBackOff', message: 'denied' } }), pod('old', '2025-01', {})];
+  const pods = [
+    pod('new', '2025-02', { waiting: { reason: 'ImagePullBackOff', message: 'denied' } }),
+    pod('old', '2025-01', {}),
+  ];
 
   for (const [what, status, expected] of [
     ['is done', {}, undefined],
     ['has not been seen by Kubernetes', { observedGeneration: 1 }, /not rolled out/],
     ['has only the old pod available', { replicas: 2 }, /Pod new .*ImagePullBackOff: denied/],
-    ['is refused its pod', { replicas: 0, conditions: [{ type: 'ReplicaFailure', message: 'exceeded quota' }] }, /quota/],
+    [
+      'is refused its pod',
+      { replicas: 0, conditions: [{ type: 'ReplicaFailure', message: 'exceeded quota' }] },
+      /quota/,
+    ],
   ]) {
     it(`that ${what}`, () => {
       const obstacle = rolloutObstacle(deployment(status), pods);

@@ -118,7 +118,7 @@ async function deleteFamilyRoles(cluster: ClusterClient, { timeoutMs, progress }
   }
   const families = listOf([...new Set(familyRoles.flatMap((role) => labelOf(role, FAMILY_ROLE_LABEL) ?? []))]);
   return [
-    `The ClusterRoles of ${families} stay, as those providers need them. Once Crossplane's RBAC manager runs, run xfam uninstall again.`,
+    `The ClusterRoles of ${families} stay, as those providers need them. Once Crossplane's RBAC manager has written its own: kubectl delete clusterrole,clusterrolebinding -l ${FAMILY_ROLE_LABEL}`,
   ];
 }
 

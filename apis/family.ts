@@ -8,7 +8,7 @@ import { PullSecrets, RuntimeConfigReference } from './package.ts';
 
 export const SERVICE_PLACEHOLDER = '{service}';
 
-/** Keeps a deleted family until its members have gone or left. */
+/** Keeps a deleted family until its members have been deleted or detached. */
 export const FAMILY_FINALIZER = 'xfam.dev/protect-members';
 /** On a family: the version that was chosen for its spec, as JSON. Writing it is what commits to that version. */
 export const FAMILY_CHOICE = `${STATE_PREFIX}choice`;
@@ -22,7 +22,10 @@ const TEMPLATE = '^[^./{}]+([.][^./{}]+)+(/([a-z0-9._-]|[{]service[}])+)+$';
 const TEMPLATE_HINT =
   'must be a repository with {service} in its path and no tag, as in registry.example.com/org/provider-{service}';
 
-/** None has a default: where the family says nothing, a member keeps its own value. */
+/**
+ * The fields that a family sets on each member. None has a default, so that a member keeps its own value where the
+ * family sets none.
+ */
 const settings = {
   runtimeConfigRef: RuntimeConfigReference.optional().describe(
     "The DeploymentRuntimeConfig of every member's runtime.",
@@ -101,7 +104,7 @@ export const ProviderFamily = objectOf('ProviderFamily', {
       ),
     ...settings,
   }),
-  // With this default, tools that wait do not take a family that nobody has looked at yet for a finished one.
+  // With this default, tools that wait for observedGeneration do not take a new family for a reconciled one.
   status: FamilyStatus.meta({ default: { observedGeneration: -1 } }).optional(),
 })
   .describe('Keeps one Provider for each service, and the config provider, at one version.')

@@ -2,13 +2,13 @@ import { backoff } from '../../client/kube/timing.ts';
 import { ExpiringCache } from '../../util/expiring-cache.ts';
 
 const FIRST_RETRY_MS = 1000;
-/** An attempt that reads many stored objects is repeated at most this share of the time. */
+/** A slow attempt, such as one that reads many stored objects, takes at most this share of the time. */
 const DUTY = 0.1;
 const LONGEST_DUTY_PAUSE_MS = 60_000;
 
 /**
- * Registries and stored objects are not watched, so what stands in a family's way there is tried again with backoff.
- * In between it is remembered, so that a change of a member's status does not repeat the attempt.
+ * Retries a family's failed registry lookups and object counts with backoff, because neither can be watched. Until the
+ * retry, the last failure is returned, so that a change of a member's status does not repeat the attempt.
  */
 export class BackoffCache<T> {
   readonly #attempts: ExpiringCache<{ readonly failure: T | undefined; readonly failures: number }>;
@@ -19,7 +19,11 @@ export class BackoffCache<T> {
     this.#attempts = new ExpiringCache(now);
   }
 
-  /** `key` must change with whatever a user could do about it. `attempt` gives undefined when it succeeds. */
+  /**
+   * Runs `attempt`, which returns undefined on success, unless it failed recently under the same `key`. After a
+   * failure, schedules the family's next reconcile. `key` must cover every input that a user could change to mend the
+   * failure.
+   */
   async unlessRecent(family: string, key: string, attempt: () => Promise<T | undefined>): Promise<T | undefined> {
     const { failure } = await this.#attempts.getOrLoad(
       key,

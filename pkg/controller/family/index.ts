@@ -1,4 +1,5 @@
-// Keeps the Providers of each ProviderFamily. It writes nothing else, so it works beside Crossplane too.
+// Starts the controller of ProviderFamilies. It installs no package itself but writes Providers, so it works beside
+// Crossplane too.
 import { ACTIVATION_POLICIES } from '../../../apis/activation-policy.ts';
 import { ALIASES } from '../../../apis/alias.ts';
 import { CRDS } from '../../../apis/builtin.ts';
@@ -15,7 +16,10 @@ import type { Context } from '../context.ts';
 import { BackoffCache } from './backoff.ts';
 import { FamilyReconciler, type FamilyBackoffs } from './reconcile.ts';
 
-/** A status lists every member, so a larger family gathers more changes into one write. */
+/**
+ * The delay before a reconcile. A family's status lists every member, so a larger family batches more changes into one
+ * write.
+ */
 const GATHER_MS = { least: 150, perService: 15 };
 
 export async function startFamilies(context: Context, source: PackageSource): Promise<void> {

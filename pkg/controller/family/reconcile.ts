@@ -1,4 +1,5 @@
-// One reconcile of a family: choose a version, check it, commit to it, and bring the members there.
+// One reconcile of a ProviderFamily: choose a version, check every member at that version, record the version on the
+// family, and write the members.
 import { CRDS } from '../../../apis/builtin.ts';
 import { conditionOf } from '../../../apis/conditions.ts';
 import { crdNameOf } from '../../../apis/crd.ts';
@@ -22,7 +23,7 @@ import { editOf, finalizerRemoval, withFinalizer, type Edit } from '../../model/
 import {
   changesVersion,
   decideFamilyGate,
-  holdRecordOf,
+  holdAnnotationValue,
   restoredHold,
   survivesDeletion,
 } from '../../model/lifecycle/family.ts';
@@ -43,14 +44,14 @@ import { mapParallel } from '../../util/parallel.ts';
 import { listOf } from '../../util/text.ts';
 import type { Context } from '../context.ts';
 import type { BackoffCache } from './backoff.ts';
-import { REMEDIES, removeMembers, type Staying } from './remove.ts';
+import { REMOVAL_ADVICE, removeMembers, type PendingRemoval } from './remove.ts';
 import { familyStatus, memberStatus, type FamilyProblem } from './status.ts';
 
 const CHECKS_AT_ONCE = 3;
 
 export interface FamilyBackoffs {
   readonly problems: BackoffCache<FamilyProblem>;
-  readonly removals: BackoffCache<Staying>;
+  readonly removals: BackoffCache<PendingRemoval>;
 }
 
 export class FamilyReconciler {
@@ -59,7 +60,7 @@ export class FamilyReconciler {
   readonly #memory: FamilyBackoffs;
   #family: ProviderFamily;
   readonly #state: ClusterState;
-  #staying: ReadonlyMap<string, Staying> = new Map();
+  #pendingRemovals: ReadonlyMap<string, PendingRemoval> = new Map();
 
   constructor(family: ProviderFamily, context: Context, source: PackageSource, memory: FamilyBackoffs) {
     this.#family = family;
@@ -70,46 +71,60 @@ export class FamilyReconciler {
   }
 
   async run(): Promise<void> {
-    // The members stay as they are, for the family that is applied again once its kind is back.
+    // If the ProviderFamily CRD itself is being deleted, the members are left alone, so that a recreated family adopts
+    // them.
     if (isDeleting(this.#family) && (await this.#isKindDeleted())) {
       await this.#edit(finalizerRemoval(this.#family, FAMILY_FINALIZER));
       return;
     }
-    const problem = await this.#act().catch(async (error: unknown) => {
+    const problem = await this.#reconcileMembers().catch(async (error: unknown) => {
       const isRefusal = error instanceof ApiError && ![404, 409].includes(error.status);
-      if (isRefusal) await this.#report({ reason: 'WriteFailed', message: error.message });
+      if (isRefusal) await this.#writeStatus({ reason: 'WriteFailed', message: error.message });
       throw error;
     });
-    const isDone = isDeleting(this.#family) && !isPaused(this.#family) && this.#labelled().length === 0;
+    const isDone = isDeleting(this.#family) && !isPaused(this.#family) && this.#labelledMembers().length === 0;
     if (isDone) await this.#edit(finalizerRemoval(this.#family, FAMILY_FINALIZER));
-    else await this.#report(problem);
+    else await this.#writeStatus(problem);
   }
 
-  /** Asks the API server, as the watch of CRDs may lag behind that of families. */
+  /**
+   * True if the ProviderFamily CRD is gone or terminating. Reads it from the API server, as the watch of CRDs may lag
+   * behind that of families.
+   */
   async #isKindDeleted(): Promise<boolean> {
     const crd = await this.#context.kube.metadata(CRDS).get(crdNameOf(FAMILIES));
     return !crd || isDeleting(crd);
   }
 
-  async #act(): Promise<FamilyProblem | undefined> {
+  /**
+   * Creates, updates and removes members. Returns what keeps the family from being Ready, apart from the health of its
+   * members.
+   */
+  async #reconcileMembers(): Promise<FamilyProblem | undefined> {
     if (isPaused(this.#family)) return pauseOf(this.#family);
-    if (isDeleting(this.#family)) return this.#removeMembers(this.#labelled());
+    if (isDeleting(this.#family)) return this.#removeMembers(this.#labelledMembers());
 
-    const refusal = currentChoice(this.#family) ? undefined : await this.#attempt(() => this.#choose());
+    const refusal = currentChoice(this.#family) ? undefined : await this.#withBackoff(() => this.#chooseAndCheck());
     const choice = currentChoice(this.#family);
     if (!choice) return refusal;
-    await this.#record(choice);
+    await this.#recordChoice(choice);
     const expansion = expandMembers(this.#family, choice, this.#state);
-    // Putting an edited member back is a change of version like any other.
-    const strayed = expansion.members.filter(hasStrayed);
+    // Restoring the version of a member that a user edited is a version change too, so it is checked first.
+    const edited = expansion.members.filter(wasEditedByHand);
     const problem =
-      strayed.length > 0 || expansion.conflict ? await this.#attempt(() => this.#check(expansion, strayed)) : undefined;
-    return problem ?? (await this.#converge(expansion)) ?? this.#removeMembers(expansion.leaving);
+      edited.length > 0 || expansion.conflict
+        ? await this.#withBackoff(() => this.#checkMembers(expansion, edited))
+        : undefined;
+    return problem ?? (await this.#writeMembers(expansion)) ?? this.#removeMembers(expansion.leaving);
   }
 
-  #attempt(step: () => Promise<FamilyProblem | undefined>): Promise<FamilyProblem | undefined> {
+  /**
+   * Runs a step that reads registries, and turns its errors into problems. A failed step is repeated with backoff, or
+   * when the family or a member changes.
+   */
+  #withBackoff(step: () => Promise<FamilyProblem | undefined>): Promise<FamilyProblem | undefined> {
     const { metadata, spec } = this.#family;
-    const members = this.#labelled().map((it) => [it.spec.package, it.metadata.annotations]);
+    const members = this.#labelledMembers().map((it) => [it.spec.package, it.metadata.annotations]);
     return this.#memory.problems.unlessRecent(
       metadata.name,
       hashOf([metadata.uid, metadata.annotations, spec, members]),
@@ -124,24 +139,26 @@ export class FamilyReconciler {
     );
   }
 
-  async #choose(): Promise<FamilyProblem | undefined> {
+  /** Chooses the version for the family's spec, and records it if every member passes the checks at that version. */
+  async #chooseAndCheck(): Promise<FamilyProblem | undefined> {
     const context = this.#context;
     const choice = await chooseInCluster(this.#family, this.#state, this.#source, context.signal);
     const expansion = expandMembers(this.#family, choice, this.#state);
-    const problem = await this.#check(expansion, expansion.members.filter(changesVersion));
+    const problem = await this.#checkMembers(expansion, expansion.members.filter(changesVersion));
     if (problem?.reason === 'UpgradeHeld') {
-      await this.#amend({ annotations: stateAnnotations({ [FAMILY_HOLD]: holdRecordOf(this.#family) }) });
+      await this.#editMetadata({ annotations: stateAnnotations({ [FAMILY_HOLD]: holdAnnotationValue(this.#family) }) });
     }
     if (problem) return problem;
     const message = restoredHold(this.#family);
     if (message) return { reason: 'UpgradeHeld', message };
-    await this.#record(choice);
+    await this.#recordChoice(choice);
     context.events.normal(this.#family, 'VersionChosen', `Every member is to run ${choice.version}.`);
 
     return undefined;
   }
 
-  async #check(expansion: Expansion, changing: readonly Member[]): Promise<FamilyProblem | undefined> {
+  /** Runs the upgrade check on the members that are to change. Returns a problem if any member fails. */
+  async #checkMembers(expansion: Expansion, changing: readonly Member[]): Promise<FamilyProblem | undefined> {
     if (expansion.conflict !== undefined) return { reason: 'MemberConflict', message: expansion.conflict };
     const { kube, signal } = this.#context;
     const verdicts = await mapParallel(changing, CHECKS_AT_ONCE, async (member) => {
@@ -158,62 +175,67 @@ export class FamilyReconciler {
   }
 
   /**
-   * The services follow once the shared members have their revisions. To wait for more would never end where the
-   * services pin the config provider: it cannot move until they have been told to.
+   * Writes the shared members, and then the services once the shared members have revisions of the new version. Waiting
+   * for those revisions to be active would deadlock where the services pin the config provider's exact version.
    */
-  async #converge({ members }: Expansion): Promise<FamilyProblem | undefined> {
+  async #writeMembers({ members }: Expansion): Promise<FamilyProblem | undefined> {
     const shared = members.filter(({ service }) => service === undefined);
     const services = members.filter(({ service }) => service !== undefined);
-    for (const member of shared) await this.#write(member);
+    for (const member of shared) await this.#writeMember(member);
     const late = shared.filter(
       ({ provider }) =>
         !this.#state.revisionsOf(keyOf(provider)).some(({ spec }) => spec.image === provider.spec.package),
     );
     const waiting = new Set(late.length > 0 ? services.filter(changesVersion) : []);
-    for (const member of services) if (!waiting.has(member)) await this.#write(member);
+    for (const member of services) if (!waiting.has(member)) await this.#writeMember(member);
     const names = listOf(late.map(({ provider }) => provider.metadata.name));
     return waiting.size > 0
       ? { reason: 'Progressing', message: `the services wait for ${names} to be fetched` }
       : undefined;
   }
 
-  async #write({ provider, present }: Member): Promise<void> {
+  /** Creates the member's Provider, or patches it to the family's image and settings. */
+  async #writeMember({ provider, present }: Member): Promise<void> {
     if (!present) await this.#context.cluster.cacheOf(PROVIDERS).create(provider);
     if (!present) return;
-    if (isDeleting(present)) return this.#replace(present, provider);
+    if (isDeleting(present)) return this.#recreateMember(present, provider);
     const { labels, annotations } = provider.metadata;
     const metadata = { labels, annotations: replacing(present.metadata.annotations, annotations) };
     await this.#edit(editOf(present, { metadata, spec: replacing(present.spec, provider.spec) }));
   }
 
-  /** A deletion cannot be called off, so the object is let go and made again. Its revision is anchored, and runs on. */
-  async #replace(deleted: Provider, member: Provider): Promise<void> {
+  /**
+   * Recreates a member that someone deleted. Kubernetes cannot cancel a deletion, so the finalizer is removed and the
+   * Provider is created again. Its revision is anchored, so the pod keeps running.
+   */
+  async #recreateMember(deleted: Provider, member: Provider): Promise<void> {
     if (!survivesDeletion(deleted, this.#state) || deleted.metadata.finalizers?.join() !== PROTECTION_FINALIZER) return;
     const { cluster, events } = this.#context;
     const { name, labels, annotations } = member.metadata;
     await this.#edit(finalizerRemoval(deleted, PROTECTION_FINALIZER));
-    const metadata = { name, labels: untracked(labels), annotations: untracked(annotations) };
+    const metadata = { name, labels: withoutTrackingKeys(labels), annotations: withoutTrackingKeys(annotations) };
     await cluster.cacheOf(PROVIDERS).create({ ...member, metadata, status: undefined });
-    events.normal(this.#family, 'MemberReplaced', `Provider ${name} was deleted, and is made again as a member.`);
+    events.normal(this.#family, 'MemberReplaced', `Provider ${name} was deleted, and is recreated as a member.`);
   }
 
+  /** Removes former members. Returns a problem while any of them remains. */
   async #removeMembers(leaving: readonly Provider[]): Promise<FamilyProblem | undefined> {
-    this.#staying = await removeMembers(this.#family, leaving, this.#context, this.#memory.removals);
-    const staying = [...this.#staying];
-    const waiting = staying.filter(([, { holdsObjects }]) => holdsObjects);
-    const describe = (some: typeof staying) =>
+    this.#pendingRemovals = await removeMembers(this.#family, leaving, this.#context, this.#memory.removals);
+    const pendingRemovals = [...this.#pendingRemovals];
+    const waiting = pendingRemovals.filter(([, { holdsObjects }]) => holdsObjects);
+    const describe = (some: typeof pendingRemovals) =>
       some
         .slice(0, 3)
         .map(([name, { why }]) => `${name}: ${why}`)
         .join('; ');
-    if (waiting.length > 0) return { reason: 'DeletionWaiting', message: `${describe(waiting)}. ${REMEDIES}` };
-    return staying.length > 0 ? { reason: 'Progressing', message: describe(staying) } : undefined;
+    if (waiting.length > 0) return { reason: 'DeletionWaiting', message: `${describe(waiting)}. ${REMOVAL_ADVICE}` };
+    return pendingRemovals.length > 0 ? { reason: 'Progressing', message: describe(pendingRemovals) } : undefined;
   }
 
-  async #report(problem: FamilyProblem | undefined): Promise<void> {
+  async #writeStatus(problem: FamilyProblem | undefined): Promise<void> {
     const context = this.#context;
-    const members = this.#labelled().map((it) =>
-      memberStatus(it, this.#state, this.#staying.get(it.metadata.name)?.why),
+    const members = this.#labelledMembers().map((it) =>
+      memberStatus(it, this.#state, this.#pendingRemovals.get(it.metadata.name)?.why),
     );
     const status = familyStatus(this.#family, members, problem, context.now());
     await this.#edit(editOf(this.#family, { status }));
@@ -222,14 +244,15 @@ export class FamilyReconciler {
     }
   }
 
-  #record(choice: VersionChoice): Promise<void> {
-    return this.#amend({
+  /** Stores the chosen version on the family and adds its finalizer. Members are written only after this. */
+  #recordChoice(choice: VersionChoice): Promise<void> {
+    return this.#editMetadata({
       finalizers: withFinalizer(this.#family, FAMILY_FINALIZER),
       annotations: { ...stateAnnotations({ [FAMILY_CHOICE]: JSON.stringify(choice) }), [FAMILY_HOLD]: undefined },
     });
   }
 
-  async #amend(metadata: Readonly<Record<string, unknown>>): Promise<void> {
+  async #editMetadata(metadata: Readonly<Record<string, unknown>>): Promise<void> {
     this.#family = (await this.#edit(editOf(this.#family, { metadata }))) ?? this.#family;
   }
 
@@ -237,25 +260,28 @@ export class FamilyReconciler {
     return edit && patchIfUnchanged(this.#context.cluster.cacheOf<T>(edit.object.kind), edit);
   }
 
-  #labelled(): Provider[] {
+  #labelledMembers(): Provider[] {
     return this.#state.list(PROVIDERS).filter((provider) => isMemberOf(provider, this.#family));
   }
 }
 
-/** The family had brought it to this version, and someone has taken it away. */
-function hasStrayed(member: Member): boolean {
+/** True if the family has already set the member to this version, and someone has changed its spec.package since. */
+function wasEditedByHand(member: Member): boolean {
   return (
     changesVersion(member) && readMembership(member.present)?.reference === readMembership(member.provider)?.reference
   );
 }
 
-/** `wanted`, with the fields that it lacks named for removal. */
+/** `wanted`, with undefined for each field that only `present` has, so that a patch removes those fields. */
 function replacing(present: object = {}, wanted: object = {}): Record<string, unknown> {
   return { ...Object.fromEntries(Object.keys(present).map((key) => [key, undefined])), ...wanted };
 }
 
-/** Only xfam's and Crossplane's keys. Any other may be the mark by which a tool would prune the object again. */
-function untracked(entries: StringMap = {}): StringMap {
+/**
+ * Keeps only xfam's and Crossplane's labels or annotations. Any other may be the tracking key by which a GitOps tool
+ * would prune the object again.
+ */
+function withoutTrackingKeys(entries: StringMap = {}): StringMap {
   const isOwn = (key: string) => /(^|\.)(xfam\.dev|crossplane\.io)\//.test(key) && key !== APPLY_SET_LABEL;
   return Object.fromEntries(Object.entries(entries).filter(([key]) => isOwn(key)));
 }

@@ -1,4 +1,5 @@
-// Members that leave. The family protects their objects itself, because Crossplane would not.
+// Removes the Providers that a ProviderFamily no longer lists. The family counts their objects first, because
+// Crossplane would delete those with the Provider.
 import { FAMILIES, MEMBERSHIP, type ProviderFamily } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { MEMBER_LABEL } from '../../../apis/metadata.ts';
@@ -13,26 +14,26 @@ import { listOf } from '../../util/text.ts';
 import type { Context } from '../context.ts';
 import type { BackoffCache } from './backoff.ts';
 
-/** Counting stops here. The number only tells a user what to expect. */
-const MOST_COUNTED = 500;
+/** Objects are counted up to this number, which only goes into the status message. */
+const COUNT_LIMIT = 500;
 
-export const REMEDIES = `A member goes once its objects have. To keep it and them outside the family, take its label ${MEMBER_LABEL} off.`;
+export const REMOVAL_ADVICE = `A member is deleted once its objects are gone. To keep it and its objects outside the family, remove its label ${MEMBER_LABEL}.`;
 
-/** Why a member that is to leave is still there. */
-export interface Staying {
+/** Why a former member has not been removed yet. */
+export interface PendingRemoval {
   readonly why: string;
   readonly holdsObjects?: boolean;
 }
 
-/** Takes each of `leaving` a step further. Gives those that are still there, by name. */
+/** Deletes or detaches each former member that can go now. Returns the others by name, with the reason. */
 export async function removeMembers(
   family: ProviderFamily,
   leaving: readonly Provider[],
   context: Context,
-  backoffs: BackoffCache<Staying>,
-): Promise<Map<string, Staying>> {
-  const staying = new Map<string, Staying>();
-  if (leaving.length === 0) return staying;
+  backoffs: BackoffCache<PendingRemoval>,
+): Promise<Map<string, PendingRemoval>> {
+  const pending = new Map<string, PendingRemoval>();
+  if (leaving.length === 0) return pending;
   const { state } = context.cluster;
   const { dependentsOf } = dependencyGraph(state);
   const isOutsider = ({ dependentKey }: DependencyEdge) => {
@@ -41,28 +42,29 @@ export async function removeMembers(
   };
   const isService = (provider: Provider) => readMembership(provider)?.service !== undefined;
 
-  const step = async (provider: Provider): Promise<Staying | undefined> => {
+  const removeMember = async (provider: Provider): Promise<PendingRemoval | undefined> => {
     const reason = releaseReason(family, provider);
-    if (reason) return keepOutside(family, provider, reason, context);
+    if (reason) return detachMember(family, provider, reason, context);
     if (isDeleting(provider)) return { why: 'it is being deleted' };
     const dependents = dependentsOf(provider);
     const outsider = dependents.find(isOutsider);
-    if (outsider) return keepOutside(family, provider, `${outsider.revision.metadata.name} needs it`, context);
+    if (outsider) return detachMember(family, provider, `${outsider.revision.metadata.name} needs it`, context);
     if (dependents.length > 0 || (leaving.some(isService) && !isService(provider)))
-      return { why: 'it goes after the members that need it' };
+      return { why: 'it is deleted after the members that depend on it' };
     return backoffs.unlessRecent(family.metadata.name, provider.metadata.uid ?? '', () =>
+      /** Deletes the Provider if none of its CRDs has objects. Otherwise returns what the deletion waits for. */
       deleteIfUnused(family, provider, context),
     );
   };
   for (const provider of leaving) {
-    const result = await step(provider);
-    if (result) staying.set(provider.metadata.name, result);
+    const result = await removeMember(provider);
+    if (result) pending.set(provider.metadata.name, result);
   }
-  return staying;
+  return pending;
 }
 
-/** The Provider stays as it is, and is no member any more. */
-async function keepOutside(
+/** Removes the family's label and annotation from a Provider, which keeps running as a plain Provider. */
+async function detachMember(
   family: ProviderFamily,
   provider: Provider,
   why: string,
@@ -82,12 +84,12 @@ async function deleteIfUnused(
   family: ProviderFamily,
   provider: Provider,
   { kube, cluster, signal, events }: Context,
-): Promise<Staying | undefined> {
-  const verdict = await judgeRemoval(kube, keyOf(provider), 'Protect', cluster.state, { atMost: MOST_COUNTED, signal });
+): Promise<PendingRemoval | undefined> {
+  const verdict = await judgeRemoval(kube, keyOf(provider), 'Protect', cluster.state, { atMost: COUNT_LIMIT, signal });
   if (verdict.paused) return { why: verdict.paused.message };
   if (verdict.outcome !== 'proceeds') {
     return {
-      why: `its removal waits for ${listOf(describeCounts(verdict.nonEmpty, MOST_COUNTED), 3)}`,
+      why: `its removal waits for ${listOf(describeCounts(verdict.nonEmpty, COUNT_LIMIT), 3)}`,
       holdsObjects: true,
     };
   }

@@ -1,4 +1,4 @@
-// What a family says of itself. Pure.
+// Builds a ProviderFamily's status from the health of its members.
 import { mergeConditions, type ConditionUpdate } from '../../../apis/conditions.ts';
 import type { FamilyStatus, MemberStatus, ProviderFamily } from '../../../apis/family.ts';
 import { isControlledBy } from '../../../apis/kubernetes.ts';
@@ -8,7 +8,7 @@ import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { healthOf } from '../../model/state/health.ts';
 import { listOf } from '../../util/text.ts';
 
-/** Each reason for which a family is not ready, and whether someone has to change something. */
+/** The reasons for which a family is not Ready. True if the family stays so until a user changes something. */
 const IS_STALLED = {
   Progressing: false,
   MembersUnhealthy: false,
@@ -26,21 +26,21 @@ export interface FamilyProblem {
   readonly message: string;
 }
 
-/** A family's status holds one for every member, and their own conditions have the whole text. */
+/** Members' messages are cut to this length in the family's status. Their own conditions have the whole text. */
 const LONGEST_MEMBER_MESSAGE = 300;
 
 export function memberStatus(
   provider: Provider,
   state: ClusterState,
-  /** Why it has not left yet, if it is to. */
-  staying?: string,
+  /** Why a former member has not been removed yet. */
+  removalNote?: string,
 ): MemberStatus {
   const committed = state.committedRevision(keyOf(provider));
   const kinds = state.crdsOf(keyOf(provider)).filter((crd) => isControlledBy(crd, committed));
   const health = healthOf(provider, state);
   const problem =
     health.state === 'Available' ? undefined : health.state === 'Pending' ? 'it is being installed' : health.message;
-  const message = staying ?? problem;
+  const message = removalNote ?? problem;
   return {
     name: provider.metadata.name,
     package: provider.spec.package,
@@ -61,7 +61,7 @@ export function familyStatus(
   const members = unsorted.toSorted((a, b) => Number(!!a.service) - Number(!!b.service) || (a.name < b.name ? -1 : 1));
   const unhealthy = members.filter(({ healthy }) => !healthy);
   const { generation = 0 } = family.metadata;
-  const verdicts = conditionsFor(
+  const verdicts = familyConditions(
     problem,
     unhealthy.length > 0 || members.length === 0 ? unhealthyMembers(unhealthy) : undefined,
   );
@@ -80,22 +80,21 @@ export function familyStatus(
   };
 }
 
+/** A problem that quotes the first unhealthy member and names the others. */
 function unhealthyMembers([first, ...others]: readonly MemberStatus[]): FamilyProblem {
-  const rest =
-    others.length > 0
-      ? ` (also not healthy: ${listOf(
-          others.map(({ name }) => name),
-          3,
-        )})`
-      : '';
+  const names = others.map(({ name }) => name);
+  const rest = names.length > 0 ? ` (also not healthy: ${listOf(names, 3)})` : '';
   return {
     reason: 'MembersUnhealthy',
     message: first ? `${first.name}: ${first.message ?? ''}${rest}` : 'it has no members',
   };
 }
 
-/** As on a package: a removal that waits leaves it healthy, and `Stalled` and `Reconciling` are there only while true. */
-function conditionsFor(own: FamilyProblem | undefined, unhealthy: FamilyProblem | undefined): ConditionUpdate[] {
+/**
+ * The family's conditions. As on a package, a waiting deletion leaves `Healthy` True, and `Stalled` and `Reconciling`
+ * are present only while they are True.
+ */
+function familyConditions(own: FamilyProblem | undefined, unhealthy: FamilyProblem | undefined): ConditionUpdate[] {
   const verdict = (type: string, problem: FamilyProblem | undefined): ConditionUpdate =>
     problem ? { type, status: 'False', ...problem } : { type, status: 'True', reason: 'Available' };
   const problem = own ?? unhealthy;

@@ -1,4 +1,5 @@
-// A family's gate: its members change version together or not at all. The controller and `plan` both ask here.
+// Decisions about the members of a ProviderFamily, which change version together or not at all. The controller and
+// `plan` share them.
 import { FAMILY_HOLD, type ProviderFamily } from '../../../apis/family.ts';
 import { ALLOW_UPGRADE, annotationOf, MIGRATE_STORAGE, ON_DELETE } from '../../../apis/metadata.ts';
 import { keyOf, Provider } from '../../../apis/package.ts';
@@ -13,6 +14,7 @@ import { pauseOf } from './cutover.ts';
 import { canOverride, type ReleaseVerdict } from './release-check.ts';
 import { deletionPolicyOf } from './removal.ts';
 
+/** True if the member is to be created, or its spec.package is to change. */
 export function changesVersion({ provider, present }: Member): boolean {
   return provider.spec.package !== present?.spec.package;
 }
@@ -23,7 +25,10 @@ export interface FamilyHold {
   readonly culprits: ReadonlyMap<string, Problem>;
 }
 
-/** `verdicts` has one for each member that is to change. Undefined when all may be written. */
+/**
+ * Holds the whole family if any member fails its upgrade check, or would break the constraint of a package outside the
+ * family. `verdicts` has an entry for each member that is to change. Returns undefined if all may be written.
+ */
 export function decideFamilyGate(
   family: ProviderFamily,
   expansion: Expansion,
@@ -58,31 +63,36 @@ export function decideFamilyGate(
   };
 }
 
-/** Why a member that leaves stays as a plain Provider whatever it holds, if it does. */
+/** Why a former member is kept as a plain Provider even if its CRDs are empty. Undefined if it may be deleted. */
 export function releaseReason(family: ProviderFamily, member: Provider): string | undefined {
   if (annotationOf(family, ON_DELETE) === 'Orphan') return `${ON_DELETE} is Orphan`;
   // In a restore, its kinds may be empty only because their objects have not arrived yet.
-  const keeper = readMembership(member)?.family ?? family.metadata.uid;
-  return keeper === family.metadata.uid ? undefined : 'it was a member before the family was restored or made anew';
+  const recordedFamily = readMembership(member)?.family ?? family.metadata.uid;
+  return recordedFamily === family.metadata.uid
+    ? undefined
+    : 'it was a member before the family was restored or made anew';
 }
 
 /**
- * Whether a member that is deleted, as by the prune of a GitOps tool, can be made again under its name while its
- * revision runs on. Crossplane's revisions go with their package, and a user's `xfam.dev/on-delete` is obeyed.
+ * True if a deleted member, such as one that a GitOps tool pruned, can be recreated while its revision keeps running.
+ * Crossplane's revisions are deleted with their Provider, and a user's `xfam.dev/on-delete` is obeyed.
  */
 export function survivesDeletion(member: Provider, state: ClusterState): boolean {
   return !state.isCrossplanes(keyOf(member)) && deletionPolicyOf(member) === 'Protect' && !pauseOf(member);
 }
 
-/** The value of FAMILY_HOLD for a family that is held as it is now. */
-export function holdRecordOf(family: ProviderFamily): string {
+/** The value of the FAMILY_HOLD annotation: the family's UID, and a hash of its spec and overrides. */
+export function holdAnnotationValue(family: ProviderFamily): string {
   const overrides = [ALLOW_UPGRADE, MIGRATE_STORAGE].map((key) => annotationOf(family, key) ?? '');
   return `${family.metadata.uid} ${hashOf([family.spec, overrides])}`;
 }
 
-/** A restored family may pass its gate only because the objects that held it have not arrived yet. */
+/**
+ * A message if the family was restored from a backup in which this upgrade was held. The hold stays, because the
+ * objects that caused it may not be restored yet.
+ */
 export function restoredHold(family: ProviderFamily): string | undefined {
   const [uid, request] = annotationOf(family, FAMILY_HOLD)?.split(' ') ?? [];
-  if (uid === family.metadata.uid || !holdRecordOf(family).endsWith(` ${request}`)) return undefined;
+  if (uid === family.metadata.uid || !holdAnnotationValue(family).endsWith(` ${request}`)) return undefined;
   return `its upgrade was held when it was backed up. Once every object is restored, remove its annotation ${FAMILY_HOLD} to have it checked again.`;
 }

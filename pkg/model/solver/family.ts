@@ -32,7 +32,9 @@ export class NoVersionError extends UserError {
   override name = 'NoVersionError';
 }
 
-/** The Providers that a family leads to. Asks the registry only if no version was chosen for this very spec. */
+/**
+ * The Providers that a family should have. Asks the registry only if no version has been chosen for the current spec.
+ */
 export async function expandFamily(
   family: ProviderFamily,
   state: ClusterState,
@@ -62,7 +64,10 @@ export async function chooseInCluster(
 
 type MetaSource = Omit<PackageSource, 'load'>;
 
-/** The highest version at which every member exists, a `preferred` one first. Releases are often pushed in part. */
+/**
+ * Chooses the highest version within spec.version at which every member exists, trying the `preferred` versions first.
+ * Publishers often push a release one package at a time, so the newest tag may be incomplete.
+ */
 export async function chooseVersion(
   family: ProviderFamily,
   source: MetaSource,
@@ -105,14 +110,20 @@ class VersionSearch {
     this.#options = options;
   }
 
-  /** Highest first. Any service's tags count, because a pull-through cache lists only what it holds. */
+  /**
+   * The versions that meet the constraint, highest first. A tag of any service counts, because a pull-through cache
+   * lists only the tags that it holds.
+   */
   async versions(constraint: Constraint): Promise<string[]> {
     if (constraint.exact !== undefined) return tagSpellings(constraint.exact);
     const tags = await this.#each(this.services, (repository) => this.#tags(repository));
     return highestFirst(new Set(tags.flat()), constraint);
   }
 
-  /** The members beside the services, or a repository that lacks this version. */
+  /**
+   * Checks that every service exists at `version`. Returns the shared members that the services depend on, dependencies
+   * first, or else a repository that lacks the version.
+   */
   async release(version: string): Promise<{ shared: string[] } | { missing: string }> {
     for (const repository of this.services) {
       const isUnlisted = this.#listed.get(repository)?.includes(version) === false;
@@ -145,7 +156,10 @@ class VersionSearch {
     return { shared: ordered.filter((reference) => !references.includes(reference)) };
   }
 
-  /** A dependency is a member if it is of the same family and is released along with the services. */
+  /**
+   * Returns the dependency at `version` if it is a member: a Provider of the same family that is released along with
+   * the services. Its `meta` is undefined if that release is missing.
+   */
   async #asMember(dependency: Dependency, version: string, dependent: string, { labels }: PackageMeta) {
     const { kind, package: repository, constraint } = dependency;
     const isPinned = isDigest(constraint);
@@ -160,7 +174,8 @@ class VersionSearch {
     if (family !== undefined && sourceOf(repository).endsWith(`/${family}`)) return { reference, meta };
     if (meta) return meta.labels[FAMILY_LABEL] === family ? { reference, meta } : undefined;
 
-    // Its latest release tells a member whose push is late from a library that has versions of its own.
+    // The version is missing. The family label of the latest release tells a member that is not pushed yet from a
+    // library with versions of its own.
     const [latest] = family === undefined ? [] : highestFirst(await this.#tags(sourceOf(repository)));
     const sample = latest === undefined ? undefined : await this.#meta(withVersion(repository, latest));
     return sample && sample.labels[FAMILY_LABEL] === family ? { reference, meta } : undefined;

@@ -72,6 +72,12 @@ export function oldestCrossplaneThat(trait: 'isSupported' | 'allowsHandover'): s
   return CROSSPLANE_VERSIONS.find((row) => row[trait])?.since;
 }
 
+/** Why xfam writes nothing under a Crossplane whose traits lack `isSupported`. */
+export function unsupportedCrossplaneMessage(version = 'an older version'): string {
+  const oldest = oldestCrossplaneThat('isSupported');
+  return `xfam changes nothing in this cluster: it needs Crossplane ${oldest} or later, and the cluster runs ${version}, which cannot pause a package. Upgrade Crossplane.`;
+}
+
 /** What to tell the user about a Crossplane that is newer than any that xfam was tested with. */
 export function untestedCrossplaneNote(version: string | undefined): string | undefined {
   if (version === undefined || compareMinorVersions(version, NEWEST_TESTED_CROSSPLANE) <= 0) return undefined;

@@ -1,17 +1,20 @@
-// Reads and removes the admission policy that keeps Crossplane off xfam's Providers.
+// Reads and removes the admission policies that keep Crossplane off xfam's Providers.
 import { ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS } from '../../apis/builtin.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
 import type { Kube } from '../client/kube/api.ts';
 import { ifForbidden } from '../client/kube/errors.ts';
-import { FENCE } from '../model/sharing/fence.ts';
+import { FENCE, LABEL_FENCE } from '../model/sharing/fence.ts';
 
-/** Undefined also where we may not look. */
-export function readFence(kube: Kube): Promise<KubeObject | undefined> {
-  return kube.metadata(ADMISSION_POLICIES).get(FENCE).catch(ifForbidden(undefined));
+/** Undefined if the policy does not exist, or may not be read. `FENCE` exists while xfam has Providers of Crossplane's. */
+export function readFence(kube: Kube, name = FENCE): Promise<KubeObject | undefined> {
+  return kube.metadata(ADMISSION_POLICIES).get(name).catch(ifForbidden(undefined));
 }
 
-/** The policy goes last, as it is what the next attempt looks for. */
-export async function removeFence(kube: Kube): Promise<void> {
-  await kube.metadata(ADMISSION_POLICY_BINDINGS).delete(FENCE);
-  await kube.metadata(ADMISSION_POLICIES).delete(FENCE);
+/** Deletes each policy after its binding, so that an interrupted removal is noticed and repeated. */
+export async function removeFence(kube: Kube, names = [LABEL_FENCE, FENCE]): Promise<void> {
+  for (const name of names) {
+    if (!(await readFence(kube, name))) continue;
+    await kube.metadata(ADMISSION_POLICY_BINDINGS).delete(name);
+    await kube.metadata(ADMISSION_POLICIES).delete(name);
+  }
 }

@@ -4,8 +4,9 @@ import { FAMILIES } from '../../../apis/family.ts';
 import { COMPOSITIONS } from '../../../apis/installed.ts';
 import { type Kind, XFAM_GROUP } from '../../../apis/kind.ts';
 import { KINDS } from '../../../apis/kinds.ts';
-import { readFence, removeFence } from '../../cluster/fence.ts';
+import { removeFence } from '../../cluster/fence.ts';
 import type { FamilyAccess } from '../../model/rbac/family.ts';
+import { LABEL_FENCE } from '../../model/sharing/fence.ts';
 import type { Job, ManageProviders } from '../../model/state/managers.ts';
 import { count } from '../../util/text.ts';
 import type { Context } from '../context.ts';
@@ -64,7 +65,8 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
 
   const { seeds, writesAtOnce } = options;
   if (!isBeside) await ensureDefaults(context, seeds);
-  if (!isBeside && !crossplane && (await readFence(context.kube))) await removeFence(context.kube);
+  // A Crossplane that is only scaled to zero may come back, so the Providers that were handed over stay fenced.
+  if (!isBeside) await removeFence(context.kube, crossplane && [LABEL_FENCE]);
   // This makes the Lock, so whoever waits for that finds the CRDs and the defaults in place.
   started.packages = await startPackages(context, { source, roles, writesAtOnce });
   startUndelete(context);

@@ -1,12 +1,14 @@
 // The life of `xfam run`: reach the cluster, win the election, and do each job that Crossplane does not.
-import { Election, newHolderIdentity } from '../../client/kube/election.ts';
+import { untestedCrossplaneNote } from '../../../apis/crossplane-versions.ts';
 import { LEASES } from '../../../apis/lease.ts';
+import { Election, newHolderIdentity } from '../../client/kube/election.ts';
 import { backoff, linkedAbortController, sleep, whenAborted } from '../../client/kube/timing.ts';
 import type { Transport } from '../../client/kube/transport.ts';
 import { SETTINGS_ANNOTATION, xfamLease, type Job } from '../../model/state/managers.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { Logger } from '../../util/logger.ts';
 import type { Context } from '../context.ts';
+import { startLabelFence } from '../sharing/fence.ts';
 import { createContext, type ContextOptions } from './context.ts';
 import { ensureNamespace } from './seed.ts';
 import { type Standby, type StandbyOptions, watchCrossplane } from './standby.ts';
@@ -114,10 +116,13 @@ async function doJobs(transport: Transport, standby: Standby, options: ManagerOp
       log.info('Standing by while Crossplane does this job', { job, reason: standby.reasonFor(job) });
     }
     const environment = { ...options.environment, ...standby.environment() };
+    const note = untestedCrossplaneNote(environment.crossplane?.version);
+    if (note) log.warn(note);
     try {
       report({ phase: 'starting', jobs });
-      if (active.length > 0)
-        await start(createContext(transport, { ...options, environment, signal: leadership.signal }), active);
+      const context = createContext(transport, { ...options, environment, signal: leadership.signal });
+      if (environment.manager === 'crossplane') startLabelFence(context);
+      if (active.length > 0) await start(context, active);
       report({ phase: active.length > 0 ? 'running' : 'standing by', jobs });
       if (active.length > 0) log.info('Running', { jobs: active });
       await whenAborted(leadership.signal);

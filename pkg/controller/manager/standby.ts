@@ -1,14 +1,15 @@
 // Watches for Crossplane, so that no package is ever managed by both.
 import { DEPLOYMENTS, type Deployment } from '../../../apis/builtin.ts';
+import { crossplaneTraits, unsupportedCrossplaneMessage } from '../../../apis/crossplane-versions.ts';
 import { FAMILIES } from '../../../apis/family.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
+import { lapseOf, LEASES } from '../../../apis/lease.ts';
 import { isHandedOver } from '../../../apis/metadata.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { readFence } from '../../cluster/fence.ts';
 import type { AnyResource } from '../../cluster/kinds.ts';
 import { crossplaneNamespaces } from '../../cluster/read.ts';
-import { lapseOf, LEASES } from '../../../apis/lease.ts';
 import { asksForXfam } from '../../model/sharing/selection.ts';
 import type { ClusterEnvironment } from '../../model/state/cluster-state.ts';
 import {
@@ -57,7 +58,11 @@ export async function watchCrossplane(context: Context, options: StandbyOptions)
   let isSharing = false;
   let announced: unknown;
 
-  const reasonFor = (job: Job) => (isSharing ? undefined : signs.get(job));
+  const reasonFor = (job: Job) => {
+    const version = signs.get('packages') && environment().crossplane?.version;
+    if (version && !crossplaneTraits(version).isSupported) return unsupportedCrossplaneMessage(version);
+    return isSharing ? undefined : signs.get(job);
+  };
   const doerOf = (job: Job): Manager | undefined =>
     !signs.has(job) ? undefined : signs.get(job) ? 'crossplane' : 'xfam';
   const environment = () => ({
@@ -83,7 +88,7 @@ export async function watchCrossplane(context: Context, options: StandbyOptions)
       job === 'packages' && options.besideCrossplane ? '--beside-crossplane is set' : undefined;
     signs = new Map(shared.map((job) => [job, detectors.map((it) => it.signOf(job)).find(Boolean) ?? assumed(job)]));
     isSharing ||= isAsked?.() ?? false;
-    const answers = [shared.map((job) => reasonFor(job) === undefined), environment()];
+    const answers = [options.jobs.map((job) => reasonFor(job) === undefined), environment()];
     if (!sameJson(answers, announced)) for (const listener of listeners) listener();
     announced = answers;
     return detectors.flatMap((detector) => detector.lapses());

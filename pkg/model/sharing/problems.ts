@@ -2,9 +2,9 @@
 import { conditionOf } from '../../../apis/conditions.ts';
 import { HANDOVER_CONDITION, MANAGED_LABEL } from '../../../apis/metadata.ts';
 import { keyOf, nameInKey, PROVIDERS } from '../../../apis/package.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { selectProviders } from './selection.ts';
 
 export interface SharingProblem {
@@ -21,7 +21,7 @@ export function sharingProblems(state: ClusterState): SharingProblem[] {
     some.length > 0 ? [{ summary: `${text} ${listOf(some.map(nameInKey), 3)}.`, cause, remedy }] : [];
 
   if (manageProviders === undefined) {
-    const { managed } = selectProviders(state, 'labelled');
+    const { managed, refused } = selectProviders(state, 'labelled');
     return [
       ...about(
         keys.filter((key) => state.isHandedOver(key)),
@@ -30,10 +30,10 @@ export function sharingProblems(state: ClusterState): SharingProblem[] {
         'Start xfam, or hand back with xfam release.',
       ),
       ...about(
-        keys.filter((key) => managed.has(key) && !state.isHandedOver(key)),
+        keys.filter((key) => (managed.has(key) || refused.has(key)) && !state.isHandedOver(key)),
         'Crossplane still manages',
-        `The label ${MANAGED_LABEL} asks for xfam, which is not running. Until it does, a deletion takes the objects along.`,
-        "Install xfam in Crossplane's namespace.",
+        `The label ${MANAGED_LABEL} asks for xfam, which is not running. Until it does, xfam's checks do not apply. If xfam was installed before, upgrades and deletions wait for it.`,
+        "Install or start xfam in Crossplane's namespace.",
       ),
     ];
   }

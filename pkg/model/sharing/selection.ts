@@ -3,109 +3,136 @@ import { FAMILIES } from '../../../apis/family.ts';
 import { isDeleting, type KubeObject } from '../../../apis/kubernetes.ts';
 import { labelOf, MANAGED_LABEL, MEMBER_LABEL } from '../../../apis/metadata.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
-import { keyOf, Provider, PROVIDERS } from '../../../apis/package.ts';
+import { keyOf, nameInKey, type Provider, PROVIDERS } from '../../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { groupBy } from '../../util/collections.ts';
 import type { Edit } from '../lifecycle/edits.ts';
 import { familyOf } from '../rbac/membership.ts';
 import { componentsOf } from '../solver/graph.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { dependencyGraph, isActiveOrRequested, isAutomatic } from '../state/dependents.ts';
+import { dependencyGraph, isActiveOrRequested } from '../state/dependents.ts';
 import type { ManageProviders } from '../state/managers.ts';
 import { isReturning, returnEdit, takeEdit } from './marks.ts';
 import { obstaclesOf } from './obstacles.ts';
+import { providerRefusal, versionRefusal } from './refusals.ts';
 
-/** All by package key. */
+/** Every set and map is by package key. */
 export interface Selection {
-  /** What xfam is to manage. */
+  /** The Providers that xfam has or is to take. */
   readonly managed: ReadonlySet<string>;
-  /** What it has and is to hand back. */
+  /** The Providers that xfam has and is to hand back. */
   readonly returning: ReadonlySet<string>;
-  /** Those of `managed` that are no longer asked for, with what stands in the way of handing them back. */
+  /** Those of `managed` whose hand-back is asked for, each with what prevents it. */
   readonly blocked: ReadonlyMap<string, string>;
+  /** The Providers that xfam is asked to take and cannot, each with the reason. */
+  readonly refused: ReadonlyMap<string, string>;
 }
 
+/** The keys of Providers that must have the same manager. */
 type Group = readonly string[];
 
 export function asksForXfam(object: KubeObject | undefined): boolean {
   return labelOf(object, MANAGED_LABEL) === 'true';
 }
 
-export function selectProviders(state: ClusterState, mode: ManageProviders): Selection {
-  const providers = state.list(PROVIDERS);
-  const taken = [...new Set([...providers.map(keyOf), ...state.list(PROVIDER_REVISIONS).map(packageKeyOf)])].filter(
-    (key) => state.isHandedOver(key),
-  );
-  // A deletion that began under Crossplane is Crossplane's to finish.
-  const keys = [...new Set([...taken, ...providers.filter((it) => !isDeleting(it)).map(keyOf)])];
-  if (mode === 'all') return { managed: new Set(keys), returning: new Set(), blocked: new Map() };
-
-  const [groups, graph] = [groupsOf(keys, state), dependencyGraph(state, isActiveOrRequested)];
-  const dependents = (key: string) => {
-    const pkg = state.packageOf(key);
-    return pkg ? graph.dependentsOf(pkg).map(({ dependentKey }) => dependentKey) : [];
-  };
-  const isLabelled = (key: string) => {
-    const pkg = state.packageOf(key);
-    return asksForXfam(pkg) || asksForXfam(state.get(FAMILIES, labelOf(pkg, MEMBER_LABEL) ?? ''));
-  };
-  const managed = new Set(groups.filter((group) => group.some(isLabelled)).flat());
-  const isOnlyDependency = (group: Group) => {
-    const outside = group.flatMap(dependents).filter((key) => !group.includes(key));
-    if (group.some((key) => state.isHandedOver(key))) {
-      // xfam installs a dependency before its dependent has a revision that would name it.
-      const isAhead = (key: string) => dependents(key).length === 0 && isOwnDependency(key, state);
-      return outside.some((key) => managed.has(key)) || (managed.size > 0 && group.every(isAhead));
-    }
-    const isNeeded = group.every((key) => dependents(key).length > 0);
-    return isNeeded && outside.length > 0 && outside.every((key) => managed.has(key));
-  };
-  const left = () => groups.filter((group) => !group.some((key) => managed.has(key)));
-  const addDependencies = () => {
-    for (let more; (more = left().filter(isOnlyDependency).flat()).length > 0;)
-      for (const key of more) managed.add(key);
-  };
-
-  addDependencies();
-  const blocked = new Map<string, string>();
-  for (const group of left()) {
-    const [obstacle] = group.filter((key) => state.isHandedOver(key)).flatMap((key) => obstaclesOf(key, state));
-    for (const key of group) if (obstacle !== undefined) blocked.set(key, obstacle);
-  }
-  for (const key of blocked.keys()) managed.add(key);
-  addDependencies();
-  return { managed, returning: new Set(taken.filter((key) => !managed.has(key))), blocked };
+/** The value of `xfam.dev/managed` on a Provider, or else on its ProviderFamily. `true` on either wins. */
+export function managedLabel(key: string, state: ClusterState): string | undefined {
+  const pkg = state.packageOf(key);
+  const family = state.get(FAMILIES, labelOf(pkg, MEMBER_LABEL) ?? '');
+  return asksForXfam(family) ? 'true' : (labelOf(pkg, MANAGED_LABEL) ?? labelOf(family, MANAGED_LABEL));
 }
 
-/** The write that starts a Provider on its way to xfam or back, or calls a handback off. */
+/**
+ * The label `true` on one member hands a group over, and `false` hands it back. Without the label, a group keeps the
+ * manager that it has, because GitOps tools remove labels and Providers get deleted by accident.
+ */
+export function selectProviders(state: ClusterState, mode: ManageProviders): Selection {
+  const providers = state.list(PROVIDERS);
+  const isTaken = (key: string) => state.isHandedOver(key);
+  const taken = [...providers.map(keyOf), ...state.list(PROVIDER_REVISIONS).map(packageKeyOf)].filter(isTaken);
+  // A deletion that began under Crossplane is left for Crossplane to finish.
+  const keys = [...new Set([...taken, ...providers.filter((provider) => !isDeleting(provider)).map(keyOf)])];
+  const [managed, returning] = [new Set<string>(), new Set<string>()];
+  const [blocked, refused] = [new Map<string, string>(), new Map<string, string>()];
+
+  const take = (group: Group) => {
+    const isNew = !group.some(isTaken);
+    const refusal = (key: string) => (isTaken(key) ? undefined : findRefusal(key, state));
+    const groupRefusal = isNew ? group.map(refusal).find(Boolean) : undefined;
+    for (const key of group) {
+      const reason = groupRefusal ?? refusal(key);
+      if (reason === undefined) managed.add(key);
+      else refused.set(key, reason);
+    }
+  };
+
+  let unlabelled: Group[] = [];
+  for (const group of groupProviders(keys, state)) {
+    const memberLabelled = (value: string) => group.find((key) => managedLabel(key, state) === value);
+    const [wanted, unwanted] = [memberLabelled('true'), memberLabelled('false')];
+    const isLeaving = unwanted !== undefined || (!wanted && group.some((key) => isReturning(state.packageOf(key))));
+    if (mode === 'all' || (!isLeaving && (wanted || group.some(isTaken)))) take(group);
+    else if (!isLeaving) unlabelled.push(group);
+    else {
+      const obstacle = wanted
+        ? `A family changes hands whole, and ${nameInKey(wanted)} still has the label ${MANAGED_LABEL}=true, itself or through its ProviderFamily. Set that label to false too.`
+        : group.filter(isTaken).flatMap((key) => obstaclesOf(key, state))[0];
+      if (obstacle === undefined) for (const key of group.filter(isTaken)) returning.add(key);
+      else take(group);
+      for (const key of group) if (obstacle !== undefined && managed.has(key)) blocked.set(key, obstacle);
+    }
+  }
+
+  // A dependency that only xfam's Providers need is handed over with them, and so are its own dependencies.
+  const graph = dependencyGraph(state, isActiveOrRequested);
+  const isNeededOnlyByManaged = (group: Group) => {
+    const dependents = group.map((key) => dependentKeys(graph, key, state));
+    const outside = dependents.flat().filter((key) => !group.includes(key));
+    return (
+      dependents.every((some) => some.length > 0) && outside.length > 0 && outside.every((key) => managed.has(key))
+    );
+  };
+  for (let group; (group = unlabelled.find(isNeededOnlyByManaged));) {
+    take(group);
+    unlabelled = unlabelled.toSpliced(unlabelled.indexOf(group), 1);
+  }
+  return { managed, returning, blocked, refused };
+}
+
+/** The write that starts a Provider's handover or hand-back, or cancels a hand-back. */
 export function markEdit(provider: Provider, { managed, returning, blocked }: Selection): Edit | undefined {
   const key = keyOf(provider);
   if (returning.has(key)) return returnEdit(provider);
-  // A handback that has begun is finished, unless something has come to stand in its way.
+  // A hand-back that has begun is finished first, unless an obstacle has come up since.
   return managed.has(key) && (!isReturning(provider) || blocked.has(key)) ? takeEdit(provider) : undefined;
 }
 
-function isOwnDependency(key: string, state: ClusterState): boolean {
-  const pkg = state.packageOf(key);
-  return pkg !== undefined && isAutomatic(pkg);
+function findRefusal(key: string, state: ClusterState): string | undefined {
+  const provider = state.get(PROVIDERS, nameInKey(key));
+  return versionRefusal(state) ?? (provider && providerRefusal(provider, state));
 }
 
-/** Those that change hands together: a family shares one role, and two Providers of one package share its CRDs. */
-function groupsOf(keys: readonly string[], state: ClusterState): Group[] {
+function dependentKeys(graph: ReturnType<typeof dependencyGraph>, key: string, state: ClusterState): string[] {
+  const pkg = state.packageOf(key);
+  return pkg ? graph.dependentsOf(pkg).map(({ revision }) => packageKeyOf(revision)) : [];
+}
+
+/** Groups the members of a family, which share one role, and Providers of the same package, which share its CRDs. */
+function groupProviders(keys: readonly string[], state: ClusterState): Group[] {
   const { of: identityOf, publisherOf } = state.identities;
-  const tiesOf = (key: string) => {
-    const pkg = state.packageOf(key);
-    const revisions = [state.currentRevision(key) ?? state.revisionsOf(key)[0]].filter((it) => it !== undefined);
-    const family = labelOf(pkg, MEMBER_LABEL);
+  const sharedThings = (key: string) => {
+    const [pkg, revision] = [state.packageOf(key), state.currentRevision(key) ?? state.revisionsOf(key)[0]];
+    const providerFamily = labelOf(pkg, MEMBER_LABEL);
     return [
-      ...revisions.filter(familyOf).map((it) => `family ${familyOf(it)} ${publisherOf(it.spec.image)}`),
+      ...(revision && familyOf(revision) ? [`family ${familyOf(revision)} ${publisherOf(revision.spec.image)}`] : []),
       ...(pkg ? [`package ${identityOf(pkg.spec.package)}`] : []),
-      ...(family === undefined ? [] : [`kept by ${family}`]),
+      ...(providerFamily === undefined ? [] : [`ProviderFamily ${providerFamily}`]),
     ];
   };
-  const ties = new Map(keys.map((key) => [key, tiesOf(key)]));
-  const pairs = [...ties].flatMap(([key, own]) => own.map((tie) => ({ key, tie })));
-  const members = groupBy(pairs, ({ tie }) => tie);
-  const neighbours = (node: string) => ties.get(node) ?? members.get(node)?.map(({ key }) => key) ?? [];
-  return componentsOf(keys, neighbours).map((nodes) => nodes.filter((node) => ties.has(node)));
+  // The graph has a node for each Provider and for each thing that Providers share.
+  const thingsByKey = new Map(keys.map((key) => [key, sharedThings(key)]));
+  const edges = [...thingsByKey].flatMap(([key, things]) => things.map((thing) => ({ key, thing })));
+  const edgesByThing = groupBy(edges, ({ thing }) => thing);
+  const neighbours = (node: string) => thingsByKey.get(node) ?? edgesByThing.get(node)?.map(({ key }) => key) ?? [];
+  return componentsOf(keys, neighbours).map((nodes) => nodes.filter((node) => thingsByKey.has(node)));
 }

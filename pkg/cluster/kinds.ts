@@ -46,8 +46,8 @@ export interface ReadOptions extends Pick<
 }
 
 export function readOptionsOf({ kind }: AnyResource): ReadOptions {
-  // Who wrote a package's spec tells whether it is a user's.
-  if (isPackageKind(kind)) return { managedFields: true };
+  // The field managers show whether a user wrote the spec, and which annotations were set with kubectl.
+  if (isPackageKind(kind) || kind === FAMILIES.kind) return { managedFields: true };
   switch (kind) {
     case PODS.kind:
       return { labelSelector: REVISION_LABEL, trim: trimPod };

@@ -3,14 +3,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { MRDS } from '../../apis/activation-policy.ts';
-import { ADMISSION_POLICIES, CLUSTER_ROLE_BINDINGS, CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
+import { ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, CLUSTER_ROLE_BINDINGS, CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
 import { conditionOf, holds } from '../../apis/conditions.ts';
 import { FAMILIES } from '../../apis/family.ts';
 import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
 import { annotationOf, isAnchored, isProtected, MANAGED_LABEL, PAUSED, XFAM_PAUSED } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
-import { FENCE } from '../../pkg/model/sharing/fence.ts';
+import { FENCE, LABEL_FENCE } from '../../pkg/model/sharing/fence.ts';
 import { initCrossplane, installAsCrossplane, put } from '../doctor/crossplane.ts';
 import { provider as manifestOf, stream } from '../plan/manifests.ts';
 import { accessIn } from '../support/access.ts';
@@ -89,6 +89,25 @@ describe('the chart, beside Crossplane', () => {
     expect(await box.kube.metadata(ADMISSION_POLICIES).get(FENCE)).to.equal(undefined);
   });
 
+  it('keeps Crossplane and deletions off a Provider from the write that labels it, even with xfam down', async () => {
+    await until('the policy', () => box.kube.metadata(ADMISSION_POLICY_BINDINGS).get(LABEL_FENCE));
+    await release.stop();
+    const deactivate = (name) => patchAsCrossplane(name, { spec: { desiredState: 'Inactive' } }, '--dry-run=server');
+    const deletion = (name) => box.kubectl(['delete', '--dry-run=server', 'provider.pkg', name]);
+    for (const name of ['s3', 'sql']) {
+      const status = { currentRevision: revisions[name] };
+      await box.kube.objects(PROVIDERS).patch(name, { status }, { subresource: 'status' });
+    }
+    await label('true');
+    await until('the refusal', async () => expect((await deactivate('s3')).stderr).to.contain('waits for xfam'));
+    expect((await deactivate(CONFIG)).stderr, 'of its family').to.contain('waits for xfam');
+    expect((await deletion('s3')).stderr).to.contain('has not finished taking this Provider over');
+    for (const { code, stderr } of [await deactivate('sql'), await deletion('sql')]) expect(code, stderr).to.equal(0);
+    await label('false');
+    await until('the end of the refusal', async () => (await deactivate('s3')).code === 0);
+    await release.start();
+  });
+
   it('takes a labelled family in place, once Crossplane has seen the pause', async () => {
     const before = [await runtime('s3'), await runtime(CONFIG), await lock()];
     await label('true');
@@ -98,6 +117,8 @@ describe('the chart, beside Crossplane', () => {
     }
     await sleep(1000);
     expect([await isKept(BUCKETS), await isKept(CONFIGS)]).to.eql([false, false]);
+    const deletion = await box.kubectl(['delete', '--dry-run=server', 'provider.pkg', CONFIG]);
+    expect(deletion.stderr).to.contain('has not finished taking this Provider over');
 
     const synced = {
       type: 'Synced',
@@ -178,17 +199,24 @@ describe('the chart, beside Crossplane', () => {
     for (const { code, stderr } of await attempts('sql')) expect(code, stderr).to.equal(0);
     const unpause = await box.kubectl(['annotate', 'providerrevision', revisions['s3'], `${PAUSED}-`]);
     expect(unpause.stderr).to.contain(XFAM_PAUSED);
+    await box.kubectl(['create', 'clusterrole', 'editor', '--verb=get,patch', '--resource=providerrevisions.pkg.crossplane.io']);
+    await box.kubectl(['create', 'clusterrolebinding', 'editor', '--clusterrole=editor', '--user=editor']);
+    const asEditor = ['--as=editor', '--field-manager=xfam', 'providerrevision', revisions['s3'], `${PAUSED}-`];
+    await until("the refusal, whatever the field manager's name", async () =>
+      expect((await box.kubectl(['annotate', ...asEditor])).stderr).to.contain(XFAM_PAUSED),
+    );
 
     await release.start();
     await reason('s3', 'Ready', 'UpgradeHeld');
     expect([annotationOf(await provider('s3'), PAUSED), isProtected(await provider('s3'))]).to.eql(['true', true]);
   });
 
-  it('says what stands in the way when the label comes off', async () => {
-    await label(null);
+  it('says what stands in the way when the label is false', async () => {
+    await label('false');
     await reason(CONFIG, 'HandedOver', 'HandbackBlocked');
     expect(conditionOf(await provider(CONFIG), 'HandedOver').message).to.contain('upgrade of Provider s3 is held');
-    await label('true');
+    // From here on the family has no label, and stays with xfam.
+    await label(null);
     await until('the condition to go', async () => !conditionOf(await provider(CONFIG), 'HandedOver'));
   });
 
@@ -220,7 +248,7 @@ describe('the chart, beside Crossplane', () => {
     const before = await runtime('s3');
     await edit(CONFIG, { annotations: { [XFAM_PAUSED]: 'true' } });
     await reason(CONFIG, 'Ready', 'Paused');
-    await label(null);
+    await label('false');
     await until('the policy to go', async () => !(await box.kube.metadata(ADMISSION_POLICIES).get(FENCE)));
     const [s3, config] = [await provider('s3'), await provider(CONFIG)];
     expect([annotationOf(s3, PAUSED), annotationOf(config, PAUSED)]).to.eql([undefined, 'true']);

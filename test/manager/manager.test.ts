@@ -4,13 +4,14 @@ import { ACTIVATION_POLICIES } from '../../apis/activation-policy.ts';
 import { CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
 import { KINDS } from '../../apis/kinds.ts';
 import { PROVIDERS } from '../../apis/package.ts';
+import { VERSION } from '../../apis/version.ts';
 import { readPresence } from '../../pkg/cluster/read.ts';
 import { Election } from '../../pkg/client/kube/election.ts';
 import { holderOf, LEASES } from '../../apis/lease.ts';
 import { whenAborted } from '../../pkg/client/kube/timing.ts';
 import type { Process } from '../../pkg/command/sandbox/processes.ts';
 import { freePorts } from '../../pkg/command/sandbox/waiting.ts';
-import { managerOf } from '../../pkg/model/state/managers.ts';
+import { managerOf, observeManagers } from '../../pkg/model/state/managers.ts';
 import { SILENT } from '../../pkg/util/logger.ts';
 import { pushImage } from '../support/images.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
@@ -234,6 +235,46 @@ describe('xfam run', () => {
     await packages.keep(compositions);
     await until('the warning', () => manager.log().includes('1 Composition, which xfam does not run'));
     await box.kube.objects(resourceNamed(compositions)).delete('precious');
+  });
+
+  it('keeps a pause that kubectl set on a Provider which Flux applies', async () => {
+    const packages = packagesIn(box, 'flux');
+    const providers = box.kube.objects(PROVIDERS);
+    const metadata = { name: 'synced', labels: { 'kustomize.toolkit.fluxcd.io/name': 'providers' } };
+    const spec = { package: packages.reference('synced', 'v1') };
+    const inGit = { apiVersion: 'pkg.crossplane.io/v1', kind: 'Provider', metadata, spec };
+    const apply = (more = {}) =>
+      providers.apply({ ...inGit, metadata: { ...metadata, ...more } }, { fieldManager: 'kustomize-controller' });
+    await apply();
+    await (await start()).becomes('200 running');
+    await box.kubectl(['annotate', 'provider.pkg', 'synced', 'xfam.dev/paused=true', 'team=storage']);
+    const managers = async () => (await providers.get('synced')).metadata.managedFields;
+    await until('a second owner', async () => (await managers()).some(({ manager }) => manager === 'xfam-keep'));
+
+    // Flux gives kubectl's fields to its own field manager, and then applies what Git has.
+    await apply({ annotations: { 'xfam.dev/paused': 'true', team: 'storage' } });
+    const managedFields = (await managers()).filter(({ manager }) => !manager.startsWith('kubectl'));
+    await providers.patch('synced', { metadata: { managedFields } });
+    expect((await apply()).metadata.annotations)
+      .to.include({ 'xfam.dev/paused': 'true' })
+      .and.not.have.property('team');
+    await box.kubectl(['annotate', 'provider.pkg', 'synced', 'xfam.dev/paused-']);
+    expect((await apply()).metadata.annotations).to.not.have.property('xfam.dev/paused');
+  });
+
+  it('waits for the lease of a live manager without --leader-election, but not for a dead one here', async () => {
+    const first = await start({ gates: '+KindPruning' });
+    await first.becomes('200 running');
+    const { xfam } = observeManagers(await readPresence(box));
+    expect([xfam.version, xfam.gates.KindPruning]).to.deep.equal([VERSION, true]);
+    const second = await start();
+    await until('the wait', () => second.log().includes('Waiting for the lease'));
+    expect([await first.page('/readyz'), await second.page('/readyz')]).to.deep.equal(['200 running', '200 candidate']);
+    await second.kill('SIGTERM');
+    await first.kill('SIGKILL');
+    const third = await start();
+    await third.becomes('200 running');
+    expect(third.log()).to.not.contain('Waiting for the lease');
   });
 
   it('lets one replica work, hands over on SIGTERM, and stops when its lease is taken', async () => {

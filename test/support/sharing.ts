@@ -10,7 +10,7 @@ export const sourceNamed = (name) => `r.example.com/acme/${name}`;
 export function running(name, { family, needs = [], labelled, taken, wants, source = name, ...metadata } = {}) {
   const dependencies = needs.map((need) => ({ kind: 'Provider', package: sourceNamed(need), constraint: '*' }));
   const provider = providerOf(name, {
-    metadata: { labels: labelled ? { [MANAGED_LABEL]: 'true' } : {}, ...metadata },
+    metadata: { labels: labelled === undefined ? {} : { [MANAGED_LABEL]: String(labelled) }, ...metadata },
     spec: { package: `${sourceNamed(source)}:${wants ?? 'v1'}` },
   });
   const revision = revisionOf(name, {

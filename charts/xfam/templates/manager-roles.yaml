@@ -72,13 +72,13 @@ rules:
   - apiGroups: [rbac.authorization.k8s.io]
     resources: [rolebindings]
     verbs: [list]
-  # The policy that keeps Crossplane off xfam's Providers. A creation cannot be limited to a name.
+  # The policies that keep Crossplane off xfam's Providers. A creation cannot be limited to a name.
   - apiGroups: [admissionregistration.k8s.io]
     resources: &policies [validatingadmissionpolicies, validatingadmissionpolicybindings]
     verbs: [create]
   - apiGroups: [admissionregistration.k8s.io]
     resources: *policies
-    resourceNames: [xfam-providers]
+    resourceNames: [xfam-providers, xfam-labelled-providers]
     verbs: [get, list, watch, update, delete]
   {{- if and (not .Values.rbacManager.deploy) (not .Values.besideCrossplane) .Values.rbacManager.listGroupsWhenOff }}
   # To count objects before the roles from `xfam rbac` are applied.

@@ -18,6 +18,8 @@ import { startRbac } from '../rbac/index.ts';
 import { startSharing } from '../sharing/index.ts';
 import { watchedSource, type WatchedSourceOptions } from '../source.ts';
 import { keepDefinitions } from './definitions.ts';
+import { keepKubectlAnnotations, KEPT_KINDS } from './kept-annotations.ts';
+import type { AnyResource } from '../../cluster/kinds.ts';
 import type { Monitor } from './monitor.ts';
 import { ensureDefaults, ensurePackages, type Seeds } from './seed.ts';
 
@@ -60,6 +62,7 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
       : undefined,
   ]);
   if (!source) return;
+  await keepKubectlAnnotations(context, jobs.flatMap<AnyResource>((job) => KEPT_KINDS[job]));
   if (jobs.includes('families')) await startFamilies(context, source);
   if (!jobs.includes('packages')) return;
 

@@ -2,7 +2,7 @@
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
 import { conditionOf, holds } from '../../../apis/conditions.ts';
 import { labelOf, OWNER_LABEL } from '../../../apis/metadata.ts';
-import type { Package } from '../../../apis/package.ts';
+import { keyOf, type Package } from '../../../apis/package.ts';
 import { VERSION } from '../../../apis/version.ts';
 import type { Telemetry } from '../../client/kube/telemetry.ts';
 import { CRD_BUDGET } from '../../format/crd/budget.ts';
@@ -78,13 +78,15 @@ export function managerMetrics(registry: Registry, gates: Gates, state: () => Ma
 }
 
 export function clusterMetrics(registry: Registry, state: () => ClusterState | undefined): void {
-  const perPackage = (sample: (pkg: Package) => Sample) => () =>
-    (state()?.packages ?? []).map((pkg): Sample => {
+  const perPackage = (includes: (pkg: Package) => boolean, sample: (pkg: Package) => Sample) => () =>
+    (state()?.packages ?? []).filter(includes).map((pkg): Sample => {
       const [labels, value] = sample(pkg);
       return [{ kind: pkg.kind, name: pkg.metadata.name, ...labels }, value];
     });
-  const healthy = perPackage((pkg) => [{}, holds(pkg, 'Healthy')]);
-  const ready = perPackage((pkg) => [{ reason: conditionOf(pkg, 'Ready')?.reason ?? '' }, holds(pkg, 'Ready')]);
+  // Only xfam writes the condition Ready, so a package of Crossplane's would count as not ready for ever.
+  const hasReady = (pkg: Package) => state()?.managerOf(keyOf(pkg)) === 'xfam';
+  const healthy = perPackage(() => true, (pkg) => [{}, holds(pkg, 'Healthy')]);
+  const ready = perPackage(hasReady, (pkg) => [{ reason: conditionOf(pkg, 'Ready')?.reason ?? '' }, holds(pkg, 'Ready')]);
   sampled(registry, 'xfam_package_healthy', "A package's Healthy condition.", ['kind', 'name'], healthy);
   sampled(
     registry,

@@ -1,5 +1,6 @@
 // The annotations that keep a running Crossplane off a Provider or a revision, and what becomes of a user's pause.
 import { conditionOf } from '../../../apis/conditions.ts';
+import { untestedCrossplaneNote } from '../../../apis/crossplane-versions.ts';
 import type { KubeObject, StringMap } from '../../../apis/kubernetes.ts';
 import {
   annotationOf,
@@ -11,6 +12,7 @@ import {
   XFAM_PAUSED,
   type Handover,
 } from '../../../apis/metadata.ts';
+import type { Package } from '../../../apis/package.ts';
 import { isUnread, type Revision } from '../../../apis/revision.ts';
 import { editOf, type Edit } from '../lifecycle/edits.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
@@ -66,9 +68,19 @@ export function unmarkEdit(object: KubeObject): Edit | undefined {
   return editOf(object, { metadata: { annotations: { [PAUSED]: undefined, [HANDOVER]: undefined } } });
 }
 
-/** The revisions that Crossplane may still be working on, as it has not said that it sees their pause. */
-export function unacknowledged(key: string, state: ClusterState): Revision[] {
+/**
+ * Whether xfam waits without limit for Crossplane to acknowledge a pause. The tested versions are known to honour it,
+ * so their silence means that Crossplane is down. Any other version has to show that it does.
+ */
+export function needsProofOfPause({ environment: { crossplane } }: ClusterState): boolean {
+  if (!crossplane) return false;
+  return crossplane.version === undefined || untestedCrossplaneNote(crossplane.version) !== undefined;
+}
+
+/** The objects of package `key` on which Crossplane has yet to report the pause, and so may still be working. */
+export function unacknowledged(key: string, state: ClusterState): (Package | Revision)[] {
   const [pkg, revisions] = [state.packageOf(key), state.revisionsOf(key)];
   if ((pkg && isProtected(pkg)) || revisions.some(isAnchored)) return [];
-  return revisions.filter((it) => isUnread(it) && conditionOf(it, 'Synced')?.reason !== 'ReconcilePaused');
+  const awaited = [...(pkg && needsProofOfPause(state) ? [pkg] : []), ...revisions.filter(isUnread)];
+  return awaited.filter((object) => conditionOf(object, 'Synced')?.reason !== 'ReconcilePaused');
 }

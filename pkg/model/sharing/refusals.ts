@@ -3,6 +3,7 @@ import { oldestCrossplaneThat } from '../../../apis/crossplane-versions.ts';
 import { providerKey, type Provider } from '../../../apis/package.ts';
 import { PROVIDER_REVISIONS, type ProviderRevision } from '../../../apis/revision.ts';
 import { hasRegistry, tryParseReference, versionOf } from '../../client/oci/reference.ts';
+import { valueAt } from '../../format/manifests/document.ts';
 import { listOf } from '../../util/text.ts';
 import { RUNTIME_CONTAINER } from '../runtime/pods.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
@@ -31,6 +32,8 @@ export function providerRefusal(provider: Provider, state: ClusterState): string
     state.committedRevision(providerKey(metadata.name))?.metadata.name ?? '',
   );
   if (!revision) return undefined;
+  if (revision.spec.controllerConfigRef || !hasRegistry(revision.spec.image))
+    return `Crossplane has yet to apply the last change to ${subject}. Check that Crossplane runs, and that the Provider is not paused.`;
   if (revision.status?.permissionRequests?.length)
     return `The package of ${subject} asks for permissions in spec.controller, which xfam does not grant. Upgrade to a release without them, and bind its ServiceAccount to a ClusterRole of your own.`;
   const image = controllerImage(revision, state);
@@ -43,11 +46,13 @@ export function providerRefusal(provider: Provider, state: ClusterState): string
 
 /** The image that the revision's pod runs, if that is neither the package nor the choice of a runtime config. */
 function controllerImage(revision: ProviderRevision, state: ClusterState): string | undefined {
-  const runtimeImage = (containers: readonly { name: string; image?: string }[] = []) =>
-    containers.find(({ name }) => name === RUNTIME_CONTAINER)?.image;
-  const running = runtimeImage(state.deploymentsOf(revision)[0]?.spec?.template.spec?.containers);
-  const template = state.runtimeConfig(revision.spec.runtimeConfigRef.name)?.spec?.deploymentTemplate?.spec?.template;
-  if (running === undefined || runtimeImage(template?.spec?.containers)) return undefined;
+  const { containers } = state.deploymentsOf(revision)[0]?.spec?.template.spec ?? {};
+  const running = containers?.find(({ name }) => name === RUNTIME_CONTAINER)?.image;
+  const config = state.runtimeConfig(revision.spec.runtimeConfigRef.name);
+  const configured = valueAt(config, ['spec', 'deploymentTemplate', 'spec', 'template', 'spec', 'containers']);
+  const setsImage = (container: unknown) =>
+    valueAt(container, ['name']) === RUNTIME_CONTAINER && Boolean(valueAt(container, ['image']));
+  if (running === undefined || (Array.isArray(configured) && configured.some(setsImage))) return undefined;
   // Crossplane normalises the reference, and drops the tag beside a digest.
   const normalise = (text: string) => {
     const reference = tryParseReference(text);

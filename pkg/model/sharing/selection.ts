@@ -10,7 +10,7 @@ import type { Edit } from '../lifecycle/edits.ts';
 import { familyOf } from '../rbac/membership.ts';
 import { componentsOf } from '../solver/graph.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { dependencyGraph, isActiveOrRequested } from '../state/dependents.ts';
+import { type DependencyGraph, dependencyGraph, isActiveOrRequested } from '../state/dependents.ts';
 import type { ManageProviders } from '../state/managers.ts';
 import { isReturning, returnEdit, takeEdit } from './marks.ts';
 import { obstaclesOf } from './obstacles.ts';
@@ -112,9 +112,9 @@ function findRefusal(key: string, state: ClusterState): string | undefined {
   return versionRefusal(state) ?? (provider && providerRefusal(provider, state));
 }
 
-function dependentKeys(graph: ReturnType<typeof dependencyGraph>, key: string, state: ClusterState): string[] {
+function dependentKeys(graph: DependencyGraph, key: string, state: ClusterState): string[] {
   const pkg = state.packageOf(key);
-  return pkg ? graph.dependentsOf(pkg).map(({ revision }) => packageKeyOf(revision)) : [];
+  return pkg ? graph.dependentsOf(pkg).map(({ dependentKey }) => dependentKey) : [];
 }
 
 /** Groups the members of a family, which share one role, and Providers of the same package, which share its CRDs. */

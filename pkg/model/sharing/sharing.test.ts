@@ -44,15 +44,34 @@ describe('which Providers xfam manages beside Crossplane', () => {
     ],
     'no dependent': [[app(), running('lib', { labelled: true })], 'lib'],
     'none that Crossplane is deleting': [[running('sql', { labelled: true, ...GOING })], ''],
-    'none once the label is off, and the family returns whole': [family({}, { taken: true }), '', 'config ec2 s3'],
+    'a whole family that has lost its label': [family({}, { taken: true }), 'config ec2 s3'],
+    'the rest of a family whose labelled member is gone': [family({}, { taken: true }).slice(1), 'config ec2'],
+    'a new member of a family that it has': [family({ taken: false }, { taken: true }), 'config ec2 s3'],
+    'none with one label false, and the family returns whole': [
+      family({ labelled: false }, { taken: true }),
+      '',
+      'config ec2 s3',
+    ],
+    'a whole family whose labels disagree': [
+      family({ labelled: false }, { taken: true, labelled: true }),
+      'config ec2 s3',
+      '',
+      'config ec2 s3',
+    ],
+    'a dependency whose dependent returns': [
+      [app({ taken: true, labelled: false }), running('lib', { taken: true })],
+      'lib',
+      'app',
+    ],
+    'no dependency with the label false': [[app({ labelled: true }), running('lib', { labelled: false })], 'app'],
     'a whole family while the upgrade of one member is held': [
-      family({ wants: 'v2' }, { taken: true }),
+      family({ wants: 'v2', labelled: false }, { taken: true }),
       'config ec2 s3',
       '',
       'config ec2 s3',
     ],
     'one whose deletion waits, and its dependency': [
-      [app({ taken: true, ...GOING }), running('lib', { taken: true })],
+      [app({ taken: true, labelled: false, ...GOING }), running('lib', { taken: true })],
       'app lib',
       '',
       'app',
@@ -70,6 +89,33 @@ describe('which Providers xfam manages beside Crossplane', () => {
       'config ec2 s3 sql',
     );
   });
+
+  // What Crossplane 1 does for one member, and the words that refuse the family.
+  const pod = (image) => ({ spec: { containers: [{ name: 'package-runtime', image }] } });
+  const deployment = ({ metadata: { name, uid } }, image) => ({
+    kind: 'Deployment',
+    metadata: { name, ownerReferences: [{ kind: 'ProviderRevision', name, uid }] },
+    spec: { selector: {}, template: pod(image) },
+  });
+  const refusals = [
+    ['v1.19.2', 'Crossplane 1.20 or later', () => []],
+    ['v1.20.0', 'to xpkg.crossplane.io/acme/s3:v1', (provider) => void (provider.spec.package = 'acme/s3:v1')],
+    ['v1.20.0', 'ControllerConfig c', (provider) => void (provider.spec.controllerConfigRef = { name: 'c' })],
+    ['v1.20.0', 'yet to apply', (_, revision) => void (revision.spec.controllerConfigRef = { name: 'c' })],
+    ['v1.20.0', 'asks for permissions', (_, revision) => void (revision.status = { permissionRequests: [{}] })],
+    ['v1.20.0', 'runs r.example.com/other:v1', (_, revision) => [deployment(revision, 'r.example.com/other:v1')]],
+    ['v1.20.0', undefined, (_, revision) => [deployment(revision, revision.spec.image)]],
+    ['v2.0.0', undefined, (_, revision) => [deployment(revision, 'r.example.com/other:v1')]],
+  ];
+  for (const [version, words, change] of refusals) {
+    it(`under Crossplane ${version}, ${words ? `no member where it says "${words}"` : 'a plain family'}`, () => {
+      const objects = family({ labelled: true });
+      const state = sharedState([...objects, change(...objects[0]) ?? []], { crossplane: { version, providers: [] } });
+      const { managed, refused } = selectProviders(state, 'labelled');
+      expect([managed, refused.keys()].map(names)).to.eql(words ? ['', 'config ec2 s3'] : ['config ec2 s3', '']);
+      for (const message of refused.values()) expect(message).to.contain(words);
+    });
+  }
 
   it('says which are without the manager that was asked for', () => {
     const objects = [running('s3', { taken: true }), running('sql', { labelled: true }), running('other')];

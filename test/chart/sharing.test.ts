@@ -3,7 +3,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { MRDS } from '../../apis/activation-policy.ts';
-import { ADMISSION_POLICIES, ADMISSION_POLICY_BINDINGS, CLUSTER_ROLE_BINDINGS, CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
+import {
+  ADMISSION_POLICIES,
+  ADMISSION_POLICY_BINDINGS,
+  CLUSTER_ROLE_BINDINGS,
+  CRDS,
+  DEPLOYMENTS,
+} from '../../apis/builtin.ts';
 import { conditionOf, holds } from '../../apis/conditions.ts';
 import { FAMILIES } from '../../apis/family.ts';
 import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
@@ -199,7 +205,13 @@ describe('the chart, beside Crossplane', () => {
     for (const { code, stderr } of await attempts('sql')) expect(code, stderr).to.equal(0);
     const unpause = await box.kubectl(['annotate', 'providerrevision', revisions['s3'], `${PAUSED}-`]);
     expect(unpause.stderr).to.contain(XFAM_PAUSED);
-    await box.kubectl(['create', 'clusterrole', 'editor', '--verb=get,patch', '--resource=providerrevisions.pkg.crossplane.io']);
+    await box.kubectl([
+      'create',
+      'clusterrole',
+      'editor',
+      '--verb=get,patch',
+      '--resource=providerrevisions.pkg.crossplane.io',
+    ]);
     await box.kubectl(['create', 'clusterrolebinding', 'editor', '--clusterrole=editor', '--user=editor']);
     const asEditor = ['--as=editor', '--field-manager=xfam', 'providerrevision', revisions['s3'], `${PAUSED}-`];
     await until("the refusal, whatever the field manager's name", async () =>

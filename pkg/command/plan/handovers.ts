@@ -1,95 +1,103 @@
 // Which Providers a plan passes between a running Crossplane and xfam.
 import { conditionOf } from '../../../apis/conditions.ts';
 import { idOf } from '../../../apis/kubernetes.ts';
-import { annotationOf, HANDOVER_CONDITION, isPaused, PAUSED, XFAM_PAUSED } from '../../../apis/metadata.ts';
-import { keyOf, nameInKey, PROVIDERS } from '../../../apis/package.ts';
+import {
+  annotationOf,
+  HANDOVER_CONDITION,
+  isPaused,
+  MANAGED_LABEL,
+  PAUSED,
+  XFAM_PAUSED,
+} from '../../../apis/metadata.ts';
+import { keyOf, nameInKey } from '../../../apis/package.ts';
 import type { Files } from '../../format/manifests/files.ts';
-import { selectProviders } from '../../model/sharing/selection.ts';
+import { managedLabel, selectProviders } from '../../model/sharing/selection.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
 import type { Forecast } from './forecast.ts';
 import type { Notice } from './model.ts';
 
-/** By package key. */
+/** Every list and map is by package key. */
 export interface Handovers {
-  /** Those that xfam takes from Crossplane in time to carry out what the plan has for them. */
+  /** The Providers that xfam takes from Crossplane in time to carry out what the plan has for them. */
   readonly taken: readonly string[];
-  /** Those that the same files change. Crossplane sees that first, and carries it out. */
+  /** Providers without the label that the files change. A sync may apply that change before their family's label. */
   readonly late: readonly string[];
   readonly returning: readonly string[];
-  /** With what keeps each from going back. */
+  /** The Providers whose hand-back has to wait, each with the obstacle. */
   readonly blocked: ReadonlyMap<string, string>;
+  /** The Providers that xfam cannot take, each with the reason. */
+  readonly refused: ReadonlyMap<string, string>;
 }
 
 /** `declared` has the files and the families' members laid over it. A new Provider's family shows only in its package. */
 export function planHandovers(declared: ClusterState, { plans, removals }: Forecast): Handovers {
   const mode = declared.environment.manageProviders;
-  const isRefused = declared
-    .list(PROVIDERS)
-    .some((pkg) => conditionOf(pkg, HANDOVER_CONDITION)?.reason === 'HandoverRefused');
-  if (declared.manager !== 'crossplane' || mode !== 'labelled' || isRefused)
-    return { taken: [], late: [], returning: [], blocked: new Map() };
+  if (declared.mode !== 'beside' || mode !== 'labelled')
+    return { taken: [], late: [], returning: [], blocked: new Map(), refused: new Map() };
 
   const arriving = plans.filter(({ committed }) => !committed);
   const after = declared.with(arriving.flatMap(({ pkg, pending }) => (pending ? [pkg, pending.revision] : pkg)));
-  const { managed, returning, blocked } = selectProviders(after, mode);
-  const going = new Set(removals.map(({ pkg }) => keyOf(pkg)));
-  const changes = (key: string) => {
+  const { managed, returning, blocked, refused } = selectProviders(after, mode);
+  const removed = new Set(removals.map(({ pkg }) => keyOf(pkg)));
+  const isLate = (key: string) => {
     const committed = declared.committedRevision(key);
-    return going.has(key) || (committed && committed.spec.image !== declared.packageOf(key)?.spec.package);
+    const changes = removed.has(key) || (committed && committed.spec.image !== declared.packageOf(key)?.spec.package);
+    return changes && managedLabel(key, declared) !== 'true';
   };
-  const newcomers = [...managed].filter((key) => !declared.isHandedOver(key));
+  // The manager also refuses for reasons that a plan cannot see, such as a missing admission plugin.
+  const isStillRefused = (key: string) =>
+    conditionOf(declared.packageOf(key), HANDOVER_CONDITION)?.reason === 'HandoverRefused';
+  const newcomers = [...managed].filter((key) => !declared.isHandedOver(key) && !isStillRefused(key));
   return {
-    taken: newcomers.filter((key) => !changes(key)),
-    late: newcomers.filter(changes),
-    returning: [...returning].filter((key) => !going.has(key)),
+    taken: newcomers.filter((key) => !isLate(key)),
+    late: newcomers.filter(isLate),
+    returning: [...returning].filter((key) => !removed.has(key)),
     blocked,
+    refused,
   };
 }
 
-export function handoverNotices(
-  { taken, late, returning, blocked }: Handovers,
-  { manifests }: Files,
-  state: ClusterState,
-): Notice[] {
-  const notice = (
-    severity: Notice['severity'],
-    code: string,
-    keys: readonly string[],
-    say: (names: string) => string,
-  ) => (keys.length > 0 ? [{ severity, code, message: say(listOf(keys.map(nameInKey), 5)) }] : []);
-  const unpaused = manifests
+export function handoverNotices(handovers: Handovers, { manifests }: Files, state: ClusterState): Notice[] {
+  const { taken, late, returning, blocked, refused } = handovers;
+  const notice = (keys: readonly string[], fields: Omit<Notice, 'message'>, describe: (names: string) => string) =>
+    keys.length > 0 ? [{ ...fields, message: describe(listOf(keys.map(nameInKey), 5)) }] : [];
+  const byCause = (causes: ReadonlyMap<string, string>) => [...groupBy([...causes.keys()], (key) => causes.get(key))];
+  const isReported = (key: string) => conditionOf(state.packageOf(key), HANDOVER_CONDITION) !== undefined;
+  const notPaused = manifests
     .map(({ object }) => object)
     .filter((object) => annotationOf(object, PAUSED) === 'true' && state.isHandedOver(idOf(object)))
     .map(idOf)
     .filter((key) => !isPaused(state.packageOf(key)));
+  const severity = 'warning';
   return [
-    ...notice('note', 'Handover', taken, (names) => `xfam takes ${names} from Crossplane.`),
+    ...notice(taken, { severity: 'note', code: 'Handover' }, (names) => `xfam takes ${names} from Crossplane.`),
     ...notice(
-      'warning',
-      'LateHandover',
       late,
+      { severity, code: 'LateHandover' },
       (names) =>
-        `Crossplane changes ${names} before xfam can take over. Apply the label first, and the rest afterwards.`,
+        `Crossplane may change ${names} before xfam takes over. Give each the label ${MANAGED_LABEL}=true too.`,
     ),
     ...notice(
-      'warning',
-      'Handback',
       returning,
-      (names) => `xfam hands ${names} back to Crossplane, under which deleting a Provider deletes its objects.`,
+      { severity, code: 'Handback', harm: true },
+      (names) => `xfam hands ${names} back to Crossplane, which checks no upgrade and lets no deletion wait.`,
     ),
-    ...[...new Set(blocked.values())].flatMap((obstacle) =>
+    ...byCause(blocked).flatMap(([obstacle, keys]) =>
       notice(
-        'warning',
-        'HandbackBlocked',
-        [...blocked.keys()].filter((key) => blocked.get(key) === obstacle),
+        keys,
+        // A hand-back that was asked for before these files is not their doing.
+        { severity, code: 'HandbackBlocked', harm: !keys.some(isReported) },
         (names) => `xfam hands ${names} back to Crossplane once nothing stands in the way. ${obstacle}`,
       ),
     ),
+    ...byCause(refused).flatMap(([reason, keys]) =>
+      notice(keys, { severity, code: 'HandoverRefused' }, (names) => `Crossplane keeps ${names}. ${reason}`),
+    ),
     ...notice(
-      'warning',
-      'NotPaused',
-      unpaused,
+      notPaused,
+      { severity, code: 'NotPaused' },
       (names) => `${PAUSED} does not pause ${names}, which xfam manages. Use ${XFAM_PAUSED}.`,
     ),
   ];

@@ -39,7 +39,7 @@ async function planOf(files, objects, manageProviders) {
   const { plan } = await makePlan({ before }, { ...options, openSource: async () => source });
   return [
     ...plan.packages.map((it) => `${it.name}:${versionLabel(it.to.reference)} ${it.outcome} under ${it.manager}`),
-    ...plan.notices.map(({ code }) => code),
+    ...plan.notices.map(({ code, harm }) => (harm && code === 'Handback' ? `${code} harm` : code)),
   ];
 }
 
@@ -50,13 +50,18 @@ describe('a plan beside Crossplane', () => {
       taken('future'),
       ['future:v2.0.0 held under xfam', 'IncompatibleCrossplane'],
     ],
-    'leaves an upgrade to Crossplane when the label comes with it': [
+    'holds an upgrade that comes with the label': [
       [file('future', 'v2.0.0', { labels })],
       installed('future'),
-      ['future:v2.0.0 fails under crossplane', 'IncompatibleCrossplane', 'LateHandover'],
+      ['future:v2.0.0 held under xfam', 'IncompatibleCrossplane', 'Handover'],
     ],
     'tells of a handover': [[file('s3', 'v1.0.0', { labels })], installed('s3'), ['Handover']],
-    'tells of a handback': [[file('s3', 'v1.0.0')], taken('s3'), ['Handback']],
+    'hands nothing back when the label goes': [[file('s3', 'v1.0.0')], taken('s3'), []],
+    'names a hand-back as harm': [
+      [file('s3', 'v1.0.0', { labels: { [MANAGED_LABEL]: 'false' } })],
+      taken('s3'),
+      ['Handback harm'],
+    ],
     "tells that Crossplane's pause does nothing": [
       [file('s3', 'v1.0.0', { labels, annotations: { [PAUSED]: 'true' } })],
       taken('s3'),

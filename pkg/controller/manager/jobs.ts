@@ -62,7 +62,10 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
       : undefined,
   ]);
   if (!source) return;
-  await keepKubectlAnnotations(context, jobs.flatMap<AnyResource>((job) => KEPT_KINDS[job]));
+  await keepKubectlAnnotations(
+    context,
+    jobs.flatMap<AnyResource>((job) => KEPT_KINDS[job]),
+  );
   if (jobs.includes('families')) await startFamilies(context, source);
   if (!jobs.includes('packages')) return;
 

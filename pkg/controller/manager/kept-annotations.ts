@@ -19,7 +19,8 @@ export async function keepKubectlAnnotations(context: Context, kinds: readonly R
     const object = cluster.state.index.get(id);
     const resource = kinds.find(({ kind }) => kind === object?.kind);
     const annotations = object && annotationsToKeep(object);
-    if (!object || !annotations || !resource || (resource !== FAMILIES && cluster.state.managerOf(id) !== 'xfam')) return;
+    if (!object || !annotations || !resource || (resource !== FAMILIES && cluster.state.managerOf(id) !== 'xfam'))
+      return;
     const { name, resourceVersion } = object.metadata;
     const metadata = { name, resourceVersion, annotations };
     const body = { apiVersion: apiVersionOf(resource), kind: resource.kind, metadata };

@@ -85,8 +85,14 @@ export function clusterMetrics(registry: Registry, state: () => ClusterState | u
     });
   // Only xfam writes the condition Ready, so a package of Crossplane's would count as not ready for ever.
   const hasReady = (pkg: Package) => state()?.managerOf(keyOf(pkg)) === 'xfam';
-  const healthy = perPackage(() => true, (pkg) => [{}, holds(pkg, 'Healthy')]);
-  const ready = perPackage(hasReady, (pkg) => [{ reason: conditionOf(pkg, 'Ready')?.reason ?? '' }, holds(pkg, 'Ready')]);
+  const healthy = perPackage(
+    () => true,
+    (pkg) => [{}, holds(pkg, 'Healthy')],
+  );
+  const ready = perPackage(hasReady, (pkg) => [
+    { reason: conditionOf(pkg, 'Ready')?.reason ?? '' },
+    holds(pkg, 'Ready'),
+  ]);
   sampled(registry, 'xfam_package_healthy', "A package's Healthy condition.", ['kind', 'name'], healthy);
   sampled(
     registry,

@@ -81,7 +81,9 @@ async function createIfMissing(
 ): Promise<void> {
   const objects = kube.metadata(resource);
   if (await objects.get(fields.metadata.name)) return;
-  await objects.create({ apiVersion: apiVersionOf(resource), kind: resource.kind, ...fields }).catch((error: unknown) => {
-    if (!hasStatus(error, 409)) throw error;
-  });
+  await objects
+    .create({ apiVersion: apiVersionOf(resource), kind: resource.kind, ...fields })
+    .catch((error: unknown) => {
+      if (!hasStatus(error, 409)) throw error;
+    });
 }

@@ -34,9 +34,13 @@ export async function settleHandover(context: ReconcileContext): Promise<Handove
 async function handBack(context: ReconcileContext, pkg: Package): Promise<HandoverResult> {
   const { key, state, ports } = context;
   const nextBatch = () => handbackPatches(key, state).find((batch) => batch.length > 0);
-  for (let batch; obstaclesOf(key, state).length === 0 && (batch = nextBatch()); ) await context.editAll(batch);
+  for (let batch; obstaclesOf(key, state).length === 0 && (batch = nextBatch());) await context.editAll(batch);
   if (!state.isHandedOver(key))
-    ports.events.warning(pkg, 'HandedBack', 'Crossplane manages it from now on: upgrades are not checked, and a deletion does not wait for its objects.');
+    ports.events.warning(
+      pkg,
+      'HandedBack',
+      'Crossplane manages it from now on: upgrades are not checked, and a deletion does not wait for its objects.',
+    );
   return {};
 }
 

@@ -83,7 +83,7 @@ export const ProviderFamily = objectOf('ProviderFamily', {
       .min(1)
       .max(512)
       .describe(
-        'A constraint. The highest version at which every member exists is taken, and kept until the spec changes.',
+        'A constraint. The highest version at which every member exists is taken, and kept while it meets the constraint and has every service.',
       ),
     services: z
       .array(
@@ -94,7 +94,9 @@ export const ProviderFamily = objectOf('ProviderFamily', {
       )
       .min(1)
       .max(1000)
-      .describe('What takes the place of {service}. One that is removed goes once its kinds hold no objects.')
+      .describe(
+        'What takes the place of {service}. The Provider of a removed service is deleted once its CRDs have no objects.',
+      )
       .meta({ 'x-kubernetes-list-type': 'set' }),
     kinds: z
       .array(z.string().min(1).max(253))

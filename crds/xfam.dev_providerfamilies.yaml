@@ -76,13 +76,15 @@ spec:
                   minLength: 1
                   maxLength: 512
                   description: >-
-                    A constraint. The highest version at which every member exists is taken, and kept until the spec
-                    changes.
+                    A constraint. The highest version at which every member exists is taken, and kept while it meets the
+                    constraint and has every service.
                 services:
                   minItems: 1
                   maxItems: 1000
                   type: array
-                  description: What takes the place of {service}. One that is removed goes once its kinds hold no objects.
+                  description: >-
+                    What takes the place of {service}. The Provider of a removed service is deleted once its CRDs have
+                    no objects.
                   x-kubernetes-list-type: set
                   items:
                     type: string

@@ -104,6 +104,31 @@ describe('a ProviderFamily', () => {
     await family.healthy('full-ec2', 'v1.0.0');
   });
 
+  it('keeps its version through an edit, and moves once the range or a new service rules that version out', async () => {
+    const family = familyIn('keep');
+    await family.publishFamily('v1.0.0', 's3', 'ec2');
+    await family.declare({ version: '^v1.0.0' });
+    await family.reaches('Available');
+    await family.publishFamily('v1.1.0', 's3', 'ec2', 'rds');
+
+    await family.patch({ spec: { version: '>=v1.0.0', services: ['s3', 'ec2'] } });
+    expect(await family.reaches('Available')).to.include({ version: 'v1.0.0', healthyMembers: '3/3' });
+    await family.patch({ spec: { services: ['s3', 'ec2', 'rds'] } });
+    expect(await family.reaches('Available')).to.include({ version: 'v1.1.0', healthyMembers: '4/4' });
+    await family.publishFamily('v1.2.0', 's3', 'ec2', 'rds');
+    await family.patch({ spec: { version: '^v1.2.0' } });
+    expect(await family.reaches('Available')).to.include({ version: 'v1.2.0', healthyMembers: '4/4' });
+  });
+
+  it('deletes its members with their objects when it is deleted with on-delete=Delete', async () => {
+    const family = familyIn('keep');
+    await family.keep('things.s3.keep.io');
+    await family.patch({ metadata: { annotations: { [ON_DELETE]: 'Delete' } } });
+    await family.remove();
+    expect(await family.members()).to.deep.equal([]);
+    expect(await box.kube.metadata(CRDS).get('things.s3.keep.io')).to.equal(undefined);
+  });
+
   it('changes no member while one would fail the upgrade check, and then moves a pinned family whole', async () => {
     const family = familyIn('held');
     const shaped = (type: string) => ({

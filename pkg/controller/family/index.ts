@@ -2,7 +2,7 @@
 // Crossplane too.
 import { ACTIVATION_POLICIES } from '../../../apis/activation-policy.ts';
 import { ALIASES } from '../../../apis/alias.ts';
-import { CRDS } from '../../../apis/builtin.ts';
+import { CRDS, DEPLOYMENTS } from '../../../apis/builtin.ts';
 import { FAMILIES } from '../../../apis/family.ts';
 import { IMAGE_CONFIGS } from '../../../apis/image-config.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
@@ -24,7 +24,7 @@ const GATHER_MS = { least: 150, perService: 15 };
 
 export async function startFamilies(context: Context, source: PackageSource): Promise<void> {
   const { cluster } = context;
-  await cluster.watch([...PACKAGE_STATE, FAMILIES, ACTIVATION_POLICIES, RUNTIME_CONFIGS]);
+  await cluster.watch([...PACKAGE_STATE, FAMILIES, ACTIVATION_POLICIES, RUNTIME_CONFIGS, DEPLOYMENTS]);
   const families = cluster.cacheOf(FAMILIES);
   const wakeIn = (name: string, delayMs: number) => queue.add(name, delayMs);
   const now = () => context.now();

@@ -13,21 +13,13 @@ import {
 } from '../../../apis/family.ts';
 import { isDeleting, type KubeObject, StringMap } from '../../../apis/kubernetes.ts';
 import { APPLY_SET_LABEL, isPaused, PROTECTION_FINALIZER, stateAnnotations } from '../../../apis/metadata.ts';
-import { keyOf, PROVIDERS, pullSecretsOf, type Provider } from '../../../apis/package.ts';
+import { keyOf, PROVIDERS, type Provider } from '../../../apis/package.ts';
 import { ApiError } from '../../client/kube/errors.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
-import { judgeRelease } from '../../cluster/release-facts.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
 import { pauseOf } from '../../model/lifecycle/cutover.ts';
 import { editOf, finalizerRemoval, withFinalizer, type Edit } from '../../model/lifecycle/edits.ts';
-import {
-  changesVersion,
-  decideFamilyGate,
-  holdAnnotationValue,
-  restoredHold,
-  survivesDeletion,
-} from '../../model/lifecycle/family.ts';
-import { pendingRevisionOf } from '../../model/lifecycle/release-check.ts';
+import { changesVersion, holdAnnotationValue, restoredHold, survivesDeletion } from '../../model/lifecycle/family.ts';
 import { chooseInCluster, NoVersionError } from '../../model/solver/family.ts';
 import {
   currentChoice,
@@ -40,14 +32,15 @@ import {
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { UserError } from '../../util/errors.ts';
 import { hashOf } from '../../util/hash.ts';
-import { mapParallel } from '../../util/parallel.ts';
 import { listOf } from '../../util/text.ts';
 import type { Context } from '../context.ts';
 import type { BackoffCache } from './backoff.ts';
+import { checkMembers, deleteStartCheckPods } from './checks.ts';
 import { REMOVAL_ADVICE, removeMembers, type PendingRemoval } from './remove.ts';
 import { familyStatus, memberStatus, type FamilyProblem } from './status.ts';
 
-const CHECKS_AT_ONCE = 3;
+/** The reasons that a sound change passes through, which get no warning Event. */
+const ROUTINE_REASONS: ReadonlySet<string> = new Set(['Progressing', 'CheckingMembers']);
 
 export interface FamilyBackoffs {
   readonly problems: BackoffCache<FamilyProblem>;
@@ -108,6 +101,7 @@ export class FamilyReconciler {
     const choice = currentChoice(this.#family);
     if (!choice) return refusal;
     await this.#recordChoice(choice);
+    if (this.#mayHaveCheckPods) await deleteStartCheckPods(this.#context, this.#family);
     const expansion = expandMembers(this.#family, choice, this.#state);
     // Restoring the version of a member that a user edited is a version change too, so it is checked first.
     const edited = expansion.members.filter(wasEditedByHand);
@@ -144,7 +138,7 @@ export class FamilyReconciler {
     const context = this.#context;
     const choice = await chooseInCluster(this.#family, this.#state, this.#source, context.signal);
     const expansion = expandMembers(this.#family, choice, this.#state);
-    const problem = await this.#checkMembers(expansion, expansion.members.filter(changesVersion));
+    const problem = await this.#checkMembers(expansion, expansion.members.filter(changesVersion), true);
     if (problem?.reason === 'UpgradeHeld') {
       await this.#editMetadata({ annotations: stateAnnotations({ [FAMILY_HOLD]: holdAnnotationValue(this.#family) }) });
     }
@@ -157,21 +151,16 @@ export class FamilyReconciler {
     return undefined;
   }
 
-  /** Runs the upgrade check on the members that are to change. Returns a problem if any member fails. */
-  async #checkMembers(expansion: Expansion, changing: readonly Member[]): Promise<FamilyProblem | undefined> {
-    if (expansion.conflict !== undefined) return { reason: 'MemberConflict', message: expansion.conflict };
-    const { kube, signal } = this.#context;
-    const verdicts = await mapParallel(changing, CHECKS_AT_ONCE, async (member) => {
-      const { provider, present } = member;
-      const content = await this.#source.load(provider.spec.package, { pullSecrets: pullSecretsOf(provider), signal });
-      const pending = pendingRevisionOf(provider, content, this.#state);
-      return [
-        member,
-        await judgeRelease(kube, pending, this.#state, { dryRun: present !== undefined, signal }),
-      ] as const;
-    });
-    const hold = decideFamilyGate(this.#family, expansion, new Map(verdicts), this.#state);
-    return hold && { reason: 'UpgradeHeld', message: hold.message };
+  #checkMembers(expansion: Expansion, changing: readonly Member[], withStartCheck = false) {
+    return checkMembers(this.#context, this.#source, { family: this.#family, expansion, changing, withStartCheck });
+  }
+
+  /** True if the spec has just changed or a check was under way, so that start check pods may be left. */
+  get #mayHaveCheckPods(): boolean {
+    const { reason = '', observedGeneration } = conditionOf(this.#family, 'Ready') ?? {};
+    return (
+      observedGeneration !== this.#family.metadata.generation || ['CheckingMembers', 'UpgradeHeld'].includes(reason)
+    );
   }
 
   /**
@@ -239,7 +228,11 @@ export class FamilyReconciler {
     );
     const status = familyStatus(this.#family, members, problem, context.now());
     await this.#edit(editOf(this.#family, { status }));
-    if (problem && problem.reason !== 'Progressing' && problem.reason !== conditionOf(this.#family, 'Ready')?.reason) {
+    if (
+      problem &&
+      !ROUTINE_REASONS.has(problem.reason) &&
+      problem.reason !== conditionOf(this.#family, 'Ready')?.reason
+    ) {
       context.events.warning(this.#family, problem.reason, problem.message);
     }
   }

@@ -2,12 +2,13 @@
 // Crossplane would delete those with the Provider.
 import { FAMILIES, MEMBERSHIP, type ProviderFamily } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
-import { MEMBER_LABEL } from '../../../apis/metadata.ts';
+import { MEMBER_LABEL, ON_DELETE } from '../../../apis/metadata.ts';
 import { keyOf, PROVIDERS, type Provider } from '../../../apis/package.ts';
 import { judgeRemoval } from '../../cluster/objects.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { describeCounts } from '../../format/crd/counts.ts';
 import { releaseReason } from '../../model/lifecycle/family.ts';
+import { deletionPolicyOf } from '../../model/lifecycle/removal.ts';
 import { readMembership } from '../../model/solver/members.ts';
 import { dependencyGraph, type DependencyEdge } from '../../model/state/dependents.ts';
 import { listOf } from '../../util/text.ts';
@@ -51,8 +52,9 @@ export async function removeMembers(
     if (outsider) return detachMember(family, provider, `${outsider.revision.metadata.name} needs it`, context);
     if (dependents.length > 0 || (leaving.some(isService) && !isService(provider)))
       return { why: 'it is deleted after the members that depend on it' };
+    if (isDeleting(family) && deletionPolicyOf(family) === 'Delete')
+      return deleteWithObjects(family, provider, context);
     return backoffs.unlessRecent(family.metadata.name, provider.metadata.uid ?? '', () =>
-      /** Deletes the Provider if none of its CRDs has objects. Otherwise returns what the deletion waits for. */
       deleteIfUnused(family, provider, context),
     );
   };
@@ -80,6 +82,21 @@ async function detachMember(
   return undefined;
 }
 
+/** Copies the deleted family's `xfam.dev/on-delete=Delete` to the member, and deletes the member with its objects. */
+async function deleteWithObjects(
+  family: ProviderFamily,
+  provider: Provider,
+  { cluster, events }: Context,
+): Promise<undefined> {
+  const providers = cluster.cacheOf(PROVIDERS);
+  const patch = { metadata: { annotations: { [ON_DELETE]: 'Delete' } } };
+  const { name, uid } = (await patchIfUnchanged(providers, { object: provider, patch })).metadata;
+  await providers.delete(name, { preconditions: { uid } });
+  events.normal(family, 'MemberDeleted', `Deleted Provider ${name} with its objects, as ${ON_DELETE} is Delete.`);
+  return undefined;
+}
+
+/** Deletes the Provider if none of its CRDs has objects. Otherwise returns what the deletion waits for. */
 async function deleteIfUnused(
   family: ProviderFamily,
   provider: Provider,

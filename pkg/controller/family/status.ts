@@ -11,6 +11,7 @@ import { listOf } from '../../util/text.ts';
 /** The reasons for which a family is not Ready. True if the family stays so until a user changes something. */
 const IS_STALLED = {
   Progressing: false,
+  CheckingMembers: false,
   MembersUnhealthy: false,
   RegistryUnavailable: false,
   WriteFailed: false,

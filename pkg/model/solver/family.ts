@@ -44,8 +44,9 @@ export async function expandFamily(
 }
 
 /**
- * A family that has lost all record of its choice, as when it is made anew over its members, keeps their version. The
- * names of the members are recorded, so that one that is put back has the revision and the account that it had.
+ * Chooses the version for a family's spec. The family keeps its last version while that meets spec.version and has
+ * every service. A family that was recreated, and so has no last version, keeps that of its members. The members' names
+ * are recorded, so that a deleted member gets its revision and ServiceAccount back.
  */
 export async function chooseInCluster(
   family: ProviderFamily,
@@ -53,8 +54,11 @@ export async function chooseInCluster(
   source: MetaSource,
   signal?: AbortSignal,
 ): Promise<VersionChoice> {
-  const members = lastChoice(family) ? [] : state.list(PROVIDERS).filter((it) => isMemberOf(it, family));
-  const preferred = members.flatMap((it) => splitReference(readMembership(it)?.reference ?? '').tag ?? []);
+  const last = lastChoice(family)?.version;
+  const members = state.list(PROVIDERS).filter((it) => isMemberOf(it, family));
+  const preferred = last
+    ? [last]
+    : members.flatMap((it) => splitReference(readMembership(it)?.reference ?? '').tag ?? []);
   const choice = await chooseVersion(family, source, state.identities, { signal, preferred });
   const names = expandMembers(family, { ...choice, names: lastChoice(family)?.names }, state).members.map(
     ({ provider }) => [sourceOf(provider.spec.package), provider.metadata.name] as const,
@@ -82,29 +86,30 @@ export async function chooseVersion(
     );
   }
   const pullSecrets = family.spec.packagePullSecrets?.map(({ name }) => name);
-  const search = new VersionSearch(family, source, identities, { pullSecrets, signal });
+  const services = family.spec.services.map((service) => serviceRepository(family, service));
+  const search = new VersionSearch(services, source, identities, { pullSecrets, signal });
   const incomplete: string[] = [];
   for (const version of new Set([...highestFirst(preferred, constraint), ...(await search.versions(constraint))])) {
     const found = await search.release(version);
     if ('shared' in found) return { spec: hashOf(family.spec), version, shared: found.shared };
     incomplete.push(`${version} lacks ${found.missing}`);
   }
-  const detail =
-    incomplete.length > 0 ? listOf(incomplete, 3) : `the registry lists none for ${listOf(search.services, 2)}`;
+  const detail = incomplete.length > 0 ? listOf(incomplete, 3) : `the registry lists none for ${listOf(services, 2)}`;
   throw new NoVersionError(
     `No version that meets ${text} has every member: ${detail}. Check spec.package and spec.services, or widen spec.version.`,
   );
 }
 
-class VersionSearch {
-  readonly services: readonly string[];
+/** Finds the versions at which all the repositories in `services` exist, along with the members that they depend on. */
+export class VersionSearch {
+  readonly #services: readonly string[];
   readonly #source: MetaSource;
   readonly #identities: Identities;
   readonly #options: PullOptions;
   readonly #listed = new Map<string, readonly string[]>();
 
-  constructor(family: ProviderFamily, source: MetaSource, identities: Identities, options: PullOptions) {
-    this.services = family.spec.services.map((service) => serviceRepository(family, service));
+  constructor(services: readonly string[], source: MetaSource, identities: Identities, options: PullOptions) {
+    this.#services = services;
     this.#source = source;
     this.#identities = identities;
     this.#options = options;
@@ -116,7 +121,7 @@ class VersionSearch {
    */
   async versions(constraint: Constraint): Promise<string[]> {
     if (constraint.exact !== undefined) return tagSpellings(constraint.exact);
-    const tags = await this.#each(this.services, (repository) => this.#tags(repository));
+    const tags = await this.#each(this.#services, (repository) => this.#tags(repository));
     return highestFirst(new Set(tags.flat()), constraint);
   }
 
@@ -125,13 +130,13 @@ class VersionSearch {
    * first, or else a repository that lacks the version.
    */
   async release(version: string): Promise<{ shared: string[] } | { missing: string }> {
-    for (const repository of this.services) {
+    for (const repository of this.#services) {
       const isUnlisted = this.#listed.get(repository)?.includes(version) === false;
       if (isUnlisted && !(await this.#source.resolve(withVersion(repository, version), this.#options))) {
         return { missing: repository };
       }
     }
-    const references = this.services.map((repository) => withVersion(repository, version));
+    const references = this.#services.map((repository) => withVersion(repository, version));
     const metas = await this.#each(references, (reference) => this.#meta(reference));
     const members = new Map(
       references.map((reference, index) => [this.#identities.of(reference), { reference, meta: metas[index] }]),

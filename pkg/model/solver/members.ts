@@ -1,4 +1,5 @@
 // Works out which Providers a ProviderFamily should have, once its version is chosen.
+import { basename } from 'node:path/posix';
 import { z } from 'zod';
 import {
   FAMILIES,
@@ -101,6 +102,7 @@ export function expandMembers(family: ProviderFamily, choice: VersionChoice, sta
   const providersByIdentity = groupBy(providers, ({ spec }) => identities.of(spec.package));
   const names = new Set(providers.map(({ metadata }) => metadata.name));
   const others = families.filter(({ metadata }) => metadata.name !== family.metadata.name);
+  const ownMembers = providers.filter((provider) => isMemberOf(provider, family));
   const members: Member[] = [];
   let conflict: string | undefined;
 
@@ -111,9 +113,9 @@ export function expandMembers(family: ProviderFamily, choice: VersionChoice, sta
       reference: withVersion(serviceRepository(family, it), version),
     })),
   ]) {
-    const present = providersByIdentity
-      .get(identities.of(reference))
-      ?.toSorted((a, b) => byAdoptionOrder(a, b, family))[0];
+    const present =
+      providersByIdentity.get(identities.of(reference))?.toSorted((a, b) => byAdoptionOrder(a, b, family))[0] ??
+      ownMembers.find((member) => fillsSamePlace(member, { service, reference }));
     const otherFamily = present && others.find((other) => stillWantsMember(other, present))?.metadata.name;
     if (present && otherFamily !== undefined) {
       // Families may share a config provider. It stays a member of the first family, and the solver checks its version
@@ -131,8 +133,17 @@ export function expandMembers(family: ProviderFamily, choice: VersionChoice, sta
     members.push({ service, present, provider: renderMember(family, name, { service, reference }, earlier) });
   }
   const kept = new Set(members.map(({ present }) => present));
-  const leaving = providers.filter((provider) => isMemberOf(provider, family) && !kept.has(provider));
+  const leaving = ownMembers.filter((provider) => !kept.has(provider));
   return { version, members, leaving, conflict };
+}
+
+/**
+ * True if `member` is the same service, or a shared member with the same repository name. When spec.package moves to
+ * another publisher, such a member is repointed in place and keeps its CRDs.
+ */
+function fillsSamePlace(member: Provider, { service, reference }: Omit<Membership, 'settings'>): boolean {
+  const isSameName = basename(sourceOf(member.spec.package)) === basename(sourceOf(reference));
+  return readMembership(member)?.service === service && (service !== undefined || isSameName);
 }
 
 /**

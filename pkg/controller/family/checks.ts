@@ -1,0 +1,75 @@
+// The checks that every member of a ProviderFamily passes before any member's spec.package is changed.
+import { PODS } from '../../../apis/builtin.ts';
+import type { ProviderFamily } from '../../../apis/family.ts';
+import { isOwnedBy } from '../../../apis/kubernetes.ts';
+import { START_CHECK_LABEL } from '../../../apis/metadata.ts';
+import { pullSecretsOf } from '../../../apis/package.ts';
+import { judgeRelease } from '../../cluster/release-facts.ts';
+import { checkStart } from '../../cluster/start-check.ts';
+import type { PackageSource } from '../../format/xpkg/source.ts';
+import { changesVersion, decideFamilyGate } from '../../model/lifecycle/family.ts';
+import { pendingRevisionOf } from '../../model/lifecycle/release-check.ts';
+import type { Expansion, Member } from '../../model/solver/members.ts';
+import { mapParallel } from '../../util/parallel.ts';
+import { listOf } from '../../util/text.ts';
+import type { Context } from '../context.ts';
+import type { FamilyProblem } from './status.ts';
+
+const CHECKS_AT_ONCE = 3;
+
+export interface MemberCheck {
+  readonly family: ProviderFamily;
+  readonly expansion: Expansion;
+  /** The members whose version is to change. */
+  readonly changing: readonly Member[];
+  /** Whether to run the start check too. Its pods stay until `deleteStartCheckPods` is called. */
+  readonly withStartCheck: boolean;
+}
+
+/**
+ * Returns a problem if a member fails a check, or while a start check is running. The start checks come first, because
+ * they are polled and the upgrade check may read many objects.
+ */
+export async function checkMembers(
+  context: Context,
+  source: PackageSource,
+  { family, expansion, changing, withStartCheck }: MemberCheck,
+): Promise<FamilyProblem | undefined> {
+  if (expansion.conflict !== undefined) return { reason: 'MemberConflict', message: expansion.conflict };
+  const { kube, signal, cluster } = context;
+  // Each member is judged as if all had been written, which matters when they change publisher together.
+  const state = cluster.state.with(expansion.members.filter(changesVersion).map(({ provider }) => provider));
+  const upgrades = await mapParallel(changing, CHECKS_AT_ONCE, async (member) => {
+    const { provider } = member;
+    const content = await source.load(provider.spec.package, { pullSecrets: pullSecretsOf(provider), signal });
+    return { member, pending: pendingRevisionOf(provider, content, state) };
+  });
+
+  const starts = await mapParallel(withStartCheck ? upgrades : [], CHECKS_AT_ONCE, async ({ pending }) => {
+    const { problem } = await checkStart(context, { ...pending, owner: family }, state, context.now());
+    return { name: pending.pkg.metadata.name, problem };
+  });
+  const failed = starts.find(({ problem }) => problem?.reason === 'UpgradeHeld');
+  if (failed)
+    return { reason: 'UpgradeHeld', message: `No member was changed. ${failed.name}: ${failed.problem?.message}` };
+  const running = starts.flatMap(({ name, problem }) => (problem ? name : []));
+  if (running.length > 0)
+    return {
+      reason: 'CheckingMembers',
+      message: `checking that ${expansion.version} starts for ${listOf(running, 3)}`,
+    };
+
+  const verdicts = await mapParallel(upgrades, CHECKS_AT_ONCE, async ({ member, pending }) => {
+    const verdict = await judgeRelease(kube, pending, state, { dryRun: member.present !== undefined, signal });
+    return [member, verdict] as const;
+  });
+  const hold = decideFamilyGate(family, expansion, new Map(verdicts), cluster.state);
+  return hold && { reason: 'UpgradeHeld', message: hold.message };
+}
+
+/** Deletes the start check pods that the family owns. */
+export async function deleteStartCheckPods({ kube, namespace }: Context, family: ProviderFamily): Promise<void> {
+  const pods = await kube.metadata(PODS).list({ namespace, labelSelector: START_CHECK_LABEL });
+  for (const { metadata } of pods.filter((pod) => isOwnedBy(pod, family)))
+    await kube.metadata(PODS).delete(metadata.name, { namespace });
+}

@@ -11,7 +11,7 @@ import type { PackageContent, PackagedObject } from '../format/xpkg/content.ts';
 import { settingsFor, type PullSettings } from '../format/xpkg/image-configs.ts';
 import { findSideLoaded, sideLoadNames, type SideLoadedFile } from '../format/xpkg/side-load.ts';
 import { SignatureError, SignaturePolicy, type TrustOptions } from '../format/xpkg/signature/policy.ts';
-import type { LoadOptions, PackageSource, PullOptions } from '../format/xpkg/source.ts';
+import type { LoadOptions, PackageSource, PullOptions, ImageVerifier } from '../format/xpkg/source.ts';
 import { PackageStore, type Origin } from '../format/xpkg/store.ts';
 import { onAbort } from '../util/abort.ts';
 import { messageOf, UserError } from '../util/errors.ts';
@@ -49,11 +49,11 @@ const NO_REGISTRY: BlobSource = {
  * an image that its policy refuses, a ContentError for an invalid package, and a RegistryError for a failure that a
  * retry may mend.
  */
-export function createSource(options: SourceOptions): PackageSource {
+export function createSource(options: SourceOptions): PackageSource & ImageVerifier {
   return new Source(options);
 }
 
-class Source implements PackageSource {
+class Source implements PackageSource, ImageVerifier {
   readonly #settings: SourceSettings;
   readonly #signal: AbortSignal | undefined;
   readonly #cacheDir: string | undefined;
@@ -108,6 +108,13 @@ class Source implements PackageSource {
     });
   }
 
+  verifyImage(settings: PullSettings, options: PullOptions = {}): Promise<string> {
+    const target = this.#targetOf(settings.image, options, settings);
+    return this.#verifiedDigest(target, options, options.signal ?? this.#signal).catch((error: unknown) => {
+      throw withReference(error, 'verify', target);
+    });
+  }
+
   async #attempt<T>(
     verb: string,
     text: string,
@@ -122,8 +129,11 @@ class Source implements PackageSource {
     }
   }
 
-  #targetOf(text: string, { pullSecrets = [], cacheOnly }: LoadOptions): Target {
-    const settings = settingsFor(text, this.#settings.imageConfigs());
+  #targetOf(
+    text: string,
+    { pullSecrets = [], cacheOnly }: LoadOptions,
+    settings = settingsFor(text, this.#settings.imageConfigs()),
+  ): Target {
     const reference = parseReference(settings.image);
     const secrets = settings.pullSecret ? [...pullSecrets, settings.pullSecret] : pullSecrets;
     const repository = this.#client.repository(reference, pullSecretKeychain(this.#settings, secrets));

@@ -1,6 +1,6 @@
 // Runs the start check's pod, for the manager and for commands. pkg/model/runtime/start-check.ts describes the check.
 import { type Deployment, NODES, type Pod, PODS, SECRETS, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
-import { type KubeObject, referenceTo } from '../../apis/kubernetes.ts';
+import { type KubeObject, referenceTo, isOwnedBy } from '../../apis/kubernetes.ts';
 import { annotationOf, DIGEST, REVISION_LABEL, SKIP_START_CHECK, START_CHECK_LABEL } from '../../apis/metadata.ts';
 import { hasRuntime } from '../../apis/package-kinds.ts';
 import type { Package } from '../../apis/package.ts';
@@ -9,6 +9,7 @@ import type { Revision } from '../../apis/revision.ts';
 import type { Kube } from '../client/kube/api.ts';
 import { ApiError, hasStatus, ifForbidden, isRefusal } from '../client/kube/errors.ts';
 import { sleep } from '../client/kube/timing.ts';
+import { unverifiedImages } from '../model/runtime/images.ts';
 import { lastLogLine, RUNTIME_CONTAINER, runtimeContainerStatus } from '../model/runtime/pods.ts';
 import { accountName, hasNothingToRun, runtimeSettings } from '../model/runtime/settings.ts';
 import { findRunningDeployment, judgeStart, renderCheckPod, renderFuturePod } from '../model/runtime/start-check.ts';
@@ -60,14 +61,20 @@ export async function checkStart(
   const { pkg, revision, replaces: running = findRunningDeployment(revision, state) } = target;
   const settings = hasRuntime(revision) && !hasNothingToRun(revision) && runtimeSettings(revision, state);
   if (!running || typeof settings !== 'object' || !(await hasNode(kube))) return {};
+  // The package's own check runs once these have been verified.
+  if (unverifiedImages(settings.images).length > 0) return {};
   const account = await kube.metadata(SERVICE_ACCOUNTS).get(accountName(settings), { namespace });
   const future = renderFuturePod(pkg, settings, running, account !== undefined);
   if (!future) return {};
 
+  const isConfigChange = isOwnedBy(running, revision);
+  const subject = isConfigChange
+    ? `the pod that DeploymentRuntimeConfig ${settings.config.metadata.name} now describes`
+    : revision.spec.image;
   const held = (why: string): Problem => ({
     reason: 'UpgradeHeld',
     message:
-      `${revision.spec.image} is held back, as ${why}. To go on regardless, annotate Provider ${pkg.metadata.name} ` +
+      `${subject} is held back, as ${why}. To go on regardless, annotate Provider ${pkg.metadata.name} ` +
       `with ${SKIP_START_CHECK}=${annotationOf(revision, DIGEST)}.`,
   });
   const lean = renderCheckPod(future, { settings, running });
@@ -86,7 +93,7 @@ export async function checkStart(
   if (verdict.result === 'passed') return {};
   if (verdict.result === 'skipped') return { skipped: verdict.why };
   if (verdict.result === 'pending') {
-    const message = `checking that ${revision.spec.image} starts. ${look}`;
+    const message = `checking that ${subject} starts. ${look}`;
     return { problem: { reason: 'Installing', message }, retryAfterMs: verdict.msLeft };
   }
   const line = await readLastLogLine(kube, pod);

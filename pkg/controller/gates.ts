@@ -9,7 +9,10 @@ interface Gate {
 
 export const GATES = {
   ActivationRules: { stage: 'alpha', purpose: 'ActivationRules hold revisions back.' },
-  AutomaticRollback: { stage: 'alpha', purpose: 'A runtime that misses its deadline gives way to the previous one.' },
+  AutomaticRollback: {
+    stage: 'beta',
+    purpose: 'A new runtime is on trial, and is rolled back if it crashes or breaks resources.',
+  },
   DependencyPruning: { stage: 'alpha', purpose: 'Dependencies that nothing needs and that hold no objects go.' },
   KindPruning: { stage: 'alpha', purpose: 'Empty CRDs that no activation policy selects any more go.' },
   DependencyUpgrades: { stage: 'beta', purpose: 'Dependencies that xfam installed move when a dependent needs that.' },

@@ -1,8 +1,10 @@
 // What the package controller asks of its neighbours. Those that can be subscribed to wake a package, by key, when their answer changes.
+import type { Pod } from '../../apis/builtin.ts';
 import type { Package } from '../../apis/package.ts';
 import type { Problem } from '../../apis/reasons.ts';
 import type { ProviderRevision, Revision } from '../../apis/revision.ts';
 import type { Webhooks } from '../model/lifecycle/render.ts';
+import type { ResourceBaseline, ResourceHealth } from '../model/runtime/resource-health.ts';
 import type { Outcome, Release } from '../model/solver/resolution.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
 
@@ -28,6 +30,19 @@ export interface Readiness {
   readonly retryAfterMs?: number;
 }
 
+/** Why a step cannot go on yet. With no problem, it can. */
+export interface Wait {
+  readonly problem?: Problem;
+  /** When to ask again although no watched object has changed. */
+  readonly retryAfterMs?: number;
+}
+
+export interface ResourceReading {
+  readonly health: ResourceHealth;
+  /** Until then, asking again gives this same reading. */
+  readonly retryAfterMs: number;
+}
+
 export interface RuntimeInput {
   /** The package's own, so that a change to what the runtime has read wakes it. */
   readonly state: ClusterState;
@@ -42,19 +57,27 @@ export interface Scaling {
   readonly suspended?: string;
   /** It has nothing to do, and is ready without a pod. */
   readonly idle?: boolean;
+  /** Set while the configured account lacks its permissions. A running pod is then not replaced. */
+  readonly missingPermissions?: Problem;
 }
 
 /** Every call is idempotent, and sends nothing when all is as it should be. */
 export interface Runtimes {
-  /** Tries the image of a revision that is to take over. Undefined where there is nothing to try. */
-  checkStart(request: RuntimeInput): Promise<{ readonly problem?: Problem; readonly msLeft?: number } | undefined>;
+  /** Verifies the images of a revision that is to take over, and runs its start check. */
+  checkStart(request: RuntimeInput): Promise<Wait>;
+  /** Waits for the creates that a running revision has in flight, and then gives the state of its resources. */
+  awaitCreates(request: RuntimeInput, maxWaitMs?: number): Promise<Wait & { readonly baseline?: ResourceBaseline }>;
+  /** Reads the kinds that had Synced resources in the baseline, and counts the resources that no longer are. */
+  readResources(request: RuntimeInput, baseline: ResourceBaseline, intervalMs: number): Promise<ResourceReading>;
+  /** The last log line of a pod that crashed. */
+  lastLogLine(pod: Pod): Promise<string | undefined>;
   endStartCheck(request: RuntimeInput): Promise<void>;
   /** Makes the certificates and the Service. Undefined for a package with nothing to run. */
   prepare(request: RuntimeInput): Promise<Webhooks | undefined>;
   /** Says that every installed object carries `target`. Only now is a certificate swapped, or an old Service deleted. */
   confirm(request: RuntimeInput, target: Webhooks): Promise<void>;
   /** Makes the account and the Deployment. `halted` says that it is down on purpose, though it has work. */
-  run(request: RuntimeInput, scaling?: Scaling): Promise<Readiness & { readonly halted?: boolean }>;
+  run(request: RuntimeInput, scaling?: Scaling): Promise<Readiness & Wait & { readonly halted?: boolean }>;
 
   /** Removes this revision's Deployment. Resolves to whether its pods are gone too. */
   stop(request: RuntimeInput): Promise<boolean>;
@@ -66,7 +89,7 @@ export interface RevisionRoles {
   /** Says that a revision's CRDs are being written, so that its roles are written once, when `ensure` is called. */
   defer(revision: ProviderRevision): void;
   /** Writes the revision's roles and bindings now. */
-  ensure(revision: ProviderRevision): Promise<Readiness>;
+  ensure(revision: ProviderRevision, state: ClusterState): Promise<Readiness>;
 }
 
 export interface ActivationRules extends Subscribable {

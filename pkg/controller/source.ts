@@ -2,7 +2,7 @@
 import { SECRETS, SERVICE_ACCOUNTS, type Secret } from '../../apis/builtin.ts';
 import { IMAGE_CONFIGS } from '../../apis/image-config.ts';
 import { createSource, type SourceOptions } from '../cluster/source.ts';
-import type { PackageSource } from '../format/xpkg/source.ts';
+import type { PackageSource, ImageVerifier } from '../format/xpkg/source.ts';
 import { sameJson } from '../util/hash.ts';
 import type { Context } from './context.ts';
 
@@ -11,7 +11,10 @@ export interface WatchedSourceOptions extends Omit<SourceOptions, 'settings' | '
   readonly onCredentials?: () => void;
 }
 
-export async function watchedSource(context: Context, options: WatchedSourceOptions = {}): Promise<PackageSource> {
+export async function watchedSource(
+  context: Context,
+  options: WatchedSourceOptions = {},
+): Promise<PackageSource & ImageVerifier> {
   const { caches, namespace, serviceAccount, log, signal } = context;
   const changed = options.onCredentials ?? (() => {});
   const [imageConfigs, accounts, secret] = await Promise.all([

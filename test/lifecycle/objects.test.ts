@@ -301,7 +301,7 @@ describe("a package's revisions and objects", () => {
   describe('with the alpha gates on', () => {
     before(async () => {
       await manager.kill();
-      await box.startManager({ gates: '+AutomaticRollback,+KindPruning' });
+      await box.startManager({ gates: '+KindPruning' });
     });
 
     it('removes the kinds that no policy selects, unless they have objects', async () => {

@@ -1,5 +1,5 @@
-// The packages of the model cluster. Version 3 breaks stored objects, the runtime of version 4 never starts, and
-// version 5 drops a stored API version.
+// The packages of the model cluster. Version 3 breaks stored objects, the runtime of version 4 never starts, version 5
+// drops a stored API version, and resources stop being Synced under version 6.
 import { CRD } from '../../apis/installed.ts';
 import { reading } from './memory-source.ts';
 

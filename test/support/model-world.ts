@@ -15,6 +15,7 @@ import { Reservations } from '../../pkg/controller/package/memory.ts';
 import { reconcilePackage } from '../../pkg/controller/package/reconcile.ts';
 import { decideRemoval } from '../../pkg/model/lifecycle/removal.ts';
 import { podSelector } from '../../pkg/model/runtime/deployment.ts';
+import { ResourceTally } from '../../pkg/model/runtime/resource-health.ts';
 import { markEdit, selectProviders } from '../../pkg/model/sharing/selection.ts';
 import { catalogOf } from '../../pkg/model/solver/catalog.ts';
 import { automaticPackage, installationsOf } from '../../pkg/model/solver/installations.ts';
@@ -49,6 +50,7 @@ export class ModelWorld {
   #migrated = new Set();
   #afterWrite = () => {};
   #dead = false;
+  #isCloudDown = false;
   #gates;
   #memory;
 
@@ -177,6 +179,17 @@ export class ModelWorld {
     return result;
   }
 
+  /** Each CRD with objects has one resource, which is Synced unless version 6 runs or the cloud is down. */
+  #readResources(revision, baseline?) {
+    const status = versionIn(revision.spec.image) === '6' || this.#isCloudDown ? 'False' : 'True';
+    const tally = new ResourceTally({ now: new Date(this.now), baseline });
+    for (const crd of this.state.crdNamesOf(revision).filter((name) => this.cluster.stored.get(name))) {
+      const conditions = [{ type: 'Synced', status, message: 'cannot parse the ID' }];
+      tally.add(crd, { metadata: { name: 'resource', uid: crd }, status: { conditions } });
+    }
+    return tally.result();
+  }
+
   #findings(pending) {
     return changingCrds(pending, this.state, false).flatMap(({ object, name }) => {
       if (!this.cluster.stored.get(name))
@@ -216,7 +229,13 @@ export class ModelWorld {
         nameClash: async () => undefined,
       },
       runtimes: {
-        checkStart: async () => undefined,
+        checkStart: async () => ({}),
+        awaitCreates: async ({ revision }) => ({ baseline: this.#readResources(revision).baseline }),
+        readResources: async ({ revision }, baseline) => ({
+          health: this.#readResources(revision, baseline),
+          retryAfterMs: 1,
+        }),
+        lastLogLine: async () => undefined,
         endStartCheck: async () => {},
         confirm: async () => {},
         prepare: async () => undefined,
@@ -277,6 +296,8 @@ export class ModelWorld {
     if (type === 'empty') cluster.empty(crd);
     if (type === 'collect') for (let step = 0; step <= choice; step++) cluster.collect(choice);
     if (type === 'wait') this.now += 3_600_000;
+    if (type === 'minute') this.now += 60_000;
+    if (type === 'outage') this.#isCloudDown = true;
   }
 
   #checkInvariants() {

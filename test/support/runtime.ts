@@ -6,6 +6,8 @@ import { FAMILY_LABEL, PACKAGE_LABEL } from '../../apis/metadata.ts';
 import { ProviderRevision } from '../../apis/revision.ts';
 import type { DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
 import { runtimeSettings, type RuntimeSettings } from '../../pkg/model/runtime/settings.ts';
+import { ClusterState } from '../../pkg/model/state/cluster-state.ts';
+import { ObjectIndex } from '../../pkg/model/state/object-index.ts';
 
 export interface RevisionOptions {
   readonly number?: number;
@@ -47,7 +49,9 @@ export function settingsOf(
   spec?: DeploymentRuntimeConfig['spec'],
   imageConfigs: readonly ImageConfig[] = [],
 ): RuntimeSettings {
-  const settings = runtimeSettings(revision, { imageConfigs, runtimeConfig: (name) => runtimeConfig(name, spec) });
+  const names = [revision.spec.runtimeConfigRef, ...imageConfigs.map((config) => config.spec.runtime?.configRef)];
+  const configs = names.flatMap((reference) => (reference ? runtimeConfig(reference.name, spec) : []));
+  const settings = runtimeSettings(revision, new ClusterState(new ObjectIndex([...configs, ...imageConfigs])));
   if (typeof settings === 'string') throw new Error(settings);
   return settings;
 }

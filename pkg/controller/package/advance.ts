@@ -7,6 +7,7 @@ import { dependencyCounts, outcomeProblem } from '../../model/lifecycle/dependen
 import { referencesTo, wantedObjects } from '../../model/lifecycle/objects.ts';
 import { rolledBackProblem, versionProblem } from '../../model/lifecycle/release-check.ts';
 import type { RevisionReport } from '../../model/lifecycle/status.ts';
+import { describePersistingErrors } from '../../model/runtime/trial.ts';
 import type { Outcome } from '../../model/solver/resolution.ts';
 import { type PhaseResult, RECHECK_MS, type ReconcileContext, waitingForDownload } from './context.ts';
 import { addAsOwner, commitToPrevious, tryCutover } from './cutover.ts';
@@ -25,9 +26,11 @@ type CandidateResult = PhaseResult & Pick<RevisionReport, 'objectRefs' | 'warnin
 /** Commits to `current` if it passes every check. Otherwise reports it as the candidate, and leaves what runs alone. */
 export async function stageOrCommit(context: ReconcileContext, current: Revision | undefined): Promise<CutoverResult> {
   const { pkg } = context;
-  if (!pkg || !current) return {};
+  if (!pkg || context.deleting || isPaused(pkg)) return {};
+  const rollback = await commitToFallback(context, pkg);
+  if (!current) return {};
   const rolledBack = rolledBackProblem(current);
-  if (rolledBack) return returnToFallback(context, pkg, current, rolledBack);
+  if (rolledBack) return reportRolledBack(context, current, rolledBack, rollback);
 
   const { retryAfterMs, provisional, ...found } = context.isCommitted(current)
     ? {}
@@ -88,18 +91,25 @@ async function deleteIfReplaced(context: ReconcileContext, pkg: Package, outcome
   if (!context.committed || state.committedRevision(outcome.by)) await writer.delete(pkg);
 }
 
-/** Keeps a rolled-back revision from running. If it is still the committed one, commits to its fallback revision. */
-async function returnToFallback(
+/** If the committed revision is marked as rolled back, commits to its fallback revision, whatever spec.package now says. */
+async function commitToFallback(context: ReconcileContext, pkg: Package): Promise<PhaseResult> {
+  const { committed, revisions } = context;
+  if (!committed || !rolledBackProblem(committed)) return {};
+  const fallback = revisions.find(({ metadata }) => metadata.name === annotationOf(committed, FALLBACK));
+  return fallback ? commitToPrevious(context, pkg, fallback) : {};
+}
+
+/** Reports that the revision of spec.package was rolled back, or why `rollback` has not happened yet. */
+function reportRolledBack(
   context: ReconcileContext,
-  pkg: Package,
   failed: Revision,
-  rolledBack: Problem,
-): Promise<CutoverResult> {
+  { reason, message }: Problem,
+  rollback: PhaseResult,
+): CutoverResult {
   context.requestDependencies();
-  const fallback = context.revisions.find(({ metadata }) => metadata.name === annotationOf(failed, FALLBACK));
-  const blocked = fallback && context.isCommitted(failed) ? await commitToPrevious(context, pkg, fallback) : {};
-  if (blocked.problem) return { ...blocked, current: failed, retryAfterMs: RECHECK_MS };
+  if (rollback.problem) return { ...rollback, current: failed, retryAfterMs: RECHECK_MS };
+  const problem = { reason, message: [message, describePersistingErrors(context.committed) ?? []].flat().join(' ') };
   return context.isCommitted(failed)
-    ? { current: failed, problem: rolledBack }
-    : { current: failed, candidate: { name: failed.metadata.name, problem: rolledBack } };
+    ? { current: failed, problem }
+    : { current: failed, candidate: { name: failed.metadata.name, problem } };
 }

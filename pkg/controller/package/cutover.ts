@@ -21,6 +21,9 @@ import {
 } from '../../model/lifecycle/release-check.ts';
 import { restoreHold } from '../../model/lifecycle/restore.ts';
 import { commitRevision } from '../../model/lifecycle/revisions.ts';
+import type { ResourceBaseline } from '../../model/runtime/resource-health.ts';
+import { defaultAccountName } from '../../model/runtime/settings.ts';
+import { recheckAfterRollback, startTrial } from '../../model/runtime/trial.ts';
 import { edgesOf, type Outcome } from '../../model/solver/resolution.ts';
 import { messageOf } from '../../util/errors.ts';
 import { type PhaseResult, RECHECK_MS, type ReconcileContext, waitingForDownload } from './context.ts';
@@ -54,13 +57,16 @@ export async function tryCutover(context: ReconcileContext, pending: PendingRevi
 
   // An upgrade waits here, with the old pods running, until the new pods could start at once.
   if (context.committed) {
-    const start = await checkPodStarts(context, revision);
+    const start = hasRuntime(revision) ? await ports.runtimes.checkStart(context.runtimeInput(revision)) : {};
     if (start.problem) return start;
     const dependenciesStarting = waitForStartingDependencies(context, dependencies);
     if (dependenciesStarting.problem) return dependenciesStarting;
   }
+  const running = context.committed;
+  const creates = hasRuntime(running) ? await ports.runtimes.awaitCreates(context.runtimeInput(running)) : {};
+  if (creates.problem) return creates;
   const holder = ports.reserve(wanted.map(({ object, name }) => `${object.kind}/${name}`));
-  if (holder === undefined) return commit(context, pending, findings);
+  if (holder === undefined) return commit(context, pending, findings, creates.baseline);
   const message = `waiting for ${holder}, which is installing some of the same objects`;
   return { problem: { reason: 'Installing', message }, retryAfterMs: 1000 };
 }
@@ -80,7 +86,10 @@ export async function commitToPrevious(
   const problem =
     holdProblem(pkg, fetch.content.digest, await findRollbackBlockers(context, pending)) ??
     (await migrateOrDeleteBlockingCrds(context, pending, await checkCrds(context, pending))).problem;
-  const options = { anchor: context.state.anchor, now: context.ports.now(), warnings: undefined, fallback: undefined };
+  const { state, committed } = context;
+  const now = context.ports.now();
+  const trial = recheckAfterRollback(committed, now);
+  const options = { anchor: state.anchor, now, account: committed && defaultAccountName(committed, state), trial };
   if (!problem) await context.edit(commitRevision(context.fresh(revision), context.revisions, options));
   return { problem };
 }
@@ -90,13 +99,6 @@ export async function findRollbackBlockers(context: ReconcileContext, pending: P
   const findings = await checkCrds(context, pending);
   const resolvable = clearable(pending.pkg, context.state, findings);
   return findings.filter((finding) => finding.severity !== 'warning' && !resolvable.includes(finding));
-}
-
-/** Runs the start check, a pod that tries the revision's image. Returns a problem until that pod has succeeded. */
-async function checkPodStarts(context: ReconcileContext, revision: Revision): Promise<PhaseResult> {
-  if (!hasRuntime(revision)) return {};
-  const verdict = await context.ports.runtimes.checkStart(context.runtimeInput(revision));
-  return { problem: verdict?.problem, retryAfterMs: verdict?.msLeft };
 }
 
 /** Compares the pending revision's CRDs with the live ones. For an upgrade, also sends them as a dry run. */
@@ -154,6 +156,7 @@ async function commit(
   context: ReconcileContext,
   pending: PendingRevision,
   firstFindings: readonly Finding[],
+  baseline: ResourceBaseline | undefined,
 ): Promise<PhaseResult> {
   const { pkg, revision, content } = pending;
   const { state, now, gates, events, roles } = context.ports;
@@ -161,8 +164,15 @@ async function commit(
   if (problem) return { problem, retryAfterMs: RECHECK_MS };
 
   const warnings = describeFindings([...findings, ...(await findDroppedCrds(context, content))]) || undefined;
-  const fallback = gates.AutomaticRollback && !isManual(pkg) && hasRuntime(revision) ? context.committed : undefined;
-  const options = { anchor: state.anchor, now: now(), warnings, fallback };
+  const isOnTrial = baseline && gates.AutomaticRollback && !isManual(pkg);
+  const account = defaultAccountName(revision, state);
+  const options = {
+    anchor: state.anchor,
+    now: now(),
+    warnings,
+    account,
+    ...(isOnTrial && startTrial(revision, baseline, state)),
+  };
   await context.edit(commitRevision(context.fresh(revision), context.revisions, options));
   if (hasRoles(revision)) roles?.defer(revision);
   events.normal(pkg, 'Activated', `Revision ${revision.metadata.name} of ${revision.spec.image} takes over.`);

@@ -8,7 +8,7 @@ import { PACKAGE_RESOURCES, packageKeyOf, REVISION_RESOURCES } from '../../../ap
 import { keyOf } from '../../../apis/package.ts';
 import { PACKAGE_STATE } from '../../cluster/kinds.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageSource, ImageVerifier } from '../../format/xpkg/source.ts';
 import { UserError } from '../../util/errors.ts';
 import { startActivationRules } from '../activation/index.ts';
 import type { Context } from '../context.ts';
@@ -26,7 +26,7 @@ import { reconcilePackage } from './reconcile.ts';
 import { createWriter } from './writer.ts';
 
 export interface PackagesOptions {
-  readonly source: PackageSource;
+  readonly source: PackageSource & ImageVerifier;
   /** Undefined when xfam does not manage RBAC. */
   readonly roles?: RevisionRoles;
 
@@ -51,7 +51,7 @@ export async function startPackages(
   const [anchor, dependencies, runtimes, rules] = await Promise.all([
     kube.metadata(NAMESPACES).get(ANCHOR_NAMESPACE),
     startDependencies(context, source),
-    startRuntimes(context),
+    startRuntimes(context, source),
     startActivationRules(context),
     startPolicyStatus(context),
     cluster.watch([...PACKAGE_STATE, FAMILIES, ...INSTALLED_KINDS.map(({ resource }) => resource)]),

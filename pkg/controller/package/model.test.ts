@@ -54,6 +54,8 @@ const SETTLED = [
   'UpgradeHeld',
   'OwnershipConflict',
   'RolledBack',
+  'Verifying',
+  'UpgradeFailed',
   'DeletionWaiting',
   'RuntimeUnavailable',
   'DependencyConflict',
@@ -136,7 +138,7 @@ describe('the package loop, on a model cluster', function () {
     await fc.assert(property, { seed: Number(process.env['XFAM_TEST_SEED'] ?? 4), numRuns: 600, endOnFailure: true });
     expect([...reached]).to.include.members([
       // A rollback and a storage migration are too rare to count on. Each has a test of its own.
-      ...SETTLED.filter((reason) => reason !== 'RolledBack'),
+      ...SETTLED.filter((reason) => reason !== 'RolledBack' && reason !== 'UpgradeFailed'),
       'DependencyInstalled',
       'DependencyMoved',
       'DependencyPruned',
@@ -150,12 +152,48 @@ describe('the package loop, on a model cluster', function () {
     }));
 
   it('finishes a rollback that is killed after any one write', () =>
-    killedAnywhere(
-      [apply('one', '1')],
-      [apply('one', '4'), { type: 'wait' }],
-      (world) => expect(world.running('one')).to.equal('1'),
-      '+AutomaticRollback',
+    killedAnywhere([apply('one', '1')], [apply('one', '4'), { type: 'wait' }], (world) =>
+      expect(world.running('one')).to.equal('1'),
     ));
+
+  describe('finishes a trial that is killed after any one write', () => {
+    const inUse = [apply('one', '1'), { type: 'store', crd: CRD_NAMES[0] }];
+    const minute = { type: 'minute' };
+    const ready = ({ state }) => conditionOf(state.packageOf('Provider/one'), 'Ready');
+    for (const [what, change, version, reason, words] of [
+      ['and is not Ready before it has passed', [apply('one', '2')], '2', 'Verifying', /1 Synced resource/],
+      ['and passes', [apply('one', '2'), minute], '2', 'Available', /^$/],
+      ['and goes back', [apply('one', '6'), minute, minute], '1', 'RolledBack', /cannot parse the ID.*try it again\.$/],
+      [
+        'and goes back while a later upgrade is held',
+        [apply('one', '6'), apply('one', '3'), minute],
+        '1',
+        'UpgradeHeld',
+        /held/,
+      ],
+      [
+        'and goes back past a release that never passed',
+        [apply('one', '4'), apply('one', '6'), minute],
+        '1',
+        'RolledBack',
+        /v1/,
+      ],
+      [
+        'and says that the release was not the cause',
+        [apply('one', '2'), { type: 'outage' }, minute, minute],
+        '1',
+        'RolledBack',
+        /not the cause/,
+      ],
+    ]) {
+      it(what, () =>
+        killedAnywhere(inUse, change, (world) => {
+          expect([world.running('one'), ready(world).reason]).to.eql([version, reason]);
+          expect(ready(world).message ?? '').to.match(words);
+        }),
+      );
+    }
+  });
 
   it('finishes a storage migration that is killed after any one write', () =>
     killedAnywhere(

@@ -32,7 +32,7 @@ interface RuntimePreconditions {
 export async function grantRoles(context: ReconcileContext, revision: Revision): Promise<PhaseResult> {
   const { roles, timeIn } = context.ports;
   if (!roles || !hasRuntime(revision)) return {};
-  const { ready, message = 'its roles are not in place', retryAfterMs } = await roles.ensure(revision);
+  const { ready, message = 'its roles are not in place', retryAfterMs } = await roles.ensure(revision, context.state);
   if (ready) return { retryAfterMs };
   const isExpected = roles.isExternal && timeIn('waiting for roles') < EXTERNAL_RBAC_MS;
   return { problem: { reason: isExpected ? 'Installing' : 'PermissionsMissing', message }, retryAfterMs };
@@ -63,7 +63,11 @@ export async function reconcileRuntime(
   const recountMs =
     workload === 'configs' ? Math.min(LONGEST_RECOUNT_MS, RECHECK_MS + timeIn('only configs')) : undefined;
   const idle = workload === 'none';
-  const run = await runtimes.run(context.runtimeInput(context.fresh(revision)), { suspended, idle });
+  const run = await runtimes.run(context.runtimeInput(context.fresh(revision)), {
+    missingPermissions: roles.problem,
+    suspended,
+    idle,
+  });
   const result = {
     retryAfterMs: mergeResults(run, { retryAfterMs: recountMs }).retryAfterMs,
     runtimeActive: run.halted ? undefined : !idle,
@@ -73,6 +77,7 @@ export async function reconcileRuntime(
     const problem = roles.problem ?? foreignDependencyProblem(revision, outcome, state);
     return { ...result, problem, warnings: run.message ? [run.message] : [] };
   }
+  if (run.problem) return { ...result, problem: run.problem };
   const reason = suspended
     ? 'WaitingForActivationRule'
     : run.halted

@@ -14,12 +14,13 @@ import {
   revisionStatus,
   summaryOf,
 } from '../../model/lifecycle/status.ts';
-import { deadlineWarnings } from '../../model/lifecycle/trial.ts';
 import { describeFamilyExclusion } from '../../model/rbac/membership.ts';
+import { trialSettings } from '../../model/runtime/trial.ts';
 import type { Outcome } from '../../model/solver/resolution.ts';
 import { countDependencies } from './advance.ts';
 import type { PhaseResult, ReconcileContext } from './context.ts';
 import type { AppliedObjects } from './objects.ts';
+import type { TrialResult } from './rollback.ts';
 import type { RuntimeResult } from './runtime.ts';
 
 /** How long the write of a short-lived status is delayed, in case a newer status makes it needless. */
@@ -31,7 +32,7 @@ interface CommittedPhases {
   readonly outcome: Outcome | undefined;
   readonly objects: AppliedObjects;
   readonly runtime: RuntimeResult;
-  readonly trial: PhaseResult;
+  readonly trial: TrialResult;
 }
 
 /** Combines the phases' results into the report on the committed revision. */
@@ -45,6 +46,7 @@ export function reportCommitted(
     name: revision.metadata.name,
     problem: objects.problem ?? outcomeProblem(outcome),
     runtimeProblem: trial.problem ?? runtime.problem,
+    verifying: trial.verifying,
     runtimeActive: runtime.runtimeActive,
     objectRefs: objects.objectRefs,
     counts: countDependencies(context, revision, outcome),
@@ -54,7 +56,7 @@ export function reportCommitted(
       ...objects.warnings,
       ...(runtime.warnings ?? []),
       ...skippedWarnings(outcome),
-      ...deadlineWarnings(context.pkg),
+      ...trialSettings(context.pkg).warnings,
     ],
   };
 }

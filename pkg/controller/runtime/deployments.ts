@@ -2,7 +2,9 @@
 import pLimit from 'p-limit';
 import { SERVICE_ACCOUNTS, type Deployment, DEPLOYMENTS, type Pod } from '../../../apis/builtin.ts';
 import { isDeleting, isOwnedBy } from '../../../apis/kubernetes.ts';
-import { annotationOf } from '../../../apis/metadata.ts';
+import { annotationOf, KEPT_ACCOUNT, stateAnnotations } from '../../../apis/metadata.ts';
+import { packageKeyOf } from '../../../apis/package-kinds.ts';
+import { PROVIDERS } from '../../../apis/package.ts';
 import type { Cache } from '../../client/kube/api.ts';
 import { converge, remove } from '../../client/kube/converge.ts';
 import { hasStatus } from '../../client/kube/errors.ts';
@@ -10,24 +12,17 @@ import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { editOf } from '../../model/lifecycle/edits.ts';
 import { describeAccountConflict, accountInputs, nextAccount } from '../../model/runtime/account.ts';
 import type { Availability } from '../../model/runtime/availability.ts';
-import { renderDeployment } from '../../model/runtime/deployment.ts';
 import {
-  hasOtherSelector,
+  mustBeRecreated,
   nextDeployment,
   recordAcceptedSpec,
   type WantedDeployment,
 } from '../../model/runtime/drift.ts';
 import { abandonedDeployments, findPredecessorWorkload } from '../../model/runtime/ownership.ts';
 import { accountName, managesAccount, type RuntimeSettings } from '../../model/runtime/settings.ts';
-import { SUSPENDED } from '../../model/runtime/stops.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
-
-export interface ZeroReplicaReasons {
-  readonly stopped: boolean;
-  readonly suspended: boolean;
-}
 
 /**
  * Watches Deployments, and returns a function that gives the generation at which one's spec last changed, as far as
@@ -58,13 +53,11 @@ export function trackSpecGenerations(deployments: Cache<Deployment>): (deploymen
 export async function reconcileDeployment(
   context: Context,
   state: ClusterState,
-  settings: RuntimeSettings,
-  zero: ZeroReplicaReasons,
+  wanted: WantedDeployment,
 ): Promise<Deployment | Availability> {
   const deployments = context.cluster.cacheOf(DEPLOYMENTS);
-  const wanted = wantedDeployment(settings, context.namespace, zero);
   const { name } = wanted.deployment.metadata;
-  const { revision } = settings;
+  const { revision } = wanted;
   for (const abandoned of abandonedDeployments(state, revision)) await stopDeployment(deployments, abandoned);
   const found = deployments.get(name);
   const running = found && isOwnedBy(found, revision) && found.spec?.replicas !== 0;
@@ -102,17 +95,6 @@ export async function stopDeployment(
   return true;
 }
 
-function wantedDeployment(settings: RuntimeSettings, namespace: string, zero: ZeroReplicaReasons): WantedDeployment {
-  const template = zero.stopped || zero.suspended ? { ...settings.template, replicas: 0 } : settings.template;
-  const rendered = renderDeployment({ ...settings, template }, namespace);
-  const annotations = { ...rendered.metadata.annotations, ...(zero.suspended && { [SUSPENDED]: 'true' }) };
-  return {
-    revision: settings.revision,
-    deployment: { ...rendered, metadata: { ...rendered.metadata, annotations } },
-    inherited: settings.pinnedImage ? renderDeployment({ ...settings, pinnedImage: undefined }, namespace) : undefined,
-  };
-}
-
 /**
  * Removes the revision's Deployments that have another name or selector than the wanted one, after a dry run shows that
  * the wanted one would be accepted. Returns one that is still stopping.
@@ -122,11 +104,9 @@ async function removeObsoleteDeployments(
   state: ClusterState,
   { revision, deployment }: WantedDeployment,
 ) {
-  const replaced = (live: Deployment) =>
-    live.metadata.name !== deployment.metadata.name || hasOtherSelector(live, deployment);
   const sameName = state.get(DEPLOYMENTS, deployment.metadata.name);
   const candidates = new Set([...state.deploymentsOf(revision), ...(sameName ? [sameName] : [])]);
-  const obsolete = [...candidates].filter((live) => replaced(live) && !isDeleting(live));
+  const obsolete = [...candidates].filter((live) => mustBeRecreated(live, deployment) && !isDeleting(live));
   if (obsolete.length === 0) return undefined;
 
   try {
@@ -164,7 +144,17 @@ export function createAccountReconciler({ cluster, serviceAccount }: Context) {
 
     const inputs = accountInputs(settings, state, serviceAccount);
     const write = () => converge(cluster.cacheOf(SERVICE_ACCOUNTS), name, (present) => nextAccount(present, inputs));
-    await (name === settings.revision.metadata.name ? write() : sharedLimit(write));
+    await recordKeptAccount(cluster, settings, state);
+    await (name === settings.defaultAccount ? write() : sharedLimit(write));
     return describeAccountConflict(inputs);
   };
+}
+
+/** Copies the kept account's name to the Provider, where it survives the deletion of a revision or a restore without one. */
+async function recordKeptAccount(cluster: Context['cluster'], { revision }: RuntimeSettings, state: ClusterState) {
+  const provider = state.packageOf(packageKeyOf(revision));
+  const kept = annotationOf(revision, KEPT_ACCOUNT);
+  if (!provider || isDeleting(provider) || annotationOf(provider, KEPT_ACCOUNT) === kept) return;
+  const annotations = kept === undefined ? { [KEPT_ACCOUNT]: null } : stateAnnotations({ [KEPT_ACCOUNT]: kept });
+  await cluster.cacheOf(PROVIDERS).patch(provider.metadata.name, { metadata: { annotations } });
 }

@@ -9,21 +9,33 @@ import {
   SERVICE_ACCOUNTS,
   SERVICES,
   type Deployment,
+  type Pod,
 } from '../../../apis/builtin.ts';
 import { IMAGE_CONFIGS } from '../../../apis/image-config.ts';
 import { isBeingCollected, isDeleting } from '../../../apis/kubernetes.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
+import type { Problem } from '../../../apis/reasons.ts';
 import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import { converge, remove } from '../../client/kube/converge.ts';
 import { isRefusal } from '../../client/kube/errors.ts';
-import { checkStart } from '../../cluster/start-check.ts';
+import { readResourceHealth } from '../../cluster/resource-health.ts';
+import { readLastLogLine } from '../../cluster/start-check.ts';
+import type { ImageVerifier } from '../../format/xpkg/source.ts';
 import type { Webhooks } from '../../model/lifecycle/render.ts';
-import { judgeAvailability } from '../../model/runtime/availability.ts';
+import { judgeAvailability, isAvailable } from '../../model/runtime/availability.ts';
 import { WEBHOOK_PORT } from '../../model/runtime/deployment.ts';
+import {
+  changesPodSpec,
+  replacesPods,
+  wantedDeployment,
+  type WantedDeployment,
+  type ZeroReplicaReasons,
+} from '../../model/runtime/drift.ts';
 import { findPredecessorWorkload, listPackageServices, usableSettings } from '../../model/runtime/ownership.ts';
-import { describePodFailure } from '../../model/runtime/pods.ts';
+import { describePodFailure, runtimeContainerStatus } from '../../model/runtime/pods.ts';
+import type { ResourceBaseline, ResourceHealth } from '../../model/runtime/resource-health.ts';
 import { nextService, serviceHosts } from '../../model/runtime/service.ts';
 import {
   hasNothingToRun,
@@ -31,25 +43,22 @@ import {
   runtimeSettings,
   serviceName,
   type RuntimeSettings,
+  deploymentName,
 } from '../../model/runtime/settings.ts';
 import { describeStop, findStop, STOPS, parseStops, type Stop } from '../../model/runtime/stops.ts';
+import { ExpiringCache } from '../../util/expiring-cache.ts';
 import type { Context } from '../context.ts';
-import type { Readiness, RuntimeInput, Runtimes, Scaling } from '../ports.ts';
+import type { RuntimeInput, Runtimes, Scaling, Wait, ResourceReading } from '../ports.ts';
 import { Certificates } from './certificates.ts';
-import {
-  createAccountReconciler,
-  type ZeroReplicaReasons,
-  reconcileDeployment,
-  stopDeployment,
-  trackSpecGenerations,
-} from './deployments.ts';
+import { createAccountReconciler, reconcileDeployment, stopDeployment, trackSpecGenerations } from './deployments.ts';
+import { Preconditions } from './preconditions.ts';
 
 /** When to retry a refused Deployment. xfam does not watch the admission policies that may have refused it. */
 const REFUSAL_RETRY_MS = 60_000;
 
 type RunResult = Awaited<ReturnType<Runtimes['run']>>;
 
-export async function startRuntimes(context: Context): Promise<Runtimes> {
+export async function startRuntimes(context: Context, verifier: ImageVerifier): Promise<Runtimes> {
   await context.cluster.watch([
     PROVIDERS,
     PROVIDER_REVISIONS,
@@ -65,13 +74,17 @@ export async function startRuntimes(context: Context): Promise<Runtimes> {
   const certificates = new Certificates(context);
   // An error here recurs, and is reported, when the first package needs a certificate.
   await certificates.ensureAuthority().catch(() => {});
-  return new RuntimeReconciler(context, certificates);
+  return new RuntimeReconciler(context, certificates, new Preconditions(context, verifier));
 }
 
 class RuntimeReconciler implements Runtimes {
   readonly #context: Context;
   readonly #external: boolean;
   readonly #certificates: Certificates;
+  readonly #preconditions: Preconditions;
+  readonly #readings = new ExpiringCache<ResourceHealth>(() => this.#context.now());
+  /** By package: the UID of the pod whose failure was last announced in an Event. */
+  readonly #announcedFailures = new Map<string, string | undefined>();
   /**
    * Limits concurrent Service creates. The API server allocates cluster IPs serially, so more would only hold
    * connections.
@@ -80,7 +93,8 @@ class RuntimeReconciler implements Runtimes {
   readonly #reconcileAccount: ReturnType<typeof createAccountReconciler>;
   readonly #specGeneration: (deployment: Deployment) => number;
 
-  constructor(context: Context, certificates: Certificates) {
+  constructor(context: Context, certificates: Certificates, preconditions: Preconditions) {
+    this.#preconditions = preconditions;
     this.#context = context;
     this.#external = context.cluster.state.environment.externalRuntime ?? false;
     this.#certificates = certificates;
@@ -88,24 +102,36 @@ class RuntimeReconciler implements Runtimes {
     this.#specGeneration = trackSpecGenerations(context.cluster.cacheOf(DEPLOYMENTS));
   }
 
-  async checkStart({ state, provider, revision }: RuntimeInput): ReturnType<Runtimes['checkStart']> {
-    const context = this.#context;
-    if (!context.gates.StartCheck || !provider) return undefined;
-    // Reading the pods through `state` wakes the package when they change.
-    state.startChecksOf(revision);
-    const { problem, skipped, retryAfterMs } = await checkStart(
-      context,
-      { pkg: provider, revision },
-      state,
-      context.now(),
-    );
-    if (skipped)
-      context.events.warning(provider, 'StartCheckSkipped', `${revision.spec.image} was not tried: ${skipped}`);
-    return { problem, msLeft: retryAfterMs };
+  async checkStart(request: RuntimeInput): Promise<Wait> {
+    if (this.#external || hasNothingToRun(request.revision)) return {};
+    const { revision, ...unverified } = await this.#preconditions.verifyImages(request);
+    return unverified.problem ? unverified : this.#preconditions.checkStart({ ...request, revision });
   }
 
-  async endStartCheck({ state, revision }: RuntimeInput): Promise<void> {
-    for (const pod of state.startChecksOf(revision)) await remove(this.#context.cluster.cacheOf(PODS), pod);
+  async endStartCheck(request: RuntimeInput): Promise<void> {
+    // A running revision may be checking a change to its runtime config. `run` deletes that pod.
+    if (!request.state.deploymentsOf(request.revision).some(isAvailable)) await this.#deleteStartChecks(request);
+  }
+
+  awaitCreates(request: RuntimeInput, maxWaitMs?: number): ReturnType<Runtimes['awaitCreates']> {
+    return this.#preconditions.awaitCreates(request, maxWaitMs);
+  }
+
+  async readResources(
+    { revision }: RuntimeInput,
+    baseline: ResourceBaseline,
+    intervalMs: number,
+  ): Promise<ResourceReading> {
+    const { kube, signal } = this.#context;
+    const key = `${revision.metadata.uid} ${baseline.takenAt}`;
+    const read = () => readResourceHealth(kube, baseline.crds, { baseline, signal });
+    // With very many resources, reading takes at most half of the time.
+    const health = await this.#readings.getOrLoad(key, read, (_health, tookMs) => Math.max(intervalMs, tookMs));
+    return { health, retryAfterMs: this.#readings.msLeft(key) + 1 };
+  }
+
+  lastLogLine(pod: Pod): Promise<string | undefined> {
+    return readLastLogLine(this.#context.kube, pod);
   }
 
   async prepare(request: RuntimeInput): Promise<Webhooks | undefined> {
@@ -131,8 +157,8 @@ class RuntimeReconciler implements Runtimes {
     if (isBeingCollected(revision)) {
       return { ready: false, message: 'The deployment waits for the garbage collector to finish with this revision.' };
     }
-    const result = this.#external ? { ready: true } : await this.#deploy(request, scaling);
-    return { retryAfterMs: this.#certificates.nextCheckMs(revision), ...result };
+    const result: RunResult = this.#external ? { ready: true } : await this.#deploy(request, scaling);
+    return { ...result, retryAfterMs: result.retryAfterMs ?? this.#certificates.nextCheckMs(revision) };
   }
 
   async stop({ state, revision }: RuntimeInput): Promise<boolean> {
@@ -172,22 +198,20 @@ class RuntimeReconciler implements Runtimes {
   }
 
   /** Applies the runtime's objects, with zero replicas if the provider is stopped, suspended or idle. */
-  async #deploy(request: RuntimeInput, { suspended, idle = false }: Scaling): Promise<RunResult> {
-    const { state, revision, provider } = request;
-    const settings = usableSettings(state, revision, provider);
-    const isHeldAtZero = suspended !== undefined || idle;
+  async #deploy(unverified: RuntimeInput, scaling: Scaling): Promise<RunResult> {
+    const { revision, ...verification } = await this.#preconditions.verifyImages(unverified);
+    const request = { ...unverified, revision };
+    const { state, provider } = request;
+    const settings = verification.problem?.message ?? usableSettings(state, revision, provider);
+    const isHeldAtZero = scaling.suspended !== undefined || scaling.idle === true;
     const wantsPods = !isHeldAtZero && typeof settings !== 'string' && replicasOf(settings) > 0;
     const stop = await this.#findEmergencyStop(request, wantsPods);
-    const reason = stop ? describeStop(stop) : suspended;
+    const reason = stop ? describeStop(stop) : scaling.suspended;
+    const zero = { stopped: stop !== undefined, suspended: isHeldAtZero };
     const readiness =
       typeof settings === 'string'
-        ? { ready: false, message: settings }
-        : await this.#applyRuntimeObjects(
-            request,
-            settings,
-            { stopped: stop !== undefined, suspended: isHeldAtZero },
-            idle,
-          );
+        ? { ready: false, message: settings, ...verification }
+        : await this.#applyRuntimeObjects(request, settings, zero, scaling);
     if (reason === undefined) return readiness;
 
     // A stop or suspension must take effect even if the Deployment could not be rendered.
@@ -203,18 +227,21 @@ class RuntimeReconciler implements Runtimes {
     request: RuntimeInput,
     settings: RuntimeSettings,
     zero: ZeroReplicaReasons,
-    idle: boolean,
-  ): Promise<Readiness> {
+    { idle, missingPermissions }: Scaling,
+  ): Promise<RunResult> {
     const { state } = request;
     try {
+      const live = state.get(DEPLOYMENTS, deploymentName(settings));
+      const wanted = wantedDeployment(live, settings, this.#context.namespace, zero);
       await this.#reconcileService(request, settings);
       const note = await this.#reconcileAccount(settings, state);
-      const kept = await reconcileDeployment(this.#context, state, settings, zero);
+      const wait = await this.#holdRestart(request, wanted, missingPermissions);
+      if (wait.problem) return { ready: false, message: wait.problem.message, ...wait };
+      await this.#deleteStartChecks(request);
+
+      const kept = await reconcileDeployment(this.#context, state, wanted);
       if (idle && !('ready' in kept)) return { ready: true, message: note };
-      const [failure] = state.podsOf(request.revision).flatMap((pod) => {
-        const cause = !isDeleting(pod) && describePodFailure(pod, (name) => state.get(SECRETS, name) !== undefined);
-        return cause ? `pod ${pod.metadata.name} ${cause}` : [];
-      });
+      const failure = await this.#reportPodFailure(request);
       const { ready, message } = 'ready' in kept ? kept : judgeAvailability(kept, this.#specGeneration(kept), failure);
       return { ready, message: [note, message].filter(Boolean).join(' ') || undefined };
     } catch (error) {
@@ -222,6 +249,43 @@ class RuntimeReconciler implements Runtimes {
       const message = `The deployment that DeploymentRuntimeConfig ${settings.config.metadata.name} leads to was refused: ${error.message}`;
       return { ready: false, message, retryAfterMs: REFUSAL_RETRY_MS };
     }
+  }
+
+  /** Why the revision's available pod must not be replaced yet by one with a changed template, if it must not. */
+  async #holdRestart(request: RuntimeInput, wanted: WantedDeployment, missingPermissions?: Problem): Promise<Wait> {
+    const running = request.state.deploymentsOf(request.revision).find(isAvailable);
+    if (!running || wanted.deployment.spec?.replicas === 0 || !replacesPods(running, wanted)) return {};
+    if (changesPodSpec(running, wanted)) {
+      const wait = missingPermissions ? { problem: missingPermissions } : await this.#preconditions.checkStart(request);
+      if (wait.problem) return wait;
+    }
+    const { problem, retryAfterMs } = await this.#preconditions.awaitCreates(request);
+    return { problem, retryAfterMs };
+  }
+
+  /** Describes a pod of the revision that cannot run. The first time that a pod crashes, sends an Event and logs it. */
+  async #reportPodFailure({ state, provider, revision }: RuntimeInput): Promise<string | undefined> {
+    const hasSecret = (name: string) => state.get(SECRETS, name) !== undefined;
+    const pod = state.podsOf(revision).find((one) => !isDeleting(one) && describePodFailure(one, hasSecret));
+    if (!pod) return undefined;
+    const failure = `pod ${pod.metadata.name} ${describePodFailure(pod, hasSecret)}`;
+    const key = packageKeyOf(revision);
+    if (
+      provider &&
+      runtimeContainerStatus(pod)?.restartCount &&
+      this.#announcedFailures.get(key) !== pod.metadata.uid
+    ) {
+      this.#announcedFailures.set(key, pod.metadata.uid);
+      const line = await this.lastLogLine(pod);
+      const message = `The ${failure}.${line ? ` Its last log line was "${line}".` : ''}`;
+      this.#context.events.warning(provider, 'RuntimeCrashing', message);
+      this.#context.log.warn('A provider is crashing', { package: key, cause: message });
+    }
+    return failure;
+  }
+
+  async #deleteStartChecks({ state, revision }: RuntimeInput): Promise<void> {
+    for (const pod of state.startChecksOf(revision)) await remove(this.#context.cluster.cacheOf(PODS), pod);
   }
 
   async #removeServices({ state, revision }: RuntimeInput, except?: string): Promise<void> {

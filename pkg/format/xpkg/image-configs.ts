@@ -54,6 +54,24 @@ export function settingsFor(reference: string, imageConfigs: readonly ImageConfi
 }
 
 /**
+ * The settings for an image that a runtime config names. The kubelet pulls such an image as written, so it is not
+ * rewritten. If it stands in for the package `replacedPackage` and has no signature policy, the package's applies.
+ */
+export function runtimeImageSettings(
+  image: string,
+  imageConfigs: readonly ImageConfig[],
+  replacedPackage?: string,
+): PullSettings {
+  const own = settingsFor(
+    image,
+    imageConfigs.map((config) => ({ ...config, spec: { ...config.spec, rewriteImage: undefined } })),
+  );
+  if (own.verification || replacedPackage === undefined) return own;
+  const { verification, applied } = settingsFor(replacedPackage, imageConfigs);
+  return { ...own, verification, applied };
+}
+
+/**
  * The ways to write one reference, so that a dependency cannot avoid a signature policy by spelling its registry
  * differently.
  */

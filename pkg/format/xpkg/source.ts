@@ -1,6 +1,7 @@
 // Where controllers and commands get packages from.
 import type { PackageMeta } from '../../../apis/package-meta.ts';
 import type { PackageContent } from './content.ts';
+import type { PullSettings } from './image-configs.ts';
 
 export interface PullOptions {
   /** Names of the package's own pull secrets. */
@@ -28,4 +29,10 @@ export interface PackageSource {
   load(reference: string, options?: LoadOptions): Promise<PackageContent>;
   /** The verified meta document alone, which takes much less work than `load`. */
   meta(reference: string, options?: LoadOptions): Promise<{ digest: string; meta: PackageMeta }>;
+}
+
+/** Verifies images that are not packages, such as one that a runtime config names. */
+export interface ImageVerifier {
+  /** The image's digest, once it has passed the signature policy in `settings`. */
+  verifyImage(settings: PullSettings, options?: PullOptions): Promise<string>;
 }

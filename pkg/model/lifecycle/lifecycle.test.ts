@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { ALLOW_UPGRADE, COMMITTED_AT, MIGRATE_STORAGE, RUNTIME_DEADLINE } from '../../../apis/metadata.ts';
+import { ALLOW_UPGRADE, COMMITTED_AT, MIGRATE_STORAGE } from '../../../apis/metadata.ts';
 import { Provider } from '../../../apis/package.ts';
 import { REASONS } from '../../../apis/reasons.ts';
 import { revisionOf } from '../../../test/support/runtime.ts';
@@ -8,7 +8,6 @@ import { editOf, fittingStatus } from './edits.ts';
 import { blockingFindings, versionProblem } from './release-check.ts';
 import { newRevision, surplusRevisions } from './revisions.ts';
 import { packageStatus } from './status.ts';
-import { judgeTrial } from './trial.ts';
 
 const provider = (spec = {}, annotations = {}) =>
   Provider.parse({
@@ -138,28 +137,6 @@ describe('revisions', () => {
         needed.map((number) => revisions[number - 1]),
       );
       expect(surplus.map(({ metadata }) => metadata.name)).to.deep.equal(expected);
-    });
-  }
-});
-
-describe("a new runtime's trial", () => {
-  const cases = [
-    ['is open before the deadline', '5m', false, 299, 'open'],
-    ['fails at the deadline', '5m', false, 300, 'failed'],
-    ['falls back on ten minutes', 'soon', false, 599, 'open'],
-    ['is not passed by a moment of availability', '5m', true, 101, 'open'],
-    ["outlasts a provider's two minutes of waiting for its caches", '1m', true, 225, 'open'],
-    ['is passed after that', '5m', true, 250, 'passed'],
-  ];
-  for (const [title, deadline, available, seconds, verdict] of cases) {
-    it(title, () => {
-      const conditions = [
-        { type: 'RuntimeHealthy', status: available ? 'True' : 'False', lastTransitionTime: at(100).toISOString() },
-      ];
-      const revision = { metadata: { annotations: { [COMMITTED_AT]: at(0).toISOString() } }, status: { conditions } };
-      expect(
-        judgeTrial(provider({}, { [RUNTIME_DEADLINE]: deadline }), revision, available, at(seconds)).verdict,
-      ).to.equal(verdict);
     });
   }
 });

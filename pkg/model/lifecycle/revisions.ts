@@ -20,15 +20,18 @@ import {
   stateAnnotations,
   WARNINGS,
   XFAM_PAUSED,
+  KEPT_ACCOUNT,
+  TRIAL,
 } from '../../../apis/metadata.ts';
 import { revisionName } from '../../../apis/names.ts';
-import { kindInfoOf, packageKeyOf } from '../../../apis/package-kinds.ts';
+import { kindInfoOf, packageKeyOf, hasRuntime } from '../../../apis/package-kinds.ts';
 import { isManual, keyOf, type Package } from '../../../apis/package.ts';
 import { isActive, isUnread, packageNameOf, type RecordedMeta, type Revision } from '../../../apis/revision.ts';
+import type { PackageContent } from '../../format/xpkg/content.ts';
+import { canonicalJson, hashOf } from '../../util/hash.ts';
+import type { TrialState } from '../runtime/trial.ts';
 import { asTaken } from '../sharing/marks.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { canonicalJson, hashOf } from '../../util/hash.ts';
-import type { PackageContent } from '../../format/xpkg/content.ts';
 import { OPTIONAL_KINDS, recordOfKinds } from './activation.ts';
 import { editOf, withFinalizer, type Edit } from './edits.ts';
 
@@ -148,9 +151,12 @@ export function ensureOwnerRefs(
 export interface CommitOptions {
   readonly anchor: OwnerReference;
   readonly now: Date;
-  readonly warnings: string | undefined;
-  /** The revision to go back to if this one's runtime never becomes available. */
-  readonly fallback: Revision | undefined;
+  readonly warnings?: string;
+  /** The name of the revision's ServiceAccount, unless a runtime config names one. */
+  readonly account?: string;
+  /** The revision to go back to if this one fails its trial. */
+  readonly fallback?: Revision;
+  readonly trial?: TrialState;
 }
 
 /** The one write that commits to a revision. Whatever happens after it, the next reconcile finishes the cutover. */
@@ -167,6 +173,9 @@ export function commitRevision(
         [COMMITTED_UID]: revision.metadata.uid,
         [WARNINGS]: options.warnings,
         [FALLBACK]: options.fallback?.metadata.name,
+        [TRIAL]: options.trial && canonicalJson(options.trial),
+        [KEPT_ACCOUNT]:
+          hasRuntime(revision) && options.account !== revision.metadata.name ? options.account : undefined,
         [ROLLED_BACK]: undefined,
       },
     },

@@ -6,10 +6,11 @@ import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { keyOf, type Package } from '../../../apis/package.ts';
 import { isReason, REASONS, type Problem } from '../../../apis/reasons.ts';
 import { isActive, recordedMetaOf, type ObjectReference, type Revision } from '../../../apis/revision.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import type { DependencyCounts } from './dependencies.ts';
 import { editOf, statusEdit, type Edit } from './edits.ts';
+import { rolledBackProblem } from './release-check.ts';
 
 /** What was found of one revision. What is undefined was not looked at, and keeps its present value. */
 export interface RevisionReport {
@@ -17,6 +18,8 @@ export interface RevisionReport {
   /** With its objects or its dependencies. */
   readonly problem?: Problem;
   readonly runtimeProblem?: Problem;
+  /** Set while the runtime is usable and has yet to pass its trial. It affects only the Ready condition. */
+  readonly verifying?: Problem;
   /** False while it has no pod for lack of an active kind. */
   readonly runtimeActive?: boolean;
   readonly objectRefs?: readonly ObjectReference[];
@@ -70,7 +73,8 @@ const LEFT_BY_CROSSPLANE = ['Healthy', 'Verified', 'RuntimeActive'];
 
 /** The gravest thing to say of a package. A deletion or an upgrade that is stuck comes before the runtime. */
 export function summaryOf({ problem, committed, candidate }: Report): Problem {
-  const found = problem ?? candidate?.problem ?? committed?.problem ?? committed?.runtimeProblem;
+  const found =
+    problem ?? candidate?.problem ?? committed?.problem ?? committed?.runtimeProblem ?? committed?.verifying;
   if (found) return found;
   return candidate
     ? { reason: 'Staged', message: `revision ${candidate.name} is not active` }
@@ -132,7 +136,7 @@ export function revisionStatus(
   const waiting =
     found === report.candidate && found?.problem ? { message: 'the revision has not taken over' } : undefined;
   const runtime = hasRuntime(revision)
-    ? [healthy('RuntimeHealthy', found?.runtimeProblem ?? waiting), ...activity(found)]
+    ? [healthy('RuntimeHealthy', found?.runtimeProblem ?? rolledBackProblem(revision) ?? waiting), ...activity(found)]
     : [];
   const verdicts = [healthy('RevisionHealthy', found?.problem), ...runtime, ...notes([], found?.excluded)];
   const conditions = stamp(verdicts, ['FamilyMember', ...LEFT_BY_CROSSPLANE]);

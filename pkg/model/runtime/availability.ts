@@ -45,3 +45,10 @@ export function isRolledOut({ metadata, spec, status }: Deployment): boolean {
     availableReplicas >= (spec?.replicas ?? 1)
   );
 }
+
+/** Whether the Deployment has replicas and is Available, whichever pod template they run. */
+export function isAvailable({ spec, status }: Deployment): boolean {
+  return (
+    spec?.replicas !== 0 && (status?.conditions ?? []).some((one) => one.type === 'Available' && one.status === 'True')
+  );
+}

@@ -1,8 +1,11 @@
 import { expect } from 'chai';
 import { ImageConfig } from '../../../apis/image-config.ts';
-import { DIGEST } from '../../../apis/metadata.ts';
+import { DIGEST, VERIFIED_IMAGES } from '../../../apis/metadata.ts';
 import { podTemplate, revisionOf, runtimeConfig, settingsOf } from '../../../test/support/runtime.ts';
+import { ClusterState } from '../state/cluster-state.ts';
+import { ObjectIndex } from '../state/object-index.ts';
 import { renderDeployment } from './deployment.ts';
+import { unverifiedImages } from './images.ts';
 import { accountName, managesAccount, runtimeSettings, serviceName, type RuntimeSettings } from './settings.ts';
 
 const SHA = `sha256:${'a'.repeat(64)}`;
@@ -67,19 +70,19 @@ describe('renderDeployment', () => {
   });
 
   for (const [why, image, configs, expected] of [
-    ['drops a tag beside a digest', `r.example.com/a/b:v1@${SHA}`, [], `r.example.com/a/b@${SHA}`],
-    ['spells out Docker Hub', 'docker.io/a/b:v1', [], 'index.docker.io/a/b:v1'],
+    ['pins a tag to the digest that was checked', 'r.example.com/a/b:v1', [], `r.example.com/a/b:v1@${SHA}`],
+    ['spells out Docker Hub', 'docker.io/a/b:v1', [], `index.docker.io/a/b:v1@${SHA}`],
     [
       'follows a mirror',
       'r.example.com/a/b:v1',
       [{ rewriteImage: { prefix: 'm.example.com' } }],
-      'm.example.com/a/b:v1',
+      `m.example.com/a/b:v1@${SHA}`,
     ],
     [
       'pins what was verified',
       'r.example.com/a/b:v1',
       [{ verification: { provider: 'Cosign' } }],
-      `r.example.com/a/b@${SHA}`,
+      `r.example.com/a/b:v1@${SHA}`,
     ],
   ] as const) {
     it(why, () => {
@@ -87,6 +90,35 @@ describe('renderDeployment', () => {
       expect(containerOf(settingsOf(subject, {}, configs.map(imageConfig)))?.image).to.equal(expected);
     });
   }
+
+  it('leaves the tag alone under packagePullPolicy Never', () => {
+    const subject = revisionOf('s3', {
+      spec: { packagePullPolicy: 'Never' },
+      metadata: { annotations: { [DIGEST]: SHA } },
+    });
+    expect(containerOf(settingsOf(subject))?.image).to.equal('r.example.com/acme/s3:v1');
+  });
+
+  it("pins a runtime config's images that a policy covers, and verifies them again under another policy", () => {
+    const containers = [
+      { name: 'package-runtime', image: 'elsewhere.example.com/fork:v1' },
+      { name: 'proxy', image: 'elsewhere.example.com/proxy:v1' },
+    ];
+    const config = podTemplate({ containers, initContainers: [{ name: 'init', image: 'r.example.com/init:v1' }] });
+    const policy = (cosign?) => [imageConfig({ verification: { provider: 'Cosign', cosign } })];
+    const unverified = unverifiedImages(settingsOf(revision, config, policy()).images);
+    expect(unverified.map(({ settings }) => settings.image)).to.eql([containers[0].image, 'r.example.com/init:v1']);
+
+    const record = JSON.stringify(Object.fromEntries(unverified.map(({ key }) => [key, SHA])));
+    const verified = revisionOf('s3', { metadata: { annotations: { [VERIFIED_IMAGES]: record } } });
+    const { spec } = podOf(settingsOf(verified, config, policy()));
+    expect([...spec.containers, ...spec.initContainers].map(({ image }) => image.endsWith(SHA))).to.eql([
+      true,
+      false,
+      true,
+    ]);
+    expect(unverifiedImages(settingsOf(verified, config, policy({ authorities: [] })).images)).to.have.length(2);
+  });
 });
 
 describe('runtimeSettings', () => {
@@ -106,7 +138,7 @@ describe('runtimeSettings', () => {
     ],
   ] as const) {
     it(`explains ${why}`, () => {
-      const sources = { imageConfigs: [], runtimeConfig: (name: string) => config && runtimeConfig(name, config) };
+      const sources = new ClusterState(new ObjectIndex(config ? [runtimeConfig('default', config)] : []));
       expect(runtimeSettings(revisionOf('s3', { spec }), sources)).to.contain(words);
     });
   }

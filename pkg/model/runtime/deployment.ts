@@ -4,6 +4,7 @@ import type { Deployment } from '../../../apis/builtin.ts';
 import { referenceTo, type StringMap } from '../../../apis/kubernetes.ts';
 import { annotationOf, KINDS_REMOVED, PROVIDER_LABEL, REVISION_LABEL } from '../../../apis/metadata.ts';
 import { packageNameOf, type ProviderRevision } from '../../../apis/revision.ts';
+import { pinConfiguredImage } from './images.ts';
 import { RUNTIME_CONTAINER } from './pods.ts';
 import { accountName, deploymentName, replicasOf, secretNames, type RuntimeSettings } from './settings.ts';
 
@@ -43,6 +44,10 @@ export function renderPod(settings: RuntimeSettings): k8s.V1PodTemplateSpec {
   const configured = spec?.containers?.find(({ name }) => name === RUNTIME_CONTAINER);
   const container = renderContainer(settings, configured ?? { name: RUNTIME_CONTAINER });
   const pullSecrets = [...(revision.spec.packagePullSecrets ?? []), ...(pullSecret ? [{ name: pullSecret }] : [])];
+  const pin = (other: k8s.V1Container) => ({
+    ...other,
+    image: other.image && pinConfiguredImage(other.image, settings.images),
+  });
   const removedAt = annotationOf(revision, KINDS_REMOVED);
   return {
     metadata: {
@@ -58,22 +63,20 @@ export function renderPod(settings: RuntimeSettings): k8s.V1PodTemplateSpec {
       serviceAccountName: accountName(settings),
       securityContext: spec?.securityContext ?? NON_ROOT,
       imagePullSecrets: pullSecrets.length > 0 ? pullSecrets : undefined,
-      containers: [container, ...(spec?.containers ?? []).filter((other) => other !== configured)],
+      containers: [container, ...(spec?.containers ?? []).filter((other) => other !== configured).map(pin)],
+      initContainers: spec?.initContainers?.map(pin),
       volumes: [...(spec?.volumes ?? []), ...SIDES.map((side) => tlsVolume(side, secretNames(revision)[side]))],
     },
   };
 }
 
 /** The `package-runtime` container: the runtime config's, completed with the image, ports, mounts and variables. */
-function renderContainer(
-  { revision, image, pinnedImage }: RuntimeSettings,
-  configured: k8s.V1Container,
-): k8s.V1Container {
+function renderContainer({ revision, images }: RuntimeSettings, configured: k8s.V1Container): k8s.V1Container {
   const ports = configured.ports ?? [];
   const mounts = SIDES.map((side) => ({ name: `tls-${side}-certs`, mountPath: `/tls/${side}`, readOnly: true }));
   return {
     ...configured,
-    image: configured.image || (pinnedImage ?? image),
+    image: configured.image ? pinConfiguredImage(configured.image, images) : images.pinned,
     imagePullPolicy: revision.spec.packagePullPolicy,
     securityContext: configured.securityContext ?? { ...NON_ROOT, privileged: false, allowPrivilegeEscalation: false },
     ports: [...ports, ...[METRICS_PORT, WEBHOOK_PORT].filter(({ name }) => !ports.some((port) => port.name === name))],

@@ -5,7 +5,7 @@ import { podTemplate, revisionOf, settingsOf } from '../../../test/support/runti
 import { sameJson } from '../../util/hash.ts';
 import { judgeAvailability } from './availability.ts';
 import { renderDeployment } from './deployment.ts';
-import { nextDeployment, recordAcceptedSpec } from './drift.ts';
+import { nextDeployment, recordAcceptedSpec, wantedDeployment } from './drift.ts';
 
 const revision = revisionOf('s3');
 const wantedFor = (spec?: DeploymentRuntimeConfig['spec']) => ({
@@ -20,6 +20,32 @@ function edited(deployment: Deployment, path: string, value: unknown): Deploymen
   keys.slice(0, -1).reduce((parent, key) => (parent[key] ??= {}), copy)[keys.at(-1) ?? ''] = value;
   return copy;
 }
+
+describe('wantedDeployment', () => {
+  const digest = `sha256:${'a'.repeat(64)}`;
+  const checked = revisionOf('s3', { metadata: { annotations: { 'state.xfam.dev/digest': digest } } });
+  const imageAfter = (live, spec?) => {
+    const wanted = wantedDeployment(live, settingsOf(checked, spec), 'ns', { stopped: false, suspended: false });
+    return nextDeployment(live, wanted).spec.template.spec.containers[0].image;
+  };
+  const [tag, pinned] = ['r.example.com/acme/s3:v1', `r.example.com/acme/s3:v1@${digest}`];
+
+  for (const [maker, live] of [
+    ['Crossplane', wantedFor().deployment],
+    ['xfam 0.1', nextDeployment(undefined, wantedFor())],
+  ]) {
+    it(`pins a Deployment of ${maker} only when its pod is replaced or started anyway`, () => {
+      expect(imageAfter(live)).to.equal(tag);
+      expect(imageAfter(live, podTemplate({ nodeSelector: { a: 'b' } }))).to.equal(pinned);
+      expect(imageAfter(edited(live, 'spec replicas', 0))).to.equal(pinned);
+    });
+  }
+
+  it('undoes an edit that takes the digest off', () => {
+    const live = nextDeployment(undefined, wantedDeployment(undefined, settingsOf(checked), 'ns', {}));
+    expect(imageAfter(edited(live, 'spec template spec containers 0 image', tag))).to.equal(pinned);
+  });
+});
 
 describe('nextDeployment', () => {
   const wanted = wantedFor();

@@ -6,13 +6,19 @@ import { annotationOf, STATE_PREFIX } from '../../../apis/metadata.ts';
 import type { ProviderRevision } from '../../../apis/revision.ts';
 import { isRecord } from '../../format/crd/spec.ts';
 import { hashOf, sameJson } from '../../util/hash.ts';
+import { renderDeployment } from './deployment.ts';
 import { ownersWithController, hasRecordedKeys, mergeMaps } from './metadata.ts';
+import type { RuntimeSettings } from './settings.ts';
+import { SUSPENDED } from './stops.ts';
 
 /**
  * Annotation on a Deployment: the hash of the spec that xfam sent together with the spec that the cluster stored. It is
  * set only if the two differ by more than DEFAULTS, as after a mutating webhook.
  */
 const ACCEPTED_SPEC_HASH = `${STATE_PREFIX}settled`;
+
+/** Annotation on a Deployment whose images xfam has pinned to digests, wherever that is possible. */
+const PINNED = `${STATE_PREFIX}pinned`;
 
 /** The values that the API server fills in to a typical Deployment, by field name. */
 const DEFAULTS: Readonly<Record<string, unknown>> = {
@@ -36,6 +42,59 @@ export interface WantedDeployment {
   readonly deployment: Deployment;
   /** The Deployment that Crossplane would render, where that differs. A live one that matches it is not rolled. */
   readonly inherited?: Deployment;
+}
+
+export interface ZeroReplicaReasons {
+  /** An emergency stop applies. */
+  readonly stopped: boolean;
+  /** The provider is idle, or an ActivationRule holds it. */
+  readonly suspended: boolean;
+}
+
+/**
+ * Renders the revision's Deployment. If `live` was made by Crossplane or xfam 0.1 and differs only in that its images
+ * are not pinned to digests, it keeps them until its pods are next replaced for another reason.
+ */
+export function wantedDeployment(
+  live: Deployment | undefined,
+  settings: RuntimeSettings,
+  namespace: string,
+  { stopped, suspended }: ZeroReplicaReasons,
+): WantedDeployment {
+  const { revision, images } = settings;
+  const template = stopped || suspended ? { ...settings.template, replicas: 0 } : settings.template;
+  const render = (unpinned?: string): Deployment => {
+    const chosen = unpinned === undefined ? images : { ...images, pinned: unpinned, policed: [] };
+    const rendered = renderDeployment({ ...settings, template, images: chosen }, namespace);
+    const marks = { ...(suspended && { [SUSPENDED]: 'true' }), ...(unpinned === undefined && { [PINNED]: 'true' }) };
+    return {
+      ...rendered,
+      metadata: { ...rendered.metadata, annotations: { ...rendered.metadata.annotations, ...marks } },
+    };
+  };
+  const isStarting = live?.spec?.replicas === 0 && template.replicas !== 0;
+  if (live && !isStarting && annotationOf(live, PINNED) === undefined) {
+    const adopted = {
+      revision,
+      deployment: render(images.underEarlierXfam),
+      inherited: render(images.underCrossplane),
+    };
+    if (!replacesPods(live, adopted)) return adopted;
+  }
+  return { revision, deployment: render() };
+}
+
+/** Whether writing the wanted Deployment would replace the pods of `live`. */
+export function replacesPods(live: Deployment, wanted: WantedDeployment): boolean {
+  return (
+    mustBeRecreated(live, wanted.deployment) ||
+    !sameJson(nextDeployment(live, wanted).spec?.template, live.spec?.template)
+  );
+}
+
+/** Whether the pods that replace those of `live` would have another spec, and not only other labels or annotations. */
+export function changesPodSpec(live: Deployment, wanted: WantedDeployment): boolean {
+  return !sameJson(nextDeployment(live, wanted).spec?.template.spec, live.spec?.template.spec);
 }
 
 /** The Deployment to store in place of `live`. It equals `live` when nothing needs writing. */
@@ -74,9 +133,12 @@ export function recordAcceptedSpec(stored: Deployment, wanted: Deployment): Depl
   return { ...stored, metadata: { ...stored.metadata, annotations } };
 }
 
-/** Whether the selectors differ. A selector is immutable, so the Deployment must then be deleted and created again. */
-export function hasOtherSelector(live: Deployment, wanted: Deployment): boolean {
-  return !containsWanted(wanted.spec?.selector, live.spec?.selector, isServerDefault);
+/** Whether the name or the selector differs. Both are immutable, so `live` must be deleted and `wanted` created. */
+export function mustBeRecreated(live: Deployment, wanted: Deployment): boolean {
+  return (
+    live.metadata.name !== wanted.metadata.name ||
+    !containsWanted(wanted.spec?.selector, live.spec?.selector, isServerDefault)
+  );
 }
 
 /** Whether the live spec equals the wanted one, apart from server defaults and recorded changes by admission. */

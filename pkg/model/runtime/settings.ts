@@ -1,14 +1,16 @@
 // Resolves the runtime config and image that apply to a revision, and the names of its runtime's objects.
 import type * as k8s from '@kubernetes/client-node';
 import { z } from 'zod';
-import type { ImageConfig } from '../../../apis/image-config.ts';
 import { StringMap } from '../../../apis/kubernetes.ts';
-import { annotationOf, DIGEST, INHERITED_RUNTIME, RUNTIME } from '../../../apis/metadata.ts';
+import { annotationOf, INHERITED_RUNTIME, RUNTIME, COMMITTED_AT, KEPT_ACCOUNT } from '../../../apis/metadata.ts';
 import { labelForm } from '../../../apis/names.ts';
-import { packageNameOf, type ProviderRevision } from '../../../apis/revision.ts';
+import { packageKeyOf } from '../../../apis/package-kinds.ts';
+import { packageNameOf, type ProviderRevision, type Revision } from '../../../apis/revision.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../../apis/runtime-config.ts';
-import { formatReference, hasRegistry, tryParseReference } from '../../client/oci/reference.ts';
+import { hasRegistry } from '../../client/oci/reference.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { resolvePodImages, type PodImages } from './images.ts';
 import { RUNTIME_CONTAINER } from './pods.ts';
 
 export interface RuntimeSettings {
@@ -16,18 +18,19 @@ export interface RuntimeSettings {
   readonly config: DeploymentRuntimeConfig;
   /** The config's DeploymentSpec. */
   readonly template: Partial<k8s.V1DeploymentSpec>;
+  readonly images: PodImages;
   readonly image: string;
-  /** The verified digest, which the kubelet must pull in place of a tag that could move. */
-  readonly pinnedImage?: string;
+  /** The ServiceAccount's name, unless the config names one. */
+  readonly defaultAccount: string;
   readonly pullSecret?: string;
 }
 
-export interface RuntimeSources {
-  readonly imageConfigs: readonly ImageConfig[];
-  readonly runtimeConfig: (name: string) => DeploymentRuntimeConfig | undefined;
-}
-
 const Named = z.array(z.looseObject({ name: z.string().nullish() })).nullish();
+const Containers = z
+  .array(
+    z.looseObject({ name: z.string(), image: z.string().nullish(), env: Named, ports: Named, volumeMounts: Named }),
+  )
+  .nullish();
 
 /** The parts of a DeploymentSpec that rendering reads. The API server validates the rest. */
 const Template = z.looseObject({
@@ -40,9 +43,8 @@ const Template = z.looseObject({
         .looseObject({
           serviceAccountName: z.string().nullish(),
           volumes: Named,
-          containers: z
-            .array(z.looseObject({ name: z.string(), env: Named, ports: Named, volumeMounts: Named }))
-            .nullish(),
+          containers: Containers,
+          initContainers: Containers,
         })
         .nullish(),
     })
@@ -53,28 +55,57 @@ const Template = z.looseObject({
  * Resolves a revision's DeploymentRuntimeConfig, image and pull secret. Returns a message if the config is missing or
  * invalid, or the image names no registry.
  */
-export function runtimeSettings(revision: ProviderRevision, sources: RuntimeSources): RuntimeSettings | string {
-  const { image, pullSecret, runtimeConfigRef, verification } = settingsFor(revision.spec.image, sources.imageConfigs);
+export function runtimeSettings(revision: ProviderRevision, state: ClusterState): RuntimeSettings | string {
+  const { image, pullSecret, runtimeConfigRef } = settingsFor(revision.spec.image, state.imageConfigs);
   const unqualified = registryProblem(image);
   if (unqualified) return unqualified;
   const { name, kind } = runtimeConfigRef ?? revision.spec.runtimeConfigRef;
   const referrer = runtimeConfigRef ? "the ImageConfig's runtime.configRef" : 'spec.runtimeConfigRef';
   if (kind !== RUNTIME_CONFIGS.kind) return `${referrer} names a ${kind}. It must name a DeploymentRuntimeConfig.`;
 
-  const inherited = inheritedRuntimeConfig(revision, sources);
-  const config = inherited ?? sources.runtimeConfig(name);
+  const inherited = inheritedRuntimeConfig(revision, state);
+  const config = inherited ? withoutFixedNames(inherited) : state.runtimeConfig(name);
   if (!config) return `DeploymentRuntimeConfig ${name} does not exist. Create it, or change ${referrer}.`;
-  const template = config.spec?.deploymentTemplate?.spec ?? {};
+  const template: RuntimeSettings['template'] = config.spec?.deploymentTemplate?.spec ?? {};
   const flaw = Template.safeParse(template).error?.issues[0];
   if (flaw) {
     const field = ['spec.deploymentTemplate.spec', ...flaw.path].join('.');
     return `DeploymentRuntimeConfig ${config.metadata.name} is invalid at ${field}: ${flaw.message}.`;
   }
 
-  const digest = verification && annotationOf(revision, DIGEST);
-  const pinnedImage = digest && podImage(image, digest);
-  const settings = { revision, config, template, image: podImage(image), pinnedImage, pullSecret };
-  return inherited ? withoutFixedNames(settings) : settings;
+  const pod = template.template?.spec;
+  const images = resolvePodImages(
+    revision,
+    [...(pod?.containers ?? []), ...(pod?.initContainers ?? [])],
+    state.imageConfigs,
+  );
+  return {
+    revision,
+    config,
+    template,
+    images,
+    image: images.pinned,
+    pullSecret,
+    defaultAccount: defaultAccountName(revision, state),
+  };
+}
+
+/**
+ * The name of the revision's ServiceAccount if no runtime config names one. Crossplane uses the revision's name. xfam
+ * keeps the name that the package already runs under, because cloud trust policies and users' bindings refer to it.
+ */
+export function defaultAccountName(revision: Revision, state: ClusterState): string {
+  const key = packageKeyOf(revision);
+  const pkg = state.packageOf(key);
+  const latest = state.committedRevision(key) ?? state.revisionsOf(key).find((one) => annotationOf(one, COMMITTED_AT));
+  const isOutgoing =
+    latest && revision.spec.revision < latest.spec.revision && revision.spec.image !== pkg?.spec.package;
+  const source = isOutgoing ? revision : latest;
+  const kept = source ? (annotationOf(source, KEPT_ACCOUNT) ?? source.metadata.name) : annotationOf(pkg, KEPT_ACCOUNT);
+  const { name } = revision.metadata;
+  return kept === undefined || kept === name || state.isCrossplanes(key) || state.environment.externalRuntime
+    ? name
+    : kept;
 }
 
 /**
@@ -83,12 +114,12 @@ export function runtimeSettings(revision: ProviderRevision, sources: RuntimeSour
  */
 export function inheritedRuntimeConfig(
   revision: ProviderRevision,
-  sources: RuntimeSources,
+  state: ClusterState,
 ): DeploymentRuntimeConfig | undefined {
   const name = annotationOf(revision, INHERITED_RUNTIME);
   if (!name || revision.spec.runtimeConfigRef.name !== 'default') return undefined;
-  const { runtimeConfigRef } = settingsFor(revision.spec.image, sources.imageConfigs);
-  return runtimeConfigRef ? undefined : sources.runtimeConfig(name);
+  const { runtimeConfigRef } = settingsFor(revision.spec.image, state.imageConfigs);
+  return runtimeConfigRef ? undefined : state.runtimeConfig(name);
 }
 
 /** Whether the config sets a Deployment name, a Service name or an image, which two packages cannot share. */
@@ -99,19 +130,14 @@ export function hasFixedNames({ spec }: DeploymentRuntimeConfig): boolean {
 }
 
 /** Removes the Deployment name, Service name and image from an inherited config, as they belong to the dependent. */
-function withoutFixedNames(given: RuntimeSettings): RuntimeSettings {
-  const settings = { ...given, config: structuredClone(given.config), template: structuredClone(given.template) };
-  delete settings.config.spec?.deploymentTemplate?.metadata?.name;
-  delete settings.config.spec?.serviceTemplate?.metadata?.name;
-  delete settings.template.template?.spec?.containers?.find(({ name }) => name === RUNTIME_CONTAINER)?.image;
-  return settings;
-}
-
-function podImage(image: string, pin?: string): string {
-  const reference = tryParseReference(image);
-  if (!reference) return image;
-  const digest = pin ?? reference.digest;
-  return formatReference(digest === undefined ? reference : { ...reference, tag: undefined, digest });
+function withoutFixedNames(inherited: DeploymentRuntimeConfig): DeploymentRuntimeConfig {
+  const config = structuredClone(inherited);
+  const template: RuntimeSettings['template'] = config.spec?.deploymentTemplate?.spec ?? {};
+  delete config.spec?.deploymentTemplate?.metadata?.name;
+  delete config.spec?.serviceTemplate?.metadata?.name;
+  if (Template.safeParse(template).success)
+    delete template.template?.spec?.containers?.find(({ name }) => name === RUNTIME_CONTAINER)?.image;
+  return config;
 }
 
 /** Whether the package declares `xfam.dev/runtime: none`, and so gets no Deployment, Service or ServiceAccount. */
@@ -143,8 +169,8 @@ export function managesAccount(settings: RuntimeSettings): boolean {
   return accountName(settings) === templateAccountName(settings);
 }
 
-function templateAccountName({ revision, config }: RuntimeSettings): string {
-  return config.spec?.serviceAccountTemplate?.metadata?.name || revision.metadata.name;
+function templateAccountName({ defaultAccount, config }: RuntimeSettings): string {
+  return config.spec?.serviceAccountTemplate?.metadata?.name || defaultAccount;
 }
 
 /** The names of the Secrets with the revision's server and client certificates. */

@@ -13,14 +13,17 @@ import {
   TRIAL,
   TRIAL_TOLERANCE,
   TRIAL_WAIT,
+  CREATE_DEADLINE,
 } from '../../../apis/metadata.ts';
+import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Package } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { parseDuration } from '../../util/duration.ts';
 import { count } from '../../util/text.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
+import { isAvailable } from './availability.ts';
 import { lastStartOf, runtimeContainerStatus } from './pods.ts';
-import { ResourceBaseline, type ResourceHealth } from './resource-health.ts';
+import { ResourceBaseline, type ResourceHealth, CREATE_DEADLINE_MS } from './resource-health.ts';
 
 /** How long crashes or errors must last to fail a trial. */
 const PERSISTENCE_MS = 30_000;
@@ -57,6 +60,8 @@ export interface TrialSettings {
   readonly tolerance: number;
   /** How long the Deployment may take to become available. */
   readonly deadlineMs: number;
+  /** How long the running pod is kept for its creates in flight. */
+  readonly createDeadlineMs: number;
   /** A sentence for each annotation whose value is invalid. */
   readonly warnings: readonly string[];
 }
@@ -80,6 +85,7 @@ export function trialSettings(pkg: Package | undefined): TrialSettings {
     waitMs: read(TRIAL_WAIT, parseDuration, 'duration such as 5m', '30s'),
     tolerance: read(TRIAL_TOLERANCE, parseTolerance, 'percentage such as 10%', '5%'),
     deadlineMs: read(RUNTIME_DEADLINE, parseDuration, 'duration such as 5m', '10m'),
+    createDeadlineMs: read(CREATE_DEADLINE, parseDuration, 'duration such as 5m', `${CREATE_DEADLINE_MS / 60_000}m`),
     warnings,
   };
 }
@@ -108,9 +114,36 @@ export function trialOutcome(revision: Revision): TrialOutcome {
 export function lastGoodRevision(key: string, state: ClusterState): Revision | undefined {
   const committed = state.committedRevision(key);
   if (!committed) return undefined;
-  const hasWorked = readTrial(committed) !== undefined || holds(committed, 'RuntimeHealthy');
+  const hasWorked =
+    readTrial(committed) !== undefined ||
+    holds(committed, 'RuntimeHealthy') ||
+    state.deploymentsOf(committed).some(isAvailable);
   if (hasWorked && trialOutcome(committed) === 'good') return committed;
   return state.revisionsOf(key).find(({ metadata }) => metadata.name === annotationOf(committed, FALLBACK));
+}
+
+/**
+ * The trial that `revision` gets when it takes over, with the revision to fall back on. There is none if no revision of
+ * the package has worked, or if this is a return to the revision before the running one.
+ */
+export function startTrial(revision: Revision, baseline: ResourceBaseline, state: ClusterState) {
+  const key = packageKeyOf(revision);
+  const fallback = lastGoodRevision(key, state);
+  const isGoingBack = annotationOf(state.committedRevision(key), FALLBACK) === revision.metadata.name;
+  return fallback && !isGoingBack ? { fallback, trial: { baseline } } : {};
+}
+
+/** After a rollback for failing resources, the state with which the previous runtime's resources are read again. */
+export function recheckAfterRollback(failed: Revision | undefined, now: Date): TrialState | undefined {
+  const trial = annotationOf(failed, ROLLED_BACK) === undefined ? undefined : readTrial(failed);
+  return trial?.regressed ? { baseline: trial.baseline, rolledBackAt: timestamp(now) } : undefined;
+}
+
+/** A sentence if the resources that failed a trial still fail under the revision that runs again. */
+export function describePersistingErrors(running: Revision | undefined): string | undefined {
+  const { rolledBackAt, failure, regressed } = readTrial(running) ?? {};
+  if (rolledBackAt === undefined || failure === undefined || !regressed) return undefined;
+  return `The errors persist under ${running?.spec.image}, so the release was not the cause.`;
 }
 
 /** Whether more than the tolerated share of the baseline's Synced resources have stopped being Synced. */
@@ -145,18 +178,20 @@ export interface TrialVerdict {
 
 /** Decides whether a runtime on trial is good, bad or undecided. */
 export function judgeTrial(trial: TrialState, settings: TrialSettings, observed: TrialObservation): TrialVerdict {
-  const { now, pods, health, isAvailable } = observed;
+  const { now, pods, health } = observed;
   const { baseline, passedAt } = trial;
   const counted = { ...trial, ...(health && { notSynced: health.notSynced, regressed: health.regressed }) };
 
   const crashingPod = pods.find((pod) => isCrashing(pod, now));
   const symptom = crashingPod ? 'Its pod keeps crashing.' : health && describeRegression(health, baseline, settings);
   if (symptom) {
-    const failingSince = trial.failingSince ?? timestamp(now);
+    // After a rollback, the previous runtime may need a while to reconcile every resource again.
+    const isRecovering = trial.rolledBackAt !== undefined && (health?.regressed ?? 0) < (trial.regressed ?? 0);
+    const failingSince = (isRecovering ? undefined : trial.failingSince) ?? timestamp(now);
     // Errors are confirmed only by a reading that began after they had lasted long enough.
     const seenAt = crashingPod || !health ? now.getTime() : Date.parse(health.baseline.takenAt);
     const msLeft = PERSISTENCE_MS - (seenAt - Date.parse(failingSince));
-    if (msLeft > 0) return { next: { ...counted, failingSince }, retryAfterMs: msLeft };
+    if (msLeft > 0) return { next: { ...counted, failingSince, failure: undefined }, retryAfterMs: msLeft };
     return { next: { ...counted, failingSince, failure: symptom }, crashingPod };
   }
 
@@ -164,7 +199,7 @@ export function judgeTrial(trial: TrialState, settings: TrialSettings, observed:
   // A pod that is evicted or rescheduled later says nothing about the release.
   if (passedAt !== undefined) return { next: calm };
   const since = availabilityChangedAt(observed) ?? Date.parse(baseline.takenAt);
-  if (!isAvailable) {
+  if (!observed.isAvailable) {
     const msLeft = settings.deadlineMs - (now.getTime() - since);
     if (msLeft > 0) return { next: calm, retryAfterMs: msLeft };
     return { next: { ...calm, failure: `Its Deployment was not available within ${settings.deadlineMs / 1000}s.` } };

@@ -1,7 +1,8 @@
 // The kinds that packages install, and where the API server keeps them.
+import { z } from 'zod';
 import { ACTIVATION_POLICIES, MRDS } from './activation-policy.ts';
 import { CRDS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from './builtin.ts';
-import { type KubeObject, pluralOf, type Resource } from './kubernetes.ts';
+import { type KubeObject, NameReference, pluralOf, type Resource } from './kubernetes.ts';
 import type { PackageKind } from './package.ts';
 
 function crossplane(group: string, version: string, kind: string): Resource {
@@ -12,6 +13,14 @@ export const CRD = CRDS.kind;
 export const MRD = MRDS.kind;
 export const XRDS = crossplane('apiextensions', 'v1', 'CompositeResourceDefinition');
 export const COMPOSITIONS = crossplane('apiextensions', 'v1', 'Composition');
+
+/** The fields of a Composition or a CompositionRevision that say what it composes, and with which Functions. */
+export const CompositionPipeline = z.object({
+  spec: z.object({
+    compositeTypeRef: z.object({ apiVersion: z.string(), kind: z.string() }),
+    pipeline: z.array(z.object({ functionRef: NameReference })).default([]),
+  }),
+});
 
 interface InstalledKind {
   readonly resource: Resource<KubeObject>;

@@ -74,7 +74,7 @@ export const REASONS = {
   DeletionWaiting: {
     stage: 'waiting',
     meaning: 'It was deleted, but its CRDs hold objects.',
-    next: 'Delete the objects, install a package that takes the CRDs over, or set xfam.dev/on-delete to Orphan or Delete.',
+    next: 'If this was a mistake, annotate it with xfam.dev/undelete=true. To go on, install a package that takes the CRDs over, set xfam.dev/on-delete to Orphan or Delete, or delete the objects.',
   },
   IncompatibleCrossplane: {
     stage: 'stalled',
@@ -110,12 +110,12 @@ export const REASONS = {
   DuplicatePackage: {
     stage: 'stalled',
     meaning: 'Another Provider or Configuration installs the same package.',
-    next: 'Delete one of the two.',
+    next: 'Keep one of the two. xfam doctor says which can be deleted without a loss.',
   },
   OwnershipConflict: {
     stage: 'stalled',
     meaning: 'Something else controls one of its objects, or has the name of one of its kinds.',
-    next: 'Delete or deactivate the other package. To move off a monolith, run xfam migrate.',
+    next: 'If it was installed by mistake, remove it again. To move off a monolith, run xfam migrate. To replace the other package, delete or deactivate that one.',
   },
   CRDTerminating: {
     stage: 'stalled',

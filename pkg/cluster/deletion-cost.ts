@@ -6,7 +6,7 @@ import { CRDS } from '../../apis/builtin.ts';
 import { crdNameOf } from '../../apis/crd.ts';
 import { FAMILIES } from '../../apis/family.ts';
 import { IMAGE_CONFIGS } from '../../apis/image-config.ts';
-import { COMPOSITIONS, XRDS } from '../../apis/installed.ts';
+import { CompositionPipeline, COMPOSITIONS, XRDS } from '../../apis/installed.ts';
 import { isDeleting, type KubeObject, NameReference, type Resource } from '../../apis/kubernetes.ts';
 import { LOCKS } from '../../apis/lock.ts';
 import { ALL_PACKAGE_RESOURCES, ALL_REVISION_RESOURCES } from '../../apis/package-kinds.ts';
@@ -57,14 +57,6 @@ const COMPOSITION_REVISIONS: Resource = {
   kind: 'CompositionRevision',
   plural: 'compositionrevisions',
 };
-
-/** The fields that a Composition shares with its revisions. */
-const Composition = z.object({
-  spec: z.object({
-    compositeTypeRef: z.object({ apiVersion: z.string(), kind: z.string() }),
-    pipeline: z.array(z.object({ functionRef: NameReference })).default([]),
-  }),
-});
 
 const CompositionRefs = z.object({
   compositionRef: NameReference.optional(),
@@ -161,7 +153,7 @@ async function findCompositions(
     for await (const page of kube.objects(resource).pages({ signal, fieldSelector, pageSize: PAGE_SIZE })) {
       for (const composition of page) {
         const { name } = composition.metadata;
-        const spec = Composition.safeParse(composition).data?.spec;
+        const spec = CompositionPipeline.safeParse(composition).data?.spec;
         const callsFunction = spec?.pipeline.some(({ functionRef }) => functions.includes(functionRef.name));
         if (spec && (compositions.includes(name) || callsFunction)) types.set(name, spec.compositeTypeRef);
       }

@@ -3,7 +3,7 @@ import { SERVICES, VALIDATING_WEBHOOKS } from '../../apis/builtin.ts';
 import { GUARD_NAME, GUARD_PROBE_ANSWER, GUARD_PROBE_LABEL, GuardWebhooks } from '../../apis/guard.ts';
 import type { Kube } from '../client/kube/api.ts';
 import { ApiError, hasStatus, isRefusal } from '../client/kube/errors.ts';
-import type { GuardHealth } from '../model/guard/health.ts';
+import type { GuardHealth } from '../model/report/platform.ts';
 
 /** Sends a dry-run patch of the guard's Service, which the API server passes to the guard. Nothing is stored. */
 export async function probeGuard(kube: Kube, signal?: AbortSignal): Promise<GuardHealth> {

@@ -8,6 +8,12 @@ import { table, wrap } from '../../util/layout.ts';
 import { count, listOf } from '../../util/text.ts';
 
 const MANAGERS = { xfam: 'xfam', crossplane: 'Crossplane' };
+const GUARD_STATES = {
+  working: 'is working',
+  failing: 'is not working',
+  absent: "is not installed: it comes with xfam's chart",
+  untested: 'was not tested, as that takes the permission to read its webhook configuration and to patch its Service',
+};
 const NO_PACKAGES = 'No packages are installed. Apply a Provider, or try one in a sandbox with xfam dev.';
 
 /** The whole report: the table of packages, the totals, the packages that have a problem, and the warnings. */
@@ -22,7 +28,8 @@ export function renderStatus(report: StatusReport, width: number): string {
   const problems = [...alike.values()].map((group) => renderProblem(group, width));
   const notes = [...packageWarnings(packages), ...report.notices.map(({ message }) => message)];
   const warnings = notes.length > 0 ? [['Warnings:', ...notes.map((note) => wrap(note, width, '- '))].join('\n')] : [];
-  return [...overview, ...problems, ...warnings].join('\n\n');
+  const guard = report.guard ? [wrap(`The deletion guard ${GUARD_STATES[report.guard]}.`, width)] : [];
+  return [...overview, ...guard, ...problems, ...warnings].join('\n\n');
 }
 
 /** One line for each package, under a heading for each family. */

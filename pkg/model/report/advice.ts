@@ -80,7 +80,7 @@ export function withSafeAdvice(
     : { ...health, next: `${health.next} Its version and settings are those of ${subject}.` };
 }
 
-export const KEEP_MEMBERS = `To keep the Providers and their objects, annotate the family ${ON_DELETE}=Orphan.`;
+export const KEEP_MEMBERS = `If this was a mistake, or to keep the Providers and their objects, annotate the family ${ON_DELETE}=Orphan.`;
 
 /** The Compositions that name any API group of these CRDs, even with a kind that is not installed. */
 export function compositionsUsing(crds: readonly string[], { mentions }: Mentions): string[] {

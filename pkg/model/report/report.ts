@@ -13,6 +13,7 @@ import { inactiveKinds, missingKinds, unmatchedPatterns } from '../usage/kinds.t
 import { KEEP_MEMBERS, migrationAdvice, unreadAdvice } from './advice.ts';
 import { crdsByPackage } from './kinds.ts';
 import { type Evidence, packageEntries, type PackageEntry } from './packages.ts';
+import { type GuardHealth, type PlatformFacts, type PlatformFinding, platformFindings } from './platform.ts';
 
 export interface FamilyEntry {
   readonly name: string;
@@ -34,7 +35,8 @@ export interface StatusNotice {
     | 'Migration'
     | 'Handover'
     | 'MissingKind'
-    | 'UnmatchedPattern';
+    | 'UnmatchedPattern'
+    | PlatformFinding['code'];
   readonly message: string;
 }
 
@@ -43,6 +45,8 @@ export interface StatusReport {
   readonly ready: boolean;
   /** Who manages the packages that xfam has not taken. Each package says who manages it. */
   readonly manager: Manager;
+  /** Whether the deletion guard works. Left out where xfam neither runs nor has a guard installed. */
+  readonly guard?: GuardHealth['state'];
   readonly crds: {
     readonly cluster: number;
     readonly packages: number;
@@ -56,10 +60,12 @@ export interface StatusReport {
 
 export interface ReportOptions extends Evidence {
   readonly budget?: number;
+  readonly platform?: PlatformFacts;
 }
 
 export function buildReport(state: ClusterState, options: ReportOptions = {}): StatusReport {
-  const { migrations = [], budget = CRD_BUDGET } = options;
+  const { migrations = [], budget = CRD_BUDGET, platform } = options;
+  const guard = platform?.guard.state;
   const owned = crdsByPackage(state);
   const packages = packageEntries(state, owned, options);
   const families = groupIntoFamilies(packages);
@@ -68,6 +74,7 @@ export function buildReport(state: ClusterState, options: ReportOptions = {}): S
   return {
     ready: packages.every(({ stage }) => stage === 'ready'),
     manager: state.manager,
+    guard: state.environment.xfam || guard === 'working' || guard === 'failing' ? guard : undefined,
     crds: {
       cluster: state.crds.length,
       packages: sum(({ crds }) => crds.installed),
@@ -78,10 +85,10 @@ export function buildReport(state: ClusterState, options: ReportOptions = {}): S
     packages,
     notices: [
       ...migrations.map((one): StatusNotice => ({ code: 'Migration', message: migrationAdvice(one) })),
-      ...sharingProblems(state).map(({ summary, cause, remedy }): StatusNotice => ({
-        code: 'Handover',
-        message: `${summary} ${cause} ${remedy}`,
-      })),
+      ...[
+        ...(platform ? platformFindings(state, platform) : []),
+        ...sharingProblems(state).map((problem) => ({ ...problem, code: 'Handover' as const })),
+      ].map(({ code, summary, cause, remedy }): StatusNotice => ({ code, message: `${summary} ${cause} ${remedy}` })),
       ...activationNotices(state, options),
       ...budgetNotices(state.crds.length, budget),
       ...families.flatMap((family) => skewNotices(family, packages)),

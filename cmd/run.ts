@@ -13,7 +13,7 @@ import { Monitor } from '../pkg/controller/manager/monitor.ts';
 import { messageOf } from '../pkg/util/errors.ts';
 import { jsonLogger } from '../pkg/util/logger.ts';
 import { type RunFlags, withRunFlags } from './run/flags.ts';
-import { settingsOf } from './run/settings.ts';
+import { parseRunSettings } from './run/settings.ts';
 import { withClusterFlags } from './shared/cluster.ts';
 import { withExamples } from './shared/options.ts';
 import { readSourceOptions, withRegistryFlags } from './shared/registry.ts';
@@ -38,7 +38,7 @@ export function runCommand(): Command {
 const EXIT_GRACE_MS = 500;
 
 async function run(flags: RunFlags): Promise<void> {
-  const { jobs, gates, seeds, externalRuntime, notes } = settingsOf(flags);
+  const { jobs, gates, seeds, externalRuntime, notes } = parseRunSettings(flags);
   const {
     kubeconfig,
     context,
@@ -62,14 +62,14 @@ async function run(flags: RunFlags): Promise<void> {
 
   log.info('Starting', { version: VERSION, server: transport.server, namespace, jobs, leaderElection, gates });
   for (const note of notes) log.warn(note);
-  // Work that is cut off at the end of a leadership may reject with nobody waiting for it.
+  // A request that is aborted when a Lease is lost may reject after its caller has stopped waiting.
   process.on('unhandledRejection', (error) => log.error('Background work failed', { error: messageOf(error) }));
   try {
-    await serve(listener('--health-probe-port', flags.healthProbePort, 8081), monitor.probes, log, signal);
-    await serve(listener('--metrics-port', flags.metricsPort, 8080), monitor.metrics, log, signal);
+    await serve(listenAddress('--health-probe-port', flags.healthProbePort, 8081), monitor.probes, log, signal);
+    await serve(listenAddress('--metrics-port', flags.metricsPort, 8080), monitor.metrics, log, signal);
     if (flags.guardPort !== undefined) {
       const settings = { namespace, serviceAccount, gates, log, signal, telemetry: monitor.telemetry };
-      const { port, host } = listener('--guard-port', flags.guardPort, flags.guardPort);
+      const { port, host } = listenAddress('--guard-port', flags.guardPort, flags.guardPort);
       monitor.observeGuard(await startGuard(createContext(transport, settings), { port, host }));
     }
     await runManager(transport, {
@@ -97,8 +97,8 @@ async function run(flags: RunFlags): Promise<void> {
   }
 }
 
-/** Outside a pod nobody else needs these pages, and several managers may share the machine. */
-function listener(flag: string, port: number | undefined, fallback: number): ListenAddress {
+/** Outside a pod, listens on loopback only, and tolerates a default port that another manager on the machine has. */
+function listenAddress(flag: string, port: number | undefined, fallback: number): ListenAddress {
   const inPod = process.env['KUBERNETES_SERVICE_HOST'] !== undefined && process.env['POD_NAMESPACE'] !== undefined;
   return { flag, port: port ?? fallback, host: inPod ? undefined : '127.0.0.1', required: inPod || port !== undefined };
 }

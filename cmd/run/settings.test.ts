@@ -2,14 +2,14 @@ import { expect } from 'chai';
 import { Command } from 'commander';
 import { withClusterFlags } from '../shared/cluster.ts';
 import { withRunFlags, type RunFlags } from './flags.ts';
-import { settingsOf } from './settings.ts';
+import { parseRunSettings } from './settings.ts';
 
 function flagsOf(line: string): RunFlags {
   const command = withRunFlags(withClusterFlags(new Command()));
   command.exitOverride().configureOutput({ writeErr() {} });
   return command.parse(line.split(' ').filter(Boolean), { from: 'user' }).opts<RunFlags>();
 }
-const settings = (line: string) => settingsOf(flagsOf(line));
+const settings = (line: string) => parseRunSettings(flagsOf(line));
 
 describe('the flags of xfam run', () => {
   it('do every job unless told otherwise, always in one order', () => {

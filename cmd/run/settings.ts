@@ -13,25 +13,25 @@ export interface RunSettings {
   readonly gates: Gates;
   readonly seeds: Seeds;
   readonly externalRuntime: boolean;
-  /** About flags that change nothing. */
+  /** Warnings about flags that have no effect. */
   readonly notes: readonly string[];
 }
 
-export function settingsOf(flags: RunFlags): RunSettings {
+export function parseRunSettings(flags: RunFlags): RunSettings {
   if (flags.namespace !== undefined && !/^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$/.test(flags.namespace)) {
     throw new UsageError(`--namespace: "${flags.namespace}" is not a valid name for a namespace.`);
   }
-  const jobs = jobsOf(flags.only);
+  const jobs = parseJobs(flags.only);
   return {
     jobs,
-    gates: gatesOf(flags),
-    seeds: seedsOf(flags, jobs),
-    externalRuntime: providerRuntimeOf(flags.packageRuntime) === 'External',
-    notes: notesOn(flags),
+    gates: resolveGates(flags),
+    seeds: parseSeeds(flags, jobs),
+    externalRuntime: parseProviderRuntime(flags.packageRuntime) === 'External',
+    notes: warnAboutNeedlessFlags(flags),
   };
 }
 
-function jobsOf(only: string | undefined): Job[] {
+function parseJobs(only: string | undefined): Job[] {
   const asked = only?.split(',').map((job) => job.trim()) ?? JOBS;
   const unknown = asked.find((name) => !JOBS.some((job) => job === name));
   if (unknown !== undefined)
@@ -39,7 +39,8 @@ function jobsOf(only: string | undefined): Job[] {
   return JOBS.filter((job) => asked.includes(job));
 }
 
-function gatesOf(flags: RunFlags): Gates {
+/** Combines `--feature-gates` with those of Crossplane's `--enable-…` flags that map to a gate. */
+function resolveGates(flags: RunFlags): Gates {
   const entries = flags.featureGates?.trim() ? flags.featureGates.split(',').map((entry) => entry.trim()) : [];
   const mapped = {
     DependencyUpgrades: flags.enableDependencyVersionDowngrades || flags.enableDependencyVersionUpgrades,
@@ -56,7 +57,7 @@ function gatesOf(flags: RunFlags): Gates {
   return parseGates(entries.join(','));
 }
 
-function seedsOf(flags: RunFlags, jobs: readonly Job[]): Seeds {
+function parseSeeds(flags: RunFlags, jobs: readonly Job[]): Seeds {
   const { provider: providers = [], configuration: configurations = [], activation: activations = [] } = flags;
   if (flags.function) throw new UsageError('--function: xfam installs no Functions, as it has no composition engine.');
   if (!jobs.includes('packages') && providers.length + configurations.length + activations.length > 0) {
@@ -82,7 +83,7 @@ function checkReferences(flag: string, references: readonly string[]): void {
 }
 
 /** Reads `External`, or `Provider=External;Function=Deployment`. */
-function providerRuntimeOf(text: string): string {
+function parseProviderRuntime(text: string): string {
   const parts = text.split(';').map((part) => /^(?:(Provider|Function)=)?(Deployment|External)$/.exec(part.trim()));
   if (parts.includes(null)) {
     throw new UsageError(`--package-runtime: write Deployment, External or Provider=External, not "${text}".`);
@@ -91,7 +92,7 @@ function providerRuntimeOf(text: string): string {
   return chosen?.[2] ?? 'Deployment';
 }
 
-function notesOn(flags: RunFlags): string[] {
+function warnAboutNeedlessFlags(flags: RunFlags): string[] {
   return Object.entries(NEEDLESS_FLAGS).flatMap(([spelling, reason]) => {
     const option = new Option(spelling);
     return option.attributeName() in flags ? [`${option.long} has no effect: ${reason}.`] : [];

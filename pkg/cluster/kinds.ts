@@ -18,7 +18,7 @@ import { STOPS } from '../model/runtime/stops.ts';
 
 export type AnyResource = Resource<KubeObject>;
 
-/** What every decision about packages reads. */
+/** The kinds that every decision about packages reads. */
 export const PACKAGE_STATE: readonly AnyResource[] = [
   ...PACKAGE_RESOURCES,
   ...REVISION_RESOURCES,
@@ -29,7 +29,7 @@ export const PACKAGE_STATE: readonly AnyResource[] = [
   ALIASES,
 ];
 
-/** What commands read. */
+/** The kinds that commands read by default. */
 export const DECLARED_STATE: readonly AnyResource[] = [
   ...PACKAGE_STATE,
   RUNTIME_CONFIGS,
@@ -45,6 +45,7 @@ export interface ReadOptions extends Pick<
   readonly metadataOnly?: boolean;
 }
 
+/** How to list or watch a kind: with which selectors, and which parts of each object to keep. */
 export function readOptionsOf({ kind }: AnyResource): ReadOptions {
   // The field managers show whether a user wrote the spec, and which annotations were set with kubectl.
   if (isPackageKind(kind) || kind === FAMILIES.kind) return { managedFields: true };
@@ -60,14 +61,18 @@ export function readOptionsOf({ kind }: AnyResource): ReadOptions {
   }
 }
 
-/** The namespace also holds cloud credentials, which have no business in this process's memory. */
+/**
+ * Drops all of a Secret's data but TLS keys, so that the cloud credentials in the same namespace do not stay in memory.
+ */
 function onlyTls(secret: Secret): Secret {
   const entries = Object.entries(secret.data ?? {}).filter(([key]) => TLS_KEYS.some((kept) => kept === key));
   const { [LAST_APPLIED]: _copy, ...annotations } = secret.metadata.annotations ?? {};
   return { ...secret, metadata: { ...secret.metadata, annotations }, data: Object.fromEntries(entries) };
 }
 
-/** Where an object is served, for a kind that `pluralOf` is right about. */
+/**
+ * Guesses the API resource of a cluster-scoped object from its kind. This is right only where the plural is regular.
+ */
 export function resourceOfObject({ apiVersion, kind }: Pick<KubeObject, 'apiVersion' | 'kind'>): Resource {
   const [version = '', group = ''] = apiVersion.split('/').reverse();
   return { group, version, kind, plural: pluralOf(kind), namespaced: false };

@@ -1,4 +1,5 @@
-// Enforces ActivationRules: answers the package controller, and keeps each rule's status.
+// Enforces ActivationRules: tells the package loop which revisions are held or suspended, and writes each rule's
+// status.
 import { ACTIVATION_RULES, type ActivationRule } from '../../../apis/activation-rule.ts';
 import { CRDS } from '../../../apis/builtin.ts';
 import { conditionOf } from '../../../apis/conditions.ts';
@@ -12,15 +13,15 @@ import { assess } from '../../model/rules/requirement.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
 import type { ActivationRules } from '../ports.ts';
-import { createConverters } from './converters.ts';
+import { createConverterFinder } from './converters.ts';
 import { watchRequirements } from './observer.ts';
 
 const NO_RULES: ActivationRules = { hold: () => undefined, suspension: () => undefined, subscribe() {} };
 
-/** Rules bear on one another, and there are few, so one reconcile of the queue handles them all. */
+/** The queue's only key. Rules can conflict with one another and are few, so one reconcile handles them all. */
 const ALL = 'all';
 
-/** What the package controller was last told of a revision. */
+/** The last answer that the package loop got about a revision, kept so that the loop is woken when it changes. */
 interface Answer {
   readonly revision: Revision;
   readonly ask: typeof holdOn;
@@ -31,14 +32,14 @@ export async function startActivationRules(context: Context): Promise<Activation
   if (!context.gates.ActivationRules) return NO_RULES;
   const { cluster } = context;
   await cluster.watch([ACTIVATION_RULES, ...REVISION_RESOURCES, CRDS]);
-  const [rules, convertersUnder] = [cluster.cacheOf(ACTIVATION_RULES), createConverters(context)];
+  const [rules, findConverters] = [cluster.cacheOf(ACTIVATION_RULES), createConverterFinder(context)];
   const queue = context.queue('activationrules', reconcile);
   const observer = watchRequirements(context, () => queue.add(ALL));
   const answers = new Map<string, Answer>();
   const wakers: ((packageKey: string) => void)[] = [];
 
   const liveRules = () => rules.list().filter((rule) => !isDeleting(rule));
-  const follow = () => observer.follow(liveRules().flatMap(({ spec }) => spec.requires));
+  const watchRequired = () => observer.watchOnly(liveRules().flatMap(({ spec }) => spec.requires));
 
   function assessedRules(): AssessedRule[] {
     const now = context.now();
@@ -49,10 +50,10 @@ export async function startActivationRules(context: Context): Promise<Activation
   }
 
   async function reconcile() {
-    await follow();
+    await watchRequired();
     const current = assessedRules();
     const { revisions } = cluster.state;
-    reviewAnswers(current, revisions);
+    wakeChangedAnswers(current, revisions);
     const targets = current.length > 0 ? ruleTargetsOf(cluster.state) : [];
     const conflicts = conflictsOf(
       liveRules(),
@@ -60,15 +61,19 @@ export async function startActivationRules(context: Context): Promise<Activation
       context.namespace,
     );
     for (const assessed of current) {
-      const converters = await convertersUnder(assessed.rule, targets);
-      await report(assessed, { candidates: targets, converters, conflict: conflicts.get(assessed.rule.metadata.name) });
+      const converters = await findConverters(assessed.rule, targets);
+      await writeStatus(assessed, {
+        candidates: targets,
+        converters,
+        conflict: conflicts.get(assessed.rule.metadata.name),
+      });
     }
     const graces = current.filter(({ rule }) => rule.spec.enforcement === 'Continuous').map(graceLeftMs);
     const soonest = Math.min(...graces.filter((left) => left > 0));
     return Number.isFinite(soonest) ? { retryAfterMs: soonest } : undefined;
   }
 
-  function reviewAnswers(current: readonly AssessedRule[], revisions: readonly Revision[]): void {
+  function wakeChangedAnswers(current: readonly AssessedRule[], revisions: readonly Revision[]): void {
     const existing = new Set(revisions.map(({ metadata }) => metadata.uid));
     for (const [key, { revision, ask, given }] of answers) {
       if (existing.has(revision.metadata.uid) && ask(revision, current) === given) continue;
@@ -77,27 +82,27 @@ export async function startActivationRules(context: Context): Promise<Activation
     }
   }
 
-  async function report(assessed: AssessedRule, facts: RuleFacts): Promise<void> {
+  async function writeStatus(assessed: AssessedRule, facts: RuleFacts): Promise<void> {
     const { rule } = assessed;
     const status = ruleStatus(assessed, facts);
     if (sameJson(status, rule.status)) return;
-    announce(context, rule, await rules.update({ ...rule, status }, { subresource: 'status' }));
+    recordConditionEvents(context, rule, await rules.update({ ...rule, status }, { subresource: 'status' }));
   }
 
-  const answer = (ask: Answer['ask']) => (revision: Revision) => {
+  const recording = (ask: Answer['ask']) => (revision: Revision) => {
     const given = ask(revision, assessedRules());
     answers.set(`${revision.kind}/${revision.metadata.name}`, { revision, ask, given });
     return given;
   };
 
   cluster.subscribe<KubeObject>([ACTIVATION_RULES, ...REVISION_RESOURCES], () => queue.add(ALL));
-  // The first answers must rest on what is there, or a restart would hold and release for nothing.
-  await follow();
+  // Read the required objects before the first answer. Otherwise every restart would hold revisions for a moment.
+  await watchRequired();
   queue.add(ALL);
-  return { hold: answer(holdOn), suspension: answer(suspensionOf), subscribe: (wake) => void wakers.push(wake) };
+  return { hold: recording(holdOn), suspension: recording(suspensionOf), subscribe: (wake) => void wakers.push(wake) };
 }
 
-function announce({ events }: Context, before: ActivationRule, after: ActivationRule): void {
+function recordConditionEvents({ events }: Context, before: ActivationRule, after: ActivationRule): void {
   for (const { type, status, reason, message } of after.status?.conditions ?? []) {
     if (conditionOf(before, type)?.reason === reason) continue;
     const good = status === 'True' && type !== 'Warnings';

@@ -7,10 +7,10 @@ import { LOCK_NAME, LOCKS, type Lock, type LockEntry } from '../../../apis/lock.
 import { LOCK_FINALIZER } from '../../../apis/metadata.ts';
 import { REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
-import { PACKAGE_STATE } from '../../cluster/kinds.ts';
-import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { converge } from '../../client/kube/converge.ts';
 import { Pacer } from '../../client/kube/timing.ts';
+import { PACKAGE_STATE } from '../../cluster/kinds.ts';
+import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { editOf } from '../../model/lifecycle/edits.ts';
 import { sharedLockEntries } from '../../model/sharing/lock.ts';
 import { lockEntries, lockCondition } from '../../model/solver/lock.ts';
@@ -24,10 +24,10 @@ export async function startLock(context: Context): Promise<void> {
   const { cluster } = context;
   await cluster.watch(PACKAGE_STATE);
   const [state, locks, pacer] = [cluster.state, cluster.cacheOf(LOCKS), new Pacer()];
-  /** The last entries seen, from which a deleted Lock gets back those that xfam cannot derive. */
+  /** The entries last written. If the Lock is deleted, those that xfam cannot compute are restored from here. */
   let entries: LockEntry[] = [];
 
-  /** Crossplane keeps its own entries, the finalizer and the status. */
+  /** Beside Crossplane, xfam writes only its own entries, and leaves the finalizer and the status to Crossplane. */
   const isBeside = state.mode === 'beside';
 
   const queue = context.queue('lock', async () => {
@@ -55,7 +55,10 @@ export async function startLock(context: Context): Promise<void> {
   wake();
 }
 
-/** A Lock that is being deleted is let go. The next reconcile makes a new one. */
+/**
+ * The Lock with `entries`, and with a finalizer while it has any. A deleted Lock loses the finalizer, and the next
+ * reconcile creates a new one.
+ */
 function withEntries(live: Lock | undefined, entries: LockEntry[]): Lock {
   const lock = live ?? { apiVersion: apiVersionOf(LOCKS), kind: 'Lock', metadata: { name: LOCK_NAME } };
   const present = lock.metadata.finalizers ?? [];

@@ -1,4 +1,4 @@
-// Builds what the controllers are given, for as long as this process does one set of jobs.
+// Builds the `Context` that the controllers share. It lasts for as long as this process runs one set of jobs.
 import { createCaches } from '../../client/kube/caches.ts';
 import { kubeOver } from '../../client/kube/client.ts';
 import { createQueue } from '../../client/kube/queue.ts';

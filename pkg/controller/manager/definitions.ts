@@ -5,9 +5,9 @@ import { definitionOf } from '../../../apis/definition.ts';
 import { XFAM_GROUP, type Kind } from '../../../apis/kind.ts';
 import { apiVersionOf, type KubeObject } from '../../../apis/kubernetes.ts';
 import { annotationOf, STATE_PREFIX, stateAnnotations } from '../../../apis/metadata.ts';
-import { poll } from '../../cluster/poll.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { hasStatus } from '../../client/kube/errors.ts';
+import { poll } from '../../cluster/poll.ts';
 import { UserError } from '../../util/errors.ts';
 import { hashOf } from '../../util/hash.ts';
 import { listOf } from '../../util/text.ts';
@@ -19,7 +19,10 @@ const SERVED_TIMEOUT_MS = 60_000;
 
 export type DefinitionStep = 'create' | 'update' | 'keep';
 
-/** A later generation than the recorded one means that Crossplane has written its own schema over ours. */
+/**
+ * Decides what to do with one of the manager's own CRDs. A CRD of Crossplane's groups whose generation is above the
+ * recorded one was rewritten by Crossplane, and is kept.
+ */
 export function definitionStep(live: KubeObject | undefined, hash: string): DefinitionStep {
   if (!live) return 'create';
   const [recordedHash, generation] = annotationOf(live, INSTALLED)?.split('/') ?? [];
@@ -30,14 +33,15 @@ export function definitionStep(live: KubeObject | undefined, hash: string): Defi
 
 /** Resolves once all of `kinds` are served. */
 export async function installDefinitions(kube: Kube, kinds: readonly Kind[]): Promise<void> {
-  await Promise.all(kinds.map((kind) => install(kube, kind)));
+  await Promise.all(kinds.map((kind) => installDefinition(kube, kind)));
   let pending = kinds;
-  if (await poll(SERVED_TIMEOUT_MS, async () => (pending = await unserved(kube, pending)).length === 0)) return;
+  if (await poll(SERVED_TIMEOUT_MS, async () => (pending = await findUnservedKinds(kube, pending)).length === 0))
+    return;
   const names = listOf(pending.map((kind) => `${kind.kind} ${apiVersionOf(kind)}`));
   throw new UserError(`The cluster does not serve ${names}. Look at the conditions and versions of their CRDs.`);
 }
 
-/** Installs a CRD again as soon as someone has deleted it, and then calls `after`. */
+/** Installs the CRDs of `kinds`. Whenever one is deleted, installs it again and then calls `after`. */
 export async function keepDefinitions(
   context: Context,
   kinds: readonly Kind[],
@@ -46,18 +50,18 @@ export async function keepDefinitions(
   const { kube, cluster, log } = context;
   await installDefinitions(kube, kinds);
   await cluster.watch([CRDS]);
-  const kindsOf = (name: string) => kinds.filter((kind) => crdNameOf(kind) === name);
+  const kindsNamed = (name: string) => kinds.filter((kind) => crdNameOf(kind) === name);
   const queue = context.queue('definitions', async (name) => {
     log.warn('Installing a deleted CRD again', { name });
-    await installDefinitions(kube, kindsOf(name));
+    await installDefinitions(kube, kindsNamed(name));
     await after();
   });
   cluster.subscribe<KubeObject>([CRDS], (now, before) => {
-    if (!now && before && kindsOf(before.metadata.name).length > 0) queue.add(before.metadata.name);
+    if (!now && before && kindsNamed(before.metadata.name).length > 0) queue.add(before.metadata.name);
   });
 }
 
-async function install(kube: Kube, kind: Kind): Promise<void> {
+async function installDefinition(kube: Kube, kind: Kind): Promise<void> {
   const crds = kube.metadata(CRDS);
   const { metadata, ...definition } = definitionOf(kind);
   const hash = hashOf(definition.spec);
@@ -70,12 +74,12 @@ async function install(kube: Kube, kind: Kind): Promise<void> {
   try {
     await crds[step]({ ...definition, metadata: { ...metadata, ...live?.metadata, annotations } });
   } catch (error) {
-    // The process that does another job may need the same kind.
+    // Another xfam process, which does another job, may have created the same CRD just now.
     if (step === 'update' || !hasStatus(error, 409)) throw error;
   }
 }
 
-async function unserved(kube: Kube, kinds: readonly Kind[]): Promise<Kind[]> {
+async function findUnservedKinds(kube: Kube, kinds: readonly Kind[]): Promise<Kind[]> {
   const versions = [...new Set(kinds.map(apiVersionOf))];
   const served = (await Promise.all(versions.map((version) => kube.discover(version)))).flat();
   return kinds.filter((kind) => !served.some((it) => it.kind === kind.kind && apiVersionOf(it) === apiVersionOf(kind)));

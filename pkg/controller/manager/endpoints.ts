@@ -1,4 +1,4 @@
-// The probes and the metrics page.
+// The HTTP server for the health probes and the metrics.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
 import { messageOf, UserError } from '../../util/errors.ts';
@@ -13,11 +13,11 @@ export interface HttpPage {
 export type HttpPages = Readonly<Record<string, () => HttpPage | Promise<HttpPage>>>;
 
 export interface ListenAddress {
-  /** 0 listens nowhere. */
+  /** 0 turns the server off. */
   readonly port: number;
   /** Undefined listens on every address. */
   readonly host: string | undefined;
-  /** Whether a port that is taken stops start-up. */
+  /** Whether start-up fails when the port is in use. Otherwise that is only logged. */
   readonly required: boolean;
   /** The flag that chooses the port, for messages. */
   readonly flag: string;
@@ -33,7 +33,7 @@ export async function serve(
   const { port, host, required, flag } = listener;
   if (port === 0) return;
   const server = createServer((request, response) => {
-    void answer(pages, request.url?.split('?')[0] ?? '').then(({ status, text, contentType }) => {
+    void renderPage(pages, request.url?.split('?')[0] ?? '').then(({ status, text, contentType }) => {
       response.writeHead(status, { 'content-type': contentType ?? 'text/plain; charset=utf-8' }).end(text);
     });
   });
@@ -47,7 +47,7 @@ export async function serve(
   }
 }
 
-async function answer(pages: HttpPages, path: string): Promise<Omit<HttpPage, 'ok'> & { readonly status: number }> {
+async function renderPage(pages: HttpPages, path: string): Promise<Omit<HttpPage, 'ok'> & { readonly status: number }> {
   try {
     const page = Object.hasOwn(pages, path) ? await pages[path]?.() : undefined;
     return page ? { ...page, status: page.ok ? 200 : 503 } : { status: 404, text: 'not found\n' };

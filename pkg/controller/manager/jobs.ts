@@ -1,10 +1,11 @@
-// Starts the jobs of one leadership, and what each needs to find in the cluster.
+// Starts the controllers of each job, after creating the CRDs and default objects that they need.
 import { ALIASES } from '../../../apis/alias.ts';
 import { FAMILIES } from '../../../apis/family.ts';
 import { COMPOSITIONS } from '../../../apis/installed.ts';
 import { type Kind, XFAM_GROUP } from '../../../apis/kind.ts';
 import { KINDS } from '../../../apis/kinds.ts';
 import { removeFence } from '../../cluster/fence.ts';
+import type { AnyResource } from '../../cluster/kinds.ts';
 import type { FamilyAccess } from '../../model/rbac/family.ts';
 import { LABEL_FENCE } from '../../model/sharing/fence.ts';
 import type { Job, ManageProviders } from '../../model/state/managers.ts';
@@ -19,7 +20,6 @@ import { startSharing } from '../sharing/index.ts';
 import { watchedSource, type WatchedSourceOptions } from '../source.ts';
 import { keepDefinitions } from './definitions.ts';
 import { keepKubectlAnnotations, KEPT_KINDS } from './kept-annotations.ts';
-import type { AnyResource } from '../../cluster/kinds.ts';
 import type { Monitor } from './monitor.ts';
 import { ensureDefaults, ensurePackages, type Seeds } from './seed.ts';
 
@@ -33,7 +33,7 @@ export interface JobOptions {
   readonly monitor: Monitor;
 }
 
-const KINDS_OF: Readonly<Record<Job, readonly Kind[]>> = {
+const KINDS_BY_JOB: Readonly<Record<Job, readonly Kind[]>> = {
   packages: KINDS.filter((kind) => kind !== FAMILIES),
   rbac: [ALIASES],
   families: [FAMILIES, ALIASES],
@@ -43,8 +43,8 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
   const { familyAccess, monitor } = options;
   const { crossplane } = context.cluster.state.environment;
   const isBeside = context.cluster.state.mode === 'beside';
-  // Beside Crossplane, its kinds, its defaults and the packages of its command line are its own to install.
-  const kinds = jobs.flatMap((job) => KINDS_OF[job]).filter(({ group }) => !isBeside || group === XFAM_GROUP);
+  // Beside Crossplane, xfam installs only the CRDs of its own API group, and no default objects or listed packages.
+  const kinds = jobs.flatMap((job) => KINDS_BY_JOB[job]).filter(({ group }) => !isBeside || group === XFAM_GROUP);
   const seedsDefaults = jobs.includes('packages') && !isBeside;
   await keepDefinitions(context, [...new Set(kinds)], async () => {
     if (seedsDefaults) await ensureDefaults(context, options.seeds);
@@ -73,7 +73,8 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
   if (!isBeside) await ensureDefaults(context, seeds);
   // A Crossplane that is only scaled to zero may come back, so the Providers that were handed over stay fenced.
   if (!isBeside) await removeFence(context.kube, crossplane && [LABEL_FENCE]);
-  // This makes the Lock, so whoever waits for that finds the CRDs and the defaults in place.
+  // This creates the Lock. It comes last, so that a script which waits for the Lock finds the CRDs and defaults in
+  // place.
   started.packages = await startPackages(context, { source, roles, writesAtOnce });
   startUndelete(context);
   monitor.observe(context);
@@ -82,6 +83,7 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
   warnOfCompositions(context);
 }
 
+/** Logs one warning as soon as the cluster has a Composition, since only Crossplane runs those. */
 function warnOfCompositions({ cluster, log }: Context): void {
   const compositions = cluster.cacheOf(COMPOSITIONS);
   const warn = () => {

@@ -1,4 +1,4 @@
-// The life of `xfam run`: reach the cluster, win the election, and do each job that Crossplane does not.
+// The main loop of `xfam run`: connect, acquire the Leases, and run each job that Crossplane does not.
 import { untestedCrossplaneNote } from '../../../apis/crossplane-versions.ts';
 import { LEASES } from '../../../apis/lease.ts';
 import { Election, newHolderIdentity } from '../../client/kube/election.ts';
@@ -31,12 +31,12 @@ export interface ManagerOptions extends ContextOptions, StandbyOptions {
 
 type Work = (signal: AbortSignal) => Promise<void>;
 
-/** Resolves after `options.signal` has fired and the leases are released. No failure ends it sooner. */
+/** Runs until `options.signal` fires and the Leases are given up. Every failure is logged and retried. */
 export async function runManager(transport: Transport, options: ManagerOptions): Promise<void> {
   const { log, report } = options;
   report({ phase: 'connecting', jobs: new Map() });
-  await persist(options.signal, log, async (signal) => {
-    // Leases are released after `signal` has fired, so their context lasts a moment longer.
+  await runForever(options.signal, log, async (signal) => {
+    // The Leases are given up after `signal` has fired, so the client for them must outlive `signal`.
     const lifetime = linkedAbortController();
     const connecting = linkedAbortController(signal);
     const giveUp = () => lifetime.abort();
@@ -48,10 +48,10 @@ export async function runManager(transport: Transport, options: ManagerOptions):
       const elections = await createElections(context, options);
       connecting.signal.removeEventListener('abort', giveUp);
 
-      const guarded = checking(transport, elections);
-      const work: Work = (leadership) => doJobs(guarded, standby, { ...options, signal: leadership });
+      const guarded = withLeaseCheck(transport, elections);
+      const work: Work = (leadership) => runJobs(guarded, standby, { ...options, signal: leadership });
       report({ phase: 'candidate', jobs: new Map() });
-      await leadAll(elections, work)(signal);
+      await whileLeading(elections, work)(signal);
     } finally {
       connecting.abort();
       lifetime.abort();
@@ -60,7 +60,7 @@ export async function runManager(transport: Transport, options: ManagerOptions):
 }
 
 /** Runs `work` again whenever it ends, with backoff after a failure, until `signal` fires. */
-async function persist(signal: AbortSignal, log: Logger, work: Work): Promise<void> {
+async function runForever(signal: AbortSignal, log: Logger, work: Work): Promise<void> {
   for (let failures = 0; !signal.aborted;) {
     const attempt = linkedAbortController(signal);
     try {
@@ -86,12 +86,16 @@ async function createElections({ caches, namespace, log }: Context, options: Man
   return options.jobs.map((job) => new Election({ ...shared, name: xfamLease(job) }));
 }
 
-/** A lease for each job lets processes divide the jobs in any way. All take them in one order, so none deadlock. */
-function leadAll(elections: readonly Election[], work: Work): Work {
+/**
+ * Wraps `work` so that it runs only while every Lease is held. All processes take the Leases in the same order, so none
+ * deadlock.
+ */
+function whileLeading(elections: readonly Election[], work: Work): Work {
   return elections.reduceRight<Work>((inner, election) => (signal) => election.lead(signal, inner), work);
 }
 
-function checking(transport: Transport, elections: readonly Election[]): Transport {
+/** Before each request, stops the jobs if a Lease was not renewed in time. */
+function withLeaseCheck(transport: Transport, elections: readonly Election[]): Transport {
   return {
     ...transport,
     json(request) {
@@ -102,12 +106,12 @@ function checking(transport: Transport, elections: readonly Election[]): Transpo
 }
 
 /**
- * The jobs share their caches, so when Crossplane comes, goes or is upgraded, all start afresh. That costs a few lists,
- * and no write.
+ * Runs the jobs that are not on standby. They share caches, so all restart when Crossplane starts, stops or is
+ * upgraded. That costs a few lists and no write.
  */
-async function doJobs(transport: Transport, standby: Standby, options: ManagerOptions): Promise<void> {
+async function runJobs(transport: Transport, standby: Standby, options: ManagerOptions): Promise<void> {
   const { log, report, start } = options;
-  await persist(options.signal, log, async (signal) => {
+  await runForever(options.signal, log, async (signal) => {
     const leadership = linkedAbortController(signal);
     const unsubscribe = standby.subscribe(() => leadership.abort());
     const active = options.jobs.filter((job) => standby.reasonFor(job) === undefined);

@@ -17,7 +17,13 @@ type Sample = readonly [labels: Record<string, string>, value: number | boolean]
 const SECONDS = [0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300];
 
 /** A gauge whose samples are computed at each scrape. */
-function sampled(registry: Registry, name: string, help: string, labelNames: string[], read: () => Sample[]): void {
+function addSampledGauge(
+  registry: Registry,
+  name: string,
+  help: string,
+  labelNames: string[],
+  read: () => Sample[],
+): void {
   const gauge: Gauge = new Gauge({
     name,
     help,
@@ -30,7 +36,7 @@ function sampled(registry: Registry, name: string, help: string, labelNames: str
   });
 }
 
-function instruments(registry: Registry) {
+function metricFactories(registry: Registry) {
   const registers = [registry];
   return {
     counter: (name: string, help: string, ...labelNames: string[]) =>
@@ -41,10 +47,13 @@ function instruments(registry: Registry) {
   };
 }
 
-/** prom-client's default set samples the event loop a hundred times a second, which an idle manager would pay for. */
+/**
+ * Registers a few process metrics. prom-client's default set samples the event loop a hundred times a second, even when
+ * idle.
+ */
 export function processMetrics(registry: Registry): void {
   const single = (name: string, help: string, read: () => number) =>
-    sampled(registry, name, help, [], () => [[{}, read()]]);
+    addSampledGauge(registry, name, help, [], () => [[{}, read()]]);
   single('process_start_time_seconds', 'When the process started.', () => Math.round(performance.timeOrigin / 1000));
   single('process_resident_memory_bytes', 'Resident memory.', () => process.memoryUsage.rss());
   single('nodejs_heap_size_used_bytes', 'JavaScript heap in use.', () => process.memoryUsage().heapUsed);
@@ -61,11 +70,11 @@ export function processMetrics(registry: Registry): void {
 }
 
 export function managerMetrics(registry: Registry, gates: Gates, state: () => ManagerState): void {
-  sampled(registry, 'xfam_build_info', 'The release.', ['version'], () => [[{ version: VERSION }, 1]]);
-  sampled(registry, 'xfam_feature_enabled', '1 for a feature gate that is on.', ['name', 'stage'], () =>
+  addSampledGauge(registry, 'xfam_build_info', "xfam's version.", ['version'], () => [[{ version: VERSION }, 1]]);
+  addSampledGauge(registry, 'xfam_feature_enabled', '1 for a feature gate that is on.', ['name', 'stage'], () =>
     GATE_NAMES.map((name) => [{ name, stage: GATES[name].stage }, gates[name]]),
   );
-  sampled(
+  addSampledGauge(
     registry,
     'xfam_job_active',
     'On the leader: 1 for a job that runs, 0 for one that stands by.',
@@ -93,8 +102,8 @@ export function clusterMetrics(registry: Registry, state: () => ClusterState | u
     { reason: conditionOf(pkg, 'Ready')?.reason ?? '' },
     holds(pkg, 'Ready'),
   ]);
-  sampled(registry, 'xfam_package_healthy', "A package's Healthy condition.", ['kind', 'name'], healthy);
-  sampled(
+  addSampledGauge(registry, 'xfam_package_healthy', "A package's Healthy condition.", ['kind', 'name'], healthy);
+  addSampledGauge(
     registry,
     'xfam_package_ready',
     "A package's Ready condition, with its reason.",
@@ -102,13 +111,13 @@ export function clusterMetrics(registry: Registry, state: () => ClusterState | u
     ready,
   );
 
-  sampled(registry, 'xfam_crds', "The cluster's CRDs, by whether a package installed them.", ['origin'], () => {
+  addSampledGauge(registry, 'xfam_crds', "The cluster's CRDs, by whether a package installed them.", ['origin'], () => {
     const crds = state()?.crds;
     if (!crds) return [];
     const packaged = crds.filter((crd) => labelOf(crd, OWNER_LABEL) !== undefined).length;
     return Object.entries({ package: packaged, other: crds.length - packaged }).map(([origin, n]) => [{ origin }, n]);
   });
-  sampled(registry, 'xfam_crd_budget', 'How many CRDs a control plane serves comfortably.', [], () => [
+  addSampledGauge(registry, 'xfam_crd_budget', 'How many CRDs a control plane serves comfortably.', [], () => [
     [{}, CRD_BUDGET],
   ]);
 }
@@ -124,7 +133,7 @@ export function guardMetrics(registry: Registry, guard: Guard): void {
 }
 
 export function kubeMetrics(registry: Registry): Telemetry {
-  const { counter, gauge, seconds } = instruments(registry);
+  const { counter, gauge, seconds } = metricFactories(registry);
   const requests = counter(
     'xfam_kube_requests_total',
     'Requests to the API server; code 0 is no answer.',
@@ -156,7 +165,7 @@ export function kubeMetrics(registry: Registry): Telemetry {
 }
 
 export function sourceMetrics(registry: Registry): Pick<WatchedSourceOptions, 'onRequest' | 'onCache'> {
-  const { counter, seconds } = instruments(registry);
+  const { counter, seconds } = metricFactories(registry);
   const requests = counter(
     'xfam_registry_requests_total',
     'Requests to registries; code 0 is no answer.',

@@ -1,4 +1,4 @@
-// What the manager shows of itself: whether it is ready, and its metrics.
+// The manager's health probes and metrics page.
 import { Registry } from 'prom-client';
 import type { Telemetry } from '../../client/kube/telemetry.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
@@ -18,7 +18,7 @@ export class Monitor {
   #guard: Guard | undefined;
   #cluster: ClusterState | undefined;
 
-  /** The process is alive if it answers at all. A restart would not bring an API server back. */
+  /** `/healthz` passes whenever the process answers, since a restart would not bring an unreachable API server back. */
   readonly probes: HttpPages = { '/healthz': () => ({ ok: true, text: 'ok\n' }), '/readyz': () => this.#readiness() };
 
   readonly metrics: HttpPages = {

@@ -1,4 +1,4 @@
-// Watches for Crossplane, so that no package is ever managed by both.
+// Watches Crossplane's Deployments and Leases, so that xfam and Crossplane never manage the same package.
 import { DEPLOYMENTS, type Deployment } from '../../../apis/builtin.ts';
 import { crossplaneTraits, unsupportedCrossplaneMessage } from '../../../apis/crossplane-versions.ts';
 import { FAMILIES } from '../../../apis/family.ts';
@@ -26,19 +26,23 @@ import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
 
 export interface Standby {
-  /** Why a job must stand by, if it must. */
+  /** Why xfam must not run `job` now. Undefined if it may. */
   reasonFor(job: Job): string | undefined;
-  /** Who does each job for the packages that xfam has not taken, as far as this process has cause to look. */
+  /**
+   * Who does each of this process's jobs for the packages that are not handed over, and how Crossplane is installed.
+   */
   environment(): ClusterEnvironment;
-  /** The listener hears when either answer changes. Returns the function that ends this. */
+  /**
+   * Calls `listener` when the result of `reasonFor` or `environment` changes. Returns the function that unsubscribes.
+   */
   subscribe(listener: () => void): () => void;
 }
 
 interface CrossplaneDetector {
-  signOf(job: CrossplaneJob): string | undefined;
+  evidence(job: CrossplaneJob): string | undefined;
   deployments(): Deployment[];
-  /** When the leases that are live now will lapse. */
-  lapses(): number[];
+  /** The times at which Crossplane's live Leases expire. */
+  expiryTimes(): number[];
 }
 
 export interface StandbyOptions {
@@ -51,34 +55,38 @@ export interface StandbyOptions {
 export async function watchCrossplane(context: Context, options: StandbyOptions): Promise<Standby> {
   const shared = options.jobs.filter(isCrossplaneJob);
   const listeners = new Set<() => void>();
-  let signs = new Map<Job, string | undefined>();
+  let evidenceByJob = new Map<Job, string | undefined>();
   let detectors: CrossplaneDetector[] = [];
-  let isAsked: (() => boolean) | undefined;
-  /** Once set, it stays: what xfam has taken, it must also hand back. */
+  let hasRequests: (() => boolean) | undefined;
+  /**
+   * Whether xfam has Providers to manage beside Crossplane. It is never reset, as the jobs must also run for a
+   * hand-back.
+   */
   let isSharing = false;
-  let announced: unknown;
+  let lastAnswers: unknown;
 
   const reasonFor = (job: Job) => {
-    const version = signs.get('packages') && environment().crossplane?.version;
+    const version = evidenceByJob.get('packages') && environment().crossplane?.version;
     if (version && !crossplaneTraits(version).isSupported) return unsupportedCrossplaneMessage(version);
-    return isSharing ? undefined : signs.get(job);
+    return isSharing ? undefined : evidenceByJob.get(job);
   };
-  const doerOf = (job: Job): Manager | undefined =>
-    !signs.has(job) ? undefined : signs.get(job) ? 'crossplane' : 'xfam';
+  const managerOfJob = (job: Job): Manager | undefined =>
+    !evidenceByJob.has(job) ? undefined : evidenceByJob.get(job) ? 'crossplane' : 'xfam';
   const environment = () => ({
-    manager: doerOf('packages'),
-    rbacManager: doerOf('rbac'),
+    manager: managerOfJob('packages'),
+    rbacManager: managerOfJob('rbac'),
     crossplane: findCrossplane(detectors.flatMap((detector) => detector.deployments())),
   });
 
   const queue = context.queue('standby', reconcile);
 
   async function reconcile() {
-    // Standing by comes first, as it must not wait for these watches. Without Crossplane they are never needed.
+    // Evaluate first, so that stopping the jobs does not wait for new watches. Those are needed only while Crossplane
+    // runs.
     evaluate();
-    if ([...signs.values()].some(Boolean)) isAsked ??= await watchRequests(context, options, wake);
-    const lapses = evaluate();
-    return lapses.length > 0 ? { retryAfterMs: Math.min(...lapses) - Date.now() + 1 } : {};
+    if ([...evidenceByJob.values()].some(Boolean)) hasRequests ??= await watchHandoverRequests(context, options, wake);
+    const expiryTimes = evaluate();
+    return expiryTimes.length > 0 ? { retryAfterMs: Math.min(...expiryTimes) - Date.now() + 1 } : {};
   }
 
   const wake = () => queue.add('crossplane');
@@ -86,18 +94,20 @@ export async function watchCrossplane(context: Context, options: StandbyOptions)
   function evaluate(): number[] {
     const assumed = (job: Job) =>
       job === 'packages' && options.besideCrossplane ? '--beside-crossplane is set' : undefined;
-    signs = new Map(shared.map((job) => [job, detectors.map((it) => it.signOf(job)).find(Boolean) ?? assumed(job)]));
-    isSharing ||= isAsked?.() ?? false;
+    evidenceByJob = new Map(
+      shared.map((job) => [job, detectors.map((it) => it.evidence(job)).find(Boolean) ?? assumed(job)]),
+    );
+    isSharing ||= hasRequests?.() ?? false;
     const answers = [options.jobs.map((job) => reasonFor(job) === undefined), environment()];
-    if (!sameJson(answers, announced)) for (const listener of listeners) listener();
-    announced = answers;
-    return detectors.flatMap((detector) => detector.lapses());
+    if (!sameJson(answers, lastAnswers)) for (const listener of listeners) listener();
+    lastAnswers = answers;
+    return detectors.flatMap((detector) => detector.expiryTimes());
   }
 
-  // Crossplane in another namespace than ours would write the same cluster-wide objects.
+  // A Crossplane in another namespace writes the same cluster-wide objects, so that namespace is watched too.
   const elsewhere = await Promise.all(shared.map((job) => crossplaneNamespaces(context.kube, job)));
   const namespaces = shared.length > 0 ? [...new Set([context.namespace, ...elsewhere.flat()])] : [];
-  detectors = await Promise.all(namespaces.map((it) => detectorIn(context, it, shared, wake)));
+  detectors = await Promise.all(namespaces.map((it) => watchNamespace(context, it, shared, wake)));
   if ((await reconcile()).retryAfterMs !== undefined) wake();
 
   return {
@@ -110,8 +120,12 @@ export async function watchCrossplane(context: Context, options: StandbyOptions)
   };
 }
 
-/** Gives the test for whether xfam has Providers to take from Crossplane, or has taken any. */
-async function watchRequests({ kube, caches }: Context, { jobs, manageProviders }: StandbyOptions, wake: () => void) {
+/** Starts watches, and returns a function that tells whether any Provider asks for xfam or is handed over. */
+async function watchHandoverRequests(
+  { kube, caches }: Context,
+  { jobs, manageProviders }: StandbyOptions,
+  wake: () => void,
+) {
   const takes = jobs.includes('packages');
   if (takes && (manageProviders === 'all' || (await readFence(kube)))) return () => true;
   const kinds: AnyResource[] = takes ? [PROVIDER_REVISIONS, PROVIDERS, FAMILIES] : [PROVIDER_REVISIONS];
@@ -121,7 +135,7 @@ async function watchRequests({ kube, caches }: Context, { jobs, manageProviders 
   return () => watched.some((cache) => cache.list().some(asks));
 }
 
-async function detectorIn(
+async function watchNamespace(
   context: Context,
   namespace: string,
   jobs: CrossplaneJob[],
@@ -132,7 +146,7 @@ async function detectorIn(
     context.caches.objects(LEASES, { namespace }),
   ]);
   const names = jobs.map(crossplaneLease);
-  /** A renewal that we saw counts from when we saw it, however wrong either clock is. */
+  /** When this process last saw each Lease renewed. Expiry counts from then, so that clocks need not agree. */
   const renewalsSeen = new Map<string, number>();
   const lapse = (name: string) => lapseOf(leases.get(name), renewalsSeen.get(name));
 
@@ -150,11 +164,11 @@ async function detectorIn(
 
   return {
     deployments: () => deployments.list(),
-    lapses: () => names.map(lapse).filter((time) => time > Date.now()),
-    signOf(job) {
+    expiryTimes: () => names.map(lapse).filter((time) => time > Date.now()),
+    evidence(job) {
       const isLive = (name: string) => lapse(name) > Date.now();
-      const sign = evidenceOfCrossplane(job, { deployments: deployments.list(), leases: leases.list(), isLive });
-      return sign && `${sign} in ${namespace}`;
+      const found = evidenceOfCrossplane(job, { deployments: deployments.list(), leases: leases.list(), isLive });
+      return found && `${found} in ${namespace}`;
     },
   };
 }

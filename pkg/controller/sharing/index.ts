@@ -16,6 +16,7 @@ import { editOf, type Edit } from '../../model/lifecycle/edits.ts';
 import { FENCE, fencePolicy } from '../../model/sharing/fence.ts';
 import { markEdit, type Selection, selectProviders } from '../../model/sharing/selection.ts';
 import type { ManageProviders } from '../../model/state/managers.ts';
+import { ExpiringCache } from '../../util/expiring-cache.ts';
 import type { Context } from '../context.ts';
 import { isLastingRefusal, PolicyKeeper, REFUSAL_RETRY_MS, waitUntilFenced } from './fence.ts';
 
@@ -44,12 +45,13 @@ class SharingController {
   readonly #mode: ManageProviders;
   readonly #queue: Queue;
   readonly #fence: PolicyKeeper;
-  /** Why the fence could not be written at the last attempt, and when to try again. */
-  #fenceFailure: { readonly message: string; readonly retryAt: number } | undefined;
+  /** Why the fence could not be written at the last attempt. A failure is cached, and a success is not. */
+  readonly #fenceFailures: ExpiringCache<string | undefined>;
 
   constructor(context: Context, mode: ManageProviders) {
     this.#context = context;
     this.#mode = mode;
+    this.#fenceFailures = new ExpiringCache(() => context.now());
     this.#queue = context.queue('sharing', () => this.#reconcile());
     this.#fence = new PolicyKeeper(context, FENCE, () => this.wake());
   }
@@ -61,7 +63,11 @@ class SharingController {
   async #reconcile(): Promise<{ retryAfterMs?: number }> {
     const { state } = this.#context.cluster;
     const fenced = selectProviders(state, this.#mode);
-    const fenceFailure = await this.#writeFence(fenced);
+    const fenceFailure = await this.#fenceFailures.getOrLoad(
+      FENCE,
+      (last) => this.#writeFence(fenced, last),
+      (failure) => (failure === undefined ? 0 : REFUSAL_RETRY_MS),
+    );
     // A Provider that was labelled while the fence was written is not in it yet, and waits for the next reconcile.
     const selection = selectProviders(state, this.#mode);
     const providers = state
@@ -72,13 +78,12 @@ class SharingController {
       providers.map((provider) => this.#mark(provider, selection, fenceFailure)),
     );
     for (const result of results) if (result.status === 'rejected') throw result.reason;
-    return fenceFailure === undefined ? {} : { retryAfterMs: REFUSAL_RETRY_MS };
+    return fenceFailure === undefined ? {} : { retryAfterMs: this.#fenceFailures.msLeft(FENCE) + 1 };
   }
 
   /** The fence covers a Provider from before its handover until after its hand-back. Resolves to why it cannot. */
-  async #writeFence({ managed, returning, refused }: Selection): Promise<string | undefined> {
+  async #writeFence({ managed, returning, refused }: Selection, lastFailure?: string): Promise<string | undefined> {
     const { kube, cluster, log } = this.#context;
-    if (this.#fenceFailure && this.#fenceFailure.retryAt > performance.now()) return this.#fenceFailure.message;
     const allBut = this.#mode === 'all' && cluster.state.crossplaneTraits.allowsHandover;
     const names = [...(allBut ? refused.keys() : [...managed, ...returning])].map(nameInKey);
     try {
@@ -87,12 +92,10 @@ class SharingController {
       );
       const newcomer = [...managed].find((key) => !cluster.state.isHandedOver(key));
       if (newcomer !== undefined) await waitUntilFenced(kube, nameInKey(newcomer));
-      return (this.#fenceFailure = undefined);
+      return undefined;
     } catch (error) {
       if (!isLastingRefusal(error)) throw error;
-      if (error.message !== this.#fenceFailure?.message)
-        log.warn('Taking no Provider from Crossplane', { why: error.message });
-      this.#fenceFailure = { message: error.message, retryAt: performance.now() + REFUSAL_RETRY_MS };
+      if (error.message !== lastFailure) log.warn('Taking no Provider from Crossplane', { why: error.message });
       return error.message;
     }
   }

@@ -6,7 +6,7 @@ import { ProviderRevision } from '../../../apis/revision.ts';
 import { conflictsOf } from './conflicts.ts';
 import { holdOn, stateOf, suspensionOf, type AssessedRule } from './enforcement.ts';
 import { ruleStatus } from './report.ts';
-import { assess, essentialsOf } from './requirement.ts';
+import { assess, trimRequiredObject } from './requirement.ts';
 import { covers, selects } from './selector.ts';
 
 const NOW = new Date('2030-01-01T00:01:00Z');
@@ -50,7 +50,7 @@ function assessed(of: ActivationRule, ...met: (boolean | undefined)[]): Assessed
 describe('a requirement', () => {
   const found = (status: unknown, metadata: object = {}) => {
     const object = { apiVersion: 'v1', kind: 'K', metadata: { name: 'a', generation: 2, ...metadata }, status };
-    return { state: 'found', object: essentialsOf(object) } as const;
+    return { state: 'found', object: trimRequiredObject(object) } as const;
   };
   const available = { type: 'Available', status: 'True' };
   const cases = [
@@ -77,7 +77,7 @@ describe('a requirement', () => {
       metadata: { name: 'a', annotations: { x: 'hush' } },
       data: 'hush',
     };
-    expect(JSON.stringify(essentialsOf(secret))).not.to.include('hush');
+    expect(JSON.stringify(trimRequiredObject(secret))).not.to.include('hush');
   });
 });
 

@@ -1,4 +1,4 @@
-// Finds ActivationRules that can never let their revisions through.
+// Finds ActivationRules that would hold their revisions for ever.
 import type { ActivationRule, Requirement } from '../../../apis/activation-rule.ts';
 import { PKG_GROUP } from '../../../apis/kind.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
@@ -16,50 +16,56 @@ export interface Conflict {
 
 interface Wait {
   readonly requirement: Requirement;
-  /** The rule that holds what the requirement waits for. */
+  /** A rule that holds a revision which must run before `requirement` can be met. */
   readonly holder: ActivationRule;
 }
 
-/** By rule name. `namespace` is the manager's, where runtimes are. */
+/** The conflict of each rule that has one, by the rule's name. `namespace` is where the providers' Deployments are. */
 export function conflictsOf(
   rules: readonly ActivationRule[],
   revisions: readonly Revision[],
   namespace: string,
 ): Map<string, Conflict> {
-  const waits = new Map(rules.map((rule) => [rule, waitsOf(rule, rules, revisions, namespace)]));
+  const waits = new Map(rules.map((rule) => [rule, findWaits(rule, rules, revisions, namespace)]));
   const conflicts = new Map<string, Conflict>();
   for (const rule of rules) {
-    const conflict = contradiction(rule, rules, revisions, namespace) ?? deadlock(rule, waits);
+    const conflict = findContradiction(rule, rules, revisions, namespace) ?? findDeadlock(rule, waits);
     if (conflict) conflicts.set(rule.metadata.name, conflict);
   }
   return conflicts;
 }
 
-function contradiction(
+/** Finds other rules that select the same revisions as `rule`, and require another status of the same condition. */
+function findContradiction(
   rule: ActivationRule,
   rules: readonly ActivationRule[],
   revisions: readonly Revision[],
   namespace: string,
 ): Conflict | undefined {
   const subject = (one: Requirement) =>
-    JSON.stringify([groupOf(one), one.kind, one.namespace ?? namespace, one.name, one.condition]);
+    JSON.stringify([apiGroup(one), one.kind, one.namespace ?? namespace, one.name, one.condition]);
   const sentences = rules.flatMap((other) => {
     const opposed = other.spec.requires.find((theirs) =>
       rule.spec.requires.some((own) => subject(own) === subject(theirs) && own.status !== theirs.status),
     );
-    if (!opposed || !overlap(rule, other, revisions)) return [];
+    if (!opposed || !selectorsOverlap(rule, other, revisions)) return [];
     return `ActivationRule ${other.metadata.name} wants ${describeRequirement(opposed)} for the same revisions.`;
   });
   if (sentences.length === 0) return undefined;
   return { reason: 'Contradiction', message: `${sentences.join(' ')} Change or delete one of the rules.` };
 }
 
-function overlap({ spec: a }: ActivationRule, { spec: b }: ActivationRule, revisions: readonly Revision[]): boolean {
+function selectorsOverlap(
+  { spec: a }: ActivationRule,
+  { spec: b }: ActivationRule,
+  revisions: readonly Revision[],
+): boolean {
   const both = (revision: Revision) => selects(a.selector, revision) && selects(b.selector, revision);
   return covers(a.selector, b.selector) || covers(b.selector, a.selector) || revisions.some(both);
 }
 
-function deadlock(rule: ActivationRule, waits: ReadonlyMap<ActivationRule, readonly Wait[]>): Conflict | undefined {
+/** Finds a requirement of `rule` that depends, directly or through other rules, on a revision that `rule` holds. */
+function findDeadlock(rule: ActivationRule, waits: ReadonlyMap<ActivationRule, readonly Wait[]>): Conflict | undefined {
   for (const { requirement, holder } of waits.get(rule) ?? []) {
     const reached = closure([holder], (next) => waits.get(next)?.map((wait) => wait.holder) ?? []);
     if (!reached.has(rule)) continue;
@@ -72,25 +78,29 @@ function deadlock(rule: ActivationRule, waits: ReadonlyMap<ActivationRule, reado
   return undefined;
 }
 
-function waitsOf(
+/** Pairs each requirement of `rule` with every rule that holds a revision which the requirement depends on. */
+function findWaits(
   rule: ActivationRule,
   rules: readonly ActivationRule[],
   revisions: readonly Revision[],
   namespace: string,
 ): Wait[] {
   return rule.spec.requires.flatMap((requirement) => {
-    const direct = revisions.filter((revision) => mustRunFor(requirement, revision, namespace));
-    const needed = [...closure(direct, (revision) => dependenciesOf(revision, revisions))];
+    const direct = revisions.filter((revision) => needsRevision(requirement, revision, namespace));
+    const needed = [...closure(direct, (revision) => dependencyRevisions(revision, revisions))];
     const holders = rules.filter(({ spec }) => needed.some((revision) => selects(spec.selector, revision)));
     return holders.map((holder) => ({ requirement, holder }));
   });
 }
 
-/** Whether a requirement can only be met once this revision has been let through. */
-function mustRunFor(requirement: Requirement, revision: Revision, namespace: string): boolean {
+/**
+ * Whether `requirement` can be met only after `revision` is active: it names the revision, its package, its Deployment
+ * or one of its objects.
+ */
+function needsRevision(requirement: Requirement, revision: Revision, namespace: string): boolean {
   const { kind, name, condition, status } = requirement;
   if (status !== 'True') return false;
-  if (groupOf(requirement) === PKG_GROUP) {
+  if (apiGroup(requirement) === PKG_GROUP) {
     const named =
       packageKeyOf(revision) === `${kind}/${name}` || (kind === revision.kind && name === revision.metadata.name);
     return named && condition !== undefined;
@@ -100,11 +110,11 @@ function mustRunFor(requirement: Requirement, revision: Revision, namespace: str
   return revision.status?.objectRefs?.some((object) => object.kind === kind && object.name === name) ?? false;
 }
 
-function dependenciesOf(revision: Revision, revisions: readonly Revision[]): Revision[] {
+function dependencyRevisions(revision: Revision, revisions: readonly Revision[]): Revision[] {
   const sources = recordedMetaOf(revision)?.dependencies.map((dependency) => dependency.package) ?? [];
   return revisions.filter(({ spec }) => sources.includes(sourceOf(spec.image)));
 }
 
-function groupOf({ apiVersion }: Requirement): string {
+function apiGroup({ apiVersion }: Requirement): string {
   return apiVersion.slice(0, Math.max(0, apiVersion.indexOf('/')));
 }

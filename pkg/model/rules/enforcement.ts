@@ -1,4 +1,4 @@
-// What an ActivationRule does to a revision.
+// Decides whether an ActivationRule holds a revision back, or scales its Deployment to zero.
 import type { ActivationRule, RevisionState } from '../../../apis/activation-rule.ts';
 import { annotationOf, COMMITTED_AT } from '../../../apis/metadata.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
@@ -8,23 +8,24 @@ import { listOf } from '../../util/text.ts';
 import type { Assessment } from './requirement.ts';
 import { selects } from './selector.ts';
 
-/** A rule, with how its requirements stand at one moment. */
+/** A rule, with whether each of its requirements is met at the time `now`. */
 export interface AssessedRule {
   readonly rule: ActivationRule;
   readonly assessments: readonly Assessment[];
   readonly now: Date;
 }
 
-/** Why a revision that is not serving yet must wait, if it must. */
+/** The message that says which rules keep a new revision from taking over. Undefined if none does. */
 export function holdOn(revision: Revision, rules: readonly AssessedRule[]): string | undefined {
-  return reasons(revision, rules, false, 'Held', 'waits for');
+  return describeRulesInState(revision, rules, false, 'Held', 'waits for');
 }
 
-/** Why a committed revision's runtime must be scaled to zero, if it must. */
+/** The message that says which rules scale a running revision's Deployment to zero. Undefined if none does. */
 export function suspensionOf(revision: Revision, rules: readonly AssessedRule[]): string | undefined {
-  return reasons(revision, rules, true, 'Suspended', 'has scaled the runtime to zero, and waits for');
+  return describeRulesInState(revision, rules, true, 'Suspended', 'has scaled the runtime to zero, and waits for');
 }
 
+/** What one rule does to a revision that it selects. `committed` says whether the revision runs. */
 export function stateOf(revision: Revision, committed: boolean, assessed: AssessedRule): RevisionState['state'] {
   const { enforcement, dryRun } = assessed.rule.spec;
   if (isSatisfied(assessed)) return 'Released';
@@ -39,20 +40,26 @@ export function isSatisfied({ assessments }: AssessedRule): boolean {
   return assessments.every(({ met }) => met);
 }
 
-/** A revision that has taken over before is past its bootstrap, so that no rule stands in the way of a rollback. */
+/**
+ * Whether a BootstrapOnly rule is done with a revision: the rule has let it through, or it has run before. So no such
+ * rule delays a rollback.
+ */
 export function isBootstrapped(revision: Revision, { status }: ActivationRule): boolean {
   const recorded = status?.revisions?.some(({ uid, bootstrapped }) => bootstrapped && uid === revision.metadata.uid);
   return recorded === true || annotationOf(revision, COMMITTED_AT) !== undefined;
 }
 
-/** Not being able to tell neither starts the grace period nor ends it: xfam's own blindness stops no runtime. */
+/**
+ * When the grace period began. A requirement that cannot be read neither starts nor ends it, so that a failed read
+ * stops no pod.
+ */
 export function unmetSince(assessed: AssessedRule): string | undefined {
   if (isSatisfied(assessed)) return undefined;
   const unmet = assessed.assessments.some(({ met }) => met === false);
   return assessed.rule.status?.unmetSince ?? (unmet ? assessed.now.toISOString() : undefined);
 }
 
-/** Infinite while the grace period has not begun. */
+/** The milliseconds left of the rule's grace period. Infinite while that period has not begun. */
 export function graceLeftMs(assessed: AssessedRule): number {
   const since = unmetSince(assessed);
   if (since === undefined) return Infinity;
@@ -63,7 +70,7 @@ export function describeUnmet({ assessments }: AssessedRule): string {
   return listOf(assessments.filter(({ met }) => !met).map(({ requirement, message }) => `${requirement} (${message})`));
 }
 
-function reasons(
+function describeRulesInState(
   revision: Revision,
   rules: readonly AssessedRule[],
   committed: boolean,

@@ -1,11 +1,11 @@
-// An ActivationRule's status.
+// Computes an ActivationRule's status.
 import type { RevisionState, RuleStatus } from '../../../apis/activation-rule.ts';
 import { mergeConditions, type ConditionUpdate } from '../../../apis/conditions.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import type { ClusterState } from '../state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import type { Conflict } from './conflicts.ts';
 import { describeUnmet, isBootstrapped, isSatisfied, stateOf, unmetSince, type AssessedRule } from './enforcement.ts';
 import { selects } from './selector.ts';
@@ -18,11 +18,11 @@ export interface RuleTarget {
 export interface RuleFacts {
   readonly candidates: readonly RuleTarget[];
   readonly conflict: Conflict | undefined;
-  /** The selected revisions whose runtimes serve conversion. */
+  /** The names of the selected revisions whose pods serve conversion webhooks. */
   readonly converters: readonly string[];
 }
 
-/** The revisions that rules bear on, by name: of each package, the one that runs and the newest. */
+/** The revisions that rules apply to, sorted by name: each package's committed revision and its newest one. */
 export function ruleTargetsOf(state: ClusterState): RuleTarget[] {
   const candidates = [...groupBy(state.revisions, packageKeyOf)].flatMap(([key, history]) => {
     const committed = state.committedRevision(key);
@@ -37,7 +37,7 @@ export function ruleStatus(assessed: AssessedRule, facts: RuleFacts): RuleStatus
   const { rule, assessments, now } = assessed;
   const { generation } = rule.metadata;
   const selected = facts.candidates.filter(({ revision }) => selects(rule.spec.selector, revision));
-  const verdicts = [readiness(assessed, facts), satisfaction(assessed), ...warnings(facts)];
+  const verdicts = [readyCondition(assessed, facts), satisfiedCondition(assessed), ...conversionWarning(facts)];
   return {
     observedGeneration: generation,
     conditions: mergeConditions(rule.status?.conditions, verdicts, { now, generation, owned: ['Warnings'] }),
@@ -54,18 +54,18 @@ function revisionState({ revision, committed }: RuleTarget, assessed: AssessedRu
   return { name, uid, state: stateOf(revision, committed, assessed), ...(bootstrapped && { bootstrapped }) };
 }
 
-function readiness({ rule }: AssessedRule, { conflict }: RuleFacts): ConditionUpdate {
+function readyCondition({ rule }: AssessedRule, { conflict }: RuleFacts): ConditionUpdate {
   if (conflict) return { type: 'Ready', status: 'False', ...conflict };
   return { type: 'Ready', status: 'True', reason: rule.spec.dryRun ? 'DryRun' : 'Enforced' };
 }
 
-function satisfaction(assessed: AssessedRule): ConditionUpdate {
+function satisfiedCondition(assessed: AssessedRule): ConditionUpdate {
   if (isSatisfied(assessed)) return { type: 'Satisfied', status: 'True', reason: 'RequirementsMet' };
   const message = `It waits for ${describeUnmet(assessed)}.`;
   return { type: 'Satisfied', status: 'False', reason: 'RequirementsUnmet', message };
 }
 
-function warnings({ converters }: RuleFacts): ConditionUpdate[] {
+function conversionWarning({ converters }: RuleFacts): ConditionUpdate[] {
   if (converters.length === 0) return [];
   const message =
     `The runtime of ${listOf(converters)} serves conversion webhooks. While it is scaled to zero, ` +

@@ -3,23 +3,23 @@ import { z } from 'zod';
 import type { Requirement } from '../../../apis/activation-rule.ts';
 import { isDeleting, type Unstructured } from '../../../apis/kubernetes.ts';
 
-/** The object that a requirement names, or why there is none to show. */
+/** The object that a requirement names, or why it is not available. */
 export type Observation =
   | { readonly state: 'found'; readonly object: Unstructured }
   | { readonly state: 'missing'; readonly why: string }
-  /** It could not be read, or has not been yet. */
+  /** The object could not be read, or has not been read yet. */
   | { readonly state: 'unknown'; readonly why: string };
 
 export interface Assessment {
   /** Such as `Deployment vault/injector to be Available`. */
   readonly requirement: string;
-  /** Undefined when xfam cannot tell. */
+  /** Undefined when the object could not be read. */
   readonly met: boolean | undefined;
-  /** Why it is not met. */
+  /** Why the requirement is not met. */
   readonly message?: string;
 }
 
-/** Other controllers' conditions come in many shapes, so this asks for little. */
+/** Lenient, because other controllers' conditions come in many shapes. */
 const Status = z.object({
   conditions: z.array(
     z.object({ type: z.unknown(), status: z.unknown(), observedGeneration: z.unknown() }).partial().catch({}),
@@ -27,7 +27,7 @@ const Status = z.object({
 });
 
 export function assess(requirement: Requirement, observation: Observation): Assessment {
-  const message = observation.state === 'found' ? shortfall(requirement, observation.object) : observation.why;
+  const message = observation.state === 'found' ? whyUnmet(requirement, observation.object) : observation.why;
   const met = observation.state === 'unknown' ? undefined : message === undefined;
   return { requirement: describeRequirement(requirement), met, message };
 }
@@ -37,13 +37,13 @@ export function describeRequirement({ kind, namespace, name, condition, status }
   return condition === undefined ? `${subject} to exist` : `${subject} to have ${condition}=${status}`;
 }
 
-/** Drops all that no requirement reads, such as a Secret's data. */
-export function essentialsOf({ apiVersion, kind, metadata, status }: Unstructured): Unstructured {
+/** Keeps only the metadata and conditions of a required object, so that no Secret's data stays in memory. */
+export function trimRequiredObject({ apiVersion, kind, metadata, status }: Unstructured): Unstructured {
   const { annotations: _annotations, ...kept } = metadata;
   return { apiVersion, kind, metadata: kept, status: Status.safeParse(status).data };
 }
 
-function shortfall({ condition: type, status }: Requirement, object: Unstructured): string | undefined {
+function whyUnmet({ condition: type, status }: Requirement, object: Unstructured): string | undefined {
   if (isDeleting(object)) return 'it is being deleted';
   if (type === undefined) return undefined;
   const condition = Status.safeParse(object['status']).data?.conditions.find((one) => one.type === type);
@@ -51,5 +51,5 @@ function shortfall({ condition: type, status }: Requirement, object: Unstructure
   if (condition.status !== status) return `that is ${JSON.stringify(condition.status ?? 'unset').replaceAll('"', '')}`;
   const { observedGeneration: seen } = condition;
   const stale = typeof seen === 'number' && seen > 0 && seen < (object.metadata.generation ?? 0);
-  return stale ? 'that speaks of an earlier spec' : undefined;
+  return stale ? 'that condition is for an earlier generation' : undefined;
 }

@@ -3,17 +3,21 @@ import type { Expression, Selector } from '../../../apis/activation-rule.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 
 export function selects(selector: Selector, { metadata: { labels = {} } }: KubeObject): boolean {
-  return termsOf(selector).every((term) =>
-    allows(term, Object.hasOwn(labels, term.key) ? labels[term.key] : undefined),
+  return toExpressions(selector).every((term) =>
+    matchesValue(term, Object.hasOwn(labels, term.key) ? labels[term.key] : undefined),
   );
 }
 
-/** Whether `wide` selects whatever `narrow` does. It may say no where only several terms together would show it. */
+/**
+ * Whether `wide` selects every object that `narrow` does. Terms are compared one by one, so a true case can be missed.
+ */
 export function covers(wide: Selector, narrow: Selector): boolean {
-  return termsOf(wide).every((term) => termsOf(narrow).some((own) => own.key === term.key && implies(own, term)));
+  return toExpressions(wide).every((term) =>
+    toExpressions(narrow).some((own) => own.key === term.key && implies(own, term)),
+  );
 }
 
-function termsOf({ matchLabels = {}, matchExpressions = [] }: Selector): Expression[] {
+function toExpressions({ matchLabels = {}, matchExpressions = [] }: Selector): Expression[] {
   const labels = Object.entries(matchLabels).map(([key, value]): Expression => ({
     key,
     operator: 'In',
@@ -22,13 +26,14 @@ function termsOf({ matchLabels = {}, matchExpressions = [] }: Selector): Express
   return [...labels, ...matchExpressions];
 }
 
-function allows({ operator, values = [] }: Expression, value: string | undefined): boolean {
+function matchesValue({ operator, values = [] }: Expression, value: string | undefined): boolean {
   if (operator === 'Exists' || operator === 'DoesNotExist') return (value !== undefined) === (operator === 'Exists');
   return (value !== undefined && values.includes(value)) === (operator === 'In');
 }
 
+/** Whether every label value that matches `own` also matches `term`. */
 function implies(own: Expression, term: Expression): boolean {
-  // Terms tell apart only the values that they name, no value, and any other, which no label can be.
+  // It is enough to try each named value, a missing label, and one other value. No real label can be a space.
   const samples = [...(own.values ?? []), ...(term.values ?? []), undefined, ' '];
-  return samples.every((value) => !allows(own, value) || allows(term, value));
+  return samples.every((value) => !matchesValue(own, value) || matchesValue(term, value));
 }

@@ -17,51 +17,67 @@ import { isUnread, type Revision } from '../../../apis/revision.ts';
 import { editOf, type Edit } from '../lifecycle/edits.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 
-function marks(handover: Handover): StringMap {
+function handoverAnnotations(handover: Handover): StringMap {
   return { [PAUSED]: 'true', [HANDOVER]: handover };
 }
 
-/** For an object that xfam creates, so that it is never Crossplane's. */
+/**
+ * `object` with the annotations of a finished handover. xfam creates objects this way, so that Crossplane never acts on
+ * them.
+ */
 export function asTaken<T extends KubeObject>(object: T): T {
   return {
     ...object,
-    metadata: { ...object.metadata, annotations: { ...object.metadata.annotations, ...marks('taken') } },
+    metadata: { ...object.metadata, annotations: { ...object.metadata.annotations, ...handoverAnnotations('taken') } },
   };
 }
 
+/** Whether the hand-back of `object` to Crossplane has begun. */
 export function isReturning(object: KubeObject | undefined): boolean {
   return annotationOf(object, HANDOVER) === 'returning';
 }
 
-/** Pauses it for Crossplane. A user's own pause becomes `xfam.dev/paused`, and ends when either annotation goes. */
+/**
+ * Sets `crossplane.io/paused` and the handover annotation. A pause that a user had set becomes `xfam.dev/paused`, and
+ * ends when the user removes either pause annotation.
+ */
 export function takeEdit(object: KubeObject): Edit | undefined {
   const has = (key: string) => annotationOf(object, key) === 'true';
   const handover = annotationOf(object, HANDOVER);
   const wasPaused = handover === 'taken-paused';
-  const isUsers = has(PAUSED) && (handover === undefined || (wasPaused && has(XFAM_PAUSED)));
-  const annotations = isUsers
-    ? { ...marks('taken-paused'), [XFAM_PAUSED]: 'true' }
-    : { ...marks('taken'), ...(wasPaused && { [XFAM_PAUSED]: undefined }) };
+  const isPausedByUser = has(PAUSED) && (handover === undefined || (wasPaused && has(XFAM_PAUSED)));
+  const annotations = isPausedByUser
+    ? { ...handoverAnnotations('taken-paused'), [XFAM_PAUSED]: 'true' }
+    : { ...handoverAnnotations('taken'), ...(wasPaused && { [XFAM_PAUSED]: undefined }) };
   return editOf(object, { metadata: { annotations } });
 }
 
-/** Records the decision to hand it back, which its package's reconcile then carries out. */
+/** Marks a Provider as being handed back. The package loop sees the mark and carries the hand-back out. */
 export function returnEdit(object: KubeObject): Edit | undefined {
   const kept = !isHandedOver(object) && annotationOf(object, PAUSED) === 'true';
   return editOf(object, {
-    metadata: { annotations: { ...marks('returning'), ...(kept && { [XFAM_PAUSED]: 'true' }) } },
+    metadata: { annotations: { ...handoverAnnotations('returning'), ...(kept && { [XFAM_PAUSED]: 'true' }) } },
   });
 }
 
-/** Lets Crossplane act on it, unless a user has paused it. */
+/**
+ * The last write of a hand-back: removes the handover annotations. A user's pause becomes `crossplane.io/paused` again.
+ */
 export function unpauseEdit(object: KubeObject): Edit | undefined {
-  const isUsers = annotationOf(object, XFAM_PAUSED) === 'true';
-  if (!isUsers && !isHandedOver(object)) return undefined;
-  const annotations = { [PAUSED]: isUsers ? 'true' : undefined, [XFAM_PAUSED]: undefined, [HANDOVER]: undefined };
+  const isPausedByUser = annotationOf(object, XFAM_PAUSED) === 'true';
+  if (!isPausedByUser && !isHandedOver(object)) return undefined;
+  const annotations = {
+    [PAUSED]: isPausedByUser ? 'true' : undefined,
+    [XFAM_PAUSED]: undefined,
+    [HANDOVER]: undefined,
+  };
   return editOf(object, { metadata: { annotations } });
 }
 
-/** For when Crossplane is gone. A user's pause stays in the annotation that the user set. */
+/**
+ * Removes the handover annotations after Crossplane was uninstalled. A user's pause stays in the annotation that the
+ * user set.
+ */
 export function unmarkEdit(object: KubeObject): Edit | undefined {
   if (!isHandedOver(object)) return undefined;
   if (annotationOf(object, HANDOVER) !== 'taken') return unpauseEdit(object);

@@ -1,4 +1,4 @@
-// What Crossplane would do harm with, or do differently, if it took over now.
+// Finds what prevents a hand-back, because Crossplane would do harm, and what Crossplane would only do differently.
 import { CONFIG_MAPS } from '../../../apis/builtin.ts';
 import { conditionOf } from '../../../apis/conditions.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
@@ -7,14 +7,14 @@ import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { isManual, keyOf, type Package } from '../../../apis/package.ts';
 import type { Reason } from '../../../apis/reasons.ts';
 import { isActive, packageNameOf } from '../../../apis/revision.ts';
+import { groupBy } from '../../util/collections.ts';
+import { listOf } from '../../util/text.ts';
 import { hasFixedNames, hasNothingToRun } from '../runtime/settings.ts';
 import { type Stop, stopApplies, STOPS, parseStops } from '../runtime/stops.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { groupBy } from '../../util/collections.ts';
-import { listOf } from '../../util/text.ts';
-import { configToCarry, releasedEntries } from './unmark.ts';
+import { configToCarry, lockEntriesAfterHandback } from './unmark.ts';
 
-/** Where xfam holds something back that Crossplane would go through with. */
+/** The reasons for which xfam holds a package back, and Crossplane would go ahead. */
 const HELD: readonly Reason[] = [
   'UpgradeHeld',
   'RolledBack',
@@ -23,17 +23,17 @@ const HELD: readonly Reason[] = [
   'DuplicatePackage',
 ];
 
-/** For handing back all that xfam has. */
+/** One sentence for each thing that prevents handing every package back to Crossplane. */
 export function obstacles(state: ClusterState, stops: readonly Stop[]): string[] {
   const keys = new Set([...state.packages.map(keyOf), ...state.revisions.map(packageKeyOf)]);
-  const bearsMarks = (key: string) => {
+  const hasFinalizerOrAnchor = (key: string) => {
     const pkg = state.packageOf(key);
     return pkg ? isProtected(pkg) : state.revisionsOf(key).some(isAnchored);
   };
   const sources = groupBy(state.lock?.packages ?? [], ({ source }) => source);
   return [
     ...[...keys]
-      .filter((key) => !state.isCrossplanes(key) || bearsMarks(key))
+      .filter((key) => !state.isCrossplanes(key) || hasFinalizerOrAnchor(key))
       .flatMap((key) => obstaclesOf(key, state, [])),
     ...[...sources].flatMap(([source, entries]) =>
       entries.length > 1
@@ -44,7 +44,7 @@ export function obstacles(state: ClusterState, stops: readonly Stop[]): string[]
   ];
 }
 
-/** For handing back one package. */
+/** One sentence for each thing that prevents handing package `key` back to Crossplane. */
 export function obstaclesOf(
   key: string,
   state: ClusterState,
@@ -52,7 +52,7 @@ export function obstaclesOf(
 ): string[] {
   const [pkg, revisions] = [state.packageOf(key), state.revisionsOf(key)];
   return [
-    (pkg && obstacleIn(state, pkg)) ?? [],
+    (pkg && pendingChangeObstacle(state, pkg)) ?? [],
     (pkg && configObstacle(state, pkg)) ?? [],
     revisions
       .filter(isDeleting)
@@ -64,41 +64,48 @@ export function obstaclesOf(
   ].flat();
 }
 
-/** Crossplane knows no inherited config, and could only be told to use the whole of it. */
+/**
+ * A dependency inherits its dependent's runtime config without the fixed names and image. Crossplane can only apply a
+ * config whole.
+ */
 function configObstacle(state: ClusterState, pkg: Package): string | undefined {
   const config = configToCarry(pkg, state);
   if (!config || !hasFixedNames(config)) return undefined;
-  return `Provider ${pkg.metadata.name} inherits DeploymentRuntimeConfig ${config.metadata.name} less its names and its image, which Crossplane cannot do. Set spec.runtimeConfigRef to a config of its own.`;
+  return `Provider ${pkg.metadata.name} inherits DeploymentRuntimeConfig ${config.metadata.name} without its names and its image, which Crossplane cannot do. Set spec.runtimeConfigRef to a config of its own.`;
 }
 
 function stopObstacle({ scope, name }: Stop): string {
   return `The ${scope} ${name} is stopped, and Crossplane would start it. Run xfam resume.`;
 }
 
-/** Judged from the objects as well as from the status, which a stopped xfam no longer updates. */
-function obstacleIn(state: ClusterState, pkg: Package): string | undefined {
+/**
+ * A waiting deletion or a held upgrade. It is read from the objects too, as a stopped xfam no longer updates the
+ * status.
+ */
+function pendingChangeObstacle(state: ClusterState, pkg: Package): string | undefined {
   const subject = `${pkg.kind} ${pkg.metadata.name}`;
   if (isDeleting(pkg)) {
     return `The deletion of ${subject} waits, and would take its objects along. Let xfam finish it, or set ${ON_DELETE} to Orphan.`;
   }
-  // It stays paused under Crossplane.
+  // A paused package stays paused after the hand-back, so Crossplane carries nothing out.
   if (isPaused(pkg)) return undefined;
   const ready = conditionOf(pkg, 'Ready');
   const why = ready?.status === 'False' && ready.message ? ` (${ready.message})` : '';
   const committed = state.committedRevision(keyOf(pkg));
   if (committed && committed.spec.image !== pkg.spec.package) {
-    const state = isManual(pkg)
+    const outlook = isManual(pkg)
       ? 'is staged, and Crossplane would stop the old revision'
       : 'is held, and Crossplane would go through with it';
-    return `The upgrade of ${subject} ${state}. Finish it, or set spec.package back to ${committed.spec.image}.${why}`;
+    return `The upgrade of ${subject} ${outlook}. Finish it, or set spec.package back to ${committed.spec.image}.${why}`;
   }
   return HELD.some((reason) => reason === ready?.reason)
     ? `xfam holds ${subject} back, and Crossplane would not.${why}`
     : undefined;
 }
 
+/** What Crossplane will do differently after a hand-back of every package. None of this prevents it. */
 export function warnings(state: ClusterState): string[] {
-  const entries = releasedEntries(state, () => true);
+  const entries = lockEntriesAfterHandback(state, () => true);
   const sources = new Set(entries.map(({ source }) => source));
   const unmatched = new Set(
     entries
@@ -111,7 +118,7 @@ export function warnings(state: ClusterState): string[] {
   return [
     ...(unmatched.size > 0
       ? [
-          `Crossplane will install ${listOf([...unmatched])}: it knows no aliases, and finds no package of that very spelling.`,
+          `Crossplane will install ${listOf([...unmatched])}: it knows no aliases, and finds no package of exactly that name.`,
         ]
       : []),
     ...(idle.length > 0

@@ -1,4 +1,4 @@
-// Where a Provider does not have the manager that its user asked for. `status` and `doctor` both say this.
+// Finds the Providers that do not have the manager that their user asked for. `status` and `doctor` both show these.
 import { conditionOf } from '../../../apis/conditions.ts';
 import { HANDOVER_CONDITION, MANAGED_LABEL } from '../../../apis/metadata.ts';
 import { keyOf, nameInKey, PROVIDERS } from '../../../apis/package.ts';
@@ -17,19 +17,19 @@ export function sharingProblems(state: ClusterState): SharingProblem[] {
   const { manager, manageProviders } = state.environment;
   if (manager !== 'crossplane') return [];
   const keys = state.list(PROVIDERS).map(keyOf);
-  const about = (some: readonly string[], text: string, cause: string, remedy: string) =>
+  const problem = (some: readonly string[], text: string, cause: string, remedy: string) =>
     some.length > 0 ? [{ summary: `${text} ${listOf(some.map(nameInKey), 3)}.`, cause, remedy }] : [];
 
   if (manageProviders === undefined) {
     const { managed, refused } = selectProviders(state, 'labelled');
     return [
-      ...about(
+      ...problem(
         keys.filter((key) => state.isHandedOver(key)),
         'Nothing manages',
         'xfam took over from Crossplane, and is not running. The pods run on and the objects are safe, but no change is carried out.',
         'Start xfam, or hand back with xfam release.',
       ),
-      ...about(
+      ...problem(
         keys.filter((key) => (managed.has(key) || refused.has(key)) && !state.isHandedOver(key)),
         'Crossplane still manages',
         `The label ${MANAGED_LABEL} asks for xfam, which is not running. Until it does, xfam's checks do not apply. If xfam was installed before, upgrades and deletions wait for it.`,
@@ -41,6 +41,6 @@ export function sharingProblems(state: ClusterState): SharingProblem[] {
   return [...stuck].flatMap(([message, some]) =>
     message === undefined
       ? []
-      : about(some, 'The manager cannot change for', message, 'xfam goes on by itself once that is mended.'),
+      : problem(some, 'The manager cannot change for', message, 'xfam goes on by itself once that is mended.'),
   );
 }

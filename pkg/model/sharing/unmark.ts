@@ -1,4 +1,5 @@
-// The patches that take xfam's metadata off, and leave the owners as Crossplane would have written them.
+// The patches of a hand-back. They remove xfam's metadata, and leave the owner references as Crossplane would write
+// them.
 import { SERVICE_ACCOUNTS, SERVICES } from '../../../apis/builtin.ts';
 import { CRD, MRD } from '../../../apis/installed.ts';
 import {
@@ -48,68 +49,81 @@ const OWN_CONDITIONS = new Set([
   HANDOVER_CONDITION,
 ]);
 
-/** For all packages. `others` are the installed objects that the state lacks. */
+/**
+ * The patches that hand every package back. `others` are the installed objects that `state` lacks, such as webhook
+ * configurations.
+ */
 export function releasePatches(state: ClusterState, others: readonly KubeObject[]): Edit[][] {
-  return patchesFor(state, [...state.crds, ...others], () => true);
-}
-
-/** For one package. An object stays as it is while another package of xfam's has a part in it. */
-export function handbackPatches(key: string, state: ClusterState): Edit[][] {
-  const stays = (revision: Revision) => isHandedOver(revision) && !isReturning(state.packageOf(packageKeyOf(revision)));
-  const objects = state.ownedObjects(key).filter((live) => !state.successorsOf(live, key).some(stays));
-  return patchesFor(state, objects, (other) => other === key);
+  return handbackBatches(state, [...state.crds, ...others], () => true);
 }
 
 /**
- * In the order of writing. Revisions lose their anchors after their objects have their owners, and packages their
- * finalizers after that, so that a release that is cut short leaves nothing unguarded that is not whole. Crossplane
- * may act only when all of that is done.
+ * The patches that hand package `key` back. An object is left as it is while another package that stays with xfam owns
+ * it too.
  */
-function patchesFor(
+export function handbackPatches(key: string, state: ClusterState): Edit[][] {
+  const stays = (revision: Revision) => isHandedOver(revision) && !isReturning(state.packageOf(packageKeyOf(revision)));
+  const objects = state.ownedObjects(key).filter((live) => !state.successorsOf(live, key).some(stays));
+  return handbackBatches(state, objects, (other) => other === key);
+}
+
+/**
+ * Batches of patches, in the order of writing. Objects get their owners first, then revisions lose their anchors, then
+ * packages their finalizers, so that an interrupted hand-back leaves nothing to the garbage collector. The pause is
+ * removed last, so Crossplane acts only on the finished result.
+ */
+function handbackBatches(
   state: ClusterState,
   objects: readonly KubeObject[],
-  isReleased: (key: string) => boolean,
+  isHandedBack: (key: string) => boolean,
 ): Edit[][] {
-  const packages = state.packages.filter((pkg) => isReleased(keyOf(pkg)));
-  const revisions = state.revisions.filter((revision) => isReleased(packageKeyOf(revision)));
+  const packages = state.packages.filter((pkg) => isHandedBack(keyOf(pkg)));
+  const revisions = state.revisions.filter((revision) => isHandedBack(packageKeyOf(revision)));
   const marked = revisions.filter((revision) => isAnchored(revision) || stateKeys(revision).length > 0);
   return [
     [
       ...objects
         .filter((object) => isAnchored(object) || labelOf(object, OWNER_LABEL))
-        .map((object) => objectPatch(state, object)),
-      ...marked.filter((it) => !state.isCrossplanes(packageKeyOf(it))).flatMap((it) => runtimePatches(state, it)),
-      ...lockPatches(state, isReleased),
-      ...packages.flatMap((pkg) => configPatch(state, pkg) ?? []),
+        .map((object) => installedObjectPatch(state, object)),
+      ...marked.filter((it) => !state.isCrossplanes(packageKeyOf(it))).flatMap((it) => dropRuntimeControl(state, it)),
+      ...lockPatches(state, isHandedBack),
+      ...packages.flatMap((pkg) => nameInheritedConfig(state, pkg) ?? []),
     ],
     marked.map((revision) => revisionPatch(state, revision)),
     packages.filter(isProtected).flatMap((pkg) => packagePatch(pkg) ?? []),
-    [...revisions, ...packages].flatMap((object) => statusPatch(object) ?? []),
+    [...revisions, ...packages].flatMap((object) => dropOwnConditions(object) ?? []),
     revisions.flatMap((revision) => unpauseEdit(revision) ?? []),
     packages.flatMap((pkg) => unpauseEdit(pkg) ?? []),
   ];
 }
 
-/** The Lock's entries as Crossplane would have them. It never adds dependencies to an entry that is there. */
-export function releasedEntries(state: ClusterState, isReleased: (key: string) => boolean): LockEntry[] {
-  const isAll = state.packages.every((pkg) => isReleased(keyOf(pkg)) || !state.isHandedOver(keyOf(pkg)));
+/**
+ * The Lock's entries after a hand-back. Each gets all its dependencies, as Crossplane never adds any to an existing
+ * entry.
+ */
+export function lockEntriesAfterHandback(state: ClusterState, isHandedBack: (key: string) => boolean): LockEntry[] {
+  const isAll = state.packages.every((pkg) => isHandedBack(keyOf(pkg)) || !state.isHandedOver(keyOf(pkg)));
   return (state.lock?.packages ?? []).flatMap((entry) => {
     if (isStandIn(entry)) return isAll ? [] : entry;
     const revision = entry.kind === PROVIDERS.kind ? state.get(PROVIDER_REVISIONS, entry.name) : undefined;
-    const whole = revision && isHandedOver(revision) && isReleased(packageKeyOf(revision)) && entryOf(revision, state);
+    const whole =
+      revision && isHandedOver(revision) && isHandedBack(packageKeyOf(revision)) && entryOf(revision, state);
     return whole && !isSameEntry(whole, entry) ? whole : entry;
   });
 }
 
-/** The config that a dependency runs with although its spec does not name it. */
+/** The runtime config that a dependency inherits from its dependent, and that its own spec does not name. */
 export function configToCarry(pkg: Package, state: ClusterState): DeploymentRuntimeConfig | undefined {
   const revision = state.currentRevision(keyOf(pkg));
   const isUnnamed = pkg.kind === 'Provider' && pkg.spec.runtimeConfigRef.name === 'default';
   return isUnnamed && revision?.kind === 'ProviderRevision' ? inheritedRuntimeConfig(revision, state) : undefined;
 }
 
-/** Crossplane would restart the pod with the default config, and so without its cloud identity. */
-function configPatch(state: ClusterState, pkg: Package): Edit | undefined {
+/**
+ * Writes an inherited runtime config into the spec. Crossplane would otherwise restart the pod with the default config,
+ * and so without its cloud identity.
+ */
+function nameInheritedConfig(state: ClusterState, pkg: Package): Edit | undefined {
   const name = configToCarry(pkg, state)?.metadata.name;
   if (name === undefined || pkg.kind !== 'Provider') return undefined;
   const runtimeConfigRef = { ...pkg.spec.runtimeConfigRef, name };
@@ -117,16 +131,17 @@ function configPatch(state: ClusterState, pkg: Package): Edit | undefined {
   return editOf(pkg, { metadata: { annotations }, spec: { runtimeConfigRef } });
 }
 
-function lockPatches(state: ClusterState, isReleased: (key: string) => boolean): Edit[] {
-  const [{ lock }, packages] = [state, releasedEntries(state, isReleased)];
+function lockPatches(state: ClusterState, isHandedBack: (key: string) => boolean): Edit[] {
+  const [{ lock }, packages] = [state, lockEntriesAfterHandback(state, isHandedBack)];
   return lock && !sameJson(lock.packages ?? [], packages) ? [{ object: lock, patch: { packages } }] : [];
 }
 
 /**
- * Crossplane 2.4 applies these on the server side, which leaves the owners that xfam wrote. Its next revision would be
- * a second controller, and be refused.
+ * Clears `controller` on a revision's references from Services and ServiceAccounts that later revisions share.
+ * Crossplane 2.4 uses server-side apply, which keeps those references, so its next revision would be refused as a
+ * second controller.
  */
-function runtimePatches(state: ClusterState, revision: Revision): Edit[] {
+function dropRuntimeControl(state: ClusterState, revision: Revision): Edit[] {
   return [...state.ownedBy(SERVICES, revision), ...state.ownedBy(SERVICE_ACCOUNTS, revision)]
     .filter((object) => isControlledBy(object, revision) && object.metadata.name !== revision.metadata.name)
     .map((object) => {
@@ -137,16 +152,17 @@ function runtimePatches(state: ClusterState, revision: Revision): Edit[] {
     });
 }
 
-function objectPatch(state: ClusterState, object: KubeObject): Edit {
+/** Removes the anchor and xfam's state from a CRD or other installed object, and makes its packages owners. */
+function installedObjectPatch(state: ClusterState, object: KubeObject): Edit {
   const owners = liveOwners(state, object);
   const keys = owners.flatMap(({ uid }) => state.revisionOf(uid) ?? []).map(packageKeyOf);
   const label = labelOf(object, OWNER_LABEL);
   const labelled = label && object.kind === CRD ? [packageKey('Provider', label)] : [];
-  // A CRD that an upgrade dropped must outlast its revision, which will leave the history.
+  // The package becomes an owner too, as a CRD that an upgrade dropped must outlast the revision that installed it.
   const packages = [...new Set([...keys, ...labelled])].flatMap((key) => state.packageOf(key) ?? []);
   const missing = packages.filter((pkg) => !isDeleting(pkg) && !owners.some(({ uid }) => uid === pkg.metadata.uid));
   const metadata = {
-    ...withoutState(object),
+    ...stateRemovalPatch(object),
     ownerReferences: [...owners, ...missing.map((pkg) => referenceTo(pkg, false))],
     // Crossplane applies a CRD from its MRD on the server side. While xfam is on record as a writer of the controller
     // reference, that could never hand the CRD to a new revision.
@@ -155,17 +171,21 @@ function objectPatch(state: ClusterState, object: KubeObject): Edit {
   return { object, patch: { metadata } };
 }
 
+/** Removes the anchor and xfam's state from a revision, and makes its package the controller. */
 function revisionPatch(state: ClusterState, revision: Revision): Edit {
   const pkg = state.packageOf(packageKeyOf(revision));
   const owners = liveOwners(state, revision).filter(({ uid }) => uid !== pkg?.metadata.uid);
   const ownerReferences = pkg ? [referenceTo(pkg, true), ...owners] : owners;
   const name =
     revision.kind === 'ProviderRevision' ? inheritedRuntimeConfig(revision, state)?.metadata.name : undefined;
-  const metadata = { ...withoutState(revision), ownerReferences };
+  const metadata = { ...stateRemovalPatch(revision), ownerReferences };
   return { object: revision, patch: { metadata, ...(name && { spec: { runtimeConfigRef: { name } } }) } };
 }
 
-/** What says that a package is a dependency, a member or declared in files stays, as it holds under either manager. */
+/**
+ * Removes xfam's finalizer. The annotations that mark a dependency, a family member or an applied manifest stay, as
+ * they are true under either manager.
+ */
 function packagePatch(pkg: Package): Edit | undefined {
   const finalizers = pkg.metadata.finalizers?.filter((finalizer) => finalizer !== PROTECTION_FINALIZER);
   const keepsState = stateKeys(pkg).some((key) => key !== RUNNING && key !== KOPF_MARK);
@@ -173,24 +193,28 @@ function packagePatch(pkg: Package): Edit | undefined {
   return editOf(pkg, { metadata: { finalizers, annotations } });
 }
 
-function statusPatch(object: Package | Revision): Edit | undefined {
+function dropOwnConditions(object: Package | Revision): Edit | undefined {
   const present = object.status?.conditions ?? [];
   const conditions = present.filter(({ type }) => !OWN_CONDITIONS.has(type));
   if (conditions.length === present.length) return undefined;
   return { object, patch: { status: { conditions, observedGeneration: null } } };
 }
 
-/** The garbage collector leaves an object with no owners alone, and deletes one whose owners are all gone. */
+/**
+ * The owners to keep: not the anchor, and none that is gone, since the garbage collector deletes an object whose owners
+ * are all gone.
+ */
 function liveOwners(state: ClusterState, object: KubeObject): OwnerReference[] {
-  // An MRD is on its way out, if it is still there: xfam removes each once its CRD has new owners.
+  // An MRD that still exists is about to go: xfam deletes each one once its CRD has new owners.
   return ownersOf(object).filter((owner) => !isAnchor(owner) && !state.isDangling(owner) && owner.kind !== MRD);
 }
 
+/** The keys under `state.xfam.dev/` that an object has, except the handover annotation, which is removed last. */
 function stateKeys({ metadata }: KubeObject, field: 'labels' | 'annotations' = 'annotations'): string[] {
   return Object.keys(metadata[field] ?? {}).filter((key) => key.startsWith(STATE_PREFIX) && key !== HANDOVER);
 }
 
-function withoutState(object: KubeObject) {
+function stateRemovalPatch(object: KubeObject) {
   const removed = (field: 'labels' | 'annotations') =>
     Object.fromEntries(stateKeys(object, field).map((key) => [key, null]));
   return { labels: removed('labels'), annotations: removed('annotations') };

@@ -60,20 +60,22 @@ export interface ClusterEnvironment extends ObservedManagers {
   readonly assumesVersion?: boolean;
 }
 
-/** A controller of an object that is not of the package in question. */
+/** The controller of an object, when it does not belong to the package in question. */
 export interface OtherController {
   readonly controller: OwnerReference;
   /** Set when the controller is a revision. */
   readonly packageKey?: string;
 }
 
-/** Reads its index as that is at the moment. A kind that was not loaded has no objects. */
+/**
+ * Answers questions about a cluster from the current contents of `index`. A kind that was not loaded has no objects.
+ */
 export class ClusterState {
   readonly index: ObjectIndex;
   readonly environment: ClusterEnvironment;
   readonly #onRead: (key: string) => void;
 
-  /** `onRead` hears of each id or index key that an answer rests on. */
+  /** `onRead` is called with each id or index key that is looked up, so that a caller can watch what it has read. */
   constructor(index: ObjectIndex, environment: ClusterEnvironment = {}, onRead: (key: string) => void = () => {}) {
     this.index = index;
     this.environment = environment;
@@ -101,16 +103,18 @@ export class ClusterState {
     return resources.flatMap(({ kind }) => this.#find<T>(kind));
   }
 
+  /** Whether the API server serves a kind: it is built in, or its CRD exists. */
   serves({ group, plural }: Pick<Resource, 'group' | 'plural'>): boolean {
     return !group.includes('.') || group.endsWith('.k8s.io') || this.crd(`${plural}.${group}`) !== undefined;
   }
 
+  /** Unlike other reads, this has the caller woken by every write to the object. */
   resourceVersionOf(kind: string, name: string): string | undefined {
     this.#onRead(KEYS.resourceVersion(`${kind}/${name}`));
     return this.get(kind, name)?.metadata.resourceVersion;
   }
 
-  /** Functions too, where a command has read them. */
+  /** Providers, Configurations and, if a command has loaded them, Functions. */
   get packages(): Package[] {
     return this.list(...ALL_PACKAGE_RESOURCES);
   }
@@ -119,7 +123,7 @@ export class ClusterState {
     return this.list(...ALL_REVISION_RESOURCES);
   }
 
-  /** Their metadata, whoever installed them. */
+  /** The metadata of every CRD in the cluster, whoever installed it. */
   get crds(): KubeObject[] {
     return this.#find(CRD);
   }
@@ -132,11 +136,15 @@ export class ClusterState {
     return this.list(IMAGE_CONFIGS);
   }
 
+  /** Tells which references name the same package, given the cluster's aliases and mirrors. */
   get identities(): Identities {
     return identities(this.list(ALIASES), this.imageConfigs);
   }
 
-  /** The owner that keeps the garbage collector off what it owns. */
+  /**
+   * An owner reference to `kube-system`. That Namespace cannot be deleted, so nothing that it owns is garbage
+   * collected.
+   */
   get anchor(): OwnerReference {
     const namespace = this.get(NAMESPACES, ANCHOR_NAMESPACE);
     return { apiVersion: 'v1', kind: NAMESPACES.kind, name: ANCHOR_NAMESPACE, uid: namespace?.metadata.uid ?? '' };
@@ -160,19 +168,22 @@ export class ClusterState {
     return this.#find<Revision>(KEYS.revision(uid))[0];
   }
 
-  /** Newest first. They can outlive their package, when someone takes its finalizer off. */
+  /** The revisions of package `key`, newest first. They can outlive a package whose finalizer was removed by hand. */
   revisionsOf(key: string): Revision[] {
     return this.#find<Revision>(KEYS.revisionsOf(key)).sort((a, b) => b.spec.revision - a.spec.revision);
   }
 
-  /** A reader is woken only by changes that involve several publishers. */
+  /**
+   * The revisions with this family label. A watcher of this list is woken only while the family has several publishers.
+   */
   revisionsInFamily(label: string): Revision[] {
     return this.#find(KEYS.family(label));
   }
 
   /**
-   * The one revision of a package that runs, or is taking over. Anchoring a revision is what commits to it, so among
-   * the anchored ones the newest wins. An Active revision that xfam has never handled is Crossplane's, and runs too.
+   * The one revision of a package that runs, or is taking over. xfam commits to a revision by anchoring it, so the
+   * newest anchored one wins. Without one, it is an Active revision that Crossplane made, or one restored from a
+   * backup.
    */
   committedRevision(key: string): Revision | undefined {
     const revisions = this.revisionsOf(key);
@@ -182,7 +193,7 @@ export class ClusterState {
     );
   }
 
-  /** The revision that runs or, if none does, the one that would. */
+  /** The committed revision or, if there is none, the revision for the package's current `spec.package`. */
   currentRevision(key: string): Revision | undefined {
     const wanted = this.packageOf(key)?.spec.package;
     return this.committedRevision(key) ?? this.revisionsOf(key).find(({ spec }) => spec.image === wanted);
@@ -192,7 +203,10 @@ export class ClusterState {
     return this.lock?.packages?.find(({ name }) => name === revision?.metadata.name);
   }
 
-  /** As its package declares them. Of a revision that xfam has not read, only the Lock tells. */
+  /**
+   * The dependencies that a revision's package declares. For a revision that xfam has not read, they come from the
+   * Lock.
+   */
   dependenciesOf(revision: Revision | undefined): readonly Dependency[] {
     if (!revision) return [];
     const recorded = recordedMetaOf(revision)?.dependencies;
@@ -208,7 +222,10 @@ export class ClusterState {
     return [...new Set(owners.flatMap((owner) => this.#find(KEYS.installedBy(owner))))];
   }
 
-  /** The objects in which a package has any part. An MRD stands for its CRD, which may not name the package itself. */
+  /**
+   * The objects that package `key` owns or is named on. Each MRD is replaced by its CRD, which may not name the
+   * package.
+   */
   ownedObjects(key: string): KubeObject[] {
     const objects = this.objectsNaming(key).flatMap((live) =>
       live.kind === MRD ? (this.crd(live.metadata.name) ?? []) : live,
@@ -216,11 +233,12 @@ export class ClusterState {
     return [...new Set(objects)];
   }
 
-  /** The CRDs in which a package has any part, those that Crossplane made from its XRDs included. */
+  /** The CRDs among `ownedObjects`, and those that Crossplane made from the package's XRDs. */
   crdsOf(key: string): KubeObject[] {
     return this.ownedObjects(key).flatMap((live) => this.crdsDefinedBy(live));
   }
 
+  /** `live` itself if it is a CRD, or the CRDs that Crossplane made from it if it is an XRD. */
   crdsDefinedBy(live: KubeObject): KubeObject[] {
     if (live.kind !== XRDS.kind) return live.kind === CRD ? [live] : [];
     return this.#find(KEYS.installedBy(live.metadata.uid ?? '')).filter(({ kind }) => kind === CRD);
@@ -233,14 +251,19 @@ export class ClusterState {
     return [...new Set(namesOf(this.#find(KEYS.installedBy(metadata.uid ?? '')).filter(isCrd)))].sort();
   }
 
-  /** An object and, for a CRD that Crossplane made from one, its MRD: the owners of both keep it. */
+  /**
+   * `live` and, if Crossplane made that CRD from an MRD, the MRD. An owner of either one keeps the CRD in the cluster.
+   */
   withMrd(live: KubeObject | undefined): KubeObject[] {
     if (!live) return [];
     const mrd = ownersOf(live).some(({ kind }) => kind === MRD) ? this.get(MRD, live.metadata.name) : undefined;
     return mrd && isOwnedBy(live, mrd) && !isDeleting(mrd) ? [live, mrd] : [live];
   }
 
-  /** The key of the package that controls a CRD or else, of those that own it, the first. That package may be gone. */
+  /**
+   * The key of the package that controls a CRD, else of the one in its label, else of its first owner. That package may
+   * no longer exist.
+   */
   packageOwning(crd: KubeObject): string | undefined {
     const owners = this.withMrd(crd).flatMap(ownersOf);
     const keyAmong = (some: readonly OwnerReference[]) =>
@@ -249,7 +272,7 @@ export class ClusterState {
     return keyAmong(owners.filter(({ controller }) => controller)) ?? (label ? providerKey(label) : keyAmong(owners));
   }
 
-  /** The controller of `live`, unless it is of package `key` or is a revision that no longer exists. */
+  /** The controller of `live`, unless that is a revision of package `key` or a revision that no longer exists. */
   otherControllerOf(live: KubeObject, key: string): OtherController | undefined {
     const controller = controllerOf(live);
     if (!controller) return undefined;
@@ -258,7 +281,7 @@ export class ClusterState {
     return revision && packageKeyOf(revision) !== key ? { controller, packageKey: packageKeyOf(revision) } : undefined;
   }
 
-  /** The revisions of other packages that own `live` and are here to stay. */
+  /** The revisions of other packages that own `live`, leaving out revisions and packages that are being deleted. */
   successorsOf(live: KubeObject, key: string): Revision[] {
     return this.withMrd(live)
       .flatMap(ownersOf)
@@ -269,7 +292,7 @@ export class ClusterState {
       });
   }
 
-  /** Whether `live` would be left with nobody if package `key` went. */
+  /** Whether `live` would have no controller and no other owning package once package `key` is deleted. */
   isLastOwner(key: string, live: KubeObject): boolean {
     return !this.otherControllerOf(live, key) && this.successorsOf(live, key).length === 0;
   }
@@ -279,12 +302,12 @@ export class ClusterState {
     const owners = this.withMrd(live).flatMap(ownersOf);
     const uids = new Set(this.revisionsOf(key).map(({ metadata }) => metadata.uid));
     const own = owners.filter(({ uid }) => uids.has(uid));
-    // The reference to a revision that was never active has no flags.
+    // An owner reference to a revision that was never active has no `controller` field.
     if (own.some(({ controller }) => controller !== undefined)) return true;
     const isLabelled = labelOf(live, OWNER_LABEL) === nameInKey(key);
-    // Release 0.1.0 labelled what it staged over, too.
+    // The first stored format also has the label on objects that were only staged over. Those lack `APPLIED`.
     if (own.length > 0) return isLabelled && annotationOf(live, APPLIED) !== undefined;
-    // Of a kind that an upgrade dropped long ago, Crossplane leaves the package alone as an owner.
+    // On a CRD that an earlier upgrade dropped, Crossplane leaves only the package itself as an owner.
     return isLabelled || (!isAnchored(live) && owners.some(({ kind, name }) => `${kind}/${name}` === key));
   }
 
@@ -296,29 +319,33 @@ export class ClusterState {
 
   // What runs.
 
+  /** The objects of one kind that have an owner reference to `owner`. */
   ownedBy<T extends KubeObject>({ kind }: Resource<T>, owner: KubeObject | undefined): T[] {
     return this.#find(KEYS.ownedBy(kind, owner?.metadata.uid ?? ''));
   }
 
-  /** Deployments go by their selector. */
+  /** The objects with this revision or provider label. For a Deployment, the label is looked for in its selector. */
   labelled<T extends KubeObject>({ kind }: Resource<T>, label: string, value: string): T[] {
     return this.#find(KEYS.labelled(kind, label, value));
   }
 
+  /** The Deployments that run a revision's pods. */
   deploymentsOf(revision: Revision | undefined): Deployment[] {
-    // A restored one has no owner, or the revision's old UID.
-    const restored = this.labelled(DEPLOYMENTS, REVISION_LABEL, revision?.metadata.name ?? '').filter((one) =>
-      ownersOf(one).every(({ kind, name }) => kind === revision?.kind && name === revision.metadata.name),
+    // A Deployment restored from a backup has no owner, or an owner reference with the revision's old UID.
+    const restored = this.labelled(DEPLOYMENTS, REVISION_LABEL, revision?.metadata.name ?? '').filter((deployment) =>
+      ownersOf(deployment).every(({ kind, name }) => kind === revision?.kind && name === revision.metadata.name),
     );
     return [...new Set([...this.ownedBy(DEPLOYMENTS, revision), ...restored])];
   }
 
+  /** A revision's pods that have not ended, without its start-check pods. */
   podsOf({ metadata }: Revision): Pod[] {
     return this.labelled(PODS, REVISION_LABEL, metadata.name).filter(
       (pod) => isLivePod(pod) && !labelOf(pod, START_CHECK_LABEL),
     );
   }
 
+  /** The pods that only test whether a revision's image starts. */
   startChecksOf({ metadata }: Revision): Pod[] {
     return this.labelled(PODS, REVISION_LABEL, metadata.name).filter((pod) => labelOf(pod, START_CHECK_LABEL));
   }
@@ -376,12 +403,18 @@ export class ClusterState {
     return { ...traits, defaultRegistry: traits.defaultRegistry && (registry ?? traits.defaultRegistry) };
   }
 
-  /** Whether xfam has taken package `key` from Crossplane. Its revisions tell when its own annotations were stripped. */
+  /**
+   * Whether xfam has taken package `key` from Crossplane. Its revisions show that even if its own annotations were
+   * removed.
+   */
   isHandedOver(key: string): boolean {
     return isHandedOver(this.packageOf(key)) || this.revisionsOf(key).some(isHandedOver);
   }
 
-  /** What a package's `crossplane.version` is checked against. Undefined where a Crossplane of unknown version does that. */
+  /**
+   * The version that a package's `crossplane.version` is checked against. Undefined if Crossplane does that check and
+   * its version is unknown.
+   */
   crossplaneVersionFor(key: string): string | undefined {
     const running = this.manager === 'crossplane' ? this.environment.crossplane?.version : undefined;
     return running ?? (this.isCrossplanes(key) && !this.environment.assumesVersion ? undefined : CROSSPLANE_VERSION);

@@ -9,7 +9,7 @@ import type { Revision } from '../../../apis/revision.ts';
 import type { ClusterState } from './cluster-state.ts';
 
 export interface Health {
-  /** A reason of the Ready condition, or `Pending`, `Unhealthy` or `Deleting` where there is none to go by. */
+  /** A reason of the Ready condition, or `Pending`, `Unhealthy` or `Deleting` where no such reason applies. */
   readonly state: string;
   readonly stage: Stage;
   readonly message?: string;
@@ -19,55 +19,59 @@ export interface Health {
 const PENDING: Health = {
   state: 'Pending',
   stage: 'progressing',
-  message: 'No package manager has acted on its present spec yet.',
+  message: 'No package manager has acted on the current spec yet.',
   next: 'If this lasts, check that xfam or Crossplane is running.',
 };
 
 const DELETING: Health = {
   state: 'Deleting',
   stage: 'progressing',
-  message: 'It was deleted, and has finalizers left.',
+  message: 'The package was deleted, and still has finalizers.',
   next: 'If this lasts, run xfam doctor.',
 };
 
+/** Goes by xfam's condition Ready where that is current, and otherwise by Crossplane's Installed and Healthy. */
 export function healthOf(pkg: Package, state: ClusterState): Health {
   const [latest] = state.revisionsOf(keyOf(pkg));
   const [ready, installed, healthy] = ['Ready', 'Installed', 'Healthy'].map((type) => currentCondition(pkg, type));
-  // Crossplane leaves xfam's last Ready in place when it takes a cluster back.
+  // Crossplane never updates the condition Ready, so one on a package of Crossplane's is left over from xfam.
   const isLeftOver = state.environment.manager === 'crossplane' && state.managerOf(keyOf(pkg)) === 'crossplane';
   const outdated = isLeftOver || (ready?.reason === 'Available' && healthy?.status === 'False');
-  if (ready && isReason(ready.reason) && !outdated) return known(ready.reason, ready.message);
-  if (isPaused(pkg)) return known('Paused');
+  if (ready && isReason(ready.reason) && !outdated) return healthForReason(ready.reason, ready.message);
+  if (isPaused(pkg)) return healthForReason('Paused');
   if (isDeleting(pkg)) return DELETING;
-  if (installed?.reason === 'UnpackingPackage') return known('PackageUnavailable', installed.message);
+  if (installed?.reason === 'UnpackingPackage') return healthForReason('PackageUnavailable', installed.message);
   if (!installed || !healthy) return PENDING;
-  if (healthy.status !== 'True') return unhealthy(healthy, latest);
-  // Just after a change, Crossplane's conditions still speak of the previous revision.
+  if (healthy.status !== 'True') return explainUnhealthy(healthy, latest);
+  // Just after a change to `spec.package`, Crossplane's conditions still describe the previous revision.
   if (pkg.status?.currentIdentifier !== undefined && pkg.status.currentIdentifier !== pkg.spec.package) return PENDING;
-  if (installed.status !== 'True') return known('Staged');
+  if (installed.status !== 'True') return healthForReason('Staged');
   const committed = state.committedRevision(keyOf(pkg));
-  const isUp =
+  const isRevisionHealthy =
     committed?.spec.image === pkg.spec.package && (holds(committed, 'RevisionHealthy') || holds(committed, 'Healthy'));
-  return known(isUp ? 'Available' : 'Installing');
+  return healthForReason(isRevisionHealthy ? 'Available' : 'Installing');
 }
 
 export function familyHealthOf(family: ProviderFamily): Health {
   const ready = currentCondition(family, 'Ready');
   if (!ready) return PENDING;
-  if (ready.status === 'True') return known('Available');
+  if (ready.status === 'True') return healthForReason('Available');
   return { state: ready.reason, stage: holds(family, 'Stalled') ? 'stalled' : 'progressing', message: ready.message };
 }
 
-/** Undefined while it speaks of an earlier spec. */
+/** The condition of that type, unless it was written for an earlier generation of `object`. */
 function currentCondition(object: Package | ProviderFamily, type: string): Condition | undefined {
   const condition = conditionOf(object, type);
   return (condition?.observedGeneration ?? Infinity) >= (object.metadata.generation ?? 0) ? condition : undefined;
 }
 
-function unhealthy(healthy: Condition, latest: Revision | undefined): Health {
+/** Narrows a Healthy condition that is not True down with the conditions of the newest revision. */
+function explainUnhealthy(healthy: Condition, latest: Revision | undefined): Health {
   const [objects, runtime] = [conditionOf(latest, 'RevisionHealthy'), conditionOf(latest, 'RuntimeHealthy')];
-  if (objects?.status === 'True' && runtime?.status === 'False') return known('RuntimeUnavailable', runtime.message);
-  if (healthy.status === 'Unknown' || (latest && !latest.status?.conditions?.length)) return known('Installing');
+  if (objects?.status === 'True' && runtime?.status === 'False')
+    return healthForReason('RuntimeUnavailable', runtime.message);
+  if (healthy.status === 'Unknown' || (latest && !latest.status?.conditions?.length))
+    return healthForReason('Installing');
   return {
     state: 'Unhealthy',
     stage: 'stalled',
@@ -76,7 +80,7 @@ function unhealthy(healthy: Condition, latest: Revision | undefined): Health {
   };
 }
 
-function known(reason: Reason, message?: string): Health {
+function healthForReason(reason: Reason, message?: string): Health {
   const { stage, meaning, next } = REASONS[reason];
   return reason === 'Available'
     ? { state: reason, stage }

@@ -13,19 +13,23 @@ import {
 import { isPackageKind, isRevision, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { packageKey } from '../../../apis/package.ts';
 
-/** The keys that objects are found under, beside their kind and their id. */
+/** Builds the keys under which objects are indexed, apart from their kind and their id. */
 export const KEYS = {
   revision: (uid: string) => `revision ${uid}`,
   revisionsOf: (packageKey: string) => `revisions of ${packageKey}`,
   family: (label: string) => `family ${label}`,
-  /** Finds nothing. Its readers hear of every change, even one that a cache of metadata cannot see into. */
+  /**
+   * No object is indexed under this key. It lets a reader be woken by every change of a resourceVersion, including
+   * changes that a metadata-only cache cannot see.
+   */
   resourceVersion: (id: string) => `resource version of ${id}`,
-  /** `owner` is a UID or a package's key, which outlasts a restore. */
+  /** `owner` is a UID, or a package's key, which stays the same after a restore from a backup. */
   installedBy: (owner: string) => `installed by ${owner}`,
   ownedBy: (kind: string, uid: string) => `${kind} of ${uid}`,
   labelled: (kind: string, label: string, value: string) => `${kind} with ${label}=${value}`,
 };
 
+/** The keys under which `ObjectIndex.find` returns `object`. */
 export function indexKeysOf(object: KubeObject): string[] {
   const { kind } = object;
   if (isRevision(object)) {
@@ -70,7 +74,10 @@ export class ObjectIndex {
     return new ObjectIndex(this.#byId.values());
   }
 
-  /** An object that is replaced keeps its place in every list, so that what is derived from them stays the same. */
+  /**
+   * Adds or replaces an object. A replaced object keeps its position in every list, so that output derived from the
+   * lists is stable.
+   */
   set(object: KubeObject): void {
     const [id, keys] = [idOf(object), indexKeysOf(object)];
     this.#unlist(id, keys);
@@ -84,6 +91,7 @@ export class ObjectIndex {
     this.#byId.delete(id);
   }
 
+  /** Removes an object from the lists of all its keys but `except`. */
   #unlist(id: string, except: readonly string[]): void {
     const present = this.#byId.get(id);
     for (const key of present ? indexKeysOf(present) : []) {

@@ -14,8 +14,17 @@ describe('the command tree', () => {
     expect(withoutExamples(await commandTree(() => true))).to.deep.equal([]);
   });
 
-  it('lists the same commands whether or not they are loaded', async () => {
-    const names = async (loaded: boolean) => (await commandTree(() => loaded)).commands.map((one) => one.name());
-    expect(await names(false)).to.deep.equal(await names(true));
-  });
+  for (const [line, expected] of [
+    ['--context a -n b --as c status', { context: 'a', namespace: 'b', as: 'c' }],
+    ['status --context a -n b --as c', { context: 'a', namespace: 'b', as: 'c' }],
+    ['--context a status --context b', { context: 'b' }],
+  ] as const) {
+    it(`gives the command the cluster flags of "${line}"`, async () => {
+      const root = await commandTree((name) => name === 'status');
+      let flags;
+      root.commands.find((command) => command.name() === 'status')?.action((_names, given) => void (flags = given));
+      await root.parseAsync(line.split(' '), { from: 'user' });
+      expect(flags).to.include(expected);
+    });
+  }
 });

@@ -40,8 +40,6 @@ const EXIT_GRACE_MS = 500;
 async function run(flags: RunFlags): Promise<void> {
   const { jobs, gates, seeds, externalRuntime, notes } = parseRunSettings(flags);
   const {
-    kubeconfig,
-    context,
     namespace = DEFAULT_NAMESPACE,
     serviceAccount,
     leaderElection,
@@ -51,7 +49,7 @@ async function run(flags: RunFlags): Promise<void> {
   } = flags;
   const published = { version: VERSION, jobs, gates, manageProviders, besideCrossplane, familyAccess, externalRuntime };
   const source = await readSourceOptions(flags, process.env);
-  const connection = await findConnection({ kubeconfig, context, env: process.env });
+  const connection = await findConnection({ ...flags, env: process.env });
   const log = jsonLogger(process.stderr, flags.debug);
   const monitor = new Monitor(gates);
   const transport = openTransport(connection, monitor.telemetry);

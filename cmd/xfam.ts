@@ -1,7 +1,6 @@
 #!/usr/bin/env node
 import { CommanderError } from 'commander';
 import { messageOf, UsageError } from '../pkg/util/errors.ts';
-import { printable } from '../pkg/util/text.ts';
 import { commandTree } from './commands.ts';
 
 // A reader such as `head` may close the pipe early.
@@ -18,7 +17,8 @@ try {
     process.exitCode = error.exitCode === 0 ? 0 : 2;
   } else {
     const detail = process.env['XFAM_DEBUG'] && error instanceof Error ? error.stack : undefined;
-    console.error(`error: ${printable(detail ?? messageOf(error))}`);
+    const { progress } = await import('./shared/terminal.ts');
+    progress(`error: ${detail ?? messageOf(error)}`);
     process.exitCode = error instanceof UsageError ? 2 : 1;
   }
 }

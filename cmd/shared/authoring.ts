@@ -3,17 +3,22 @@ import type { Command } from 'commander';
 import type { BuildContext } from '../../pkg/authoring/source/context.ts';
 import type { RegistryClient } from '../../pkg/client/oci/registry.ts';
 import { Spool } from '../../pkg/client/oci/spool.ts';
+import { count } from '../../pkg/util/text.ts';
 import { listed } from './options.ts';
 import { openRegistry, type RegistryFlags } from './registry.ts';
-import { progress } from './terminal.ts';
+import { withActivityLine, progress } from './terminal.ts';
 
 export async function withBuildContext<T>(
   flags: RegistryFlags,
   work: (context: BuildContext, registries: RegistryClient) => Promise<T>,
 ): Promise<T> {
-  const source = await openRegistry(flags);
+  let requests = 0;
+  const source = await openRegistry(flags, () => requests++);
   const warn = (text: string) => progress(`warning: ${text}`);
-  return Spool.during((spool) => work({ source, spool, progress, warn }, source)).finally(() => source.close());
+  return withActivityLine(
+    () => `Working: ${count(requests, 'request')} to registries`,
+    () => Spool.during((spool) => work({ source, spool, progress, warn }, source)),
+  ).finally(() => source.close());
 }
 
 export interface SourceFlags {

@@ -1,34 +1,44 @@
 // The flags that name a cluster, as in kubectl, and the connection that they open.
-import { Option, type Command } from 'commander';
+import type { Command } from 'commander';
 import { kubeOver } from '../../pkg/client/kube/client.ts';
 import { findConnection } from '../../pkg/client/kube/connection.ts';
+import { NO_TELEMETRY } from '../../pkg/client/kube/telemetry.ts';
 import { openTransport, type Transport } from '../../pkg/client/kube/transport.ts';
 import { chooseNamespace, readManagerNamespaces } from '../../pkg/cluster/namespace.ts';
 import type { ClusterClient } from '../../pkg/cluster/read.ts';
+import { count } from '../../pkg/util/text.ts';
+import { clusterOptions } from './options.ts';
+import { withActivityLine } from './terminal.ts';
 
 export interface ClusterFlags {
   readonly kubeconfig?: string;
   readonly context?: string;
   readonly namespace?: string;
+  readonly as?: string;
+  readonly asGroup?: readonly string[];
 }
 
-export function withClusterFlags(command: Command, defaultNamespace = 'where the manager runs'): Command {
-  const namespace = `the package manager's namespace (default: ${defaultNamespace})`;
-  return command
-    .option('--kubeconfig <file>', 'the kubeconfig to use (default: $KUBECONFIG, or ~/.kube/config)')
-    .option('--context <name>', 'the kubeconfig context to use')
-    .addOption(new Option('-n, --namespace <name>', namespace).env('POD_NAMESPACE'));
+export function withClusterFlags(command: Command, defaultNamespace?: string): Command {
+  for (const option of clusterOptions(defaultNamespace)) command.addOption(option);
+  return command;
 }
 
 /** Connects to the cluster, finds the package manager's namespace, runs `work` and closes the connection. */
 export async function withCluster<T>(
-  { kubeconfig, context, namespace }: ClusterFlags,
+  flags: ClusterFlags & { readonly watch?: boolean },
   work: (cluster: ClusterClient, transport: Transport) => Promise<T>,
 ): Promise<T> {
-  const transport = openTransport(await findConnection({ kubeconfig, context, env: process.env }));
+  let requests = 0;
+  const telemetry = { ...NO_TELEMETRY, request: () => requests++ };
+  const transport = openTransport(await findConnection({ ...flags, env: process.env }), telemetry);
+  // Until the first answer, a credential plugin may be asking for a password on the terminal.
+  const describe = () =>
+    requests > 0 && !flags.watch ? `Working: ${count(requests, 'request')} to the cluster` : undefined;
   try {
-    const kube = kubeOver(transport);
-    return await work({ kube, namespace: chooseNamespace(await readManagerNamespaces(kube), namespace) }, transport);
+    return await withActivityLine(describe, async () => {
+      const kube = kubeOver(transport);
+      return work({ kube, namespace: chooseNamespace(await readManagerNamespaces(kube), flags.namespace) }, transport);
+    });
   } finally {
     await transport.close();
   }

@@ -1,6 +1,18 @@
 // Flags that several commands share. They follow kubectl.
 import { InvalidArgumentError, Option, type Command } from 'commander';
 
+/** The flags that choose a cluster and a user. They may stand before or after the command's name. */
+export function clusterOptions(defaultNamespace = 'where the manager runs'): Option[] {
+  const namespace = `the package manager's namespace (default: ${defaultNamespace})`;
+  return [
+    new Option('--kubeconfig <file>', 'the kubeconfig to use (default: $KUBECONFIG, or ~/.kube/config)'),
+    new Option('--context <name>', 'the kubeconfig context to use'),
+    new Option('-n, --namespace <name>', namespace).env('POD_NAMESPACE'),
+    new Option('--as <user>', 'a user or ServiceAccount to impersonate'),
+    new Option('--as-group <group>', 'a group to impersonate, with --as; may be repeated').argParser(repeated),
+  ].map((option) => option.helpGroup('Cluster options:'));
+}
+
 /** `-o`, with `text` as the default. */
 export function outputOption(...formats: readonly string[]): Option {
   return new Option('-o, --output <format>', 'the output format').choices(['text', ...formats]).default('text');

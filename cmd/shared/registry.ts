@@ -55,8 +55,8 @@ export async function openSource(flags: RegistryFlags, cluster?: SourceCluster):
   return createSource({ ...(await readSourceOptions(flags, process.env)), settings: settingsOf(cluster) });
 }
 
-export async function openRegistry(flags: RegistryFlags): Promise<RegistryClient> {
-  return new RegistryClient(await readSourceOptions(flags, process.env));
+export async function openRegistry(flags: RegistryFlags, onRequest?: () => void): Promise<RegistryClient> {
+  return new RegistryClient({ ...(await readSourceOptions(flags, process.env)), onRequest });
 }
 
 const HOUR_MS = 3_600_000;

@@ -3,17 +3,53 @@ import { createInterface } from 'node:readline/promises';
 import { linkedAbortController } from '../../pkg/client/kube/timing.ts';
 import { UserError } from '../../pkg/util/errors.ts';
 import { printable } from '../../pkg/util/text.ts';
+import { withColour } from './colour.ts';
+
+const ERASE_LINE = '\u001b[K';
+/** Work that ends sooner shows no activity line. */
+const QUIET_MS = 2000;
+
+function movesCursor(stream: NodeJS.WriteStream): boolean {
+  return stream.isTTY && process.env['TERM'] !== 'dumb';
+}
+
+/** On a terminal, first erases the activity line, at whose start the cursor waits. */
+function writeLine(stream: NodeJS.WriteStream, text: string): void {
+  if (!movesCursor(stream)) stream.write(`${text}\n`);
+  else stream.write(`${ERASE_LINE}${process.env['NO_COLOR'] ? text : withColour(text)}\n`);
+}
+
+/**
+ * While `work` takes longer than QUIET_MS, keeps one line on the terminal with `describe()` and the time taken. The line
+ * is not shown while `describe` gives undefined or a question waits for its answer.
+ */
+export async function withActivityLine<T>(describe: () => string | undefined, work: () => Promise<T>): Promise<T> {
+  if (!movesCursor(process.stderr)) return work();
+  const began = performance.now();
+  const timer = setInterval(() => {
+    const [text, elapsedMs] = [describe(), performance.now() - began];
+    if (text === undefined || elapsedMs < QUIET_MS || (process.stdin.isTTY && process.stdin.isRaw)) return;
+    const line = `${text}, ${Math.round(elapsedMs / 1000)} s`.slice(0, (process.stderr.columns || 80) - 1);
+    process.stderr.write(`${ERASE_LINE}${printable(line)}\r`);
+  }, 250);
+  try {
+    return await work();
+  } finally {
+    clearInterval(timer);
+    process.stderr.write(ERASE_LINE);
+  }
+}
 
 export function print(text: string): void {
-  process.stdout.write(`${printable(text)}\n`);
+  writeLine(process.stdout, printable(text));
 }
 
 export function printJson(value: unknown): void {
-  process.stdout.write(`${JSON.stringify(value, undefined, 2)}\n`);
+  writeLine(process.stdout, JSON.stringify(value, undefined, 2));
 }
 
 export function progress(text: string): void {
-  process.stderr.write(`${printable(text)}\n`);
+  writeLine(process.stderr, printable(text));
 }
 
 /** The width to wrap results at. */

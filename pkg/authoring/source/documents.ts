@@ -77,14 +77,12 @@ export async function storeDocument(raw: RawDocument, spool: Spool, options: Sto
   }
 }
 
-/** Checks a document as if it were in a package, but names `file` in errors. */
+/** Checks a document, and names `file` in the error for an exceeded limit too. */
 function checkInFile(raw: RawDocument, file: string) {
   try {
-    return checkDocument(raw);
-  } catch (cause) {
-    const message = messageOf(cause);
-    const placed = message.includes(PACKAGE_FILE) ? message.replace(PACKAGE_FILE, () => file) : `${file}: ${message}`;
-    throw new ContentError(placed);
+    return checkDocument(raw, file);
+  } catch (error) {
+    throw error instanceof ContentError ? error : new ContentError(`${file}: ${messageOf(error)}`);
   }
 }
 

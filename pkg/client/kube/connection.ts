@@ -4,7 +4,7 @@ import { readFile } from 'node:fs/promises';
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { UserError } from '../../util/errors.ts';
+import { UsageError, UserError } from '../../util/errors.ts';
 import { readToken, renewing, type Credentials } from './credentials.ts';
 
 export type Environment = Readonly<Record<string, string | undefined>>;
@@ -26,6 +26,9 @@ export interface Connection {
 export interface ConnectionOptions {
   readonly kubeconfig?: string;
   readonly context?: string;
+  /** The user to impersonate, in place of any that the kubeconfig names. */
+  readonly as?: string;
+  readonly asGroup?: readonly string[];
   readonly env: Environment;
   /** Where a pod finds its token and the cluster's CA. */
   readonly accountDir?: string;
@@ -33,8 +36,16 @@ export interface ConnectionOptions {
 
 const ACCOUNT_DIR = '/var/run/secrets/kubernetes.io/serviceaccount';
 
-/** Looks where kubectl does, in its order: the flag, $KUBECONFIG, ~/.kube/config, the pod's account. */
 export async function findConnection(options: ConnectionOptions): Promise<Connection> {
+  const { as, asGroup } = options;
+  if (asGroup && !as) throw new UsageError('--as-group needs --as.');
+  const connection = await readConnection(options);
+  if (!as) return connection;
+  return { ...connection, headers: { 'impersonate-user': as, ...(asGroup && { 'impersonate-group': [...asGroup] }) } };
+}
+
+/** Looks where kubectl does, in its order: the flag, $KUBECONFIG, ~/.kube/config, the pod's account. */
+async function readConnection(options: ConnectionOptions): Promise<Connection> {
   const { env, accountDir = ACCOUNT_DIR } = options;
   const listed = env['KUBECONFIG']?.split(delimiter).filter(Boolean) ?? [];
   const candidates = listed.length > 0 ? listed : [join(env['HOME'] ?? homedir(), '.kube', 'config')];

@@ -56,12 +56,12 @@ const ManagedDefinition = z.object({
 
 const Webhooks = z.object({ webhooks: z.array(z.object({ clientConfig: z.object({}).nullish() })).nullish() });
 
-/** Parses and validates one document of a package. Throws a ContentError that gives the line in package.yaml. */
-export function checkDocument(document: RawDocument): CheckedDocument {
-  const value = parseDocument(document);
+/** Parses and validates one document of a package. Throws a ContentError that gives the line in `file`. */
+export function checkDocument(document: RawDocument, file = PACKAGE_FILE): CheckedDocument {
+  const value = parseDocument(document, file);
   if (value === undefined) return { summary: { role: 'blank' } };
 
-  const place = `at line ${document.line} of ${PACKAGE_FILE}`;
+  const place = `at line ${document.line} of ${file}`;
   const typed = shaped(Typed, value, `the document ${place}`);
   const subject = `the ${excerpt(typed.kind, 80)} ${place}`;
   if (typed.apiVersion.startsWith(`${META_GROUP}/`)) {
@@ -76,12 +76,12 @@ export function checkDocument(document: RawDocument): CheckedDocument {
   return { summary: { role: 'object', object, installedBy: rule.installedBy }, json };
 }
 
-function parseDocument({ bytes, line }: RawDocument): unknown {
+function parseDocument({ bytes, line }: RawDocument, file: string): unknown {
   try {
     return parseYaml(bytes.toString(), { line });
   } catch (error) {
     if (!(error instanceof YamlError)) throw error;
-    throw new ContentError(`${PACKAGE_FILE} is not valid YAML at line ${error.line}: ${excerpt(error.reason)}`);
+    throw new ContentError(`${file} is not valid YAML at line ${error.line}: ${excerpt(error.reason)}`);
   }
 }
 

@@ -1,6 +1,7 @@
 import { Command } from 'commander';
 import { FAMILY_LABEL } from '../apis/metadata.ts';
 import { keyOf, PROVIDERS } from '../apis/package.ts';
+import { hasRegistry } from '../pkg/client/oci/reference.ts';
 import { PACKAGE_STATE } from '../pkg/cluster/kinds.ts';
 import { DEFAULT_NAMESPACE } from '../pkg/cluster/namespace.ts';
 import { type ClusterClient, readClusterState } from '../pkg/cluster/read.ts';
@@ -47,6 +48,11 @@ async function candidatesInFiles(flags: AdoptFlags): Promise<Candidate[]> {
   const source = await openSource(flags, { namespace: DEFAULT_NAMESPACE, imageConfigs });
   const providers = files.manifests.map(({ object }) => object).filter((object) => object.kind === 'Provider');
   return mapParallel(providers, 8, async (provider) => {
+    if (!hasRegistry(provider.spec.package)) {
+      throw new UserError(
+        `Provider ${provider.metadata.name} names no registry, which a ProviderFamily needs. Add it to spec.package.`,
+      );
+    }
     const { meta } = await source.meta(provider.spec.package);
     return { provider, family: meta.labels[FAMILY_LABEL] };
   });
@@ -57,6 +63,11 @@ async function candidatesInCluster(cluster: ClusterClient): Promise<Candidate[]>
   const entries = new Map(buildReport(state).packages.map((entry) => [entry.key, entry]));
   return state.list(PROVIDERS).map((provider) => {
     const { family, origin } = entries.get(keyOf(provider)) ?? {};
-    return { provider, family, isDependency: origin === 'dependency' };
+    return {
+      provider,
+      family,
+      isDependency: origin === 'dependency',
+      isHandedOver: state.isHandedOver(keyOf(provider)),
+    };
   });
 }

@@ -9,6 +9,7 @@ import { confirm, progress } from './shared/terminal.ts';
 interface Flags extends PlanningFlags {
   readonly yes?: boolean;
   readonly destroyObjects?: boolean;
+  readonly acceptBreaks?: boolean;
   readonly keepGoing?: boolean;
   readonly wait: boolean;
   readonly timeout: string;
@@ -19,6 +20,7 @@ export function applyCommand(): Command {
     .description('Show the plan for manifests, ask, apply it in dependency order, and wait until all is healthy.')
     .addOption(yesOption())
     .option('--destroy-objects', 'go on although the plan deletes managed resources; --yes alone never does')
+    .option('--accept-breaks', 'go on although the plan breaks something; --yes alone never does')
     .option('--keep-going', 'write the files although some packages will be held')
     .option('--no-wait', 'return once all is written')
     .option('--timeout <duration>', 'how long to wait', '10m')

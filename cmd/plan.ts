@@ -13,7 +13,7 @@ interface Flags extends PlanningFlags {
   readonly pin?: true | string;
   readonly offline?: boolean;
   readonly exitCode?: boolean;
-  readonly failOn?: 'harm' | 'warning';
+  readonly failOn: 'harm' | 'warning';
 }
 
 export function planCommand(): Command {
@@ -30,8 +30,10 @@ export function planCommand(): Command {
     .addOption(
       new Option(
         '--fail-on <level>',
-        'exit with 1 if a change would be refused or held, or would destroy or break objects; or on any warning too',
-      ).choices(['harm', 'warning']),
+        'exit with 1 on harm (a change is refused or held, or destroys or breaks something), or on any warning too',
+      )
+        .choices(['harm', 'warning'])
+        .default('harm'),
     )
     .action(plan);
   return withExamples(command, {
@@ -39,7 +41,7 @@ export function planCommand(): Command {
     "Read one package's breaking changes, field by field": 'xfam plan -f providers/ --detail schemas provider-aws-s3',
     'Comment on a pull request, with what Argo CD or Flux will prune':
       'xfam plan -f providers/ --base ../main/providers/ -o markdown',
-    'Gate a merge on an overlay': 'xfam plan -k overlays/prod --base ../main/overlays/prod --fail-on harm',
+    'Gate a merge on an overlay': 'xfam plan -k overlays/prod --base ../main/overlays/prod',
     'Pin what staging runs, to promote it': 'xfam plan -f providers/ --context staging --pin pinned.yaml',
     'Check manifests with no cluster': 'xfam plan -f providers/ --offline --max-crds 300',
   });
@@ -54,9 +56,9 @@ async function plan(flags: Flags): Promise<void> {
     if (file !== '-' || blocked) showPlan(planned.plan, flags, file === '-');
     if (file !== undefined && !blocked) await writePinned(await planned.pin(), file);
     const warns = flags.failOn === 'warning' && noticesWithSeverity(planned.plan, 'warning').length > 0;
-    const fails = warns || (flags.failOn !== undefined && planned.plan.harmful);
+    const fails = warns || planned.plan.harmful;
     if (fails && file === '-' && !blocked) showPlan(planned.plan, flags, true);
-    process.exitCode = blocked || fails ? 1 : flags.exitCode && planned.plan.changed ? EXIT_DIFFERENT : 0;
+    process.exitCode = fails ? 1 : flags.exitCode && planned.plan.changed ? EXIT_DIFFERENT : 0;
   };
   await (flags.offline ? report() : withCluster(flags, report));
 }

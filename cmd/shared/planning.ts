@@ -30,7 +30,7 @@ export interface PlanningFlags extends ClusterFlags, RegistryFlags, FileFlags {
   readonly output: 'text' | 'json' | 'markdown';
   readonly manager?: 'xfam' | 'crossplane';
   readonly featureGates?: string;
-  readonly familyAccess: 'write' | 'read';
+  readonly familyAccess?: 'write' | 'read';
 }
 
 export function withPlanningFlags(command: Command): Command {
@@ -50,10 +50,13 @@ export function withPlanningFlags(command: Command): Command {
   ];
   const manager = [
     new Option('--manager <name>', 'who manages packages (default: found out)').choices(['xfam', 'crossplane']),
-    new Option('--feature-gates <list>', 'the gates that xfam runs with, as in +A,-B').env('XFAM_FEATURE_GATES'),
-    new Option('--family-access <access>', 'the family access that xfam runs with')
-      .choices(['write', 'read'])
-      .default('write'),
+    new Option('--feature-gates <list>', "xfam's gates, as in +A,-B (default: those of the running manager)").env(
+      'XFAM_FEATURE_GATES',
+    ),
+    new Option(
+      '--family-access <access>',
+      "xfam's family access (default: that of the running manager, or write)",
+    ).choices(['write', 'read']),
   ].map((option) => option.helpGroup('How the package manager runs:'));
   withFileFlags(command);
   for (const option of [...own, ...manager]) command.addOption(option);
@@ -65,15 +68,15 @@ export type Planner = (cluster?: ClusterClient) => Promise<Planned>;
 
 /** Reads the files once, and reports all of their problems before anything is sent. */
 export async function readPlanner(flags: PlanningFlags & { readonly base?: readonly string[] }): Promise<Planner> {
-  const { set, prune, maxCrds, familyAccess, serverDryRun = false } = flags;
+  const { set, prune, maxCrds, serverDryRun = false } = flags;
   if (set === '' || !isLabelValue(set)) throw new UsageError(`--set takes ${LABEL_VALUE_RULE}.`);
   if (!flags.filename && !flags.kustomize) throw new UsageError('Name the manifests with -f or -k.');
   if (flags.filename?.includes('-') && flags.base?.includes('-'))
     throw new UsageError('Only one of -f and --base can be -.');
-  const gates = parseGates(flags.featureGates ?? '');
+  const givenGates = parseGates(flags.featureGates ?? '');
 
   const files = await readUncheckedFiles(flags);
-  const isOverlay = (path: string) => hasKustomization(path) && files.unrendered.length === 0;
+  const isOverlay = (path: string) => hasKustomization(path) && !flags.filename?.some(hasKustomization);
   const old =
     flags.base &&
     (await readUncheckedFiles({
@@ -101,6 +104,9 @@ export async function readPlanner(flags: PlanningFlags & { readonly base?: reado
     const { kube, namespace = flags.namespace ?? DEFAULT_NAMESPACE } = cluster ?? {};
     if (process.stderr.isTTY) progress('Planning…');
     const target = await readPlanTarget(kube, namespace, flags.manager);
+    const running = target.before.environment.xfam;
+    const gates = flags.featureGates ? givenGates : { ...givenGates, ...running?.gates };
+    const familyAccess = flags.familyAccess ?? running?.familyAccess ?? 'write';
     const options = { ...request, namespace, gates, familyAccess, maxCrds, serverDryRun };
     return makePlan(target, {
       ...options,

@@ -1,7 +1,7 @@
 // Finds the kinds that a user's files need, including through the Configurations that the files declare.
 import { COMPOSITIONS } from '../../apis/installed.ts';
 import { pullSecretsOf } from '../../apis/package.ts';
-import { isDigest, sourceOf, withVersion } from '../client/oci/reference.ts';
+import { hasRegistry, isDigest, sourceOf, withVersion } from '../client/oci/reference.ts';
 import { mentionsIn, mentionsInTemplate, mergeMentions, type Mentions } from '../format/compositions/mentions.ts';
 import { describeRenderStep, type Files } from '../format/manifests/files.ts';
 import { onlyListsFiles } from '../format/manifests/kustomize.ts';
@@ -44,7 +44,7 @@ async function readDeclaredConfigurations({ manifests, variants }: Files, source
   ): Promise<Mentions> {
     const parts: Mentions[] = [];
     try {
-      const content = await source.load(await locate(), { pullSecrets });
+      const content = await source.load(requireRegistry(await locate()), { pullSecrets });
       for (const object of content.objects.filter(({ kind }) => kind === COMPOSITIONS.kind)) {
         parts.push(mentionsIn(await content.read(object), `Composition ${object.name} of Configuration ${name}`));
       }
@@ -62,7 +62,7 @@ async function readDeclaredConfigurations({ manifests, variants }: Files, source
   async function highestMatch(repository: string, constraint: string, pullSecrets: string[]): Promise<string> {
     if (isDigest(constraint)) return withVersion(repository, constraint);
     const parsed = parseConstraint(constraint);
-    const [tag] = parsed ? highestFirst(await source.tags(repository, { pullSecrets }), parsed) : [];
+    const [tag] = parsed ? highestFirst(await source.tags(requireRegistry(repository), { pullSecrets }), parsed) : [];
     if (tag === undefined) throw new Error(`no version meets ${constraint}`);
     return withVersion(repository, tag);
   }
@@ -70,4 +70,10 @@ async function readDeclaredConfigurations({ manifests, variants }: Files, source
   return mapParallel(declared, 4, (pkg) =>
     read(pkg.metadata.name, async () => pkg.spec.package, pullSecretsOf(pkg), !pkg.spec.skipDependencyResolution),
   );
+}
+
+/** The registry of a short name depends on the version of Crossplane, which files do not show. */
+function requireRegistry(reference: string): string {
+  if (!hasRegistry(reference)) throw new Error(`${reference} names no registry`);
+  return reference;
 }

@@ -46,7 +46,7 @@ describe('xfam plan and xfam apply', () => {
     await p.publishFamily('v1.0.0', 's3');
     const files = [provider('bare-s3', p.reference('s3', 'v1.0.0'))];
     const { plan, code } = await planOf(files, '--exit-code');
-    expect([code, plan.cluster.manager]).to.deep.equal([3, 'none']);
+    expect([code, plan.cluster.manager]).to.deep.equal([1, 'none']);
     expect(plan.packages.map(({ reason }) => reason)).to.deep.equal(['bare-s3 needs >=v1.0.0', 'declared']);
     expect(plan.totals.crds).to.deep.equal({ before: 0, after: 2, budget: 500 });
     expect(await run('apply', files, '--yes'))
@@ -75,13 +75,15 @@ describe('xfam plan and xfam apply', () => {
         ['spec.zone', []],
       ]);
       const asCrossplane = await planOf(next, '--manager', 'crossplane', '--set', 'hold');
-      expect([asCrossplane.code, asCrossplane.notices]).to.deep.equal([0, ['warning UpgradeHeld']]);
+      expect([asCrossplane.code, asCrossplane.notices]).to.deep.equal([1, ['warning UpgradeHeld']]);
       expect((await run('apply', next, '--yes')).stderr).to.include('--keep-going');
 
       const allowed = [provider('hold-db', p.reference('db', 'v2.0.0'), {}, { 'xfam.dev/allow-upgrade': 'v2.0.0' })];
       const tight = await planOf(allowed, '--set', 'hold', '--max-crds', String(plan.totals.crds.before));
       expect([tight.code, tight.notices]).to.deep.equal([1, ['refusal OverBudget', 'warning HoldOverridden']]);
+      expect((await run('apply', allowed, '--yes')).stderr).to.include('--accept-breaks');
       expect(writes()).to.have.length(before);
+      await applied(allowed, '--set', 'hold', '--accept-breaks');
     });
 
     it('changes nothing the second time, nor for what kubectl prints or what --pin has pinned', async () => {
@@ -108,6 +110,13 @@ describe('xfam plan and xfam apply', () => {
 
       const { stdout } = await run('plan', files, '--pin');
       expect(stdout.match(/:v1\.0\.0@sha256:[0-9a-f]{64}$/gm)).to.have.length(3);
+      const labelled = {
+        ...family('twice', spec),
+        metadata: { name: 'twice', labels: { 'xfam.dev/managed': 'true' } },
+      };
+      expect(
+        (await run('plan', [labelled], '--offline', '--pin')).stdout.match(/xfam.dev\/managed: .true./g),
+      ).to.have.length(2);
     });
 
     it('installs exactly what was pinned, although the tags have moved', async () => {

@@ -10,6 +10,11 @@ const candidate = (image, spec = {}, more = {}) => ({
   ...more,
 });
 
+const labelled = ({ provider, ...rest }, value) => ({
+  ...rest,
+  provider: { ...provider, metadata: { ...provider.metadata, labels: { 'xfam.dev/managed': value } } },
+});
+
 describe('the family for existing Providers', () => {
   const irsa = { runtimeConfigRef: { name: 'irsa' } };
   const [s3, ec2] = ['s3', 'ec2'].map((name) => candidate(`provider-aws-${name}:v1.0.0`, irsa));
@@ -40,6 +45,17 @@ describe('the family for existing Providers', () => {
       const specs = families.map((one) => ProviderFamily.parse(one).spec);
       expect(specs.map((spec) => `${spec.package.slice(7)} ${spec.services.join()}`).join()).to.equal(expected);
       expect(remarks.join()).to.match(remark);
+    });
+  }
+
+  for (const [title, members, expected] of [
+    ['one labelled Provider', [s3, labelled(ec2, 'true')], 'true'],
+    ['a Provider that was handed back', [s3, labelled(ec2, 'false')], 'false'],
+    ['a Provider that xfam manages without the label', [{ ...s3, isHandedOver: true }], 'true'],
+    ['no label', [s3, ec2], undefined],
+  ]) {
+    it(`carries xfam.dev/managed over from ${title}`, () => {
+      expect(buildFamilies(members).families[0].metadata.labels?.['xfam.dev/managed']).to.equal(expected);
     });
   }
 

@@ -1,6 +1,7 @@
 // Builds the ProviderFamilies that would take over a set of Providers without changing them. Pure.
 import { FAMILIES, FamilySetting, SERVICE_PLACEHOLDER } from '../../../apis/family.ts';
 import { apiVersionOf } from '../../../apis/kubernetes.ts';
+import { labelOf, MANAGED_LABEL } from '../../../apis/metadata.ts';
 import { labelForm } from '../../../apis/names.ts';
 import type { Provider } from '../../../apis/package.ts';
 import { splitReference } from '../../client/oci/reference.ts';
@@ -16,6 +17,8 @@ export interface Candidate {
   readonly family?: string;
   /** True if it was installed as a dependency. A family adds its dependencies itself, so these are not listed as services. */
   readonly isDependency?: boolean;
+  /** True if xfam has taken it over from Crossplane, whether or not it has the label itself. */
+  readonly isHandedOver?: boolean;
 }
 
 export interface Adoption {
@@ -60,15 +63,31 @@ export function buildFamilies(candidates: readonly Candidate[]): Adoption {
     const own = labelForm(first.family?.replace(/^provider-family-/, '') ?? '');
     const name = names.has(own) ? `${own}-${names.size + 1}` : own;
     names.add(name);
+    const managed = managedLabel(sameFamily);
     const spec = {
       package: `${first.folder}/${prefix}${SERVICE_PLACEHOLDER}`,
       version: first.tag,
       services: [...new Set(chosen.map(({ base }) => base.slice(prefix.length)))].sort(),
       ...first.settings,
     };
-    return [{ apiVersion: apiVersionOf(FAMILIES), kind: FAMILIES.kind, metadata: { name }, spec }];
+    return [
+      {
+        apiVersion: apiVersionOf(FAMILIES),
+        kind: FAMILIES.kind,
+        metadata: { name, ...(managed && { labels: { [MANAGED_LABEL]: managed } }) },
+        spec,
+      },
+    ];
   });
   return { families, remarks };
+}
+
+/** The family's value of `xfam.dev/managed`. One labelled Provider has xfam manage its whole family. */
+function managedLabel(candidates: readonly Candidate[]): string | undefined {
+  const values = candidates.map(({ provider }) => labelOf(provider, MANAGED_LABEL));
+  if (values.includes('true')) return 'true';
+  if (values.includes('false')) return 'false';
+  return candidates.some(({ isHandedOver }) => isHandedOver) ? 'true' : undefined;
 }
 
 function parseCandidate(candidate: Candidate): ParsedCandidate {

@@ -14,6 +14,8 @@ import { StalePlanError, write } from './write.ts';
 
 export interface Consent {
   readonly destroyObjects?: boolean;
+  /** Go on although the plan breaks something. An answer to the question is consent too, and `--yes` is not. */
+  readonly acceptBreaks?: boolean;
   /** Write although some packages will be held. */
   readonly keepGoing?: boolean;
 }
@@ -57,12 +59,15 @@ export async function apply(options: ApplyOptions): Promise<void> {
 }
 
 /** Why the plan may not be applied with the consent that the user has given. Undefined if it may. */
-function findObjection(plan: Plan, consent: Consent): string | undefined {
+function findObjection(plan: Plan, consent: ApplyOptions): string | undefined {
   const unserved = plan.notices.find(({ code }) => code === 'NotServed');
   if (unserved) return 'The cluster does not serve these kinds.';
   if (noticesWithSeverity(plan, 'refusal').length > 0) return 'The plan is refused.';
   if (noticesWithSeverity(plan, 'destruction').length > 0 && !consent.destroyObjects) {
     return 'The plan destroys objects, and perhaps what they stand for in the cloud. If you mean that, add --destroy-objects.';
+  }
+  if (!consent.ask && !consent.acceptBreaks && plan.changed && plan.notices.some(({ harm }) => harm)) {
+    return 'The plan breaks something: see the lines marked Breaks. If you mean that, add --accept-breaks.';
   }
   const held = noticesWithSeverity(plan, 'hold').length > 0 && !consent.keepGoing;
   return held ? 'Part of the plan is held. Mend that, or add --keep-going to apply the files all the same.' : undefined;

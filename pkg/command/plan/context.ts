@@ -1,8 +1,9 @@
 // The inputs that every step of planning shares.
 import { SERVICE_ACCOUNTS, SERVICES } from '../../../apis/builtin.ts';
-import { XRDS } from '../../../apis/installed.ts';
+import { COMPOSITIONS, XRDS } from '../../../apis/installed.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import type { Kube } from '../../client/kube/api.ts';
+import { hasRegistry } from '../../client/oci/reference.ts';
 import { withFunctions, type WithFunctions } from '../../cluster/functions.ts';
 import { DECLARED_STATE } from '../../cluster/kinds.ts';
 import { countObjects } from '../../cluster/objects.ts';
@@ -13,6 +14,7 @@ import type { FamilyAccess } from '../../model/rbac/family.ts';
 import { ClusterState } from '../../model/state/cluster-state.ts';
 import type { Manager } from '../../model/state/managers.ts';
 import { ObjectIndex } from '../../model/state/object-index.ts';
+import type { PrunedObjects } from './pruned-objects.ts';
 
 /** The settings of xfam's manager that change the outcome of a plan. */
 export interface ManagerSettings {
@@ -40,6 +42,8 @@ export interface PlanContext extends PlanTarget, ManagerSettings {
   readonly state: ClusterState;
   /** Follows the ImageConfigs of `state`. */
   readonly source: PackageSource;
+  /** What a GitOps tool prunes beside packages and their settings. */
+  readonly pruned: PrunedObjects;
   /** Whether to try what would be written on the API server. */
   readonly serverDryRun: boolean;
 }
@@ -50,7 +54,7 @@ export async function readPlanTarget(
   namespace: string,
   assumed?: Manager,
 ): Promise<PlanTarget> {
-  const optional = [SERVICES, SERVICE_ACCOUNTS];
+  const optional = [SERVICES, SERVICE_ACCOUNTS, COMPOSITIONS];
   const { state, functions = 'read' } = kube
     ? await withFunctions(kube, await readClusterState({ kube, namespace }, [...DECLARED_STATE, XRDS], optional))
     : {};
@@ -63,6 +67,17 @@ export async function readPlanTarget(
 export function withDefaultRuntimeConfig(state: ClusterState): ClusterState {
   const config = RUNTIME_CONFIGS.parse({ apiVersion: '', kind: RUNTIME_CONFIGS.kind, metadata: { name: 'default' } });
   return state.runtimeConfig('default') ? state : state.with([config]);
+}
+
+/** Fetches a reference that names no registry from `registry`, as Crossplane 1 does. */
+export function withDefaultRegistry(source: PackageSource, registry: string | undefined): PackageSource {
+  const qualify = (reference: string) => (registry && !hasRegistry(reference) ? `${registry}/${reference}` : reference);
+  return {
+    resolve: (reference, options) => source.resolve(qualify(reference), options),
+    tags: (repository, options) => source.tags(qualify(repository), options),
+    load: (reference, options) => source.load(qualify(reference), options),
+    meta: (reference, options) => source.meta(qualify(reference), options),
+  };
 }
 
 /** Counts the objects of each CRD. In an offline plan, every count is 0. */

@@ -1,6 +1,6 @@
 // The writes that bring a cluster's objects in line with the files. Pure.
 import { z } from 'zod';
-import { idOf, type ObjectMeta, type StringMap } from '../../../apis/kubernetes.ts';
+import { idOf, type KubeObject, type ObjectMeta, type StringMap } from '../../../apis/kubernetes.ts';
 import {
   annotationOf,
   APPLY_SET_LABEL,
@@ -17,6 +17,7 @@ import type { Declared } from '../../format/manifests/kinds.ts';
 import type { Manifest } from '../../format/manifests/objects.ts';
 import { describePath, type Path } from '../../format/manifests/problems.ts';
 import { sameJson } from '../../util/hash.ts';
+import { maskValues } from './masking.ts';
 import type { FieldChange } from './model.ts';
 
 /** `object` is what the cluster holds afterwards or, for a deletion, what it held. */
@@ -34,6 +35,10 @@ const GITOPS_EXEMPTIONS: Readonly<Record<string, RegExp>> = {
   'kustomize.toolkit.fluxcd.io/prune': /^disabled$/i,
   'helm.sh/resource-policy': /^keep$/,
 };
+
+export const HOW_TO_EXEMPT_FROM_PRUNING =
+  'To keep it, first commit and sync a change that only annotates it argocd.argoproj.io/sync-options: Prune=false ' +
+  'for Argo CD, or kustomize.toolkit.fluxcd.io/prune: disabled for Flux.';
 
 type Live = ReadonlyMap<string, Declared>;
 
@@ -96,7 +101,7 @@ function editableFields({ metadata: { labels = {}, annotations = {} }, spec = {}
   return { metadata: { labels, annotations }, spec };
 }
 
-/** The fields that differ, ignoring xfam's state annotations and the defaults that the API server fills in. */
+/** The fields that differ, ignoring xfam's state annotations and the defaults that the API server fills in. The values of environment variables and arguments are masked. */
 export function changedFields(before: Declared, after: Declared): FieldChange[] {
   const view = (object: Declared) => {
     const { metadata, spec } = editableFields(object);
@@ -126,7 +131,7 @@ function diffValues(before: unknown, after: unknown, path: Path): FieldChange[] 
   if (Array.isArray(before) && Array.isArray(after) && before.length === after.length && before.every(isMapping)) {
     return before.flatMap((_item, index) => step(index));
   }
-  return [{ path: describePath(path), before, after }];
+  return [{ path: describePath(path), before: maskValues(before, path), after: maskValues(after, path) }];
 }
 
 /** The merge patch that turns `before` into `after`. Fields that xfam does not know are left alone. */
@@ -163,11 +168,14 @@ export function pruneSet(live: Live, wanted: ReadonlySet<string>, set: string): 
 /** Deletes what a GitOps tool would, when its source goes from `base` to `wanted`. */
 export function pruneBase(live: Live, wanted: ReadonlySet<string>, base: readonly string[]): PruneResult {
   const gone = base.flatMap((id) => (wanted.has(id) ? [] : (live.get(id) ?? [])));
-  const exemption = (object: Declared) =>
-    Object.entries(GITOPS_EXEMPTIONS).find(([key, value]) =>
-      value.test(annotationOf(object, key) ?? labelOf(object, key) ?? ''),
-    )?.[0];
-  return splitByExemption(gone, exemption, 'only in the base');
+  return splitByExemption(gone, gitOpsExemption, 'only in the base');
+}
+
+/** The key of the annotation or label that tells a GitOps tool not to prune this object, if it has one. */
+export function gitOpsExemption(object: KubeObject): string | undefined {
+  const exempts = ([key, value]: [string, RegExp]) =>
+    value.test(annotationOf(object, key) ?? labelOf(object, key) ?? '');
+  return Object.entries(GITOPS_EXEMPTIONS).find(exempts)?.[0];
 }
 
 function splitByExemption(

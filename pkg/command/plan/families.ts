@@ -1,6 +1,7 @@
 // Expands ProviderFamilies into their member Providers, as the family controller would.
 import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
 import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
+import { labelOf, MEMBER_LABEL, ON_DELETE } from '../../../apis/metadata.ts';
 import { isPackage } from '../../../apis/package-kinds.ts';
 import { keyOf, nameInKey, PROVIDERS, type Provider } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
@@ -11,6 +12,7 @@ import {
   restoredHold,
   survivesDeletion,
 } from '../../model/lifecycle/family.ts';
+import { deletionPolicyOf } from '../../model/lifecycle/removal.ts';
 import { expandFamily } from '../../model/solver/family.ts';
 import { isMemberOf, type Expansion } from '../../model/solver/members.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
@@ -52,11 +54,18 @@ export async function planFamilies(
     notices: [],
     goals: [],
   };
-  const leave = (family: ProviderFamily, leaving: readonly Provider[]) => {
+  const leave = (family: ProviderFamily, leaving: readonly Provider[], isDeleted = false) => {
     const members = leaving.filter((pkg) => releaseReason(family, pkg) === undefined);
     for (const pkg of leaving) found.formerMembers.add(keyOf(pkg));
-    for (const pkg of members)
-      found.removalRequests.push({ pkg, reason: `left family ${family.metadata.name}`, by: 'family' });
+    const reason = `left family ${family.metadata.name}`;
+    const destroys = isDeleted && deletionPolicyOf(family) === 'Delete';
+    for (const pkg of members) {
+      // A family that is deleted with the policy Delete passes that annotation on to its members.
+      const metadata = { ...pkg.metadata, annotations: { ...pkg.metadata.annotations, [ON_DELETE]: 'Delete' } };
+      found.removalRequests.push(
+        destroys ? { pkg: { ...pkg, metadata }, reason, by: 'user' } : { pkg, reason, by: 'family' },
+      );
+    }
     found.notices.push(
       ...members.filter((pkg) => declared.includes(keyOf(pkg))).map((pkg) => declaredMemberNotice(pkg, family)),
     );
@@ -68,6 +77,7 @@ export async function planFamilies(
     leave(
       family,
       found.state.list(PROVIDERS).filter((pkg) => isMemberOf(pkg, family)),
+      true,
     );
   }
   for (const family of context.state.list(FAMILIES).filter((one) => declared.includes(idOf(one)) && !isDeleting(one))) {
@@ -143,7 +153,11 @@ export function planPrunes(
       });
       return true;
     }
-    const message = `it stays, as ${returns}${byGitOps ? ', and puts it back over the running revision when it is pruned' : ''}.`;
+    const isNewMember = byGitOps && labelOf(edit.object, MEMBER_LABEL) === undefined;
+    const race = isNewMember
+      ? ' If the prune comes before the family has adopted it and it has no objects, its pod and CRDs are removed and created again. To rule that out, add the family in one commit and remove the Provider in the next.'
+      : '';
+    const message = `it stays, as ${returns}${byGitOps ? ', and puts it back over the running revision when it is pruned' : ''}.${race}`;
     notices.push({ severity: 'note', code: 'Adopted', subject: key, message });
     return false;
   });

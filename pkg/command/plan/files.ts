@@ -12,9 +12,11 @@ import { declaredKind } from '../../format/manifests/kinds.ts';
 import { typeOf } from '../../format/manifests/objects.ts';
 import { throwProblems } from '../../format/manifests/problems.ts';
 import { groupBy } from '../../util/collections.ts';
+import { canonicalJson } from '../../util/hash.ts';
 import { count, listOf } from '../../util/text.ts';
 import type { PlanTarget } from './context.ts';
 import type { DeclaredChange } from './edits.ts';
+import type { PlanRequest } from './intent.ts';
 import type { Notice } from './model.ts';
 
 /** Moves the Functions to `others`, for a cluster that does not serve Functions or does not let the user list them. */
@@ -49,9 +51,12 @@ export async function assertCrdsAccept(
 }
 
 /** Says what was not rendered or not planned. A kustomization that was not rendered never passes as "No changes". */
-export function fileNotices(files: Files, changed: boolean): Notice[] {
-  const unrendered = files.unrendered.map((document): Notice => ({
-    severity: changed ? 'warning' : 'refusal',
+export function fileNotices({ files, base }: PlanRequest, changed: boolean): Notice[] {
+  // A change to any kustomization may prune composites, whose kinds cannot be told from other applications' kinds.
+  const known = new Set(base?.kustomizations.map(({ value }) => canonicalJson(value)));
+  const edited = base ? files.kustomizations.filter(({ value }) => !known.has(canonicalJson(value))) : [];
+  const unrendered = [...new Set([...files.unrendered, ...edited])].map((document): Notice => ({
+    severity: changed || !files.unrendered.includes(document) ? 'warning' : 'refusal',
     code: 'NotRendered',
     message: `${document.locate().file} is not rendered, so the files count whether it lists them or not. ${describeRenderStep(document)}`,
   }));

@@ -1,6 +1,6 @@
 // Compares the files with the cluster's objects to find the requested writes, before any package is fetched.
 import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
-import { APPLY_SET_LABEL, labelOf, MEMBER_LABEL } from '../../../apis/metadata.ts';
+import { APPLY_SET_LABEL, labelOf, MANAGED_LABEL, MEMBER_LABEL, UNDELETE } from '../../../apis/metadata.ts';
 import { FUNCTIONS_FORBIDDEN } from '../../cluster/functions.ts';
 import type { Files } from '../../format/manifests/files.ts';
 import { DECLARED_KINDS, declaredKind, type Declared } from '../../format/manifests/kinds.ts';
@@ -41,7 +41,8 @@ export function computeRequestedEdits(
   const notices = [
     ...unservedKindNotices(target, writes),
     ...(target.functions === 'forbidden' ? [note('FunctionsUnread', FUNCTIONS_FORBIDDEN)] : []),
-    ...[...wanted].flatMap((id) => competingOwnerNotices(objects, id, writes, set)),
+    ...[...wanted].flatMap((id) => competingOwnerNotices(objects, id, writes, request)),
+    ...lostLabelNotices(request),
     ...pruning.exempt.map(({ object, annotation }) =>
       note('PruneExempt', `it stays, as ${annotation} says.`, idOf(object)),
     ),
@@ -66,17 +67,32 @@ function unservedKindNotices({ kube, before }: PlanTarget, writes: readonly Decl
   return kinds.length > 0 ? [{ severity: 'warning', code: 'NotServed', message, harm: true }] : [];
 }
 
+/** Warns when a manifest loses `xfam.dev/managed=true`. This cluster keeps xfam, but one rebuilt from the files does not. */
+function lostLabelNotices({ files, base }: PlanRequest): Notice[] {
+  const wasLabelled = new Set(
+    base?.manifests.filter(({ object }) => labelOf(object, MANAGED_LABEL) === 'true').map(({ object }) => idOf(object)),
+  );
+  const message = `it loses the label ${MANAGED_LABEL}. xfam goes on managing it here, but a cluster that is built from these files would leave it to Crossplane. Put the label back, or set it to "false" to hand it back.`;
+  return files.manifests
+    .filter(({ object }) => wasLabelled.has(idOf(object)) && labelOf(object, MANAGED_LABEL) === undefined)
+    .map(({ object }) => ({ severity: 'warning', code: 'LabelRemoved', subject: idOf(object), message }));
+}
+
 /** Reports a declared object that is being deleted, or that a ProviderFamily or another apply set also manages. */
 function competingOwnerNotices(
   objects: ReadonlyMap<string, Declared>,
   subject: string,
   writes: readonly DeclaredChange[],
-  set: string,
+  { set, base }: PlanRequest,
 ): Notice[] {
   const live = objects.get(subject);
   if (live && isDeleting(live)) {
+    const remedy = live.metadata.finalizers?.some((finalizer) => finalizer.startsWith('xfam.dev/'))
+      ? `Declaring it does not end the deletion. If that was a mistake, annotate it ${UNDELETE}=true, which takes it back.`
+      : 'It can be created again once it is gone.';
+    // With a base, this is the revert of a prune, which has to be merged before the object can come back for good.
     return [
-      { severity: 'hold', code: 'BeingDeleted', subject, message: 'it is being deleted. Apply again once it is gone.' },
+      { severity: base ? 'warning' : 'hold', code: 'BeingDeleted', subject, message: `it is being deleted. ${remedy}` },
     ];
   }
   if (!live || !writes.some((edit) => edit.action === 'update' && edit.live === live)) return [];

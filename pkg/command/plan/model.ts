@@ -6,13 +6,13 @@ export const PLAN_FORMAT = 1;
 
 export interface Plan {
   readonly formatVersion: typeof PLAN_FORMAT;
-  /** `server` is absent from an offline plan. */
-  readonly cluster: { readonly server?: string; readonly manager: Manager };
+  /** `server` is absent from an offline plan. `besideCrossplane` is set where xfam runs beside Crossplane. */
+  readonly cluster: { readonly server?: string; readonly manager: Manager; readonly besideCrossplane?: boolean };
   /** Whether applying the files would change anything. */
   readonly changed: boolean;
   /** Whether any notice reports harm: a refusal, a hold, destroyed objects or something that breaks. */
   readonly harmful: boolean;
-  /** What is written, in that order. All else in the plan follows from these. */
+  /** What is written or pruned, in that order. All else in the plan follows from these. */
   readonly objects: readonly ObjectChange[];
   /** Dependencies before their dependents. */
   readonly packages: readonly PackageChange[];
@@ -29,10 +29,12 @@ export interface ObjectChange {
   readonly action: 'create' | 'update' | 'delete';
   readonly kind: string;
   readonly name: string;
+  readonly namespace?: string;
   /** For an update. */
   readonly fields?: readonly FieldChange[];
 }
 
+/** The values of environment variables, arguments and commands are replaced by `(hidden)`. */
 export interface FieldChange {
   readonly path: string;
   readonly before?: unknown;

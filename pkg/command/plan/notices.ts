@@ -11,6 +11,7 @@ import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { listOf } from '../../util/text.ts';
 import type { PlanContext } from './context.ts';
 import { effectiveIdentities, crossplaneActivatesRegardless, pinnedDependencyNotices } from './crossplane.ts';
+import { HOW_TO_EXEMPT_FROM_PRUNING } from './edits.ts';
 import type { Forecast } from './forecast.ts';
 import type { Notice, PlannedCrd, Totals } from './model.ts';
 import { activatesNewRevision, type PackagePlan } from './package-plan.ts';
@@ -19,10 +20,6 @@ import { describeObjects, type Removal } from './removals.ts';
 
 /** Findings that need no notice, because the summary's Schemas and Rollback lines report them. */
 const CODES_SHOWN_IN_SUMMARY: readonly Finding['code'][] = ['SchemaChanged', 'Irreversible', 'ValidationAdded'];
-
-const HOW_TO_EXEMPT_FROM_PRUNING =
-  'To keep it, first commit and sync a change that only annotates it argocd.argoproj.io/sync-options: Prune=false ' +
-  'for Argo CD, or kustomize.toolkit.fluxcd.io/prune: disabled for Flux.';
 
 /** An existing problem of a package that the files do not affect is only a warning, so that it blocks no merge. */
 export function packageNotices(
@@ -141,8 +138,10 @@ function removalNotices({ pkg, crds, policy, hold, returns }: Removal, context: 
   }
   const remedy = returns
     ? `It is installed again, as ${returns}, but only after they are gone. ${HOW_TO_EXEMPT_FROM_PRUNING}`
-    : 'To keep them, first stage the package that is to take over, or run xfam migrate.';
-  const cause = isCrossplanes ? `Crossplane protects nothing. ${remedy}` : `Its annotation ${ON_DELETE} asks for that.`;
+    : 'If this is a mistake, put its manifest back. To keep the objects without it, first stage the package that is to take over, or run xfam migrate.';
+  const cause = isCrossplanes
+    ? `Crossplane does not wait for them. ${remedy}`
+    : `Its annotation ${ON_DELETE} asks for that.`;
   return [
     { severity: 'destruction', code: 'ObjectsDestroyed', subject, message: `removing it deletes ${objects}. ${cause}` },
   ];

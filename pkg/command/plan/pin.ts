@@ -1,12 +1,14 @@
 // Writes the resolved packages as manifests that install the same content in any cluster.
+import { FAMILIES } from '../../../apis/family.ts';
 import { apiVersionOf, idOf } from '../../../apis/kubernetes.ts';
-import { annotationOf, APPLY_SET_LABEL, DIGEST, MEMBER_LABEL } from '../../../apis/metadata.ts';
+import { annotationOf, APPLY_SET_LABEL, DIGEST, labelOf, MANAGED_LABEL, MEMBER_LABEL } from '../../../apis/metadata.ts';
 import { revisionName } from '../../../apis/names.ts';
 import { isPackage, PACKAGE_KINDS } from '../../../apis/package-kinds.ts';
 import { PROVIDERS, pullSecretsOf, type Package } from '../../../apis/package.ts';
 import type { Declared } from '../../format/manifests/kinds.ts';
 import type { Manifest } from '../../format/manifests/objects.ts';
 import { dependencyKeysOf } from '../../model/solver/resolution.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { closure } from '../../util/collections.ts';
 import { UserError } from '../../util/errors.ts';
 import { sameJson } from '../../util/hash.ts';
@@ -33,7 +35,10 @@ export async function renderPinnedManifests(
       .filter(({ key }) => keys.has(key))
       .map(async (plan) => {
         const { name, labels = {}, annotations } = given.get(plan.key) ?? { name: plan.pkg.metadata.name };
-        const own = Object.entries(labels).filter(([key]) => key !== APPLY_SET_LABEL && key !== MEMBER_LABEL);
+        const managed = managedLabel(plan, context.state);
+        const own = Object.entries({ ...(managed && { [MANAGED_LABEL]: managed }), ...labels }).filter(
+          ([key]) => key !== APPLY_SET_LABEL && key !== MEMBER_LABEL,
+        );
         const metadata = { name, labels: own.length > 0 ? Object.fromEntries(own) : undefined, annotations };
         const reference = `${plan.pkg.spec.package.replace(/@.*/, '')}@${await resolvePinnedDigest(plan, context)}`;
         // Crossplane cannot tell that a digest meets a constraint, and the set is complete without its help.
@@ -47,6 +52,14 @@ export async function renderPinnedManifests(
       }),
   );
   return toYamlStream([...settings.map(({ written }) => written), ...packages]);
+}
+
+/** The value of `xfam.dev/managed` that keeps a Provider with its present manager: its own, or its ProviderFamily's. */
+function managedLabel({ key, pkg }: PackagePlan, state: ClusterState): string | undefined {
+  const family = state.get(FAMILIES, labelOf(pkg, MEMBER_LABEL) ?? '');
+  return (
+    labelOf(pkg, MANAGED_LABEL) ?? labelOf(family, MANAGED_LABEL) ?? (state.isHandedOver(key) ? 'true' : undefined)
+  );
 }
 
 /** The digest that the package runs after the plan. Throws if the package has a problem or its tag has moved. */

@@ -12,6 +12,8 @@ import { parseFiles } from '../../format/manifests/files.ts';
 import { SignatureError } from '../../format/xpkg/signature/policy.ts';
 import { versionLabel } from '../../model/solver/requirement.ts';
 import { makePlan } from './plan.ts';
+import { renderMarkdown } from './render/markdown.ts';
+import { renderText } from './render/text.ts';
 import { statusOf } from './wait.ts';
 
 const BUCKETS = 'buckets.s3.acme.io';
@@ -134,6 +136,51 @@ describe('a plan', () => {
       expect(await planOf([upgrade('s3')], [...s3, config])).to.deep.equal(['s3:v2.0.0 proceeds', ...expected]);
     });
   }
+
+  async function plannedFor(files, objects, base) {
+    const read = (manifests) => parseFiles(parseDocuments('files', stream(manifests)));
+    const settings = { set: 'default', namespace: 'ns', gates: parseGates(''), familyAccess: 'write' };
+    const request = { files: await read(files), base: base && (await read(base)), openSource: async () => registry() };
+    return makePlan(
+      { before: stateWith({ objects }, { manager: 'xfam', assumesVersion: true }) },
+      { ...settings, ...request },
+    );
+  }
+
+  it('shows no value of a variable or an argument, in any format', async () => {
+    const config = (...containers) => ({
+      ...named,
+      spec: { deploymentTemplate: { spec: { selector: {}, template: { spec: { containers } } } } },
+    });
+    const container = (secret) => ({
+      name: 'package-runtime',
+      args: ['--debug', `--token=${secret}`, '--key', secret],
+      command: ['sh', '-c', `login ${secret}`],
+      env: [{ name: 'PASSWORD', value: secret }],
+    });
+    const live = config(container('live-secret'));
+    for (const next of [config(container('new-secret')), config(), { ...named, spec: {} }]) {
+      const { plan } = await plannedFor([next], [live]);
+      for (const text of [JSON.stringify(plan), renderMarkdown(plan), renderText(plan, { width: 500, detail: [] })]) {
+        expect(text).to.include('--token=(hidden)').and.not.include('-secret');
+      }
+    }
+  });
+
+  it('passes the revert of a prune, and says how to take the deletion back', async () => {
+    const metadata = { deletionTimestamp: 'now', finalizers: ['xfam.dev/protect-objects'] };
+    const deleted = providerOf('s3', { metadata, spec: { package: image('s3:v1.0.0') } });
+    const { plan } = await plannedFor([provider('s3', image('s3:v1.0.0'))], [deleted, running('s3')], []);
+    expect(plan.harmful).to.equal(false);
+    expect(plan.notices[0].message).to.include('xfam.dev/undelete=true');
+  });
+
+  it('warns when a manifest loses the label that asks for xfam', async () => {
+    const plain = provider('s3', image('s3:v1.0.0'));
+    const labelled = { ...plain, metadata: { name: 's3', labels: { 'xfam.dev/managed': 'true' } } };
+    const { plan } = await plannedFor([plain], s3, [labelled]);
+    expect(plan.notices.map(({ code }) => code)).to.deep.equal(['LabelRemoved']);
+  });
 
   it('tells a failed signature from a missing image', async () => {
     const source = { load: () => Promise.reject(new SignatureError('unsigned')) };

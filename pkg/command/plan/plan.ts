@@ -11,7 +11,13 @@ import { ClusterState } from '../../model/state/cluster-state.ts';
 import { closure } from '../../util/collections.ts';
 import { accountNotices } from './accounts.ts';
 import { checkCompositions, missingKindNotices } from './compositions.ts';
-import { withDefaultRuntimeConfig, type ManagerSettings, type PlanContext, type PlanTarget } from './context.ts';
+import {
+  withDefaultRegistry,
+  withDefaultRuntimeConfig,
+  type ManagerSettings,
+  type PlanContext,
+  type PlanTarget,
+} from './context.ts';
 import { crdChanges, schemaChanges } from './crds.ts';
 import { changedFields, type DeclaredChange } from './edits.ts';
 import { planFamilies, planPrunes } from './families.ts';
@@ -26,6 +32,8 @@ import { permissionChanges } from './permissions.ts';
 import { renderPinnedManifests } from './pin.ts';
 import { packagePlanner, type PlanPackage } from './plan-package.ts';
 import { planPods } from './pods.ts';
+import { pruneNotices } from './prune-costs.ts';
+import { findPrunedObjects, NOTHING_PRUNED } from './pruned-objects.ts';
 import { ruleNotices } from './rules.ts';
 import { scheduleWrites, type Schedule } from './schedule.ts';
 import { dryRunCrossplaneUpgrades, dryRunEdits } from './write.ts';
@@ -57,9 +65,16 @@ export async function makePlan(target: PlanTarget, given: PlanOptions): Promise<
     action === 'delete' && !isPackage(object) ? idOf(object) : [],
   );
   const state = withDefaultRuntimeConfig(target.before.with(written, removed));
-  const source = await options.openSource(state.imageConfigs);
+  const source = withDefaultRegistry(
+    await options.openSource(state.imageConfigs),
+    state.crossplaneTraits.defaultRegistry,
+  );
+  const pruned =
+    target.kube && options.base
+      ? await findPrunedObjects(target.kube, target.before, options.base.others, options.files.others)
+      : NOTHING_PRUNED;
   const simulateFrom = (start: ClusterState) =>
-    simulate({ ...options, ...target, state: start, source }, declared, asked, options.base !== undefined);
+    simulate({ ...options, ...target, state: start, source, pruned }, declared, asked, options.base !== undefined);
   // Which Providers xfam takes over depends on their dependencies, and the outcome depends on who manages them. So
   // simulate once to find the handovers, and again if there are any.
   const first = await simulateFrom(state);
@@ -67,18 +82,31 @@ export async function makePlan(target: PlanTarget, given: PlanOptions): Promise<
   const { context, families, edits, prunes, removalRequests, future } =
     handovers.taken.length > 0 ? await simulateFrom(state.afterHandover(handovers.taken)) : first;
   const reasons = new Map([...declared.map((id) => [id, 'declared'] as const), ...families.reasons]);
-  const isAffected = affectedPackageTest(
+  const isReached = affectedPackageTest(
     [...reasons.keys(), ...removalRequests.map(({ pkg }) => keyOf(pkg))],
     edits,
     future,
   );
+  // A commit cannot start or stop a deletion that is under way, so the revert of a prune must not fail because of it.
+  const terminating = new Set(options.base ? target.before.packages.filter(isDeleting).map(keyOf) : []);
+  const isAffected = (key: string) => isReached(key) && !terminating.has(key);
 
   const schedule = scheduleWrites(edits, future, isAffected, context);
   const writes = [...schedule.waves.flat(), ...schedule.deletions.filter(({ object }) => !isDeleting(object))];
   const packages = packageChanges(future, reasons, isAffected, context);
   const crds = await crdChanges(future, context);
   const pods = planPods(future, context);
-  const changed = writes.length > 0 || packages.some(({ kind, name }) => isAffected(`${kind}/${name}`));
+  const objects = [
+    ...writes.map(objectChange),
+    ...pruned.objects.map(({ live: { kind, metadata } }): ObjectChange => ({
+      action: 'delete',
+      kind,
+      name: metadata.name,
+      namespace: metadata.namespace,
+    })),
+  ];
+  const changed =
+    objects.length + pruned.unreadable.length > 0 || packages.some(({ kind, name }) => isAffected(`${kind}/${name}`));
   const totals = { crds: crdTotals(crds, context, options.maxCrds), runtimes: pods.totals };
   const compositions = await checkCompositions(future, crds, options, context);
   const notices = [
@@ -88,6 +116,7 @@ export async function makePlan(target: PlanTarget, given: PlanOptions): Promise<
     ...families.notices,
     ...packageNotices(future, crds, isAffected, context),
     ...prunes.notices,
+    ...(await pruneNotices(options, edits, future, context)),
     ...handoverNotices(handovers, options.files, state),
     ...compositions.notices,
     ...missingKindNotices(future, options, context.state),
@@ -95,7 +124,7 @@ export async function makePlan(target: PlanTarget, given: PlanOptions): Promise<
     ...accountNotices(future, context),
     ...(await ruleNotices(future.plans, context)),
     ...budgetNotices(totals.crds, options.maxCrds !== undefined, changed),
-    ...fileNotices(options.files, changed),
+    ...fileNotices(options, changed),
   ].sort((a, b) => noticeRank(a) - noticeRank(b));
 
   const stopped = new Set(notices.filter(({ severity }) => severity === 'hold').map(({ subject }) => subject));
@@ -106,10 +135,14 @@ export async function makePlan(target: PlanTarget, given: PlanOptions): Promise<
     pin: () => renderPinnedManifests(options.files.manifests, [...reasons.keys()], future, context),
     plan: {
       formatVersion: PLAN_FORMAT,
-      cluster: { server: target.kube?.server, manager: state.manager },
+      cluster: {
+        server: target.kube?.server,
+        manager: state.manager,
+        besideCrossplane: state.mode === 'beside' || undefined,
+      },
       changed,
       harmful: notices.some(isHarm),
-      objects: writes.map(objectChange),
+      objects,
       packages,
       crds,
       schemaChanges: schemaChanges(future),

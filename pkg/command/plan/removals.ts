@@ -1,5 +1,6 @@
 // What removing packages does to their CRDs and objects, and whether it may happen.
 import { timestamp } from '../../../apis/conditions.ts';
+import { crdNameOf } from '../../../apis/crd.ts';
 import { namesOf } from '../../../apis/kubernetes.ts';
 import { ON_DELETE } from '../../../apis/metadata.ts';
 import { keyOf, type Package } from '../../../apis/package.ts';
@@ -13,6 +14,7 @@ import {
   type RemovalVerdict,
 } from '../../model/lifecycle/removal.ts';
 import type { Resolution } from '../../model/solver/resolution.ts';
+import { groupBy } from '../../util/collections.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { count, listOf } from '../../util/text.ts';
 import { countStoredObjects, type PlanContext } from './context.ts';
@@ -65,7 +67,7 @@ export async function judgeRemovals(
     const policy = deleted.isCrossplanes(key) ? crossplaneDeletionPolicy(by === 'user') : deletionPolicyOf(pkg);
     const state = policy === 'Delete' ? deleted : waited;
     const verdict = await decideWith<RemovalFacts, RemovalVerdict>(
-      { counts: (crds) => countStoredObjects(context, crds) },
+      { counts: (crds) => countRemaining(crds, policy === 'Protect' || by !== 'user', context) },
       (facts) => decideRemoval(key, by === 'user' ? policy : 'Protect', state, facts),
     );
     const names = namesOf(verdict.definitions.flatMap((live) => state.crdsDefinedBy(live)));
@@ -92,9 +94,21 @@ export async function judgeRemovals(
         : `, or annotate the package ${ON_DELETE}=Orphan to keep them, or =Delete to destroy them`;
     return held(
       'DeletionWaiting',
-      `its removal waits for ${describeObjects(verdict.nonEmpty)}. Delete those first${ways}.`,
+      `its removal waits for ${describeObjects(verdict.nonEmpty)}. If this is a mistake, put its manifest back. Otherwise install a package that takes the CRDs over${ways}.`,
     );
   });
+}
+
+/** Counts each CRD's objects. A deletion that `waits` outlasts the objects that the same commit prunes, so they do not count. */
+async function countRemaining(crds: readonly string[], waits: boolean, context: PlanContext): Promise<ObjectCounts> {
+  const pruned = groupBy(waits ? context.pruned.objects : [], ({ resource }) => crdNameOf(resource));
+  const counts = [...(await countStoredObjects(context, crds))];
+  return new Map(
+    counts.map(([crd, total]) => [
+      crd,
+      typeof total === 'number' ? Math.max(0, total - (pruned.get(crd)?.length ?? 0)) : total,
+    ]),
+  );
 }
 
 /** Words the counts as in `2 objects of buckets.example.org`. Undefined when every CRD is known to be empty. */

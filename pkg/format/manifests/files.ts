@@ -25,6 +25,8 @@ export interface Files {
   readonly others: readonly Document[];
   /** The kustomizations that were read as plain files and that may change which packages are declared. */
   readonly unrendered: readonly Document[];
+  /** Every kustomization that was read as a plain file. */
+  readonly kustomizations: readonly Document[];
   /** Helm templates and other files in the folders that are not plain manifests. */
   readonly skippedFiles: readonly SkippedFile[];
   /** The objects that have a problem and are therefore not among `manifests`, as `Kind/name`. */
@@ -78,6 +80,7 @@ export async function parseFiles(read: Documents): Promise<Files> {
     variants,
     others,
     unrendered,
+    kustomizations: read.documents.filter(isKustomization),
     skippedFiles: read.skippedFiles ?? [],
     rejected: rejected.map((one) => `${typeOf(one).kind}/${String(valueAt(one.value, ['metadata', 'name']))}`),
     problems: [...read.problems, ...problems.filter((problem) => !variantProblems.has(problem))],

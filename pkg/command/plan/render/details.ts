@@ -12,7 +12,7 @@ import type {
   PlannedSchemaChange,
   PackageVersion,
 } from '../model.ts';
-import { memoryChange, displayName, SIGNS } from './summary.ts';
+import { memoryChange, displayName, qualifiedName, SIGNS } from './summary.ts';
 
 export const TOPICS = ['objects', 'packages', 'crds', 'schemas', 'compositions', 'permissions', 'pods'] as const;
 type Topic = (typeof TOPICS)[number];
@@ -69,12 +69,13 @@ export function detailSections(plan: Plan, filters: readonly string[] = []): Sec
     .filter(({ entries }) => entries.length > 0);
 }
 
-function objectEntry({ action, kind, name, fields = [] }: ObjectChange): DetailEntry {
+function objectEntry(change: ObjectChange): DetailEntry {
+  const { action, kind, name, fields = [] } = change;
   const lines = fields.map(({ path, before, after }) => {
     const values = [before, after].filter((value) => value !== undefined).map((value) => JSON.stringify(value));
     return [before === undefined ? '+' : after === undefined ? '-' : '~', `${path}: ${values.join(' → ')}`] as const;
   });
-  return { subject: `${kind}/${name}`, heading: `${SIGNS[action]} ${kind} ${name}`, lines };
+  return { subject: `${kind}/${name}`, heading: `${SIGNS[action]} ${kind} ${qualifiedName(change)}`, lines };
 }
 
 function packageEntry({ action, kind, name, from, to, reason, outcome, reversible }: PackageChange): DetailEntry {

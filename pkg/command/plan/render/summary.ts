@@ -42,7 +42,7 @@ const LABELS = { refusal: 'Refused', destruction: 'Destroys', hold: 'Held', warn
 
 /** With `whole`, nothing is grouped or left out. */
 export function summarizePlan(plan: Plan, whole: boolean): PlanSummary {
-  const { server, manager } = plan.cluster;
+  const { server, manager, besideCrossplane } = plan.cluster;
   const facts = [
     ['Objects', objectsFact(plan)],
     ['Managers', managersFact(plan)],
@@ -53,7 +53,7 @@ export function summarizePlan(plan: Plan, whole: boolean): PlanSummary {
     ['Pods', podsFact(plan)],
   ] as const;
   return {
-    heading: `Plan for ${server ?? 'an empty cluster'}, ${MANAGERS[manager]}`,
+    heading: `Plan for ${server ?? 'an empty cluster'}, ${besideCrossplane ? 'with xfam beside Crossplane' : MANAGERS[manager]}`,
     packages: packageRows(plan, whole),
     facts: plan.changed ? facts.filter(([, text]) => text !== '') : [],
     notices: noticeLines(plan.notices, whole),
@@ -141,9 +141,13 @@ function objectsFact({ objects, packages }: Plan): string {
         fieldsOf(object).map((path) => path.replace(/^(spec\.[^.]+\.).*\.(?=[^.]+$)/, '$1….')),
         2,
       );
-      return `${SIGNS[object.action]} ${object.kind} ${object.name}${fields && `: ${fields}`}`;
+      return `${SIGNS[object.action]} ${object.kind} ${qualifiedName(object)}${fields && `: ${fields}`}`;
     });
   return (lines.length > 4 ? [...lines.slice(0, 3), `and ${lines.length - 3} more`] : lines).join('\n');
+}
+
+export function qualifiedName({ namespace, name }: ObjectChange): string {
+  return namespace ? `${namespace}/${name}` : name;
 }
 
 function crdsFact({ crds, totals }: Plan): string {
@@ -210,7 +214,8 @@ function podsFact({ pods, totals }: Plan): string {
   const changes = describeActionCounts(each, { add: 'added', restart: 'restarted', remove: 'removed' });
   if (changes === '') return 'no change';
   const { before, after } = totals.runtimes;
-  if (before.memoryBytes + after.memoryBytes === 0) return `${changes}; no memory requests are set`;
+  if (pods.every((pod) => pod.before.memoryBytes + pod.after.memoryBytes === 0))
+    return `${changes}; no memory requests are set`;
   return `${changes}; memory requests ${memoryChange(before, after)} in all`;
 }
 
@@ -256,6 +261,9 @@ function closingLine(plan: Plan): string {
     describeActionCounts(stopped, { held: 'held', fails: 'to fail' }),
   ];
   if (plan.packages.length > 0) return `Packages: ${packages.filter(Boolean).join(', ')}.`;
-  if (plan.changed) return `${count(plan.objects.length, 'object')} to write.`;
+  const objects = plan.objects.map(({ action }) => ({ action: action === 'delete' ? 'delete' : 'write' }));
+  if (objects.length > 0)
+    return `Objects: ${describeActionCounts(objects, { write: 'to write', delete: 'to delete' })}.`;
+  if (plan.changed) return 'Some of what would be pruned could not be read.';
   return noticesWithSeverity(plan, 'refusal').length > 0 ? 'The plan is refused.' : 'No changes.';
 }

@@ -13,6 +13,8 @@ export const TRIM_POLICY = 'xfam-trim';
 export const REMOVE_INACTIVE = 'xfam.dev/remove-inactive-kinds';
 /** On a policy that `xfam trim` has narrowed: its patterns before that, as JSON. None for one that did not exist. */
 export const BEFORE_TRIM = 'xfam.dev/activate-before-trim';
+/** On the policy of `xfam trim`: the globs given with `--keep`, as JSON. Later trims keep them too. */
+export const KEPT_BY_REQUEST = 'xfam.dev/keep-kinds';
 /** A policy needs one pattern. This one changes nothing, as ProviderConfigs are always installed. */
 export const NO_KINDS = 'providerconfigs.*';
 

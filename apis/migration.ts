@@ -68,6 +68,8 @@ export const Migration = z.object({
     provider: WrittenPackage,
     uid: z.string(),
     digest: z.string().optional(),
+    /** Where `spec.package` names no registry: the reference with the registry that Crossplane 1 filled in. */
+    image: z.string().optional(),
     runs: z.boolean(),
     /** CRDs that it owned without control, as an earlier version of it left them. */
     dropped: z.array(z.string()),
@@ -82,6 +84,8 @@ export const Migration = z.object({
   /** The names of the finished steps, of the rollback while `rollingBack`. */
   done: z.array(z.string()),
   rollingBack: z.boolean().optional(),
+  /** What the plan could not read of the Compositions, where the user has agreed to drop kinds regardless. */
+  acceptedUnread: z.array(z.string()).optional(),
   backup: z.string().optional(),
   inventory: Inventory.optional(),
   /** Set before the first member is activated: from then on the CRDs may be the family's. */

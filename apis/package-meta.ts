@@ -27,6 +27,10 @@ export const MetaDocument = z.object({
       crossplane: z.object({ version: z.string().nullish() }).nullish(),
       dependsOn: z.array(DependsOn).nullish(),
       capabilities: z.array(z.string()).nullish(),
+      controller: z
+        .object({ image: z.string().nullish(), permissionRequests: z.array(z.unknown()).nullish() })
+        .nullish()
+        .catch(undefined),
     })
     .nullish(),
 });
@@ -52,6 +56,10 @@ export const PackageMeta = z.object({
   crossplaneConstraint: z.string().optional(),
   dependencies: z.array(Dependency),
   capabilities: z.array(z.string()),
+  /** `spec.controller.image`, which only Crossplane 1 runs. */
+  controllerImage: z.string().optional(),
+  /** Set if `spec.controller.permissionRequests` has rules, which only Crossplane 1 grants. */
+  requestsPermissions: z.boolean().optional(),
 });
 export type PackageMeta = z.infer<typeof PackageMeta>;
 

@@ -1,3 +1,5 @@
+import { homedir } from 'node:os';
+import { join } from 'node:path';
 import { Command, Option } from 'commander';
 import { IMAGE_CONFIGS } from '../apis/image-config.ts';
 import { DEFAULT_NAMESPACE } from '../pkg/cluster/namespace.ts';
@@ -11,7 +13,8 @@ import {
   type MigrateOptions,
   type Prompter,
 } from '../pkg/command/migrate/migrate.ts';
-import type { Risk, Session } from '../pkg/command/migrate/session.ts';
+import { restoreBackup } from '../pkg/command/migrate/restore.ts';
+import { RISKS, type Risk, type Session } from '../pkg/command/migrate/session.ts';
 import { describeSelection, describeSummary, type MigrationSummary } from '../pkg/command/migrate/summary.ts';
 import { parseTemplate } from '../pkg/format/family/template.ts';
 import { durationOf } from '../pkg/util/duration.ts';
@@ -53,16 +56,25 @@ export function migrateCommand(): Command {
         'rollback',
       ]),
     )
+    .addOption(new Option('--accept <risk...>', 'go on in spite of these').choices(RISKS))
+    .option(
+      '--backup-dir <folder>',
+      'where to save the objects (default: xfam/backups in $XDG_STATE_HOME or ~/.local/state)',
+    )
     .addOption(
-      new Option('--accept <risk...>', 'go on in spite of these').choices([
-        'service-accounts',
-        'missing-objects',
-        'unsynced-objects',
+      new Option('--restore <file>', 'create the CRDs and objects of a backup that the cluster lacks').conflicts([
+        'to',
+        'keep',
+        'trim',
+        'finalize',
+        'rollback',
+        'fromFiles',
+        'gitops',
+        'verify',
       ]),
     )
-    .option('--backup-dir <folder>', 'where to save the objects', '.')
     .option('--timeout <duration>', 'how long each step may wait', '15m')
-    .option('--settle <duration>', 'how long the family runs before its Synced conditions count', '30s')
+    .option('--settle <duration>', 'how long the family must run before it passes its trial', '30s')
     .addOption(outputOption('json'))
     .addOption(yesOption())
     .action(runMigrate);
@@ -88,7 +100,8 @@ interface MigrateFlags extends ClusterFlags, RegistryFlags, FileFlags {
   readonly gitops?: string;
   readonly verify?: string;
   readonly accept?: readonly Risk[];
-  readonly backupDir: string;
+  readonly backupDir?: string;
+  readonly restore?: string;
   readonly timeout: string;
   readonly settle: string;
   readonly output: 'text' | 'json';
@@ -103,7 +116,8 @@ async function runMigrate(monolith: string, flags: MigrateFlags): Promise<void> 
   if (!/^[a-z0-9][a-z0-9.-]*$/.test(monolith))
     throw new UsageError(`"${monolith}" is not the name of a Provider. See kubectl get providers.`);
 
-  const { backupDir, accept: accepted = [] } = flags;
+  const stateHome = process.env['XDG_STATE_HOME'] || join(homedir(), '.local', 'state');
+  const { backupDir = join(stateHome, 'xfam', 'backups'), accept: accepted = [] } = flags;
   const [timeoutMs, settleMs] = [durationOf('--timeout', flags.timeout), durationOf('--settle', flags.settle)];
   await withCluster(flags, async ({ kube, namespace }) => {
     const source = await openSource(flags, {
@@ -131,6 +145,7 @@ async function runAgainstCluster(session: Session, options: MigrateOptions, flag
     confirmInteractively: process.stdin.isTTY && !flags.yes ? (question) => confirm(question, {}) : undefined,
   };
   const act = () => {
+    if (flags.restore !== undefined) return restoreBackup(session, options, flags.restore, prompter);
     if (flags.verify !== undefined) return verifyPhase(session, options, flags.verify);
     if (flags.gitops !== undefined) return writeGitOps(session, options, flags.gitops, prompter);
     return (flags.rollback ? rollBack : migrate)(session, options, prompter);

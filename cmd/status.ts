@@ -10,7 +10,7 @@ import { kubeOver } from '../pkg/client/kube/client.ts';
 import { linkedAbortController } from '../pkg/client/kube/timing.ts';
 import type { Transport } from '../pkg/client/kube/transport.ts';
 import { readCompositions } from '../pkg/cluster/compositions.ts';
-import { FUNCTION_STATE, FUNCTIONS_FORBIDDEN, withFunctions } from '../pkg/cluster/functions.ts';
+import { functionResources, FUNCTIONS_FORBIDDEN, withFunctions } from '../pkg/cluster/functions.ts';
 import { type AnyResource, PACKAGE_STATE } from '../pkg/cluster/kinds.ts';
 import { readMigrations } from '../pkg/cluster/migration-journal.ts';
 import { readClusterState } from '../pkg/cluster/read.ts';
@@ -67,7 +67,7 @@ async function showStatus(
     const read = await readClusterState({ kube, namespace }, STATUS_STATE);
     const { state, functions } = await withFunctions(kube, read);
     if (functions === 'forbidden') progress(FUNCTIONS_FORBIDDEN);
-    const kinds = functions === 'read' ? [...STATUS_STATE, ...FUNCTION_STATE] : STATUS_STATE;
+    const kinds = functions === 'read' ? [...STATUS_STATE, ...functionResources(state)] : STATUS_STATE;
     if (flags.watch) return await watchStatus(transport, { kinds, environment: state.environment }, names, flags);
     assertPackagesExist(names, state);
     const report = await readReport(kube, state, names, flags, () => readCompositions(kube));

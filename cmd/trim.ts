@@ -31,12 +31,19 @@ export function trimCommand(): Command {
   const command = withFileFlags(new Command('trim'))
     .description('Keep the kinds that are in use, and remove the empty CRDs of the others. No object is lost.')
     .option('--keep <glob>', 'kinds to keep or bring back, by the names of their CRDs; may be repeated', repeated)
+    .option('--forget <glob>', 'stop keeping what an earlier --keep named; may be repeated', repeated)
+    .addOption(
+      new Option('--accept <risk>', 'remove kinds although some Compositions could not be read').choices([
+        'unread-compositions',
+      ]),
+    )
     .option('--no-remove', 'only add the kinds that are needed')
     .addOption(
       new Option('--undo', 'put the policies back as they were before any trim').conflicts([
         'filename',
         'kustomize',
         'keep',
+        'forget',
         'remove',
       ]),
     )
@@ -56,6 +63,8 @@ export function trimCommand(): Command {
 
 interface TrimFlags extends ClusterFlags, FileFlags, RegistryFlags {
   readonly keep?: readonly string[];
+  readonly forget?: readonly string[];
+  readonly accept?: 'unread-compositions';
   readonly remove: boolean;
   readonly undo?: boolean;
   readonly dryRun?: boolean;
@@ -66,7 +75,7 @@ interface TrimFlags extends ClusterFlags, FileFlags, RegistryFlags {
 
 async function trim(flags: TrimFlags): Promise<void> {
   const timeoutMs = durationOf('--timeout', flags.timeout);
-  const keep = parseKeepGlobs(flags.keep);
+  const [keep, forget] = [parseGlobs('--keep', flags.keep), parseGlobs('--forget', flags.forget)];
   const files = await readFiles(flags);
   await withCluster(flags, async (client) => {
     const { kube } = client;
@@ -76,9 +85,11 @@ async function trim(flags: TrimFlags): Promise<void> {
     }
     const imageConfigs = state.with(declaredImageConfigs(files)).imageConfigs;
     const manifests = await readMentionsInFiles(files, await openSource(flags, { ...client, imageConfigs }));
-    const request = { manifests, keep, remove: flags.remove };
+    const request = { manifests, keep, forget, remove: flags.remove };
     const plan = await (flags.undo ? predictTrim(kube, state, decideUndo(state)) : planTrim(kube, state, request));
     (flags.output === 'text' ? print : progress)(`${describeTrim(plan, columns())}\n`);
+    // Committing the printed policies removes the same kinds, so printing them needs the same consent.
+    if (flags.output === 'yaml') await confirmUnread(plan, flags);
     if (flags.output === 'yaml' || (flags.output === 'text' && plan.leftByCrossplane)) {
       process.stdout.write(toYamlStream(plan.policies));
     }
@@ -100,6 +111,7 @@ async function applyTrim(
   if (flags.dryRun || plan.leftByCrossplane) return 'Nothing was changed.';
   const healed = await findRevertedPolicies(client.kube, state, plan);
   refuse('Nothing was changed, because it would be undone. Add -o yaml, and commit what that prints', healed);
+  await confirmUnread(plan, flags);
   await confirm(`Remove ${count(removed.length, 'empty CRD')}, and add ${added.length}?`, flags);
   await writePolicies(client.kube, state, plan);
   const late = await waitForPolicyEffect(client, plan.crds, { timeoutMs: flags.timeoutMs, report: progress });
@@ -112,11 +124,22 @@ async function applyTrim(
   ].join('\n');
 }
 
-function parseKeepGlobs(lists: readonly string[] = []): string[] {
+/** Requires separate consent, which `--yes` does not give, to remove kinds that something unread may need. */
+async function confirmUnread({ crds, unread }: TrimPlan, flags: TrimFlags): Promise<void> {
+  if (crds.removed.length === 0 || unread.length === 0 || flags.accept) return;
+  const kinds = count(crds.removed.length, 'kind');
+  if (process.stdin.isTTY && !flags.yes)
+    return confirm(`Remove ${kinds}, although what could not be read may need them?`, {});
+  throw new UserError(
+    `Nothing was changed: ${kinds} would be removed, but xfam could not read ${listOf(unread, 3)}. Name the kinds that they need with --keep. When none is missing, add --accept unread-compositions.`,
+  );
+}
+
+function parseGlobs(flag: string, lists: readonly string[] = []): string[] {
   const keep = lists.flatMap((list) => list.split(',')).map((glob) => glob.trim().toLowerCase());
   const odd = keep.find((glob) => !isValidGlob(glob) || !/^[\w.*?[\]^-]+$/.test(glob));
   if (odd !== undefined) {
-    throw new UsageError(`--keep takes the name of a CRD, or a glob such as '*.s3.aws.upbound.io', and not "${odd}".`);
+    throw new UsageError(`${flag} takes the name of a CRD, or a glob such as '*.s3.aws.upbound.io', and not "${odd}".`);
   }
   return keep;
 }

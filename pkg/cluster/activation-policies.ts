@@ -1,24 +1,29 @@
 // Writes the policies of a trim, and waits until the package manager has acted on them.
 import {
+  KEPT_BY_REQUEST,
   ACTIVATION_POLICIES,
   BEFORE_TRIM,
   REMOVE_INACTIVE,
   TRIM_POLICY,
   type ActivationPolicy,
 } from '../../apis/activation-policy.ts';
+import { DEPLOYMENTS } from '../../apis/builtin.ts';
 import { crdNameOf } from '../../apis/crd.ts';
-import { type KubeObject, namesOf, type Resource } from '../../apis/kubernetes.ts';
+import { isControlledBy, isDeleting, type KubeObject, namesOf, type Resource } from '../../apis/kubernetes.ts';
 import { annotationOf } from '../../apis/metadata.ts';
 import { keyOf, PROVIDERS } from '../../apis/package.ts';
 import type { Kube } from '../client/kube/api.ts';
+import { ifForbidden } from '../client/kube/errors.ts';
 import { isTamperedWith } from '../format/crd/applied.ts';
 import { editOf } from '../model/lifecycle/edits.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
+import { healthOf } from '../model/state/health.ts';
 import type { PolicyChanges } from '../model/usage/policies.ts';
 import { UserError } from '../util/errors.ts';
 import { sameJson } from '../util/hash.ts';
 import { mapParallel } from '../util/parallel.ts';
 import { count, listOf } from '../util/text.ts';
+import { isAllowed } from './access.ts';
 import { findDeployers } from './deployers.ts';
 import { PACKAGE_STATE } from './kinds.ts';
 import { countObjects } from './objects.ts';
@@ -73,12 +78,14 @@ export async function writePolicies(
 
 /** Returns the patch that gives `live` the patterns and trim annotations of `policy`, or undefined if it has them. */
 function policyEdit(live: ActivationPolicy, policy: ActivationPolicy) {
-  const annotations = Object.fromEntries([REMOVE_INACTIVE, BEFORE_TRIM].map((key) => [key, annotationOf(policy, key)]));
+  const annotations = Object.fromEntries(
+    [REMOVE_INACTIVE, BEFORE_TRIM, KEPT_BY_REQUEST].map((key) => [key, annotationOf(policy, key)]),
+  );
   return editOf(live, { metadata: { annotations }, spec: policy.spec });
 }
 
 /**
- * Waits until the `added` kinds are served and the `removed` CRDs are gone. A CRD that gains an object before its
+ * Waits until the `added` kinds work and the `removed` CRDs are gone. A CRD that gains an object before its
  * deletion is added to the policy `xfam-trim` instead; resolves to the names of those CRDs.
  */
 export async function waitForPolicyEffect(
@@ -93,6 +100,7 @@ export async function waitForPolicyEffect(
     const state = await readClusterState(client, PACKAGE_STATE);
     const going = crds.removed.filter((name) => !late.has(name));
     const left = describePendingCrds(state, await kube.discoverAll(), crds.added, going, [...late]);
+    if (left.length === 0) left.push(...(await describeUnreadyProviders(client, state, crds.added)));
     if (!sameJson(left, unmet)) changedAt = Date.now();
     unmet = left;
     if (unmet.length > 0 && Date.now() - changedAt >= STALL_MS) {
@@ -136,14 +144,48 @@ function describePendingCrds(
   const running = state.list(PROVIDERS).flatMap((provider) => state.committedRevision(keyOf(provider)) ?? []);
   const listed = new Set(running.flatMap(({ status }) => status?.objectRefs?.map(({ name }) => name) ?? []));
   const discovered = new Set(served.map(crdNameOf));
-  const isClosed = (crd: KubeObject | undefined) => crd !== undefined && isTamperedWith(crd);
-  const lacking = [
-    ...added.filter((name) => !discovered.has(name)),
-    ...late.filter((name) => isClosed(state.crd(name))),
-  ];
+  const lacking = [...added, ...late].filter((name) => !discovered.has(name) || !isUsableCrd(state.crd(name)));
   const left = removed.filter((name) => state.crd(name) ?? listed.has(name));
   return [
     ...(left.length > 0 ? [`${count(left.length, 'CRD')} must still go (${listOf(left, 2)})`] : []),
     ...(lacking.length > 0 ? [`${count(lacking.length, 'kind')} must still be served (${listOf(lacking, 2)})`] : []),
   ];
+}
+
+/** False for a CRD that is missing, terminating, or closed to writes because its removal has begun. */
+export function isUsableCrd(crd: KubeObject | undefined): boolean {
+  return crd !== undefined && !isDeleting(crd) && !isTamperedWith(crd);
+}
+
+/**
+ * Describes the Providers that cannot reconcile the `added` kinds yet, because the manager has not finished with them,
+ * their pod is not available or their ServiceAccount lacks permission. A stopped Provider is not waited for.
+ */
+async function describeUnreadyProviders(
+  client: ClusterClient,
+  state: ClusterState,
+  added: readonly string[],
+): Promise<string[]> {
+  const problems = await mapParallel(state.list(PROVIDERS), 4, async (provider) => {
+    const { name } = provider.metadata;
+    const kinds = namesOf(state.crdsOf(keyOf(provider))).filter((crd) => added.includes(crd));
+    const revision = state.committedRevision(keyOf(provider));
+    const health = healthOf(provider, state).state;
+    if (kinds.length === 0 || !revision || health === 'Stopped') return [];
+    const listed = new Set(revision.status?.objectRefs?.map((ref) => ref.name));
+    if (!kinds.every((crd) => listed.has(crd))) return [`${name} must still take its new kinds over`];
+    if (health !== 'Available') return [`${name} is ${health}`];
+    // The Deployment is read after the revision, whose `objectRefs` show that the manager has scaled it up.
+    const deployments = await client.kube.objects(DEPLOYMENTS).list({ namespace: client.namespace });
+    const deployment = deployments.find((one) => isControlledBy(one, revision));
+    if (!deployment || deployment.spec?.replicas === 0) return [];
+    if (!deployment.status?.availableReplicas) return [`${name} has no available pod`];
+    const account = deployment.spec?.template.spec?.serviceAccountName ?? 'default';
+    const mayWatch = (resource: string) =>
+      isAllowed(client, { account, verb: 'watch', resource }).catch(ifForbidden(true));
+    return (await mapParallel(kinds, 4, mayWatch)).every(Boolean)
+      ? []
+      : [`${name} lacks permissions for its new kinds`];
+  });
+  return problems.flat();
 }

@@ -7,7 +7,7 @@ import { valueAt } from '../format/manifests/document.ts';
 import type { KnownKind } from '../model/lifecycle/activation.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
 import { isKind, type NeededKind, kindsMentioned, kindsWithObjects } from '../model/usage/needs.ts';
-import { namesTargetKind, unresolvedReferences, type Reference, referencedKinds } from '../model/usage/references.ts';
+import { describedTarget, unresolvedReferences, type Reference, referencedKinds } from '../model/usage/references.ts';
 import { mapParallel } from '../util/parallel.ts';
 import { readCompositions } from './compositions.ts';
 import { countObjects, servedResource } from './objects.ts';
@@ -16,6 +16,8 @@ export interface Usage {
   readonly needs: readonly NeededKind[];
   /** Descriptions of what could not be read, and so might use further kinds. */
   readonly unread: readonly string[];
+  /** One sentence for each reference to a kind that no Provider has. */
+  readonly notes?: readonly string[];
 }
 
 /** Returns the CRD of a kind that is not installed, if its package is available. */
@@ -70,6 +72,7 @@ export async function readUsage(
   return {
     needs: [...direct, ...found.flatMap(({ needs }) => needs)],
     unread: [...new Set([...unread, ...found.flatMap((one) => one.unread)])],
+    notes: [...new Set(found.flatMap(({ notes = [] }) => notes))],
   };
 }
 
@@ -105,7 +108,10 @@ function resolveReferenceTargets(
       targets.map((target) => ({ id: target.name, group: target.group, reason: `${field} of ${by}`, optional: false })),
     ),
     unread: resolved
-      .filter((one) => one.targets.length === 0 && !namesTargetKind(one))
+      .filter((one) => one.targets.length === 0 && !describedTarget(one))
       .map(({ field }) => `which kind ${field} of ${name} refers to: its schema does not say`),
+    notes: resolved
+      .filter((one) => one.targets.length === 0 && describedTarget(one))
+      .map((one) => `${one.field} of ${name} refers to ${describedTarget(one)}, which no installed Provider has.`),
   };
 }

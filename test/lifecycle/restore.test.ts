@@ -3,8 +3,9 @@ import { readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { expect } from 'chai';
 import { marked } from 'marked';
-import { CRDS } from '../../apis/builtin.ts';
+import { CONFIG_MAPS, CRDS } from '../../apis/builtin.ts';
 import { conditionOf } from '../../apis/conditions.ts';
+import { namesOf } from '../../apis/kubernetes.ts';
 import { isAnchored, ON_DELETE } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { isActive } from '../../apis/revision.ts';
@@ -13,6 +14,7 @@ import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, until } from '../support/sandbox.ts';
 
 const [BUCKETS, QUEUES, ORPHANS] = ['buckets.s3.acme.io', 'queues.sqs.acme.io', 'orphans.gone.acme.io'];
+const RECORDS = ['xfam-migration.aws', 'xfam-objects-0.aws'];
 const withFields = (...names) => ({
   schema: { type: 'object', properties: Object.fromEntries(names.map((name) => [name, { type: 'string' }])) },
 });
@@ -56,6 +58,10 @@ describe('a backup and its restore', () => {
         undefined,
       ]),
     );
+    await p.publish('halted', 'v1.0.0', ['things.halted.acme.io']);
+    await p.install('halted', 'v1.0.0').then(() => p.healthy('halted'));
+    expect((await old.cli(['stop', 'halted', '--yes'])).code).to.equal(0);
+    for (const name of [...RECORDS, 'unrelated']) await old.kubectl(['create', 'configmap', '-n', old.namespace, name]);
     await follow(old, 0);
     await manager.kill();
 
@@ -72,6 +78,12 @@ describe('a backup and its restore', () => {
     );
     expect([await running('s3'), await running('sqs')]).to.eql([['v1.0.0'], ['v1.0.0']]);
     expect((await stored(BUCKETS)).tier).to.equal('gold');
+  });
+
+  it("keeps a provider stopped, and brings a migration's records", async () => {
+    await until('the stop', async () => expect(await reasonOf(box, 'halted')).to.equal('Stopped'));
+    const names = namesOf(await box.kube.metadata(CONFIG_MAPS).list({ namespace: box.namespace }));
+    expect(names).to.include.members(RECORDS).and.not.include('unrelated');
   });
 
   it('keeps the objects of a CRD that no package owns', async () => {

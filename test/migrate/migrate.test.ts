@@ -1,14 +1,17 @@
+import { execFileSync } from 'node:child_process';
 import { mkdir, readdir, readFile, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'chai';
-import { CONFIG_MAPS, CRDS, DEPLOYMENTS, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
+import { NODES, PODS, CONFIG_MAPS, CRDS, DEPLOYMENTS, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
 import { holds } from '../../apis/conditions.ts';
+import { referenceTo } from '../../apis/kubernetes.ts';
 import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
 import { annotationOf } from '../../apis/metadata.ts';
 import { Configuration, CONFIGURATIONS, PROVIDERS } from '../../apis/package.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
 import { buildRuntimeConfig } from '../../pkg/cluster/controller-config.ts';
 import { resourceOfObject } from '../../pkg/cluster/kinds.ts';
+import { COMPOSITIONS, put } from '../doctor/crossplane.ts';
 import { crd, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 import { failed, monolithIn, succeeded, type Monolith } from './fixture.ts';
@@ -26,6 +29,7 @@ describe('xfam migrate', function () {
     box = await startTestSandbox();
     await box.startManager();
     await box.restartControllers();
+    await box.kube.objects(CRDS).create(crd('compositions.apiextensions.crossplane.io'));
   });
   after(() => box.stop());
 
@@ -113,8 +117,7 @@ describe('xfam migrate', function () {
     await box.kube.objects(resourceNamed(m.crds.s3)).patch('precious', { spec: { size: 'large' } });
     await m.publishService('s3', [`others.s3.refused.io`], 'v2.0.0');
     await m.publishService('s3', [crd(m.crds.s3, { versions: ['v2'], schema: sized })], 'v3.0.0');
-    const compositions = crd('compositions.apiextensions.crossplane.io');
-    await box.kube.objects(CRDS).create(compositions);
+
     const template = 'apiVersion: iot.refused.io/v1\nkind: Thing\nmetadata: {name: {{ .name }}}';
     const pipeline = [
       { step: 'render', functionRef: { name: 'function-go-templating' }, input: { inline: { template } } },
@@ -157,6 +160,72 @@ describe('xfam migrate', function () {
       'cli',
     );
     expect(writes).to.deep.equal([]);
+    await box.kube.objects(resourceOfObject(composition)).delete('fleet');
+  });
+
+  it('drops no kind on the strength of a Composition that it cannot read, without consent', async () => {
+    const m = await monolithIn(box, 'unread');
+    const compositions = box.kube.objects(COMPOSITIONS);
+    const compose = (name: string, spec: object) => put(box, COMPOSITIONS, { name }, { spec });
+    const opaque = { pipeline: [{ step: 'custom', functionRef: { name: 'function-ours' } }] };
+    await compose('early', opaque);
+    failed(await m.migrate(), 'Nothing was changed', 'early, step custom', '--accept unread-compositions');
+    succeeded(await m.migrate(['--accept', 'unread-compositions']));
+
+    await compose('late', opaque);
+    await compose('sensors', { resources: [{ base: { apiVersion: 'iot.unread.io/v1', kind: 'Thing' } }] });
+    const refusal = await m.cli(['--finalize']);
+    failed(refusal, 'late, step custom', `${m.crds.iot} (Composition sensors)`);
+    expect(refusal.stderr).not.to.include('early');
+    for (const name of ['late', 'sensors']) await compositions.delete(name);
+    succeeded(await m.cli(['--finalize']));
+    await compositions.delete('early');
+  });
+
+  it('saves its backup outside a Git checkout, and restores it without owners, also from an older release', async () => {
+    const m = await monolithIn(box, 'saved');
+    const things = box.kube.objects(resourceNamed(m.crds.s3));
+    const ownerReferences = [referenceTo(m.revision)];
+    await things.patch('precious', { metadata: { ownerReferences } });
+    const [checkout, stateHome] = [join(box.dir, 'checkout'), join(box.dir, 'state')];
+    execFileSync('git', ['init', '--quiet', checkout]);
+    failed(await m.migrate(['--backup-dir', checkout]), 'is in a Git checkout');
+    succeeded(await box.cli(['migrate', 'saved', '--yes'], { env: { XDG_STATE_HOME: stateHome } }));
+    const folder = join(stateHome, 'xfam', 'backups');
+    const text = await readFile(join(folder, (await readdir(folder))[0] ?? ''), 'utf8');
+    expect(text)
+      .to.include('precious')
+      .and.not.match(/"(ownerReferences|finalizers|uid)":/);
+
+    // Another organisation's names stand for a new cluster. xfam 0.1 saved owners and finalizers.
+    const metadata = { ownerReferences: [{ ...ownerReferences[0], uid: 'gone' }], finalizers: ['a.io/b'] };
+    const old = text
+      .replaceAll('saved', 'revived')
+      .replaceAll('"name":"precious"', `"name":"precious",${JSON.stringify(metadata).slice(1, -1)}`);
+    const file = join(box.dir, 'old-backup.json');
+    const restore = () => box.cli(['migrate', 'revived', '--restore', file, '--yes']);
+    await writeFile(file, `${old}{"apiVersion":`);
+    failed(await restore(), 'line 6 is not a Kubernetes object');
+    await writeFile(file, old);
+    expect(succeeded(await restore()).stdout).to.include('Created 2 objects; 0 existed');
+    const restored = await box.kube.objects(resourceNamed('things.s3.revived.io')).get('precious');
+    expect(restored?.metadata).to.include.keys('uid').and.not.have.any.keys('ownerReferences', 'finalizers');
+    expect(await box.kube.metadata(PROVIDERS).get('revived')).not.to.equal(undefined);
+    expect(succeeded(await restore()).stdout).to.include('Created 0 objects; 2 existed');
+  });
+
+  it('stops the monolith only after a create in flight has ended', async () => {
+    const m = await monolithIn(box, 'busy');
+    const annotate = (key: string) =>
+      box.kube.objects(resourceNamed(m.crds.s3)).patch('precious', {
+        metadata: { annotations: { [`crossplane.io/external-create-${key}`]: new Date().toISOString() } },
+      });
+    await annotate('pending');
+    expect((await m.migrate([], { killAt: /waiting: 1 create in flight/ })).code).to.equal(null);
+    expect(await m.controller(m.crds.s3)).to.equal(m.revision.metadata.name);
+    await annotate('succeeded');
+    succeeded(await m.migrate(['--finalize']));
+    await expectMigrated(m);
   });
 
   it('carries settings over, detaches a Configuration, and finalizes only when it is safe', async () => {
@@ -277,6 +346,26 @@ describe('xfam migrate', function () {
       .finally(() => loop.stop());
     expect(writes).to.deep.equal([]);
     await expectMigrated(m);
+  });
+
+  it('keeps the monolith running when a member fails the start check', async () => {
+    const m = await monolithIn(box, 'unstartable');
+    await put(box, NODES, { name: 'node' });
+    try {
+      const result = m.migrate();
+      const pods = box.kube.objects(PODS);
+      const { namespace } = box;
+      const { name } = await until('the pod of the start check', async () =>
+        (await pods.list({ namespace }))
+          .map(({ metadata }) => metadata)
+          .find((pod) => pod.name.startsWith('unstartable-s3')),
+      );
+      await pods.patch(name, { status: { phase: 'Failed' } }, { namespace, subresource: 'status' });
+      failed(await result, 'unstartable keeps running', 'unstartable-s3:v1.0.0', '--accept unchecked-start');
+      expect(await m.controller(m.crds.s3)).to.equal(m.revision.metadata.name);
+    } finally {
+      await box.kube.metadata(NODES).delete('node');
+    }
   });
 
   it('finds the services of manifests with no cluster', async () => {

@@ -8,7 +8,7 @@ import { FAMILIES } from '../../apis/family.ts';
 import { apiVersionOf, type KubeObject, namesOf } from '../../apis/kubernetes.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { resourceOfObject } from '../../pkg/cluster/kinds.ts';
-import { succeeded } from '../migrate/fixture.ts';
+import { failed, succeeded } from '../migrate/fixture.ts';
 import { ChartRelease } from '../support/chart.ts';
 import { crd, type Packages, packagesIn, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, type TestSandbox, until } from '../support/sandbox.ts';
@@ -109,6 +109,20 @@ describe('xfam trim', function () {
     expect(await box.writesDuring(0, show, 'cli')).to.eql([]);
   });
 
+  it('removes no kind on the strength of a Composition that it cannot read, without consent', async () => {
+    const opaque = {
+      ...composition('opaque', '', ''),
+      spec: { pipeline: [{ step: 'custom', functionRef: { name: 'ours' } }] },
+    };
+    const compositions = box.kube.objects(resourceOfObject(opaque));
+    await compositions.create(opaque);
+    const results = await Promise.all([box.cli(['trim', '--yes']), box.cli(['trim', '-o', 'yaml'])]);
+    for (const result of results) failed(result, 'opaque, step custom', '--accept unread-compositions');
+    expect(await trim('-o', 'yaml', '--accept', 'unread-compositions')).to.include('name: xfam-trim');
+    expect(await policies()).to.eql({ default: ['*'] });
+    await compositions.delete('opaque');
+  });
+
   it('removes the empty CRDs, and keeps an object whose creation was under way', async () => {
     const notes = box.kube.objects(resourceNamed(NOTES));
     const note = (name: string) => ({ apiVersion: 's3.acme.io/v1', kind: 'Note', metadata: { name } });
@@ -172,6 +186,14 @@ describe('xfam trim', function () {
     expect((await box.cli(['status'])).stdout).to.not.include('not active');
   });
 
+  it('remembers --keep until --forget', async () => {
+    const removed = async (...args: string[]) =>
+      JSON.parse(await trim('--dry-run', '-o', 'json', ...args)).crds.removed;
+    await trim('--keep', '*.s3.m.acme.io');
+    expect(await removed()).to.eql([]);
+    expect(await removed('--forget', '*.s3.m.acme.io')).to.eql([TWINS]);
+  });
+
   it('reports a pattern that matches nothing', async () => {
     const client = box.kube.objects(ACTIVATION_POLICIES);
     await client.patch('default', { spec: { activate: ['Queue.sqs.acme.io'] } });
@@ -183,8 +205,13 @@ describe('xfam trim', function () {
     await client.patch('default', { spec: { activate: ['providerconfigs.*'] } });
   });
 
-  it('undoes it all', async () => {
+  it('undoes it all, and ends only when the kinds work', async () => {
+    await box.kube.objects(resourceOfObject(composition('jobs', '', ''))).delete('jobs');
+    await trim('--forget', '*');
+    await until('sqs to have no pod', async () => (await deploymentOf('sqs'))?.spec?.replicas === 0);
     await trim('--undo');
+    const deployments = await box.kube.objects(DEPLOYMENTS).list({ namespace: box.namespace });
+    expect(deployments.find(({ metadata }) => metadata.name.startsWith('sqs-'))?.status?.availableReplicas).to.equal(1);
     expect(await crdsOf()).to.have.members(ALL);
     expect(await policies()).to.eql({ default: ['*'] });
     await intact();

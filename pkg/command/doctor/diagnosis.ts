@@ -27,6 +27,7 @@ export type Code =
   | 'VersionSkew'
   | 'UnusedService'
   | 'CrdCount'
+  | 'UntestedCrossplane'
   | 'NotChecked';
 
 export interface Diagnosis {
@@ -43,6 +44,8 @@ export interface Diagnosis {
   readonly packages?: readonly string[];
   /** Set where `--fix` does what `remedy` says. */
   readonly repair?: Repair;
+  /** The repair as YAML to commit, where Argo CD or Flux deploys the package that it changes. */
+  readonly gitChange?: string;
 }
 
 /** The writes that `--fix` makes for a finding, in the order of these fields. None can lose an object. */
@@ -54,12 +57,13 @@ export interface Repair {
 }
 
 export function describeDiagnoses(findings: readonly Diagnosis[], width: number): string {
-  const blocks = findings.map(({ severity, code, summary, cause, remedy, repair }) =>
+  const blocks = findings.map(({ severity, code, summary, cause, remedy, repair, gitChange }) =>
     [
       `${severity}: ${code}`,
       wrap(summary, width, '  '),
       wrap(cause, width, '  Cause:  '),
       wrap(`${remedy}${repair ? ' (--fix does this.)' : ''}`, width, '  Remedy: '),
+      ...(gitChange ? ['  In Git:', gitChange.trimEnd().replace(/^/gm, '    ')] : []),
     ].join('\n'),
   );
   const total = (wanted: Diagnosis['severity']) =>

@@ -2,6 +2,7 @@
 import { CRDS, DEPLOYMENTS, SERVICES } from '../../../apis/builtin.ts';
 import { holds } from '../../../apis/conditions.ts';
 import { type CrdSummary, type CustomResourceDefinition, summarize } from '../../../apis/crd.ts';
+import { untestedCrossplaneNote } from '../../../apis/crossplane-versions.ts';
 import { isDeleting, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
 import { annotationOf, DIGEST, labelOf, OWNER_LABEL } from '../../../apis/metadata.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
@@ -23,6 +24,7 @@ import { listOf } from '../../util/text.ts';
 import { functionFindings, missingKindFindings } from './compositions.ts';
 import type { Diagnosis } from './diagnosis.ts';
 import { duplicateFindings } from './duplicates.ts';
+import { deferToGitOps } from './gitops.ts';
 import { legacyFindings } from './legacy.ts';
 import { lockFindings } from './lock.ts';
 import { deferToMigrations, migrationFindings } from './migrations.ts';
@@ -61,7 +63,11 @@ export async function examineStructure(client: ClusterClient) {
     ...functionFindings(state),
     ...(functions === 'forbidden' ? [notChecked('Functions', FUNCTIONS_FORBIDDEN, AS_ANOTHER_USER)] : []),
   ];
-  return { state, migrations, findings: deferToMigrations(findings, migrations) };
+  return {
+    state,
+    migrations,
+    findings: await deferToGitOps(client.kube, state, deferToMigrations(findings, migrations)),
+  };
 }
 
 /** Runs every check, and returns the findings with problems first, then warnings, then notes. */
@@ -96,6 +102,7 @@ export async function examine(options: DoctorOptions): Promise<Diagnosis[]> {
     ...(await comparePackagesWithCluster(options, state)),
     ...missingKindFindings(state, compositions),
     ...migrationFindings(migrations),
+    ...untestedCrossplaneFindings(state),
     ...sharingFindings(state),
     ...overheadFindings(state, { usage, migrations, compositions }, budget),
   ];
@@ -194,6 +201,14 @@ async function comparePackagesWithCluster({ source }: DoctorOptions, state: Clus
     .slice(0, 1)
     .map(({ message }) => notChecked(what, message, 'Log in to the registry, or add --offline.'));
   return [...uninstalledCrdFindings(state, packaged), ...unchecked];
+}
+
+function untestedCrossplaneFindings({ environment }: ClusterState): Diagnosis[] {
+  const cause = untestedCrossplaneNote(environment.crossplane?.version);
+  const summary = 'This xfam has not been tested with the Crossplane of this cluster.';
+  return cause
+    ? [{ code: 'UntestedCrossplane', subject: 'Crossplane', severity: 'note', summary, cause, remedy: 'Upgrade xfam.' }]
+    : [];
 }
 
 /** Runs `check`, and turns a 403 into a NotChecked warning about `what`. */

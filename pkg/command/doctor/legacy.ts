@@ -13,6 +13,7 @@ import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import { runtimeSettings } from '../../model/runtime/settings.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { sameJson } from '../../util/hash.ts';
+import { listOf } from '../../util/text.ts';
 import type { Diagnosis, Repair } from './diagnosis.ts';
 
 export function legacyFindings(state: ClusterState, uses: ReadonlyMap<string, ControllerConfigUse>): Diagnosis[] {
@@ -20,25 +21,41 @@ export function legacyFindings(state: ClusterState, uses: ReadonlyMap<string, Co
   return [
     ...state.packages.flatMap((pkg) => missingRegistryFinding(state, pkg) ?? []),
     ...controllerConfigFindings(state, uses),
+    ...running.flatMap((revision) => leftoverConfigRefFinding(state, revision) ?? []),
     ...running.flatMap((revision) => controllerSectionFinding(state, revision) ?? []),
   ];
 }
 
-/** Reports a package whose `spec.package` names no registry. */
+/**
+ * Reports a package whose `spec.package` names no registry. Crossplane 1 matches dependencies by their exact text, so
+ * there is no repair while a package depends on the short name: Crossplane would install a duplicate for that package.
+ */
 function missingRegistryFinding(state: ClusterState, pkg: Package): Diagnosis | undefined {
   const reference = pkg.spec.package;
   if (hasRegistry(settingsFor(reference, state.imageConfigs).image)) return undefined;
   // The pod's image shows which registry Crossplane filled in.
   const [registry, ...path] = sourceOf(deployedImage(state, state.currentRevision(keyOf(pkg))) ?? '').split('/');
-  const qualified = path.join('/') === sourceOf(reference) ? `${registry}/${reference}` : undefined;
+  const { defaultRegistry } = state.crossplaneTraits;
+  const assumed = path.join('/') === sourceOf(reference) ? registry : state.environment.crossplane && defaultRegistry;
+  const qualified = assumed && `${assumed}/${reference}`;
+  const dependents = (state.lock?.packages ?? []).filter(({ dependencies }) =>
+    dependencies.some((needed) => needed.package === sourceOf(reference)),
+  );
+  const first =
+    dependents.length > 0
+      ? ` First upgrade ${listOf(dependents.map(({ name }) => name))} to a version whose dependency names the registry, or Crossplane installs a duplicate.`
+      : '';
   return {
     code: 'MissingRegistry',
     subject: keyOf(pkg),
     severity: 'warning',
     summary: `${pkg.kind} ${pkg.metadata.name} names no registry in ${reference}.`,
     cause: 'Only Crossplane 1 fills one in. xfam leaves such a package as it is, and does not call it healthy.',
-    remedy: `Set spec.package of ${pkg.metadata.name} to ${qualified ?? `REGISTRY/${reference}`}.`,
-    repair: qualified ? { patches: [{ object: pkg, patch: { spec: { package: qualified } } }] } : undefined,
+    remedy: `Set spec.package of ${pkg.metadata.name} to ${qualified ?? `REGISTRY/${reference}`}.${first}`,
+    repair:
+      qualified && dependents.length === 0
+        ? { patches: [{ object: pkg, patch: { spec: { package: qualified } } }] }
+        : undefined,
   };
 }
 
@@ -99,6 +116,22 @@ function controllerConfigFindings(state: ClusterState, uses: ReadonlyMap<string,
       },
     ];
   });
+}
+
+/** Reports a revision that keeps `controllerConfigRef` after its Provider has dropped it, which Crossplane 1 never mends. */
+function leftoverConfigRefFinding(state: ClusterState, revision: ProviderRevision): Diagnosis | undefined {
+  const { metadata, spec } = revision;
+  const pkg = state.packageOf(providerKey(packageNameOf(revision)));
+  if (!spec.controllerConfigRef || pkg?.kind !== 'Provider' || pkg.spec.controllerConfigRef) return undefined;
+  return {
+    code: 'ControllerConfig',
+    subject: metadata.name,
+    severity: 'warning',
+    summary: `Revision ${metadata.name} still uses ControllerConfig ${spec.controllerConfigRef.name}, although its Provider does not.`,
+    cause: 'Crossplane 1 copies spec.controllerConfigRef to the revision, and never removes it there.',
+    remedy: `Remove spec.controllerConfigRef from ${metadata.name}, which may restart its pod.`,
+    repair: { patches: [{ object: revision, patch: { spec: { controllerConfigRef: null } } }] },
+  };
 }
 
 /** Builds the repair that creates a DeploymentRuntimeConfig from `config` and points the Provider at it. */

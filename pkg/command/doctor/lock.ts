@@ -3,7 +3,9 @@ import { isDeleting } from '../../../apis/kubernetes.ts';
 import { isStandIn, type Lock, type LockEntry } from '../../../apis/lock.ts';
 import { isHandedOver } from '../../../apis/metadata.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
+import type { Package } from '../../../apis/package.ts';
 import { packageNameOf, type Revision } from '../../../apis/revision.ts';
+import { hasRegistry, sourceOf } from '../../client/oci/reference.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
@@ -21,20 +23,23 @@ export function lockFindings(state: ClusterState, hasFunctions = false): Diagnos
   const entriesByName = groupBy(entries, ({ name }) => name);
   const flaws = new Map(
     entries.flatMap((entry) => {
-      const flaw = findEntryFlaw(entry, revisions.get(entry.name), entriesByName.get(entry.name)?.[0] !== entry);
+      const revision = revisions.get(entry.name);
+      const flaw =
+        findEntryFlaw(entry, revision, entriesByName.get(entry.name)?.[0] !== entry) ??
+        findShortSource(entry, revision && state.packageOf(packageKeyOf(revision)));
       return flaw ? [[entry, flaw] as const] : [];
     }),
   );
   const repair = planLockRepair(lock, flaws);
-  const sound = entries.filter((entry) => !flaws.get(entry)?.remove);
+  const sound = entries.filter((entry) => !flaws.has(entry) || flaws.get(entry)?.replacement);
   return [
-    ...[...flaws].map(([{ name }, { code, cause, remove }]): Diagnosis => ({
+    ...[...flaws].map(([{ name }, { code, cause, remedy }]): Diagnosis => ({
       code,
       subject: name,
       severity: 'problem',
       summary: `The Lock has a ${code === 'StaleLockEntry' ? 'stale' : 'second'} entry for ${name}.`,
       cause,
-      remedy: remove ? `Remove that entry for ${name}.` : `Clear the dependencies of the entry for ${name}.`,
+      remedy,
       repair,
     })),
     ...[...groupBy(sound, ({ source }) => source)].flatMap(([source, duplicates]) =>
@@ -54,33 +59,49 @@ export function lockFindings(state: ClusterState, hasFunctions = false): Diagnos
 interface Flaw {
   readonly code: 'StaleLockEntry' | 'DuplicateLockEntry';
   readonly cause: string;
-  /** True to remove the entry. False to clear its dependencies and keep it, for the packages that depend on it. */
-  readonly remove: boolean;
+  readonly remedy: string;
+  /** The corrected entry. Undefined if the entry is to be removed. */
+  readonly replacement?: LockEntry;
 }
 
 /** Returns what is wrong with a Lock entry, if anything. `repeated` means that an earlier entry has the same name. */
 function findEntryFlaw(entry: LockEntry, revision: Revision | undefined, repeated: boolean): Flaw | undefined {
-  const stale = (cause: string, remove = true): Flaw => ({ code: 'StaleLockEntry', cause, remove });
-  if (repeated) return { code: 'DuplicateLockEntry', cause: 'The Lock was edited or restored.', remove: true };
+  const remedy = `Remove that entry for ${entry.name}.`;
+  const stale = (cause: string): Flaw => ({ code: 'StaleLockEntry', cause, remedy });
+  if (repeated) return { code: 'DuplicateLockEntry', cause: 'The Lock was edited or restored.', remedy };
   if (!revision) return stale('That revision is gone. It lost its finalizer, or the Lock was restored from a backup.');
   if (isDeleting(revision)) return stale('That revision is being deleted, and no manager has taken it out.');
   if (revision.spec.desiredState === 'Inactive')
     return stale('That revision is Inactive, and no manager has taken it out.');
   if (revision.spec.skipDependencyResolution && entry.dependencies.length > 0) {
-    return stale(
-      'Its package has since been set to skip dependency resolution, yet Crossplane still installs what the entry lists.',
-      false,
-    );
+    return {
+      ...stale(
+        'Its package has since been set to skip dependency resolution, yet Crossplane still installs what the entry lists.',
+      ),
+      remedy: `Clear the dependencies of the entry for ${entry.name}.`,
+      replacement: { ...entry, dependencies: [] },
+    };
   }
   return undefined;
 }
 
-/** Builds the one patch that removes or clears every flawed entry of the Lock. */
+/** Finds an entry that kept its short source after a registry was added to `spec.package`, as Crossplane 1 leaves it. */
+function findShortSource(entry: LockEntry, pkg: Package | undefined): Flaw | undefined {
+  const source = sourceOf(pkg?.spec.package ?? '');
+  if (hasRegistry(entry.source) || source !== `${source.split('/')[0]}/${entry.source}`) return undefined;
+  return {
+    code: 'StaleLockEntry',
+    cause: `Its package now names a registry, and the entry still has the source ${entry.source}, so Crossplane cannot find it.`,
+    remedy: `Set the source of the entry for ${entry.name} to ${source}.`,
+    replacement: { ...entry, source },
+  };
+}
+
+/** Builds the one patch that removes or corrects every flawed entry of the Lock. */
 function planLockRepair(lock: Lock, flaws: ReadonlyMap<LockEntry, Flaw>): Repair {
-  const packages = lock.packages?.flatMap((entry) => {
-    const flaw = flaws.get(entry);
-    return !flaw ? [entry] : flaw.remove ? [] : [{ ...entry, dependencies: [] }];
-  });
+  const packages = lock.packages?.flatMap((entry) =>
+    flaws.has(entry) ? (flaws.get(entry)?.replacement ?? []) : entry,
+  );
   return { patches: [{ object: lock, patch: { packages } }] };
 }
 
@@ -101,6 +122,8 @@ function repeatedSourceFinding(state: ClusterState, source: string, revisions: r
   if (superseded.length > 0) {
     return {
       ...common,
+      // This repair is safe during a migration too, so the finding is not tied to the packages.
+      packages: undefined,
       severity: 'problem',
       cause: `A staged revision was superseded before it was ever active, and stayed in the Lock. ${effect}`,
       remedy: `Set the desiredState of ${names(superseded)} to Inactive.`,

@@ -1,9 +1,9 @@
 // Checks with SubjectAccessReviews that each running provider has the permissions that it needs.
-import { ACCESS_REVIEWS } from '../../../apis/builtin.ts';
 import { splitCrdName } from '../../../apis/crd.ts';
 import { isControlledBy } from '../../../apis/kubernetes.ts';
 import { hasRoles, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { isActive, packageNameOf, type Revision } from '../../../apis/revision.ts';
+import { isAllowed, type Access } from '../../cluster/access.ts';
 import type { ClusterClient } from '../../cluster/read.ts';
 import { isConfigCrd } from '../../format/crd/selection.ts';
 import { findFamilyExclusions, familyOf } from '../../model/rbac/membership.ts';
@@ -13,13 +13,8 @@ import { mapParallel } from '../../util/parallel.ts';
 import { listOf } from '../../util/text.ts';
 import type { Diagnosis } from './diagnosis.ts';
 
-export interface AccessCheck {
+export interface AccessCheck extends Access {
   readonly revision: Revision;
-  readonly account: string;
-  readonly verb: string;
-  /** `<plural>.<group>`. */
-  readonly resource: string;
-  readonly subresource?: string;
   /** The kind belongs to another member of the family, such as its ProviderConfig. */
   readonly shared?: boolean;
 }
@@ -66,22 +61,9 @@ export function listAccessChecks(state: ClusterState): AccessCheck[] {
 }
 
 /** Sends a SubjectAccessReview for each check, and returns the checks that were denied. */
-export async function findDeniedAccess(
-  { kube, namespace }: ClusterClient,
-  checks: readonly AccessCheck[],
-): Promise<AccessCheck[]> {
-  const ask = async (check: AccessCheck) => {
-    const { account, verb, resource, subresource } = check;
-    const { plural, group } = splitCrdName(resource);
-    const spec = {
-      user: `system:serviceaccount:${namespace}:${account}`,
-      groups: ['system:serviceaccounts', `system:serviceaccounts:${namespace}`, 'system:authenticated'],
-      resourceAttributes: { verb, group, resource: plural, subresource },
-    };
-    const review = { apiVersion: 'authorization.k8s.io/v1', kind: ACCESS_REVIEWS.kind, metadata: { name: '' }, spec };
-    return (await kube.objects(ACCESS_REVIEWS).create(review)).status?.allowed ? [] : [check];
-  };
-  return (await mapParallel(checks, 8, ask)).flat();
+export async function findDeniedAccess(client: ClusterClient, checks: readonly AccessCheck[]): Promise<AccessCheck[]> {
+  const allowed = await mapParallel(checks, 8, (check) => isAllowed(client, check));
+  return checks.filter((_, index) => !allowed[index]);
 }
 
 /** Returns one finding for each revision that was denied a permission. */

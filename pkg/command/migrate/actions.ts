@@ -121,6 +121,13 @@ export async function activateProvider(
     return [`${name} is not ${policy} yet`];
   }
   if (revision && isManual(pkg) && !isActive(revision)) await patchSpec(kube, revision, { desiredState: 'Active' });
+  // Crossplane 2.4 answers the change of policy with a new revision, and leaves the staged one in the Lock. With one
+  // source in the Lock twice, it resolves no dependency.
+  const superseded = state
+    .revisionsOf(providerKey(name))
+    .slice(1)
+    .filter(({ spec }) => spec.desiredState === '');
+  for (const staged of superseded) if (staged !== revision) await patchSpec(kube, staged, { desiredState: 'Inactive' });
   return checkRunning(state, receiver);
 }
 

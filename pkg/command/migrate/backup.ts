@@ -1,8 +1,10 @@
 // Saves the objects that a migration hands over, and takes their inventory in the same pass.
+import { execFile } from 'node:child_process';
 import { createWriteStream } from 'node:fs';
 import { mkdir, rename, rm } from 'node:fs/promises';
-import { resolve } from 'node:path';
+import { dirname, resolve } from 'node:path';
 import { pipeline } from 'node:stream/promises';
+import { promisify } from 'node:util';
 import { CRDS, type ConfigMap } from '../../../apis/builtin.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import type { Inventory, Migration } from '../../../apis/migration.ts';
@@ -28,6 +30,7 @@ export async function saveBackup(
   const partial = `${stem}.partial`;
   try {
     await mkdir(folder, { recursive: true, mode: 0o700 });
+    await assertNotCommittable(backup);
     await rm(partial, { force: true });
     const file = createWriteStream(partial, { flags: 'wx', mode: 0o600, flush: true });
     await pipeline(backupLines(client, migration, inventory, storeChunk), file);
@@ -38,6 +41,20 @@ export async function saveBackup(
     throw new UserError(`The backup could not be saved: ${messageOf(error)}.${remedy}`, { cause: error });
   }
   return { backup, inventory };
+}
+
+/** Throws if `file` would be in a Git checkout that does not ignore it, because a backup may contain secrets. */
+async function assertNotCommittable(file: string): Promise<void> {
+  // git exits with 1 for a file that it would track, and with 128 outside a checkout.
+  const isTracked = await promisify(execFile)('git', ['check-ignore', '--quiet', file], { cwd: dirname(file) }).then(
+    () => false,
+    (error: { code?: unknown }) => error.code === 1,
+  );
+  if (isTracked) {
+    throw new UserError(
+      `it may contain secrets, and ${dirname(file)} is in a Git checkout. Choose another folder with --backup-dir, or add this one to .gitignore`,
+    );
+  }
 }
 
 async function* backupLines(
@@ -60,10 +77,9 @@ async function* backupLines(
     for await (const page of listObjectPages(kube, crd, 'whole')) {
       if (page.length > 0 && inventory.occupied.at(-1) !== name) {
         inventory.occupied.push(name);
-        // Without its owners: once they are gone, the garbage collector would take a restored CRD at once.
         yield toJsonLine({ ...crd, metadata: { name }, status: undefined });
       }
-      yield page.map(toJsonLine).join('');
+      yield page.filter(isRestorable).map(toJsonLine).join('');
       const found = page.map((object) => inventoryEntry(name, object));
       inventory.objects += found.length;
       inventory.synced += found.filter(({ synced }) => synced).length;
@@ -74,6 +90,19 @@ async function* backupLines(
 }
 
 function toJsonLine<T extends KubeObject>(object: T): string {
-  const metadata = { ...object.metadata, managedFields: undefined, resourceVersion: undefined };
-  return `${stringifyJson({ ...object, metadata })}\n`;
+  return `${stringifyJson(withoutClusterIdentity(object))}\n`;
+}
+
+/**
+ * Removes the metadata that refers to the old cluster. A restored owner reference would name a UID that does not exist,
+ * so the garbage collector would delete the object, and the provider would then delete its external resource.
+ */
+export function withoutClusterIdentity<T extends KubeObject>(object: T): T {
+  const { name, namespace, labels, annotations } = object.metadata;
+  return { ...object, metadata: { name, namespace, labels, annotations } };
+}
+
+/** False for a ProviderConfigUsage. Providers create those again, and one without its owner would never be deleted. */
+export function isRestorable({ kind }: KubeObject): boolean {
+  return !kind.endsWith('ProviderConfigUsage');
 }

@@ -5,15 +5,19 @@ import { type Dependent, type Inventory, Migration, type MigrationMember } from 
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf, providerKey, type Package } from '../../../apis/package.ts';
 import { isActive, recordedMetaOf, type Revision } from '../../../apis/revision.ts';
+import { readCompositions } from '../../cluster/compositions.ts';
 import { monolithName } from '../../cluster/migration-journal.ts';
 import { judgeRemoval } from '../../cluster/objects.ts';
 import { describeCounts } from '../../format/crd/counts.ts';
+import { crdsGoingWith } from '../../model/lifecycle/removal.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { dependencyGraph, resolvesDependencies } from '../../model/state/dependents.ts';
 import { healthOf } from '../../model/state/health.ts';
+import { kindsMentioned, distinctNeeds, describeNeed } from '../../model/usage/needs.ts';
 import { count, listOf } from '../../util/text.ts';
-import { compareWithInventory, type Sample } from './inventory.ts';
+import { describeSample, compareWithInventory } from './inventory.ts';
 import type { Session } from './session.ts';
+import { lookUpKinds } from './survey.ts';
 
 /** Checks that every member is staged and that no package would install the monolith again. */
 export function checkReadyToStopMonolith(state: ClusterState, migration: Migration): string[] {
@@ -55,25 +59,41 @@ export async function checkNoObjectLost(
     ...findLostCrds(state, inventory).map(
       (name) => `the CRD ${name} was deleted or recreated; the backup is ${backup}`,
     ),
-    ...describeSample(
-      missing,
-      'deleted or recreated since the backup; if that is intended, add --accept missing-objects',
-    ),
+    ...(missing.count > 0
+      ? [
+          `${count(missing.count, 'object was', 'objects were')} deleted or recreated since the backup (${describeSample(missing)}); if that is intended, add --accept missing-objects`,
+        ]
+      : []),
   ];
 }
 
-/** Lists the objects that were Synced under the monolith and are not Synced now. */
-export async function checkStillSynced(session: Session, migration: Migration): Promise<string[]> {
-  const { inventory } = migration;
-  if (!inventory?.synced || session.accepted.includes('unsynced-objects')) return [];
-  const { unsynced } = await compareWithInventory(session, monolithName(migration), inventory, 'whole');
-  return describeSample(unsynced, 'no longer Synced; to go on all the same, add --accept unsynced-objects');
-}
-
-/** Returns one sentence such as `2 objects (a, b) are <state>`, or none for an empty sample. */
-function describeSample({ count: total, names }: Sample, state: string): string[] {
-  const shown = [...names, ...(total > names.length ? ['…'] : [])].join(', ');
-  return total === 0 ? [] : [`${count(total, 'object')} (${shown}) ${total === 1 ? 'is' : 'are'} ${state}`];
+/**
+ * Lists the Compositions that use a kind which will be deleted with the monolith, and those that cannot be read and
+ * that the user has not accepted. Both can have appeared since the plan.
+ */
+export async function checkCompositions(
+  { kube, accepted }: Session,
+  state: ClusterState,
+  migration: Migration,
+): Promise<string[]> {
+  const dropped = namesOf(crdsGoingWith(providerKey(monolithName(migration)), state));
+  if (dropped.length === 0) return [];
+  const { mentions, unread } = await readCompositions(kube);
+  const used = kindsMentioned(lookUpKinds(dropped, await kube.discoverAll()), mentions).filter(
+    ({ optional }) => !optional,
+  );
+  const unaccepted = unread.filter(
+    (one) => !accepted.includes('unread-compositions') && !migration.acceptedUnread?.includes(one),
+  );
+  return [
+    ...distinctNeeds(used).map(
+      (need) => `${describeNeed(need)}: no family member provides this CRD. Add its service with --keep`,
+    ),
+    ...unaccepted.map(
+      (one) =>
+        `xfam could not read ${one}. If that needs none of the ${count(dropped.length, 'dropped kind')}, add --accept unread-compositions`,
+    ),
+  ];
 }
 
 /** A Provider that takes CRDs over: a member in a migration, or the monolith in a rollback. */

@@ -1,5 +1,4 @@
 // The steps of a direct migration from a monolith to its family.
-import { setTimeout as sleep } from 'node:timers/promises';
 import { CONFIG_MAPS } from '../../../apis/builtin.ts';
 import { referenceTo } from '../../../apis/kubernetes.ts';
 import type { Migration, MigrationTrim } from '../../../apis/migration.ts';
@@ -7,6 +6,7 @@ import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import { waitForPolicyEffect, writePolicies } from '../../cluster/activation-policies.ts';
 import { membersByLayer, memberName, monolithName, type Journal } from '../../cluster/migration-journal.ts';
 import { readClusterState } from '../../cluster/read.ts';
+import type { TrialState } from '../../model/runtime/trial.ts';
 import { refuse } from '../../util/refusal.ts';
 import { listOf } from '../../util/text.ts';
 import {
@@ -19,19 +19,19 @@ import {
 } from './actions.ts';
 import { saveBackup } from './backup.ts';
 import {
+  checkCompositions,
   checkOnlyFamilyRuns,
   checkReadyToStopMonolith,
   checkNoObjectLost,
   checkKindsWithoutMember,
-  checkStillSynced,
   checkDeleted,
 } from './checks.ts';
+import { prepareToReplacePods, judgeFamily } from './runtimes.ts';
 import {
   recordOutageStart,
   recordOutageEnd,
   type MigrationStep,
   pollUntil,
-  seconds,
   step,
   type StepSession,
 } from './session.ts';
@@ -94,7 +94,7 @@ function detachDependents(session: StepSession, { migration }: Journal): Promise
   return pollUntil(session, (state) => skipDependencyOnMonolith(session.kube, state, migration));
 }
 
-/** Stops the monolith, once the family is staged and a member provides every kind that has objects. */
+/** Stops the monolith, once the family is staged, provides every kind that has objects and passes the start check. */
 async function deactivateMonolith(session: StepSession, journal: Journal): Promise<void> {
   const { migration } = journal;
   const monolith = monolithName(migration);
@@ -104,6 +104,11 @@ async function deactivateMonolith(session: StepSession, journal: Journal): Promi
       refuse(`${monolith} was not deactivated`, await checkKindsWithoutMember(session, state, migration));
     return unmet;
   });
+  const pods = { from: [monolith], to: migration.members.map(memberName) };
+  refuse(
+    `${monolith} keeps running, because the family failed its start check`,
+    await prepareToReplacePods(session, pods),
+  );
   // When a service is added to a family that runs, nothing stops.
   if (!migration.healthyAt) await recordOutageStart(journal);
   await pollUntil(session, async (state) => {
@@ -127,32 +132,40 @@ export async function activateFamily(session: StepSession, journal: Journal): Pr
   await recordOutageEnd(journal, { healthyAt: new Date().toISOString() });
 }
 
-/** Waits until only the family runs, and fails if an object of the inventory was lost. */
-function verifyFamily(session: StepSession, { migration }: Journal): Promise<void> {
-  return pollUntil(session, async (state) => {
+/** Waits until only the family runs and has passed its trial. Fails if an object of the inventory was lost. */
+async function verifyFamily(session: StepSession, { migration }: Journal): Promise<void> {
+  await pollUntil(session, async (state) => {
     const unmet = checkOnlyFamilyRuns(state, migration);
     if (unmet.length === 0) refuse('The family runs, but', await checkNoObjectLost(session, state, migration));
     return unmet;
   });
+  await waitForTrial(session, migration);
 }
 
-/** Deletes the monolith, once the family has had `--settle` to reconcile and the objects are still Synced. */
+/** Waits until every member has passed its trial. Throws as soon as one has failed. */
+function waitForTrial(session: StepSession, migration: Migration): Promise<void> {
+  const trials = new Map<string, TrialState>();
+  return pollUntil({ ...session, timeoutMs: session.timeoutMs + session.settleMs }, async (state) => {
+    const { undecided, failed } = await judgeFamily(session, state, migration, trials);
+    const monolith = monolithName(migration);
+    refuse(
+      `The family does not work. Mend it and run this again, or go back with xfam migrate ${monolith} --rollback`,
+      failed,
+    );
+    return [...checkOnlyFamilyRuns(state, migration), ...undecided];
+  });
+}
+
+/** Deletes the monolith, once the family passes its trial again and nothing uses a kind that only the monolith has. */
 async function deleteMonolith(session: StepSession, { migration }: Journal): Promise<void> {
   const monolith = monolithName(migration);
-  const unsettled = Date.parse(migration.healthyAt ?? '') + session.settleMs - Date.now();
-  if (unsettled > 0 && migration.inventory?.synced) {
-    session.report(`      giving the family ${seconds(unsettled)} to reconcile the objects`);
-    await sleep(unsettled);
-  }
   // Missing objects are not checked again: users may have deleted some on purpose since the `verify` step.
-  await pollUntil(session, async (state) => {
-    const unmet = checkOnlyFamilyRuns(state, migration);
-    if (unmet.length > 0) return unmet;
-    const unsynced = await checkStillSynced(session, migration);
-    if (unsynced.length === 0)
-      refuse(`${monolith} was not deleted`, await checkKindsWithoutMember(session, state, migration));
-    return unsynced;
-  });
+  await waitForTrial(session, migration);
+  const current = await readClusterState(session);
+  refuse(`${monolith} was not deleted`, [
+    ...(await checkKindsWithoutMember(session, current, migration)),
+    ...(await checkCompositions(session, current, migration)),
+  ]);
   await pollUntil(session, (state) => {
     // Check the members in the same poll: if one were missing, its CRDs would be deleted with the monolith.
     const unmet = [...checkReadyToStopMonolith(state, migration), ...checkOnlyFamilyRuns(state, migration)];

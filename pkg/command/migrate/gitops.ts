@@ -4,7 +4,7 @@ import { join, relative, resolve, sep } from 'node:path';
 import { type KubeObject, namesOf } from '../../../apis/kubernetes.ts';
 import type { Migration } from '../../../apis/migration.ts';
 import { isManual, keyOf, providerKey } from '../../../apis/package.ts';
-import { isActive } from '../../../apis/revision.ts';
+import { packageNameOf, isActive } from '../../../apis/revision.ts';
 import { memberName, monolithName, recordConfigMap } from '../../cluster/migration-journal.ts';
 import { readClusterState } from '../../cluster/read.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
@@ -13,9 +13,9 @@ import { toYamlStream } from '../../util/yaml/emit.ts';
 import { readWebhookConfigurations } from './actions.ts';
 import { saveBackup } from './backup.ts';
 import {
+  checkCompositions,
   checkNoObjectLost,
   checkKindsWithoutMember,
-  checkStillSynced,
   checkOnlyFamilyRuns,
   checkReadyToStopMonolith,
   findLostCrds,
@@ -26,7 +26,9 @@ import {
 } from './checks.ts';
 import { phaseManifests, type Phase, type PhaseRevisions, listPhases } from './phases.ts';
 import type { MigrationPlan } from './plan.ts';
-import { seconds, type Session } from './session.ts';
+import { prepareToReplacePods, judgeFamily } from './runtimes.ts';
+import type { Session } from './session.ts';
+import { hasRevisionPerGeneration } from './survey.ts';
 
 /** Throws if `folder` already has phases, or if the backup would be saved inside it and so be committed. */
 export async function assertFolderUsable(folder: string, backupDir: string): Promise<void> {
@@ -73,6 +75,9 @@ function selectPhaseRevisions({ found, revisions, summary }: MigrationPlan): Pha
     monolith: found.revision,
     members: canStop ? revisions : [],
     isHandedOver: !isActive(found.revision) && revisions.some(isActive),
+    runningMembers: hasRevisionPerGeneration(found.state, keyOf(found.monolith))
+      ? revisions.filter(isActive).map(packageNameOf)
+      : undefined,
   };
 }
 
@@ -91,12 +96,14 @@ function checkFamilyNotActive(state: ClusterState, migration: Migration): string
     : [];
 }
 
-/** Lists the reasons why the phase after `phase` must not be committed yet. Writes nothing. */
+/** Lists the reasons why the phase after `phase` must not be committed yet. Its only writes are the start check's pods. */
 export async function checkPhaseApplied(session: Session, migration: Migration, phase: Phase): Promise<string[]> {
   const state = await readClusterState(session);
   const monolith = monolithName(migration);
   const pkg = state.packageOf(providerKey(monolith));
-  const automatic = pkg && !isManual(pkg) ? [`${monolith} is not Manual`] : [];
+  // Where a change of policy would replace the monolith's revision, the staging phases leave the policy alone.
+  const automatic =
+    pkg && !isManual(pkg) && !hasRevisionPerGeneration(state, keyOf(pkg)) ? [`${monolith} is not Manual`] : [];
   const orElse = async (unmet: string[], more: () => Promise<string[]>) => (unmet.length > 0 ? unmet : more());
   switch (phase.stage) {
     case 'staging':
@@ -108,7 +115,10 @@ export async function checkPhaseApplied(session: Session, migration: Migration, 
     case 'staged':
       return orElse(
         [...automatic, ...checkReadyToStopMonolith(state, migration), ...checkFamilyNotActive(state, migration)],
-        () => checkKindsWithoutMember(session, state, migration),
+        async () =>
+          orElse(await checkKindsWithoutMember(session, state, migration), () =>
+            prepareToReplacePods(session, { from: [monolith], to: migration.members.map(memberName) }),
+          ),
       );
     case 'deactivate':
       return orElse([...checkReadyToStopMonolith(state, migration), ...checkStopped(state, monolith)], async () =>
@@ -122,9 +132,9 @@ export async function checkPhaseApplied(session: Session, migration: Migration, 
         [...checkReadyToStopMonolith(state, migration), ...checkOnlyFamilyRuns(state, migration)],
         async () => [
           ...(await checkNoObjectLost(session, state, migration)),
-          ...(await checkStillSynced(session, migration)),
+          ...Object.values(await judgeFamily(session, state, migration)).flat(),
           ...(await checkKindsWithoutMember(session, state, migration)),
-          ...checkSettleTimePassed(session, state, migration),
+          ...(await checkCompositions(session, state, migration)),
         ],
       );
     case 'finalize':
@@ -136,20 +146,4 @@ export async function checkPhaseApplied(session: Session, migration: Migration, 
         ),
       ];
   }
-}
-
-/** Checks that `--settle` has passed since the last change to a member's conditions, if any object was Synced. */
-function checkSettleTimePassed(
-  { settleMs }: Session,
-  state: ClusterState,
-  { members, inventory }: Migration,
-): string[] {
-  const conditions = members.flatMap(
-    (member) => state.packageOf(providerKey(memberName(member)))?.status?.conditions ?? [],
-  );
-  const left =
-    Math.max(...conditions.map(({ lastTransitionTime }) => Date.parse(lastTransitionTime))) + settleMs - Date.now();
-  return inventory?.synced && settleMs > 0 && left > 0
-    ? [`the family has ${seconds(left)} more to reconcile the objects`]
-    : [];
 }

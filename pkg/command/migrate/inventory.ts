@@ -63,6 +63,8 @@ export interface Difference {
   readonly missing: Sample;
   /** Objects that were Synced and are not now. */
   readonly unsynced: Sample;
+  /** By CRD name: how many objects were Synced, and how many of those are not now. */
+  readonly byCrd: Map<string, { synced: number; regressed: number }>;
 }
 
 /** Compares the stored inventory with the live objects. `unsynced` is meaningful only at depth `whole`. */
@@ -88,11 +90,19 @@ export async function compareEntries(
 ): Promise<Difference> {
   const [earlier, later] = [before[Symbol.asyncIterator](), after[Symbol.asyncIterator]()];
   const [unmatched, unclaimed] = [new Map<string, InventoryEntry>(), new Map<string, InventoryEntry>()];
-  const difference: Difference = { missing: { count: 0, names: [] }, unsynced: { count: 0, names: [] } };
+  const difference: Difference = {
+    missing: { count: 0, names: [] },
+    unsynced: { count: 0, names: [] },
+    byCrd: new Map(),
+  };
   const match = (uid: string) => {
     const [was, is] = [unmatched.get(uid), unclaimed.get(uid)];
     if (!was || !is) return;
     if (was.synced && !is.synced) addToSample(difference.unsynced, is);
+    if (was.synced) {
+      const { synced, regressed } = difference.byCrd.get(was.crd) ?? { synced: 0, regressed: 0 };
+      difference.byCrd.set(was.crd, { synced: synced + 1, regressed: regressed + (is.synced ? 0 : 1) });
+    }
     unmatched.delete(uid);
     unclaimed.delete(uid);
   };
@@ -105,6 +115,11 @@ export async function compareEntries(
   }
   for (const entry of unmatched.values()) addToSample(difference.missing, entry);
   return difference;
+}
+
+/** Returns `a, b, …` for the objects of a sample. */
+export function describeSample({ count, names }: Sample): string {
+  return [...names, ...(count > names.length ? ['…'] : [])].join(', ');
 }
 
 function addToSample(sample: Sample, { crd, name }: InventoryEntry): void {

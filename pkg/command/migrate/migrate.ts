@@ -6,14 +6,14 @@ import { readClusterState } from '../../cluster/read.ts';
 import { UsageError, UserError } from '../../util/errors.ts';
 import { table } from '../../util/layout.ts';
 import { refuse } from '../../util/refusal.ts';
-import { count } from '../../util/text.ts';
+import { listOf, count } from '../../util/text.ts';
 import { bumpResourceVersions } from './actions.ts';
 import { forwardSteps, LAST_STEP } from './forward.ts';
 import { assertFolderUsable, checkPhaseApplied, writePhases } from './gitops.ts';
 import { findPhase, listPhases } from './phases.ts';
 import { planMigration, type MigrationPlan, type MigrationRequest } from './plan.ts';
 import { ROLLBACK_REFUSED, checkRollback, rollbackSteps } from './rollback.ts';
-import { describeOutage, runSteps, type Session, type MigrationStep } from './session.ts';
+import { type Risk, describeOutage, runSteps, type Session, type MigrationStep } from './session.ts';
 import { describeAccounts, type MigrationSummary } from './summary.ts';
 
 export interface MigrateOptions extends Omit<MigrationRequest, 'template' | 'mode'> {
@@ -42,7 +42,7 @@ export async function migrate(session: Session, options: MigrateOptions, prompte
     prompter.show(plan.summary);
     assertNoGitOpsSelfHeal(plan);
     if (options.dryRun) return 'Nothing was changed.';
-    await confirmAccountChange(session, plan.summary, prompter);
+    await confirmRisks(session, plan, prompter);
     await prompter.confirm(`Migrate ${options.monolith}${options.finalize ? ', and delete it' : ''}?`);
     if (journal) await journal.note({ ...plan.migration, rollingBack: undefined });
     else journal = await Journal.begin(session, plan.migration);
@@ -94,7 +94,7 @@ export async function writeGitOps(
   const plan = await planMigration(session, buildRequest(options, 'gitops', journal), journal?.migration);
   prompter.show(plan.summary);
   if (options.dryRun) return 'Nothing was written.';
-  await confirmAccountChange(session, plan.summary, prompter);
+  await confirmRisks(session, plan, prompter);
   const migration = await writePhases(session, plan, folder);
   return [
     `Wrote these phases to ${folder}. Commit each in place of the one before, the first in place of the monolith's manifest:`,
@@ -174,17 +174,28 @@ function assertNoGitOpsSelfHeal({ found, healed }: MigrationPlan): void {
   refuse('Nothing was changed, because it would be undone', healers.length > 0 ? [...healers, advice] : []);
 }
 
-/** Requires the user's consent if the members will not use the monolith's ServiceAccount. */
-async function confirmAccountChange(
-  { accepted }: Session,
-  summary: MigrationSummary,
-  { confirmInteractively }: Prompter,
-): Promise<void> {
-  if (!summary.serviceAccounts.changed || accepted.includes('service-accounts')) return;
-  if (confirmInteractively) return confirmInteractively('Do your cloud trust policies allow the new ServiceAccounts?');
-  throw new UserError(
-    `Nothing was changed: ${describeAccounts(summary)}. When they do, add --accept service-accounts.`,
-  );
+/**
+ * Requires separate consent, which `--yes` does not give, if the members will not use the monolith's ServiceAccount, or
+ * if kinds are dropped although some Compositions could not be read.
+ */
+async function confirmRisks({ accepted }: Session, { summary }: MigrationPlan, prompter: Prompter): Promise<void> {
+  const confirmRisk = async (risk: Risk, question: string, refusal: string) => {
+    if (accepted.includes(risk)) return;
+    if (!prompter.confirmInteractively) throw new UserError(`Nothing was changed: ${refusal}, add --accept ${risk}.`);
+    await prompter.confirmInteractively(question);
+  };
+  if (summary.serviceAccounts.changed) {
+    const question = 'Do your cloud trust policies allow the new ServiceAccounts?';
+    await confirmRisk('service-accounts', question, `${describeAccounts(summary)}. When they do`);
+  }
+  if (summary.unread.length > 0 && summary.crds.dropped.length > 0) {
+    const dropped = count(summary.crds.dropped.length, 'kind');
+    await confirmRisk(
+      'unread-compositions',
+      `Drop ${dropped}, although what could not be read may need them?`,
+      `${dropped} would be dropped, but xfam could not read ${listOf(summary.unread, 3)}. Name the services that they need with --keep. When none is missing`,
+    );
+  }
 }
 
 function stepsLeft(steps: readonly MigrationStep[], done: readonly string[]): MigrationStep[] {

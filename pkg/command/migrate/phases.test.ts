@@ -90,3 +90,25 @@ describe('GitOps phases', () => {
     expect(() => findPhase(listPhases(plain), '9')).to.throw('There are 1-config, 2-services, 3-deactivate');
   });
 });
+
+describe('GitOps phases under a Crossplane that makes a revision for each generation', () => {
+  const specs = (phase, runningMembers = [], isHandedOver = false) => {
+    const revisions = { monolith: revisionOf('aws'), members: [], runningMembers, isHandedOver };
+    const objects = Object.values(phaseManifests(findPhase(listPhases(plain), phase), plain, revisions)).flat();
+    return Object.fromEntries(objects.map(({ metadata, spec }) => [metadata.name, spec]));
+  };
+  const [OFF, ON] = [
+    { revisionActivationPolicy: 'Manual', skipDependencyResolution: true },
+    { revisionActivationPolicy: 'Automatic' },
+  ];
+
+  it("leave the monolith's spec alone until it is to stop, and keep stopped revisions out of the Lock", () => {
+    expect(specs('services')).to.eql({ aws: {}, config: OFF, ec2: OFF, s3: OFF });
+    expect(specs('deactivate')).to.eql({ aws: OFF, config: OFF, ec2: OFF, s3: OFF });
+    expect(specs('activate')).to.eql({ aws: OFF, config: ON, ec2: ON, s3: ON });
+  });
+
+  it('stop no running member while a service is added', () => {
+    expect(specs('services', ['config', 's3'], true)).to.eql({ aws: OFF, config: ON, ec2: OFF, s3: ON });
+  });
+});

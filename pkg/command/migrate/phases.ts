@@ -66,6 +66,11 @@ export interface PhaseRevisions {
   readonly members: readonly Revision[];
   /** The family runs already, and a service is being added to it. */
   readonly isHandedOver: boolean;
+  /**
+   * Set where Crossplane replaces a revision at every change to its Provider's spec: the names of the members that run
+   * already. The phases then start and stop Providers through their spec alone.
+   */
+  readonly runningMembers?: readonly string[];
 }
 
 /**
@@ -83,23 +88,37 @@ export function phaseManifests(
   const staged = revisions.members.filter(
     (one) => monolithRuns && members.map(memberName).includes(packageNameOf(one)),
   );
-  const monolith = [
-    withoutOnDelete(withActivationPolicy(migration.monolith.provider, 'Manual')),
-    revisionManifest(revisions.monolith, monolithRuns ? 'Active' : 'Inactive'),
-  ];
+  const { runningMembers } = revisions;
+  const { provider: original } = migration.monolith;
+  // A revision that is created while its Provider skips dependency resolution never enters the Lock. So no entry is left
+  // behind when Crossplane replaces that revision, which would list the source twice and stop all resolution.
+  const stopped = (provider: WrittenPackage) =>
+    withActivationPolicy(runningMembers ? withoutResolution(provider) : provider, 'Manual');
+  const monolith =
+    runningMembers && original.spec.revisionActivationPolicy !== 'Manual'
+      ? [withoutOnDelete(monolithRuns ? original : stopped(original))]
+      : [
+          withoutOnDelete(withActivationPolicy(original, 'Manual')),
+          revisionManifest(revisions.monolith, monolithRuns ? 'Active' : 'Inactive'),
+        ];
   return {
     'monolith.yaml': stage === 'finalize' ? [] : monolith,
     'family.yaml': [
       ...(migration.runtimeConfig ? [migration.runtimeConfig] : []),
-      ...members.map(({ provider }) => withActivationPolicy(provider, running ? 'Automatic' : 'Manual')),
+      ...members.map(({ provider }) =>
+        running || runningMembers?.includes(provider.metadata.name)
+          ? withActivationPolicy(provider, 'Automatic')
+          : stopped(provider),
+      ),
       ...staged.map((revision) => revisionManifest(revision, '')),
     ],
     ...(migration.trim && { 'activation.yaml': migration.trim.policies }),
-    'dependents.yaml': migration.dependents.map(({ package: pkg }) => ({
-      ...pkg,
-      spec: { ...pkg.spec, skipDependencyResolution: true },
-    })),
+    'dependents.yaml': migration.dependents.map((dependent) => withoutResolution(dependent.package)),
   };
+}
+
+function withoutResolution(pkg: WrittenPackage): WrittenPackage {
+  return { ...pkg, spec: { ...pkg.spec, skipDependencyResolution: true } };
 }
 
 /** Builds a minimal manifest that sets the `desiredState` of an existing revision. */

@@ -4,14 +4,15 @@ import { annotationOf, DIGEST } from '../../../apis/metadata.ts';
 import { MIGRATION_VERSION, type Migration } from '../../../apis/migration.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
-import type { Revision } from '../../../apis/revision.ts';
+import { packageNameOf, type Revision } from '../../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
+import { hasRegistry } from '../../client/oci/reference.ts';
 import { memberName } from '../../cluster/migration-journal.ts';
 import { describeFindings, type Finding } from '../../format/crd/findings.ts';
 import { parseTemplate } from '../../format/family/template.ts';
 import { wantedObjects } from '../../model/lifecycle/objects.ts';
 import { newRevision } from '../../model/lifecycle/revisions.ts';
-import { accountName, replicasOf, runtimeSettings } from '../../model/runtime/settings.ts';
+import { type RuntimeSettings, accountName, replicasOf, runtimeSettings } from '../../model/runtime/settings.ts';
 import { UserError } from '../../util/errors.ts';
 import { refuse } from '../../util/refusal.ts';
 import { planMembers, unusedName, type PlannedMember } from './members.ts';
@@ -20,7 +21,7 @@ import { findServices, assertAllKindsProvided } from './search.ts';
 import type { Session } from './session.ts';
 import { deriveMemberSettings, type MemberSettings } from './settings.ts';
 import { serviceRows, type MigrationSummary } from './summary.ts';
-import { readMonolith, type MonolithState } from './survey.ts';
+import { withCrossplaneRegistry, hasRevisionPerGeneration, readMonolith, type MonolithState } from './survey.ts';
 import { planMemberTrim, type PlannedTrim } from './trim.ts';
 
 export interface MigrationRequest {
@@ -115,7 +116,11 @@ export async function planMigration(
         newRevision(parseMemberProvider(one), one.servicePackage.content, state),
     ),
     healed: trimmed.healed,
-    migration: { ...buildRecord(request, found, planned, memberSettings, earlier), trim: trimmed.trim },
+    migration: {
+      ...buildRecord(request, found, planned, memberSettings, earlier),
+      trim: trimmed.trim,
+      acceptedUnread: [...found.unread],
+    },
     summary: {
       monolith: request.monolith,
       members: reasons,
@@ -143,6 +148,7 @@ function buildRecord(
       provider: found.written,
       uid: monolith.metadata.uid ?? '',
       digest: annotationOf(revision, DIGEST),
+      image: hasRegistry(monolith.spec.package) ? undefined : withCrossplaneRegistry(monolith.spec.package, state),
       runs,
       dropped: dropped.map(({ metadata }) => metadata.name),
     },
@@ -194,7 +200,7 @@ function summarizeEffects(
 
 /** Compares the pod count and ServiceAccounts of the monolith with those that the members will have. */
 function summarizeRuntimes(
-  { state, revision }: MonolithState,
+  { state, monolith, revision }: MonolithState,
   planned: readonly PlannedMember[],
   memberSettings: MemberSettings,
 ) {
@@ -213,13 +219,23 @@ function summarizeRuntimes(
   const before =
     deployment?.spec?.template.spec?.serviceAccountName ??
     (typeof present === 'string' ? undefined : accountName(present));
-  const after = [...new Set(settings.map(accountName))];
+  // Crossplane 2.4 hashes the Provider's generation into a revision's name, and so into its default ServiceAccount's.
+  const isUnpredictable = (one: RuntimeSettings) =>
+    hasRevisionPerGeneration(state, keyOf(monolith)) && accountName(one) === one.revision.metadata.name;
+  const after = [
+    ...new Set(settings.map((one) => (isUnpredictable(one) ? `${packageNameOf(one.revision)}-*` : accountName(one)))),
+  ];
   return {
     pods: {
       before: deployment ? (deployment.spec?.replicas ?? 1) : 0,
       after: settings.reduce((sum, one) => sum + replicasOf(one), 0),
     },
-    serviceAccounts: { before, after, changed: after.some((name) => name !== before) },
+    serviceAccounts: {
+      before,
+      after,
+      changed: after.some((name) => name !== before),
+      ...(settings.some(isUnpredictable) && { unpredictable: true }),
+    },
   };
 }
 

@@ -18,6 +18,7 @@ import {
 } from './actions.ts';
 import { checkNothingDependsOnFamily, type ReceivingProvider, checkDeleted, checkStaged } from './checks.ts';
 import { activateFamily } from './forward.ts';
+import { prepareToReplacePods } from './runtimes.ts';
 import {
   recordOutageStart,
   recordOutageEnd,
@@ -27,6 +28,7 @@ import {
   step,
   type StepSession,
 } from './session.ts';
+import { withCrossplaneRegistry } from './survey.ts';
 import { restorePolicies } from './trim.ts';
 
 export const ROLLBACK_REFUSED = 'The monolith cannot take its CRDs back, so the family keeps running';
@@ -36,8 +38,9 @@ export async function checkRollback(session: Session, migration: Migration): Pro
   if (!migration.activated) return [];
   const { spec } = PROVIDERS.parse(migration.monolith.provider);
   const pullSecrets = spec.packagePullSecrets?.map(({ name }) => name);
-  const content = await session.source.load(spec.package, { digest: migration.monolith.digest, pullSecrets });
   const state = await readClusterState(session);
+  const { image = withCrossplaneRegistry(spec.package, state), digest } = migration.monolith;
+  const content = await session.source.load(image, { digest, pullSecrets });
   const familyCrds = migration.members.flatMap((member) => state.crdsOf(providerKey(memberName(member))));
   const names = new Set(familyCrds.map(({ metadata }) => metadata.name));
   const shared = content.objects.filter(({ crd, name }) => crd && names.has(name));
@@ -86,6 +89,11 @@ function restoreMonolith(session: StepSession, { migration }: Journal): Promise<
 /** Stops the members, dependents first. If the monolith then cannot take over, starts them again and throws. */
 async function deactivateFamily(session: StepSession, journal: Journal): Promise<void> {
   const { migration } = journal;
+  const pods = { from: migration.members.map(memberName), to: [monolithName(migration)] };
+  refuse(
+    'The family keeps running, because the monolith failed its start check',
+    await prepareToReplacePods(session, pods),
+  );
   await recordOutageStart(journal);
   for (const members of membersByLayer(migration).reverse()) {
     await pollUntil(session, async (state) => {

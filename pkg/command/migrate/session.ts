@@ -8,7 +8,15 @@ import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
 
-export type Risk = 'service-accounts' | 'missing-objects' | 'unsynced-objects';
+/** What `--accept` can name. Each switches one safeguard off. */
+export const RISKS = [
+  'service-accounts',
+  'unread-compositions',
+  'unchecked-start',
+  'missing-objects',
+  'unsynced-objects',
+] as const;
+export type Risk = (typeof RISKS)[number];
 
 export interface Session extends ClusterClient {
   readonly source: PackageSource;

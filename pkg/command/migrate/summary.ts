@@ -42,7 +42,13 @@ export interface MigrationSummary extends Selection {
   /** With --trim: the activation policies that are written. */
   readonly policies?: readonly ActivationPolicy[];
   readonly pods: { readonly before: number; readonly after: number };
-  readonly serviceAccounts: { readonly before?: string; readonly after: readonly string[]; readonly changed: boolean };
+  readonly serviceAccounts: {
+    readonly before?: string;
+    readonly after: readonly string[];
+    readonly changed: boolean;
+    /** The names in `after` that end in `*` cannot be known in advance. */
+    readonly unpredictable?: boolean;
+  };
   readonly rollback: { readonly possibleAfterActivation: boolean; readonly storageMoves: readonly string[] };
   readonly notes: readonly string[];
 }
@@ -111,6 +117,10 @@ export function describeSummary(summary: MigrationSummary, width: number): strin
   return paragraphs([describeSelection(summary, width), facts.join('\n'), bullets('Notes:', summary.notes, width)]);
 }
 
-export function describeAccounts({ serviceAccounts: { before = 'the present one', after } }: MigrationSummary): string {
+export function describeAccounts({ serviceAccounts }: MigrationSummary): string {
+  const { before = 'the present one', after, unpredictable } = serviceAccounts;
+  if (unpredictable) {
+    return `the ServiceAccount changes from ${before} to ${listOf(after, after.length)}, and this Crossplane renames it at every change to a Provider. Name the account in the monolith's DeploymentRuntimeConfig (spec.serviceAccountTemplate.metadata.name) first. Otherwise cloud trust policies must allow any such name`;
+  }
   return `the ServiceAccount changes from ${before} to ${listOf(after, after.length)}. Cloud trust policies that name it must allow ${after.length === 1 ? 'that' : 'these'} first`;
 }

@@ -7,6 +7,7 @@ import { PACKAGE_KINDS, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf, providerKey, PROVIDERS, type Package, type Provider } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import type { Kube } from '../../client/kube/api.ts';
+import { hasRegistry } from '../../client/oci/reference.ts';
 import { readCompositions } from '../../cluster/compositions.ts';
 import { controllerConfigsInUse, type ControllerConfigUse } from '../../cluster/controller-config.ts';
 import { findDeployers, type Deployer } from '../../cluster/deployers.ts';
@@ -106,7 +107,7 @@ function findMigratableMonolith(state: ClusterState, name: string): { monolith: 
 }
 
 /** Looks up the group and kind of each CRD in API discovery. CRDs that are not served are left out. */
-function lookUpKinds(crdNames: readonly string[], served: readonly Resource[]): KnownKind[] {
+export function lookUpKinds(crdNames: readonly string[], served: readonly Resource[]): KnownKind[] {
   const byName = new Map(served.map(({ plural, group, kind }) => [`${plural}.${group}`, { group, kind }]));
   return crdNames.flatMap((name) => {
     const found = byName.get(name);
@@ -142,4 +143,15 @@ async function readAsManifest(kube: Kube, pkg: Package): Promise<WrittenPackage>
   };
   const metadata = { name, labels: own(raw.metadata.labels), annotations: own(raw.metadata.annotations) };
   return { apiVersion: raw.apiVersion, kind: raw.kind, metadata, spec: raw.spec };
+}
+
+/** Adds the registry that Crossplane 1 assumes to a package reference that names none. */
+export function withCrossplaneRegistry(reference: string, state: ClusterState): string {
+  const { defaultRegistry } = state.crossplaneTraits;
+  return hasRegistry(reference) || !defaultRegistry ? reference : `${defaultRegistry}/${reference}`;
+}
+
+/** True if package `key` is managed by a Crossplane that replaces the revision at every change to the package's spec. */
+export function hasRevisionPerGeneration(state: ClusterState, key: string): boolean {
+  return state.managerOf(key) === 'crossplane' && state.crossplaneTraits.hasRevisionPerGeneration;
 }

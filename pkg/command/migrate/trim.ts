@@ -13,7 +13,7 @@ import { isConfigCrd, optionalCrds } from '../../format/crd/selection.ts';
 import { readCrd } from '../../format/xpkg/content.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { listProviderKinds, type ProviderKinds, withKindNames } from '../../model/usage/kinds.ts';
-import { policyManifest, decideTrim, withPolicies } from '../../model/usage/policies.ts';
+import { rememberedKeeps, policyManifest, decideTrim, withPolicies } from '../../model/usage/policies.ts';
 import { UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
 import type { PlannedMember } from './members.ts';
@@ -63,11 +63,16 @@ export async function planMemberTrim(
     readPackagedCrd(planned, name),
   );
   const whole = trimmed.filter(({ member }) => keep.includes(member.service ?? '')).flatMap((one) => one.kinds);
+  const remembered = rememberedKeeps(state, needs);
+  const wholeGroups = whole.map(({ group }) => `*.${group}`);
   const globs = [
-    ...new Set(whole.map(({ group }) => `*.${group}`)),
+    ...new Set([...remembered, ...wholeGroups]),
     ...((earlier && state.get(ACTIVATION_POLICIES, TRIM_POLICY)?.spec.activate) ?? []),
   ];
-  const { reasons, ...changes } = decideTrim({ trimmed, spared }, needs, globs, state.afterHandover(keys));
+  const { reasons, ...changes } = decideTrim({ trimmed, spared }, needs, globs, state.afterHandover(keys), [
+    ...remembered,
+    ...wholeGroups,
+  ]);
 
   const recorded = namesOf(earlier?.policies ?? []);
   const replaced = namesOf(changes.policies)

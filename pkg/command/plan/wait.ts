@@ -1,12 +1,12 @@
 // Follows packages until they are what a plan said they would be.
-import type { Deployment } from '../../../apis/builtin.ts';
+import { CRDS, type Deployment } from '../../../apis/builtin.ts';
 import { FAMILIES } from '../../../apis/family.ts';
 import { PACKAGE_RESOURCES, REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
 import { FUNCTIONS, nameInKey } from '../../../apis/package.ts';
-import { FUNCTION_STATE } from '../../cluster/functions.ts';
+import type { Kube } from '../../client/kube/api.ts';
+import { withFunctions } from '../../cluster/functions.ts';
 import { poll } from '../../cluster/poll.ts';
 import { readClusterState, type ClusterClient } from '../../cluster/read.ts';
-import type { Kube } from '../../client/kube/api.ts';
 import { isRolledOut } from '../../model/runtime/availability.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { familyHealthOf, healthOf } from '../../model/state/health.ts';
@@ -40,8 +40,14 @@ export interface WaitOptions {
 const STUCK_AFTER_MS = 8000;
 
 export async function readProgress(client: ClusterClient, goals: readonly Goal[]): Promise<ClusterState> {
-  const functions = goals.some(({ id }) => id.startsWith(`${FUNCTIONS.kind}/`)) ? FUNCTION_STATE : [];
-  return readClusterState(client, [...PACKAGE_RESOURCES, ...REVISION_RESOURCES, FAMILIES, ...functions]);
+  const hasFunctions = goals.some(({ id }) => id.startsWith(`${FUNCTIONS.kind}/`));
+  const state = await readClusterState(client, [
+    ...PACKAGE_RESOURCES,
+    ...REVISION_RESOURCES,
+    FAMILIES,
+    ...(hasFunctions ? [CRDS] : []),
+  ]);
+  return hasFunctions ? (await withFunctions(client.kube, state)).state : state;
 }
 
 /** Resolves to the goals that were not reached: none, unless time ran out or they are stuck. */

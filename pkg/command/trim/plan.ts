@@ -5,19 +5,23 @@ import { isPaused } from '../../../apis/metadata.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { nameInKey } from '../../../apis/package.ts';
 import type { Kube } from '../../client/kube/api.ts';
+import { isUsableCrd } from '../../cluster/activation-policies.ts';
 import { countObjects } from '../../cluster/objects.ts';
 import { readUsage } from '../../cluster/usage.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
+import { matcherOf } from '../../format/crd/selection.ts';
 import { activationOf, optionalKindsOf, spareCrds, workloadOf } from '../../model/lifecycle/activation.ts';
 import { replicasOf, runtimeSettings } from '../../model/runtime/settings.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { listProviderKinds, type ProviderKinds, unmatchedGlobs, withKindNames } from '../../model/usage/kinds.ts';
-import { decideTrim, type PolicyChanges, withPolicies } from '../../model/usage/policies.ts';
+import { rememberedKeeps, decideTrim, type PolicyChanges, withPolicies } from '../../model/usage/policies.ts';
 import { mapParallel } from '../../util/parallel.ts';
 
 export interface TrimRequest {
   readonly manifests: Mentions;
   readonly keep: readonly string[];
+  /** Globs over the `--keep` patterns of earlier trims. Those that match are no longer kept. */
+  readonly forget?: readonly string[];
   /** If false, kinds are only added. */
   readonly remove: boolean;
 }
@@ -50,9 +54,17 @@ export async function planTrim(kube: Kube, state: ClusterState, request: TrimReq
   const spared = providers.filter((one) => !trimmed.includes(one));
   // Include the Providers that are not trimmed: their objects may refer to kinds of a Provider that is.
   const kinds = providers.flatMap((one) => one.kinds);
-  const { needs, unread } = await readUsage(kube, state, kinds, request.manifests);
+  const { needs, unread, notes = [] } = await readUsage(kube, state, kinds, request.manifests);
   const earlier = request.remove ? [] : (state.get(ACTIVATION_POLICIES, TRIM_POLICY)?.spec.activate ?? []);
-  const { reasons, ...decided } = decideTrim({ trimmed, spared }, needs, [...earlier, ...request.keep], state);
+  const isForgotten = (glob: string) => request.forget?.includes(glob) || matcherOf(request.forget ?? [])(glob);
+  const remembered = [...rememberedKeeps(state, needs).filter((glob) => !isForgotten(glob)), ...request.keep];
+  const { reasons, ...decided } = decideTrim(
+    { trimmed, spared },
+    needs,
+    [...earlier, ...remembered],
+    state,
+    remembered,
+  );
   const hasChoice = providers.some((one) => one.isSafeStart && one.kinds.length > 0) || request.keep.length > 0;
   const changes = hasChoice ? decided : { policies: [], deleted: [] };
   const unused = trimmed.flatMap((one) => one.kinds.map(({ name }) => name)).filter((name) => !reasons.has(name));
@@ -64,10 +76,13 @@ export async function planTrim(kube: Kube, state: ClusterState, request: TrimReq
       return reason ? [{ name: nameInKey(one.key), reason }] : [];
     }),
     unread,
-    notes: unmatchedGlobs(request.keep, state, providers).map(
-      (glob) =>
-        `--keep ${glob} matches no kind. It takes the name of a CRD, such as buckets.s3.aws.upbound.io, or a glob.`,
-    ),
+    notes: [
+      ...notes,
+      ...unmatchedGlobs(request.keep, state, providers).map(
+        (glob) =>
+          `--keep ${glob} matches no kind. It takes the name of a CRD, such as buckets.s3.aws.upbound.io, or a glob.`,
+      ),
+    ],
     ...(isAllCrossplanes && request.remove && { leftByCrossplane: unused.filter((name) => state.crd(name)) }),
   };
 }
@@ -79,7 +94,7 @@ export async function predictTrim(kube: Kube, state: ClusterState, changes: Poli
     const { key, kinds, isSafeStart } = provider;
     const names = isSafeStart && !isPausedOrDeleting(key, state) ? kinds.map(({ name }) => name) : [];
     const isActivated = activationOf(key, decided);
-    const added = names.filter((name) => isActivated(name) && !state.crd(name));
+    const added = names.filter((name) => isActivated(name) && !isUsableCrd(state.crd(name)));
     return {
       key,
       added,

@@ -225,6 +225,23 @@ describe('a reference', () => {
     });
   }
 
+  const azure = ['azure.acme.io', 'azure.m.acme.io', 'web.azure.acme.io', 'aws.acme.io'].map((group) => ({
+    name: `groups.${group}`,
+    group,
+    kind: 'Group',
+  }));
+  for (const [from, service, expected] of [
+    ['web.azure.acme.io', 'azure', 'azure.acme.io'],
+    ['web.azure.m.acme.io', 'azure', 'azure.m.acme.io'],
+    ['azure.acme.io', 'azure', 'azure.acme.io'],
+    ['azure.acme.io', 'web', 'web.azure.acme.io'],
+  ]) {
+    it(`from ${from} to a kind in ${service} means ${expected}`, () => {
+      const reference = { field: 'groupRef', description: `Reference to a Group in ${service} to populate group.` };
+      expect(referencedKinds(reference, from, azure).map(({ group }) => group)).to.eql([expected]);
+    });
+  }
+
   it('of a namespaced kind means the namespaced twin', () => {
     const kinds = ['ec2.aws.acme.io', 'ec2.aws.m.acme.io'].map((group) => ({
       name: `vpcs.${group}`,

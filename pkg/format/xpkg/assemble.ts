@@ -1,6 +1,6 @@
 // Combines the checked documents of a package, and checks the rules that involve several documents.
 import { META_GROUP, type PackageMeta } from '../../../apis/package-meta.ts';
-import { ContentError } from '../../client/oci/errors.ts';
+import { ContentError, excerpt } from '../../client/oci/errors.ts';
 import type { PackageContent, PackagedObject } from './content.ts';
 import type { DocumentSummary } from './document.ts';
 import { PACKAGE_FILE } from './read.ts';
@@ -22,7 +22,7 @@ export function soleMeta(summaries: readonly DocumentSummary[]): PackageMeta {
 export function assemble(summaries: readonly DocumentSummary[]): AssembledPackage {
   const meta = soleMeta(summaries);
   const objects = new Map<string, PackagedObject>();
-  const warnings: string[] = [];
+  const warnings = controllerSectionWarnings(meta);
   for (const summary of summaries) {
     if (summary.role !== 'object') continue;
     const { object, installedBy } = summary;
@@ -45,4 +45,15 @@ export function assemble(summaries: readonly DocumentSummary[]): AssembledPackag
 /** An object's kind and name, which identify the object within its package. */
 export function kindAndName({ kind, name }: PackagedObject): string {
   return `${kind} ${name}`;
+}
+
+/** Warns of `spec.controller` in the meta document. xfam and Crossplane 2 ignore that section. */
+function controllerSectionWarnings({ controllerImage, requestsPermissions }: PackageMeta): string[] {
+  const warnings = [
+    controllerImage &&
+      `The package names the image ${excerpt(controllerImage, 200)} in spec.controller.image, which only Crossplane 1 runs. If the package has no program of its own, set that image in a DeploymentRuntimeConfig.`,
+    requestsPermissions &&
+      'The package has spec.controller.permissionRequests, which only Crossplane 1 grants. Bind those permissions to its ServiceAccount yourself.',
+  ];
+  return warnings.flatMap((warning) => warning || []);
 }

@@ -33,6 +33,8 @@ export function parseMeta(value: unknown, subject: string): PackageMeta {
       parseDependency(entry, `dependsOn[${index}] of ${subject}`),
     ),
     capabilities: spec?.capabilities ?? (kind === 'Function' ? ['composition'] : []),
+    ...(spec?.controller?.image && { controllerImage: spec.controller.image }),
+    ...(spec?.controller?.permissionRequests?.length && { requestsPermissions: true }),
   };
 }
 

@@ -1,6 +1,7 @@
 // Decides which kinds a trim keeps, and builds the activation policies for a trim and for its undo.
 import { z } from 'zod';
 import {
+  KEPT_BY_REQUEST,
   ACTIVATION_POLICIES,
   BEFORE_TRIM,
   NO_KINDS,
@@ -43,13 +44,14 @@ const DEFAULT_POLICY = 'default';
 /**
  * Decides which kinds stay: those in `needs`, those that `keep` matches, and those that another policy or a
  * ProviderFamily names. Returns the policy `xfam-trim`, which lists them, and the other policies without their
- * catch-all patterns.
+ * catch-all patterns. `remembered` are the globs that later trims keep too.
  */
 export function decideTrim(
   { trimmed, spared }: TrimScope,
   needs: readonly NeededKind[],
   keep: readonly string[],
   state: ClusterState,
+  remembered: readonly string[] = keep,
 ): TrimDecision {
   const own = state.get(ACTIVATION_POLICIES, TRIM_POLICY);
   const others = state.list(ACTIVATION_POLICIES).filter((policy) => policy !== own);
@@ -108,6 +110,7 @@ export function decideTrim(
     .at(-1);
   const policy = buildPolicy(own ?? { metadata: { name: TRIM_POLICY } }, [...new Set(activate)].sort(), {
     [REMOVE_INACTIVE]: until,
+    [KEPT_BY_REQUEST]: JSON.stringify([...new Set(remembered)].sort()),
   });
 
   const narrowed = others.flatMap((other) => {
@@ -122,6 +125,20 @@ export function decideTrim(
     ? [buildPolicy({ metadata: { name: DEFAULT_POLICY } }, [], { [BEFORE_TRIM]: '[]' })]
     : [];
   return { reasons, policies: [policy, ...narrowed, ...emptyDefault], deleted: [] };
+}
+
+/**
+ * Returns the `--keep` globs of earlier trims. xfam 0.1 did not record them, so for its policy this returns every pattern
+ * that `needs` does not explain.
+ */
+export function rememberedKeeps(state: ClusterState, needs: readonly NeededKind[]): string[] {
+  const own = state.get(ACTIVATION_POLICIES, TRIM_POLICY);
+  const explained = new Set([NO_KINDS, ...needs.map(({ id }) => id)]);
+  return (
+    jsonAnnotationOf(own, KEPT_BY_REQUEST, z.array(z.string())) ??
+    own?.spec.activate.filter((glob) => !explained.has(glob)) ??
+    []
+  );
 }
 
 /** Restores the patterns that a trim removed from other policies, and deletes the policies that the trim created. */

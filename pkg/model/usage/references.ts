@@ -53,20 +53,24 @@ function isSet(value: unknown): boolean {
 }
 
 /**
- * Which of `kinds` a reference from a kind of `group` may mean. Services differ in the first label of their groups, and
- * a namespaced kind refers to namespaced ones. Where the schema does not say, the field's name has to.
+ * Returns those of `kinds` that a reference in a kind of `group` may point to. A service's API group is its name plus
+ * the family's root group, as in `ec2.aws.upbound.io`; namespaced kinds have a root of their own. Some kinds are in the
+ * root group itself, such as "ResourceGroup in azure". If the description names no kind, guesses from the field's name.
  */
 export function referencedKinds(
   { field, description }: Reference,
   group: string,
   kinds: readonly KnownKind[],
 ): KnownKind[] {
-  const rootOf = (name: string) => name.slice(name.indexOf('.') + 1);
-  const related = kinds.filter((known) => rootOf(known.group) === rootOf(group));
+  const parent = (name: string) => name.slice(name.indexOf('.') + 1);
+  const related = kinds.filter((known) =>
+    [known.group, parent(known.group)].some((one) => one === group || one === parent(group)),
+  );
   const [, kind, service] = DESCRIBED.exec(description) ?? [];
   if (kind !== undefined) {
-    const wanted = service === undefined ? group : `${service}.${rootOf(group)}`;
-    return related.filter((known) => known.group === wanted && isKind(known, kind));
+    const isInService = (known: KnownKind) =>
+      service === undefined ? known.group === group : known.group.startsWith(`${service}.`);
+    return related.filter((known) => isInService(known) && isKind(known, kind));
   }
   const words = new Set(description.split(/\W+/));
   return related.filter(
@@ -74,7 +78,8 @@ export function referencedKinds(
   );
 }
 
-/** True if the field's description says which kind it refers to. */
-export function namesTargetKind({ description }: Reference): boolean {
-  return DESCRIBED.test(description);
+/** Returns the target that the field's description names, such as `VPC in ec2`, or undefined if it names none. */
+export function describedTarget({ description }: Reference): string | undefined {
+  const [, kind, service] = DESCRIBED.exec(description) ?? [];
+  return service === undefined ? kind : `${kind} in ${service}`;
 }

@@ -1,14 +1,13 @@
 // Writes the resolved packages as manifests that install the same content in any cluster.
-import { FAMILIES } from '../../../apis/family.ts';
 import { apiVersionOf, idOf } from '../../../apis/kubernetes.ts';
-import { annotationOf, APPLY_SET_LABEL, DIGEST, labelOf, MANAGED_LABEL, MEMBER_LABEL } from '../../../apis/metadata.ts';
+import { annotationOf, APPLY_SET_LABEL, DIGEST, MANAGED_LABEL, MEMBER_LABEL } from '../../../apis/metadata.ts';
 import { revisionName } from '../../../apis/names.ts';
 import { isPackage, PACKAGE_KINDS } from '../../../apis/package-kinds.ts';
 import { PROVIDERS, pullSecretsOf, type Package } from '../../../apis/package.ts';
 import type { Declared } from '../../format/manifests/kinds.ts';
 import type { Manifest } from '../../format/manifests/objects.ts';
+import { managedLabel } from '../../model/sharing/selection.ts';
 import { dependencyKeysOf } from '../../model/solver/resolution.ts';
-import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { closure } from '../../util/collections.ts';
 import { UserError } from '../../util/errors.ts';
 import { sameJson } from '../../util/hash.ts';
@@ -35,7 +34,9 @@ export async function renderPinnedManifests(
       .filter(({ key }) => keys.has(key))
       .map(async (plan) => {
         const { name, labels = {}, annotations } = given.get(plan.key) ?? { name: plan.pkg.metadata.name };
-        const managed = managedLabel(plan, context.state);
+        // A ProviderFamily's label, or one that was set with kubectl, has to reach the next cluster too.
+        const managed =
+          managedLabel(plan.key, context.state) ?? (context.state.isHandedOver(plan.key) ? 'true' : undefined);
         const own = Object.entries({ ...(managed && { [MANAGED_LABEL]: managed }), ...labels }).filter(
           ([key]) => key !== APPLY_SET_LABEL && key !== MEMBER_LABEL,
         );
@@ -52,14 +53,6 @@ export async function renderPinnedManifests(
       }),
   );
   return toYamlStream([...settings.map(({ written }) => written), ...packages]);
-}
-
-/** The value of `xfam.dev/managed` that keeps a Provider with its present manager: its own, or its ProviderFamily's. */
-function managedLabel({ key, pkg }: PackagePlan, state: ClusterState): string | undefined {
-  const family = state.get(FAMILIES, labelOf(pkg, MEMBER_LABEL) ?? '');
-  return (
-    labelOf(pkg, MANAGED_LABEL) ?? labelOf(family, MANAGED_LABEL) ?? (state.isHandedOver(key) ? 'true' : undefined)
-  );
 }
 
 /** The digest that the package runs after the plan. Throws if the package has a problem or its tag has moved. */

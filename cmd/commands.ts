@@ -20,6 +20,10 @@ const COMMANDS: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
   Inspection: {
     status: ['show the packages and their health', async () => (await import('./status.ts')).statusCommand()],
     doctor: ['find and repair broken package state', async () => (await import('./doctor.ts')).doctorCommand()],
+    outdated: [
+      'list the newer versions of families and packages',
+      async () => (await import('./outdated.ts')).outdatedCommand(),
+    ],
     diff: ['compare two versions of a package', async () => (await import('./diff.ts')).diffCommand()],
     rbac: ['print the roles that the providers need', async () => (await import('./rbac.ts')).rbacCommand()],
   },

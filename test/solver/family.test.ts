@@ -145,6 +145,11 @@ describe('a ProviderFamily', () => {
     await family.reaches('Available');
     const intact = await family.keep('things.rds.held.io', 'v1', { spec: { size: 'large' } });
 
+    const { stdout } = await box.cli(['outdated', '--check', '-o', 'json']);
+    const row = JSON.parse(stdout).packages.find(({ name }) => name === 'held');
+    expect(row).to.include({ kind: 'ProviderFamily', current: 'v1.0.0', wanted: 'v1.0.0', latest: 'v2.0.0' });
+    expect(`${row.check.verdict} ${row.check.findings}`).to.match(/^held held-rds: .*size/);
+
     await family.patch({ spec: { version: 'v2.0.0' } });
     const held = await family.reaches('UpgradeHeld');
     expect(held.message).to.contain('held-rds').and.contain('size');

@@ -8,7 +8,7 @@ import { CLUSTER_ROLES, CRDS } from '../../apis/builtin.ts';
 import { definitionOf } from '../../apis/definition.ts';
 import { FUNCTIONS } from '../../apis/package.ts';
 import { FUNCTION_REVISIONS } from '../../apis/revision.ts';
-import { COMPOSITIONS, initCrossplane, chooseDependencyAsCrossplane, put } from '../doctor/crossplane.ts';
+import { COMPOSITIONS, initCrossplane, installAsCrossplane, put } from '../doctor/crossplane.ts';
 import { run, XFAM } from '../support/commands.ts';
 import { crd, packagesIn } from '../support/packages.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
@@ -58,7 +58,7 @@ describe('xfam plan as a merge gate', () => {
     p = packagesIn(box, 'gate');
     await initCrossplane(box);
     for (const kind of [FUNCTIONS, FUNCTION_REVISIONS]) await box.kube.objects(CRDS).create(definitionOf(kind));
-    await chooseDependencyAsCrossplane(box, 'gate', 'dns', {
+    await installAsCrossplane(box, 'gate', 'dns', {
       kinds: [KIND],
       crd: { schema: schemaWith('name', 'region', 'size') },
     });
@@ -140,7 +140,7 @@ describe('xfam plan as a merge gate', () => {
     const options = { schema, conversion, versions: ['v1beta1', 'v1'] };
     const files = [];
     for (const [name, shape] of Object.entries({ direct: '2.3', wrapped: 'mrd' })) {
-      await chooseDependencyAsCrossplane(box, 'gate', name, { kinds: [`things.${name}.io`], crd: options, shape });
+      await installAsCrossplane(box, 'gate', name, { kinds: [`things.${name}.io`], crd: options, shape });
       await p.publish(name, 'v1.0.1', [crd(`things.${name}.io`, options)]);
       files.push(provider(name, p.reference(name, 'v1.0.1')));
     }

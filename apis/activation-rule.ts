@@ -106,7 +106,7 @@ export const ActivationRule = objectOf('ActivationRule', {
     dryRun: z.boolean().default(false).describe('Only report what the rule would hold.'),
   }),
   status: RuleStatus.optional(),
-}).describe('Holds revisions back until the things that they need are ready. Needs the ActivationRules gate.');
+}).describe('Holds revisions back until the things that they need are ready.');
 export type ActivationRule = z.infer<typeof ActivationRule>;
 
 export const ACTIVATION_RULES = defineKind({

@@ -18,7 +18,7 @@ export function devCommand(): Command {
   return withExamples(command, {
     'Start the sandbox, and keep it until Ctrl-C': 'xfam dev',
     'Check that this installation works': 'xfam dev --once',
-    'Try an alpha feature': 'xfam dev --feature-gates +ActivationRules',
+    'Try an alpha feature': 'xfam dev --feature-gates +KindPruning',
   });
 }
 

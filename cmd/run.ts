@@ -30,7 +30,7 @@ export function runCommand(): Command {
     'Manage every Provider, and leave Compositions, Functions and Configurations to Crossplane':
       'xfam run --manage-providers all',
     'Beside Crossplane, serve ProviderFamilies and take over its RBAC': 'xfam run --only rbac,families',
-    'Turn an alpha feature on': 'xfam run --feature-gates +ActivationRules',
+    'Turn an alpha feature on': 'xfam run --feature-gates +KindPruning',
   });
 }
 

@@ -38,7 +38,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: Holds revisions back until the things that they need are ready. Needs the ActivationRules gate.
+          description: Holds revisions back until the things that they need are ready.
           properties:
             apiVersion:
               type: string

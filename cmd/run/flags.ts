@@ -28,7 +28,6 @@ export interface RunFlags extends ClusterFlags, RegistryFlags {
   readonly debug: boolean;
   readonly enableDependencyVersionUpgrades?: boolean;
   readonly enableDependencyVersionDowngrades?: boolean;
-  readonly enableSignatureVerification?: boolean;
 }
 
 const NO_COMPOSITION = 'xfam has no composition engine';
@@ -40,6 +39,7 @@ export const NEEDLESS_FLAGS: Readonly<Record<string, string>> = {
   '--enable-provider-deletion-protection [bool]': 'a deleted Provider always waits for its objects',
   '--enable-deployment-runtime-configs [bool]': 'DeploymentRuntimeConfigs always apply',
   '--enable-custom-to-managed-resource-conversion [bool]': 'revisions own their CRDs directly, with no MRDs between',
+  '--enable-signature-verification [bool]': "ImageConfigs' signature policies are always enforced",
   '--enable-usages [bool]': NO_COMPOSITION,
   '--enable-operations [bool]': NO_COMPOSITION,
   '--enable-ssa-claims [bool]': NO_COMPOSITION,
@@ -92,7 +92,9 @@ export function withRunFlags(command: Command): Command {
       repeated,
     ),
     new Option('--feature-gates <list>', 'gates to turn on and off, as in +A,-B').env('XFAM_FEATURE_GATES'),
-    toggle('-l, --leader-election', 'let one of several replicas work').env('LEADER_ELECTION').default(false),
+    toggle('-l, --leader-election', 'for several replicas: stop working when the Lease cannot be renewed in time')
+      .env('LEADER_ELECTION')
+      .default(false),
     toggle('--wait-for-rbac', 'another xfam does the rbac job: start a provider only once it has its permissions')
       .env('XFAM_WAIT_FOR_RBAC')
       .default(false),
@@ -120,7 +122,6 @@ export function withRunFlags(command: Command): Command {
     toggle('-d, --debug', 'log more').default(false),
     toggle('--enable-dependency-version-upgrades', '').hideHelp(),
     toggle('--enable-dependency-version-downgrades', '').hideHelp(),
-    toggle('--enable-signature-verification', '').hideHelp(),
     ...Object.keys(NEEDLESS_FLAGS).map((flags) => new Option(flags).hideHelp()),
   ];
   return options.reduce((result, option) => result.addOption(option), command);

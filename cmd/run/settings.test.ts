@@ -50,7 +50,6 @@ describe('the flags of xfam run', () => {
     '--metrics-port 70000': 'from 0 to 65535',
     '--leader-election=maybe': 'true or false',
     '--namespace Not_A_Name': 'not a valid name',
-    '--enable-signature-verification=false': 'cannot be turned off',
     '--enable-dependency-version-upgrades --feature-gates -DependencyUpgrades': 'Remove one',
   };
   for (const [line, words] of Object.entries(refusals)) {

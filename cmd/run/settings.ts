@@ -39,22 +39,15 @@ function parseJobs(only: string | undefined): Job[] {
   return JOBS.filter((job) => asked.includes(job));
 }
 
-/** Combines `--feature-gates` with those of Crossplane's `--enable-…` flags that map to a gate. */
+/** Combines `--feature-gates` with Crossplane's two flags that stand for the gate `DependencyUpgrades`. */
 function resolveGates(flags: RunFlags): Gates {
   const entries = flags.featureGates?.trim() ? flags.featureGates.split(',').map((entry) => entry.trim()) : [];
-  const mapped = {
-    DependencyUpgrades: flags.enableDependencyVersionDowngrades || flags.enableDependencyVersionUpgrades,
-    SignatureVerification: flags.enableSignatureVerification,
-  };
-  for (const [name, enabled] of Object.entries(mapped)) {
-    if (enabled === undefined) continue;
-    const [entry, opposite] = enabled ? [`+${name}`, `-${name}`] : [`-${name}`, `+${name}`];
-    if (entries.includes(opposite)) {
-      throw new UsageError(`An --enable-… flag means ${entry}, but the feature gates say ${opposite}. Remove one.`);
-    }
-    if (!entries.includes(entry)) entries.push(entry);
-  }
-  return parseGates(entries.join(','));
+  const enabled = flags.enableDependencyVersionDowngrades || flags.enableDependencyVersionUpgrades;
+  if (enabled === undefined) return parseGates(entries.join(','));
+  const [entry, opposite] = (enabled ? ['+', '-'] : ['-', '+']).map((sign) => `${sign}DependencyUpgrades`);
+  if (entries.some((other) => other === opposite))
+    throw new UsageError(`An --enable-… flag means ${entry}, but the feature gates say ${opposite}. Remove one.`);
+  return parseGates([...entries.filter((other) => other !== entry), entry].join(','));
 }
 
 function parseSeeds(flags: RunFlags, jobs: readonly Job[]): Seeds {

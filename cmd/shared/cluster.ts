@@ -6,6 +6,7 @@ import { NO_TELEMETRY } from '../../pkg/client/kube/telemetry.ts';
 import { openTransport, type Transport } from '../../pkg/client/kube/transport.ts';
 import { chooseNamespace, readManagerNamespaces } from '../../pkg/cluster/namespace.ts';
 import type { ClusterClient } from '../../pkg/cluster/read.ts';
+import { refusingUnsupportedWrites } from '../../pkg/cluster/supported-version.ts';
 import { count } from '../../pkg/util/text.ts';
 import { clusterOptions } from './options.ts';
 import { withActivityLine } from './terminal.ts';
@@ -36,8 +37,9 @@ export async function withCluster<T>(
     requests > 0 && !flags.watch ? `Working: ${count(requests, 'request')} to the cluster` : undefined;
   try {
     return await withActivityLine(describe, async () => {
-      const kube = kubeOver(transport);
-      return work({ kube, namespace: chooseNamespace(await readManagerNamespaces(kube), flags.namespace) }, transport);
+      const namespace = chooseNamespace(await readManagerNamespaces(kubeOver(transport)), flags.namespace);
+      const guarded = refusingUnsupportedWrites(transport, namespace);
+      return work({ kube: kubeOver(guarded), namespace }, guarded);
     });
   } finally {
     await transport.close();

@@ -3,18 +3,14 @@ import { UsageError } from '../util/errors.ts';
 import { GATE_NAMES, GATES, parseGates } from './gates.ts';
 
 describe('parseGates', () => {
-  it('has alpha off, and beta and GA on', () => {
-    expect(parseGates(' ')).to.include({
-      ActivationRules: false,
-      DependencyUpgrades: true,
-      SignatureVerification: true,
-    });
+  it('has alpha off, and beta on', () => {
+    expect(parseGates(' ')).to.include({ KindPruning: false, ActivationRules: true, DependencyUpgrades: true });
   });
 
-  for (const name of GATE_NAMES.filter((it) => GATES[it].stage !== 'GA')) {
+  for (const name of GATE_NAMES) {
     it(`turns ${name} on and off, and nothing else`, () => {
       expect(parseGates(`+${name}`)).to.deep.equal({ ...parseGates(''), [name]: true });
-      expect(parseGates(`+SignatureVerification, -${name}`)).to.deep.equal({ ...parseGates(''), [name]: false });
+      expect(parseGates(` -${name} `)).to.deep.equal({ ...parseGates(''), [name]: false });
     });
   }
 
@@ -26,12 +22,10 @@ describe('parseGates', () => {
     'KindPruning=true': 'Write +Name or -Name',
     KindPruning: 'Write +Name or -Name',
     '+KindPruning,': 'Write +Name or -Name',
-    '-SignatureVerification': 'cannot be turned off',
-    '+Retired': 'was removed: it is always on',
   };
   for (const [text, words] of Object.entries(refusals)) {
     it(`refuses "${text}", and lists the valid gates`, () => {
-      const parse = () => parseGates(text, { Retired: 'it is always on' });
+      const parse = () => parseGates(text);
       expect(parse).to.throw(UsageError, words);
       for (const name of GATE_NAMES) expect(parse).to.throw(`${name} (${GATES[name].stage})`);
     });

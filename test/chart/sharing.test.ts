@@ -100,7 +100,7 @@ describe('the chart, beside Crossplane', () => {
     await release.stop();
     const deactivate = (name) => patchAsCrossplane(name, { spec: { desiredState: 'Inactive' } }, '--dry-run=server');
     const deletion = (name) => box.kubectl(['delete', '--dry-run=server', 'provider.pkg', name]);
-    for (const name of ['s3', 'sql']) {
+    for (const name of ['s3', CONFIG, 'sql']) {
       const status = { currentRevision: revisions[name] };
       await box.kube.objects(PROVIDERS).patch(name, { status }, { subresource: 'status' });
     }

@@ -3,12 +3,12 @@ import { expect } from 'chai';
 import { ACTIVATION_POLICIES } from '../../apis/activation-policy.ts';
 import { CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
 import { KINDS } from '../../apis/kinds.ts';
+import { holderOf, LEASES } from '../../apis/lease.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { VERSION } from '../../apis/version.ts';
-import { readPresence } from '../../pkg/cluster/read.ts';
 import { Election } from '../../pkg/client/kube/election.ts';
-import { holderOf, LEASES } from '../../apis/lease.ts';
 import { whenAborted } from '../../pkg/client/kube/timing.ts';
+import { readPresence } from '../../pkg/cluster/read.ts';
 import type { Process } from '../../pkg/command/sandbox/processes.ts';
 import { freePorts } from '../../pkg/command/sandbox/waiting.ts';
 import { managerOf, observeManagers } from '../../pkg/model/state/managers.ts';
@@ -335,6 +335,6 @@ describe('xfam run', () => {
 
   it('stops at a wrong gate with status 2', async () => {
     const { code, stderr } = await box.cli(['run'], { env: { XFAM_FEATURE_GATES: '+Nonsense' } });
-    expect({ code, listed: stderr.includes('ActivationRules (alpha)') }).to.deep.equal({ code: 2, listed: true });
+    expect({ code, listed: stderr.includes('KindPruning (alpha)') }).to.deep.equal({ code: 2, listed: true });
   });
 });

@@ -28,7 +28,7 @@ export function gateReference(): string {
   ]);
   return page(
     '# Feature gates',
-    'Set them with `XFAM_FEATURE_GATES=+A,-B` or `xfam run --feature-gates`. A GA gate cannot be turned off.',
+    'Set them with `XFAM_FEATURE_GATES=+A,-B` or `xfam run --feature-gates`.',
     markdownTable(['Gate', 'Stage', 'Default', 'When it is on'], rows),
   );
 }

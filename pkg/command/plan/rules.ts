@@ -12,9 +12,7 @@ export async function ruleNotices(plans: readonly PackagePlan[], context: PlanCo
   const rules = context.state.list(ACTIVATION_RULES);
   const arriving = plans.filter(activatesNewRevision);
   if (rules.length === 0 || arriving.length === 0) return [];
-  // Only a manager with the gate on gives a rule a status.
-  const enforced = context.gates.ActivationRules || context.before.list(ACTIVATION_RULES).some(({ status }) => status);
-  if (!enforced || arriving.every(({ key }) => context.state.isCrossplanes(key))) {
+  if (!context.gates.ActivationRules || arriving.every(({ key }) => context.state.isCrossplanes(key))) {
     const message = 'ActivationRules hold nothing back unless xfam manages packages, with the gate ActivationRules on.';
     return [{ severity: 'note', code: 'RulesIgnored', message }];
   }

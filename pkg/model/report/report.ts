@@ -218,7 +218,12 @@ function ruleNotices({ metadata, status }: ActivationRule): StatusNotice[] {
     code: 'ActivationRule',
     message: `ActivationRule ${metadata.name}: ${text}`,
   });
-  if (!status) return [notice('nothing enforces it. Start xfam with the feature gate ActivationRules.')];
+  if (!status)
+    return [
+      notice(
+        'nothing enforces it. Check that xfam manages packages, and that its gate ActivationRules is not turned off.',
+      ),
+    ];
   const [ready, warnings] = [conditionOf({ status }, 'Ready'), conditionOf({ status }, 'Warnings')];
   const tried = status.revisions?.filter(({ state }) => state.startsWith('Would')).map(({ name }) => name) ?? [];
   const texts = [

@@ -10,6 +10,10 @@ const COMMANDS: Readonly<Record<string, Readonly<Record<string, Entry>>>> = {
   Setup: {
     install: ['install or upgrade xfam in a cluster', async () => (await import('./install.ts')).installCommand()],
     uninstall: ['remove xfam from a cluster', async () => (await import('./uninstall.ts')).uninstallCommand()],
+    version: [
+      'show the versions of this command and of the manager',
+      async () => (await import('./version.ts')).versionCommand(),
+    ],
     dev: ['try xfam in a local sandbox', async () => (await import('./dev.ts')).devCommand()],
     run: ['run the manager', async () => (await import('./run.ts')).runCommand()],
     completion: [

@@ -85,15 +85,14 @@ async function install(flags: InstallFlags): Promise<void> {
 }
 
 async function readOptions(flags: InstallFlags): Promise<InstallOptions> {
-  const { kubeconfig, context, caBundlePath, overwrite } = flags;
+  const { caBundlePath, overwrite } = flags;
   if (!flags.export && (flags.chartRepository || overwrite))
     throw new UsageError('--chart-repository and --overwrite need --export.');
   const chartRepository = parseRepository('--chart-repository', flags.chartRepository);
   return {
     root: findPackageRoot(),
     registries: await openRegistry(flags),
-    kubeconfig,
-    context,
+    access: flags,
     imageRepository: parseRepository('--image-repository', flags.imageRepository),
     baseImage: parseReference(flags.baseImage),
     readyImage: flags.image === undefined ? undefined : parseReference(flags.image),

@@ -13,11 +13,18 @@ import { parseYaml } from '../../util/yaml/parse.ts';
 const Values = z.record(z.string(), z.unknown());
 export type Values = z.infer<typeof Values>;
 
-export interface HelmTarget {
-  readonly name: string;
-  readonly namespace: string;
+/** Which cluster Helm talks to, and as whom. */
+export interface KubeAccess {
   readonly kubeconfig?: string;
   readonly context?: string;
+  readonly as?: string;
+  readonly asGroup?: readonly string[];
+}
+
+export interface HelmTarget extends KubeAccess {
+  /** The name of the Helm release. */
+  readonly name: string;
+  readonly namespace: string;
 }
 
 /** The sources of a chart's values. Later ones win. */
@@ -99,8 +106,11 @@ export class Helm {
   }
 
   #run(args: readonly string[]): Promise<string> {
-    const { namespace, kubeconfig, context } = this.#target;
-    const flags = Object.entries({ namespace, kubeconfig, 'kube-context': context });
+    const { namespace, kubeconfig, context, as, asGroup = [] } = this.#target;
+    const flags = [
+      ...Object.entries({ namespace, kubeconfig, 'kube-context': context, 'kube-as-user': as }),
+      ...asGroup.map((group) => ['kube-as-group', group]),
+    ];
     return runHelm([...args, ...flags.flatMap(([flag, value]) => (value ? `--${flag}=${value}` : []))]);
   }
 }

@@ -24,14 +24,13 @@ import { toYaml } from '../../util/yaml/emit.ts';
 import { assertPushAllowed, buildChart, buildImage, chartFolder, readBaseImages } from './artifacts.ts';
 import { checkClashes, checkKubernetesVersion, checkRights } from './checks.ts';
 import { inheritFromCrossplane } from './crossplane-values.ts';
-import { Helm, type Values, type ValueSources } from './helm.ts';
+import { Helm, type KubeAccess, type Values, type ValueSources } from './helm.ts';
 
 export interface InstallOptions {
   /** The folder of the xfam package, with its chart and its compiled code. */
   readonly root: string;
   readonly registries: RegistryClient;
-  readonly kubeconfig?: string;
-  readonly context?: string;
+  readonly access: KubeAccess;
   /** Where to push the image that is built. An upgrade defaults to the installed image's repository. */
   readonly imageRepository?: Reference;
   readonly baseImage: Reference;
@@ -68,10 +67,10 @@ const InstalledValues = z.object({
 /** Runs every check, and changes nothing. Rejects with all the problems that it finds. */
 export async function planInstall(cluster: ClusterClient, transport: Transport, options: InstallOptions) {
   const { kube, namespace } = cluster;
-  const { registries, exportTo, readyImage, kubeconfig, context } = options;
+  const { registries, exportTo, readyImage, access } = options;
   const [installed] = await kube.metadata(DEPLOYMENTS).list({ namespace, labelSelector: CHART_SELECTOR });
   const releaseName = labelOf(installed, INSTANCE_LABEL) ?? 'xfam';
-  const helm = await Helm.find({ name: releaseName, namespace, kubeconfig, context });
+  const helm = await Helm.find({ ...access, name: releaseName, namespace });
   // With GitOps the values live in Git, and the installed ones may hold a password that must not be printed.
   const previous = exportTo ? undefined : await helm.installedValues();
   const { values, hasCrossplane, warnings } = await chooseValues(cluster, previous, options);

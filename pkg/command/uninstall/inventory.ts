@@ -28,7 +28,7 @@ import { listIfServed, type ClusterClient } from '../../cluster/read.ts';
 import { readStops } from '../../cluster/stops.ts';
 import { MANAGER_ROLE_LABEL } from '../../model/rbac/revision.ts';
 import { STOPS } from '../../model/runtime/stops.ts';
-import { FENCE } from '../../model/sharing/fence.ts';
+import { FENCE, LABEL_FENCE } from '../../model/sharing/fence.ts';
 import { JOBS, xfamLease } from '../../model/state/managers.ts';
 import { jsonAs } from '../../util/json.ts';
 
@@ -67,8 +67,8 @@ export async function readInventory({ kube, namespace }: ClusterClient): Promise
     .list({ namespace, labelSelector: `owner=helm,name in (${[...releaseNames].join(',')})` });
 
   const groups = await Promise.all([
-    named(ADMISSION_POLICY_BINDINGS, FENCE),
-    named(ADMISSION_POLICIES, FENCE),
+    named(ADMISSION_POLICY_BINDINGS, LABEL_FENCE, FENCE),
+    named(ADMISSION_POLICIES, LABEL_FENCE, FENCE),
     helmRecords.filter(isRecordOfXfamChart),
     chartObjects,
     clusterRoles.filter((role) => labelOf(role, MANAGER_ROLE_LABEL) || isAggregationLeftover(role)),

@@ -21,7 +21,7 @@ aggregatedRoles: auto
 
 # Refuses to delete a package, CRD, XRD, Composition or Function that is in use. Every replica of the manager serves it.
 deletionGuard:
-  enabled: false
+  enabled: true
   # The API server must be able to reach the manager's pods on this port.
   port: 9443
 

@@ -7,6 +7,7 @@ import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { describeFindings, droppedFindings, type Finding } from '../../format/crd/findings.ts';
 import type { PackageContent } from '../../format/xpkg/content.ts';
+import { recordAwaitedObjects } from '../../model/guard/scope.ts';
 import type { OwnershipConflict } from '../../model/lifecycle/control.ts';
 import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../model/lifecycle/cutover.ts';
 import { startingDependencies, waitingFor } from '../../model/lifecycle/dependencies.ts';
@@ -49,6 +50,7 @@ export async function tryCutover(context: ReconcileContext, pending: PendingRevi
   const problem = verdict.problem ?? restoreHold(pending, findings, state, ports.now());
   if (!dependencies) context.requestDependencies();
   const wanted = wantedObjects(key, content, state);
+  await context.edit(recordAwaitedObjects(context.fresh(revision), conflicts));
   if (conflicts) await adoptFromDeletedPackages(context, revision, wanted, conflicts);
   if (problem || !dependencies) {
     const retryAfterMs = problem?.reason === 'UpgradeHeld' ? RECHECK_MS : undefined;

@@ -7,7 +7,10 @@ import { idOf, isDeleting, type KubeObject, namesOf, ownersOf } from '../../../a
 import { annotationOf, isPaused, isProtected } from '../../../apis/metadata.ts';
 import { isPackage, isRevision, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { FUNCTIONS, keyOf, type Package, type Provider, PROVIDERS } from '../../../apis/package.ts';
+import type { Reason } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
+import type { OwnershipConflict } from '../lifecycle/control.ts';
+import { type Edit, editOf } from '../lifecycle/edits.ts';
 import { releaseReason, survivesDeletion } from '../lifecycle/family.ts';
 import { objectsGoingWith } from '../lifecycle/removal.ts';
 import { isMemberOf, readMembership, serviceRepository } from '../solver/members.ts';
@@ -26,6 +29,9 @@ export interface DeletionScope {
   /** True if objects that are terminating already would still be cleaned up by their controller. */
   readonly finishesTerminating: boolean;
 }
+
+/** More would not fit in an object's annotations. An object beyond these counts as not taken over. */
+const MOST_AWAITED = 2000;
 
 const NOTHING: DeletionScope = { crds: [], compositions: [], functions: [], waits: false, finishesTerminating: true };
 
@@ -75,20 +81,45 @@ function packageScope(pkg: Package, state: ClusterState): DeletionScope {
   if (!isProtected(pkg)) return installedObjectsScope(going, state);
   // The family creates the Provider again while its pod keeps running.
   if (pkg.kind === 'Provider' && survivesDeletion(pkg, state) && findKeepingFamily(pkg, state)) return NOTHING;
-  const awaited = objectsAwaitedByOthers(keyOf(pkg), state);
-  const lost = going.filter((live) => !awaited.has(idOf(live)));
-  return { ...installedObjectsScope(lost, state), waits: true, finishesTerminating: true };
+  const isTakenOver = takeoverAfterDeletion(pkg, state);
+  return {
+    ...installedObjectsScope(
+      going.filter((live) => !isTakenOver(live)),
+      state,
+    ),
+    waits: true,
+    finishesTerminating: true,
+  };
 }
 
-/** The IDs of the objects that other packages will take over as soon as package `key` is terminating. */
-function objectsAwaitedByOthers(key: string, state: ClusterState): Set<string> {
-  const isWaiting = (revision: Revision) => {
-    const pkg = state.packageOf(packageKeyOf(revision));
-    if (!pkg || keyOf(pkg) === key || isDeleting(pkg)) return false;
-    return pkg.spec.package === revision.spec.image && conditionOf(pkg, 'Ready')?.reason === 'OwnershipConflict';
-  };
-  const waiting = state.revisions.filter(isWaiting);
-  return new Set(waiting.flatMap((revision) => annotationOf(revision, AWAITED_OBJECTS)?.split(',') ?? []));
+/**
+ * Tests whether another package takes an object of `pkg` over as soon as `pkg` is terminating. That is a second copy
+ * of the same package, or a package whose only obstacle is that `pkg` controls its objects.
+ */
+function takeoverAfterDeletion(pkg: Package, state: ClusterState): (live: KubeObject) => boolean {
+  const { of: identityOf } = state.identities;
+  const heldBy = (reason: Reason) =>
+    state.packages.filter(
+      (other) => keyOf(other) !== keyOf(pkg) && !isDeleting(other) && conditionOf(other, 'Ready')?.reason === reason,
+    );
+  const hasCopy = heldBy('DuplicatePackage').some(
+    ({ spec }) => identityOf(spec.package) === identityOf(pkg.spec.package),
+  );
+  const awaited = new Set(
+    heldBy('OwnershipConflict')
+      .flatMap((other) => state.revisionsOf(keyOf(other)).filter(({ spec }) => spec.image === other.spec.package))
+      .flatMap((revision) => annotationOf(revision, AWAITED_OBJECTS)?.split(',') ?? []),
+  );
+  return (live) => hasCopy || awaited.has(idOf(live));
+}
+
+/** Writes the annotation that `takeoverAfterDeletion` reads or, without `conflicts`, removes it. */
+export function recordAwaitedObjects(
+  revision: Revision,
+  conflicts: readonly OwnershipConflict[] | undefined,
+): Edit<Revision> | undefined {
+  const ids = conflicts?.slice(0, MOST_AWAITED).map(({ live }) => idOf(live));
+  return editOf(revision, { metadata: { annotations: { [AWAITED_OBJECTS]: ids?.sort().join(',') } } });
 }
 
 /** The garbage collector deletes an object with a revision only if the object has no other owner that exists. */

@@ -13,12 +13,15 @@ import { readCompositions } from '../pkg/cluster/compositions.ts';
 import { functionResources, FUNCTIONS_FORBIDDEN, withFunctions } from '../pkg/cluster/functions.ts';
 import { type AnyResource, PACKAGE_STATE } from '../pkg/cluster/kinds.ts';
 import { readMigrations } from '../pkg/cluster/migration-journal.ts';
+import { readPlatformFacts } from '../pkg/cluster/platform.ts';
 import { readClusterState } from '../pkg/cluster/read.ts';
 import { ClusterWatch } from '../pkg/cluster/watch.ts';
 import { renderPackage, renderStatus } from '../pkg/command/status/render.ts';
 import { readUsage } from '../pkg/command/status/usage.ts';
 import type { Mentions } from '../pkg/format/compositions/mentions.ts';
+import type { ObjectCounts } from '../pkg/format/crd/counts.ts';
 import { crdsByPackage } from '../pkg/model/report/kinds.ts';
+import type { PlatformFacts } from '../pkg/model/report/platform.ts';
 import { buildReport, type StatusReport } from '../pkg/model/report/report.ts';
 import type { ClusterEnvironment, ClusterState } from '../pkg/model/state/cluster-state.ts';
 import { inactiveKinds } from '../pkg/model/usage/kinds.ts';
@@ -70,7 +73,14 @@ async function showStatus(
     const kinds = functions === 'read' ? [...STATUS_STATE, ...functionResources(state)] : STATUS_STATE;
     if (flags.watch) return await watchStatus(transport, { kinds, environment: state.environment }, names, flags);
     assertPackagesExist(names, state);
-    const report = await readReport(kube, state, names, flags, () => readCompositions(kube));
+    const report = await readReport(
+      kube,
+      state,
+      names,
+      flags,
+      () => readCompositions(kube),
+      (usage) => readPlatformFacts(kube, state, { hasFunctions: functions === 'read', usage }),
+    );
     show(report, names, flags);
     if (flags.usage === undefined && names.length === 0 && report.crds.inUse === undefined) {
       progress('Add --usage to see which CRDs are in use.');
@@ -118,6 +128,7 @@ async function readReport(
   names: readonly string[],
   flags: StatusFlags,
   compositions: () => Promise<Mentions>,
+  readPlatform?: (usage: ObjectCounts | undefined) => Promise<PlatformFacts>,
 ) {
   const wanted = (key: string) => names.length === 0 || names.some((name) => isNamed(key, name));
   const owned = crdsByPackage(state);
@@ -127,7 +138,8 @@ async function readReport(
     .flatMap((key) => owned.get(key) ?? []);
   const usage = flags.usage === false ? undefined : await readUsage(kube, crds, flags.usage === true);
   const migrations = await readMigrations({ kube, namespace: flags.namespace }, state);
-  const options = { usage, migrations, budget: flags.crdBudget };
+  const platform = names.length === 0 ? await readPlatform?.(usage) : undefined;
+  const options = { usage, migrations, platform, budget: flags.crdBudget };
   const first = buildReport(state, options);
   // Compositions can be large, and matter only to the advice to remove a package and to kinds that are not active.
   const mayAdviseRemoval = usage && first.packages.some(({ unneeded }) => unneeded);

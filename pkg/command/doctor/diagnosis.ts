@@ -2,6 +2,7 @@
 // changed.
 import type { DeploymentRuntimeConfig } from '../../../apis/runtime-config.ts';
 import type { Edit } from '../../model/lifecycle/edits.ts';
+import type { PlatformFinding } from '../../model/report/platform.ts';
 import { wrap } from '../../util/layout.ts';
 import { count } from '../../util/text.ts';
 
@@ -28,6 +29,7 @@ export type Code =
   | 'UnusedService'
   | 'CrdCount'
   | 'UntestedCrossplane'
+  | PlatformFinding['code']
   | 'NotChecked';
 
 export interface Diagnosis {

@@ -3,6 +3,7 @@ import { CRDS, DEPLOYMENTS, SERVICES } from '../../../apis/builtin.ts';
 import { holds } from '../../../apis/conditions.ts';
 import { type CrdSummary, type CustomResourceDefinition, summarize } from '../../../apis/crd.ts';
 import { untestedCrossplaneNote } from '../../../apis/crossplane-versions.ts';
+import { GUARD_NAME } from '../../../apis/guard.ts';
 import { isDeleting, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
 import { annotationOf, DIGEST, labelOf, OWNER_LABEL } from '../../../apis/metadata.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
@@ -15,9 +16,12 @@ import { controllerConfigsInUse } from '../../cluster/controller-config.ts';
 import { FUNCTIONS_FORBIDDEN, withFunctions } from '../../cluster/functions.ts';
 import { readMigrations } from '../../cluster/migration-journal.ts';
 import { countObjects } from '../../cluster/objects.ts';
+import { readPlatformFacts } from '../../cluster/platform.ts';
 import { type ClusterClient, readClusterState } from '../../cluster/read.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
+import { type GuardHealth, platformFindings } from '../../model/report/platform.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
+import { hasXfamDeployment } from '../../model/state/managers.ts';
 import { messageOf } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { listOf } from '../../util/text.ts';
@@ -66,6 +70,7 @@ export async function examineStructure(client: ClusterClient) {
   return {
     state,
     migrations,
+    hasFunctions: functions === 'read',
     findings: await deferToGitOps(client.kube, state, deferToMigrations(findings, migrations)),
   };
 }
@@ -73,7 +78,7 @@ export async function examineStructure(client: ClusterClient) {
 /** Runs every check, and returns the findings with problems first, then warnings, then notes. */
 export async function examine(options: DoctorOptions): Promise<Diagnosis[]> {
   const { kube, budget } = options;
-  const { state, migrations, findings } = await examineStructure(options);
+  const { state, migrations, hasFunctions, findings } = await examineStructure(options);
   const owned = state.packages.flatMap((pkg) => state.crdsOf(keyOf(pkg))).map(({ metadata }) => metadata.name);
   const { managed, converted } = await readProviderCrds(options, new Set(owned));
   const ours = state.crds.filter(({ metadata }) => managed.has(metadata.name));
@@ -85,8 +90,11 @@ export async function examine(options: DoctorOptions): Promise<Diagnosis[]> {
     return { crd: crd.name, service, result, package: live && state.packageOwning(live) };
   });
   const compositions = await readCompositions(kube);
+  const platform = await readPlatformFacts(kube, state, { hasFunctions, usage });
   const all = [
     ...findings,
+    ...platformFindings(state, platform),
+    ...guardNotes(platform.guard, state),
     ...terminatingCrdFindings(
       terminating,
       await countObjects(
@@ -209,6 +217,22 @@ function untestedCrossplaneFindings({ environment }: ClusterState): Diagnosis[] 
   return cause
     ? [{ code: 'UntestedCrossplane', subject: 'Crossplane', severity: 'note', summary, cause, remedy: 'Upgrade xfam.' }]
     : [];
+}
+
+/** Says that the deletion guard works or, where xfam's chart is installed, why that is not known. */
+function guardNotes(guard: GuardHealth, state: ClusterState): Diagnosis[] {
+  const note = (summary: string, cause: string, remedy: string): Diagnosis[] => [
+    { code: 'DeletionGuard', subject: GUARD_NAME, severity: 'note', summary, cause, remedy },
+  ];
+  if (guard.state === 'working')
+    return note('The deletion guard is working.', 'It answered a test request.', 'None is needed.');
+  if (guard.state === 'failing' || !hasXfamDeployment(state.list(DEPLOYMENTS))) return [];
+  if (guard.state === 'untested') return note('The deletion guard was not tested.', guard.cause, AS_ANOTHER_USER);
+  return note(
+    'The deletion guard is not installed, so a CRD or an XRD that is in use can be deleted by accident.',
+    `There is no ValidatingWebhookConfiguration ${GUARD_NAME}.`,
+    "Upgrade xfam's chart with deletionGuard.enabled=true.",
+  );
 }
 
 /** Runs `check`, and turns a 403 into a NotChecked warning about `what`. */

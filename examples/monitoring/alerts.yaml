@@ -4,12 +4,20 @@ groups:
   - name: xfam
     rules:
       - alert: XfamDown
-        expr: absent(xfam_job_active)
+        expr: absent(xfam_job_active{task!="rbac"})
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: No replica of xfam is at work.
+          summary: No replica of xfam's manager is at work.
           runbook_url: docs/runbooks.md#xfamdown
+      - alert: XfamDeletionGuardFailing
+        # The second half covers a manager that no longer answers. It is silent where no guard has run for a day.
+        expr: max(xfam_guard_working) == 0 or (max(max_over_time(xfam_guard_working[1d])) unless max(xfam_guard_working))
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: The deletion guard does not answer, so no package or definition can be deleted.
+          runbook_url: docs/runbooks.md#xfamdeletionguardfailing
       - alert: XfamWatchFailing
         expr: xfam_watches_failing > 0
         for: 10m

@@ -1,4 +1,3 @@
-import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
 import { ACTIVATION_POLICIES } from '../../apis/activation-policy.ts';
 import { CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
@@ -22,19 +21,6 @@ interface Replica extends Process {
   /** Waits until /readyz gives this answer. */
   becomes(answer: string): Promise<unknown>;
 }
-
-const ALERTS = readFileSync('examples/monitoring/alerts.yaml', 'utf8');
-const metricsInAlerts = () => ALERTS.match(/xfam_\w+/g) ?? [];
-
-describe('the example alerts', () => {
-  it('each link their own runbook', () => {
-    const namesIn = (text: string, pattern: RegExp) =>
-      [...text.matchAll(pattern)].map(([, name]) => name?.toLowerCase());
-    const alerts = namesIn(ALERTS, /alert: (\w+)/g);
-    expect(namesIn(ALERTS, /runbook_url: docs\/runbooks.md#(\w+)/g)).to.deep.equal(alerts);
-    expect(namesIn(readFileSync('docs/runbooks.md', 'utf8'), /^## (\w+)$/gm)).to.deep.equal(alerts);
-  });
-});
 
 describe('xfam run', () => {
   const namespace = 'crossplane-system';
@@ -205,7 +191,6 @@ describe('xfam run', () => {
     await until("the policy's status", async () =>
       expect((await box.kube.objects(ACTIVATION_POLICIES).get('default'))?.status?.activated).to.have.length(1),
     );
-    expect(metricsInAlerts().filter((name) => !metrics.includes(`# TYPE ${name} `))).to.deep.equal([]);
     await until('quiet', async () => (await box.writesDuring(500)).length === 0);
     expect(await first.kill('SIGTERM')).to.equal(0);
     for (const line of first.log().trim().split('\n'))

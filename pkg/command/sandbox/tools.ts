@@ -19,6 +19,7 @@ const PACKAGES = {
   helm: 'kubernetes-helm',
   lua: 'lua=5.1',
   cosign: 'cosign',
+  prometheus: 'prometheus',
 } as const;
 
 export type Tool = keyof typeof PACKAGES;

@@ -97,7 +97,7 @@ describe('installing and uninstalling xfam', () => {
     expect(await release.deployments()).to.eql([]);
   });
 
-  it("installs the same digest, says why the pod does not run, and keeps a release's values", async () => {
+  it("installs the same digest, says that the manager does not run, and keeps a release's values", async () => {
     const first = await cli(['install', ...building(), '--set', 'priorityClassName=absent', '--timeout=0', '--yes']);
     expect(first.code).to.equal(1);
     expect(first.stderr).to.contain('The chart is installed, but xfam does not work');

@@ -8,6 +8,7 @@ import { holderOf, lapseOf, LEASES } from '../../../apis/lease.ts';
 import type { Transport } from '../../client/kube/transport.ts';
 import { pathOf } from '../../client/kube/wire.ts';
 import { CHART_SELECTOR } from '../../cluster/chart.ts';
+import { probeGuard } from '../../cluster/guard.ts';
 import { poll } from '../../cluster/poll.ts';
 import type { ClusterClient } from '../../cluster/read.ts';
 import { describePodFailure } from '../../model/runtime/pods.ts';
@@ -16,6 +17,8 @@ import { UserError } from '../../util/errors.ts';
 
 /** A pull or a start may fail once and then work. A failure that lasts this long ends the wait early. */
 const LASTING_FAILURE_MS = 30_000;
+
+const COMPONENT_LABEL = 'app.kubernetes.io/component';
 
 interface Obstacle {
   readonly message: string;
@@ -30,7 +33,7 @@ export interface WaitOptions {
   readonly progress: (line: string) => void;
 }
 
-/** Resolves once every Deployment has rolled out, a new pod holds the Lease, and xfam's API is served. */
+/** Resolves once every Deployment has rolled out, a new pod holds the Lease, and the API and the guard answer. */
 export async function waitForManager(cluster: ClusterClient, transport: Transport, options: WaitOptions) {
   const last: { obstacle?: Obstacle; failingSince?: number } = {};
   await poll(options.timeoutMs, async () => {
@@ -61,13 +64,21 @@ async function findObstacle({ kube, namespace }: ClusterClient): Promise<Obstacl
   const obstacles = deployments.flatMap((deployment) => rolloutObstacle(deployment, pods) ?? []);
   if (obstacles.length > 0) return obstacles.find(({ isFailure }) => isFailure) ?? obstacles[0];
 
-  const managers = pods.filter((pod) => labelOf(pod, 'app.kubernetes.io/component') === 'manager');
-  if (managers.length === 0) return undefined;
+  const isManager = ({ spec }: Deployment) => spec?.selector.matchLabels?.[COMPONENT_LABEL] === 'manager';
+  if (deployments.find(isManager)?.spec?.replicas === 0) return undefined;
+  const managers = pods.filter((pod) => labelOf(pod, COMPONENT_LABEL) === 'manager');
+  // A holder's identity starts with its host name, which is the pod's name.
   const leader = managers.find(({ metadata }) => holderOf(lease)?.startsWith(`${metadata.name.slice(0, 63)}_`));
   if (!leader || lapseOf(lease) < Date.now())
     return { message: `No pod of the manager holds the Lease ${xfamLease('packages')} yet.`, pod: managers[0] };
-  const isServed = served.some(({ kind }) => kind === FAMILIES.kind);
-  return isServed ? undefined : { message: 'The manager has not installed its CRDs yet.', pod: leader };
+  if (!served.some(({ kind }) => kind === FAMILIES.kind))
+    return { message: 'The manager has not installed its CRDs yet.', pod: leader };
+  const guard = await probeGuard(kube);
+  if (guard.state !== 'failing') return undefined;
+  return {
+    message: `The deletion guard does not answer yet. The API server must be able to reach the manager's pods on deletionGuard.port: ${guard.cause}`,
+    pod: leader,
+  };
 }
 
 /** Why a Deployment's newest pod template is not yet the only one that runs. Undefined once it is, with all ready. */

@@ -2,8 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DEPLOYMENTS, SERVICE_ACCOUNTS, SERVICES } from '../../apis/builtin.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
-import { isHandedOver, OWNER_LABEL } from '../../apis/metadata.ts';
 import { lapseOf, LEASES } from '../../apis/lease.ts';
+import { isHandedOver, OWNER_LABEL } from '../../apis/metadata.ts';
 import type { Edit } from '../model/lifecycle/edits.ts';
 import { obstacles, warnings } from '../model/sharing/obstacles.ts';
 import { releasePatches } from '../model/sharing/unmark.ts';
@@ -11,6 +11,7 @@ import type { ClusterState } from '../model/state/cluster-state.ts';
 import { hasXfamDeployment, managerOf, presenceAt, xfamLease } from '../model/state/managers.ts';
 import { UserError } from '../util/errors.ts';
 import { refuse } from '../util/refusal.ts';
+import { withAccountBindings } from './account-bindings.ts';
 import { readFence, removeFence } from './fence.ts';
 import { DECLARED_STATE, resourceOfObject } from './kinds.ts';
 import { applyEdits } from './patch.ts';
@@ -38,7 +39,7 @@ export async function planHandback(cluster: ClusterClient): Promise<HandbackPlan
   if (batches.flat().length === 0) return { batches, warnings: [], isShared };
   refuse(
     'The packages cannot be handed back to Crossplane yet',
-    obstacles(state, await readStops(cluster.kube, cluster.namespace)),
+    obstacles(await withAccountBindings(cluster.kube, state), await readStops(cluster.kube, cluster.namespace)),
   );
   return { batches, warnings: warnings(state), isShared };
 }

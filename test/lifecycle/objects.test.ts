@@ -18,7 +18,7 @@ describe("a package's revisions and objects", () => {
   before(async () => {
     box = await startTestSandbox();
     manager = await box.startManager();
-    box.keepUnavailable((deployment) => deployment.spec.template.spec.containers[0].image.endsWith('-crashing'));
+    box.keepUnavailable((deployment) => deployment.spec.template.spec.containers[0].image.includes('-crashing@'));
   });
   after(() => box.stop());
 

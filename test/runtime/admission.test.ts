@@ -51,7 +51,10 @@ describe('the way to a pod', () => {
     await p.install('s3', 'v1.0.0', { runtimeConfigRef: { name: 'infra' } });
     await p.healthy('s3');
     const pod = (await deploymentOf(await p.healthy(`tainted-${p.family}`))).spec.template.spec;
-    expect([pod.nodeSelector, pod.containers[0].image]).to.eql([{ pool: 'infra' }, p.reference(p.family, 'v1.0.0')]);
+    expect([pod.nodeSelector, pod.containers[0].image.split('@')[0]]).to.eql([
+      { pool: 'infra' },
+      p.reference(p.family, 'v1.0.0'),
+    ]);
   });
 
   it('installs names that differ only at their end, and refuses one that no label holds', async () => {

@@ -4,7 +4,9 @@ import { CRDS, DEPLOYMENTS, SECRETS } from '../../apis/builtin.ts';
 import { holds } from '../../apis/conditions.ts';
 import { IMAGE_CONFIGS } from '../../apis/image-config.ts';
 import { PROVIDERS } from '../../apis/package.ts';
+import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
 import { crd, packagesIn } from '../support/packages.ts';
+import { podTemplate, runtimeConfig } from '../support/runtime.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 import { createSigner, policy, type Signer } from './cosign.ts';
 import { imageConfig, pullSecret, temporaryFolders } from './fixtures.ts';
@@ -51,7 +53,24 @@ describe('the supply chain in a cluster', () => {
 
     await signer.sign(p.reference(p.family, config), 'tag');
     const revision = await p.healthy('s3');
-    expect(await runtimeImage(revision.metadata.name)).to.equal(p.reference('s3', s3));
+    expect(await runtimeImage(revision.metadata.name)).to.equal(`${p.reference('s3', 'v1.0.0')}@${s3}`);
+  });
+
+  it("covers an image that a runtime config puts in the package's place", async () => {
+    const [p, fork] = [packagesIn(box, 'forked'), packagesIn(box, 'elsewhere')];
+    await signer.sign(p.reference('s3', await p.publish('s3', 'v1.0.0', ['things.s3.forked.io'])), 'tag');
+    const [image, digest] = [fork.reference('fork', 'v1'), await fork.publish('fork', 'v1', [])];
+    await demandSignatures('forked');
+    const config = runtimeConfig('fork', podTemplate({ containers: [{ name: 'package-runtime', image }] }));
+    await box.kube.objects(RUNTIME_CONFIGS).create(config);
+    await p.install('s3', 'v1.0.0', { called: 'forked', runtimeConfigRef: { name: 'fork' } });
+    await until('a complaint', async () => expect(await p.complaints('forked')).to.match(/Signature .*fork:v1/));
+    const [{ metadata }] = await p.revisions('forked');
+    expect(await runtimeImage(metadata.name)).to.equal(undefined);
+
+    await signer.sign(fork.reference('fork', digest), 'tag');
+    await p.healthy('forked');
+    expect(await runtimeImage(metadata.name)).to.equal(`${image}@${digest}`);
   });
 
   it('covers content that was cached before there was a policy', async () => {

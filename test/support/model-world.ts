@@ -285,7 +285,7 @@ export class ModelWorld {
       cluster.create(PACKAGE_KINDS[kind].packages.parse({ apiVersion: 'v1', kind, metadata: { name }, spec }));
     if (type === 'installByCrossplane') installAsCrossplane(cluster, name, version);
     if (type === 'label') cluster.patch(pkg, { metadata: { labels: { [MANAGED_LABEL]: 'true' } } });
-    if (type === 'unlabel') cluster.patch(pkg, { metadata: { labels: { [MANAGED_LABEL]: null } } });
+    if (type === 'unlabel') cluster.patch(pkg, { metadata: { labels: { [MANAGED_LABEL]: 'false' } } });
     if (type === 'switch' && revision)
       cluster.patch(revision, { spec: { desiredState: manual ? 'Inactive' : 'Active' } });
     if (type === 'delete' && pkg) cluster.delete(pkg, 'a user', propagation);

@@ -91,7 +91,7 @@ function findUnexplainedImage(state: ClusterState, revision: ProviderRevision): 
   const configured = settings.template.template?.spec?.containers?.find(({ name }) => name === RUNTIME_CONTAINER);
   // Compare only the last path segment, because admission webhooks often rewrite images to a mirror.
   const lastSegment = (reference: string) => sourceOf(reference).split('/').at(-1);
-  return configured?.image || lastSegment(image) === lastSegment(settings.image) ? undefined : image;
+  return configured?.image || lastSegment(image) === lastSegment(settings.images.pinned) ? undefined : image;
 }
 
 function deployedImage(state: ClusterState, revision: Revision | undefined): string | undefined {

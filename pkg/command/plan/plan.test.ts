@@ -133,7 +133,9 @@ describe('a plan', () => {
     it(`${expected.length > 0 ? 'warns' : 'says nothing'} of an account with ${annotation} and ${name ?? 'no'} name`, async () => {
       const spec = { serviceAccountTemplate: { metadata: { name, annotations: { [annotation]: 'x' } } } };
       const config = { ...named, metadata: { name: 'default' }, spec };
-      expect(await planOf([upgrade('s3')], [...s3, config])).to.deep.equal(['s3:v2.0.0 proceeds', ...expected]);
+      const planUnder = (manager) => planOf([upgrade('s3')], [...s3, config], { manager });
+      expect(await planUnder('crossplane')).to.deep.equal(['s3:v2.0.0 proceeds', ...expected]);
+      expect(await planUnder('xfam'), 'xfam keeps the name').to.deep.equal(['s3:v2.0.0 proceeds']);
     });
   }
 

@@ -54,7 +54,7 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
   const [roles, source] = await Promise.all([
     jobs.includes('rbac')
       ? startRbac(context, { familyAccess })
-      : context.waitForRbac
+      : jobs.includes('packages')
         ? externalRoles(context)
         : undefined,
     jobs.some((job) => job !== 'rbac')

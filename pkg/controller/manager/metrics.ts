@@ -2,10 +2,11 @@
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
 import { conditionOf, holds } from '../../../apis/conditions.ts';
 import { labelOf, OWNER_LABEL } from '../../../apis/metadata.ts';
-import { keyOf, type Package } from '../../../apis/package.ts';
+import { type Package, keyOf } from '../../../apis/package.ts';
 import { VERSION } from '../../../apis/version.ts';
 import type { Telemetry } from '../../client/kube/telemetry.ts';
 import { CRD_BUDGET } from '../../format/crd/budget.ts';
+import { isTrialRunning, readTrial } from '../../model/runtime/trial.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { GATE_NAMES, GATES, type Gates } from '../gates.ts';
 import type { Guard } from '../guard/index.ts';
@@ -110,6 +111,17 @@ export function clusterMetrics(registry: Registry, state: () => ClusterState | u
     ['kind', 'name', 'reason'],
     ready,
   );
+
+  const help = "During a trial: a provider's resources that were Synced before it, are not Synced, and have regressed.";
+  addSampledGauge(registry, 'xfam_trial_resources', help, ['name', 'state'], () => {
+    const cluster = state();
+    return (cluster?.packages ?? []).flatMap((pkg) => {
+      const trial = readTrial(cluster?.committedRevision(keyOf(pkg)));
+      if (!trial || !isTrialRunning(trial, new Date())) return [];
+      const counts = { synced_before: trial.baseline.synced, not_synced: trial.notSynced, regressed: trial.regressed };
+      return Object.entries(counts).map(([label, n]): Sample => [{ name: pkg.metadata.name, state: label }, n ?? 0]);
+    });
+  });
 
   addSampledGauge(registry, 'xfam_crds', "The cluster's CRDs, by whether a package installed them.", ['origin'], () => {
     const crds = state()?.crds;

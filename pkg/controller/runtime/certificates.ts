@@ -20,6 +20,7 @@ import {
   generateAuthorityKey,
   generateLeafKey,
   privateKeyPem,
+  OWN_AUTHORITY_SECRET,
 } from '../../model/runtime/certificates.ts';
 import { ownersWithController } from '../../model/runtime/metadata.ts';
 import { secretNames } from '../../model/runtime/settings.ts';
@@ -127,12 +128,15 @@ export class Certificates {
 
   /** Returns the CA, creating or renewing its Secret if needed. An existing key is never replaced. */
   async #loadOrCreateAuthority(): Promise<CertificateAuthority> {
-    const live = this.#secrets.get(AUTHORITY_SECRET);
+    const hasCrossplanesKey = readPem(this.#secrets.get(AUTHORITY_SECRET), 'tls.key') !== '';
+    const name =
+      this.#context.cluster.state.mode === 'beside' && !hasCrossplanesKey ? OWN_AUTHORITY_SECRET : AUTHORITY_SECRET;
+    const live = this.#secrets.get(name);
     const { current } = this.#parse(live);
     const stored = readPem(live, 'tls.crt');
     if (stored !== '' && readPem(live, 'tls.key') !== '' && current?.key.asymmetricKeyType !== 'rsa') {
       throw new UserError(
-        `Secret ${AUTHORITY_SECRET} does not hold a certificate and its RSA key. Correct it, or delete it to get a new one.`,
+        `Secret ${name} does not hold a certificate and its RSA key. Correct it, or delete it to get a new one.`,
       );
     }
     const now = this.#context.now();
@@ -143,7 +147,7 @@ export class Certificates {
       import('../../model/runtime/x509.ts'),
     ]);
     const certificate = await signAuthority(key, now, current && stored);
-    await this.#writeSecret(AUTHORITY_SECRET, live, { 'tls.crt': certificate, 'tls.key': privateKeyPem(key) });
+    await this.#writeSecret(name, live, { 'tls.crt': certificate, 'tls.key': privateKeyPem(key) });
     return { certificate, key };
   }
 

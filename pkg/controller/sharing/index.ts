@@ -10,6 +10,7 @@ import { REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
 import { keyOf, nameInKey, PROVIDERS, type Provider } from '../../../apis/package.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import type { Queue } from '../../client/kube/api.ts';
+import { withAccountBindings } from '../../cluster/account-bindings.ts';
 import { PACKAGE_STATE } from '../../cluster/kinds.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { editOf, type Edit } from '../../model/lifecycle/edits.ts';
@@ -69,16 +70,26 @@ class SharingController {
       (failure) => (failure === undefined ? 0 : REFUSAL_RETRY_MS),
     );
     // A Provider that was labelled while the fence was written is not in it yet, and waits for the next reconcile.
-    const selection = selectProviders(state, this.#mode);
+    const latest = selectProviders(state, this.#mode);
+    const isHandingBack = latest.returning.size > 0;
+    // Users' bindings can block a hand-back. They are not watched, so they are read only when one is asked for.
+    const selection = isHandingBack
+      ? selectProviders(await withAccountBindings(this.#context.kube, state), this.#mode)
+      : latest;
     const providers = state
       .list(PROVIDERS)
-      .filter((provider) => fenced.managed.has(keyOf(provider)) || !selection.managed.has(keyOf(provider)));
+      .filter(
+        (provider) =>
+          fenced.managed.has(keyOf(provider)) ||
+          fenced.returning.has(keyOf(provider)) ||
+          !selection.managed.has(keyOf(provider)),
+      );
     // A failed write to one Provider must not keep the others from being marked.
     const results = await Promise.allSettled(
       providers.map((provider) => this.#mark(provider, selection, fenceFailure)),
     );
     for (const result of results) if (result.status === 'rejected') throw result.reason;
-    return fenceFailure === undefined ? {} : { retryAfterMs: this.#fenceFailures.msLeft(FENCE) + 1 };
+    return fenceFailure === undefined && !isHandingBack ? {} : { retryAfterMs: this.#fenceFailures.msLeft(FENCE) + 1 };
   }
 
   /** The fence covers a Provider from before its handover until after its hand-back. Resolves to why it cannot. */

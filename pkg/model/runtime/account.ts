@@ -15,6 +15,15 @@ import type { ClusterState } from '../state/cluster-state.ts';
 import { mergeMetadata } from './metadata.ts';
 import { accountName, managesAccount, runtimeSettings, type RuntimeSettings } from './settings.ts';
 
+/** For each ServiceAccount annotation, the cloud-side object that trusts the account by name. */
+const CLOUD_TRUST_BY_ANNOTATION: Readonly<Record<string, string>> = {
+  'eks.amazonaws.com/role-arn': 'the trust policy of the AWS role',
+  'iam.gke.io/gcp-service-account': 'the Workload Identity binding of the Google account',
+  'azure.workload.identity/client-id': 'the federated credential of the Azure identity',
+};
+/** A pod with this label uses an Azure identity, even if only a ProviderConfig names that identity. */
+const AZURE_LABEL = 'azure.workload.identity/use';
+
 export interface AccountInputs {
   readonly settings: RuntimeSettings;
   /**
@@ -106,4 +115,17 @@ function accountOwners(live: ServiceAccount | undefined, revision: ProviderRevis
     live.metadata.name === revision.metadata.name || ownersOf(live).some(({ kind }) => kind === revision.kind);
   if (!isRevisionOwned || isOwnedBy(live, revision)) return live.metadata.ownerReferences;
   return [...ownersOf(live), referenceTo(revision, controllerOf(live) === undefined)];
+}
+
+/** Names what trusts the pod's ServiceAccount by name on a cloud's side, as far as the cluster shows it. */
+export function describeCloudTrust(settings: RuntimeSettings, state: ClusterState): string | undefined {
+  const annotations = {
+    ...state.get(SERVICE_ACCOUNTS, accountName(settings))?.metadata.annotations,
+    ...(managesAccount(settings) && settings.config.spec?.serviceAccountTemplate?.metadata?.annotations),
+  };
+  const [annotated] = Object.entries(CLOUD_TRUST_BY_ANNOTATION).flatMap(([key, what]) =>
+    annotations[key] ? `${what} ${annotations[key]}` : [],
+  );
+  const isAzure = settings.template.template?.metadata?.labels?.[AZURE_LABEL] === 'true';
+  return annotated ?? (isAzure ? 'the federated credential of its Azure identity' : undefined);
 }

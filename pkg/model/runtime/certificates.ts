@@ -11,6 +11,8 @@ import { controllerOf } from '../../../apis/kubernetes.ts';
 import { annotationOf } from '../../../apis/metadata.ts';
 
 export const AUTHORITY_SECRET = 'crossplane-root-ca';
+/** Beside Crossplane, the CA that xfam uses if Crossplane has none. Helm refuses to install over a Secret that xfam made. */
+export const OWN_AUTHORITY_SECRET = 'xfam-root-ca';
 export const TLS_KEYS = ['tls.crt', 'tls.key', 'ca.crt', 'next.crt', 'next.key', 'previous.crt'] as const;
 
 const RENEW_BEFORE_MS = 90 * 24 * 3_600_000;

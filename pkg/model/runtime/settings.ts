@@ -19,7 +19,6 @@ export interface RuntimeSettings {
   /** The config's DeploymentSpec. */
   readonly template: Partial<k8s.V1DeploymentSpec>;
   readonly images: PodImages;
-  readonly image: string;
   /** The ServiceAccount's name, unless the config names one. */
   readonly defaultAccount: string;
   readonly pullSecret?: string;
@@ -84,7 +83,6 @@ export function runtimeSettings(revision: ProviderRevision, state: ClusterState)
     config,
     template,
     images,
-    image: images.pinned,
     pullSecret,
     defaultAccount: defaultAccountName(revision, state),
   };

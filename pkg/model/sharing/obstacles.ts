@@ -12,6 +12,7 @@ import { listOf } from '../../util/text.ts';
 import { hasFixedNames, hasNothingToRun } from '../runtime/settings.ts';
 import { type Stop, stopApplies, STOPS, parseStops } from '../runtime/stops.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
+import { keptAccountObstacle } from './kept-account.ts';
 import { configToCarry, lockEntriesAfterHandback } from './unmark.ts';
 
 /** The reasons for which xfam holds a package back, and Crossplane would go ahead. */
@@ -53,6 +54,7 @@ export function obstaclesOf(
   const [pkg, revisions] = [state.packageOf(key), state.revisionsOf(key)];
   return [
     (pkg && pendingChangeObstacle(state, pkg)) ?? [],
+    (pkg && keptAccountObstacle(state, pkg)) ?? [],
     (pkg && configObstacle(state, pkg)) ?? [],
     revisions
       .filter(isDeleting)

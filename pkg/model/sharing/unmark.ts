@@ -25,6 +25,7 @@ import {
   PROTECTION_FINALIZER,
   RUNNING,
   STATE_PREFIX,
+  KEPT_ACCOUNT,
 } from '../../../apis/metadata.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf, type Package, packageKey, PROVIDERS } from '../../../apis/package.ts';
@@ -143,7 +144,11 @@ function lockPatches(state: ClusterState, isHandedBack: (key: string) => boolean
  */
 function dropRuntimeControl(state: ClusterState, revision: Revision): Edit[] {
   return [...state.ownedBy(SERVICES, revision), ...state.ownedBy(SERVICE_ACCOUNTS, revision)]
-    .filter((object) => isControlledBy(object, revision) && object.metadata.name !== revision.metadata.name)
+    .filter(
+      (object) =>
+        isControlledBy(object, revision) &&
+        (object.metadata.name !== revision.metadata.name || ownersOf(object).length > 1),
+    )
     .map((object) => {
       const ownerReferences = ownersOf(object).map((owner) =>
         owner.controller ? { ...owner, controller: false } : owner,
@@ -188,8 +193,12 @@ function revisionPatch(state: ClusterState, revision: Revision): Edit {
  */
 function packagePatch(pkg: Package): Edit | undefined {
   const finalizers = pkg.metadata.finalizers?.filter((finalizer) => finalizer !== PROTECTION_FINALIZER);
-  const keepsState = stateKeys(pkg).some((key) => key !== RUNNING && key !== KOPF_MARK);
-  const annotations = { [RUNNING]: undefined, ...(!keepsState && { [KOPF_MARK]: undefined }) };
+  const keepsState = stateKeys(pkg).some((key) => key !== RUNNING && key !== KEPT_ACCOUNT && key !== KOPF_MARK);
+  const annotations = {
+    [RUNNING]: undefined,
+    [KEPT_ACCOUNT]: undefined,
+    ...(!keepsState && { [KOPF_MARK]: undefined }),
+  };
   return editOf(pkg, { metadata: { finalizers, annotations } });
 }
 

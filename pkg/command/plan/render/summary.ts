@@ -171,7 +171,7 @@ function rollbackFact({ packages }: Plan): string {
   const moves = packages.filter((change) => change.reversible !== undefined && !isHeldOrFailing(change));
   const final = moves.filter(({ reversible }) => !reversible).map(({ name }) => name);
   if (final.length === 0) return moves.length > 0 ? 'possible' : '';
-  return `needs a storage migration for ${listOf(final, final.length > 2 ? 1 : 2)}`;
+  return `one-way for ${listOf(final, final.length > 2 ? 1 : 2)}: going back needs a storage migration`;
 }
 
 function permissionsFact({ permissions }: Plan): string {

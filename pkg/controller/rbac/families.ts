@@ -104,5 +104,6 @@ export class FamilyRoles {
 }
 
 function familyRoleInputs({ revision, kinds, accounts, needsFamilyRole }: Member) {
-  return [needsFamilyRole, familyOf(revision), revision.spec.image, revision.spec.desiredState, kinds, accounts];
+  const { image, desiredState, revision: number } = revision.spec;
+  return [needsFamilyRole, familyOf(revision), image, desiredState, number, kinds, accounts];
 }

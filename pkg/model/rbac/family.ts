@@ -6,7 +6,7 @@ import { hasRoles } from '../../../apis/package-kinds.ts';
 import { groupBy } from '../../util/collections.ts';
 import { hashOf } from '../../util/hash.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { familyOf, type Publishers } from './membership.ts';
+import { duringPublisherChange, familyOf, type Publishers } from './membership.ts';
 import { resolveGrantee, revisionRoles, type Grantee } from './revision.ts';
 import {
   type RoleSet,
@@ -44,7 +44,11 @@ export interface FamilyPolicy {
  * One ClusterRole and binding for each publisher among `members`, which all have the provider-family label `family`.
  */
 export function familyRoles(family: string, members: readonly Grantee[], policy: FamilyPolicy): RoleSet {
-  const byPublisher = groupBy(members, ({ revision }) => policy.publishers.publisherOf(revision.spec.image));
+  const publishers = duringPublisherChange(
+    members.map(({ revision }) => revision),
+    policy.publishers,
+  );
+  const byPublisher = groupBy(members, ({ revision }) => publishers.publisherOf(revision.spec.image));
   const grants = [...byPublisher].flatMap(([publisher, published]) => {
     const rules = familyRules(
       published.flatMap(({ kinds }) => kinds),

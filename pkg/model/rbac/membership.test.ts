@@ -1,7 +1,7 @@
 import { expect } from 'chai';
 import { revisionOf } from '../../../test/support/runtime.ts';
-import { stateWith } from '../../../test/support/state.ts';
-import { describeFamilyAccessLoss } from './membership.ts';
+import { providerOf, stateWith } from '../../../test/support/state.ts';
+import { describeFamilyAccessLoss, findFamilyExclusions } from './membership.ts';
 
 describe('a member that moves to another publisher', () => {
   const ownerReferences = [{ apiVersion: 'v1', kind: 'Namespace', name: 'kube-system', uid: 'uid-kube-system' }];
@@ -24,6 +24,28 @@ describe('a member that moves to another publisher', () => {
       .and.contain(prefixes.join(' and ')));
   it('would take the family from the others, if it is the config provider', () =>
     expect(lostBy('fam', 'fork', { members })).to.contain('would cost s3'));
+  const fork = (name) => `r.example.com/fork/${name}:v2`;
+  it('is told which members to repoint, and costs nothing once they are', () => {
+    expect(lostBy('fam', 'fork', { members, s3: providerOf('s3') })).to.contain('repoint s3 too');
+    expect(lostBy('fam', 'fork', { members, s3: providerOf('s3', { spec: { package: fork('s3') } }) })).to.equal(
+      undefined,
+    );
+  });
+
+  it('shares the role with the members that have yet to follow, and with no fork that was outside it', () => {
+    const revision = (name, number, image, desiredState) =>
+      revisionOf(name, { number, family: 'fam', spec: { image, desiredState } });
+    const excluded = (...revisions) => [...findFamilyExclusions(revisions, stateWith({}).identities).keys()];
+    const movedConfig = [
+      revision('fam', 1, member('fam').spec.image, 'Inactive'),
+      revision('fam', 2, fork('fam'), 'Active'),
+    ];
+    expect(excluded(...movedConfig, member('s3'))).to.eql(['s3-1']);
+    expect(excluded(...movedConfig, member('s3'), revision('s3', 2, fork('s3'), 'Inactive'))).to.eql([]);
+    const joining = [revision('s3', 1, fork('s3'), 'Active'), revision('s3', 2, member('s3').spec.image, 'Inactive')];
+    expect(excluded(member('fam'), ...joining)).to.eql(['s3-1']);
+  });
+
   it('costs nothing with an alias', () => expect(lostBy('s3', 'fork', { members, alias })).to.equal(undefined));
   it('costs nothing if it is alone', () => expect(lostBy('s3', 'fork', { s3: member('s3') })).to.equal(undefined));
 });

@@ -1,11 +1,14 @@
 // Decides which providers share permissions: those with the same provider-family label and the same publisher.
+import { namesOf } from '../../../apis/kubernetes.ts';
 import { FAMILY_LABEL, labelOf } from '../../../apis/metadata.ts';
 import { hasRoles, packageKeyOf } from '../../../apis/package-kinds.ts';
+import type { Package } from '../../../apis/package.ts';
 import { packageNameOf, type ProviderRevision, type Revision } from '../../../apis/revision.ts';
 import { sourceOf } from '../../client/oci/reference.ts';
 import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
+import { dependencyGraph, packageOrigin } from '../state/dependents.ts';
 
 /** Maps an image to its publisher: its registry and organisation, after PackageAliases are applied. */
 export interface Publishers {
@@ -15,6 +18,35 @@ export interface Publishers {
 /** The provider-family label of a provider revision, if it has one. */
 export function familyOf(revision: Revision): string | undefined {
   return (hasRoles(revision) && labelOf(revision, FAMILY_LABEL)) || undefined;
+}
+
+/** True for the revision of a family's config provider, whose repository has the family's name. */
+export function isConfigProvider(revision: Revision): boolean {
+  return sourceOf(revision.spec.image).endsWith(`/${familyOf(revision)}`);
+}
+
+/**
+ * `publishers`, adjusted for a family that is changing publisher. Once every package that still runs the old publisher's
+ * image has a newer revision from one other publisher, the two count as one, so that no member loses its permissions
+ * while they move one after another. `revisions` are all those of one family, Inactive ones included.
+ */
+export function duringPublisherChange(revisions: readonly Revision[], publishers: Publishers): Publishers {
+  if (haveOnePublisher(revisions, publishers)) return publishers;
+  const publisherOf = ({ spec }: Revision) => publishers.publisherOf(spec.image);
+  const oldestFirst = revisions.toSorted((a, b) => a.spec.revision - b.spec.revision);
+  const requested = new Map(oldestFirst.map((revision) => [packageKeyOf(revision), publisherOf(revision)]));
+  // A fork that was outside the family gains nothing before it has moved.
+  const ofConfig = revisions.filter(isConfigProvider).map(publisherOf);
+  const successors = new Map<string, string>();
+  for (const [from, running] of groupBy(
+    revisions.filter(({ spec }) => spec.desiredState !== 'Inactive'),
+    publisherOf,
+  )) {
+    const [to, other] = new Set(running.map((revision) => requested.get(packageKeyOf(revision))));
+    if (to !== undefined && other === undefined && (ofConfig.length === 0 || ofConfig.includes(from)))
+      successors.set(from, to);
+  }
+  return { publisherOf: (image) => successors.get(publishers.publisherOf(image)) ?? publishers.publisherOf(image) };
 }
 
 /**
@@ -27,14 +59,15 @@ export function findFamilyExclusions(
   publishers: Publishers,
   isManagedByCrossplane: (revision: Revision) => boolean = () => false,
 ): Map<string, string> {
-  const current = revisions.filter(hasRoles).filter(({ spec }) => spec.desiredState !== 'Inactive');
   const exclusions = new Map<string, string>();
-  for (const [family, members] of groupBy(current, familyOf)) {
+  for (const [family, all] of groupBy(revisions.filter(hasRoles), familyOf)) {
     if (family === undefined) continue;
-    const byPublisher = [...groupBy(members, ({ spec }) => publishers.publisherOf(spec.image))];
+    const effective = duringPublisherChange(all, publishers);
+    const members = all.filter(({ spec }) => spec.desiredState !== 'Inactive');
+    const byPublisher = [...groupBy(members, ({ spec }) => effective.publisherOf(spec.image))];
     const [[familyPublisher] = [''], ...others] = byPublisher.sort(
       ([a, ofA], [b, ofB]) =>
-        publisherRank(family, ofB) - publisherRank(family, ofA) || (ageSortKey(ofA, a) < ageSortKey(ofB, b) ? -1 : 1),
+        publisherRank(ofB) - publisherRank(ofA) || (ageSortKey(ofA, a) < ageSortKey(ofB, b) ? -1 : 1),
     );
     for (const [publisher, outsiders] of others) {
       const why =
@@ -64,7 +97,7 @@ export function describeFamilyExclusion(revision: Revision, state: ClusterState)
 
 /**
  * A message if activating `revision`, which has another publisher than the running one, would leave some package out of
- * the family's role.
+ * the family's role. There is no loss if every other member has been repointed too, or is a dependency that follows.
  */
 export function describeFamilyAccessLoss(revision: Revision, state: ClusterState): string | undefined {
   const [family, running] = [familyOf(revision), state.committedRevision(packageKeyOf(revision))];
@@ -72,7 +105,18 @@ export function describeFamilyAccessLoss(revision: Revision, state: ClusterState
   const { identities } = state;
   const [from = '', to = ''] = [running, revision].map(({ spec }) => identities.publisherOf(spec.image));
   if (from === to) return undefined;
-  const others = state.revisionsInFamily(family).filter((one) => packageKeyOf(one) !== packageKeyOf(revision));
+  const others = state
+    .revisionsInFamily(family)
+    .filter((one) => packageKeyOf(one) !== packageKeyOf(revision) && one.spec.desiredState !== 'Inactive');
+  const graph = dependencyGraph(state);
+  const remaining = [
+    ...new Set(others.filter(({ spec }) => identities.publisherOf(spec.image) === from).map(packageKeyOf)),
+  ]
+    .flatMap((key) => state.packageOf(key) ?? [])
+    .filter((pkg) => identities.publisherOf(pkg.spec.package) !== to);
+  const staysBehind = (pkg: Package) => packageOrigin(pkg, state, graph.dependentsOf) !== 'dependency';
+  if (others.every((one) => state.packageOf(packageKeyOf(one))) && !remaining.some(staysBehind)) return undefined;
+
   const excludedWith = (image: string) =>
     findFamilyExclusions([...others, Object.assign({}, running, { spec: { ...running.spec, image } })], identities);
   const [before, after] = [excludedWith(running.spec.image), excludedWith(revision.spec.image)];
@@ -82,7 +126,8 @@ export function describeFamilyAccessLoss(revision: Revision, state: ClusterState
   return newlyExcluded.length === 0
     ? undefined
     : `It moves from ${from} to ${to}, which would cost ${listOf(newlyExcluded.map(packageNameOf), 3)} the use of the ` +
-        `kinds of family ${family}. If the two are one publisher, ${aliasAdvice(from, to)}.`;
+        `kinds of family ${family}. To move the whole family, repoint ${listOf(namesOf(remaining.filter(staysBehind)), 3) || 'the other members'} too. ` +
+        `If the two are one publisher, ${aliasAdvice(from, to)}.`;
 }
 
 /** The advice, for a message, to declare the registry prefixes to be one publisher. */
@@ -94,8 +139,8 @@ export function aliasAdvice(...prefixes: readonly string[]): string {
  * Ranks one publisher's members for the choice of the family's publisher. The publisher of the config provider, whose
  * repository has the family's name, ranks highest. Otherwise the number of packages decides.
  */
-function publisherRank(family: string, members: readonly ProviderRevision[]): number {
-  const hasConfigProvider = members.some(({ spec }) => sourceOf(spec.image).endsWith(`/${family}`));
+function publisherRank(members: readonly ProviderRevision[]): number {
+  const hasConfigProvider = members.some(isConfigProvider);
   return new Set(members.map(packageNameOf)).size + (hasConfigProvider ? 2 ** 32 : 0);
 }
 

@@ -47,6 +47,35 @@ describe('resolving a cluster', () => {
     };
   }
 
+  describe('a dependency whose dependents move to another publisher', () => {
+    const repointed = (name) => {
+      const wanted = registry.publish(`${OTHER}/${name}`, 'v1.0.0', { [`${OTHER}/config`]: '>=v1.0.0' });
+      return registry.running(name, 'v1.0.0', 'v1.0.0', { reference: wanted.reference, wanted });
+    };
+    beforeEach(() => {
+      for (const version of ['v1.0.0', 'v2.0.0']) registry.publish(`${OTHER}/config`, version);
+    });
+
+    it('follows in place, at its version, once all have been repointed', async () => {
+      const { changes, states } = await resolve([
+        registry.automatic('config', 'v1.0.0'),
+        repointed('s3'),
+        repointed('rds'),
+      ]);
+      expect(changes).to.deep.equal([`move acme-config ${OTHER}/config:v1.0.0`]);
+      expect(states).to.include({ s3: 'resolved', rds: 'resolved' });
+    });
+
+    it('stays while one still needs it where it is', async () => {
+      const { raw } = await resolve([
+        registry.automatic('config', 'v1.0.0'),
+        repointed('s3'),
+        registry.running('rds', 'v1.0.0'),
+      ]);
+      expect(raw.filter(({ action }) => action === 'move')).to.deep.equal([]);
+    });
+  });
+
   describe('a dependency that is installed from another host', () => {
     const mirrored = (digest) => {
       Object.assign(registry.get('config', 'v3.0.0'), { digest: DIGEST });

@@ -5,6 +5,7 @@ import { listChanges, buildPlacements, dependencyPlacements, type Placement } fr
 import { explain } from './explain.ts';
 import { cyclesOf } from './graph.ts';
 import { PackageIndex, type SolverInput } from './package-index.ts';
+import { followPublisherChange } from './publisher-change.ts';
 import { meets } from './requirement.ts';
 import type { Catalog, Installation, Outcome, Resolution } from './resolution.ts';
 import { dependenciesToResolve, keyOfInstallation } from './slot.ts';
@@ -16,7 +17,8 @@ import { recordedCopies, standInInstallation, findInstalledCopy, removeStandIns 
  * already from another registry, the solve is repeated with that package in its place. The outcome of a package that
  * `changes` moves or installs is about its new release.
  */
-export async function resolveCluster(cluster: SolverInput, catalog: Catalog): Promise<Resolution> {
+export async function resolveCluster(given: SolverInput, catalog: Catalog): Promise<Resolution> {
+  const cluster = followPublisherChange(given);
   for (const copies = recordedCopies(cluster); ;) {
     const input = { ...cluster, installations: [...cluster.installations, ...copies.map(standInInstallation)] };
     const index = new PackageIndex(input);

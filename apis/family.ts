@@ -59,10 +59,46 @@ export const VersionChoice = z.object({
 });
 export type VersionChoice = z.infer<typeof VersionChoice>;
 
+const RolloutSettings = z.object({
+  steps: z
+    .boolean()
+    .optional()
+    .describe('False moves all members at once. Each is still tried, and rolled back alone.'),
+  canary: z
+    .string()
+    .max(128)
+    .optional()
+    .describe('The service that moves first. By default, the one with the fewest Synced resources, and at least one.'),
+  wait: z
+    .string()
+    .max(32)
+    .regex(/^([0-9]+[smh])+$/)
+    .optional()
+    .describe("How long each step's resources must stay Synced, such as 5m. By default 30s."),
+  tolerance: z
+    .string()
+    .regex(/^(100|[0-9]{1,2}([.][0-9]{1,3})?)%$/)
+    .optional()
+    .describe("The share of a member's Synced resources that may fail, such as 10%. By default 5%."),
+});
+
+const RolloutStatus = z.object({
+  version: z.string(),
+  step: z.int().describe('The number of the latest step that has started. 0 while the members are being checked.'),
+  kind: z.enum(['checks', 'shared', 'canary', 'wave']),
+  members: z.array(z.string()).describe('The Providers of that step.'),
+  waiting: z.int().describe('How many Providers have not had their step yet.'),
+});
+export type RolloutStatus = z.infer<typeof RolloutStatus>;
+
 const FamilyStatus = z.object({
   conditions: Conditions,
   observedGeneration: z.int().optional(),
-  version: z.string().optional().describe('The version of every member.'),
+  version: z
+    .string()
+    .optional()
+    .describe('The version of every member. After a rollback, the one that they went back to.'),
+  rollout: RolloutStatus.optional().describe('Present while an upgrade is under way, or has stopped.'),
   choice: VersionChoice.optional().describe('A copy of what xfam chose, for when its annotation is taken off.'),
   members: z.array(MemberStatus).optional(),
   healthyMembers: z.string().optional().describe('Such as 3/4.'),
@@ -71,41 +107,53 @@ const FamilyStatus = z.object({
 export type FamilyStatus = z.infer<typeof FamilyStatus>;
 
 export const ProviderFamily = objectOf('ProviderFamily', {
-  spec: z.object({
-    package: z
-      .string()
-      .max(512)
-      .refine((text) => new RegExp(TEMPLATE).test(text) && text.includes(SERVICE_PLACEHOLDER), TEMPLATE_HINT)
-      .describe('A repository with {service} in it, and no tag.')
-      .meta(rules([`self.matches('${TEMPLATE}') && self.contains('${SERVICE_PLACEHOLDER}')`, TEMPLATE_HINT])),
-    version: z
-      .string()
-      .min(1)
-      .max(512)
-      .describe(
-        'A constraint. The highest version at which every member exists is taken, and kept while it meets the constraint and has every service.',
-      ),
-    services: z
-      .array(
-        z
-          .string()
-          .max(128)
-          .regex(/^[a-z0-9]([a-z0-9._-]*[a-z0-9])?$/),
-      )
-      .min(1)
-      .max(1000)
-      .describe(
-        'What takes the place of {service}. The Provider of a removed service is deleted once its CRDs have no objects.',
-      )
-      .meta({ 'x-kubernetes-list-type': 'set' }),
-    kinds: z
-      .array(z.string().min(1).max(253))
-      .optional()
-      .describe(
-        'Globs over CRD names. Members with safe-start get only these kinds and those that a policy names, whatever a catch-all says.',
-      ),
-    ...settings,
-  }),
+  spec: z
+    .object({
+      package: z
+        .string()
+        .max(512)
+        .refine((text) => new RegExp(TEMPLATE).test(text) && text.includes(SERVICE_PLACEHOLDER), TEMPLATE_HINT)
+        .describe('A repository with {service} in it, and no tag.')
+        .meta(rules([`self.matches('${TEMPLATE}') && self.contains('${SERVICE_PLACEHOLDER}')`, TEMPLATE_HINT])),
+      version: z
+        .string()
+        .min(1)
+        .max(512)
+        .describe(
+          'A constraint. The highest version at which every member exists is taken, and kept while it meets the constraint and has every service.',
+        ),
+      services: z
+        .array(
+          z
+            .string()
+            .max(128)
+            .regex(/^[a-z0-9]([a-z0-9._-]*[a-z0-9])?$/),
+        )
+        .min(1)
+        .max(1000)
+        .describe(
+          'What takes the place of {service}. The Provider of a removed service is deleted once its CRDs have no objects.',
+        )
+        .meta({ 'x-kubernetes-list-type': 'set' }),
+      kinds: z
+        .array(z.string().min(1).max(253))
+        .optional()
+        .describe(
+          'Globs over CRD names. Members with safe-start get only these kinds and those that a policy names, whatever a catch-all says.',
+        ),
+      rollout: RolloutSettings.optional().describe('How an upgrade reaches the members that xfam manages.'),
+      ...settings,
+    })
+    .refine(({ rollout, services }) => rollout?.canary === undefined || services.includes(rollout.canary), {
+      path: ['rollout', 'canary'],
+      message: 'must be one of spec.services',
+    })
+    .meta(
+      rules([
+        '!has(self.rollout) || !has(self.rollout.canary) || self.rollout.canary in self.services',
+        'rollout.canary must be one of the services',
+      ]),
+    ),
   // With this default, tools that wait for observedGeneration do not take a new family for a reconciled one.
   status: FamilyStatus.meta({ default: { observedGeneration: -1 } }).optional(),
 })
@@ -121,6 +169,7 @@ export const FAMILIES = defineKind({
   categories: ['xfam'],
   columns: [
     conditionColumn('HEALTHY', 'Healthy'),
+    column('STATE', ".status.conditions[?(@.type=='Ready')].reason"),
     column('VERSION', '.status.version'),
     column('MEMBERS', '.status.healthyMembers'),
     column('CRDS', '.status.crds'),

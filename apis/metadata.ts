@@ -31,6 +31,10 @@ export const RUNTIME_DEADLINE = 'xfam.dev/runtime-deadline';
 export const TRIAL_WAIT = 'xfam.dev/trial-wait';
 /** The share of Synced resources that may fail under a new runtime before it is rolled back, such as `10%`. */
 export const TRIAL_TOLERANCE = 'xfam.dev/trial-tolerance';
+/** `true` makes a Provider the first service to move when its family is upgraded. */
+export const CANARY = 'xfam.dev/canary';
+/** `false` lets a Provider's upgrade go ahead without waiting for a step of its family's rollout. */
+export const ROLLOUT_STEPS = 'xfam.dev/rollout-steps';
 /** How long a restart of the provider waits for its creates in flight, such as `30m`. */
 export const CREATE_DEADLINE = 'xfam.dev/create-deadline';
 /** The digest of a package whose pod may replace the running one without the start check. */
@@ -76,6 +80,8 @@ export const WARNINGS = `${STATE_PREFIX}warnings`;
 export const FALLBACK = `${STATE_PREFIX}fallback`;
 /** On a revision: the state of its runtime's trial, as JSON. */
 export const TRIAL = `${STATE_PREFIX}trial`;
+/** On a revision: its part in its family's rollout, as JSON. */
+export const ROLLOUT = `${STATE_PREFIX}rollout`;
 /** On a revision and its Provider: the name of the ServiceAccount that it keeps from an earlier revision. */
 export const KEPT_ACCOUNT = `${STATE_PREFIX}service-account`;
 /** On a revision: the digests of the runtime config's images that passed a signature policy, as JSON. */

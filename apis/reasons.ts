@@ -25,6 +25,11 @@ export const REASONS = {
     meaning: 'A package that it needs is not in place yet.',
     next: 'Look at the dependency that the message names.',
   },
+  WaitingForRollout: {
+    stage: 'progressing',
+    meaning: 'Its family is upgraded in steps, and its step has not come yet. The old revision keeps running.',
+    next: 'Wait.',
+  },
   Verifying: {
     stage: 'progressing',
     meaning: 'Its new runtime is on trial: xfam checks that its resources stay Synced.',
@@ -91,6 +96,11 @@ export const REASONS = {
     meaning:
       'The new runtime crashed, did not become available or broke resources, so the previous revision runs again.',
     next: 'Choose another version, or delete the failed revision to try it again.',
+  },
+  RolloutHalted: {
+    stage: 'stalled',
+    meaning: 'Another Provider of its family failed at the same version. The old revision keeps running.',
+    next: 'Look at the Provider that the message names, or choose another version for the family.',
   },
   UpgradeFailed: {
     stage: 'stalled',

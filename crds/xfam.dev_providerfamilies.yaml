@@ -21,6 +21,9 @@ spec:
         - name: HEALTHY
           type: string
           jsonPath: .status.conditions[?(@.type=='Healthy')].status
+        - name: STATE
+          type: string
+          jsonPath: .status.conditions[?(@.type=='Ready')].reason
         - name: VERSION
           type: string
           jsonPath: .status.version
@@ -59,6 +62,9 @@ spec:
                 - package
                 - version
                 - services
+              x-kubernetes-validations:
+                - rule: '!has(self.rollout) || !has(self.rollout.canary) || self.rollout.canary in self.services'
+                  message: rollout.canary must be one of the services
               properties:
                 package:
                   type: string
@@ -99,6 +105,28 @@ spec:
                     type: string
                     minLength: 1
                     maxLength: 253
+                rollout:
+                  description: How an upgrade reaches the members that xfam manages.
+                  type: object
+                  properties:
+                    steps:
+                      description: False moves all members at once. Each is still tried, and rolled back alone.
+                      type: boolean
+                    canary:
+                      description: >-
+                        The service that moves first. By default, the one with the fewest Synced resources, and at least
+                        one.
+                      type: string
+                      maxLength: 128
+                    wait:
+                      description: How long each step's resources must stay Synced, such as 5m. By default 30s.
+                      type: string
+                      maxLength: 32
+                      pattern: ^([0-9]+[smh])+$
+                    tolerance:
+                      description: The share of a member's Synced resources that may fail, such as 10%. By default 5%.
+                      type: string
+                      pattern: ^(100|[0-9]{1,2}([.][0-9]{1,3})?)%$
                 runtimeConfigRef:
                   description: The DeploymentRuntimeConfig of every member's runtime.
                   type: object
@@ -191,8 +219,40 @@ spec:
                   type: integer
                   format: int64
                 version:
-                  description: The version of every member.
+                  description: The version of every member. After a rollback, the one that they went back to.
                   type: string
+                rollout:
+                  description: Present while an upgrade is under way, or has stopped.
+                  type: object
+                  required:
+                    - version
+                    - step
+                    - kind
+                    - members
+                    - waiting
+                  properties:
+                    version:
+                      type: string
+                    step:
+                      type: integer
+                      description: The number of the latest step that has started. 0 while the members are being checked.
+                      format: int64
+                    kind:
+                      type: string
+                      enum:
+                        - checks
+                        - shared
+                        - canary
+                        - wave
+                    members:
+                      type: array
+                      description: The Providers of that step.
+                      items:
+                        type: string
+                    waiting:
+                      type: integer
+                      description: How many Providers have not had their step yet.
+                      format: int64
                 choice:
                   description: A copy of what xfam chose, for when its annotation is taken off.
                   type: object

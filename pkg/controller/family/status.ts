@@ -3,7 +3,11 @@ import { mergeConditions, type ConditionUpdate } from '../../../apis/conditions.
 import type { FamilyStatus, MemberStatus, ProviderFamily } from '../../../apis/family.ts';
 import { isControlledBy } from '../../../apis/kubernetes.ts';
 import { keyOf, type Provider } from '../../../apis/package.ts';
+import { familyOf } from '../../model/rbac/membership.ts';
+import { findRollouts } from '../../model/rollout/members.ts';
+import { describeRollout, type RolloutProgress } from '../../model/rollout/progress.ts';
 import { lastChoice, readMembership } from '../../model/solver/members.ts';
+import { versionLabel } from '../../model/solver/requirement.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { healthOf } from '../../model/state/health.ts';
 import { listOf } from '../../util/text.ts';
@@ -12,6 +16,7 @@ import { listOf } from '../../util/text.ts';
 const IS_STALLED = {
   Progressing: false,
   CheckingMembers: false,
+  RollingOut: false,
   MembersUnhealthy: false,
   RegistryUnavailable: false,
   WriteFailed: false,
@@ -20,6 +25,8 @@ const IS_STALLED = {
   NoMatchingVersion: true,
   MemberConflict: true,
   UpgradeHeld: true,
+  RolloutHalted: true,
+  RolledBack: true,
 } as const;
 
 export interface FamilyProblem {
@@ -53,12 +60,30 @@ export function memberStatus(
   };
 }
 
+export interface FamilyRollout extends RolloutProgress {
+  /** The version that every member runs, if they all run the same. */
+  readonly runningVersion?: string;
+}
+
+/** The progress of the rollout that the family's members are in, if one is under way or has stopped. */
+export function findFamilyRollout(providers: readonly Provider[], state: ClusterState): FamilyRollout | undefined {
+  const running = providers.flatMap((provider) => state.committedRevision(keyOf(provider)) ?? []);
+  const keys = new Set(providers.map(keyOf));
+  const [progress] = [...new Set(running.flatMap((revision) => familyOf(revision) ?? []))]
+    .flatMap((label) => findRollouts(label, state))
+    .filter(({ members }) => members.some(({ pkg }) => keys.has(keyOf(pkg))))
+    .flatMap((rollout) => describeRollout(rollout, state) ?? []);
+  const [version, other] = new Set(running.map(({ spec }) => versionLabel(spec.image)));
+  return progress && { ...progress, runningVersion: other === undefined ? version : undefined };
+}
+
 export function familyStatus(
   family: ProviderFamily,
   unsorted: readonly MemberStatus[],
   problem: FamilyProblem | undefined,
   now: Date,
-): Required<Omit<FamilyStatus, 'version' | 'choice'>> & FamilyStatus {
+  rollout?: FamilyRollout,
+): FamilyStatus {
   const members = unsorted.toSorted((a, b) => Number(!!a.service) - Number(!!b.service) || (a.name < b.name ? -1 : 1));
   const unhealthy = members.filter(({ healthy }) => !healthy);
   const { generation = 0 } = family.metadata;
@@ -73,7 +98,8 @@ export function familyStatus(
       generation,
       owned: ['Stalled', 'Reconciling'],
     }),
-    version: lastChoice(family)?.version,
+    version: (rollout?.reason === 'RolledBack' && rollout.runningVersion) || lastChoice(family)?.version,
+    rollout: rollout?.status,
     choice: lastChoice(family),
     members,
     healthyMembers: `${members.length - unhealthy.length}/${members.length}`,

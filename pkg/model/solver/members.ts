@@ -13,6 +13,10 @@ import {
 import { apiVersionOf, isDeleting } from '../../../apis/kubernetes.ts';
 import {
   ALLOW_UPGRADE,
+  CANARY,
+  ROLLOUT_STEPS,
+  TRIAL_TOLERANCE,
+  TRIAL_WAIT,
   annotationOf,
   jsonAnnotationOf,
   labelOf,
@@ -184,7 +188,16 @@ function renderMember(
   const given = <T>(keys: readonly T[], valueOf: (key: T) => unknown) =>
     keys.flatMap((key) => (valueOf(key) === undefined ? [] : [[key, valueOf(key)] as const]));
   const settings = given(FamilySetting.options, (key) => family.spec[key]);
-  const annotations = given(INHERITED_ANNOTATIONS, (key) => annotationOf(family, key));
+  const { steps, canary, wait, tolerance } = family.spec.rollout ?? {};
+  const rollout = new Map([
+    [ROLLOUT_STEPS, steps === false ? 'false' : undefined],
+    [CANARY, canary !== undefined && canary === service ? 'true' : undefined],
+    [TRIAL_WAIT, wait],
+    [TRIAL_TOLERANCE, tolerance],
+  ]);
+  const annotations = given([...INHERITED_ANNOTATIONS, ...rollout.keys()], (key) =>
+    rollout.has(key) ? rollout.get(key) : annotationOf(family, key),
+  );
   const before = readMembership(present)?.settings ?? [];
   const own = (fields: object = {}) => Object.entries(fields).filter(([key]) => !before.includes(key));
 

@@ -17,7 +17,7 @@ import { readPlatformFacts } from '../pkg/cluster/platform.ts';
 import { readClusterState } from '../pkg/cluster/read.ts';
 import { ClusterWatch } from '../pkg/cluster/watch.ts';
 import { renderPackage, renderStatus } from '../pkg/command/status/render.ts';
-import { readUsage } from '../pkg/command/status/usage.ts';
+import { readResources, readUsage } from '../pkg/command/status/usage.ts';
 import type { Mentions } from '../pkg/format/compositions/mentions.ts';
 import type { ObjectCounts } from '../pkg/format/crd/counts.ts';
 import { crdsByPackage } from '../pkg/model/report/kinds.ts';
@@ -36,7 +36,7 @@ export function statusCommand(): Command {
     .description('Show the packages by family and dependency, and what to do about any that is unhealthy.')
     .argument('[package...]', 'show these in full, with why each is installed')
     .option('-w, --watch', 'show every change, until Ctrl-C')
-    .option('--usage', 'look for objects in every CRD, however many there are')
+    .option('--usage', 'look for objects and their Synced condition in every CRD, however many there are')
     .option('--no-usage', 'do not look for objects')
     .option('--crd-budget <number>', 'the CRD count to warn about (default: 500)', wholeNumber)
     .addOption(outputOption('json'))
@@ -83,7 +83,7 @@ async function showStatus(
     );
     show(report, names, flags);
     if (flags.usage === undefined && names.length === 0 && report.crds.inUse === undefined) {
-      progress('Add --usage to see which CRDs are in use.');
+      progress('Add --usage to see which CRDs are in use, and which resources are not Synced.');
     }
   });
 }
@@ -137,9 +137,10 @@ async function readReport(
     .filter(wanted)
     .flatMap((key) => owned.get(key) ?? []);
   const usage = flags.usage === false ? undefined : await readUsage(kube, crds, flags.usage === true);
+  const resources = usage && (await readResources(kube, state, usage, flags.usage === true));
   const migrations = await readMigrations({ kube, namespace: flags.namespace }, state);
   const platform = names.length === 0 ? await readPlatform?.(usage) : undefined;
-  const options = { usage, migrations, platform, budget: flags.crdBudget };
+  const options = { usage, resources, migrations, platform, budget: flags.crdBudget };
   const first = buildReport(state, options);
   // Compositions can be large, and matter only to the advice to remove a package and to kinds that are not active.
   const mayAdviseRemoval = usage && first.packages.some(({ unneeded }) => unneeded);

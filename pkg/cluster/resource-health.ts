@@ -1,8 +1,11 @@
 // Reads the Synced condition of a provider's managed resources, and waits for its creates in flight.
 import { CRDS } from '../../apis/builtin.ts';
+import { packageKindOf } from '../../apis/package-kinds.ts';
 import type { Kube } from '../client/kube/api.ts';
 import { UnreachableError } from '../client/kube/errors.ts';
 import { sleep } from '../client/kube/timing.ts';
+import type { ObjectCounts } from '../format/crd/counts.ts';
+import { crdsByPackage } from '../model/report/kinds.ts';
 import {
   CREATE_DEADLINE_MS,
   describeCreates,
@@ -10,11 +13,14 @@ import {
   type ResourceBaseline,
   type ResourceHealth,
 } from '../model/runtime/resource-health.ts';
+import type { ClusterState } from '../model/state/cluster-state.ts';
 import { messageOf } from '../util/errors.ts';
+import { mapParallel } from '../util/parallel.ts';
 import { countObjects, servedResource } from './objects.ts';
 
 /** One page is in memory at a time, and a managed resource can take tens of kilobytes. */
 const PAGE_SIZE = 250;
+const PROVIDERS_AT_ONCE = 4;
 const RECHECK_MS = 2000;
 /** There is one ProviderConfigUsage for each managed resource, and it has no conditions. */
 const USAGE_CRD = /^(cluster)?providerconfigusages\./;
@@ -48,6 +54,31 @@ export async function readResourceHealth(
     }
   }
   return tally.result(unreadable);
+}
+
+/**
+ * Reads the resources of each Provider whose CRDs `usage` covers, by package key. CRDs that `usage` shows to be empty are
+ * not listed again. When `deadline` fires, the Providers that have been read so far are returned.
+ */
+export async function readResourcesByProvider(
+  kube: Kube,
+  state: ClusterState,
+  usage: ObjectCounts,
+  deadline?: AbortSignal,
+): Promise<Map<string, ResourceHealth>> {
+  const byProvider = new Map<string, ResourceHealth>();
+  const providers = [...crdsByPackage(state)].filter(
+    ([key, crds]) => packageKindOf(key) === 'Provider' && crds.every((name) => usage.has(name)),
+  );
+  await mapParallel(providers, PROVIDERS_AT_ONCE, async ([key, crds]) => {
+    const inUse = crds.filter((name) => usage.get(name) !== 0);
+    try {
+      byProvider.set(key, await readResourceHealth(kube, inUse, { signal: deadline }));
+    } catch (error) {
+      if (!deadline?.aborted) throw error;
+    }
+  });
+  return byProvider;
 }
 
 export interface CreateWaitOptions {

@@ -2,10 +2,10 @@
 import { expect } from 'chai';
 import { PROVIDERS } from '../../apis/package.ts';
 import type { StatusReport } from '../../pkg/model/report/report.ts';
-import { XFAM } from '../support/commands.ts';
-import { crd, packagesIn } from '../support/packages.ts';
-import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 import { schemaWith } from '../plan/manifests.ts';
+import { XFAM } from '../support/commands.ts';
+import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
+import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 
 describe('xfam status', () => {
   let box: TestSandbox;
@@ -51,6 +51,23 @@ describe('xfam status', () => {
     const { packages } = await report('provider/s3');
     expect(packages).to.have.length(1);
     expect(packages[0]).to.deep.include({ origin: 'declared', crds: { installed: 1, inUse: [] } });
+  });
+
+  it('counts the resources that are not Synced, as doctor does, until they are gone', async () => {
+    const things = box.kube.objects(resourceNamed('things.s3.tree.io'));
+    for (const [name, status] of Object.entries({ a: 'True', b: 'False', c: 'False' })) {
+      await things.create({ apiVersion: 's3.tree.io/v1', kind: 'Thing', metadata: { name } });
+      const conditions = [{ type: 'Synced', status, message: 'cannot get the Secret' }];
+      await things.patch(name, { status: { conditions } }, { subresource: 'status' });
+    }
+    const sentence = '2 of its 3 resources are not Synced, most often with "cannot get the Secret".';
+    expect(await prose())
+      .to.match(/s3 v1\.0\.0 Healthy 1 1 2\/3 declared/)
+      .and.include(`s3: ${sentence}`);
+    const { findings } = JSON.parse((await box.cli(['doctor', '--offline', '-o', 'json'])).stdout);
+    expect(findings.find(({ code }) => code === 'UnsyncedResources')).to.include({ subject: 's3', cause: sentence });
+    for (const name of ['a', 'b', 'c']) await things.delete(name);
+    expect((await report('s3')).packages[0].resources).to.eql({ synced: 0, notSynced: 0 });
   });
 
   it('warns as the cluster nears its CRD budget', async () => {

@@ -25,6 +25,7 @@ export type Code =
   | 'Migration'
   | 'Handover'
   | 'SharedProviders'
+  | 'UnsyncedResources'
   | 'VersionSkew'
   | 'UnusedService'
   | 'CrdCount'

@@ -18,6 +18,7 @@ import { readMigrations } from '../../cluster/migration-journal.ts';
 import { countObjects } from '../../cluster/objects.ts';
 import { readPlatformFacts } from '../../cluster/platform.ts';
 import { type ClusterClient, readClusterState } from '../../cluster/read.ts';
+import { readResourcesByProvider } from '../../cluster/resource-health.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
 import { type GuardHealth, platformFindings } from '../../model/report/platform.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
@@ -91,6 +92,7 @@ export async function examine(options: DoctorOptions): Promise<Diagnosis[]> {
   });
   const compositions = await readCompositions(kube);
   const platform = await readPlatformFacts(kube, state, { hasFunctions, usage });
+  const resources = await readResourcesByProvider(kube, state, usage);
   const all = [
     ...findings,
     ...platformFindings(state, platform),
@@ -112,7 +114,7 @@ export async function examine(options: DoctorOptions): Promise<Diagnosis[]> {
     ...migrationFindings(migrations),
     ...untestedCrossplaneFindings(state),
     ...sharingFindings(state),
-    ...overheadFindings(state, { usage, migrations, compositions }, budget),
+    ...overheadFindings(state, { usage, migrations, compositions, resources }, budget),
   ];
   return deferToMigrations(all, migrations).sort(
     (a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity),

@@ -3,7 +3,7 @@ import { FAMILIES } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { nearsBudget } from '../../format/crd/budget.ts';
 import { standbyAdvice, unreadAdvice } from '../../model/report/advice.ts';
-import type { Evidence, PackageEntry } from '../../model/report/packages.ts';
+import { describeUnsynced, type Evidence, type PackageEntry } from '../../model/report/packages.ts';
 import { buildReport, describeSkew, skewAdvice, type StatusReport } from '../../model/report/report.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { count, listOf } from '../../util/text.ts';
@@ -13,12 +13,28 @@ export function overheadFindings(state: ClusterState, evidence: Required<Evidenc
   const report = buildReport(state, { ...evidence, budget });
   const skews = report.families.flatMap((family): Diagnosis[] => {
     const summary = describeSkew(family);
-    const cause = 'Members were upgraded one by one. They share a ProviderConfig, and are tested only at one version.';
+    const cause =
+      'The members share a ProviderConfig, and are tested together only at one version. A config provider that came as a dependency takes the highest version that its services allow.';
     const remedy = skewAdvice(family, report.packages);
     return summary ? [{ code: 'VersionSkew', subject: family.name, severity: 'warning', summary, cause, remedy }] : [];
   });
+  const unsynced = report.packages.flatMap((entry): Diagnosis[] => {
+    const cause = describeUnsynced(entry);
+    if (cause === undefined) return [];
+    return [
+      {
+        code: 'UnsyncedResources',
+        subject: entry.name,
+        severity: entry.resources?.synced === 0 ? 'problem' : 'warning',
+        summary: `Provider ${entry.name} fails to reconcile ${entry.resources?.synced === 0 ? 'all' : 'some'} of its resources.`,
+        cause,
+        remedy:
+          'Mend what the error names, which is often a ProviderConfig or its credentials. kubectl get managed lists the resources.',
+      },
+    ];
+  });
   const unused = report.packages.filter((entry) => isUnused(entry, state));
-  return [...skews, ...unusedServiceFindings(unused, evidence), crdCountFinding(report, state)];
+  return [...unsynced, ...skews, ...unusedServiceFindings(unused, evidence), crdCountFinding(report, state)];
 }
 
 /**

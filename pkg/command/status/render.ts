@@ -1,12 +1,17 @@
 // Renders the status report as text.
 import type { Kinds } from '../../model/report/kinds.ts';
-import type { PackageEntry } from '../../model/report/packages.ts';
+import { describeUnsynced, type PackageEntry } from '../../model/report/packages.ts';
 import type { StatusReport } from '../../model/report/report.ts';
 import { componentsOf } from '../../model/solver/graph.ts';
 import { groupBy } from '../../util/collections.ts';
 import { table, wrap } from '../../util/layout.ts';
 import { count, listOf } from '../../util/text.ts';
 
+const COLUMNS = ['PACKAGE', 'VERSION', 'STATE', 'MANAGER', 'CRDS', 'USED', 'NOT SYNCED', 'WHY'];
+const DORMANT_STATES = {
+  idle: ['Idle', 'None of its kinds is active, so it has no pod.'],
+  asleep: ['Asleep', 'It has no resources, so it has no pod until one is created.'],
+} as const;
 const MANAGERS = { xfam: 'xfam', crossplane: 'Crossplane' };
 const GUARD_STATES = {
   working: 'is working',
@@ -35,7 +40,9 @@ export function renderStatus(report: StatusReport, width: number): string {
 /** One line for each package, under a heading for each family. */
 export function renderTree({ manager, packages, families }: StatusReport): string {
   const isShared = manager === 'crossplane' && packages.some((entry) => entry.manager === 'xfam');
-  const withManager = (row: readonly string[], cell: string) => (isShared ? row.toSpliced(3, 0, cell) : row);
+  const hasResources = packages.some(({ resources }) => resources && resources.synced + resources.notSynced > 0);
+  const hidden = new Set([!isShared && 'MANAGER', !hasResources && 'NOT SYNCED']);
+  const visible = (row: readonly string[]) => row.filter((_, at) => !hidden.has(COLUMNS[at] ?? ''));
   const byKey = new Map(packages.map((entry) => [entry.key, entry]));
   const loose = (kind: string) => packages.filter((entry) => entry.kind === kind && entry.family === undefined);
   const groups = [
@@ -50,12 +57,11 @@ export function renderTree({ manager, packages, families }: StatusReport): strin
   const lines = groups.flatMap(({ heading, members }) =>
     arrangeAsTree(members).map(({ prefix, entry }, at) => ({
       heading: at === 0 ? [heading] : [],
-      row: withManager(packageRow(prefix, entry), MANAGERS[entry.manager]),
+      row: visible(packageRow(prefix, entry)),
     })),
   );
   // Headings stay out of the table, so that a long one does not widen the first column.
-  const header = withManager(['PACKAGE', 'VERSION', 'STATE', 'CRDS', 'USED', 'WHY'], 'MANAGER');
-  const [top = '', ...rows] = table([header, ...lines.map(({ row }) => row)]).split('\n');
+  const [top = '', ...rows] = table([visible(COLUMNS), ...lines.map(({ row }) => row)]).split('\n');
   return [top, ...lines.flatMap(({ heading }, at) => [...heading, rows[at] ?? ''])].join('\n');
 }
 
@@ -66,15 +72,17 @@ export function renderPackage(entry: PackageEntry, width: number): string {
   const facts = {
     Package: entry.package,
     Running: entry.version ? `${entry.version}, as revision ${entry.revision}` : 'nothing',
+    'Last good': entry.lastGood && describeLastGood(entry.lastGood),
     Family: entry.family,
     Manager: MANAGERS[entry.manager],
-    State: [entry.state, entry.message].filter(Boolean).join(': '),
+    State: (entry.dormant ? DORMANT_STATES[entry.dormant] : [entry.state, entry.message]).filter(Boolean).join(': '),
     Next: entry.next,
     Why: describeOrigin(entry),
     'Needed by': neededBy.map(({ key, constraint }) => `${key} (${constraint})`).join('\n'),
     Needs: needs.join('\n'),
     CRDs: `${crds.installed} installed${crds.inUse ? `, ${crds.inUse.length} in use` : ''}`,
     'In use': crds.inUse?.join('\n'),
+    Resources: describeUnsynced(entry) ?? (entry.resources?.synced ? `${entry.resources.synced} Synced` : undefined),
     Unlisted: crds.unknown?.join('\n'),
     Warnings: [entry.excluded ?? [], entry.warnings].flat().join('\n'),
   };
@@ -86,19 +94,29 @@ export function renderPackage(entry: PackageEntry, width: number): string {
 
 function packageRow(prefix: string, entry: PackageEntry): string[] {
   const versions = [entry.version, entry.wantedVersion].flatMap((one) => one?.replace(/^(sha256:.{8}).*/, '$1') ?? []);
-  const state = entry.state === 'Available' ? 'Healthy' : entry.state;
+  const state =
+    entry.state !== 'Available' ? entry.state : entry.dormant ? DORMANT_STATES[entry.dormant][0] : 'Healthy';
   return [
     prefix + entry.name,
     versions.join(' → '),
     state,
+    MANAGERS[entry.manager],
     String(entry.crds.installed),
     usedCell(entry.crds),
+    notSyncedCell(entry),
     originCell(entry),
   ];
 }
 
 function usedCell({ inUse, unknown }: Kinds): string {
   return inUse ? `${inUse.length}${unknown ? '+?' : ''}` : '-';
+}
+
+/** Such as `3/120`. `?` for a Provider whose resources were not read in time. */
+function notSyncedCell({ kind, crds, resources }: PackageEntry): string {
+  if (!resources) return kind === 'Provider' && crds.installed > 0 ? '?' : '-';
+  const total = resources.synced + resources.notSynced;
+  return total > 0 ? `${resources.notSynced}/${total}` : '-';
 }
 
 function originCell({ origin, unneeded, keptBy }: PackageEntry): string {
@@ -123,13 +141,27 @@ function describeTotals({ packages, crds }: StatusReport): string {
 function renderProblem(group: readonly PackageEntry[], width: number): string {
   const { state, message = '', next } = group[0] ?? {};
   const heading = wrap(`${listNames(group)}: ${state}`, width);
-  return [heading, wrap(message, width, '  '), ...(next ? [wrap(next, width, '  Next: ')] : [])].join('\n');
+  const lastGood = group.flatMap((entry) =>
+    entry.lastGood && entry.stage !== 'ready' && (entry.wantedVersion ?? entry.revision !== entry.lastGood.revision)
+      ? describeLastGood(entry.lastGood)
+      : [],
+  );
+  const lines = { '  ': message, '  Next: ': next, '  Last good: ': lastGood.length > 0 && listOf(lastGood, 3) };
+  return [heading, ...Object.entries(lines).flatMap(([label, text]) => (text ? wrap(text, width, label) : []))].join(
+    '\n',
+  );
+}
+
+function describeLastGood({ version, revision }: NonNullable<PackageEntry['lastGood']>): string {
+  return `${version} (revision ${revision})`;
 }
 
 /** The packages' warnings. Packages that have the same warning share a line. */
 function packageWarnings(packages: readonly PackageEntry[]): string[] {
-  const all = packages.flatMap(({ name, excluded, warnings }) =>
-    [...(excluded ? [excluded] : []), ...warnings].map((text) => ({ name, text })),
+  const all = packages.flatMap((entry) =>
+    [describeUnsynced(entry) ?? [], entry.excluded ?? [], entry.warnings]
+      .flat()
+      .map((text) => ({ name: entry.name, text })),
   );
   return [...groupBy(all, ({ text }) => text)].map(([text, group]) => `${listNames(group)}: ${text}`);
 }

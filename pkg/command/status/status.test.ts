@@ -3,6 +3,7 @@ import { CRD, MRD } from '../../../apis/installed.ts';
 import { referenceTo, type KubeObject, type StringMap } from '../../../apis/kubernetes.ts';
 import {
   DIGEST,
+  FALLBACK,
   FAMILY_LABEL,
   MEMBER_LABEL,
   OWNER_LABEL,
@@ -120,6 +121,35 @@ describe('xfam status', () => {
     );
     expect(report.notices.map(({ code }) => code)).to.eql(['CrdBudget', 'VersionSkew', 'Unneeded', 'Orphaned']);
   });
+
+  it('counts the resources that are not Synced, and quotes their commonest error', () => {
+    const resources = new Map([['Provider/s3', { synced: 117, notSynced: 3, commonestError: 'no such Secret' }]]);
+    const text = renderStatus(buildReport(state, { resources }), 200);
+    expect(text).to.match(/USED +NOT SYNCED +WHY\n.* s3 .* 3\/120 +declared/s);
+    expect(text).to.contain('- s3: 3 of its 120 resources are not Synced, most often with "no such Secret".');
+  });
+
+  it('names the last good revision of a package whose new one is failing', () => {
+    const { pkg, revision } = installed('s3', {
+      runs: 'v2.0.0',
+      conditions: [condition('Ready', 'False', 'UpgradeFailed', 'It crashes.')],
+    });
+    revision.metadata.annotations[FALLBACK] = 's3-0';
+    const spec = { image: 'r.io/acme/s3:v1.0.0', desiredState: 'Inactive', revision: 0 };
+    const previous = { ...revision, metadata: { name: 's3-0', labels: revision.metadata.labels }, spec };
+    const text = renderStatus(buildReport(stateWith({ pkg, revision, previous }, { manager: 'xfam' })), 200);
+    expect(text).to.contain('  Last good: v1.0.0 (revision s3-0)');
+  });
+
+  for (const [reason, shown] of [
+    ['AwaitingActivation', 'Idle'],
+    ['Asleep', 'Asleep'],
+  ]) {
+    it(`shows a provider that has no pod on purpose as ${shown}`, () => {
+      const dormant = installed('s3', { conditions: [...AVAILABLE, condition('RuntimeActive', 'False', reason)] });
+      expect(renderStatus(buildReport(stateOf([dormant])), 80)).to.match(new RegExp(`s3 +v1.0.0 +${shown} `));
+    });
+  }
 
   it('says why a package is installed', () => {
     const text = report.packages.filter(({ name }) => name === 'ec2').map((entry) => renderPackage(entry, 80));

@@ -8,7 +8,9 @@ import type { Revision } from '../../../apis/revision.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
 import { closure } from '../../util/collections.ts';
+import { count } from '../../util/text.ts';
 import { findFamilyExclusions } from '../rbac/membership.ts';
+import { lastGoodRevision } from '../runtime/trial.ts';
 import { versionLabel } from '../solver/requirement.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import {
@@ -30,6 +32,13 @@ export interface DependencyEntry {
   readonly key?: string;
 }
 
+export interface ResourceSummary {
+  readonly synced: number;
+  /** Resources with Synced=False, other than paused ones. */
+  readonly notSynced: number;
+  readonly commonestError?: string;
+}
+
 export interface PackageEntry extends Health {
   /** Such as `Provider/aws-s3`. */
   readonly key: string;
@@ -44,6 +53,12 @@ export interface PackageEntry extends Health {
   /** The tag or digest of spec.package, where that is not what runs. */
   readonly wantedVersion?: string;
   readonly revision?: string;
+  /** The latest revision that became Ready and was not rolled back. Only xfam keeps track of that. */
+  readonly lastGood?: { readonly revision: string; readonly version: string };
+  /** Set for a healthy provider that has no pod on purpose: `idle` with no active kind, `asleep` with no resource. */
+  readonly dormant?: 'idle' | 'asleep';
+  /** A Provider's managed resources. Absent when they were not read. */
+  readonly resources?: ResourceSummary;
   /** The value of its family label. */
   readonly family?: string;
   /** Set if the package is left out of its family's role, with the reason. */
@@ -68,13 +83,15 @@ export interface Evidence {
   readonly usage?: ObjectCounts;
   readonly migrations?: readonly Migration[];
   readonly compositions?: Mentions;
+  /** By package key. */
+  readonly resources?: ReadonlyMap<string, ResourceSummary>;
 }
 
 /** One entry for each package, sorted by name. `crds` holds the names of each package's CRDs. */
 export function packageEntries(
   state: ClusterState,
   crds: ReadonlyMap<string, readonly string[]>,
-  { usage, migrations = [], compositions }: Evidence,
+  { usage, migrations = [], compositions, resources }: Evidence,
 ): PackageEntry[] {
   const ids = state.identities;
   const exclusions = findFamilyExclusions(state.revisions, ids);
@@ -97,6 +114,8 @@ export function packageEntries(
       const health = withSafeAdvice(healthOf(pkg, state), pkg, state, migrations);
       const migration = migrationOf(key, migrations)?.monolith.provider.metadata.name;
       const [version, wanted] = [committed && versionLabel(committed.spec.image), versionLabel(pkg.spec.package)];
+      const lastGood = state.managerOf(key) === 'xfam' ? lastGoodRevision(key, state) : undefined;
+      const counted = resources?.get(key);
       return {
         key,
         kind: pkg.kind,
@@ -107,7 +126,14 @@ export function packageEntries(
         version,
         wantedVersion: wanted === version ? undefined : wanted,
         revision: committed?.metadata.name,
+        lastGood: lastGood && { revision: lastGood.metadata.name, version: versionLabel(lastGood.spec.image) },
         ...health,
+        dormant: health.state === 'Available' ? findDormancy(pkg) : undefined,
+        resources: counted && {
+          synced: counted.synced,
+          notSynced: counted.notSynced,
+          commonestError: counted.commonestError,
+        },
         family: labelOf(committed ?? latest, FAMILY_LABEL) || undefined,
         excluded: exclusions.get((committed ?? latest)?.metadata.name ?? ''),
         origin: origins.get(key) ?? 'declared',
@@ -138,4 +164,18 @@ function collectWarnings(pkg: Package, committed: Revision | undefined, { messag
   return [noted?.status === 'True' && noted.message, hidden && runtime.message].filter(
     (text) => typeof text === 'string',
   );
+}
+
+/** Why a provider has no pod, from its `RuntimeActive` condition. Undefined if it should have one. */
+function findDormancy(pkg: Package): PackageEntry['dormant'] {
+  const active = conditionOf(pkg, 'RuntimeActive');
+  if (active?.status === 'False' && active.reason !== 'AwaitingActivation') return 'asleep';
+  return [active, conditionOf(pkg, 'Healthy')].some((one) => one?.reason === 'AwaitingActivation') ? 'idle' : undefined;
+}
+
+/** Says how many of a Provider's resources are not Synced, and the commonest error. Undefined if all are Synced. */
+export function describeUnsynced({ resources }: PackageEntry): string | undefined {
+  if (!resources?.notSynced) return undefined;
+  const { synced, notSynced, commonestError } = resources;
+  return `${notSynced.toLocaleString('en-US')} of its ${count(synced + notSynced, 'resource')} ${notSynced === 1 ? 'is' : 'are'} not Synced, most often with "${commonestError}".`;
 }

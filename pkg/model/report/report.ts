@@ -3,11 +3,15 @@ import { ACTIVATION_RULES, type ActivationRule } from '../../../apis/activation-
 import { conditionOf } from '../../../apis/conditions.ts';
 import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
+import { keyOf } from '../../../apis/package.ts';
 import { CRD_BUDGET, nearsBudget } from '../../format/crd/budget.ts';
 import { groupBy } from '../../util/collections.ts';
 import { count, listOf } from '../../util/text.ts';
+import { findRollouts } from '../rollout/members.ts';
+import { describeRollout } from '../rollout/progress.ts';
 import { sharingProblems } from '../sharing/problems.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
+import { owningFamily } from '../state/dependents.ts';
 import type { Manager } from '../state/managers.ts';
 import { inactiveKinds, missingKinds, unmatchedPatterns } from '../usage/kinds.ts';
 import { KEEP_MEMBERS, migrationAdvice, unreadAdvice } from './advice.ts';
@@ -31,6 +35,7 @@ export interface StatusNotice {
     | 'Unneeded'
     | 'Orphaned'
     | 'ProviderFamily'
+    | 'Rollout'
     | 'ActivationRule'
     | 'Migration'
     | 'Handover'
@@ -91,7 +96,7 @@ export function buildReport(state: ClusterState, options: ReportOptions = {}): S
       ].map(({ code, summary, cause, remedy }): StatusNotice => ({ code, message: `${summary} ${cause} ${remedy}` })),
       ...activationNotices(state, options),
       ...budgetNotices(state.crds.length, budget),
-      ...families.flatMap((family) => skewNotices(family, packages)),
+      ...families.flatMap((family) => versionNotices(family, packages, state)),
       ...unneededNotices(packages, options),
       ...orphanNotices(owned, packages),
       ...state.list(FAMILIES).flatMap(familyNotices),
@@ -160,7 +165,18 @@ export function skewAdvice({ members }: FamilyEntry, packages: readonly PackageE
     : 'Move the members to one version, the config provider first.';
 }
 
-function skewNotices(family: FamilyEntry, packages: readonly PackageEntry[]): StatusNotice[] {
+/** The state of the family's rollout if it has one that no ProviderFamily reports, and otherwise any version skew. */
+function versionNotices(family: FamilyEntry, packages: readonly PackageEntry[], state: ClusterState): StatusNotice[] {
+  const rollouts = findRollouts(family.name, state).flatMap((rollout) => {
+    const [progress, pkg] = [describeRollout(rollout, state), rollout.members[0]?.pkg];
+    return progress && pkg && family.members.includes(keyOf(pkg))
+      ? { ...progress, keptBy: owningFamily(pkg, state) }
+      : [];
+  });
+  if (rollouts.length > 0)
+    return rollouts.flatMap(({ message, keptBy }) =>
+      keptBy ? [] : { code: 'Rollout', message: `Family ${family.name}: ${message}` },
+    );
   const skew = describeSkew(family);
   return skew ? [{ code: 'VersionSkew', message: `${skew} ${skewAdvice(family, packages)}` }] : [];
 }

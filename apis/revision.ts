@@ -3,7 +3,15 @@ import { z } from 'zod';
 import { Conditions } from './conditions.ts';
 import { column, conditionColumn, defineKind, objectOf, PKG_GROUP } from './kind.ts';
 import { controllerOf } from './kubernetes.ts';
-import { annotationOf, COMMITTED_AT, DIGEST, jsonAnnotationOf, PACKAGE_LABEL, RECORDED_META } from './metadata.ts';
+import {
+  annotationOf,
+  COMMITTED_AT,
+  DIGEST,
+  jsonAnnotationOf,
+  PACKAGE_LABEL,
+  RECORDED_META,
+  COMMITTED_UID,
+} from './metadata.ts';
 import { PackageMeta } from './package-meta.ts';
 import { AppliedImageConfigs, inheritedFields, legacyFields, runtimeFields } from './package.ts';
 
@@ -121,10 +129,13 @@ export function isUnread(revision: Revision): boolean {
   return annotationOf(revision, DIGEST) === undefined;
 }
 
-/** Whether it has taken over before. Crossplane lists the objects of a revision that it has established. */
+/**
+ * Whether the revision has been the running one. Crossplane lists the objects of a revision that it has run. A revision
+ * that xfam adopted while it ran has a recorded UID and no time of commit.
+ */
 export function hasRun(revision: Revision | undefined): boolean {
   if (!revision) return false;
   return isUnread(revision)
     ? revision.spec.desiredState === 'Inactive' && Boolean(revision.status?.objectRefs?.length)
-    : annotationOf(revision, COMMITTED_AT) !== undefined;
+    : [COMMITTED_AT, COMMITTED_UID].some((key) => annotationOf(revision, key) !== undefined);
 }

@@ -1,7 +1,7 @@
 // Many managed resources under the upgrade check, `xfam status`, `xfam migrate` and deletion protection.
 // Linux only. Run: npm run build && npx tsx tools/bench/objects.ts [--count 100000]
 import { parseArgs } from 'node:util';
-import { conditionOf } from '../../apis/conditions.ts';
+import { conditionOf, holds } from '../../apis/conditions.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { table } from '../../pkg/util/layout.ts';
 import { packagesIn, resourceNamed } from '../../test/support/packages.ts';
@@ -53,6 +53,7 @@ try {
   const [wide, narrow] = [buckets({ acl: TEXT }), buckets({})];
   await p.publish('monolith', 'v1.0.0', [wide, CONFIG]);
   await p.publish('monolith', 'v2.0.0', [narrow, CONFIG]);
+  await p.publish('monolith', 'v1.1.0', [wide, CONFIG], { annotations: { build: 'second' } });
   await p.publishFamily('v1.0.0');
   await p.publish('provider-acme-s3', 'v1.0.0', [buckets({ acl: { ...TEXT, enum: ['private'] } })], {
     family: p.family,
@@ -72,13 +73,19 @@ try {
   await p.change('monolith', 'v1.0.0');
   await p.healthy('monolith', 'v1.0.0');
 
+  // One Synced object is enough to have them all read again during a trial, and before the monolith goes.
+  const status = { conditions: [{ type: 'Synced', status: 'True' }] };
+  await box.kube.objects(resourceNamed(KIND)).patch('bucket-0000001', { status }, { subresource: 'status' });
+  await ofManager('upgrade and trial', async () => {
+    await p.change('monolith', 'v1.1.0');
+    await untilItSays('monolith', 'Synced resource');
+    await until('the trial to pass', async () => holds(await providers.get('monolith'), 'Ready'), PATIENCE_MS);
+  });
+
   const template = p.reference('provider-acme-{service}', 'v1.0.0');
   const migrate = ['migrate', 'monolith', '--to', template, '--backup-dir', box.dir, '--settle', '0s', '--yes'];
   rows.push(['xfam status', ...(await measureCommand(box, ['status']))]);
   rows.push(['xfam migrate --dry-run', ...(await measureCommand(box, [...migrate, '--dry-run']))]);
-  // One Synced object is enough to have them all read again before the monolith goes.
-  const status = { conditions: [{ type: 'Synced', status: 'True' }] };
-  await box.kube.objects(resourceNamed(KIND)).patch('bucket-0000001', { status }, { subresource: 'status' });
   await box.restartControllers();
   const finalize = [...migrate, '--finalize', '--accept', 'service-accounts'];
   rows.push(['xfam migrate --finalize', ...(await measureCommand(box, finalize))]);

@@ -1,4 +1,4 @@
-// What `xfam stop` and `xfam resume` do to runtimes. They patchReplicas the Deployments themselves, so they need no manager.
+// What `xfam stop` and `xfam resume` do to runtimes. They scale the Deployments themselves, so they need no manager.
 import { CRDS, DEPLOYMENTS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS, type Deployment } from '../../../apis/builtin.ts';
 import { IMAGE_CONFIGS } from '../../../apis/image-config.ts';
 import { isControlledBy, namesOf, type KubeObject } from '../../../apis/kubernetes.ts';

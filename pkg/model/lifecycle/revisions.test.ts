@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { COMMITTED_AT, DIGEST } from '../../../apis/metadata.ts';
+import { COMMITTED_AT, COMMITTED_UID, DIGEST } from '../../../apis/metadata.ts';
 import { hasRun } from '../../../apis/revision.ts';
 import { revisionOf } from '../../../test/support/runtime.ts';
 
@@ -9,6 +9,7 @@ describe('a revision that has run before', () => {
   const cases = [
     ['an upgrade that xfam holds', { annotations: read }, listed, false],
     ['one that xfam committed to', { annotations: { ...read, [COMMITTED_AT]: 'then' } }, undefined, true],
+    ['one that xfam adopted while it ran', { annotations: { ...read, [COMMITTED_UID]: 'uid' } }, listed, true],
     ['one that Crossplane established', {}, listed, true],
     ['one that Crossplane never established', {}, undefined, false],
   ];

@@ -5,7 +5,7 @@ import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { MRDS } from '../../apis/activation-policy.ts';
-import { CRDS, DEPLOYMENTS, SECRETS } from '../../apis/builtin.ts';
+import { CRDS, DEPLOYMENTS, SECRETS, VALIDATING_WEBHOOKS } from '../../apis/builtin.ts';
 import { conditionOf, holds } from '../../apis/conditions.ts';
 import { ownersOf, referenceTo, type KubeObject } from '../../apis/kubernetes.ts';
 import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
@@ -177,6 +177,15 @@ describe('a takeover, and the way back', () => {
     ]);
     expect(await crdOwners(DROPPED)).to.have.members(['Provider s3', 'Namespace kube-system']);
     expect(await crdOwners('things.short.io')).to.include('Namespace kube-system');
+  });
+
+  it("has doctor report the stopped Crossplane's admission webhook", async () => {
+    await put(box, VALIDATING_WEBHOOKS, { name: 'crossplane-no-usages' }, {});
+    const { findings } = JSON.parse((await box.cli(['doctor', '--offline', '-o', 'json'])).stdout);
+    expect(findings.find(({ code }) => code === 'DeadAdmissionWebhook')).to.include({
+      subject: 'crossplane-no-usages',
+    });
+    await box.kube.objects(VALIDATING_WEBHOOKS).delete('crossplane-no-usages');
   });
 
   it('warns of Compositions', () => {

@@ -17,6 +17,7 @@ export type Code =
   | 'TruncatedObjectRefs'
   | 'MissingPermissions'
   | 'DeadConversionWebhook'
+  | 'DeadAdmissionWebhook'
   | 'ControllerConfig'
   | 'MissingRegistry'
   | 'LegacyController'

@@ -43,7 +43,13 @@ import {
 } from './ownership.ts';
 import { findDeniedAccess, permissionFindings, listAccessChecks } from './permissions.ts';
 import { sharingFindings } from './sharing.ts';
-import { tryConversion, conversionWebhookFindings, type Backends, type Conversion } from './webhooks.ts';
+import {
+  stoppedCrossplaneFindings,
+  tryConversion,
+  conversionWebhookFindings,
+  type Backends,
+  type Conversion,
+} from './webhooks.ts';
 
 export interface DoctorOptions extends ClusterClient {
   /** Undefined with --offline. Packages are then not compared with what is installed. */
@@ -113,6 +119,7 @@ export async function examine(options: DoctorOptions): Promise<Diagnosis[]> {
     ...missingKindFindings(state, compositions),
     ...migrationFindings(migrations),
     ...untestedCrossplaneFindings(state),
+    ...(await stoppedCrossplaneFindings(kube, state).catch(ifForbidden([]))),
     ...sharingFindings(state),
     ...overheadFindings(state, { usage, migrations, compositions, resources }, budget),
   ];

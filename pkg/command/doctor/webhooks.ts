@@ -1,8 +1,10 @@
-// Finds conversion webhooks that do not answer.
-import type { Deployment, Service } from '../../../apis/builtin.ts';
+// Finds conversion webhooks, and admission webhooks of a stopped Crossplane, that do not answer.
+import { VALIDATING_WEBHOOKS, type Deployment, type Service } from '../../../apis/builtin.ts';
 import { resourceOf, type CrdSummary } from '../../../apis/crd.ts';
+import { namesOf } from '../../../apis/kubernetes.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { hasStatus } from '../../client/kube/errors.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { messageOf } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
@@ -107,4 +109,21 @@ export async function tryConversion(kube: Kube, crd: CrdSummary): Promise<Conver
       failure: signal.aborted ? `no answer came within ${CONVERSION_TIMEOUT_MS / 1000} seconds` : messageOf(error),
     };
   }
+}
+
+/** The ValidatingWebhookConfigurations that Crossplane's pod serves. Only Crossplane 1 has the first. */
+const CROSSPLANE_WEBHOOKS = ['crossplane', 'crossplane-no-usages'];
+
+/** Reports Crossplane's admission webhooks once xfam has taken over, as they then refuse every request they cover. */
+export async function stoppedCrossplaneFindings(kube: Kube, state: ClusterState): Promise<Diagnosis[]> {
+  if (state.mode !== 'standalone') return [];
+  const found = await Promise.all(CROSSPLANE_WEBHOOKS.map((name) => kube.metadata(VALIDATING_WEBHOOKS).get(name)));
+  return namesOf(found.filter((configuration) => configuration !== undefined)).map((name) => ({
+    code: 'DeadAdmissionWebhook',
+    subject: name,
+    severity: 'problem',
+    summary: `ValidatingWebhookConfiguration ${name} refuses every ${name === 'crossplane' ? 'write of an XRD or a Composition' : 'deletion of an object that is labelled crossplane.io/in-use'}.`,
+    cause: 'Crossplane served this webhook, and no longer runs.',
+    remedy: `Run kubectl delete validatingwebhookconfiguration ${name}. Crossplane creates it again when it starts.`,
+  }));
 }

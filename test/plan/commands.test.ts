@@ -115,7 +115,7 @@ describe('xfam plan and xfam apply', () => {
         metadata: { name: 'twice', labels: { 'xfam.dev/managed': 'true' } },
       };
       expect(
-        (await run('plan', [labelled], '--offline', '--pin')).stdout.match(/xfam.dev\/managed: .true./g),
+        (await run('plan', [labelled, files[2]], '--offline', '--pin')).stdout.match(/xfam.dev\/managed: .true./g),
       ).to.have.length(2);
     });
 

@@ -57,7 +57,10 @@ describe('xfam plan as a merge gate', () => {
     box = await startTestSandbox({ controllers: true });
     p = packagesIn(box, 'gate');
     await initCrossplane(box);
-    for (const kind of [FUNCTIONS, FUNCTION_REVISIONS]) await box.kube.objects(CRDS).create(definitionOf(kind));
+    for (const { spec, ...definition } of [FUNCTIONS, FUNCTION_REVISIONS].map(definitionOf)) {
+      const versions = [...spec.versions, { ...spec.versions[0], name: 'v1beta1', storage: false }];
+      await box.kube.objects(CRDS).create({ ...definition, spec: { ...spec, versions } });
+    }
     await installAsCrossplane(box, 'gate', 'dns', {
       kinds: [KIND],
       crd: { schema: schemaWith('name', 'region', 'size') },
@@ -159,6 +162,16 @@ describe('xfam plan as a merge gate', () => {
       });
     expect((await plan(dns('v1.0.0'))).code).to.equal(0);
     expect((await plan()).stdout).to.match(/Destroys +dns/);
+  });
+
+  it("accepts what Crossplane 1's CRD accepts, with a warning", async () => {
+    const legacy = provider('dns', p.reference('dns', 'v1.0.0'), { controllerConfigRef: { name: 'old' } });
+    const { code, stdout, stderr } = await box.cli(['plan', '-f', '-'], { stdin: stream([legacy]) });
+    expect(stdout, stderr).to.include('only Crossplane 1 accepts');
+    expect(code).to.equal(0);
+    expect((await box.cli(['plan', '-f', '-', '--offline'], { stdin: stream([legacy]) })).stderr).to.include(
+      'doctor --fix',
+    );
   });
 
   it('plans and pins Functions, and shows one that is broken', async () => {

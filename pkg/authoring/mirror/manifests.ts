@@ -3,16 +3,16 @@ import { z } from 'zod';
 import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
 import { objectOf, PKG_GROUP } from '../../../apis/kind.ts';
 import { CONFIGURATIONS, PROVIDERS, type Package } from '../../../apis/package.ts';
-import { chooseVersion } from '../../model/solver/family.ts';
+import { fillTemplate, parsePackage } from '../../format/family/template.ts';
 import { selectManifests, type ManifestKind } from '../../format/manifests/objects.ts';
 import { throwProblems } from '../../format/manifests/problems.ts';
 import { readDocuments } from '../../format/manifests/read.ts';
+import { chooseVersion } from '../../model/solver/family.ts';
 import { identities } from '../../model/solver/identity.ts';
 import { UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
-import type { MetaSource } from './source.ts';
 import type { RequestedPackage } from './dependencies.ts';
-import { fillTemplate, parsePackage } from '../../format/family/template.ts';
+import type { MetaSource } from './source.ts';
 
 /** Functions are Crossplane's, so the rest of their spec is not judged. */
 const FunctionPackage = objectOf('Function', {
@@ -39,8 +39,13 @@ export async function requestedIn(
   stdin: NodeJS.ReadableStream,
   source: MetaSource,
 ): Promise<RequestedPackage[]> {
-  const { manifests, problems } = selectManifests(await readDocuments(paths, stdin), KINDS);
-  throwProblems(problems);
+  const read = await readDocuments(paths, stdin);
+  const { manifests, problems } = selectManifests(read, KINDS);
+  // A mirror that lacks a package fails only later, in the cluster, so a template that declares one is not skipped.
+  const templates = (read.skippedFiles ?? [])
+    .filter(({ text }) => /pkg\.crossplane\.io\/|xfam\.dev\/v/.test(text))
+    .map(({ file, reason }) => ({ file, message: `${reason} Render it, and pipe the output to -f -.` }));
+  throwProblems([...problems, ...templates]);
   if (paths.length > 0 && manifests.length === 0) {
     throw new UserError(`There is no Provider, Configuration, Function or ProviderFamily in ${listOf(paths)}.`);
   }

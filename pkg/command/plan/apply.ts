@@ -9,7 +9,7 @@ import type { DeclaredChange } from './edits.ts';
 import { isHeldOrFailing, noticesWithSeverity, type Plan } from './model.ts';
 import type { Planned } from './plan.ts';
 import { displayName } from './render/summary.ts';
-import { readProgress, rolloutOf, waitFor, type Goal } from './wait.ts';
+import { readProgress, deploymentFingerprint, waitFor, type Goal } from './wait.ts';
 import { StalePlanError, write } from './write.ts';
 
 export interface Consent {
@@ -140,7 +140,7 @@ async function withRolloutBaselines({ goals, plan }: Planned, { kube, namespace 
   const state = await readProgress({ kube, namespace }, goals);
   return goals.map((goal) => ({
     ...goal,
-    rollout: (rolling.has(goal.id) && rolloutOf(goal.id, state)) || undefined,
+    rollout: (rolling.has(goal.id) && deploymentFingerprint(goal.id, state)) || undefined,
   }));
 }
 

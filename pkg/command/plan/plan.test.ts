@@ -14,7 +14,7 @@ import { versionLabel } from '../../model/solver/requirement.ts';
 import { makePlan } from './plan.ts';
 import { renderMarkdown } from './render/markdown.ts';
 import { renderText } from './render/text.ts';
-import { statusOf } from './wait.ts';
+import { goalStatus } from './wait.ts';
 
 const BUCKETS = 'buckets.s3.acme.io';
 const image = (name) => repositoryOf(name);
@@ -212,7 +212,7 @@ describe('waiting for a plan', () => {
       const pkg = providerOf('s3', { metadata: { generation: 2 }, status: { conditions } });
       const revision = revisionOf('s3', { status: { conditions: [condition('RevisionHealthy', healthy, 'Any')] } });
       const goal = { id: 'Provider/s3', state: 'healthy', reference: pkg.spec.package };
-      expect(statusOf(goal, stateWith({ pkg, revision })).stage).to.equal(stage);
+      expect(goalStatus(goal, stateWith({ pkg, revision })).stage).to.equal(stage);
     });
   }
 });

@@ -1,7 +1,7 @@
 // The order in which an apply writes, and what it then waits for.
 import { idOf } from '../../../apis/kubernetes.ts';
 import { isPackage } from '../../../apis/package-kinds.ts';
-import { keyOf, type Package } from '../../../apis/package.ts';
+import { FUNCTIONS, keyOf, type Package } from '../../../apis/package.ts';
 import { DECLARED_KINDS } from '../../format/manifests/kinds.ts';
 import { automaticPackage } from '../../model/solver/installations.ts';
 import { dependencyKeysOf } from '../../model/solver/resolution.ts';
@@ -49,7 +49,11 @@ export function scheduleWrites(
     .map((change): DeclaredChange => ({ action: 'create', object: automaticPackage(change) }));
   const waveOf = ({ object }: DeclaredChange) =>
     object.kind === 'ProviderFamily' ? plans.length + 1 : (depths.get(idOf(object)) ?? 0);
-  const writes = [...edits.filter(({ action }) => action !== 'delete'), ...dependencies];
+  // Crossplane serves Functions only at v1beta1 before 1.17.
+  const apiVersion = `${FUNCTIONS.group}/${context.state.crossplaneTraits.functionVersion}`;
+  const writes = [...edits.filter(({ action }) => action !== 'delete'), ...dependencies].map((edit) =>
+    edit.object.kind === FUNCTIONS.kind ? { ...edit, object: { ...edit.object, apiVersion } } : edit,
+  );
 
   // Only Crossplane runs Functions, so without Crossplane there is no point in waiting for one.
   const isManaged = (pkg: Package) => pkg.kind !== 'Function' || context.state.isCrossplanes('Configuration');

@@ -29,7 +29,7 @@ export async function write(
   edit: DeclaredChange,
   options: { readonly dryRun?: boolean } = {},
 ): Promise<void> {
-  const objects = kube.objects(declaredKind(edit.object));
+  const objects = kube.objects({ ...declaredKind(edit.object), version: edit.object.apiVersion.replace(/.*\//, '') });
   if (edit.action === 'create') {
     await objects.create(edit.object, options).catch((error: unknown) => {
       throw hasStatus(error, 409) ? new StalePlanError(edit.object) : error;

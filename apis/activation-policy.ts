@@ -4,18 +4,27 @@ import { Conditions } from './conditions.ts';
 import { defineKind, objectOf } from './kind.ts';
 import type { Resource } from './kubernetes.ts';
 
-/** The policy that `xfam trim` writes. */
+/** The name of the activation policy that `xfam trim` writes. */
 export const TRIM_POLICY = 'xfam-trim';
 /**
- * On a policy: a time. Empty CRDs that no policy activates are removed, if they were created no later than that or than
- * the policy. So the instruction does not reach a kind that is activated afterwards.
+ * Annotation on an activation policy: a time. xfam removes the empty CRDs that no policy activates and that were
+ * created no later than this time or than the policy. A kind that is activated afterwards is not removed.
  */
 export const REMOVE_INACTIVE = 'xfam.dev/remove-inactive-kinds';
-/** On a policy that `xfam trim` has narrowed: its patterns before that, as JSON. None for one that did not exist. */
+/**
+ * Annotation on an activation policy that `xfam trim` has narrowed: its earlier patterns, as JSON, for `--undo`. It
+ * lists none if trim created the policy.
+ */
 export const BEFORE_TRIM = 'xfam.dev/activate-before-trim';
-/** On the policy of `xfam trim`: the globs given with `--keep`, as JSON. Later trims keep them too. */
+/**
+ * Annotation on the activation policy of `xfam trim`: the globs given with `--keep`, as JSON. Later trims keep those
+ * kinds too.
+ */
 export const KEPT_BY_REQUEST = 'xfam.dev/keep-kinds';
-/** A policy needs one pattern. This one changes nothing, as ProviderConfigs are always installed. */
+/**
+ * The pattern for a policy that activates nothing. A policy needs at least one, and ProviderConfigs are always
+ * installed.
+ */
 export const NO_KINDS = 'providerconfigs.*';
 
 const api = { group: 'apiextensions.crossplane.io', version: 'v1alpha1' };
@@ -42,7 +51,7 @@ export const ACTIVATION_POLICIES = defineKind({
   schema: ActivationPolicy,
 });
 
-/** Served only where Crossplane 2 has been. xfam makes none. */
+/** Served only where Crossplane 2 is or was installed. xfam creates no ManagedResourceDefinitions. */
 export const MRDS: Resource = {
   ...api,
   kind: 'ManagedResourceDefinition',

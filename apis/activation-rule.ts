@@ -4,14 +4,14 @@ import { Conditions } from './conditions.ts';
 import { column, conditionColumn, defineKind, objectOf, rules, XFAM_GROUP } from './kind.ts';
 
 // Every list and string is bounded, because the API server refuses a CEL rule whose cost it cannot bound.
-const MOST = 16;
-const word = (max: number) => z.string().min(1).max(max);
+const MAX_ITEMS = 16;
+const boundedString = (max: number) => z.string().min(1).max(max);
 
 const Expression = z
   .object({
-    key: word(317),
+    key: boundedString(317),
     operator: z.enum(['In', 'NotIn', 'Exists', 'DoesNotExist']),
-    values: z.array(z.string().max(63)).max(MOST).optional(),
+    values: z.array(z.string().max(63)).max(MAX_ITEMS).optional(),
   })
   .meta(
     rules([
@@ -32,7 +32,7 @@ const EXPRESSIONS_AGREE = `!has(self.matchExpressions) || self.matchExpressions.
 
 const Selector = z
   .object({
-    matchLabels: z.record(z.string(), z.string().max(63)).meta({ maxProperties: MOST }).optional(),
+    matchLabels: z.record(z.string(), z.string().max(63)).meta({ maxProperties: MAX_ITEMS }).optional(),
     matchExpressions: z.array(Expression).max(8).optional(),
   })
   .meta(
@@ -45,14 +45,14 @@ export type Selector = z.infer<typeof Selector>;
 
 const Requirement = z
   .object({
-    apiVersion: word(317).regex(/^([a-z0-9][-a-z0-9.]*[/])?[a-z0-9][-a-z0-9]*$/),
-    kind: word(63),
-    namespace: word(63)
+    apiVersion: boundedString(317).regex(/^([a-z0-9][-a-z0-9.]*[/])?[a-z0-9][-a-z0-9]*$/),
+    kind: boundedString(63),
+    namespace: boundedString(63)
       .regex(/^[a-z0-9][-a-z0-9]*$/)
       .optional()
       .describe("For a namespaced kind. The manager's own unless given."),
-    name: word(253),
-    condition: word(316)
+    name: boundedString(253),
+    condition: boundedString(316)
       .optional()
       .describe('The type of a status condition. Without one, the object need only exist.'),
     status: z.enum(['True', 'False', 'Unknown']).default('True').describe('The status that the condition must have.'),
@@ -69,8 +69,8 @@ const RevisionState = z.object({
   uid: z.string().optional(),
   state: z
     .enum(['Released', 'Held', 'InGracePeriod', 'Suspended', 'WouldHold', 'WouldSuspend'])
-    .describe('What the rule does to it. Under BootstrapOnly, Released is for good.'),
-  bootstrapped: z.boolean().optional().describe('It has been let through once.'),
+    .describe('What the rule does to the revision. Released means that it may run; under BootstrapOnly that is final.'),
+  bootstrapped: z.boolean().optional().describe('True once the rule has let the revision start.'),
 });
 export type RevisionState = z.infer<typeof RevisionState>;
 
@@ -82,24 +82,24 @@ const RuleStatus = z.object({
     .array(z.object({ requirement: z.string(), met: z.boolean(), message: z.string().optional() }))
     .optional()
     .describe('One entry for each of spec.requires.'),
-  revisions: z.array(RevisionState).optional().describe('The selected revisions that run, or are next to.'),
+  revisions: z.array(RevisionState).optional().describe('The selected revisions that run, or that would run next.'),
 });
 export type RuleStatus = z.infer<typeof RuleStatus>;
 
 export const ActivationRule = objectOf('ActivationRule', {
   spec: z.object({
-    selector: Selector.describe('Over the labels of revisions. An empty one selects all.'),
+    selector: Selector.describe('Selects revisions by their labels. An empty one selects all.'),
     requires: z
       .array(Requirement)
       .min(1)
-      .max(MOST)
+      .max(MAX_ITEMS)
       .describe('All must be met. A missing object or condition is unmet.')
       .meta(rules([REQUIREMENTS_AGREE, 'two requirements ask for different statuses of one condition'])),
     enforcement: z
       .enum(['BootstrapOnly', 'Continuous'])
       .default('BootstrapOnly')
       .describe('BootstrapOnly holds a revision until it first starts. Continuous also scales its runtime to zero.'),
-    gracePeriod: word(32)
+    gracePeriod: boundedString(32)
       .regex(/^([0-9]+([.][0-9]+)?(ms|s|m|h))+$/)
       .default('30s')
       .describe('How long requirements may be unmet before Continuous acts.'),

@@ -49,7 +49,7 @@ export const SERVICES = builtin<Service>('', 'Service', 'Namespaced');
 export const SERVICE_ACCOUNTS = builtin<ServiceAccount>('', 'ServiceAccount', 'Namespaced');
 export const VALIDATING_WEBHOOKS = builtin(ADMISSION, 'ValidatingWebhookConfiguration', 'Cluster');
 
-/** An evicted pod lingers, but runs nothing. */
+/** False for a pod that has ended, such as an evicted one, whose object still exists. */
 export function isLivePod({ status }: Pod): boolean {
   return status?.phase !== 'Failed' && status?.phase !== 'Succeeded';
 }

@@ -7,7 +7,7 @@ export const Condition = z.object({
   reason: z.string(),
   message: z.string().optional(),
   lastTransitionTime: z.string().meta({ format: 'date-time' }),
-  observedGeneration: z.int().optional().describe('The generation of the spec that this condition speaks of.'),
+  observedGeneration: z.int().optional().describe('The generation of the spec that this condition describes.'),
 });
 export type Condition = z.infer<typeof Condition>;
 
@@ -16,7 +16,7 @@ export const Conditions = z
   .optional()
   .meta({ 'x-kubernetes-list-type': 'map', 'x-kubernetes-list-map-keys': ['type'] });
 
-/** A condition as a decision states it, before it has a time and a generation. */
+/** A condition to write, without the transition time and generation that `mergeConditions` adds. */
 export interface ConditionUpdate {
   readonly type: string;
   readonly status: 'True' | 'False' | 'Unknown';
@@ -24,23 +24,25 @@ export interface ConditionUpdate {
   readonly message?: string;
 }
 
-interface Conditioned {
+interface HasConditions {
   readonly status?: { readonly conditions?: readonly Condition[] };
 }
 
 const MESSAGE_LIMIT = 4096;
 
-export function conditionOf(object: Conditioned | undefined, type: string): Condition | undefined {
+/** The object's status condition of this type, if it has one. */
+export function conditionOf(object: HasConditions | undefined, type: string): Condition | undefined {
   return object?.status?.conditions?.find((condition) => condition.type === type);
 }
 
-export function holds(object: Conditioned | undefined, type: string): boolean {
+/** Whether the object has a condition of this type with the status True. */
+export function holds(object: HasConditions | undefined, type: string): boolean {
   return conditionOf(object, type)?.status === 'True';
 }
 
 /**
- * Stamps `verdicts` over `present`. A condition keeps its transition time while its status stays, so that equal
- * verdicts give an equal list. Conditions of the `owned` types that have no verdict are dropped; others are kept.
+ * Returns the `present` conditions with `updates` applied. A condition keeps its lastTransitionTime while its status is
+ * unchanged, so the same updates cause no write. A condition whose type is in `owned` is removed if it has no update.
  */
 export function mergeConditions(
   present: readonly Condition[] | undefined,
@@ -57,7 +59,7 @@ export function mergeConditions(
       type,
       status,
       reason,
-      ...(message ? { message: capped(message) } : {}),
+      ...(message ? { message: truncateMessage(message) } : {}),
       lastTransitionTime: before?.status === status ? before.lastTransitionTime : timestamp(options.now),
       ...(options.generation === undefined ? {} : { observedGeneration: options.generation }),
     });
@@ -65,11 +67,12 @@ export function mergeConditions(
   return [...merged.values()];
 }
 
-/** A time as Kubernetes writes it: to the second. */
+/** Formats a time as Kubernetes does: RFC 3339, to the second. */
 export function timestamp(time: Date): string {
   return time.toISOString().replace(/\.\d+Z$/, 'Z');
 }
 
-function capped(message: string): string {
+/** Shortens a message to `MESSAGE_LIMIT` characters. */
+function truncateMessage(message: string): string {
   return message.length <= MESSAGE_LIMIT ? message : `${message.slice(0, MESSAGE_LIMIT - 1)}…`;
 }

@@ -85,7 +85,7 @@ export interface CustomResourceDefinition extends KubeObject {
   };
 }
 
-/** A CRD without its schemas: small enough to keep for thousands of them. */
+/** A CRD without its schemas, which is small enough to keep thousands in memory. */
 export interface CrdSummary {
   readonly name: string;
   readonly group: string;
@@ -96,7 +96,7 @@ export interface CrdSummary {
   readonly conversionWebhook: boolean;
   readonly labels?: StringMap;
   readonly annotations?: StringMap;
-  /** The labels and annotations are too large to keep, and are in the document alone. */
+  /** True if the labels and annotations were too large to keep here. They are then only in the full CRD. */
   readonly abridged?: boolean;
 }
 
@@ -114,7 +114,10 @@ export function summarize({ metadata, spec }: CustomResourceDefinition): CrdSumm
   };
 }
 
-/** Where a CRD's objects are read with the least need for conversion. Undefined when it serves no version. */
+/**
+ * The resource at which to read a CRD's objects: the storage version if it is served, as that needs no conversion, or
+ * else the first served version. Undefined if no version is served.
+ */
 export function resourceOf({ group, kind, plural, namespaced, versions }: CrdSummary): Resource | undefined {
   const served = versions.filter((version) => version.served);
   const version = served.find(({ storage }) => storage) ?? served[0];
@@ -125,7 +128,7 @@ export function crdNameOf({ plural, group }: Pick<Resource, 'plural' | 'group'>)
   return `${plural}.${group}`;
 }
 
-/** A CRD is named `<plural>.<group>`. */
+/** Splits a CRD's name, `<plural>.<group>`, at the first dot. */
 export function splitCrdName(name: string): { plural: string; group: string } {
   const dot = name.indexOf('.');
   return dot < 0 ? { plural: name, group: '' } : { plural: name.slice(0, dot), group: name.slice(dot + 1) };

@@ -5,15 +5,16 @@ import type { Kind } from './kind.ts';
 
 const AGE = { name: 'AGE', type: 'date', jsonPath: '.metadata.creationTimestamp' };
 
-/** The OpenAPI schema of what a user may write for `kind`. */
+/** Converts the kind's zod schema to the OpenAPI schema of its CRD. */
 export function openApiSchemaOf(kind: Kind): JsonSchema {
-  const schema = structural(z.toJSONSchema(kind.schema, { io: 'input', target: 'openapi-3.0' }) as JsonSchema);
+  const schema = toStructuralSchema(z.toJSONSchema(kind.schema, { io: 'input', target: 'openapi-3.0' }) as JsonSchema);
   const { required, ...rest } = schema;
   const common = { apiVersion: { type: 'string' }, kind: { type: 'string' }, metadata: { type: 'object' } };
   const own = required?.filter((field) => !(field in common)) ?? [];
   return { ...rest, properties: { ...schema.properties, ...common }, ...(own.length > 0 ? { required: own } : {}) };
 }
 
+/** Builds the cluster-scoped, single-version CRD that xfam installs for the kind. */
 export function definitionOf(kind: Kind): CustomResourceDefinition {
   const { group, plural, categories, shortNames } = kind;
   const schema = openApiSchemaOf(kind);
@@ -46,21 +47,21 @@ export function definitionOf(kind: Kind): CustomResourceDefinition {
   };
 }
 
-/** Rewrites what zod emits into the structural subset that the API server accepts. */
-function structural(schema: JsonSchema): JsonSchema {
+/** Rewrites a JSON Schema from zod into the structural schema that the API server requires of a CRD. */
+function toStructuralSchema(schema: JsonSchema): JsonSchema {
   const { properties, items, additionalProperties, propertyNames: _names, minimum, maximum, ...rest } = schema;
   const values = typeof additionalProperties === 'object' ? additionalProperties : undefined;
   const open = values !== undefined && values.type === undefined;
-  const fields = Object.entries(properties ?? {}).map(([name, field]) => [name, structural(field)] as const);
+  const fields = Object.entries(properties ?? {}).map(([name, field]) => [name, toStructuralSchema(field)] as const);
   return {
     ...rest,
     ...(rest.type === 'integer' && { format: 'int64' }),
     ...(minimum !== undefined && minimum > Number.MIN_SAFE_INTEGER && { minimum }),
     ...(maximum !== undefined && maximum < Number.MAX_SAFE_INTEGER && { maximum }),
     ...(fields.length > 0 && { properties: Object.fromEntries(fields) }),
-    ...(items && { items: structural(items) }),
+    ...(items && { items: toStructuralSchema(items) }),
     ...(open
       ? { 'x-kubernetes-preserve-unknown-fields': true }
-      : values && { additionalProperties: structural(values) }),
+      : values && { additionalProperties: toStructuralSchema(values) }),
   };
 }

@@ -5,7 +5,10 @@ import { STATE_PREFIX } from './metadata.ts';
 /** The name of the guard's ValidatingWebhookConfiguration, Service and TLS Secret. */
 export const GUARD_NAME = 'xfam-guard';
 
-/** A dry-run patch that puts this label on the guard's Service is sent to the guard, which tests the whole path. */
+/**
+ * Label on the deletion guard's Service, only ever in a dry run: makes the API server call the guard, which tests that
+ * it answers.
+ */
 export const GUARD_PROBE_LABEL = 'xfam.dev/guard-probe';
 
 /** The guard's refusal of a probe. It proves that the guard answered, which an accepted dry run would not. */

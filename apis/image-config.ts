@@ -47,7 +47,7 @@ export const ImageConfig = objectOf('ImageConfig', {
     runtime: z
       .object({ configRef: RuntimeConfigReference.optional() })
       .optional()
-      .describe("A DeploymentRuntimeConfig that beats the package's own."),
+      .describe("A DeploymentRuntimeConfig that is used instead of the package's own."),
     verification: z
       .object({
         provider: z.enum(['Cosign']),

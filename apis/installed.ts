@@ -24,11 +24,11 @@ export const CompositionPipeline = z.object({
 
 interface InstalledKind {
   readonly resource: Resource<KubeObject>;
-  /** The kind of package that the owner label of such an object names. */
+  /** The kind of package that installs such objects, and so the kind that their `OWNER_LABEL` refers to. */
   readonly installedBy: PackageKind;
 }
 
-/** xfam installs no MRD, but takes Crossplane's over. */
+/** The kinds that packages may contain. ManagedResourceDefinitions are listed because xfam takes Crossplane's over. */
 export const INSTALLED_KINDS: readonly InstalledKind[] = [
   ...[CRDS, VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS, MRDS].map((resource) => ({
     resource,
@@ -42,11 +42,12 @@ export const INSTALLED_KINDS: readonly InstalledKind[] = [
   ].map((resource) => ({ resource, installedBy: 'Configuration' as const })),
 ];
 
+/** The entry of `INSTALLED_KINDS` for this kind. Undefined for a kind that no package installs. */
 export function installedKindOf(kind: string): InstalledKind | undefined {
   return INSTALLED_KINDS.find(({ resource }) => resource.kind === kind);
 }
 
-/** Whether deleting `object` would take users' objects along. */
+/** Whether the object is a CRD or an XRD. Deleting either deletes users' objects too. */
 export function holdsObjects({ kind }: Pick<KubeObject, 'kind'>): boolean {
   return kind === CRD || kind === XRDS.kind;
 }

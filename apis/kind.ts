@@ -15,7 +15,10 @@ export interface Kind<T extends KubeObject = KubeObject> extends Resource<T> {
   readonly columns?: readonly PrinterColumn[];
 }
 
-/** `stored` reads objects from a cluster, where a CRD of Crossplane's may allow more than the schema. */
+/**
+ * Declares a cluster-scoped kind. `stored` is the schema for parsing objects from a cluster, if Crossplane's CRD allows
+ * more fields than `kind.schema` does.
+ */
 export function defineKind<T extends KubeObject>(
   kind: Omit<Kind<T>, 'parse' | 'namespaced'>,
   stored = kind.schema,
@@ -27,7 +30,10 @@ export function defineKind<T extends KubeObject>(
   };
 }
 
-/** The API server takes any int64. Beyond what a double holds, every one of them means "no limit". */
+/**
+ * Clamps every number to JavaScript's safe integers. The API server accepts any int64, which zod would reject, and a
+ * value that large only ever means "no limit".
+ */
 function withSafeIntegers(raw: unknown): unknown {
   const { MIN_SAFE_INTEGER: least, MAX_SAFE_INTEGER: most } = Number;
   return JSON.parse(JSON.stringify(raw), (_key, value: unknown) =>
@@ -35,20 +41,22 @@ function withSafeIntegers(raw: unknown): unknown {
   );
 }
 
-/** The schema of an object of `kind`, with `fields` beside its metadata. */
+/** The zod schema of an object of `kind`: apiVersion, kind, metadata and `fields`. */
 export function objectOf<const K extends string, F extends z.ZodRawShape>(kind: K, fields: F) {
   return z.object({ apiVersion: z.string(), kind: z.literal(kind), metadata: ObjectMeta, ...fields });
 }
 
+/** A column of `kubectl get`. With a `priority` above 0, only `-o wide` shows it. */
 export function column(name: string, jsonPath: string, priority?: number): PrinterColumn {
   return { name, type: 'string', jsonPath, ...(priority === undefined ? {} : { priority }) };
 }
 
+/** A column of `kubectl get` that shows the status of the condition `type`. */
 export function conditionColumn(name: string, type: string): PrinterColumn {
   return column(name, `.status.conditions[?(@.type=='${type}')].status`);
 }
 
-/** Metadata for a schema: CEL rules that the API server enforces, each with its message. */
+/** Schema metadata with CEL validation rules, each with the message that the API server gives when it fails. */
 export function rules(...list: readonly (readonly [rule: string, message: string])[]) {
   return { 'x-kubernetes-validations': list.map(([rule, message]) => ({ rule, message })) };
 }

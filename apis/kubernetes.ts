@@ -66,16 +66,17 @@ export function apiVersionOf({ group, version }: Pick<Resource, 'group' | 'versi
   return group === '' ? version : `${group}/${version}`;
 }
 
-/** For a kind whose plural is its name in lower case with an s, or ies for a y. */
+/** The resource name of a kind with a regular plural: Provider gives providers, and Policy gives policies. */
 export function pluralOf(kind: string): string {
   return `${kind.toLowerCase().replace(/y$/, 'ie')}s`;
 }
 
+/** Whether the object has a deletionTimestamp, and so is terminating. */
 export function isDeleting(object: KubeObject): boolean {
   return object.metadata.deletionTimestamp !== undefined;
 }
 
-/** The field manager of each entry of managedFields that covers the spec. */
+/** The names of the field managers that have written any part of the object's spec. */
 export function specManagersOf({ metadata }: KubeObject): string[] {
   return (metadata.managedFields ?? []).flatMap(({ manager = '', fieldsV1 }) =>
     fieldsV1?.['f:spec'] === undefined ? [] : [manager],
@@ -86,6 +87,7 @@ export function ownersOf(object: KubeObject): readonly OwnerReference[] {
   return object.metadata.ownerReferences ?? [];
 }
 
+/** The owner reference with `controller: true`, if the object has one. */
 export function controllerOf(object: KubeObject): OwnerReference | undefined {
   return ownersOf(object).find((owner) => owner.controller === true);
 }
@@ -94,7 +96,10 @@ export function isOwnedBy(object: KubeObject, owner: KubeObject): boolean {
   return ownersOf(object).some(({ uid }) => uid === owner.metadata.uid);
 }
 
-/** A reference that blocks the owner's foreground deletion. Without `controller`, that flag is left out. */
+/**
+ * An owner reference to `owner`. If `controller` is given, the reference has that flag and `blockOwnerDeletion`;
+ * otherwise it has neither.
+ */
 export function referenceTo(owner: KubeObject, controller?: boolean): OwnerReference {
   const { apiVersion, kind, metadata } = owner;
   const reference = { apiVersion, kind, name: metadata.name, uid: metadata.uid ?? '' };
@@ -105,13 +110,16 @@ export function isControlledBy(object: KubeObject, owner: KubeObject | undefined
   return owner !== undefined && controllerOf(object)?.uid === owner.metadata.uid;
 }
 
-/** Whether the garbage collector is working through the dependents of `owner`, and would undo any write to them. */
+/**
+ * Whether `owner` is in a foreground or orphan deletion. The garbage collector is then deleting its dependents or
+ * removing their owner references, and would undo a write to them.
+ */
 export function isBeingCollected(owner: KubeObject): boolean {
   const collecting = (finalizer: string) => finalizer === 'foregroundDeletion' || finalizer === 'orphan';
   return isDeleting(owner) && (owner.metadata.finalizers?.some(collecting) ?? false);
 }
 
-/** `ImageConfig/mirror`. For a package, this is its package key. */
+/** The object's kind and name, such as `ImageConfig/mirror`. For a package, this equals its package key. */
 export function idOf({ kind, metadata }: Pick<KubeObject, 'kind' | 'metadata'>): string {
   return `${kind}/${metadata.name}`;
 }
@@ -120,10 +128,13 @@ export function namesOf(objects: readonly KubeObject[]): string[] {
   return objects.map(({ metadata }) => metadata.name);
 }
 
-/** Whether a cache has left out some of its labels or annotations. Such an object can be patched, but not sent whole. */
+/**
+ * Whether a cache has left out some of the object's labels or annotations. It may be patched, but an update would
+ * delete those.
+ */
 export function isAbridged({ metadata }: Pick<KubeObject, 'metadata'>): boolean {
   return 'abridged' in metadata;
 }
 
-/** The name under which xfam writes. */
+/** The field manager of every write by xfam. */
 export const FIELD_MANAGER = 'xfam';

@@ -6,7 +6,10 @@ import { MetaKind, type Dependency } from './package-meta.ts';
 
 export const LOCK_NAME = 'lock';
 
-/** Begins the name of an entry that has no revision. It keeps Crossplane from installing a Provider that xfam has. */
+/**
+ * The name prefix of a Lock entry that has no revision. Such an entry stops Crossplane from installing a second copy of
+ * a Provider that xfam manages.
+ */
 export const STAND_IN_PREFIX = 'xfam-stand-in-';
 
 const typeFields = {
@@ -20,7 +23,7 @@ export type LockDependency = z.infer<typeof LockDependency>;
 
 export const LockEntry = z.object({
   name: z.string().describe('The name of the revision.'),
-  source: z.string().describe('Its image, less tag and digest.'),
+  source: z.string().describe('Its image, without tag and digest.'),
   version: z.string().describe('Its digest if the image has one, else its tag.'),
   dependencies: z.array(LockDependency),
   ...typeFields,
@@ -35,7 +38,7 @@ export type Lock = z.infer<typeof Lock>;
 
 export const LOCKS = defineKind({ group: PKG_GROUP, version: 'v1beta1', kind: 'Lock', plural: 'locks', schema: Lock });
 
-/** The dependencies of an entry, as its package declared them. */
+/** Converts the dependencies of a Lock entry to the form in which a package's meta document declares them. */
 export function dependenciesIn(entry: LockEntry): Dependency[] {
   return entry.dependencies.map(({ package: repository, constraints, apiVersion, kind, type }) => ({
     kind: MetaKind.safeParse(kind ?? type).data ?? 'Provider',
@@ -45,6 +48,7 @@ export function dependenciesIn(entry: LockEntry): Dependency[] {
   }));
 }
 
+/** Whether xfam added this Lock entry without a revision. See `STAND_IN_PREFIX`. */
 export function isStandIn({ name }: LockEntry): boolean {
   return name.startsWith(STAND_IN_PREFIX);
 }

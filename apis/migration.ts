@@ -7,7 +7,7 @@ import { LockDependency } from './lock.ts';
 
 export const MIGRATION_VERSION = 1;
 
-/** An object as a user would write it. */
+/** An object as a user would write it, without status or the metadata that the API server assigns. */
 const Written = z.looseObject({ apiVersion: z.string(), kind: z.string(), metadata: ObjectMeta });
 
 export const WrittenPackage = Written.extend({
@@ -19,20 +19,20 @@ const MigrationMember = z.object({
   provider: WrittenPackage,
   /** Absent for a dependency that the template does not match, such as the config provider. */
   service: z.string().optional(),
-  /** From 0. A member depends on lower layers alone. */
+  /** The order of installation, from 0. A member depends only on members of lower layers. */
   layer: z.int(),
-  /** The monolith's CRDs that it takes over. */
+  /** The names of the monolith's CRDs that this member takes over. */
   inherits: z.array(z.string()),
-  /** It was there before the migration, so a rollback leaves it. */
+  /** True if the Provider existed before the migration. A rollback then does not delete it. */
   adopted: z.boolean(),
-  /** Whether it is to have a Deployment. */
+  /** Whether the member gets a Deployment. */
   runs: z.boolean(),
 });
 export type MigrationMember = z.infer<typeof MigrationMember>;
 
 const Dependent = z.object({
   package: WrittenPackage,
-  /** What its Lock entry listed. */
+  /** The dependencies that its Lock entry had before the migration, for a rollback. */
   dependencies: z.array(LockDependency),
 });
 export type Dependent = z.infer<typeof Dependent>;
@@ -44,15 +44,15 @@ const Inventory = z.object({
   synced: z.int(),
   /** The UID of each CRD that has a successor. */
   crds: z.record(z.string(), z.string()),
-  /** Those of them that held objects. */
+  /** The names of the CRDs in `crds` that had objects. */
   occupied: z.array(z.string()),
 });
 export type Inventory = z.infer<typeof Inventory>;
 
 const MigrationTrim = z.object({
-  /** In the order to write them. */
+  /** The activation policies to write, in order. */
   policies: z.array(ActivationPolicy),
-  /** Those of them that existed, as they were before the migration. */
+  /** The policies that those replace, as they were before the migration. */
   replaced: z.array(ActivationPolicy),
   /** The monolith's CRDs that members take over only to remove them. */
   removed: z.array(z.string()),
@@ -71,30 +71,30 @@ export const Migration = z.object({
     /** Where `spec.package` names no registry: the reference with the registry that Crossplane 1 filled in. */
     image: z.string().optional(),
     runs: z.boolean(),
-    /** CRDs that it owned without control, as an earlier version of it left them. */
+    /** CRDs that an earlier version of the monolith installed, and that it still owns but does not control. */
     dropped: z.array(z.string()),
   }),
   members: z.array(MigrationMember),
-  /** The DeploymentRuntimeConfig that is made for the members, where the monolith's will not do. */
+  /** The DeploymentRuntimeConfig that is made for the members, if they cannot use the monolith's. */
   runtimeConfig: Written.optional(),
-  /** With --trim, where a member has safe-start. */
+  /** Set with --trim, if a member has the capability safe-start. */
   trim: MigrationTrim.optional(),
   /** The packages that depend on the monolith. */
   dependents: z.array(Dependent),
-  /** The names of the finished steps, of the rollback while `rollingBack`. */
+  /** The names of the finished steps. While `rollingBack` is set, they are the rollback's steps. */
   done: z.array(z.string()),
   rollingBack: z.boolean().optional(),
   /** What the plan could not read of the Compositions, where the user has agreed to drop kinds regardless. */
   acceptedUnread: z.array(z.string()).optional(),
   backup: z.string().optional(),
   inventory: Inventory.optional(),
-  /** Set before the first member is activated: from then on the CRDs may be the family's. */
+  /** Set before the first member is activated: from then on, members may control the CRDs. */
   activated: z.boolean().optional(),
   /** When the family was first seen healthy. */
   healthyAt: z.iso.datetime().optional(),
   /** Set while no controller is known to run. */
   downSince: z.iso.datetime().optional(),
-  /** The length of the outages that are over. */
+  /** The total time without a controller so far, not counting the outage since `downSince`. */
   downtimeMs: z.number().optional(),
 });
 export type Migration = z.infer<typeof Migration>;

@@ -1,8 +1,11 @@
-// The names that Crossplane derives, derived the same way.
+// The names of revisions and of installed dependencies. They equal Crossplane's, so either manager finds the other's objects.
 
 export const LABEL_LENGTH = 63;
 
-/** Turns text into a DNS label. */
+/**
+ * Turns text into a DNS label as Crossplane does: at most 63 characters, with `.`, `/` and `:` as dashes and other
+ * characters dropped.
+ */
 export function labelForm(text: string): string {
   return text
     .slice(0, LABEL_LENGTH)
@@ -11,6 +14,7 @@ export function labelForm(text: string): string {
     .replace(/^-+|-+$/g, '');
 }
 
+/** The name of a package's revision: up to 50 characters of the package's name, and the first 12 of the digest. */
 export function revisionName(packageName: string, digest: string): string {
   return labelForm(`${packageName.slice(0, 50)}-${digest.replace(/^[^:]*:/, '').slice(0, 12)}`);
 }

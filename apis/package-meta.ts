@@ -17,7 +17,7 @@ export const DependsOn = z.object({
   function: z.string().nullish(),
 });
 
-/** The document as it is written. Unknown fields are ignored. */
+/** The meta document as a package's author writes it. Unknown fields are ignored. */
 export const MetaDocument = z.object({
   apiVersion: z.string(),
   kind: MetaKind,
@@ -47,7 +47,7 @@ export const Dependency = z.object({
 });
 export type Dependency = z.infer<typeof Dependency>;
 
-/** The document in the one form that the rest of xfam reads. */
+/** The meta document with its deprecated spellings resolved and its defaults filled in. The rest of xfam reads this. */
 export const PackageMeta = z.object({
   kind: MetaKind,
   name: z.string(),

@@ -21,12 +21,12 @@ export const AppliedImageConfigs = z
   .optional()
   .describe('The ImageConfigs that applied, and what each did.');
 
-/** The settings that a package hands down to its current revision. */
+/** The spec fields that are copied from a package to its current revision. */
 export const inheritedFields = {
   packagePullPolicy: z
     .string()
     .default('IfNotPresent')
-    .describe('IfNotPresent looks a tag up once, Always every minute. Never uses the cache alone.'),
+    .describe('IfNotPresent looks a tag up once, Always every minute. With Never, only the package cache is used.'),
   packagePullSecrets: PullSecrets,
   ignoreCrossplaneConstraints: z
     .boolean()
@@ -63,7 +63,7 @@ const packageFields = {
 const PackageStatus = z.object({
   conditions: Conditions,
   observedGeneration: z.int().optional(),
-  currentRevision: z.string().optional().describe('The revision that runs, or that is staged to.'),
+  currentRevision: z.string().optional().describe('The revision that runs, or the staged revision if none runs.'),
   currentIdentifier: z.string().optional().describe('The last spec.package that was resolved.'),
   resolvedPackage: z.string().optional().describe('The image after ImageConfig rewrites.'),
   appliedImageConfigRefs: AppliedImageConfigs,
@@ -75,7 +75,7 @@ export const Provider = objectOf('Provider', {
   status: PackageStatus.optional(),
 }).describe('Installs a provider package: its CRDs, its runtime and its dependencies.');
 
-/** What only the CRDs of Crossplane 1 let a Provider and its revisions hold. It is read, and is no part of the API. */
+/** Spec fields that only Crossplane 1's CRDs have. xfam reads them, but its own CRDs do not offer them. */
 export const legacyFields = { controllerConfigRef: NameReference.optional() };
 export const StoredProvider = Provider.extend({ spec: Provider.shape.spec.extend(legacyFields) });
 export type Provider = z.infer<typeof StoredProvider>;
@@ -86,7 +86,7 @@ export const Configuration = objectOf('Configuration', {
 }).describe('Installs a configuration package: its dependencies, and those of its objects that the cluster serves.');
 export type Configuration = z.infer<typeof Configuration>;
 
-/** Crossplane's alone: xfam ships no CRD for it. */
+/** Only Crossplane manages Functions, so xfam reads this kind and ships no CRD for it. */
 const FunctionPackage = objectOf('Function', StoredProvider.pick({ spec: true, status: true }).shape);
 
 export type Package = Provider | Configuration | z.infer<typeof FunctionPackage>;
@@ -121,11 +121,12 @@ export function packageReferenceProblem(reference: string): string | undefined {
   return new RegExp(QUALIFIED).test(reference) ? undefined : QUALIFIED_HINT;
 }
 
-/** `Provider/aws-s3`: unique in a cluster, as a name alone is not. */
+/** A package's key, such as `Provider/aws-s3`. It has the kind, as a Provider and a Configuration may share a name. */
 export function packageKey(kind: PackageKind, name: string): string {
   return `${kind}/${name}`;
 }
 
+/** The key of this package. See `packageKey`. */
 export function keyOf({ kind, metadata }: Package): string {
   return packageKey(kind, metadata.name);
 }
@@ -134,14 +135,17 @@ export function providerKey(name: string): string {
   return packageKey('Provider', name);
 }
 
+/** The package's name in a package key: `aws-s3` in `Provider/aws-s3`. */
 export function nameInKey(key: string): string {
   return key.slice(key.indexOf('/') + 1);
 }
 
+/** The names of the Secrets in `spec.packagePullSecrets`. */
 export function pullSecretsOf({ spec }: { readonly spec: Pick<Package['spec'], 'packagePullSecrets'> }): string[] {
   return spec.packagePullSecrets?.map(({ name }) => name) ?? [];
 }
 
+/** Whether the package's revisionActivationPolicy is Manual, so that a user activates its revisions. */
 export function isManual(pkg: Package | undefined): boolean {
   return pkg?.spec.revisionActivationPolicy === 'Manual';
 }

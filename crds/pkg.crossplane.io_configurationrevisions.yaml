@@ -75,7 +75,7 @@ spec:
                   format: int64
                 packagePullPolicy:
                   default: IfNotPresent
-                  description: IfNotPresent looks a tag up once, Always every minute. Never uses the cache alone.
+                  description: IfNotPresent looks a tag up once, Always every minute. With Never, only the package cache is used.
                   type: string
                 packagePullSecrets:
                   description: Secrets in the manager's namespace that hold credentials for the registry.
@@ -133,7 +133,7 @@ spec:
                         type: string
                         format: date-time
                       observedGeneration:
-                        description: The generation of the spec that this condition speaks of.
+                        description: The generation of the spec that this condition describes.
                         type: integer
                         format: int64
                 objectRefs:

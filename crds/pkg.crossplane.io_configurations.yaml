@@ -66,7 +66,7 @@ spec:
                   format: int64
                 packagePullPolicy:
                   default: IfNotPresent
-                  description: IfNotPresent looks a tag up once, Always every minute. Never uses the cache alone.
+                  description: IfNotPresent looks a tag up once, Always every minute. With Never, only the package cache is used.
                   type: string
                 packagePullSecrets:
                   description: Secrets in the manager's namespace that hold credentials for the registry.
@@ -124,14 +124,14 @@ spec:
                         type: string
                         format: date-time
                       observedGeneration:
-                        description: The generation of the spec that this condition speaks of.
+                        description: The generation of the spec that this condition describes.
                         type: integer
                         format: int64
                 observedGeneration:
                   type: integer
                   format: int64
                 currentRevision:
-                  description: The revision that runs, or that is staged to.
+                  description: The revision that runs, or the staged revision if none runs.
                   type: string
                 currentIdentifier:
                   description: The last spec.package that was resolved.

@@ -77,7 +77,7 @@ spec:
                               default: ''
                               type: string
                 runtime:
-                  description: A DeploymentRuntimeConfig that beats the package's own.
+                  description: A DeploymentRuntimeConfig that is used instead of the package's own.
                   type: object
                   properties:
                     configRef:

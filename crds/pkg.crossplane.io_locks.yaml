@@ -47,7 +47,7 @@ spec:
                     description: The name of the revision.
                   source:
                     type: string
-                    description: Its image, less tag and digest.
+                    description: Its image, without tag and digest.
                   version:
                     type: string
                     description: Its digest if the image has one, else its tag.
@@ -116,6 +116,6 @@ spec:
                         type: string
                         format: date-time
                       observedGeneration:
-                        description: The generation of the spec that this condition speaks of.
+                        description: The generation of the spec that this condition describes.
                         type: integer
                         format: int64

@@ -66,7 +66,7 @@ spec:
                           a.operator != 'In' || !has(a.values) || b.operator == 'Exists' ||
                           (b.operator != 'DoesNotExist' && has(b.values) && a.values.exists(v, (v in b.values) == (b.operator == 'In'))))))
                       message: two matchExpressions rule each other out
-                  description: Over the labels of revisions. An empty one selects all.
+                  description: Selects revisions by their labels. An empty one selects all.
                   properties:
                     matchLabels:
                       type: object
@@ -203,7 +203,7 @@ spec:
                         type: string
                         format: date-time
                       observedGeneration:
-                        description: The generation of the spec that this condition speaks of.
+                        description: The generation of the spec that this condition describes.
                         type: integer
                         format: int64
                 observedGeneration:
@@ -229,7 +229,7 @@ spec:
                       message:
                         type: string
                 revisions:
-                  description: The selected revisions that run, or are next to.
+                  description: The selected revisions that run, or that would run next.
                   type: array
                   items:
                     type: object
@@ -250,9 +250,11 @@ spec:
                           - Suspended
                           - WouldHold
                           - WouldSuspend
-                        description: What the rule does to it. Under BootstrapOnly, Released is for good.
+                        description: >-
+                          What the rule does to the revision. Released means that it may run; under BootstrapOnly that
+                          is final.
                       bootstrapped:
-                        description: It has been let through once.
+                        description: True once the rule has let the revision start.
                         type: boolean
           required:
             - spec

@@ -212,7 +212,7 @@ spec:
                         type: string
                         format: date-time
                       observedGeneration:
-                        description: The generation of the spec that this condition speaks of.
+                        description: The generation of the spec that this condition describes.
                         type: integer
                         format: int64
                 observedGeneration:

@@ -1,7 +1,7 @@
 // Counts the custom resources of CRDs. A count that fails is reported as unknown, and never as zero.
 import { CRDS } from '../../apis/builtin.ts';
 import { crdNameOf, resourceOf, summarize, type CustomResourceDefinition } from '../../apis/crd.ts';
-import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
+import type { Resource } from '../../apis/kubernetes.ts';
 import type { Kube } from '../client/kube/api.ts';
 import { hasStatus } from '../client/kube/errors.ts';
 import type { ObjectCount } from '../format/crd/counts.ts';
@@ -71,24 +71,6 @@ export function judgeRemoval(
 ): Promise<RemovalVerdict> {
   const counts = (crds: readonly string[]) => countObjects(kube, crds, options);
   return decideWith<RemovalFacts, RemovalVerdict>({ counts }, (facts) => decideRemoval(key, policy, state, facts));
-}
-
-/**
- * Deletes this very CRD if it holds nothing. Resolves to whether it is gone or going, and rejects when its objects
- * cannot be listed.
- */
-export async function deleteIfEmpty(kube: Kube, crd: KubeObject): Promise<boolean> {
-  const { name, uid } = crd.metadata;
-  const live = await kube.objects(CRDS).get(name);
-  if (!live) return true;
-  if (live.metadata.uid !== uid || (await readByDefinition(live, counter(kube, { atMost: 1 }))) > 0) return false;
-  try {
-    await kube.metadata(CRDS).delete(name, { preconditions: { uid } });
-    return true;
-  } catch (error) {
-    if (hasStatus(error, 409)) return false;
-    throw error;
-  }
 }
 
 /**

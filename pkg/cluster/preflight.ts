@@ -1,31 +1,56 @@
 // The upgrade check: compares a package's CRDs with the live CRDs, and tests the differences on the stored objects.
 import { CRDS } from '../../apis/builtin.ts';
-import type { CustomResourceDefinition } from '../../apis/crd.ts';
-import { keyOf } from '../../apis/package.ts';
+import { splitCrdName, type CustomResourceDefinition } from '../../apis/crd.ts';
+import { type KubeObject, controllerOf, isDeleting, namesOf } from '../../apis/kubernetes.ts';
+import { packageKeyOf } from '../../apis/package-kinds.ts';
+import { PROVIDERS, keyOf } from '../../apis/package.ts';
 import { hasRun } from '../../apis/revision.ts';
 import type { Body, Kube } from '../client/kube/api.ts';
 import { hasStatus, isRefusal } from '../client/kube/errors.ts';
+import { breaksBetween } from '../format/compositions/breaks.ts';
+import type { Mention, Mentions } from '../format/compositions/mentions.ts';
 import { isUpToDate } from '../format/crd/applied.ts';
 import { compareCrds, type CrdChange } from '../format/crd/changes.ts';
-import { findingsOf, forRollback, refusalFinding, unreadableFinding, type Finding } from '../format/crd/findings.ts';
+import {
+  compositionFinding,
+  droppedFindings,
+  findingsOf,
+  forRollback,
+  refusalFinding,
+  unreadableFinding,
+  type Finding,
+} from '../format/crd/findings.ts';
 import { judged, tally, versionsToRead, type JudgedChange, type Tally } from '../format/crd/judgement.ts';
 import { convertsByWebhook, sameSpec, storageVersionOf, storedVersionsOf, versionOf } from '../format/crd/spec.ts';
 import type { PackageContent, PackagedObject } from '../format/xpkg/content.ts';
-import { wantedObjects, type WantedObject } from '../model/lifecycle/objects.ts';
+import { droppedDefinitions, wantedObjects, type WantedObject } from '../model/lifecycle/objects.ts';
 import type { PendingRevision } from '../model/lifecycle/release-check.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
+import { groupBy } from '../util/collections.ts';
 import { messageOf } from '../util/errors.ts';
+import { ExpiringCache } from '../util/expiring-cache.ts';
 import { stringifyJson } from '../util/json.ts';
 import { mapParallel } from '../util/parallel.ts';
+import { readCompositions } from './compositions.ts';
 import { findNameClashes } from './name-clashes.ts';
-import { servedResource } from './objects.ts';
+import { countObjects, servedResource } from './objects.ts';
+import pLimit from 'p-limit';
 
 export interface PreflightOptions {
   /** Also try each changed or added CRD on the API server. Without this, read access is enough. */
   readonly dryRun: boolean;
   /** The revision has run before. Unreadable objects, and managedFields in a dropped version, then only warn. */
   readonly rollback?: boolean;
+  /** Reads the Compositions to check the changes against. Called only if a change could break one. */
+  readonly compositions?: () => Promise<Mentions>;
+  /** The old pods have stopped, so objects of a CRD with a conversion webhook are read in the storage version only. */
+  readonly isWebhookDown?: boolean;
   readonly signal?: AbortSignal;
+}
+
+export interface ReleaseCheckOptions extends Omit<PreflightOptions, 'rollback'> {
+  /** Whether another package of the same change provides a CRD that this release drops. */
+  readonly isProvidedElsewhere?: (crdName: string) => boolean | Promise<boolean>;
 }
 
 export interface CheckedCrd {
@@ -48,6 +73,8 @@ type Checked = CheckedCrd & { readonly findings: readonly Finding[] };
 const CONCURRENCY = 3;
 const PAGE_SIZE = 250;
 const CONFLICT_RETRIES = 5;
+/** How long a list of the Compositions is used for further checks. */
+const COMPOSITIONS_MS = 4000;
 
 /** Packages leave their conversion webhook's address empty, and the API server requires one even in a dry run. */
 const PLACEHOLDER = { service: { name: 'placeholder', namespace: 'default' } };
@@ -75,19 +102,69 @@ export async function preflight(
 }
 
 /**
- * Checks the pending revision's CRDs that differ from the live ones. For an upgrade, also looks for clashes of names.
+ * Checks the pending revision's CRDs that differ from the live ones. For an upgrade, also looks for clashes of names and,
+ * unless Crossplane manages the package, for dropped kinds that are in use and for Compositions that would break.
  */
 export async function preflightRelease(
   kube: Kube,
   pending: PendingRevision,
   state: ClusterState,
-  options: Omit<PreflightOptions, 'rollback'>,
+  given: ReleaseCheckOptions,
 ): Promise<Preflight> {
+  const key = keyOf(pending.pkg);
+  const isUpgrade = state.committedRevision(key) !== undefined;
+  const mayHold = isUpgrade && state.managerOf(key) === 'xfam';
+  const { compositions = sharedCompositionReader(kube, state) } = given;
+  const options = { ...given, rollback: hasRun(pending.revision), compositions: mayHold ? compositions : undefined };
   const objects = changingCrds(pending, state, options.dryRun).map(({ object }) => object);
-  const checked = await preflight(kube, pending.content, objects, { ...options, rollback: hasRun(pending.revision) });
-  const isUpgrade = state.committedRevision(keyOf(pending.pkg)) !== undefined;
+  const checked = await preflight(kube, pending.content, objects, options);
   const clashes = isUpgrade ? await findNameClashes(kube, pending, state, options.signal) : [];
-  return { ...checked, findings: [...checked.findings, ...clashes] };
+  const dropped = mayHold ? await checkDroppedKinds(kube, pending, state, { ...given, compositions }) : [];
+  return {
+    ...checked,
+    findings: [...checked.findings, ...clashes, ...(options.rollback ? dropped.map(forRollback) : dropped)],
+  };
+}
+
+/**
+ * Returns a function that reads the Compositions, and shares the result among concurrent and recent calls. It leaves out
+ * those for which `isReplaced` is true, and those of a Configuration that is being upgraded or deleted: that upgrade may
+ * be waiting for the very provider version that its old Compositions would hold back.
+ */
+export function sharedCompositionReader(kube: Kube, state: ClusterState, isReplaced?: (name: string) => boolean) {
+  const stays = (composition: KubeObject) => {
+    const revision = state.revisionOf(controllerOf(composition)?.uid ?? '');
+    const pkg = revision && state.packageOf(packageKeyOf(revision));
+    if (pkg && (pkg.spec.package !== revision.spec.image || isDeleting(pkg))) return false;
+    return !isDeleting(composition) && !isReplaced?.(composition.metadata.name);
+  };
+  const [cache, oneAtATime] = [new ExpiringCache<Mentions>(() => new Date()), pLimit(1)];
+  const load = () => readCompositions(kube, stays);
+  return () => oneAtATime(() => cache.getOrLoad('all', load, (_, tookMs) => COMPOSITIONS_MS + tookMs));
+}
+
+/** Holds for the CRDs that the release drops while objects or Compositions use them. A dropped XRD only warns. */
+async function checkDroppedKinds(
+  kube: Kube,
+  { pkg, content }: PendingRevision,
+  state: ClusterState,
+  { compositions, isProvidedElsewhere, signal }: ReleaseCheckOptions,
+): Promise<Finding[]> {
+  const dropped: string[] = [];
+  for (const name of namesOf(droppedDefinitions(keyOf(pkg), content, state)))
+    if (!(await isProvidedElsewhere?.(name))) dropped.push(name);
+  if (dropped.length === 0) return [];
+  // Crossplane goes on reconciling the composites of an XRD that a Configuration has dropped.
+  const isProvider = pkg.kind === PROVIDERS.kind;
+  const findings = droppedFindings(await countObjects(kube, dropped, { signal }), isProvider ? 'hold' : 'warning');
+  const used = isProvider ? await compositions?.() : undefined;
+  const groups = new Set(used?.mentions.map(({ group }) => group));
+  for (const name of dropped.filter((one) => groups.has(splitCrdName(one).group))) {
+    const live = await kube.objects(CRDS).get(name, { signal });
+    const mentions = used && live ? mentionsOfKind(used, live) : [];
+    findings.push(...brokenCompositions(name, mentions, () => ['the release no longer has this kind']));
+  }
+  return findings;
 }
 
 /** The pending revision's CRDs that differ from the live ones. With `added`, also those that do not exist yet. */
@@ -106,6 +183,7 @@ export async function judgeStored(
   live: CustomResourceDefinition,
   changes: readonly CrdChange[],
   signal?: AbortSignal,
+  onlyVersion?: string,
 ): Promise<{ changes: JudgedChange[]; unreadable?: string }> {
   // The storage version is listed first, because it needs no webhook, and if it has no objects the other lists are
   // needless.
@@ -113,7 +191,8 @@ export async function judgeStored(
   const tallies: Tally[] = [];
   let empty = false;
   try {
-    for (const version of versionsToRead(changes).sort((a, b) => isStorage(b) - isStorage(a))) {
+    const versions = versionsToRead(changes).filter((version) => version === (onlyVersion ?? version));
+    for (const version of versions.sort((a, b) => isStorage(b) - isStorage(a))) {
       let found = tally(changes, version, []);
       let seen = 0;
       const pages = empty ? [] : kube.objects(servedResource(live, version)).pages({ signal, pageSize: PAGE_SIZE });
@@ -134,17 +213,24 @@ export async function judgeStored(
 /** Compares `next` with the live CRD of its name and with the stored objects, and optionally sends it as a dry run. */
 async function checkCrd(kube: Kube, next: CustomResourceDefinition, options: PreflightOptions): Promise<Checked> {
   const { name } = next.metadata;
-  const { signal, dryRun, rollback } = options;
+  const { signal, dryRun, rollback, compositions } = options;
   const live = await kube.objects(CRDS).get(name, { signal });
   if (!live)
     return { name, change: 'added', changes: [], findings: dryRun ? await dryRunCrd(kube, live, next, signal) : [] };
   if (sameSpec(live, next)) return { name, change: 'unchanged', changes: [], findings: [] };
 
   const risks = compareCrds(live, next).filter(({ impact }) => impact !== 'harmless');
-  const { changes, unreadable } = await judgeStored(kube, live, risks, signal);
+  const onlyVersion = options.isWebhookDown && convertsByWebhook(live) ? storageVersionOf(live) : undefined;
+  const { changes, unreadable } = await judgeStored(kube, live, risks, signal, onlyVersion);
   const findings = findingsOf(live, next, changes);
-  if (unreadable !== undefined && risks.some(({ impact }) => impact === 'breaking')) {
-    findings.push(unreadableFinding(name, unreadable));
+  const couldHold = risks.some(
+    ({ impact, code, probes }) => impact === 'breaking' || (code === 'DefaultChanged' && probes.size > 0),
+  );
+  if (unreadable !== undefined && couldHold) findings.push(unreadableFinding(name, unreadable));
+  if (compositions && risks.some(({ impact, code }) => impact !== 'notable' || code === 'ServedVersionRemoved')) {
+    const mentions = mentionsOfKind(await compositions(), live);
+    const breaks = mentions.length > 0 ? breaksBetween(live, next) : undefined;
+    findings.push(...brokenCompositions(name, mentions, (mention) => breaks?.(mention).clauses ?? []));
   }
   if (dryRun && !findings.some(({ severity, code }) => severity === 'refused' && code !== 'StoredVersionDropped')) {
     // Keep the dropped stored versions, so that the dry run shows what would be refused after a storage migration.
@@ -155,6 +241,23 @@ async function checkCrd(kube: Kube, next: CustomResourceDefinition, options: Pre
     findings.push(...(await dryRunCrd(kube, live, { ...next, spec: { ...next.spec, versions } }, signal)));
   }
   return { name, change: 'changed', changes, findings: rollback ? findings.map(forRollback) : findings };
+}
+
+/** The places where Compositions name the CRD's kind. */
+function mentionsOfKind({ mentions }: Mentions, { spec }: CustomResourceDefinition): Mention[] {
+  return mentions.filter(({ group, kind }) => group === spec.group && kind === spec.names.kind);
+}
+
+/** One finding for each Composition among `mentions` for which `whatBreaks` returns a clause. */
+function brokenCompositions(
+  crd: string,
+  mentions: readonly Mention[],
+  whatBreaks: (one: Mention) => readonly string[],
+) {
+  return [...groupBy(mentions, ({ by }) => by)].flatMap(([by, own]) => {
+    const clauses = [...new Set(own.flatMap(whatBreaks))];
+    return clauses.length > 0 ? compositionFinding(crd, by, clauses) : [];
+  });
 }
 
 /** Sends `next` as a dry-run create or update. Returns a finding if the API server refuses it. */

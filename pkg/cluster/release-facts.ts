@@ -1,5 +1,7 @@
 // Runs `decideRelease` with facts fetched from the API server, for commands and for a family's upgrade check.
+import { type Package, pullSecretsOf } from '../../apis/package.ts';
 import type { Kube } from '../client/kube/api.ts';
+import type { PackageSource } from '../format/xpkg/source.ts';
 import { decideWith } from '../model/lifecycle/facts.ts';
 import {
   decideRelease,
@@ -8,8 +10,28 @@ import {
   type ReleaseVerdict,
 } from '../model/lifecycle/release-check.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
+import { mapParallel } from '../util/parallel.ts';
 import { dryRunsOf, refusalsOf } from './dry-runs.ts';
-import { preflightRelease, type Preflight, type PreflightOptions } from './preflight.ts';
+import { preflightRelease, type Preflight, type ReleaseCheckOptions } from './preflight.ts';
+
+/**
+ * Returns a test of whether one of `packages` provides a CRD. The packages are fetched at the first call, and one that
+ * cannot be fetched provides nothing.
+ */
+export function crdsProvidedBy(
+  source: PackageSource,
+  packages: readonly Package[],
+): (name: string) => Promise<boolean> {
+  const crdNames = async (pkg: Package) => {
+    const content = await source.load(pkg.spec.package, { pullSecrets: pullSecretsOf(pkg) }).catch(() => undefined);
+    return content?.objects.map(({ name }) => name) ?? [];
+  };
+  let provided: Promise<Set<string>> | undefined;
+  return async (name) => {
+    provided ??= mapParallel(packages, 4, crdNames).then((lists) => new Set(lists.flat()));
+    return (await provided).has(name);
+  };
+}
 
 export interface CheckedRelease extends ReleaseVerdict {
   readonly facts: Partial<ReleaseFacts>;
@@ -22,7 +44,7 @@ export async function judgeRelease(
   kube: Kube | undefined,
   pending: PendingRevision,
   state: ClusterState,
-  options: Omit<PreflightOptions, 'rollback'>,
+  options: ReleaseCheckOptions,
 ): Promise<CheckedRelease> {
   const found: { preflight?: Preflight; facts: Partial<ReleaseFacts> } = { facts: {} };
   const verdict = await decideWith<ReleaseFacts, ReleaseVerdict>(

@@ -3,13 +3,14 @@ import { expect } from 'chai';
 import { CRDS } from '../../apis/builtin.ts';
 import { summarize, type CrdVersion, type CustomResourceDefinition, type JsonSchema } from '../../apis/crd.ts';
 import type { Unstructured } from '../../apis/kubernetes.ts';
-import { countObjects, deleteIfEmpty, servedResource } from '../../pkg/cluster/objects.ts';
+import type { Kube } from '../../pkg/client/kube/api.ts';
+import { deleteCrdsIfEmpty, removeEmptyCrds } from '../../pkg/cluster/crd-removal.ts';
+import { countObjects, servedResource } from '../../pkg/cluster/objects.ts';
 import { preflight, type PreflightOptions } from '../../pkg/cluster/preflight.ts';
 import { migrateStorage } from '../../pkg/cluster/storage.ts';
 import { storageVersionOf } from '../../pkg/format/crd/spec.ts';
-import type { Kube } from '../../pkg/client/kube/api.ts';
-import { messageOf } from '../../pkg/util/errors.ts';
 import type { PackageContent } from '../../pkg/format/xpkg/content.ts';
+import { messageOf } from '../../pkg/util/errors.ts';
 import { reading } from '../support/memory-source.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 import { bucketCrd, object, TEXT, version, WEBHOOK } from '../support/schemas.ts';
@@ -140,13 +141,35 @@ describe('stored objects', () => {
       expect([...(await countObjects(kube, names.slice(0, 1), { atMost: 1 })).values()]).to.eql([1]);
     });
 
+    it('refuses creates while it removes a CRD, and opens the CRD again if it is to stay', async () => {
+      const crd = crdIn('closing', [sized('v1')]);
+      const { live } = await install(crd, {});
+      const { group, kind } = servedResource(crd);
+      const late = { apiVersion: `${group}/v1`, kind, metadata: { name: 'late' } };
+      const create = () =>
+        box.kube
+          .objects(servedResource(crd))
+          .create(late)
+          .then(() => 'created', String);
+      let answer;
+      const confirm = async () => ((answer = await create()), []);
+      const removal = await removeEmptyCrds({ kube, namespace: box.namespace }, [live], { confirm });
+      expect([removal, answer.includes('xfam is removing this unused kind')]).to.eql([
+        { removed: [], failures: [] },
+        true,
+      ]);
+      expect((await box.kube.objects(CRDS).get(crd.metadata.name))?.spec).to.eql(live.spec);
+      await until('a create to pass', async () => (await create()) === 'created');
+    });
+
     it('deletes a CRD only when it is empty and the very one that was meant', async () => {
       const crd = crdIn('doomed', [sized('v1')]);
       const { live } = await install(crd, { precious: {} });
-      expect(await deleteIfEmpty(kube, live)).to.equal(false);
+      const deleteIfEmpty = (one) => deleteCrdsIfEmpty({ kube, namespace: box.namespace }, [one]);
+      expect(await deleteIfEmpty(live)).to.equal(false);
       await box.kube.objects(servedResource(crd)).delete('precious');
-      expect(await deleteIfEmpty(kube, { ...live, metadata: { ...live.metadata, uid: 'another' } })).to.equal(false);
-      expect(await deleteIfEmpty(kube, live)).to.equal(true);
+      expect(await deleteIfEmpty({ ...live, metadata: { ...live.metadata, uid: 'another' } })).to.equal(false);
+      expect(await deleteIfEmpty(live)).to.equal(true);
       await until('the CRD to go', async () => !(await box.kube.objects(CRDS).get(crd.metadata.name)));
     });
   });

@@ -1,10 +1,10 @@
 // Holds, storage migration and ActivationRules, with the built manager.
 import { expect } from 'chai';
 import { ACTIVATION_RULES, ActivationRule } from '../../apis/activation-rule.ts';
-import { CONFIG_MAPS, CRDS, DEPLOYMENTS, SERVICES } from '../../apis/builtin.ts';
+import { CONFIG_MAPS, CRDS, DEPLOYMENTS, PODS, SERVICES } from '../../apis/builtin.ts';
 import { conditionOf, holds } from '../../apis/conditions.ts';
 import type { CrdVersion, JsonSchema } from '../../apis/crd.ts';
-import { ALLOW_UPGRADE, MIGRATE_STORAGE, PACKAGE_LABEL } from '../../apis/metadata.ts';
+import { ALLOW_UPGRADE, MIGRATE_STORAGE, PACKAGE_LABEL, REVISION_LABEL } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { startActivationRules } from '../../pkg/controller/activation/index.ts';
 import { messageOf } from '../../pkg/util/errors.ts';
@@ -71,6 +71,54 @@ describe('upgrades and their guards', () => {
       await annotate('held', { [ALLOW_UPGRADE]: 'v2.0.0' });
       await p.healthy('held', 'v2.0.0');
       await intact();
+    });
+
+    it('holds for a new default in forProvider, a dropped kind with objects and a Composition that would break', async () => {
+      const parameters = (fields: Record<string, JsonSchema>) => [at('v1', object({ forProvider: object(fields) }))];
+      const p = await service('used', {
+        'v1.0.0': parameters({ size: TEXT, tier: TEXT }),
+        'v2.0.0': parameters({ size: TEXT, tier: { ...TEXT, default: 'hot' } }),
+        'v4.0.0': parameters({ size: TEXT }),
+      });
+      await p.publish('used', 'v3.0.0', ['others.used.io']);
+      await p.install('used', 'v1.0.0');
+      await p.healthy('used');
+      const intact = await p.keep(p.kind, 'v1', { spec: { forProvider: { size: 'large' } } });
+      await box.kube.objects(CRDS).create(crd('compositions.apiextensions.crossplane.io'));
+      const base = { apiVersion: 'used.io/v1', kind: 'Bucket', spec: { forProvider: { tier: 'cold' } } };
+      await p.keep('compositions.apiextensions.crossplane.io', 'v1', { spec: { resources: [{ base }] } });
+
+      const causes = {
+        'v2.0.0': /spec\.forProvider\.tier defaults to "hot", which would change .* Bucket precious/,
+        'v3.0.0': /no longer in the package.*1 object.*Composition precious would break/,
+        'v4.0.0': /Composition precious would break, as spec\.forProvider\.tier is removed/,
+      };
+      for (const [tag, cause] of Object.entries(causes)) {
+        await p.change('used', tag);
+        expect(await reason('used', 'UpgradeHeld')).to.match(cause);
+      }
+      await box.kube.objects(resourceNamed('compositions.apiextensions.crossplane.io')).delete('precious');
+      await p.healthy('used', 'v4.0.0');
+      await intact();
+    });
+
+    it('runs the old revision again if an object is written while its pod ends', async () => {
+      const p = await service('late', { 'v1.0.0': [at('v1')], 'v2.0.0': [at('v1', NARROW)] });
+      await p.install('late', 'v1.0.0');
+      const old = await p.healthy('late');
+      const pods = box.kube.objects(PODS);
+      const metadata = { name: 'ending', namespace: box.namespace, labels: { [REVISION_LABEL]: old.metadata.name } };
+      const containers = [{ name: 'a', image: 'a' }];
+      const spec = { containers, serviceAccountName: old.metadata.name };
+      await pods.create({ apiVersion: 'v1', kind: 'Pod', metadata, spec });
+      await p.change('late', 'v2.0.0');
+      await until('the old pod to be stopped', async () => !(await replicasOf(old)));
+
+      await p.keep(p.kind, 'v1', { spec: { tier: 'cold' } });
+      await pods.delete('ending', metadata);
+      expect(await reason('late', 'UpgradeHeld')).to.match(/spec\.tier is removed.*Bucket precious/);
+      await until('the old revision to run', async () => (await replicasOf(old)) === 1);
+      expect(await box.kube.objects(resourceNamed(p.kind)).get('precious')).to.nested.include({ 'spec.tier': 'cold' });
     });
 
     it('migrates storage when asked, and never takes an override for what the API server refuses', async () => {

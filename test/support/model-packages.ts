@@ -32,7 +32,15 @@ export function contentOf(reference) {
     package: `r.io/acme/${needed}`,
     constraint,
   }));
-  const summary = (crd) => ({ name: crd, group: 'x.io', versions: [], conversionWebhook: false });
+  const capabilities = name === 'monolith' ? ['safe-start'] : [];
+  const summary = (crd) => ({
+    name: crd,
+    group: 'x.io',
+    plural: crd.split('.')[0],
+    kind: 'Thing',
+    versions: [],
+    conversionWebhook: false,
+  });
   const crds = CRDS[name](version).map((crd) => ({
     apiVersion: 'v1',
     kind: CRD,
@@ -44,7 +52,7 @@ export function contentOf(reference) {
     name === 'platform' ? [{ apiVersion: 'v1', kind: 'Composition', name: 'network', hash: version }] : [];
   return {
     digest: `sha256:${version}${NAMES.indexOf(name)}${'0'.repeat(62)}`,
-    meta: { kind: kindOfModel(name), name, labels: {}, annotations: {}, dependencies, capabilities: [] },
+    meta: { kind: kindOfModel(name), name, labels: {}, annotations: {}, dependencies, capabilities },
     warnings: [],
     objects: [...crds, ...compositions],
     ...reading(({ kind, name }) => ({ apiVersion: 'v1', kind, metadata: { name }, spec: { version } })),

@@ -2,20 +2,17 @@
 // real ones. Only what asks the API server about stored objects, and the runtime, are played.
 import { setImmediate } from 'node:timers/promises';
 import { CRD } from '../../apis/installed.ts';
-import { isDeleting, isOwnedBy, ownersOf, referenceTo } from '../../apis/kubernetes.ts';
-import { annotationOf, labelOf, MANAGED_LABEL, MIGRATE_STORAGE, ON_DELETE } from '../../apis/metadata.ts';
+import { isDeleting, ownersOf } from '../../apis/kubernetes.ts';
+import { labelOf, MANAGED_LABEL, MIGRATE_STORAGE, ON_DELETE } from '../../apis/metadata.ts';
 import { PACKAGE_KINDS, packageKeyOf } from '../../apis/package-kinds.ts';
 import { keyOf, packageKey, PROVIDERS } from '../../apis/package.ts';
 import { hasStatus } from '../../pkg/client/kube/errors.ts';
-import { changingCrds } from '../../pkg/cluster/preflight.ts';
 import { ResolutionResults } from '../../pkg/controller/dependencies/results.ts';
 import { parseGates } from '../../pkg/controller/gates.ts';
 import { Fetches } from '../../pkg/controller/package/fetches.ts';
 import { Reservations } from '../../pkg/controller/package/memory.ts';
 import { reconcilePackage } from '../../pkg/controller/package/reconcile.ts';
 import { decideRemoval } from '../../pkg/model/lifecycle/removal.ts';
-import { podSelector } from '../../pkg/model/runtime/deployment.ts';
-import { ResourceTally } from '../../pkg/model/runtime/resource-health.ts';
 import { markEdit, selectProviders } from '../../pkg/model/sharing/selection.ts';
 import { catalogOf } from '../../pkg/model/solver/catalog.ts';
 import { automaticPackage, installationsOf } from '../../pkg/model/solver/installations.ts';
@@ -26,6 +23,7 @@ import { ClusterState } from '../../pkg/model/state/cluster-state.ts';
 import { ModelCluster } from './model-cluster.ts';
 import { acknowledgePauses, checkOneManager, installAsCrossplane } from './model-crossplane.ts';
 import { contentOf, CRD_NAMES, kindOfModel, MODEL_SOURCE, referenceOf, versionIn } from './model-packages.ts';
+import { modelPorts } from './model-ports.ts';
 
 class Crash extends Error {}
 
@@ -47,17 +45,17 @@ export class ModelWorld {
   now = Date.parse('2020-01-03T00:00:00Z');
   /** The packages whose objects a user has given up. */
   #doomed = new Set();
-  #migrated = new Set();
+  migrated = new Set();
   #afterWrite = () => {};
   #dead = false;
-  #isCloudDown = false;
-  #gates;
+  isCloudDown = false;
+  gates;
   #memory;
 
   /** With the manager `crossplane`, xfam has the labelled Providers. */
   constructor(gates = '', manager = 'xfam') {
     this.state = new ClusterState(this.cluster.index, { manager });
-    this.#gates = parseGates(gates);
+    this.gates = parseGates(gates);
     this.cluster.create({
       apiVersion: 'v1',
       kind: CRD,
@@ -126,10 +124,11 @@ export class ModelWorld {
   }
 
   async #reconcile(key) {
-    const { fetches, reservations } = this.#memory;
+    const { results, fetches, reservations } = this.#memory;
     if (!fetches.has(key))
       fetches.set(key, new Fetches({ source: MODEL_SOURCE, now: () => new Date(this.now), wake() {} }));
-    await reconcilePackage(key, this.#portsFor(key)).finally(() => reservations.drop(key));
+    const memory = { dependencies: results, reservations, fetches: fetches.get(key) };
+    await reconcilePackage(key, modelPorts(this, key, memory)).finally(() => reservations.drop(key));
     fetches.get(key).sweep();
   }
 
@@ -142,7 +141,7 @@ export class ModelWorld {
     acknowledgePauses(cluster);
     const selection = selectProviders(state, 'labelled');
     for (const edit of state.list(PROVIDERS).flatMap((provider) => markEdit(provider, selection) ?? []))
-      await this.#write(() => cluster.patch(edit.object, edit.patch));
+      await this.write(() => cluster.patch(edit.object, edit.patch));
   }
 
   async #solve() {
@@ -156,21 +155,21 @@ export class ModelWorld {
     results.publish(installations, resolution, new Map());
     for (const change of resolution.changes) {
       const [present, wanted] = [seen.get(keyOfInstallation(change)), automaticPackage(change)];
-      await this.#write(() => (present ? cluster.patch(present, wanted) : cluster.create(wanted)));
+      await this.write(() => (present ? cluster.patch(present, wanted) : cluster.create(wanted)));
       this.events.add(present ? 'DependencyMoved' : 'DependencyInstalled');
     }
     const isAllKnown =
       resolution.changes.length === 0 && installations.every(({ wanted, deleting }) => wanted ?? deleting);
-    for (const key of this.#gates.DependencyPruning && isAllKnown ? resolution.unneeded : []) {
+    for (const key of this.gates.DependencyPruning && isAllKnown ? resolution.unneeded : []) {
       if (decideRemoval(key, 'Protect', state, { counts: this.#counts(CRD_NAMES) }).outcome !== 'proceeds') continue;
-      await this.#write(() => cluster.delete(seen.get(key), key));
+      await this.write(() => cluster.delete(seen.get(key), key));
       this.events.add('DependencyPruned');
     }
   }
 
   #counts = (names) => new Map(names.map((name) => [name, this.cluster.stored.get(name) ?? 0]));
 
-  async #write(act) {
+  async write(act) {
     if (this.#dead) throw new Crash();
     const result = act();
     this.writes++;
@@ -179,96 +178,8 @@ export class ModelWorld {
     return result;
   }
 
-  /** Each CRD with objects has one resource, which is Synced unless version 6 runs or the cloud is down. */
-  #readResources(revision, baseline?) {
-    const status = versionIn(revision.spec.image) === '6' || this.#isCloudDown ? 'False' : 'True';
-    const tally = new ResourceTally({ now: new Date(this.now), baseline });
-    for (const crd of this.state.crdNamesOf(revision).filter((name) => this.cluster.stored.get(name))) {
-      const conditions = [{ type: 'Synced', status, message: 'cannot parse the ID' }];
-      tally.add(crd, { metadata: { name: 'resource', uid: crd }, status: { conditions } });
-    }
-    return tally.result();
-  }
-
-  #findings(pending) {
-    return changingCrds(pending, this.state, false).flatMap(({ object, name }) => {
-      if (!this.cluster.stored.get(name))
-        return object.hash === '3' ? { severity: 'warning', crd: name, code: 'SchemaChanged', message: name } : [];
-      if (object.hash === '3') return { severity: 'hold', crd: name, code: 'FieldRemoved', message: name };
-      const isDropped = object.hash === '5' && !this.#migrated.has(name);
-      return isDropped ? { severity: 'refused', crd: name, code: 'StoredVersionDropped', message: name } : [];
-    });
-  }
-
-  #portsFor(key) {
-    const { cluster, state } = this;
-    const { results, reservations, fetches } = this.#memory;
-    const isRuled = (revision) =>
-      this.#gates.ActivationRules && annotationOf(state.packageOf(packageKeyOf(revision)), 'ruled');
-    return {
-      state,
-      dependencies: results,
-      gates: this.#gates,
-      writer: {
-        create: (object) => this.#write(() => cluster.create(object)),
-        replace: (object) => this.#write(() => cluster.update(object, () => object)),
-        edit: ({ object, patch }) => this.#write(() => cluster.patch(object, patch)),
-        delete: (object) => this.#write(() => cluster.delete(object, key)),
-        limited: (write) => write(),
-      },
-      checks: {
-        findings: async (pending) => this.#findings(pending),
-        refusals: async () => [],
-        migrateStorage: (_content, { name }) =>
-          this.#write(() => this.#migrated.add(name) && this.events.add('StorageMigrated')),
-        countObjects: async (names) => this.#counts(names),
-        recount: async (names) => this.#counts(names),
-        deleteIfEmpty: async (crd) =>
-          !cluster.stored.get(crd.metadata.name) && this.#write(() => cluster.delete(crd, key) ?? true),
-        unserved: async () => [],
-        nameClash: async () => undefined,
-      },
-      runtimes: {
-        checkStart: async () => ({}),
-        awaitCreates: async ({ revision }) => ({ baseline: this.#readResources(revision).baseline }),
-        readResources: async ({ revision }, baseline) => ({
-          health: this.#readResources(revision, baseline),
-          retryAfterMs: 1,
-        }),
-        lastLogLine: async () => undefined,
-        endStartCheck: async () => {},
-        confirm: async () => {},
-        prepare: async () => undefined,
-        run: async ({ revision }) => {
-          const metadata = {
-            name: revision.metadata.name,
-            labels: { of: key },
-            annotations: {
-              crds: contentOf(revision.spec.image)
-                .objects.map(({ name }) => name)
-                .join(),
-            },
-            ownerReferences: [referenceTo(revision, true)],
-          };
-          const stale = cluster.get('Deployment', metadata.name);
-          if (stale && !isOwnedBy(stale, revision)) await this.#write(() => cluster.patch(stale, { metadata }));
-          const spec = { selector: { matchLabels: podSelector(revision) } };
-          if (!stale) await this.#write(() => cluster.create({ kind: 'Deployment', metadata, spec }));
-          return { ready: versionIn(revision.spec.image) !== '4' };
-        },
-        stop: async ({ revision }) => {
-          const deployment = cluster.get('Deployment', revision.metadata.name);
-          if (deployment) await this.#write(() => cluster.delete(deployment, key));
-          return true;
-        },
-      },
-      rules: { hold: (revision) => (isRuled(revision) ? 'a rule holds it' : undefined), suspension: () => undefined },
-      events: { normal() {}, warning() {} },
-      now: () => new Date(this.now),
-      fetch: (request) => fetches.get(key).get(request),
-      reserve: (objects) => reservations.take(key, objects),
-      timeIn: (what) => (what.startsWith('unacknowledged') ? 0 : Infinity),
-    };
+  describe(reference) {
+    return { version: versionIn(reference), names: contentOf(reference).objects.map(({ name }) => name) };
   }
 
   /** What a user or the garbage collector does. */
@@ -293,11 +204,17 @@ export class ModelWorld {
     if (type === 'annotate' && pkg) cluster.patch(pkg, { metadata: { annotations: ANNOTATIONS[choice] } });
     if (type === 'annotate' && pkg && ANNOTATIONS[choice][ON_DELETE] === 'Delete') this.#doomed.add(keyOf(pkg));
     if (type === 'store' && live && !isDeleting(live)) cluster.stored.set(crd, 1);
+    if (type === 'activateOnly')
+      cluster.create({
+        kind: 'ManagedResourceActivationPolicy',
+        metadata: { name: 'only' },
+        spec: { activate: [crd] },
+      });
     if (type === 'empty') cluster.empty(crd);
     if (type === 'collect') for (let step = 0; step <= choice; step++) cluster.collect(choice);
     if (type === 'wait') this.now += 3_600_000;
     if (type === 'minute') this.now += 60_000;
-    if (type === 'outage') this.#isCloudDown = true;
+    if (type === 'outage') this.isCloudDown = true;
   }
 
   #checkInvariants() {

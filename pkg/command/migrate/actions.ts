@@ -1,7 +1,6 @@
 // The writes that a migration and its rollback share. Each function is idempotent and is called in a polling loop: it
 // makes the writes that are still needed and returns what is not yet true, in words. Writes that stop or delete
 // something carry the resourceVersion from `state`, so they fail if the object has changed since it was read.
-import { MRDS } from '../../../apis/activation-policy.ts';
 import { MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from '../../../apis/builtin.ts';
 import { isDeleting, isOwnedBy, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
 import { LOCKS, type LockDependency } from '../../../apis/lock.ts';
@@ -11,9 +10,10 @@ import { isManual, keyOf, providerKey, PROVIDERS, type Package } from '../../../
 import { isActive, type Revision } from '../../../apis/revision.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { hasStatus } from '../../client/kube/errors.ts';
+import { deleteCrdsIfEmpty } from '../../cluster/crd-removal.ts';
 import { resourceOfObject } from '../../cluster/kinds.ts';
-import { deleteIfEmpty } from '../../cluster/objects.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
+import type { ClusterClient } from '../../cluster/read.ts';
 import { crdsGoingWith, deletionPolicyOf } from '../../model/lifecycle/removal.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { UserError } from '../../util/errors.ts';
@@ -172,12 +172,20 @@ export async function restoreDependencyResolution(
  * garbage collector would delete the Provider's CRDs later, whatever they contain by then. So the CRDs that no other
  * package owns are deleted first, if empty, and the Provider in a later poll.
  */
-export async function deleteInactiveProvider(kube: Kube, state: ClusterState, name: string): Promise<string[]> {
+export async function deleteInactiveProvider(
+  client: ClusterClient,
+  state: ClusterState,
+  name: string,
+): Promise<string[]> {
+  const { kube } = client;
   const pkg = state.packageOf(providerKey(name));
   if (!pkg || isDeleting(pkg)) return [];
   const unwanted = isProtected(pkg) ? [] : crdsGoingWith(providerKey(name), state);
   if (unwanted.length > 0) {
-    await mapParallel(unwanted, 4, (crd) => drop(kube, state, crd));
+    if (!(await deleteCrdsIfEmpty(client, unwanted, { isRuntimeStopped: true })))
+      throw new UserError(
+        `A CRD that no family member provides has just gained an object, so ${name} was not deleted.`,
+      );
     return [`${name} still has CRDs that no other package provides`];
   }
   // Remove the on-delete annotation first. `Delete` would delete an object that was created just now, and `Orphan`
@@ -190,15 +198,6 @@ export async function deleteInactiveProvider(kube: Kube, state: ClusterState, na
   const { uid, resourceVersion } = metadata;
   await kube.metadata(PROVIDERS).delete(name, { preconditions: { uid, resourceVersion } });
   return [];
-}
-
-async function drop(kube: Kube, state: ClusterState, crd: KubeObject): Promise<void> {
-  const { name } = crd.metadata;
-  if (!(await deleteIfEmpty(kube, crd))) {
-    throw new UserError(`${name} has no heir and has just gained an object, so its Provider was not deleted.`);
-  }
-  const [, mrd] = state.withMrd(crd);
-  if (mrd) await kube.metadata(MRDS).delete(name, { preconditions: { uid: mrd.metadata.uid } });
 }
 
 /** Merges `spec` into a package or revision. Fails with 409 if the object has changed since it was read. */

@@ -169,7 +169,7 @@ async function deleteMonolith(session: StepSession, { migration }: Journal): Pro
   await pollUntil(session, (state) => {
     // Check the members in the same poll: if one were missing, its CRDs would be deleted with the monolith.
     const unmet = [...checkReadyToStopMonolith(state, migration), ...checkOnlyFamilyRuns(state, migration)];
-    return unmet.length > 0 ? unmet : deleteInactiveProvider(session.kube, state, monolith);
+    return unmet.length > 0 ? unmet : deleteInactiveProvider(session, state, monolith);
   });
   await pollUntil(session, (state) => checkDeleted(state, monolith));
 }

@@ -1,6 +1,6 @@
 // Plans a migration and checks that it can succeed. Writes nothing.
 import { isControlledBy, namesOf } from '../../../apis/kubernetes.ts';
-import { annotationOf, DIGEST } from '../../../apis/metadata.ts';
+import { OWNER_LABEL, annotationOf, DIGEST } from '../../../apis/metadata.ts';
 import { MIGRATION_VERSION, type Migration } from '../../../apis/migration.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
@@ -11,8 +11,9 @@ import { memberName } from '../../cluster/migration-journal.ts';
 import { describeFindings, type Finding } from '../../format/crd/findings.ts';
 import { parseTemplate } from '../../format/family/template.ts';
 import { wantedObjects } from '../../model/lifecycle/objects.ts';
+import { currentReplicas, decideReplicas } from '../../model/lifecycle/replicas.ts';
 import { newRevision } from '../../model/lifecycle/revisions.ts';
-import { type RuntimeSettings, accountName, replicasOf, runtimeSettings } from '../../model/runtime/settings.ts';
+import { type RuntimeSettings, accountName, runtimeSettings } from '../../model/runtime/settings.ts';
 import { UserError } from '../../util/errors.ts';
 import { refuse } from '../../util/refusal.ts';
 import { planMembers, unusedName, type PlannedMember } from './members.ts';
@@ -214,6 +215,16 @@ function summarizeRuntimes(
         throw new UserError(`Nothing was changed. ${memberName(one.member)} could not run: ${result}`);
       return result;
     });
+  // A member is judged as the owner of the CRDs that it inherits. With no counts, ProviderConfigs are assumed to exist.
+  const predictReplicas = (future: Revision) => {
+    const objects = planned.find((one) => memberName(one.member) === packageNameOf(future))?.servicePackage.content
+      .objects;
+    const inherited = (objects ?? []).flatMap(({ name }) => state.crd(name) ?? []);
+    const labels = { [OWNER_LABEL]: packageNameOf(future) };
+    const cluster = sources.with(inherited.map((crd) => ({ ...crd, metadata: { ...crd.metadata, labels } })));
+    const decision = decideReplicas(future, cluster, { counts: new Map() });
+    return 'needs' in decision ? 0 : decision.replicas;
+  };
   const deployment = state.deploymentsOf(revision)[0];
   const present = hasRuntime(revision) ? runtimeSettings(revision, sources) : '';
   const before =
@@ -227,8 +238,8 @@ function summarizeRuntimes(
   ];
   return {
     pods: {
-      before: deployment ? (deployment.spec?.replicas ?? 1) : 0,
-      after: settings.reduce((sum, one) => sum + replicasOf(one), 0),
+      before: currentReplicas(revision, state),
+      after: settings.reduce((sum, one) => sum + predictReplicas(one.revision), 0),
     },
     serviceAccounts: {
       before,

@@ -71,7 +71,7 @@ export async function checkMembers(
         rules: () => [],
         counts: (crds) => countObjects(kube, crds),
       },
-      (facts) => decideCutover(pending, state, facts),
+      (facts) => decideCutover(pending, state, facts, new Date()),
     );
     if (problem && !blocking) checks.problems.push(`${nameInKey(key)}: ${problem.message}`);
   }

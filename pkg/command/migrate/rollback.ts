@@ -132,7 +132,7 @@ async function deleteFamily(session: StepSession, { migration }: Journal): Promi
     await pollUntil(session, async (state) => {
       const unmet = [];
       for (const name of names)
-        unmet.push(...(await deleteInactiveProvider(session.kube, state, name)), ...checkDeleted(state, name));
+        unmet.push(...(await deleteInactiveProvider(session, state, name)), ...checkDeleted(state, name));
       return unmet;
     });
   }

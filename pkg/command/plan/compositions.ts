@@ -6,6 +6,7 @@ import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { keyOf, packageKey } from '../../../apis/package.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { readCompositions } from '../../cluster/compositions.ts';
+import { sharedCompositionReader } from '../../cluster/preflight.ts';
 import { breaksBetween, type Breaks } from '../../format/compositions/breaks.ts';
 import { mentionsIn, mergeMentions, type Mention, type Mentions } from '../../format/compositions/mentions.ts';
 import { optionalCrds } from '../../format/crd/selection.ts';
@@ -31,6 +32,22 @@ interface AffectedCrd {
 }
 
 const CONCURRENCY = 3;
+
+/** Returns a function that reads the Compositions that the manager's upgrade check will see once the files are applied. */
+export function compositionsWithFiles(
+  kube: Kube,
+  state: ClusterState,
+  { files, base }: PlanRequest,
+): () => Promise<Mentions> {
+  const given = files.others.map(({ value }) => value).filter((one) => valueAt(one, ['kind']) === COMPOSITIONS.kind);
+  const replaced = new Set([...given, ...(base?.others.map(({ value }) => value) ?? [])].map(kindAndName));
+  const readLive = sharedCompositionReader(kube, state, (name) => replaced.has(`${COMPOSITIONS.kind} ${name}`));
+  let mentions: Promise<Mentions> | undefined;
+  return () =>
+    (mentions ??= readLive().then((live) =>
+      mergeMentions([live, ...given.map((one) => mentionsIn(one, kindAndName(one)))]),
+    ));
+}
 
 /** Finds the Compositions that the plan breaks, by a change to a CRD or by removing a Function that they call. */
 export async function checkCompositions(

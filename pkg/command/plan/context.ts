@@ -1,5 +1,5 @@
 // The inputs that every step of planning shares.
-import { SERVICE_ACCOUNTS, SERVICES } from '../../../apis/builtin.ts';
+import { CONFIG_MAPS, SERVICE_ACCOUNTS, SERVICES } from '../../../apis/builtin.ts';
 import { COMPOSITIONS, XRDS } from '../../../apis/installed.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import type { Kube } from '../../client/kube/api.ts';
@@ -7,6 +7,7 @@ import { hasRegistry } from '../../client/oci/reference.ts';
 import { withFunctions, type WithFunctions } from '../../cluster/functions.ts';
 import { DECLARED_STATE } from '../../cluster/kinds.ts';
 import { countObjects } from '../../cluster/objects.ts';
+import type { ReleaseCheckOptions } from '../../cluster/preflight.ts';
 import { readClusterState } from '../../cluster/read.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
@@ -46,6 +47,8 @@ export interface PlanContext extends PlanTarget, ManagerSettings {
   readonly pruned: PrunedObjects;
   /** Whether to try what would be written on the API server. */
   readonly serverDryRun: boolean;
+  /** What the upgrade check needs to know of the rest of the change. */
+  readonly change?: Pick<ReleaseCheckOptions, 'compositions' | 'isProvidedElsewhere'>;
 }
 
 /** Reads the cluster, and writes nothing. Without `kube` the cluster is empty. `assumed` overrides the manager found. */
@@ -54,7 +57,7 @@ export async function readPlanTarget(
   namespace: string,
   assumed?: Manager,
 ): Promise<PlanTarget> {
-  const optional = [SERVICES, SERVICE_ACCOUNTS, COMPOSITIONS];
+  const optional = [SERVICES, SERVICE_ACCOUNTS, CONFIG_MAPS, COMPOSITIONS];
   const { state, functions = 'read' } = kube
     ? await withFunctions(kube, await readClusterState({ kube, namespace }, [...DECLARED_STATE, XRDS], optional))
     : {};

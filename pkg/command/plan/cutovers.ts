@@ -50,7 +50,7 @@ export async function simulateCutovers(
           rules: () => [],
           counts: (crds) => countStoredObjects(context, crds),
         },
-        (more) => decideCutover(pending, state, { ...facts, ...more }),
+        (more) => decideCutover(pending, state, { ...facts, ...more }, new Date()),
       );
       const lasting = problem?.reason === 'Installing' ? undefined : problem;
       // Keep the earlier message, which is worded for the package's manager.

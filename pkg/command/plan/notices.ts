@@ -87,7 +87,9 @@ function problemNotices(plan: PackagePlan, context: PlanContext): Notice[] {
 function findingNotices(plan: PackagePlan, crds: readonly PlannedCrd[], state: ClusterState): Notice[] {
   if (!activatesNewRevision(plan)) return [];
   const { key: subject, pkg, check, risk } = plan;
-  const kept = crds.filter((crd) => crd.action === 'keep' && crd.package === subject);
+  const isChecked = (name: string) =>
+    check?.facts.findings?.some(({ code, crd }) => code === 'CrdDropped' && crd === name);
+  const kept = crds.filter((crd) => crd.action === 'keep' && crd.package === subject && !isChecked(crd.name));
   const dropped = droppedFindings(
     new Map(kept.map(({ name, objects = 0 }) => [name, objects === 'unknown' ? { unknown: '' } : objects])),
   );

@@ -63,7 +63,7 @@ async function planPackage(pkg: Package, context: PlanContext): Promise<PackageP
 /** Completes a plan with the package's content, the CRDs to install and the result of the upgrade check. */
 async function fetchAndCheck(
   unread: PackagePlan,
-  { kube, state, source, serverDryRun }: PlanContext,
+  { kube, state, source, serverDryRun, change }: PlanContext,
 ): Promise<PackagePlan> {
   const { key, pkg, committed } = unread;
   const digest = knownDigest(pkg, state.revisionsOf(key));
@@ -86,7 +86,7 @@ async function fetchAndCheck(
   const plan: PackagePlan = { ...unread, action, pending, crds, unrequested };
   if (action === 'stay') return plan;
 
-  const check = await judgeRelease(kube, pending, state, { dryRun: serverDryRun });
+  const check = await judgeRelease(kube, pending, state, { ...change, dryRun: serverDryRun });
   const { facts, problem, risk } = state.isCrossplanes(key)
     ? checkUpgradeAsCrossplane(pending, check, state)
     : { ...check, risk: undefined };

@@ -3,6 +3,7 @@ import type { ImageConfig } from '../../../apis/image-config.ts';
 import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
 import { isPackage } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
+import { crdsProvidedBy } from '../../cluster/release-facts.ts';
 import { CRD_BUDGET } from '../../format/crd/budget.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
 import { dependencyKeysOf } from '../../model/solver/resolution.ts';
@@ -10,7 +11,7 @@ import { keyOfInstallation } from '../../model/solver/slot.ts';
 import { ClusterState } from '../../model/state/cluster-state.ts';
 import { closure } from '../../util/collections.ts';
 import { accountNotices } from './accounts.ts';
-import { checkCompositions, missingKindNotices } from './compositions.ts';
+import { compositionsWithFiles, checkCompositions, missingKindNotices } from './compositions.ts';
 import {
   withDefaultRegistry,
   withDefaultRuntimeConfig,
@@ -73,8 +74,18 @@ export async function makePlan(target: PlanTarget, given: PlanOptions): Promise<
     target.kube && options.base
       ? await findPrunedObjects(target.kube, target.before, options.base.others, options.files.others)
       : NOTHING_PRUNED;
+  const changing = state.packages.filter((pkg) => state.committedRevision(keyOf(pkg))?.spec.image !== pkg.spec.package);
+  const change = {
+    compositions: target.kube && compositionsWithFiles(target.kube, state, options),
+    isProvidedElsewhere: crdsProvidedBy(source, changing),
+  };
   const simulateFrom = (start: ClusterState) =>
-    simulate({ ...options, ...target, state: start, source, pruned }, declared, asked, options.base !== undefined);
+    simulate(
+      { ...options, ...target, state: start, source, change, pruned },
+      declared,
+      asked,
+      options.base !== undefined,
+    );
   // Which Providers xfam takes over depends on their dependencies, and the outcome depends on who manages them. So
   // simulate once to find the handovers, and again if there are any.
   const first = await simulateFrom(state);
@@ -95,7 +106,7 @@ export async function makePlan(target: PlanTarget, given: PlanOptions): Promise<
   const writes = [...schedule.waves.flat(), ...schedule.deletions.filter(({ object }) => !isDeleting(object))];
   const packages = packageChanges(future, reasons, isAffected, context);
   const crds = await crdChanges(future, context);
-  const pods = planPods(future, context);
+  const pods = await planPods(future, crds, context);
   const objects = [
     ...writes.map(objectChange),
     ...pruned.objects.map(({ live: { kind, metadata } }): ObjectChange => ({

@@ -1,29 +1,33 @@
 // What a forecast means for the providers' pods, from the Deployments that the controller would render.
-import type * as k8s from '@kubernetes/client-node';
 import type { Deployment } from '../../../apis/builtin.ts';
+import { CRD } from '../../../apis/installed.ts';
 import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
+import { desiredReplicas } from '../../model/lifecycle/replicas.ts';
 import { renderDeployment } from '../../model/runtime/deployment.ts';
 import { usableSettings } from '../../model/runtime/ownership.ts';
 import { hasNothingToRun } from '../../model/runtime/settings.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { sameJson } from '../../util/hash.ts';
 import { parseQuantity } from '../../util/quantity.ts';
-import { withDefaultRuntimeConfig, type PlanContext } from './context.ts';
+import { countStoredObjects, withDefaultRuntimeConfig, type PlanContext } from './context.ts';
 import type { Forecast } from './forecast.ts';
-import type { Load, Notice, PodChange, Totals } from './model.ts';
+import type { PlannedCrd, Load, Notice, PodChange, Totals } from './model.ts';
 import { runningRevisionAfter } from './plan-package.ts';
+import type * as k8s from '@kubernetes/client-node';
 
 /** The Deployment of a revision, why it cannot be built, or undefined if there is nothing to run. */
-function renderPlannedDeployment(
+async function renderPlannedDeployment(
   revision: Revision | undefined,
   state: ClusterState,
-  namespace: string,
-): Deployment | string | undefined {
+  context: PlanContext,
+): Promise<Deployment | string | undefined> {
   if (!hasRuntime(revision) || hasNothingToRun(revision)) return undefined;
   const settings = usableSettings(state, revision, state.packageOf(packageKeyOf(revision)));
-  return typeof settings === 'string' ? settings : renderDeployment(settings, namespace);
+  if (typeof settings === 'string') return settings;
+  const { replicas } = await desiredReplicas(revision, state, (crds) => countStoredObjects(context, crds));
+  return renderDeployment({ ...settings, template: { ...settings.template, replicas } }, context.namespace);
 }
 
 export interface Pods {
@@ -34,18 +38,22 @@ export interface Pods {
 }
 
 /** Compares each provider's Deployment before and after the plan. */
-export function planPods({ plans, removals }: Forecast, context: PlanContext): Pods {
-  const { state, namespace } = context;
+export async function planPods(
+  { plans, removals }: Forecast,
+  crds: readonly PlannedCrd[],
+  context: PlanContext,
+): Promise<Pods> {
+  const removedCrds = crds.flatMap(({ action, name }) => (action === 'remove' ? `${CRD}/${name}` : []));
+  const state = context.state.with([], removedCrds);
   const earlier = withDefaultRuntimeConfig(context.before);
-  const renderBefore = (revision: Revision | undefined) => renderPlannedDeployment(revision, earlier, namespace);
+  const renderBefore = (revision: Revision | undefined) => renderPlannedDeployment(revision, earlier, context);
   const notices: Notice[] = [];
-  const built = (rendered: ReturnType<typeof renderPlannedDeployment>) =>
-    typeof rendered === 'string' ? undefined : rendered;
-  const pairs = [
-    ...plans.map((plan) => {
+  const built = (rendered: Deployment | string | undefined) => (typeof rendered === 'string' ? undefined : rendered);
+  const pairs = await Promise.all([
+    ...plans.map(async (plan) => {
       const [before, after] = [
-        renderBefore(plan.committed),
-        renderPlannedDeployment(runningRevisionAfter(plan, state), state, namespace),
+        await renderBefore(plan.committed),
+        await renderPlannedDeployment(runningRevisionAfter(plan, state), state, context),
       ];
       if (typeof after !== 'string') return { key: plan.key, before: built(before), after };
       const crossplaneStopsPod =
@@ -63,11 +71,11 @@ export function planPods({ plans, removals }: Forecast, context: PlanContext): P
     }),
     ...removals
       .filter(({ hold }) => !hold)
-      .map(({ pkg }) => {
-        const before = renderBefore(state.committedRevision(keyOf(pkg)));
+      .map(async ({ pkg }) => {
+        const before = await renderBefore(state.committedRevision(keyOf(pkg)));
         return { key: keyOf(pkg), before: built(before), after: undefined };
       }),
-  ];
+  ]);
   const changes = pairs.flatMap(({ key, before, after }): PodChange[] => {
     const action = podAction(before, after);
     return action ? [{ action, package: key, before: totalLoad([before]), after: totalLoad([after]) }] : [];
@@ -80,6 +88,7 @@ export function planPods({ plans, removals }: Forecast, context: PlanContext): P
 }
 
 function podAction(before: Deployment | undefined, after: Deployment | undefined): PodChange['action'] | undefined {
+  if (!before?.spec?.replicas && !after?.spec?.replicas) return undefined;
   if (!before || !after) return after ? 'add' : before && 'remove';
   if (before.metadata.name !== after.metadata.name || !sameJson(before.spec?.template, after.spec?.template))
     return 'restart';

@@ -2,7 +2,6 @@
 import { ACTIVATION_POLICIES, TRIM_POLICY } from '../../../apis/activation-policy.ts';
 import { idOf, isDeleting, namesOf } from '../../../apis/kubernetes.ts';
 import { isPaused } from '../../../apis/metadata.ts';
-import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { nameInKey } from '../../../apis/package.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { isUsableCrd } from '../../cluster/activation-policies.ts';
@@ -10,8 +9,8 @@ import { countObjects } from '../../cluster/objects.ts';
 import { readUsage } from '../../cluster/usage.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
 import { matcherOf } from '../../format/crd/selection.ts';
-import { activationOf, optionalKindsOf, spareCrds, workloadOf } from '../../model/lifecycle/activation.ts';
-import { replicasOf, runtimeSettings } from '../../model/runtime/settings.ts';
+import { activationOf, optionalKindsOf, spareCrds } from '../../model/lifecycle/activation.ts';
+import { currentReplicas, desiredReplicas } from '../../model/lifecycle/replicas.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { listProviderKinds, type ProviderKinds, unmatchedGlobs, withKindNames } from '../../model/usage/kinds.ts';
 import { rememberedKeeps, decideTrim, type PolicyChanges, withPolicies } from '../../model/usage/policies.ts';
@@ -133,14 +132,10 @@ export async function predictTrim(kube: Kube, state: ClusterState, changes: Poli
 /** Returns a Provider's replica count now, and in the state `after` the trim. */
 async function predictPods(kube: Kube, key: string, state: ClusterState, after: ClusterState): Promise<Change> {
   const revision = state.committedRevision(key);
-  const [deployment] = state.deploymentsOf(revision);
-  const before = deployment ? (deployment.spec?.replicas ?? 1) : 0;
-  if (!deployment || !hasRuntime(revision) || state.isCrossplanes(key)) return { before, after: before };
-  const idleIn = async (one: ClusterState) =>
-    (await workloadOf(revision, one, (crds) => countObjects(kube, crds, { atMost: 1 }))) === 'none';
-  if (await idleIn(after)) return { before, after: 0 };
-  const settings = runtimeSettings(revision, state);
-  return { before, after: typeof settings !== 'string' && (await idleIn(state)) ? replicasOf(settings) : before };
+  const desired = async (cluster: ClusterState) =>
+    (await desiredReplicas(revision, cluster, (crds) => countObjects(kube, crds, { atMost: 1 }))).replicas;
+  const [before, untrimmed, trimmed] = [currentReplicas(revision, state), await desired(state), await desired(after)];
+  return { before, after: trimmed === untrimmed && trimmed > 0 ? before : trimmed };
 }
 
 /** Returns why a Provider's kinds cannot be trimmed, or undefined if they can. */

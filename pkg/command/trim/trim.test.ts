@@ -10,7 +10,7 @@ import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { DIGEST, OWNER_LABEL, PACKAGE_LABEL, RECORDED_META } from '../../../apis/metadata.ts';
 import { revisionOf } from '../../../test/support/runtime.ts';
 import { crdOf, providerOf, stateWith } from '../../../test/support/state.ts';
-import { activationOf, decideWorkload, OPTIONAL_KINDS, spareCrds } from '../../model/lifecycle/activation.ts';
+import { activationOf, OPTIONAL_KINDS, spareCrds } from '../../model/lifecycle/activation.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { inactiveKinds, listProviderKinds, missingKinds, unmatchedGlobs } from '../../model/usage/kinds.ts';
 import { decideTrim, decideUndo, withPolicies } from '../../model/usage/policies.ts';
@@ -126,26 +126,6 @@ describe('a trim', () => {
     expect(spareIn(cluster([own], crds))).to.eql([LOCKS]);
     expect(spareIn(cluster([policy('team', [BUCKETS])], crds))).to.eql([]);
   });
-});
-
-describe('a provider', () => {
-  const config = installed('providerconfigs.sqs.acme.io');
-  const cases: [string, string, KubeObject[], number, boolean, string][] = [
-    ['no active kind', BUCKETS, [], 0, false, 'none'],
-    ['a kind about to be installed', QUEUES, [], 0, false, 'kinds'],
-    ['an inactive kind that is still installed', BUCKETS, [installed(QUEUES)], 0, false, 'kinds'],
-    ['a webhook', BUCKETS, [], 0, true, 'kinds'],
-    ['no ProviderConfig in use', BUCKETS, [config], 0, false, 'none'],
-    ['a ProviderConfig in use', BUCKETS, [config], 1, false, 'configs'],
-  ];
-  for (const [what, active, crds, configs, alwaysRuns, workload] of cases) {
-    it(`with ${what} has the workload ${workload}`, () => {
-      const counts = new Map([[config.metadata.name, configs]]);
-      expect(decideWorkload(revision('sqs', alwaysRuns), cluster([policy('p', [active])], crds), { counts })).to.eql({
-        workload,
-      });
-    });
-  }
 });
 
 describe('a missing kind', () => {

@@ -9,7 +9,7 @@ import {
   PODS,
   VALIDATING_WEBHOOKS,
 } from '../../../apis/builtin.ts';
-import { crdNameOf, summarize } from '../../../apis/crd.ts';
+import { crdNameOf } from '../../../apis/crd.ts';
 import { FAMILIES } from '../../../apis/family.ts';
 import { GUARD_NAME } from '../../../apis/guard.ts';
 import { XFAM_GROUP } from '../../../apis/kind.ts';
@@ -125,9 +125,9 @@ async function deleteFamilyRoles(cluster: ClusterClient, { timeoutMs, progress }
 /** Deletes the CRDs of the group xfam.dev that have no objects. */
 async function deleteUnusedCrds(cluster: ClusterClient): Promise<readonly string[]> {
   const names = KINDS.filter(({ group }) => group === XFAM_GROUP).map(crdNameOf);
-  const crds = await Promise.all(names.map((name) => cluster.kube.objects(CRDS).get(name)));
-  const candidates = crds.flatMap((live) => (live ? [{ live, crd: summarize(live) }] : []));
-  return removeEmptyCrds(cluster, candidates, (empty) => Promise.resolve(empty)).then(
+  const crds = await Promise.all(names.map((name) => cluster.kube.metadata(CRDS).get(name)));
+  const candidates = crds.filter((crd) => crd !== undefined);
+  return removeEmptyCrds(cluster, candidates, { confirm: (empty) => Promise.resolve(empty) }).then(
     ({ failures }) => failures,
     (error: unknown) => [`xfam's CRDs stay: ${messageOf(error)}`],
   );

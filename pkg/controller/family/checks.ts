@@ -4,6 +4,7 @@ import type { ProviderFamily } from '../../../apis/family.ts';
 import { isOwnedBy } from '../../../apis/kubernetes.ts';
 import { START_CHECK_LABEL } from '../../../apis/metadata.ts';
 import { pullSecretsOf } from '../../../apis/package.ts';
+import { sharedCompositionReader } from '../../cluster/preflight.ts';
 import { judgeRelease } from '../../cluster/release-facts.ts';
 import { checkStart } from '../../cluster/start-check.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
@@ -59,8 +60,14 @@ export async function checkMembers(
       message: `checking that ${expansion.version} starts for ${listOf(running, 3)}`,
     };
 
+  const provided = new Set(upgrades.flatMap(({ pending }) => pending.content.objects.map(({ name }) => name)));
+  const shared = {
+    signal,
+    compositions: sharedCompositionReader(kube, state),
+    isProvidedElsewhere: (crdName: string) => provided.has(crdName),
+  };
   const verdicts = await mapParallel(upgrades, CHECKS_AT_ONCE, async ({ member, pending }) => {
-    const verdict = await judgeRelease(kube, pending, state, { dryRun: member.present !== undefined, signal });
+    const verdict = await judgeRelease(kube, pending, state, { ...shared, dryRun: member.present !== undefined });
     return [member, verdict] as const;
   });
   const hold = decideFamilyGate(family, expansion, new Map(verdicts), cluster.state);

@@ -2,13 +2,14 @@
 // Crossplane would delete those with the Provider.
 import { FAMILIES, MEMBERSHIP, type ProviderFamily } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
-import { MEMBER_LABEL, ON_DELETE } from '../../../apis/metadata.ts';
+import { isProtected, MEMBER_LABEL, ON_DELETE } from '../../../apis/metadata.ts';
 import { keyOf, PROVIDERS, type Provider } from '../../../apis/package.ts';
+import { deleteCrdsIfEmpty } from '../../cluster/crd-removal.ts';
 import { judgeRemoval } from '../../cluster/objects.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { describeCounts } from '../../format/crd/counts.ts';
 import { releaseReason } from '../../model/lifecycle/family.ts';
-import { deletionPolicyOf } from '../../model/lifecycle/removal.ts';
+import { crdsGoingWith, deletionPolicyOf } from '../../model/lifecycle/removal.ts';
 import { readMembership } from '../../model/solver/members.ts';
 import { dependencyGraph, type DependencyEdge } from '../../model/state/dependents.ts';
 import { listOf } from '../../util/text.ts';
@@ -100,8 +101,9 @@ async function deleteWithObjects(
 async function deleteIfUnused(
   family: ProviderFamily,
   provider: Provider,
-  { kube, cluster, signal, events }: Context,
+  context: Context,
 ): Promise<PendingRemoval | undefined> {
+  const { kube, cluster, signal, events } = context;
   const verdict = await judgeRemoval(kube, keyOf(provider), 'Protect', cluster.state, { atMost: COUNT_LIMIT, signal });
   if (verdict.paused) return { why: verdict.paused.message };
   if (verdict.outcome !== 'proceeds') {
@@ -114,7 +116,12 @@ async function deleteIfUnused(
   // Counting takes a while, in which the user may have put the service back.
   if (cluster.state.get(FAMILIES, family.metadata.name)?.metadata.generation !== family.metadata.generation)
     return undefined;
-  await cluster.cacheOf(PROVIDERS).delete(name, { preconditions: { uid, resourceVersion } });
+  // Under Crossplane, the garbage collector would delete the CRDs together with any object created after the count.
+  const unprotected = isProtected(provider) ? [] : crdsGoingWith(keyOf(provider), cluster.state);
+  if (!(await deleteCrdsIfEmpty(context, unprotected, { signal })))
+    return { why: 'an object appeared during its removal', holdsObjects: true };
+  const preconditions = unprotected.length > 0 ? { uid } : { uid, resourceVersion };
+  await cluster.cacheOf(PROVIDERS).delete(name, { preconditions });
   events.normal(family, 'MemberDeleted', `Deleted Provider ${name}, whose kinds hold no objects.`);
   return undefined;
 }

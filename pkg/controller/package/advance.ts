@@ -1,11 +1,11 @@
 // The cutover phase: commits to the revision of spec.package, or stages it if the activation policy is Manual.
-import { annotationOf, FALLBACK, isPaused } from '../../../apis/metadata.ts';
+import { DIGEST, annotationOf, FALLBACK, isPaused } from '../../../apis/metadata.ts';
 import { isManual, type Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import { isActive, recordedMetaOf, type Revision } from '../../../apis/revision.ts';
 import { dependencyCounts, outcomeProblem } from '../../model/lifecycle/dependencies.ts';
 import { referencesTo, wantedObjects } from '../../model/lifecycle/objects.ts';
-import { rolledBackProblem, versionProblem } from '../../model/lifecycle/release-check.ts';
+import { bindOverride, rolledBackProblem, versionProblem } from '../../model/lifecycle/release-check.ts';
 import type { RevisionReport } from '../../model/lifecycle/status.ts';
 import { describePersistingErrors } from '../../model/runtime/trial.ts';
 import type { Outcome } from '../../model/solver/resolution.ts';
@@ -29,6 +29,9 @@ export async function stageOrCommit(context: ReconcileContext, current: Revision
   if (!pkg || context.deleting || isPaused(pkg)) return {};
   const rollback = await commitToFallback(context, pkg);
   if (!current) return {};
+  const latest = context.state.packageOf(context.key);
+  if (latest && latest.metadata.generation === pkg.metadata.generation)
+    await context.edit(bindOverride(latest, annotationOf(current, DIGEST)));
   const rolledBack = rolledBackProblem(current);
   if (rolledBack) return reportRolledBack(context, current, rolledBack, rollback);
 
@@ -66,12 +69,16 @@ async function advanceCandidate(context: ReconcileContext, pkg: Package, revisio
   const fetch = context.fetchRevision(revision);
   if (fetch.state !== 'ready') return withoutDependencies(waitingForDownload(revision.spec.image, fetch));
   const { content } = fetch;
-  if (!isStaged) return tryCutover(context, { pkg, revision, content });
+  const wanted = () => wantedObjects(context.key, content, context.state);
+  if (!isStaged) {
+    const result = await tryCutover(context, { pkg, revision, content });
+    // The list tells the package that controls these CRDs that it may drop them, because this one will take them.
+    return result.problem?.reason === 'OwnershipConflict' ? { ...result, objectRefs: referencesTo(wanted()) } : result;
+  }
   const incompatible = versionProblem({ pkg, content }, context.state);
   if (incompatible) return withoutDependencies({ problem: incompatible });
 
   const { outcome, provisional } = context.requestDependencies(isInactive ? undefined : revision);
-  const wanted = () => wantedObjects(context.key, content, context.state);
   await addAsOwner(context, revision, wanted());
   return {
     problem: outcomeProblem(outcome),

@@ -2,25 +2,28 @@
 import { CRDS } from '../../../apis/builtin.ts';
 import { resourceOf } from '../../../apis/crd.ts';
 import { CRD } from '../../../apis/installed.ts';
-import { apiVersionOf, type KubeObject } from '../../../apis/kubernetes.ts';
+import { apiVersionOf, type KubeObject, namesOf } from '../../../apis/kubernetes.ts';
+import { keyOf } from '../../../apis/package.ts';
 import { hasRun } from '../../../apis/revision.ts';
 import { ApiError } from '../../client/kube/errors.ts';
-import { type ConfirmRemoval, removeEmptyCrds, type SpareCrd } from '../../cluster/crd-removal.ts';
+import { deleteCrdsIfEmpty, type RemovalOptions, removeEmptyCrds } from '../../cluster/crd-removal.ts';
 import { dryRunsOf, refusalsOf } from '../../cluster/dry-runs.ts';
 import { resourceOfObject } from '../../cluster/kinds.ts';
-import { countObjects, deleteIfEmpty } from '../../cluster/objects.ts';
+import { countObjects } from '../../cluster/objects.ts';
 import { poll } from '../../cluster/poll.ts';
-import { changingCrds, preflightRelease } from '../../cluster/preflight.ts';
+import { changingCrds, preflight, preflightRelease } from '../../cluster/preflight.ts';
 import { migrateStorage } from '../../cluster/storage.ts';
+import type { Mentions } from '../../format/compositions/mentions.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
 import type { Finding } from '../../format/crd/findings.ts';
 import { type PackageContent, type PackagedObject, readCrd } from '../../format/xpkg/content.ts';
-import type { WantedObject } from '../../model/lifecycle/objects.ts';
+import { droppedDefinitions, type WantedObject } from '../../model/lifecycle/objects.ts';
 import type { PendingRevision } from '../../model/lifecycle/release-check.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { ExpiringCache } from '../../util/expiring-cache.ts';
 import { hashOf } from '../../util/hash.ts';
+import { mapParallel } from '../../util/parallel.ts';
 import type { Context } from '../context.ts';
 import type { LiveChecks } from './ports.ts';
 
@@ -33,19 +36,25 @@ const ACCEPTED_MS = 30_000;
 /** How long to wait before trying again to delete CRDs that could not be deleted. */
 const REMOVE_AGAIN_MS = 60_000;
 const TERMINATION_MS = 120_000;
+const MIGRATIONS_AT_ONCE = 8;
 
 export class CachedChecks implements LiveChecks {
   readonly #context: Context;
+  readonly #compositions: () => Promise<Mentions>;
   readonly #findings: ExpiringCache<Finding[]>;
   readonly #refusals: ExpiringCache<string[]>;
   readonly #counts: ExpiringCache<ObjectCounts>;
   readonly #removals: ExpiringCache<boolean>;
   /** The CRDs that discovery has listed, by UID and generation. */
   #served = new Set<string>();
+  /** The CRDs of the last checked release whose changes cannot affect any object. `recheck` skips them. */
+  #harmless: { readonly digest: string; readonly names: ReadonlySet<string> } | undefined;
 
-  constructor(context: Context) {
+  /** `compositions` is shared by all packages, so that a family's upgrade lists the Compositions once. */
+  constructor(context: Context, compositions: () => Promise<Mentions>) {
     const now = () => context.now();
     this.#context = context;
+    this.#compositions = compositions;
     this.#findings = new ExpiringCache(now);
     this.#refusals = new ExpiringCache(now);
     this.#counts = new ExpiringCache(now);
@@ -55,19 +64,38 @@ export class CachedChecks implements LiveChecks {
   async findings(pending: PendingRevision, state: ClusterState, dryRun: boolean): Promise<Finding[]> {
     const { kube, signal } = this.#context;
     const changing = changingCrds(pending, state, dryRun);
-    if (changing.length === 0) return [];
+    const dropped = namesOf(droppedDefinitions(keyOf(pending.pkg), pending.content, state));
+    if (changing.length + dropped.length === 0) return [];
     return this.#findings.getOrLoad(
-      hashOf([pending.content.digest, dryRun, hasRun(pending.revision), changing.map(generationKey)]),
-      async () => (await preflightRelease(kube, pending, state, { dryRun, signal })).findings,
+      hashOf([pending.content.digest, dryRun, hasRun(pending.revision), changing.map(generationKey), dropped]),
+      async () => {
+        const compositions = this.#compositions;
+        const { findings, crds } = await preflightRelease(kube, pending, state, { dryRun, compositions, signal });
+        const withFindings = new Set(findings.map(({ crd }) => crd));
+        const harmless = crds.filter(({ name }) => !withFindings.has(name));
+        this.#harmless = { digest: pending.content.digest, names: new Set(harmless.map(({ name }) => name)) };
+        return findings;
+      },
       // With no finding, no change could affect a custom resource, so the result holds until a CRD changes.
       (findings, tookMs) =>
-        findings.length === 0
+        findings.length + dropped.length === 0
           ? NO_FINDINGS_MS
           : lifetimeMs(
               findings.some(({ severity }) => severity !== 'warning'),
               tookMs,
             ),
     );
+  }
+
+  async recheck(pending: PendingRevision, state: ClusterState, isWebhookDown: boolean): Promise<Finding[]> {
+    const { kube, signal } = this.#context;
+    const harmless = this.#harmless?.digest === pending.content.digest ? this.#harmless.names : undefined;
+    const objects = changingCrds(pending, state, false).flatMap(({ object }) =>
+      harmless?.has(object.name) ? [] : object,
+    );
+    this.#findings.clear();
+    const { findings } = await preflight(kube, pending.content, objects, { dryRun: false, isWebhookDown, signal });
+    return findings;
   }
 
   refusals(pending: PendingRevision, state: ClusterState): Promise<string[]> {
@@ -79,10 +107,13 @@ export class CachedChecks implements LiveChecks {
     );
   }
 
-  async migrateStorage(content: PackageContent, object: PackagedObject): Promise<void> {
+  async migrateStorage(content: PackageContent, crds: readonly PackagedObject[]): Promise<void> {
+    const { kube, cluster, signal } = this.#context;
     this.#findings.clear();
-    await migrateStorage(this.#context.kube, await readCrd(content, object), { signal: this.#context.signal });
-    await this.#context.cluster.cacheOf(CRD).refresh(object.name);
+    await mapParallel(crds, MIGRATIONS_AT_ONCE, async (object) => {
+      await migrateStorage(kube, await readCrd(content, object), { signal });
+      await cluster.cacheOf(CRD).refresh(object.name);
+    });
   }
 
   countObjects(crdNames: readonly string[]): Promise<ObjectCounts> {
@@ -103,32 +134,34 @@ export class CachedChecks implements LiveChecks {
     );
   }
 
-  async deleteIfEmpty(live: KubeObject): Promise<boolean> {
+  async deleteIfEmpty(definitions: readonly KubeObject[], isRuntimeStopped: boolean): Promise<boolean> {
+    const { cluster, signal } = this.#context;
     this.#findings.clear();
-    const { name, uid } = live.metadata;
-    const cache = this.#context.cluster.cacheOf(live.kind);
-    if (live.kind === CRD) {
-      const deleted = await deleteIfEmpty(this.#context.kube, live);
-      await cache.refresh(name);
-      return deleted;
+    const crds = definitions.filter(({ kind }) => kind === CRD);
+    const options = { isRepairedByLoop: true, isRuntimeStopped, signal };
+    const areDeleted = await deleteCrdsIfEmpty(this.#context, crds, options);
+    await mapParallel(crds, 4, ({ metadata }) => cluster.cacheOf(CRD).refresh(metadata.name));
+    // An XRD's composites are stored under the CRD of its name. That CRD cannot be closed, as Crossplane rewrites it.
+    for (const { kind, metadata } of areDeleted ? definitions.filter((live) => live.kind !== CRD) : []) {
+      if ((await this.countObjects([metadata.name])).get(metadata.name) !== 0) return false;
+      await cluster.cacheOf(kind).delete(metadata.name, { preconditions: { uid: metadata.uid } });
     }
-    // An XRD's composites are stored under the CRD of its name.
-    if ((await this.countObjects([name])).get(name) !== 0) return false;
-    await cache.delete(name, { preconditions: { uid } });
-    return true;
+    return areDeleted;
   }
 
-  async removeEmptyCrds(spare: readonly SpareCrd[], confirm: ConfirmRemoval) {
+  async removeEmptyCrds(crds: readonly KubeObject[], confirm: RemovalOptions['confirm']) {
     const { cluster, signal } = this.#context;
-    const names = spare.map(({ crd }) => crd.name);
-    const keyOf = (some: readonly string[]) => hashOf(some.toSorted());
-    const waitMs = this.#removals.msLeft(keyOf(names));
+    const names = namesOf(crds);
+    const cacheKey = (some: readonly string[]) => hashOf(some.toSorted());
+    const waitMs = this.#removals.msLeft(cacheKey(names));
     if (waitMs > 0) return { removed: [], failures: [], retryAfterMs: waitMs };
 
-    const { removed, failures } = await removeEmptyCrds(this.#context, spare, confirm, signal);
+    const advice = (name: string) => `To have it back: xfam trim --no-remove --keep ${name}`;
+    const options = { confirm, advice, isRepairedByLoop: true, signal };
+    const { removed, failures } = await removeEmptyCrds(this.#context, crds, options);
     await poll(TERMINATION_MS, async () => signal.aborted || removed.every((name) => !cluster.state.crd(name)));
     const left = names.filter((name) => !removed.includes(name));
-    this.#removals.set(keyOf(left), true, REMOVE_AGAIN_MS);
+    this.#removals.set(cacheKey(left), true, REMOVE_AGAIN_MS);
     return { removed, failures, retryAfterMs: left.length > 0 ? REMOVE_AGAIN_MS : undefined };
   }
 

@@ -1,18 +1,16 @@
 // Gathers the facts that `decideCutover` asks for, and commits to a revision that passes.
-import { holdsObjects } from '../../../apis/installed.ts';
-import { isControlledBy, isDeleting, namesOf, type KubeObject } from '../../../apis/kubernetes.ts';
+import { isControlledBy, isDeleting, type KubeObject } from '../../../apis/kubernetes.ts';
 import { hasRoles, hasRuntime } from '../../../apis/package-kinds.ts';
 import { isManual, type Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { describeFindings, droppedFindings, type Finding } from '../../format/crd/findings.ts';
-import type { PackageContent } from '../../format/xpkg/content.ts';
+import { describeFindings, type Finding } from '../../format/crd/findings.ts';
 import { recordAwaitedObjects } from '../../model/guard/scope.ts';
 import type { OwnershipConflict } from '../../model/lifecycle/control.ts';
 import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../model/lifecycle/cutover.ts';
 import { startingDependencies, waitingFor } from '../../model/lifecycle/dependencies.ts';
 import { decideWith } from '../../model/lifecycle/facts.ts';
-import { otherOwnedObjects, ownershipEdit, wantedObjects, type WantedObject } from '../../model/lifecycle/objects.ts';
+import { ownershipEdit, wantedObjects, type WantedObject } from '../../model/lifecycle/objects.ts';
 import {
   blockingFindings,
   clearable,
@@ -20,7 +18,6 @@ import {
   holdProblem,
   type PendingRevision,
 } from '../../model/lifecycle/release-check.ts';
-import { restoreHold } from '../../model/lifecycle/restore.ts';
 import { commitRevision } from '../../model/lifecycle/revisions.ts';
 import type { ResourceBaseline } from '../../model/runtime/resource-health.ts';
 import { defaultAccountName } from '../../model/runtime/settings.ts';
@@ -33,7 +30,7 @@ import { type PhaseResult, RECHECK_MS, type ReconcileContext, waitingForDownload
 export async function tryCutover(context: ReconcileContext, pending: PendingRevision): Promise<PhaseResult> {
   const { state, ports, key } = context;
   const { revision, content } = pending;
-  const { conflicts, facts, ...verdict } = await decideWith<
+  const { problem, conflicts, facts } = await decideWith<
     CutoverFacts,
     CutoverVerdict & { facts: Partial<CutoverFacts> }
   >(
@@ -44,10 +41,9 @@ export async function tryCutover(context: ReconcileContext, pending: PendingRevi
       rules: () => [ports.rules.hold(revision) ?? []].flat(),
       counts: (crds) => ports.checks.countObjects(crds),
     },
-    (known) => ({ ...decideCutover(pending, state, known), facts: known }),
+    (known) => ({ ...decideCutover(pending, state, known, ports.now()), facts: known }),
   );
   const { findings = [], dependencies } = facts;
-  const problem = verdict.problem ?? restoreHold(pending, findings, state, ports.now());
   if (!dependencies) context.requestDependencies();
   const wanted = wantedObjects(key, content, state);
   await context.edit(recordAwaitedObjects(context.fresh(revision), conflicts));
@@ -160,12 +156,12 @@ async function commit(
   firstFindings: readonly Finding[],
   baseline: ResourceBaseline | undefined,
 ): Promise<PhaseResult> {
-  const { pkg, revision, content } = pending;
+  const { pkg, revision } = pending;
   const { state, now, gates, events, roles } = context.ports;
   const { problem, findings } = await migrateOrDeleteBlockingCrds(context, pending, firstFindings);
   if (problem) return { problem, retryAfterMs: RECHECK_MS };
 
-  const warnings = describeFindings([...findings, ...(await findDroppedCrds(context, content))]) || undefined;
+  const warnings = describeFindings(findings) || undefined;
   const isOnTrial = baseline && gates.AutomaticRollback && !isManual(pkg);
   const account = defaultAccountName(revision, state);
   const options = {
@@ -197,26 +193,20 @@ async function migrateOrDeleteBlockingCrds(
   const crds = new Set(clearable(pkg, state, findings).map(({ crd }) => crd));
   if (crds.size === 0) return { findings };
   try {
-    await context.writeAll([...crds], async (name) => {
-      const [object, live] = [content.objects.find((one) => one.crd && one.name === name), state.crd(name)];
-      // A CRD that is not in the release blocks it by holding a kind or short name that the release needs.
-      await (object ? checks.migrateStorage(content, object) : live && checks.deleteIfEmpty(live));
-    });
+    await checks.migrateStorage(
+      content,
+      content.objects.filter(({ crd, name }) => crd && crds.has(name)),
+    );
+    // A CRD that is not in the release blocks it by holding a kind or short name that the release needs.
+    const dropped = [...crds].filter((name) => !content.objects.some((one) => one.name === name));
+    await checks.deleteIfEmpty(
+      dropped.flatMap((name) => state.crd(name) ?? []),
+      false,
+    );
   } catch (error) {
     return { problem: heldBack(pkg, messageOf(error)), findings };
   }
   const after = await checkCrds(context, pending);
   const blocking = [...blockingFindings(pending, state, after), ...clearable(pkg, state, after)];
   return { problem: holdProblem(pkg, content.digest, blocking), findings: after };
-}
-
-/** A finding for each CRD that the committed revision controls and `content` no longer has. */
-async function findDroppedCrds(
-  { key, committed, state, ports }: ReconcileContext,
-  content: PackageContent,
-): Promise<Finding[]> {
-  const dropped = otherOwnedObjects(key, wantedObjects(key, content, state), state).filter(
-    (live) => holdsObjects(live) && isControlledBy(live, committed),
-  );
-  return droppedFindings(await ports.checks.countObjects(namesOf(dropped)));
 }

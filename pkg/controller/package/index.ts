@@ -1,5 +1,4 @@
 // Starts the packages job: connects the package loop to the caches, the solver, the runtimes and the RBAC manager.
-import pLimit from 'p-limit';
 import { NAMESPACES } from '../../../apis/builtin.ts';
 import { FAMILIES } from '../../../apis/family.ts';
 import { INSTALLED_KINDS } from '../../../apis/installed.ts';
@@ -7,6 +6,7 @@ import { ANCHOR_NAMESPACE } from '../../../apis/metadata.ts';
 import { PACKAGE_RESOURCES, packageKeyOf, REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import { PACKAGE_STATE } from '../../cluster/kinds.ts';
+import { sharedCompositionReader } from '../../cluster/preflight.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import type { PackageSource, ImageVerifier } from '../../format/xpkg/source.ts';
 import { UserError } from '../../util/errors.ts';
@@ -24,6 +24,7 @@ import { startPolicyStatus } from './policies.ts';
 import type { Ports } from './ports.ts';
 import { reconcilePackage } from './reconcile.ts';
 import { createWriter } from './writer.ts';
+import pLimit from 'p-limit';
 
 export interface PackagesOptions {
   readonly source: PackageSource & ImageVerifier;
@@ -65,9 +66,10 @@ export async function startPackages(
   const wake = (key: string) => queue.add(key);
   const reads = cluster.track(wake);
   const [writeLimit, reservations] = [pLimit(writesAtOnce), new Reservations()];
+  const compositions = sharedCompositionReader(kube, cluster.state);
   const newMemory = (key: string) => ({
     fetches: new Fetches({ source, now, signal, wake: () => wake(key) }),
-    checks: new CachedChecks(context),
+    checks: new CachedChecks(context, compositions),
     timers: new StateTimers(now),
     writer: createWriter(context, writeLimit),
     comparedMetadata: new Map<string, string>(),

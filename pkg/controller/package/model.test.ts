@@ -195,6 +195,38 @@ describe('the package loop, on a model cluster', function () {
     }
   });
 
+  it('keeps the old schema for an object that is stored after any one write of an upgrade, crash or not', async () => {
+    const outcomes = new Set();
+    for (let afterWrites = 0; afterWrites < 24; afterWrites++) {
+      const world = new ModelWorld();
+      await world.play(apply('one', '1')).then(() => world.settle());
+      const [crd] = CRD_NAMES;
+      let schemaWhenStored;
+      const meanwhile = {
+        get type() {
+          schemaWhenStored ??= world.state.crd(crd).spec.version;
+          return 'store';
+        },
+        crd,
+      };
+      world.killAfter(afterWrites >> 1, meanwhile, afterWrites % 2 === 0);
+      await world.play(apply('one', '3')).then(() => world.settle());
+      expectSettled(world);
+      if (schemaWhenStored === '1')
+        expect([world.running('one'), world.state.crd(crd).spec.version], `${afterWrites}`).to.eql(['1', '1']);
+      outcomes.add(world.events.has('HeldOnRecheck'));
+    }
+    expect([...outcomes]).to.have.members([true, false]);
+  });
+
+  it('removes only the empty CRD that no policy activates, killed after any one write', () =>
+    killedAnywhere(
+      [apply('monolith', '1'), { type: 'store', crd: C }],
+      [{ type: 'activateOnly', crd: CRD_NAMES[0] }],
+      ({ state }) => expect(namesOf(state.crdsOf('Provider/monolith')).sort()).to.eql([CRD_NAMES[0], C]),
+      '+KindPruning',
+    ));
+
   it('finishes a storage migration that is killed after any one write', () =>
     killedAnywhere(
       [apply('one', '1'), { type: 'store', crd: CRD_NAMES[0] }, apply('one', '5')],

@@ -1,7 +1,7 @@
 // Everything that a reconcile reads or does outside its own code. The crash model implements these interfaces too.
 import type { KubeObject, Unstructured } from '../../../apis/kubernetes.ts';
 import type { Problem } from '../../../apis/reasons.ts';
-import type { ConfirmRemoval, CrdRemoval, SpareCrd } from '../../cluster/crd-removal.ts';
+import type { CrdRemoval, RemovalOptions } from '../../cluster/crd-removal.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
 import type { Finding } from '../../format/crd/findings.ts';
 import type { PackageContent, PackagedObject } from '../../format/xpkg/content.ts';
@@ -40,18 +40,21 @@ export interface Writer {
 export interface LiveChecks {
   /** Compares the revision's CRDs with the live CRDs and their objects. With `dryRun`, also sends them as a dry run. */
   findings(pending: PendingRevision, state: ClusterState, dryRun: boolean): Promise<Finding[]>;
+  /** Checks the stored objects again, with no cache and no dry run, against the CRDs that are yet to be rewritten. */
+  recheck(pending: PendingRevision, state: ClusterState, isWebhookDown: boolean): Promise<Finding[]>;
   /** Dry-runs the revision's Deployment and other objects. Resolves to a sentence for each that is refused. */
   refusals(pending: PendingRevision, state: ClusterState): Promise<string[]>;
-  /** Rewrites a CRD's objects so that none is stored in a version that `object` drops. */
-  migrateStorage(content: PackageContent, object: PackagedObject): Promise<void>;
+  /** Rewrites the objects of these CRDs, so that none is stored in a version that `content` drops. */
+  migrateStorage(content: PackageContent, crds: readonly PackagedObject[]): Promise<void>;
   countObjects(crdNames: readonly string[]): Promise<ObjectCounts>;
   /** Counts for a deletion that may wait long. While some CRDs still have objects, only those are counted again. */
   recount(crdNames: readonly string[]): Promise<ObjectCounts>;
-  deleteIfEmpty(live: KubeObject): Promise<boolean>;
+  /** Deletes these CRDs and XRDs if none has an object. Resolves to whether it did. `isRuntimeStopped` saves a wait. */
+  deleteIfEmpty(definitions: readonly KubeObject[], isRuntimeStopped: boolean): Promise<boolean>;
   /** Resolves once the deleted CRDs have left the cache. The CRDs that stay are not tried again before `retryAfterMs`. */
   removeEmptyCrds(
-    spare: readonly SpareCrd[],
-    confirm: ConfirmRemoval,
+    crds: readonly KubeObject[],
+    confirm: RemovalOptions['confirm'],
   ): Promise<CrdRemoval & { readonly retryAfterMs?: number }>;
   /** Reads the object with all its labels and annotations. Fails with 409 if it has changed since `live` was read. */
   wholeMetadata(live: KubeObject): Promise<KubeObject>;

@@ -17,19 +17,15 @@ export async function removeInactiveCrds(
   content: PackageContent,
 ): Promise<PhaseResult & { readonly hasRemoved?: boolean }> {
   const { state, checks, gates, events, now } = context.ports;
-  const optional = new Map(optionalCrds(content).map((crd) => [crd.name, crd]));
-  const spareOf = (names: readonly string[]) => spareCrds(context.key, names, state, gates.KindPruning);
-  const spare = spareOf([...optional.keys()]).flatMap((live) => {
-    const crd = optional.get(live.metadata.name);
-    return crd ? [{ live, crd }] : [];
-  });
+  const findSpare = (names: readonly string[]) => spareCrds(context.key, names, state, gates.KindPruning);
+  const spare = findSpare(optionalCrds(content).map(({ name }) => name));
   if (spare.length === 0) return {};
   // During a restore, the objects of an empty kind may still be on their way.
   const restoringMs = restoreLeftMs(revision, now());
   if (restoringMs > 0) return { retryAfterMs: restoringMs };
 
   const { removed, failures, retryAfterMs } = await checks.removeEmptyCrds(spare, async (empty) => {
-    const names = namesOf(spareOf(empty));
+    const names = namesOf(findSpare(empty));
     // This annotation restarts the pod, which would otherwise watch deleted CRDs. It is set before the first deletion
     // so that a crash cannot lose it, and reaches the Deployment after the last.
     const annotations = { [KINDS_REMOVED]: now().toISOString() };

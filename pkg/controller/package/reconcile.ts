@@ -11,9 +11,10 @@ import type { Report } from '../../model/lifecycle/status.ts';
 import { settleHandover } from '../sharing/handover.ts';
 import { stageOrCommit } from './advance.ts';
 import { mergeResults, type PhaseResult, ReconcileContext, reportingErrors } from './context.ts';
-import { cleanUp, deactivateOtherRevisions, finalizeDeletedRevision, stopOtherRuntimes } from './deactivate.ts';
+import { cleanUp, deactivateOtherRevisions, finalizeDeletedRevision } from './deactivate.ts';
 import { applyObjects, prepareWhileOldPodsRun, takeDeferredControl, whyUntouchable } from './objects.ts';
 import type { Ports } from './ports.ts';
+import { stopOldPodsAndRecheck } from './recheck.ts';
 import { removeIfDeleted } from './remove.ts';
 import { watchTrial } from './rollback.ts';
 import { grantRoles, reconcileRuntime } from './runtime.ts';
@@ -53,10 +54,11 @@ export async function reconcilePackage(key: string, ports: Ports): Promise<{ ret
     committed: revision && { name: revision.metadata.name, problem },
   });
 
-  // 5. Write all that does not disturb the previous revision's pods, and then stop those pods.
+  // 5. Write all that does not disturb the previous revision's pods, stop those pods, and check the stored objects again.
   const preparation = await reportingErrors(prepareWhileOldPodsRun(context));
   if (preparation.problem) return finish(context, reportWaiting(preparation), [decided, preparation]);
-  const oldPodsGone = await stopOtherRuntimes(context);
+  const { oldPodsGone = false, ...stop } = await reportingErrors(stopOldPodsAndRecheck(context));
+  if (stop.problem) return finish(context, reportWaiting(stop), [decided, stop]);
   const untouchable = revision && whyUntouchable(revision);
   if (!revision || untouchable) {
     const cleanup = await cleanUp(context, cutover, oldPodsGone);

@@ -56,16 +56,14 @@ export async function removeIfDeleted(context: ReconcileContext): Promise<Remova
   // The pods stop first. They would crash without their CRDs, and must not run beside those of the CRDs' next owner.
   const stopped = await Promise.all(context.revisions.map((revision) => stopRuntime(context, revision)));
   if (!stopped.every(Boolean)) return { problem: deletionWaiting('waiting for its pods to stop') };
-  let raced = false;
-  await context.writeAll(
-    objectsGoingWith(context.key, state).filter(
-      (live) => policy !== 'Orphan' && holdsObjects(live) && !isDeleting(live),
-    ),
-    async (crd) => {
-      if (!raced && !(await checks.deleteIfEmpty(crd))) raced = true;
-    },
-  );
-  if (raced) return { problem: deletionWaiting('an object appeared during its deletion'), retryAfterMs: 0 };
+  const definitions = policy === 'Orphan' ? [] : objectsGoingWith(context.key, state).filter(holdsObjects);
+  if (
+    !(await checks.deleteIfEmpty(
+      definitions.filter((live) => !isDeleting(live)),
+      true,
+    ))
+  )
+    return { problem: deletionWaiting('an object appeared during its deletion'), retryAfterMs: 0 };
 
   await removeOtherObjects(context, policy === 'Orphan');
   await removeRevisions(context);

@@ -2,7 +2,7 @@
 import { hasRuntime } from '../../../apis/package-kinds.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { workloadOf } from '../../model/lifecycle/activation.ts';
+import { desiredReplicas } from '../../model/lifecycle/replicas.ts';
 import type { RevisionReport } from '../../model/lifecycle/status.ts';
 import { aliasAdvice, familyOf } from '../../model/rbac/membership.ts';
 import { runtimeObstacle } from '../../model/runtime/ownership.ts';
@@ -58,11 +58,12 @@ export async function reconcileRuntime(
   }
 
   const suspended = rules.suspension(revision);
-  const workload = await workloadOf(revision, state, (crds) => checks.countObjects(crds));
+  const { reason: whyNoPod, isKeptByConfigs } = await desiredReplicas(revision, state, (crds) =>
+    checks.countObjects(crds),
+  );
   // ProviderConfigs are not watched. While only they need the pod, they are counted again at growing intervals.
-  const recountMs =
-    workload === 'configs' ? Math.min(LONGEST_RECOUNT_MS, RECHECK_MS + timeIn('only configs')) : undefined;
-  const idle = workload === 'none';
+  const recountMs = isKeptByConfigs ? Math.min(LONGEST_RECOUNT_MS, RECHECK_MS + timeIn('only configs')) : undefined;
+  const idle = whyNoPod === 'idle';
   const run = await runtimes.run(context.runtimeInput(context.fresh(revision)), {
     missingPermissions: roles.problem,
     suspended,

@@ -67,13 +67,14 @@ export function compareVersions(
   return compareSchemas(schemaOf(before, from), schemaOf(after, to)).map((change) => {
     const impact = classifyImpact(change, after.spec.names.kind);
     const field = formatPath(change.path);
+    const probe = impact === 'breaking' ? change.touches : change.alters;
     return {
       code: change.code,
       impact,
       versions: [from],
       field,
       description: `${change.path.length > 0 ? field : 'the object'} ${change.detail}${where}`,
-      probes: new Map(impact === 'breaking' && change.touches ? [[from, change.touches]] : []),
+      probes: new Map(probe ? [[from, probe]] : []),
     };
   });
 }

@@ -7,7 +7,13 @@ import type { JudgedChange, Touched } from './judgement.ts';
 import { bridgeVersion } from './spec.ts';
 
 export type FindingCode =
-  ChangeCode | 'DryRunRefused' | 'ObjectsUnreadable' | 'SchemaChanged' | 'CrdDropped' | 'NamesTaken';
+  | ChangeCode
+  | 'DryRunRefused'
+  | 'ObjectsUnreadable'
+  | 'SchemaChanged'
+  | 'CrdDropped'
+  | 'NamesTaken'
+  | 'CompositionBroken';
 
 export interface Finding {
   /**
@@ -33,6 +39,13 @@ export type Remedy =
 
 type PackageManager = 'xfam' | 'crossplane';
 
+const WAIVED_FOR_ROLLBACK: readonly FindingCode[] = [
+  'ObjectsUnreadable',
+  'StoredVersionDropped',
+  'CrdDropped',
+  'CompositionBroken',
+  'DefaultChanged',
+];
 const MAX_SENTENCES = 6;
 const SEVERITIES = ['refused', 'hold', 'warning'];
 
@@ -73,10 +86,10 @@ export function findingsOf(
         remedy: verdict.remedy,
         touched,
       });
+    } else if (code === 'DefaultChanged' && !field?.match(/^status\b/)) {
+      defaulted.push(description);
     } else if (touched || field?.match(/^status\b/)) {
       untouched.push(description);
-    } else if (code === 'DefaultChanged') {
-      defaulted.push(description);
     } else if (change.impact === 'notable') {
       untried.push(description);
     }
@@ -119,6 +132,10 @@ function rateChange(
     return objects ? { severity: 'hold', sequel: `, which would ${harm} ${objects}.` } : undefined;
   }
   switch (code) {
+    case 'DefaultChanged':
+      return objects
+        ? { severity: 'hold', sequel: `, which would change the external resource of ${objects}.` }
+        : undefined;
     case 'Irreversible':
       return warning(', so this cannot be rolled back without a storage migration.');
     case 'EnumWidened':
@@ -136,11 +153,12 @@ function describeTouched(kind: string, { count: total, names }: Touched): string
 }
 
 /**
- * Lowers to warnings the holds that would block a rollback: objects that are unreadable because the conversion webhook
- * is down, and managedFields that the new pod wrote in a new version.
+ * Lowers to warnings the holds that must not keep a release that ran before from running again. Objects may be
+ * unreadable because the conversion webhook is down, and objects and Compositions may already use the newer release's
+ * kinds and versions. A rollback that would prune or invalidate a stored object is still held.
  */
 export function forRollback(finding: Finding): Finding {
-  const waived = finding.severity === 'hold' && ['ObjectsUnreadable', 'StoredVersionDropped'].includes(finding.code);
+  const waived = finding.severity === 'hold' && WAIVED_FOR_ROLLBACK.includes(finding.code);
   return waived ? { ...finding, severity: 'warning' } : finding;
 }
 
@@ -149,17 +167,23 @@ export function unreadableFinding(crd: string, cause: string): Finding {
   return { severity: 'hold', crd, code: 'ObjectsUnreadable', message };
 }
 
+/** A hold for a Composition, named by `by`, that writes what the CRD's next release would not accept or reconcile. */
+export function compositionFinding(crd: string, by: string, clauses: readonly string[]): Finding {
+  const message = `${crd}: ${by} would break, as ${listOf(clauses, 3)}. Change it first, or in the same commit.`;
+  return { severity: 'hold', crd, code: 'CompositionBroken', message };
+}
+
 export function refusalFinding(crd: string, answer: string): Finding {
   return { severity: 'refused', crd, code: 'DryRunRefused', message: `${crd}: the API server refuses it: ${answer}` };
 }
 
-/** Warnings for the CRDs that an upgrade drops, from their counts. Empty ones get none. */
-export function droppedFindings(counts: ObjectCounts): Finding[] {
+/** A finding for each CRD that an upgrade drops and that has objects. The CRD itself is never deleted. */
+export function droppedFindings(counts: ObjectCounts, severity: 'hold' | 'warning' = 'warning'): Finding[] {
   return [...counts].flatMap(([crd, objects]): Finding[] => {
     if (objects === 0) return [];
     const held = typeof objects === 'number' ? `its ${count(objects, 'object')}` : 'any objects that it has';
     const message = `${crd}: it is no longer in the package. It stays for ${held}, which nothing will reconcile.`;
-    return [{ severity: 'warning', crd, code: 'CrdDropped', message }];
+    return [{ severity, crd, code: 'CrdDropped', message }];
   });
 }
 

@@ -17,6 +17,8 @@ export interface SchemaChange {
    * tell.
    */
   readonly touches?: (object: unknown) => boolean;
+  /** Tests whether a new default would change an object's `spec.forProvider`. The object stays valid. */
+  readonly alters?: (object: unknown) => boolean;
 }
 
 const PRESERVE = 'x-kubernetes-preserve-unknown-fields';
@@ -79,8 +81,21 @@ function* compareField(
   }
   if (after?.default !== undefined && !sameJson(before?.default, after.default)) {
     const earlier = before?.default === undefined ? '' : ` in place of ${stringifyJson(before.default)}`;
-    yield { code: 'DefaultChanged', path, detail: `defaults to ${stringifyJson(after.default)}${earlier}` };
+    const detail = `defaults to ${stringifyJson(after.default)}${earlier}`;
+    yield { code: 'DefaultChanged', path, detail, alters: leavesOutParameter(path) };
   }
+}
+
+/**
+ * For a field under `spec.forProvider`, returns a test of whether an object leaves the field out. A new default would
+ * then be filled in, and the provider would apply it to the external resource.
+ */
+function leavesOutParameter(path: FieldPath): ((object: unknown) => boolean) | undefined {
+  const name = path.at(-1);
+  if (path[0] !== 'spec' || path[1] !== 'forProvider' || path.length < 3 || typeof name !== 'string') return undefined;
+  const lacksField = (parent: unknown) => isRecord(parent) && !Object.hasOwn(parent, name);
+  return (object) =>
+    someValueAt(object, ['spec'], mayCreateOrUpdate) && someValueAt(object, path.slice(0, -1), lacksField);
 }
 
 function* newlyRequired(before: JsonSchema, after: JsonSchema, path: FieldPath): Generator<SchemaChange> {

@@ -7,13 +7,11 @@ import { isDeleting, type KubeObject, namesOf } from '../../../apis/kubernetes.t
 import { annotationOf, jsonAnnotationOf, labelOf, MEMBER_LABEL, STATE_PREFIX } from '../../../apis/metadata.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { nonEmpty, type ObjectCounts } from '../../format/crd/counts.ts';
 import { isCatchAll, isConfigCrd, isOptional, matcherOf, optionalCrds } from '../../format/crd/selection.ts';
 import type { PackageContent, PackagedObject } from '../../format/xpkg/content.ts';
 import { groupBy } from '../../util/collections.ts';
 import { canonicalJson } from '../../util/hash.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { decideWith, type Needs } from './facts.ts';
 
 /**
  * Annotation on a revision of a safe-start provider: the kinds that activation policies can switch on and off. Commands
@@ -122,36 +120,13 @@ export function spareCrds(
     .filter((crd) => !isDeleting(crd) && createdAt(crd, 0) <= until && !state.otherControllerOf(crd, key));
 }
 
-/** `configs` is for a pod that only its ProviderConfigs keep: nothing else would lift their finalizers. */
-export type Workload = 'kinds' | 'configs' | 'none';
-
-/** What a revision's runtime has to do. */
-export function decideWorkload(
-  revision: Revision,
-  state: ClusterState,
-  { counts }: { readonly counts?: ObjectCounts },
-): { workload: Workload } | Needs<{ counts: ObjectCounts }> {
-  const mayIdle = jsonAnnotationOf(revision, OPTIONAL_KINDS, OptionalKinds)?.alwaysRuns === false;
-  if (!mayIdle || state.environment.externalRuntime) return { workload: 'kinds' };
+/** True unless the revision is a safe-start provider with no webhook, and with no active kind but its ProviderConfigs. */
+export function needsPodForKinds(revision: Revision, state: ClusterState): boolean {
+  if (jsonAnnotationOf(revision, OPTIONAL_KINDS, OptionalKinds)?.alwaysRuns !== false) return true;
   const key = packageKeyOf(revision);
-  const [crds, isActivated] = [namesOf(state.crdsOf(key)), activationOf(key, state)];
-  const hasKinds =
-    !crds.every(isConfigCrd) || optionalKindsOf(revision).some(({ name }) => isActivated(name) || state.crd(name));
-  if (hasKinds) return { workload: 'kinds' };
-  if (crds.length === 0) return { workload: 'none' };
-  return counts ? { workload: nonEmpty(crds, counts).size > 0 ? 'configs' : 'none' } : { needs: 'counts', crds };
-}
-
-/** `decideWorkload`, with the counts that it asks for. */
-export async function workloadOf(
-  revision: Revision,
-  state: ClusterState,
-  counts: (crds: readonly string[]) => Promise<ObjectCounts>,
-): Promise<Workload> {
-  const { workload } = await decideWith<{ counts: ObjectCounts }, { workload: Workload }>({ counts }, (facts) =>
-    decideWorkload(revision, state, facts),
-  );
-  return workload;
+  if (!namesOf(state.crdsOf(key)).every(isConfigCrd)) return true;
+  const isActivated = activationOf(key, state);
+  return optionalKindsOf(revision).some(({ name }) => isActivated(name) || state.crd(name));
 }
 
 function createdAt({ metadata }: KubeObject, otherwise: number): number {

@@ -17,6 +17,7 @@ import { missingDependencies, outcomeProblem, waitingFor } from './dependencies.
 import type { Needs } from './facts.ts';
 import { wantedObjects, type WantedObject } from './objects.ts';
 import { decideRelease, type PendingRevision, type ReleaseFacts, type ReleaseVerdict } from './release-check.ts';
+import { restoreHold } from './restore.ts';
 
 export interface CutoverFacts extends ReleaseFacts {
   /**
@@ -42,6 +43,7 @@ export function decideCutover(
   pending: PendingRevision,
   state: ClusterState,
   facts: Partial<CutoverFacts>,
+  now: Date,
 ): CutoverVerdict | Needs<CutoverFacts> {
   const release = decideRelease(pending, state, facts);
   if ('needs' in release) return release;
@@ -50,6 +52,9 @@ export function decideCutover(
   const conflicts = ownershipConflicts(wanted, key, state);
   const contested = ownershipProblem(conflicts, state);
   if (release.problem) return release.blocking && contested ? { problem: contested } : release;
+
+  const restoring = restoreHold(pending, facts.findings ?? [], state, now);
+  if (restoring) return { problem: restoring };
 
   if (!facts.dependencies) return { needs: 'dependencies' };
   const problem =

@@ -1,7 +1,7 @@
 // Decides which objects of a package belong in the cluster, and which owners, labels and annotations they get.
 import { z } from 'zod';
 import { holds } from '../../../apis/conditions.ts';
-import { installedKindOf, isWebhookConfiguration } from '../../../apis/installed.ts';
+import { holdsObjects, installedKindOf, isWebhookConfiguration } from '../../../apis/installed.ts';
 import {
   idOf,
   isControlledBy,
@@ -79,6 +79,27 @@ export function ownershipEdit(live: KubeObject, desired: DesiredOwners, state: C
   return editOf(live, {
     metadata: { ownerReferences: withOwners(live, desired, state), labels: { [OWNER_LABEL]: label } },
   });
+}
+
+/**
+ * The CRDs and XRDs that the committed revision of package `key` controls, that `content` no longer has, and that no
+ * other package owns or waits for. After an upgrade to `content`, nothing would reconcile the objects of such a CRD.
+ */
+export function droppedDefinitions(key: string, content: PackageContent, state: ClusterState): KubeObject[] {
+  const committed = state.committedRevision(key);
+  const kept = new Set(content.objects.map(({ kind, name }) => `${kind}/${name}`));
+  const isAwaited = ({ metadata }: KubeObject) =>
+    state.revisions.some(
+      (other) =>
+        packageKeyOf(other) !== key &&
+        state.packageOf(packageKeyOf(other))?.spec.package === other.spec.image &&
+        other.status?.objectRefs?.some(({ name }) => name === metadata.name),
+    );
+  return state
+    .ownedObjects(key)
+    .filter((live) => holdsObjects(live) && !kept.has(idOf(live)) && !isDeleting(live))
+    .filter((live) => state.withMrd(live).some((one) => isControlledBy(one, committed)))
+    .filter((live) => state.successorsOf(live, key).length === 0 && !isAwaited(live));
 }
 
 /** The value of a revision's `status.objectRefs`. */

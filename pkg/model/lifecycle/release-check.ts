@@ -1,5 +1,12 @@
 // Decides whether a release can be installed, regardless of other packages. It is the first half of `decideCutover`.
-import { ALLOW_UPGRADE, annotationOf, MIGRATE_STORAGE, ROLLED_BACK } from '../../../apis/metadata.ts';
+import {
+  STATE_PREFIX,
+  stateAnnotations,
+  ALLOW_UPGRADE,
+  annotationOf,
+  MIGRATE_STORAGE,
+  ROLLED_BACK,
+} from '../../../apis/metadata.ts';
 import { LABEL_LENGTH } from '../../../apis/names.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { keyOf, type Package } from '../../../apis/package.ts';
@@ -13,6 +20,7 @@ import { describeFamilyAccessLoss } from '../rbac/membership.ts';
 import { runtimeObstacle } from '../runtime/ownership.ts';
 import { parseConstraint, satisfies } from '../solver/constraint.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
+import { type Edit, editOf } from './edits.ts';
 import type { Needs } from './facts.ts';
 import { newRevision, revisionOfDigest, withSettingsOf } from './revisions.ts';
 
@@ -125,10 +133,32 @@ export function versionProblem(
   };
 }
 
-/** The override names one version, so that it cannot linger and wave a later upgrade through. */
+/** Annotation on a package: the value of its allow-upgrade annotation, and the first digest that the value matched. */
+const ALLOWED_DIGEST = `${STATE_PREFIX}allowed-digest`;
+
+/**
+ * True if the allow-upgrade annotation covers `digest`. A tag covers only the first digest that it matched, so that a
+ * forgotten annotation lets no later upgrade through, even if the tag moves.
+ */
 export function isAllowed(pkg: Package, digest: string): boolean {
   const allowed = annotationOf(pkg, ALLOW_UPGRADE);
-  return allowed !== undefined && [pkg.spec.package, splitReference(pkg.spec.package).tag, digest].includes(allowed);
+  if (allowed === undefined || allowed === digest) return allowed === digest;
+  const namesRelease = allowed === pkg.spec.package || allowed === splitReference(pkg.spec.package).tag;
+  return namesRelease && (boundDigest(pkg) ?? digest) === digest;
+}
+
+/** The edit that binds the allow-upgrade annotation to the digest of spec.package, or unbinds an annotation that is gone. */
+export function bindOverride(pkg: Package, digest: string | undefined): Edit<Package> | undefined {
+  if (boundDigest(pkg) !== undefined) return undefined;
+  const record = digest && isAllowed(pkg, digest) ? `${annotationOf(pkg, ALLOW_UPGRADE)} ${digest}` : undefined;
+  const annotations = record ? stateAnnotations({ [ALLOWED_DIGEST]: record }) : { [ALLOWED_DIGEST]: undefined };
+  return editOf(pkg, { metadata: { annotations } });
+}
+
+/** The digest that the present value of the allow-upgrade annotation is bound to, if it is bound. */
+function boundDigest(pkg: Package): string | undefined {
+  const [value, digest] = annotationOf(pkg, ALLOWED_DIGEST)?.split(' ') ?? [];
+  return value === annotationOf(pkg, ALLOW_UPGRADE) ? digest : undefined;
 }
 
 /**
@@ -171,6 +201,9 @@ export function heldBack({ spec }: Package, why: string): Problem {
   return { reason: 'UpgradeHeld', message: `${spec.package} is held back. ${why}` };
 }
 
-export function overrideOf({ spec }: Package, digest: string): string {
-  return ` To go on regardless, set the annotation ${ALLOW_UPGRADE}=${splitReference(spec.package).tag ?? digest}.`;
+/** The sentence that says how to override a hold. It names the digest if the tag has already been used for another. */
+export function overrideOf(pkg: Package, digest: string): string {
+  const { tag } = splitReference(pkg.spec.package);
+  const hasMoved = [tag, pkg.spec.package].includes(annotationOf(pkg, ALLOW_UPGRADE) ?? '');
+  return ` To go on regardless, set the annotation ${ALLOW_UPGRADE}=${hasMoved ? digest : (tag ?? digest)}.`;
 }

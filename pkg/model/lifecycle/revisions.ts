@@ -183,6 +183,17 @@ export function commitRevision(
   });
 }
 
+/** Undoes `commitRevision` on a revision that never ran, so that it is checked again as a new release. */
+export function withdrawCommit(revision: Revision): Edit<Revision> | undefined {
+  const written = [COMMITTED_AT, COMMITTED_UID, WARNINGS, FALLBACK, TRIAL];
+  return editOf(revision, {
+    metadata: {
+      ownerReferences: ownersOf(revision).filter((owner) => !isAnchor(owner)),
+      annotations: Object.fromEntries(written.map((key) => [key, undefined])),
+    },
+  });
+}
+
 export function activate(revision: Revision): Edit<Revision> | undefined {
   return editOf(revision, { spec: { desiredState: 'Active' } });
 }

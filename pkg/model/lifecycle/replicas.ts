@@ -1,0 +1,66 @@
+// Decides how many pods a provider runs. The controller, `plan`, `trim` and `migrate` share this decision.
+import { CONFIG_MAPS } from '../../../apis/builtin.ts';
+import { namesOf } from '../../../apis/kubernetes.ts';
+import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
+import type { Revision } from '../../../apis/revision.ts';
+import { nonEmpty, type ObjectCounts } from '../../format/crd/counts.ts';
+import { isConfigCrd } from '../../format/crd/selection.ts';
+import { hasNothingToRun, replicasOf, runtimeSettings } from '../runtime/settings.ts';
+import { findStop, parseStops, STOPS } from '../runtime/stops.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
+import { needsPodForKinds } from './activation.ts';
+import { decideWith, type Needs } from './facts.ts';
+
+export interface DesiredReplicas {
+  readonly replicas: number;
+  /**
+   * Why the provider has no pod, whatever its runtime config asks for.
+   * - `idle`: none of its kinds is active.
+   * - `stopped`: `xfam stop` has stopped it.
+   */
+  readonly reason?: 'idle' | 'stopped';
+  /** The provider would be idle, but ProviderConfigs exist, and only its pod can remove their finalizers. */
+  readonly isKeptByConfigs?: boolean;
+}
+
+/**
+ * The replicas for the revision's Deployment, or the CRDs that must be counted first. The revision need not exist yet.
+ * If its runtime config is unusable, the present Deployment keeps its replicas.
+ */
+export function decideReplicas(
+  revision: Revision | undefined,
+  state: ClusterState,
+  { counts }: { readonly counts?: ObjectCounts },
+): DesiredReplicas | Needs<{ counts: ObjectCounts }> {
+  if (!hasRuntime(revision) || hasNothingToRun(revision)) return { replicas: 0 };
+  const key = packageKeyOf(revision);
+  const isScaledByXfam = state.managerOf(key) === 'xfam' && !state.environment.externalRuntime;
+  const hasOnlyConfigKinds = isScaledByXfam && !needsPodForKinds(revision, state);
+  if (hasOnlyConfigKinds) {
+    const crds = namesOf(state.crdsOf(key)).filter(isConfigCrd);
+    if (crds.length > 0 && !counts) return { needs: 'counts', crds };
+    if (!counts || nonEmpty(crds, counts).size === 0) return { replicas: 0, reason: 'idle' };
+  }
+  if (isScaledByXfam && findStop(parseStops(state.get(CONFIG_MAPS, STOPS)), revision, state))
+    return { replicas: 0, reason: 'stopped' };
+  const settings = runtimeSettings(revision, state);
+  const replicas = typeof settings === 'string' ? currentReplicas(revision, state) : replicasOf(settings);
+  return { replicas, ...(hasOnlyConfigKinds && { isKeptByConfigs: true }) };
+}
+
+/** Runs `decideReplicas`, and calls `counts` if it needs to know whether ProviderConfigs exist. */
+export function desiredReplicas(
+  revision: Revision | undefined,
+  state: ClusterState,
+  counts: (crds: readonly string[]) => Promise<ObjectCounts>,
+): Promise<DesiredReplicas> {
+  return decideWith<{ counts: ObjectCounts }, DesiredReplicas>({ counts }, (facts) =>
+    decideReplicas(revision, state, facts),
+  );
+}
+
+/** The `spec.replicas` of the revision's Deployment, or 0 if it has none. */
+export function currentReplicas(revision: Revision | undefined, state: ClusterState): number {
+  const [deployment] = state.deploymentsOf(revision);
+  return deployment ? (deployment.spec?.replicas ?? 1) : 0;
+}

@@ -262,6 +262,7 @@ describe('decideReplicas', () => {
   const stop = { kind: 'ConfigMap', metadata: { name: 'xfam-stops' }, data: { 'package.s3': '' } };
   const twice = runtimeConfig('default', { deploymentTemplate: { spec: { replicas: 2 } } });
   const cases = [
+    ['one pod for a kind that is about to be installed', { policy: policy(BUCKETS) }, 0, { replicas: 1 }],
     ['one pod by default', {}, 0, { replicas: 1 }],
     ['as many as the runtime config asks for', { config: twice }, 0, { replicas: 2 }],
     ['none after a stop', { stop }, 0, { replicas: 0, reason: 'stopped' }],

@@ -1,7 +1,7 @@
 // ManagedResourceActivationPolicy, and the ManagedResourceDefinitions that Crossplane keeps for it.
 import { z } from 'zod';
 import { Conditions } from './conditions.ts';
-import { defineKind, objectOf } from './kind.ts';
+import { defineKind, objectSchema } from './kind.ts';
 import type { Resource } from './kubernetes.ts';
 
 /** The name of the activation policy that `xfam trim` writes. */
@@ -29,7 +29,7 @@ export const NO_KINDS = 'providerconfigs.*';
 
 const api = { group: 'apiextensions.crossplane.io', version: 'v1alpha1' };
 
-export const ActivationPolicy = objectOf('ManagedResourceActivationPolicy', {
+export const ActivationPolicy = objectSchema('ManagedResourceActivationPolicy', {
   spec: z.object({
     activate: z.array(z.string()).min(1).describe('Globs over CRD names, such as *.s3.aws.upbound.io.'),
   }),

@@ -1,7 +1,7 @@
 // ActivationRule: holds revisions back until what they need is ready.
 import { z } from 'zod';
 import { Conditions } from './conditions.ts';
-import { column, conditionColumn, defineKind, objectOf, rules, XFAM_GROUP } from './kind.ts';
+import { printerColumn, conditionColumn, defineKind, objectSchema, celRules, XFAM_GROUP } from './kind.ts';
 
 // Every list and string is bounded, because the API server refuses a CEL rule whose cost it cannot bound.
 const MAX_ITEMS = 16;
@@ -14,7 +14,7 @@ const Expression = z
     values: z.array(z.string().max(63)).max(MAX_ITEMS).optional(),
   })
   .meta(
-    rules([
+    celRules([
       "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
       'In and NotIn need values; Exists and DoesNotExist take none',
     ]),
@@ -36,7 +36,7 @@ const Selector = z
     matchExpressions: z.array(Expression).max(8).optional(),
   })
   .meta(
-    rules(
+    celRules(
       [LABELS_AGREE, 'matchExpressions rule out what matchLabels ask for'],
       [EXPRESSIONS_AGREE, 'two matchExpressions rule each other out'],
     ),
@@ -57,7 +57,7 @@ const Requirement = z
       .describe('The type of a status condition. Without one, the object need only exist.'),
     status: z.enum(['True', 'False', 'Unknown']).default('True').describe('The status that the condition must have.'),
   })
-  .meta(rules(["has(self.condition) || self.status == 'True'", 'a status needs a condition']));
+  .meta(celRules(["has(self.condition) || self.status == 'True'", 'a status needs a condition']));
 export type Requirement = z.infer<typeof Requirement>;
 
 const REQUIREMENTS_AGREE = `self.all(a, self.all(b, a.status == b.status || !has(a.condition) || !has(b.condition) ||
@@ -86,7 +86,7 @@ const RuleStatus = z.object({
 });
 export type RuleStatus = z.infer<typeof RuleStatus>;
 
-export const ActivationRule = objectOf('ActivationRule', {
+export const ActivationRule = objectSchema('ActivationRule', {
   spec: z.object({
     selector: Selector.describe('Selects revisions by their labels. An empty one selects all.'),
     requires: z
@@ -94,7 +94,7 @@ export const ActivationRule = objectOf('ActivationRule', {
       .min(1)
       .max(MAX_ITEMS)
       .describe('All must be met. A missing object or condition is unmet.')
-      .meta(rules([REQUIREMENTS_AGREE, 'two requirements ask for different statuses of one condition'])),
+      .meta(celRules([REQUIREMENTS_AGREE, 'two requirements ask for different statuses of one condition'])),
     enforcement: z
       .enum(['BootstrapOnly', 'Continuous'])
       .default('BootstrapOnly')
@@ -118,8 +118,8 @@ export const ACTIVATION_RULES = defineKind({
   columns: [
     conditionColumn('READY', 'Ready'),
     conditionColumn('SATISFIED', 'Satisfied'),
-    column('ENFORCEMENT', '.spec.enforcement'),
-    column('DRY-RUN', '.spec.dryRun'),
+    printerColumn('ENFORCEMENT', '.spec.enforcement'),
+    printerColumn('DRY-RUN', '.spec.dryRun'),
   ],
   schema: ActivationRule,
 });

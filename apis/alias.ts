@@ -1,8 +1,8 @@
 // PackageAlias: several prefixes that are one publisher.
 import { z } from 'zod';
-import { column, defineKind, objectOf, XFAM_GROUP } from './kind.ts';
+import { printerColumn, defineKind, objectSchema, XFAM_GROUP } from './kind.ts';
 
-export const PackageAlias = objectOf('PackageAlias', {
+export const PackageAlias = objectSchema('PackageAlias', {
   spec: z.object({
     prefixes: z
       .array(z.string().min(1))
@@ -18,6 +18,6 @@ export const ALIASES = defineKind({
   kind: 'PackageAlias',
   plural: 'packagealiases',
   categories: ['xfam'],
-  columns: [column('PREFIXES', '.spec.prefixes')],
+  columns: [printerColumn('PREFIXES', '.spec.prefixes')],
   schema: PackageAlias,
 });

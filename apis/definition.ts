@@ -6,7 +6,7 @@ import type { Kind } from './kind.ts';
 const AGE = { name: 'AGE', type: 'date', jsonPath: '.metadata.creationTimestamp' };
 
 /** Converts the kind's zod schema to the OpenAPI schema of its CRD. */
-export function openApiSchemaOf(kind: Kind): JsonSchema {
+export function buildOpenApiSchema(kind: Kind): JsonSchema {
   const schema = toStructuralSchema(z.toJSONSchema(kind.schema, { io: 'input', target: 'openapi-3.0' }) as JsonSchema);
   const { required, ...rest } = schema;
   const common = { apiVersion: { type: 'string' }, kind: { type: 'string' }, metadata: { type: 'object' } };
@@ -15,9 +15,9 @@ export function openApiSchemaOf(kind: Kind): JsonSchema {
 }
 
 /** Builds the cluster-scoped, single-version CRD that xfam installs for the kind. */
-export function definitionOf(kind: Kind): CustomResourceDefinition {
+export function buildCrd(kind: Kind): CustomResourceDefinition {
   const { group, plural, categories, shortNames } = kind;
-  const schema = openApiSchemaOf(kind);
+  const schema = buildOpenApiSchema(kind);
   return {
     apiVersion: 'apiextensions.k8s.io/v1',
     kind: 'CustomResourceDefinition',

@@ -1,7 +1,7 @@
 // ProviderFamily: several services of one family, at one version.
 import { z } from 'zod';
 import { Conditions } from './conditions.ts';
-import { column, conditionColumn, defineKind, objectOf, rules, XFAM_GROUP } from './kind.ts';
+import { printerColumn, conditionColumn, defineKind, objectSchema, celRules, XFAM_GROUP } from './kind.ts';
 import { StringMap } from './kubernetes.ts';
 import { STATE_PREFIX } from './metadata.ts';
 import { PullSecrets, RuntimeConfigReference } from './package.ts';
@@ -106,7 +106,7 @@ const FamilyStatus = z.object({
 });
 export type FamilyStatus = z.infer<typeof FamilyStatus>;
 
-export const ProviderFamily = objectOf('ProviderFamily', {
+export const ProviderFamily = objectSchema('ProviderFamily', {
   spec: z
     .object({
       package: z
@@ -114,7 +114,7 @@ export const ProviderFamily = objectOf('ProviderFamily', {
         .max(512)
         .refine((text) => new RegExp(TEMPLATE).test(text) && text.includes(SERVICE_PLACEHOLDER), TEMPLATE_HINT)
         .describe('A repository with {service} in it, and no tag.')
-        .meta(rules([`self.matches('${TEMPLATE}') && self.contains('${SERVICE_PLACEHOLDER}')`, TEMPLATE_HINT])),
+        .meta(celRules([`self.matches('${TEMPLATE}') && self.contains('${SERVICE_PLACEHOLDER}')`, TEMPLATE_HINT])),
       version: z
         .string()
         .min(1)
@@ -149,7 +149,7 @@ export const ProviderFamily = objectOf('ProviderFamily', {
       message: 'must be one of spec.services',
     })
     .meta(
-      rules([
+      celRules([
         '!has(self.rollout) || !has(self.rollout.canary) || self.rollout.canary in self.services',
         'rollout.canary must be one of the services',
       ]),
@@ -158,7 +158,9 @@ export const ProviderFamily = objectOf('ProviderFamily', {
   status: FamilyStatus.meta({ default: { observedGeneration: -1 } }).optional(),
 })
   .describe('Keeps one Provider for each service, and the config provider, at one version.')
-  .meta(rules(['size(self.metadata.name) <= 63', 'the name labels the members, so it can have 63 characters at most']));
+  .meta(
+    celRules(['size(self.metadata.name) <= 63', 'the name labels the members, so it can have 63 characters at most']),
+  );
 export type ProviderFamily = z.infer<typeof ProviderFamily>;
 
 export const FAMILIES = defineKind({
@@ -169,11 +171,11 @@ export const FAMILIES = defineKind({
   categories: ['xfam'],
   columns: [
     conditionColumn('HEALTHY', 'Healthy'),
-    column('STATE', ".status.conditions[?(@.type=='Ready')].reason"),
-    column('VERSION', '.status.version'),
-    column('MEMBERS', '.status.healthyMembers'),
-    column('CRDS', '.status.crds'),
-    column('PACKAGE', '.spec.package', 1),
+    printerColumn('STATE', ".status.conditions[?(@.type=='Ready')].reason"),
+    printerColumn('VERSION', '.status.version'),
+    printerColumn('MEMBERS', '.status.healthyMembers'),
+    printerColumn('CRDS', '.status.crds'),
+    printerColumn('PACKAGE', '.spec.package', 1),
   ],
   schema: ProviderFamily,
 });

@@ -1,6 +1,6 @@
 // ImageConfig: mirrors, credentials, runtime settings and signature policies, by image prefix.
 import { z } from 'zod';
-import { defineKind, objectOf, PKG_GROUP } from './kind.ts';
+import { defineKind, objectSchema, PKG_GROUP } from './kind.ts';
 import { RuntimeConfigReference } from './package.ts';
 
 export const CosignAuthority = z.object({
@@ -31,7 +31,7 @@ export const CosignAuthority = z.object({
 });
 export type CosignAuthority = z.infer<typeof CosignAuthority>;
 
-export const ImageConfig = objectOf('ImageConfig', {
+export const ImageConfig = objectSchema('ImageConfig', {
   spec: z.object({
     matchImages: z
       .array(z.object({ type: z.enum(['Prefix']).default('Prefix'), prefix: z.string() }))

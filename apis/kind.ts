@@ -42,21 +42,21 @@ function withSafeIntegers(raw: unknown): unknown {
 }
 
 /** The zod schema of an object of `kind`: apiVersion, kind, metadata and `fields`. */
-export function objectOf<const K extends string, F extends z.ZodRawShape>(kind: K, fields: F) {
+export function objectSchema<const K extends string, F extends z.ZodRawShape>(kind: K, fields: F) {
   return z.object({ apiVersion: z.string(), kind: z.literal(kind), metadata: ObjectMeta, ...fields });
 }
 
 /** A column of `kubectl get`. With a `priority` above 0, only `-o wide` shows it. */
-export function column(name: string, jsonPath: string, priority?: number): PrinterColumn {
+export function printerColumn(name: string, jsonPath: string, priority?: number): PrinterColumn {
   return { name, type: 'string', jsonPath, ...(priority === undefined ? {} : { priority }) };
 }
 
 /** A column of `kubectl get` that shows the status of the condition `type`. */
 export function conditionColumn(name: string, type: string): PrinterColumn {
-  return column(name, `.status.conditions[?(@.type=='${type}')].status`);
+  return printerColumn(name, `.status.conditions[?(@.type=='${type}')].status`);
 }
 
 /** Schema metadata with CEL validation rules, each with the message that the API server gives when it fails. */
-export function rules(...list: readonly (readonly [rule: string, message: string])[]) {
+export function celRules(...list: readonly (readonly [rule: string, message: string])[]) {
   return { 'x-kubernetes-validations': list.map(([rule, message]) => ({ rule, message })) };
 }

@@ -77,7 +77,7 @@ export function isDeleting(object: KubeObject): boolean {
 }
 
 /** The names of the field managers that have written any part of the object's spec. */
-export function specManagersOf({ metadata }: KubeObject): string[] {
+export function specFieldManagers({ metadata }: KubeObject): string[] {
   return (metadata.managedFields ?? []).flatMap(({ manager = '', fieldsV1 }) =>
     fieldsV1?.['f:spec'] === undefined ? [] : [manager],
   );

@@ -19,11 +19,11 @@ export const LEASES: Resource<Lease> = {
   namespaced: true,
 };
 
-export function holderOf(lease: Lease | undefined): string | undefined {
+export function leaseHolder(lease: Lease | undefined): string | undefined {
   return lease?.spec?.holderIdentity || undefined;
 }
 
 /** The time at which a Lease expires, counted from `renewed` or else from its `renewTime`. 0 when nobody holds it. */
-export function lapseOf(lease: Lease | undefined, renewed = Date.parse(lease?.spec?.renewTime ?? '')): number {
-  return holderOf(lease) && !Number.isNaN(renewed) ? renewed + 1000 * (lease?.spec?.leaseDurationSeconds ?? 0) : 0;
+export function leaseExpiryTime(lease: Lease | undefined, renewed = Date.parse(lease?.spec?.renewTime ?? '')): number {
+  return leaseHolder(lease) && !Number.isNaN(renewed) ? renewed + 1000 * (lease?.spec?.leaseDurationSeconds ?? 0) : 0;
 }

@@ -1,7 +1,7 @@
 // The Lock: every installed package, with its version and what it depends on.
 import { z } from 'zod';
 import { Conditions } from './conditions.ts';
-import { defineKind, objectOf, PKG_GROUP } from './kind.ts';
+import { defineKind, objectSchema, PKG_GROUP } from './kind.ts';
 import { MetaKind, type Dependency } from './package-meta.ts';
 
 export const LOCK_NAME = 'lock';
@@ -30,7 +30,7 @@ export const LockEntry = z.object({
 });
 export type LockEntry = z.infer<typeof LockEntry>;
 
-export const Lock = objectOf('Lock', {
+export const Lock = objectSchema('Lock', {
   packages: z.array(LockEntry).optional(),
   status: z.object({ conditions: Conditions }).optional(),
 }).describe('Lists the installed packages and their dependencies. The manager keeps the only one, named lock.');
@@ -39,7 +39,7 @@ export type Lock = z.infer<typeof Lock>;
 export const LOCKS = defineKind({ group: PKG_GROUP, version: 'v1beta1', kind: 'Lock', plural: 'locks', schema: Lock });
 
 /** Converts the dependencies of a Lock entry to the form in which a package's meta document declares them. */
-export function dependenciesIn(entry: LockEntry): Dependency[] {
+export function lockEntryDependencies(entry: LockEntry): Dependency[] {
   return entry.dependencies.map(({ package: repository, constraints, apiVersion, kind, type }) => ({
     kind: MetaKind.safeParse(kind ?? type).data ?? 'Provider',
     package: repository,

@@ -1,7 +1,7 @@
 // Provider, Configuration and Function: a user's request to have a package installed.
 import { z } from 'zod';
 import { Conditions } from './conditions.ts';
-import { column, conditionColumn, defineKind, objectOf, PKG_GROUP, rules } from './kind.ts';
+import { printerColumn, conditionColumn, defineKind, objectSchema, PKG_GROUP, celRules } from './kind.ts';
 import { NameReference, StringMap } from './kubernetes.ts';
 
 export const RuntimeConfigReference = z.object({
@@ -51,7 +51,7 @@ const packageFields = {
   package: z
     .string()
     .describe('The OCI image of the package.')
-    .meta(rules([`self.matches('${QUALIFIED}')`, QUALIFIED_HINT])),
+    .meta(celRules([`self.matches('${QUALIFIED}')`, QUALIFIED_HINT])),
   revisionActivationPolicy: z
     .string()
     .default('Automatic')
@@ -70,7 +70,7 @@ const PackageStatus = z.object({
 });
 export type PackageStatus = z.infer<typeof PackageStatus>;
 
-export const Provider = objectOf('Provider', {
+export const Provider = objectSchema('Provider', {
   spec: z.object({ ...packageFields, ...runtimeFields }),
   status: PackageStatus.optional(),
 }).describe('Installs a provider package: its CRDs, its runtime and its dependencies.');
@@ -80,14 +80,14 @@ export const legacyFields = { controllerConfigRef: NameReference.optional() };
 export const StoredProvider = Provider.extend({ spec: Provider.shape.spec.extend(legacyFields) });
 export type Provider = z.infer<typeof StoredProvider>;
 
-export const Configuration = objectOf('Configuration', {
+export const Configuration = objectSchema('Configuration', {
   spec: z.object(packageFields),
   status: PackageStatus.optional(),
 }).describe('Installs a configuration package: its dependencies, and those of its objects that the cluster serves.');
 export type Configuration = z.infer<typeof Configuration>;
 
 /** Only Crossplane manages Functions, so xfam reads this kind and ships no CRD for it. */
-const FunctionPackage = objectOf('Function', StoredProvider.pick({ spec: true, status: true }).shape);
+const FunctionPackage = objectSchema('Function', StoredProvider.pick({ spec: true, status: true }).shape);
 
 export type Package = Provider | Configuration | z.infer<typeof FunctionPackage>;
 export type PackageKind = Package['kind'];
@@ -99,7 +99,7 @@ const shared = {
   columns: [
     conditionColumn('INSTALLED', 'Installed'),
     conditionColumn('HEALTHY', 'Healthy'),
-    column('PACKAGE', '.spec.package'),
+    printerColumn('PACKAGE', '.spec.package'),
   ],
 };
 

@@ -1,7 +1,7 @@
 // ProviderRevision and ConfigurationRevision: one digest of a package.
 import { z } from 'zod';
 import { Conditions } from './conditions.ts';
-import { column, conditionColumn, defineKind, objectOf, PKG_GROUP } from './kind.ts';
+import { printerColumn, conditionColumn, defineKind, objectSchema, PKG_GROUP } from './kind.ts';
 import { controllerOf } from './kubernetes.ts';
 import {
   annotationOf,
@@ -46,7 +46,7 @@ const tlsFields = {
   tlsClientSecretName: z.string().optional(),
 };
 
-export const ProviderRevision = objectOf('ProviderRevision', {
+export const ProviderRevision = objectSchema('ProviderRevision', {
   spec: z.object({ ...specFields, ...runtimeFields, ...tlsFields }),
   status: z.object({ ...statusFields, ...tlsFields }).optional(),
 }).describe('One digest of a Provider. The manager makes these.');
@@ -60,24 +60,24 @@ const StoredProviderRevision = ProviderRevision.extend({
 });
 export type ProviderRevision = z.infer<typeof StoredProviderRevision>;
 
-export const ConfigurationRevision = objectOf('ConfigurationRevision', {
+export const ConfigurationRevision = objectSchema('ConfigurationRevision', {
   spec: z.object(specFields),
   status: z.object(statusFields).optional(),
 }).describe('One digest of a Configuration. The manager makes these.');
 export type ConfigurationRevision = z.infer<typeof ConfigurationRevision>;
 
-const FunctionRevision = objectOf('FunctionRevision', ProviderRevision.pick({ spec: true, status: true }).shape);
+const FunctionRevision = objectSchema('FunctionRevision', ProviderRevision.pick({ spec: true, status: true }).shape);
 
 export type Revision = ProviderRevision | ConfigurationRevision | z.infer<typeof FunctionRevision>;
 
 const shared = { group: PKG_GROUP, version: 'v1', categories: ['crossplane', 'pkgrev'] };
 const health = conditionColumn('HEALTHY', 'RevisionHealthy');
 const details = [
-  column('IMAGE', '.spec.image'),
-  column('STATE', '.spec.desiredState'),
-  column('REVISION', '.spec.revision', 1),
-  column('DEP-FOUND', '.status.foundDependencies', 1),
-  column('DEP-INSTALLED', '.status.installedDependencies', 1),
+  printerColumn('IMAGE', '.spec.image'),
+  printerColumn('STATE', '.spec.desiredState'),
+  printerColumn('REVISION', '.spec.revision', 1),
+  printerColumn('DEP-FOUND', '.status.foundDependencies', 1),
+  printerColumn('DEP-INSTALLED', '.status.installedDependencies', 1),
 ];
 
 export const PROVIDER_REVISIONS = defineKind<ProviderRevision>(

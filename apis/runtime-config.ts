@@ -1,13 +1,13 @@
 // DeploymentRuntimeConfig: the starting point of a provider's Deployment, Service and ServiceAccount.
 import { z } from 'zod';
-import { defineKind, objectOf, PKG_GROUP } from './kind.ts';
+import { defineKind, objectSchema, PKG_GROUP } from './kind.ts';
 import { StringMap } from './kubernetes.ts';
 
 const metadata = z
   .object({ name: z.string().optional(), labels: StringMap.optional(), annotations: StringMap.optional() })
   .optional();
 
-export const DeploymentRuntimeConfig = objectOf('DeploymentRuntimeConfig', {
+export const DeploymentRuntimeConfig = objectSchema('DeploymentRuntimeConfig', {
   spec: z
     .object({
       deploymentTemplate: z

@@ -1,7 +1,7 @@
 // Writes the files that are derived from the source. With --check, fails when one is stale instead.
 import { mkdir, readFile, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { definitionOf } from '../apis/definition.ts';
+import { buildCrd } from '../apis/definition.ts';
 import { KINDS } from '../apis/kinds.ts';
 import { familySchemas } from '../pkg/authoring/source/family-file.ts';
 import { toYaml } from '../pkg/util/yaml/emit.ts';
@@ -23,7 +23,7 @@ async function generatedFiles(): Promise<Map<string, string>> {
     ['docs/reference/reasons.md', reasonReference()],
   ]);
   for (const kind of KINDS) {
-    const text = toYaml(definitionOf(kind), 120);
+    const text = toYaml(buildCrd(kind), 120);
     files.set(`crds/${kind.group}_${kind.plural}.yaml`, `# Generated from apis/ by \`npm run generate\`.\n${text}`);
   }
   return files;

@@ -1,6 +1,6 @@
 // Reads Crossplane 1's ControllerConfigs, and converts them to DeploymentRuntimeConfigs.
 import { z } from 'zod';
-import { objectOf, PKG_GROUP } from '../../apis/kind.ts';
+import { objectSchema, PKG_GROUP } from '../../apis/kind.ts';
 import { apiVersionOf, NameReference, StringMap, type Resource } from '../../apis/kubernetes.ts';
 import type { Package } from '../../apis/package.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
@@ -12,7 +12,7 @@ export const RUNTIME_CONTAINER = 'package-runtime';
 const LabelsAndAnnotations = z.object({ labels: StringMap.optional(), annotations: StringMap.optional() });
 const Items = z.array(z.unknown()).optional();
 
-const ControllerConfig = objectOf('ControllerConfig', {
+const ControllerConfig = objectSchema('ControllerConfig', {
   spec: z
     .looseObject({
       metadata: LabelsAndAnnotations.optional(),

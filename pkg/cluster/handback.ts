@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DEPLOYMENTS, SERVICE_ACCOUNTS, SERVICES } from '../../apis/builtin.ts';
 import type { KubeObject } from '../../apis/kubernetes.ts';
-import { lapseOf, LEASES } from '../../apis/lease.ts';
+import { leaseExpiryTime, LEASES } from '../../apis/lease.ts';
 import { isHandedOver, OWNER_LABEL } from '../../apis/metadata.ts';
 import type { Edit } from '../model/lifecycle/edits.ts';
 import { obstacles, warnings } from '../model/sharing/obstacles.ts';
@@ -56,10 +56,13 @@ export async function assertManagerStopped(
   // A manager that stands by for Crossplane writes nothing, so it need not be stopped.
   if (!isShared && managerOf('packages', presence) === 'crossplane') return;
   let running = hasXfamDeployment(deployments);
-  if (!running && lapseOf(first) > Date.now()) report("Waiting to see whether xfam's lease is renewed.");
+  if (!running && leaseExpiryTime(first) > Date.now()) report("Waiting to see whether xfam's lease is renewed.");
   running ||=
-    lapseOf(first) > Date.now() &&
-    (await poll(lapseOf(first) - Date.now(), async () => lapseOf(await readLease()) > lapseOf(first)));
+    leaseExpiryTime(first) > Date.now() &&
+    (await poll(
+      leaseExpiryTime(first) - Date.now(),
+      async () => leaseExpiryTime(await readLease()) > leaseExpiryTime(first),
+    ));
   if (!running) return;
   throw new UserError(
     'Nothing was changed: xfam is running, and would restore its finalizers. Stop it first, as with: ' +

@@ -1,9 +1,9 @@
 // Finds the namespace that the package manager runs in, which is also where the providers' pods run.
 import { DEPLOYMENTS } from '../../apis/builtin.ts';
+import { leaseExpiryTime, LEASES } from '../../apis/lease.ts';
 import { labelOf } from '../../apis/metadata.ts';
 import type { Kube } from '../client/kube/api.ts';
 import { ifForbidden } from '../client/kube/errors.ts';
-import { lapseOf, LEASES } from '../../apis/lease.ts';
 import { crossplaneLease, xfamLease } from '../model/state/managers.ts';
 import { UserError } from '../util/errors.ts';
 import { listOf } from '../util/text.ts';
@@ -47,7 +47,7 @@ export async function readManagerNamespaces(kube: Kube): Promise<ManagerNamespac
   const deploymentsOfChart = (chart: string) =>
     deployments.filter((deployment) => labelOf(deployment, 'app.kubernetes.io/name') === chart);
   const installed = [
-    ...leases.filter((lease) => lapseOf(lease) > Date.now()),
+    ...leases.filter((lease) => leaseExpiryTime(lease) > Date.now()),
     ...deploymentsOfChart('crossplane'),
     ...deploymentsOfChart('xfam'),
   ];

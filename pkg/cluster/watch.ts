@@ -1,6 +1,6 @@
 // Keeps a ClusterState current through watches, and wakes each reader when something that it has read changes.
 import { SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
-import { idOf, ownersOf, type KubeObject, type Resource, specManagersOf } from '../../apis/kubernetes.ts';
+import { idOf, ownersOf, type KubeObject, type Resource, specFieldManagers } from '../../apis/kubernetes.ts';
 import { FAMILY_LABEL, labelOf } from '../../apis/metadata.ts';
 import { isRevision } from '../../apis/package-kinds.ts';
 import type { Cache, Caches, Listener } from '../client/kube/api.ts';
@@ -148,6 +148,6 @@ function significantFields(object: KubeObject): unknown {
     status: undefined,
     metadata,
     annotations: Object.entries(annotations).filter(([key]) => !IGNORED_ANNOTATIONS.test(key)),
-    writers: specManagersOf(object),
+    writers: specFieldManagers(object),
   };
 }

@@ -9,7 +9,7 @@ import {
   SERVICES,
 } from '../../apis/builtin.ts';
 import { splitCrdName } from '../../apis/crd.ts';
-import { definitionOf } from '../../apis/definition.ts';
+import { buildCrd } from '../../apis/definition.ts';
 import { KINDS } from '../../apis/kinds.ts';
 import { referenceTo, type KubeObject, type Resource } from '../../apis/kubernetes.ts';
 import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
@@ -53,7 +53,7 @@ export interface Installation {
 /** The CRDs of Crossplane's APIs, which keep more of a spec than xfam's do, and less of a status. */
 function crossplaneDefinitions(): object[] {
   const packageKinds = KINDS.filter(({ group }) => group.endsWith('crossplane.io')).map((kind) => {
-    const definition = JSON.parse(JSON.stringify(definitionOf(kind)));
+    const definition = JSON.parse(JSON.stringify(buildCrd(kind)));
     const { spec, status } = definition.spec.versions[0].schema.openAPIV3Schema.properties;
     if (!kind.kind.startsWith('Provider')) return definition;
     spec.properties.controllerConfigRef = { type: 'object', properties: { name: { type: 'string' } } };

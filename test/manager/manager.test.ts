@@ -2,7 +2,7 @@ import { expect } from 'chai';
 import { ACTIVATION_POLICIES } from '../../apis/activation-policy.ts';
 import { CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
 import { KINDS } from '../../apis/kinds.ts';
-import { holderOf, LEASES } from '../../apis/lease.ts';
+import { leaseHolder, LEASES } from '../../apis/lease.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { VERSION } from '../../apis/version.ts';
 import { Election } from '../../pkg/client/kube/election.ts';
@@ -268,9 +268,9 @@ describe('xfam run', () => {
     const second = await start({ env: { LEADER_ELECTION: 'true' } });
     await second.becomes('200 candidate');
     const leases = box.kube.objects(LEASES);
-    const leader = holderOf(await leases.get('xfam-packages', { namespace }));
+    const leader = leaseHolder(await leases.get('xfam-packages', { namespace }));
     expect(await first.kill('SIGTERM')).to.equal(0);
-    expect(holderOf(await leases.get('xfam-packages', { namespace })), 'released').to.not.equal(leader);
+    expect(leaseHolder(await leases.get('xfam-packages', { namespace })), 'released').to.not.equal(leader);
     await second.becomes('200 running');
 
     const thief = { holderIdentity: 'thief', leaseDurationSeconds: 3600 };

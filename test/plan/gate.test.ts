@@ -5,7 +5,7 @@ import { expect } from 'chai';
 import { marked } from 'marked';
 import { parse } from 'yaml';
 import { CLUSTER_ROLES, CRDS } from '../../apis/builtin.ts';
-import { definitionOf } from '../../apis/definition.ts';
+import { buildCrd } from '../../apis/definition.ts';
 import { FUNCTIONS } from '../../apis/package.ts';
 import { FUNCTION_REVISIONS } from '../../apis/revision.ts';
 import { COMPOSITIONS, initCrossplane, installAsCrossplane, put } from '../doctor/crossplane.ts';
@@ -57,7 +57,7 @@ describe('xfam plan as a merge gate', () => {
     box = await startTestSandbox({ controllers: true });
     p = packagesIn(box, 'gate');
     await initCrossplane(box);
-    for (const { spec, ...definition } of [FUNCTIONS, FUNCTION_REVISIONS].map(definitionOf)) {
+    for (const { spec, ...definition } of [FUNCTIONS, FUNCTION_REVISIONS].map(buildCrd)) {
       const versions = [...spec.versions, { ...spec.versions[0], name: 'v1beta1', storage: false }];
       await box.kube.objects(CRDS).create({ ...definition, spec: { ...spec, versions } });
     }

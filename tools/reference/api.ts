@@ -1,6 +1,6 @@
 // The reference of the kinds, from their schemas.
 import type { JsonSchema } from '../../apis/crd.ts';
-import { openApiSchemaOf } from '../../apis/definition.ts';
+import { buildOpenApiSchema } from '../../apis/definition.ts';
 import type { Kind } from '../../apis/kind.ts';
 import { KINDS } from '../../apis/kinds.ts';
 import { apiVersionOf } from '../../apis/kubernetes.ts';
@@ -12,7 +12,7 @@ export function apiReference(): string {
 }
 
 function sectionOf(kind: Kind): string[] {
-  const schema = openApiSchemaOf(kind);
+  const schema = buildOpenApiSchema(kind);
   const rows = rowsOf(schema, '').filter(([field]) => !/^`(apiVersion|kind|metadata)`/.test(field ?? ''));
   return [
     `## ${kind.kind}`,

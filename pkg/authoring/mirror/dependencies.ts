@@ -1,5 +1,5 @@
 // Everything that installing some packages would fetch.
-import { labelForm } from '../../../apis/names.ts';
+import { toDnsLabel } from '../../../apis/names.ts';
 import { packageNameOf, repositoryOf } from '../../format/family/template.ts';
 import { componentsOf } from '../../model/solver/graph.ts';
 import { identities } from '../../model/solver/identity.ts';
@@ -52,7 +52,7 @@ async function releaseOf(reference: string, catalog: Catalog): Promise<Release> 
 }
 
 function rootOf({ reference, skipDependencyResolution = false }: RequestedPackage, release: Release): Root {
-  const name = labelForm(packageNameOf(reference));
+  const name = toDnsLabel(packageNameOf(reference));
   const declared = { kind: 'Provider', createdAt: '', automatic: false, pullSecrets: [] } as const;
   return { ...declared, name, reference, skipDependencyResolution, wanted: release };
 }

@@ -1,7 +1,7 @@
 // The packages that manifests name.
 import { z } from 'zod';
 import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
-import { objectOf, PKG_GROUP } from '../../../apis/kind.ts';
+import { objectSchema, PKG_GROUP } from '../../../apis/kind.ts';
 import { CONFIGURATIONS, PROVIDERS, type Package } from '../../../apis/package.ts';
 import { fillTemplate, parsePackage } from '../../format/family/template.ts';
 import { selectManifests, type ManifestKind } from '../../format/manifests/objects.ts';
@@ -15,7 +15,7 @@ import type { RequestedPackage } from './dependencies.ts';
 import type { MetaSource } from './source.ts';
 
 /** Functions are Crossplane's, so the rest of their spec is not judged. */
-const FunctionPackage = objectOf('Function', {
+const FunctionPackage = objectSchema('Function', {
   spec: z.looseObject({ package: z.string(), skipDependencyResolution: z.boolean().optional() }),
 });
 

@@ -1,7 +1,7 @@
 // Copies packages as they are, with their signatures and attestations.
 import type { ImageConfig } from '../../../apis/image-config.ts';
 import { PKG_GROUP } from '../../../apis/kind.ts';
-import { labelForm } from '../../../apis/names.ts';
+import { toDnsLabel } from '../../../apis/names.ts';
 import { attempt, readArtifact, type Artifact } from '../../client/oci/artifact.ts';
 import { isAttachmentTag, readAttachments } from '../../client/oci/attachments.ts';
 import type { OciLayout } from '../../client/oci/layout.ts';
@@ -107,7 +107,7 @@ export function imageConfigsFor(references: readonly string[], prefix: string): 
     }),
   );
   const moved = [...rewrites].filter(([from, to]) => from !== to).sort(([a], [b]) => (a < b ? -1 : 1));
-  const nameOf = (from: string) => labelForm(`mirror-${from}`);
+  const nameOf = (from: string) => toDnsLabel(`mirror-${from}`);
   const isShared = (from: string) => moved.some(([other]) => other !== from && nameOf(other) === nameOf(from));
   return moved.map(([from, to]) => ({
     apiVersion: `${PKG_GROUP}/v1beta1`,

@@ -3,12 +3,12 @@ import { randomUUID } from 'node:crypto';
 import { existsSync, readFileSync, readlinkSync } from 'node:fs';
 import { hostname } from 'node:os';
 import type { StringMap } from '../../../apis/kubernetes.ts';
+import { leaseHolder, leaseExpiryTime, type Lease } from '../../../apis/lease.ts';
 import { messageOf } from '../../util/errors.ts';
 import { hashOf } from '../../util/hash.ts';
 import type { Logger } from '../../util/logger.ts';
 import type { Cache } from './api.ts';
 import { hasStatus } from './errors.ts';
-import { holderOf, lapseOf, type Lease } from '../../../apis/lease.ts';
 import { linkedAbortController, sleep } from './timing.ts';
 
 export interface ElectionOptions {
@@ -41,7 +41,7 @@ export class Election {
     this.#options = options;
     this.#durationMs = 1000 * (options.durationSeconds ?? 15);
     const initial = options.leases.get(options.name);
-    if (!isDeadLocalProcess(holderOf(initial))) this.#observe(initial);
+    if (!isDeadLocalProcess(leaseHolder(initial))) this.#observe(initial);
     // The deletion of the Lease is ignored, as its holder may go on working until the Lease would have expired.
     options.leases.subscribe((lease) => {
       if (lease?.metadata.name === options.name) this.#observe(lease);
@@ -51,7 +51,7 @@ export class Election {
   /** Runs `work` whenever this process holds the Lease, until `signal` fires. Losing the Lease aborts `work`. */
   async lead(signal: AbortSignal, work: (signal: AbortSignal) => Promise<void>): Promise<void> {
     const { name, log } = this.#options;
-    const holder = this.#takenUntil > 0 && holderOf(this.#options.leases.get(name));
+    const holder = this.#takenUntil > 0 && leaseHolder(this.#options.leases.get(name));
     if (holder) log.info('Waiting for the lease, which another process holds', { lease: name, holder });
     while (await this.#acquire(signal)) {
       const leadership = (this.#leadership = linkedAbortController(signal));
@@ -74,8 +74,8 @@ export class Election {
   }
 
   #observe(lease: Lease | undefined): void {
-    const ours = holderOf(lease) === this.#options.identity;
-    this.#takenUntil = ours ? 0 : lapseOf(lease, performance.now());
+    const ours = leaseHolder(lease) === this.#options.identity;
+    this.#takenUntil = ours ? 0 : leaseExpiryTime(lease, performance.now());
     if (!ours) this.#leadership?.abort();
     this.#wake?.abort();
   }
@@ -128,7 +128,7 @@ export class Election {
     const { leases, name, identity } = this.#options;
     const signal = AbortSignal.timeout(RESIGN_TIMEOUT_MS);
     const clearHolder = async (lease: Lease | undefined) => {
-      if (!lease || holderOf(lease) !== identity) return;
+      if (!lease || leaseHolder(lease) !== identity) return;
       await leases.update({ ...lease, spec: { ...lease.spec, holderIdentity: '' } }, { signal });
     };
     // A renewal that was aborted may still have been stored, which makes the cached Lease stale.
@@ -145,7 +145,7 @@ function renewedLease(
 ): Lease {
   const now = new Date().toISOString().replace('Z', '000Z');
   const leaseTransitions = seen ? (seen.spec?.leaseTransitions ?? 0) + 1 : 0;
-  const acquisition = holderOf(seen) === identity ? seen?.spec : { acquireTime: now, leaseTransitions };
+  const acquisition = leaseHolder(seen) === identity ? seen?.spec : { acquireTime: now, leaseTransitions };
   return {
     apiVersion: 'coordination.k8s.io/v1',
     kind: 'Lease',

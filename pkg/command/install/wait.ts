@@ -3,8 +3,8 @@ import { text } from 'node:stream/consumers';
 import { DEPLOYMENTS, isLivePod, PODS, type Deployment, type Pod } from '../../../apis/builtin.ts';
 import { FAMILIES } from '../../../apis/family.ts';
 import { apiVersionOf, isDeleting } from '../../../apis/kubernetes.ts';
+import { leaseHolder, leaseExpiryTime, LEASES } from '../../../apis/lease.ts';
 import { labelOf } from '../../../apis/metadata.ts';
-import { holderOf, lapseOf, LEASES } from '../../../apis/lease.ts';
 import type { Transport } from '../../client/kube/transport.ts';
 import { pathOf } from '../../client/kube/wire.ts';
 import { CHART_SELECTOR } from '../../cluster/chart.ts';
@@ -68,8 +68,8 @@ async function findObstacle({ kube, namespace }: ClusterClient): Promise<Obstacl
   if (deployments.find(isManager)?.spec?.replicas === 0) return undefined;
   const managers = pods.filter((pod) => labelOf(pod, COMPONENT_LABEL) === 'manager');
   // A holder's identity starts with its host name, which is the pod's name.
-  const leader = managers.find(({ metadata }) => holderOf(lease)?.startsWith(`${metadata.name.slice(0, 63)}_`));
-  if (!leader || lapseOf(lease) < Date.now())
+  const leader = managers.find(({ metadata }) => leaseHolder(lease)?.startsWith(`${metadata.name.slice(0, 63)}_`));
+  if (!leader || leaseExpiryTime(lease) < Date.now())
     return { message: `No pod of the manager holds the Lease ${xfamLease('packages')} yet.`, pod: managers[0] };
   if (!served.some(({ kind }) => kind === FAMILIES.kind))
     return { message: 'The manager has not installed its CRDs yet.', pod: leader };

@@ -2,7 +2,7 @@
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { MANAGED_LABEL, RUNTIME } from '../../../apis/metadata.ts';
 import { type MigrationMember, WrittenPackage } from '../../../apis/migration.ts';
-import { dependencyName, labelForm } from '../../../apis/names.ts';
+import { dependencyName, toDnsLabel } from '../../../apis/names.ts';
 import { isManual, keyOf, PROVIDERS, type Package } from '../../../apis/package.ts';
 import { isActive } from '../../../apis/revision.ts';
 import { parseReference } from '../../client/oci/reference.ts';
@@ -106,7 +106,7 @@ export function chooseProviderName(
 ): string {
   const { repository } = parseReference(reference);
   const long = dependencyName(repository);
-  const names = isDependency ? [long] : [labelForm(repository.split('/').at(-1) ?? ''), long];
+  const names = isDependency ? [long] : [toDnsLabel(repository.split('/').at(-1) ?? ''), long];
   return names.find((name) => !taken.has(name)) ?? unusedName(long.slice(0, 60), taken);
 }
 

@@ -2,7 +2,7 @@
 import { FAMILIES, FamilySetting, SERVICE_PLACEHOLDER } from '../../../apis/family.ts';
 import { apiVersionOf } from '../../../apis/kubernetes.ts';
 import { labelOf, MANAGED_LABEL } from '../../../apis/metadata.ts';
-import { labelForm } from '../../../apis/names.ts';
+import { toDnsLabel } from '../../../apis/names.ts';
 import type { Provider } from '../../../apis/package.ts';
 import { splitReference } from '../../client/oci/reference.ts';
 import { releaseVersionOf } from '../../model/solver/constraint.ts';
@@ -60,7 +60,7 @@ export function buildFamilies(candidates: readonly Candidate[]): Adoption {
     if (!first) return [];
     remarks.push(...sameFamily.flatMap((part) => describeDifference(part, first, services.includes(part)) ?? []));
     const prefix = commonServicePrefix(chosen);
-    const own = labelForm(first.family?.replace(/^provider-family-/, '') ?? '');
+    const own = toDnsLabel(first.family?.replace(/^provider-family-/, '') ?? '');
     const name = names.has(own) ? `${own}-${names.size + 1}` : own;
     names.add(name);
     const managed = managedLabel(sameFamily);

@@ -1,7 +1,7 @@
 // What a plan checks and reports about the files themselves.
 import { CRDS } from '../../../apis/builtin.ts';
 import { crdNameOf } from '../../../apis/crd.ts';
-import { definitionOf } from '../../../apis/definition.ts';
+import { buildCrd } from '../../../apis/definition.ts';
 import { idOf } from '../../../apis/kubernetes.ts';
 import { isPackage } from '../../../apis/package-kinds.ts';
 import { FUNCTIONS } from '../../../apis/package.ts';
@@ -43,7 +43,7 @@ export async function assertCrdsAccept(
   const problems = await Promise.all(
     [...byKind].map(async ([kind, ofKind]) => {
       const live = await kube?.objects(CRDS).get(crdNameOf(kind)).catch(ifForbidden(undefined));
-      const crd = live ?? (before.manager === 'crossplane' || kind === FUNCTIONS ? undefined : definitionOf(kind));
+      const crd = live ?? (before.manager === 'crossplane' || kind === FUNCTIONS ? undefined : buildCrd(kind));
       return crd ? ofKind.flatMap((manifest) => crdViolations(manifest, crd)) : [];
     }),
   );
@@ -75,7 +75,7 @@ function crossplane1Notices({ manifests }: Files): Notice[] {
   return manifests
     .filter(({ object }) => isPackage(object))
     .flatMap((manifest): Notice[] => {
-      const crd = definitionOf(declaredKind(manifest.object));
+      const crd = buildCrd(declaredKind(manifest.object));
       const written = { ...manifest.written, apiVersion: manifest.object.apiVersion };
       const [violation] = crdViolations({ ...manifest, written }, crd);
       if (!violation) return [];

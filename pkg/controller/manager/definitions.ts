@@ -1,7 +1,7 @@
 // Installs the CRDs of xfam's own APIs, and keeps those that it installed up to date.
 import { CRDS } from '../../../apis/builtin.ts';
 import { crdNameOf } from '../../../apis/crd.ts';
-import { definitionOf } from '../../../apis/definition.ts';
+import { buildCrd } from '../../../apis/definition.ts';
 import { XFAM_GROUP, type Kind } from '../../../apis/kind.ts';
 import { apiVersionOf, type KubeObject } from '../../../apis/kubernetes.ts';
 import { annotationOf, STATE_PREFIX, stateAnnotations } from '../../../apis/metadata.ts';
@@ -63,7 +63,7 @@ export async function keepDefinitions(
 
 async function installDefinition(kube: Kube, kind: Kind): Promise<void> {
   const crds = kube.metadata(CRDS);
-  const { metadata, ...definition } = definitionOf(kind);
+  const { metadata, ...definition } = buildCrd(kind);
   const hash = hashOf(definition.spec);
   const live = await crds.get(metadata.name);
   const step = definitionStep(live, hash);

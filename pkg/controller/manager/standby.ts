@@ -3,7 +3,7 @@ import { DEPLOYMENTS, type Deployment } from '../../../apis/builtin.ts';
 import { crossplaneTraits, unsupportedCrossplaneMessage } from '../../../apis/crossplane-versions.ts';
 import { FAMILIES } from '../../../apis/family.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
-import { lapseOf, LEASES } from '../../../apis/lease.ts';
+import { leaseExpiryTime, LEASES } from '../../../apis/lease.ts';
 import { isHandedOver } from '../../../apis/metadata.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
@@ -148,7 +148,7 @@ async function watchNamespace(
   const names = jobs.map(crossplaneLease);
   /** When this process last saw each Lease renewed. Expiry counts from then, so that clocks need not agree. */
   const renewalsSeen = new Map<string, number>();
-  const lapse = (name: string) => lapseOf(leases.get(name), renewalsSeen.get(name));
+  const lapse = (name: string) => leaseExpiryTime(leases.get(name), renewalsSeen.get(name));
 
   deployments.subscribe((after, before) => {
     if (after?.metadata.generation !== before?.metadata.generation) wake();

@@ -3,7 +3,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect } from 'chai';
-import { definitionOf } from '../../../apis/definition.ts';
+import { buildCrd } from '../../../apis/definition.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
 import { crdViolations } from './crd-violations.ts';
 import { parseDocuments } from './document.ts';
@@ -149,7 +149,7 @@ describe('a repository with more than manifests', () => {
 
 describe("a manifest and a cluster's CRD", () => {
   const withSpec = (spec) => {
-    const crd = definitionOf(PROVIDERS);
+    const crd = buildCrd(PROVIDERS);
     Object.assign(crd.spec.versions[0].schema.openAPIV3Schema.properties, { spec });
     return crd;
   };
@@ -160,7 +160,7 @@ describe("a manifest and a cluster's CRD", () => {
     [
       'xfam takes neither',
       legacy,
-      definitionOf(PROVIDERS),
+      buildCrd(PROVIDERS),
       [/^6: spec.package must name a registry/, /^7: .* doctor --fix/],
     ],
     ['a field is too new', `${SPEC}  commonAnnotations: {a: b}\n`, withSpec({ properties }), [/^7: .* has no field/]],

@@ -1,5 +1,5 @@
 // The API server's rules for names, labels and annotations, checked before anything is sent.
-import { labelForm } from '../../../apis/names.ts';
+import { toDnsLabel } from '../../../apis/names.ts';
 import { isMapping, valueAt, type Document } from './document.ts';
 import type { Path, FileProblem } from './problems.ts';
 
@@ -18,7 +18,7 @@ export function metadataProblems(document: Document): FileProblem[] {
   const report = (path: Path, message: string) => problems.push({ ...document.locate(['metadata', ...path]), message });
   const name = valueAt(document.value, ['metadata', 'name']);
   if (typeof name === 'string' && !isSubdomain(name)) {
-    const meant = labelForm(
+    const meant = toDnsLabel(
       name
         .normalize('NFKD')
         .toLowerCase()

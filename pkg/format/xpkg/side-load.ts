@@ -5,7 +5,7 @@ import { stat } from 'node:fs/promises';
 import { extname, join } from 'node:path';
 import { pipeline } from 'node:stream/promises';
 import { createGunzip } from 'node:zlib';
-import { labelForm } from '../../../apis/names.ts';
+import { toDnsLabel } from '../../../apis/names.ts';
 import { ContentError } from '../../client/oci/errors.ts';
 import { tryParseReference } from '../../client/oci/reference.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
@@ -29,7 +29,7 @@ export function sideLoadNames(reference: string): string[] {
   if (!tryParseReference(reference)) return [];
   const [source = '', digest] = reference.split('@');
   // Crossplane from 2.2 on.
-  const byDigest = digest ? [labelForm(`${source.slice(0, 50)}-${digest.slice(0, 12)}`)] : [];
+  const byDigest = digest ? [toDnsLabel(`${source.slice(0, 50)}-${digest.slice(0, 12)}`)] : [];
   // Earlier Crossplane versions replace what looks like an extension with `.gz`, which in a tag is the patch version.
   const byReference = [reference, reference.slice(0, reference.length - extname(reference).length)];
   return [...new Set([...byDigest, ...byReference].map((name) => `${name}.gz`))].filter(

@@ -3,7 +3,7 @@ import type * as k8s from '@kubernetes/client-node';
 import { z } from 'zod';
 import { StringMap } from '../../../apis/kubernetes.ts';
 import { annotationOf, INHERITED_RUNTIME, RUNTIME, COMMITTED_AT, KEPT_ACCOUNT } from '../../../apis/metadata.ts';
-import { labelForm } from '../../../apis/names.ts';
+import { toDnsLabel } from '../../../apis/names.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { packageNameOf, type ProviderRevision, type Revision } from '../../../apis/revision.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../../apis/runtime-config.ts';
@@ -153,7 +153,7 @@ export function serviceName({
   config,
 }: Pick<RuntimeSettings, 'revision'> & Partial<RuntimeSettings>): string {
   // A package's name may hold dots and begin with a digit. A Service's may not.
-  const derived = labelForm(packageNameOf(revision).replace(/^(?=\d)/, 'provider-'));
+  const derived = toDnsLabel(packageNameOf(revision).replace(/^(?=\d)/, 'provider-'));
   return config?.spec?.serviceTemplate?.metadata?.name || derived;
 }
 

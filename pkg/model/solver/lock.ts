@@ -2,7 +2,7 @@
 // and decides from the revisions themselves.
 import type { ConditionUpdate } from '../../../apis/conditions.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
-import { dependenciesIn, type LockDependency, type LockEntry } from '../../../apis/lock.ts';
+import { lockEntryDependencies, type LockDependency, type LockEntry } from '../../../apis/lock.ts';
 import { packageKeyOf, packageKindOf } from '../../../apis/package-kinds.ts';
 import type { Dependency } from '../../../apis/package-meta.ts';
 import { recordedMetaOf, type Revision } from '../../../apis/revision.ts';
@@ -92,7 +92,8 @@ export function lockCondition(
   ];
   const imagesByIdentity = groupBy(new Set(images), identities.of);
   const entriesByIdentity = groupBy(entries, ({ source }) => identities.of(source));
-  const packageDependencies = (entry: LockEntry) => dependenciesIn(entry).filter(({ kind }) => kind !== 'Function');
+  const packageDependencies = (entry: LockEntry) =>
+    lockEntryDependencies(entry).filter(({ kind }) => kind !== 'Function');
 
   const unmet = entries.flatMap((entry) =>
     packageDependencies(entry).flatMap(({ package: repository, constraint }) => {

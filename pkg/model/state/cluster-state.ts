@@ -16,7 +16,7 @@ import {
   type OwnerReference,
   type Resource,
 } from '../../../apis/kubernetes.ts';
-import { dependenciesIn, LOCK_NAME, LOCKS, type Lock, type LockEntry } from '../../../apis/lock.ts';
+import { lockEntryDependencies, LOCK_NAME, LOCKS, type Lock, type LockEntry } from '../../../apis/lock.ts';
 import {
   ANCHOR_NAMESPACE,
   annotationOf,
@@ -211,7 +211,7 @@ export class ClusterState {
     if (!revision) return [];
     const recorded = recordedMetaOf(revision)?.dependencies;
     const entry = recorded ? undefined : this.lockEntryOf(revision);
-    return recorded ?? (entry ? dependenciesIn(entry) : []);
+    return recorded ?? (entry ? lockEntryDependencies(entry) : []);
   }
 
   // Who owns what.

@@ -1,6 +1,6 @@
 // The dependency graph of the installed packages, and why each package is installed.
 import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
-import { isDeleting, specManagersOf } from '../../../apis/kubernetes.ts';
+import { isDeleting, specFieldManagers } from '../../../apis/kubernetes.ts';
 import {
   annotationOf,
   APPLY_SET_LABEL,
@@ -94,7 +94,7 @@ export function packageOrigin(
 
   // Crossplane does not mark its dependencies. Such a package has Crossplane as the only manager of its spec, has the
   // default dependency name, and was created after a package that depends on it.
-  const managers = specManagersOf(pkg);
+  const managers = specFieldManagers(pkg);
   const isDependency =
     managers.length > 0 &&
     managers.every(isCrossplaneFieldManager) &&
@@ -118,7 +118,7 @@ export function owningFamily(pkg: Package, state: ClusterState): ProviderFamily 
  */
 export function isAutomatic(pkg: Package): boolean {
   // Crossplane may have created the package before xfam took it over, so Crossplane's field manager does not count.
-  const managers = new Set(specManagersOf(pkg).filter((manager) => !isCrossplaneFieldManager(manager)));
+  const managers = new Set(specFieldManagers(pkg).filter((manager) => !isCrossplaneFieldManager(manager)));
   return annotationOf(pkg, AUTOMATIC) === hashOf(pkg.spec) && managers.size <= 1 && !hasDeclarationMark(pkg);
 }
 

@@ -1,8 +1,8 @@
 // Finds out from Deployments and Leases whether Crossplane and xfam run in a cluster, and with which settings.
 import { z } from 'zod';
 import type { Deployment } from '../../../apis/builtin.ts';
+import { leaseHolder, leaseExpiryTime, type Lease } from '../../../apis/lease.ts';
 import { jsonAnnotationOf, labelOf, STATE_PREFIX } from '../../../apis/metadata.ts';
-import { holderOf, lapseOf, type Lease } from '../../../apis/lease.ts';
 import { splitReference } from '../../client/oci/reference.ts';
 
 export const JOBS = ['packages', 'rbac', 'families'] as const;
@@ -87,7 +87,7 @@ export function crossplaneLease(job: CrossplaneJob): string {
 }
 
 export function presenceAt(now: number, deployments: readonly Deployment[], leases: readonly Lease[]): Presence {
-  const isLive = (name: string) => leases.some((lease) => lease.metadata.name === name && lapseOf(lease) > now);
+  const isLive = (name: string) => leases.some((lease) => lease.metadata.name === name && leaseExpiryTime(lease) > now);
   return { deployments, leases, isLive };
 }
 
@@ -114,7 +114,7 @@ export function evidenceOfCrossplane(job: CrossplaneJob, { deployments, isLive }
 
 /** An expired Lease that still names a holder counts while xfam has a Deployment: its pod is restarting. */
 export function isXfamRunning(job: Job, presence: Presence): boolean {
-  const isHeld = holderOf(findXfamLease(job, presence)) !== undefined;
+  const isHeld = leaseHolder(findXfamLease(job, presence)) !== undefined;
   return presence.isLive(xfamLease(job)) || (isHeld && hasXfamDeployment(presence.deployments));
 }
 

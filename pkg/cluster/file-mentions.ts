@@ -1,13 +1,13 @@
 // Finds the kinds that a user's files need, including through the Configurations that the files declare.
 import { COMPOSITIONS } from '../../apis/installed.ts';
-import { pullSecretsOf } from '../../apis/package.ts';
-import { hasRegistry, isDigest, sourceOf, withVersion } from '../client/oci/reference.ts';
+import { pullSecretsOf, type Package } from '../../apis/package.ts';
+import { hasRegistry, sourceOf } from '../client/oci/reference.ts';
 import { mentionsIn, mentionsInTemplate, mergeMentions, type Mentions } from '../format/compositions/mentions.ts';
 import { describeRenderStep, type Files } from '../format/manifests/files.ts';
 import { onlyListsFiles } from '../format/manifests/kustomize.ts';
 import { describePosition } from '../format/manifests/problems.ts';
 import type { PackageSource } from '../format/xpkg/source.ts';
-import { highestFirst, parseConstraint } from '../model/solver/constraint.ts';
+import { highestReference } from '../model/solver/catalog.ts';
 import { messageOf } from '../util/errors.ts';
 import { mapParallel } from '../util/parallel.ts';
 
@@ -36,22 +36,21 @@ async function readDeclaredConfigurations({ manifests, variants }: Files, source
     .filter((one) => one.kind === 'Configuration');
   const seen = new Set(declared.map(({ spec }) => sourceOf(spec.package)));
 
-  async function read(
-    name: string,
-    locate: () => Promise<string>,
-    pullSecrets: string[],
-    withDependencies: boolean,
-  ): Promise<Mentions> {
+  async function read(pkg: Package, name: string, findReference: () => Promise<string | undefined>): Promise<Mentions> {
     const parts: Mentions[] = [];
+    const options = { pullSecrets: pullSecretsOf(pkg) };
     try {
-      const content = await source.load(requireRegistry(await locate()), { pullSecrets });
+      const reference = await findReference();
+      if (reference === undefined) throw new Error('no version meets the constraint of its dependent');
+      const content = await source.load(requireRegistry(reference), options);
       for (const object of content.objects.filter(({ kind }) => kind === COMPOSITIONS.kind)) {
         parts.push(mentionsIn(await content.read(object), `Composition ${object.name} of Configuration ${name}`));
       }
-      for (const { kind, package: repository, constraint } of withDependencies ? content.meta.dependencies : []) {
-        if (kind !== 'Configuration' || seen.has(repository)) continue;
-        seen.add(repository);
-        parts.push(await read(repository, () => highestMatch(repository, constraint, pullSecrets), pullSecrets, true));
+      for (const dependency of pkg.spec.skipDependencyResolution ? [] : content.meta.dependencies) {
+        if (dependency.kind !== 'Configuration' || seen.has(dependency.package)) continue;
+        seen.add(dependency.package);
+        const listTags = (repository: string) => source.tags(requireRegistry(repository), options);
+        parts.push(await read(pkg, dependency.package, () => highestReference(dependency, listTags)));
       }
     } catch (error) {
       parts.push({ mentions: [], unread: [`Configuration ${name}: ${messageOf(error)}`] });
@@ -59,17 +58,7 @@ async function readDeclaredConfigurations({ manifests, variants }: Files, source
     return mergeMentions(parts);
   }
 
-  async function highestMatch(repository: string, constraint: string, pullSecrets: string[]): Promise<string> {
-    if (isDigest(constraint)) return withVersion(repository, constraint);
-    const parsed = parseConstraint(constraint);
-    const [tag] = parsed ? highestFirst(await source.tags(requireRegistry(repository), { pullSecrets }), parsed) : [];
-    if (tag === undefined) throw new Error(`no version meets ${constraint}`);
-    return withVersion(repository, tag);
-  }
-
-  return mapParallel(declared, 4, (pkg) =>
-    read(pkg.metadata.name, async () => pkg.spec.package, pullSecretsOf(pkg), !pkg.spec.skipDependencyResolution),
-  );
+  return mapParallel(declared, 4, (pkg) => read(pkg, pkg.metadata.name, async () => pkg.spec.package));
 }
 
 /** The registry of a short name depends on the version of Crossplane, which files do not show. */

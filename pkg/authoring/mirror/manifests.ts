@@ -1,10 +1,8 @@
 // The packages that manifests name.
-import { z } from 'zod';
-import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
-import { objectSchema, PKG_GROUP } from '../../../apis/kind.ts';
-import { CONFIGURATIONS, PROVIDERS, type Package } from '../../../apis/package.ts';
+import type { ProviderFamily } from '../../../apis/family.ts';
+import { isPackage } from '../../../apis/package-kinds.ts';
 import { fillTemplate, parsePackage } from '../../format/family/template.ts';
-import { selectManifests, type ManifestKind } from '../../format/manifests/objects.ts';
+import { parseFiles } from '../../format/manifests/files.ts';
 import { throwProblems } from '../../format/manifests/problems.ts';
 import { readDocuments } from '../../format/manifests/read.ts';
 import { chooseVersion } from '../../model/solver/family.ts';
@@ -14,43 +12,26 @@ import { listOf } from '../../util/text.ts';
 import type { RequestedPackage } from './dependencies.ts';
 import type { MetaSource } from './source.ts';
 
-/** Functions are Crossplane's, so the rest of their spec is not judged. */
-const FunctionPackage = objectSchema('Function', {
-  spec: z.looseObject({ package: z.string(), skipDependencyResolution: z.boolean().optional() }),
-});
-
-type Named = Package | ProviderFamily | z.infer<typeof FunctionPackage>;
-
-const KINDS: readonly ManifestKind<Named>[] = [
-  PROVIDERS,
-  CONFIGURATIONS,
-  FAMILIES,
-  ...['v1', 'v1beta1'].map((version) => ({
-    group: PKG_GROUP,
-    version,
-    kind: 'Function',
-    namespaced: false,
-    schema: FunctionPackage,
-  })),
-];
-
+/** Lists the packages that the files declare, with a ProviderFamily's members at the version that it would choose. */
 export async function requestedIn(
   paths: readonly string[],
   stdin: NodeJS.ReadableStream,
   source: MetaSource,
 ): Promise<RequestedPackage[]> {
-  const read = await readDocuments(paths, stdin);
-  const { manifests, problems } = selectManifests(read, KINDS);
+  const files = await parseFiles(await readDocuments(paths, stdin));
+  const packages = [...files.manifests, ...files.variants]
+    .map(({ object }) => object)
+    .filter((object) => isPackage(object) || object.kind === 'ProviderFamily');
   // A mirror that lacks a package fails only later, in the cluster, so a template that declares one is not skipped.
-  const templates = (read.skippedFiles ?? [])
+  const templates = files.skippedFiles
     .filter(({ text }) => /pkg\.crossplane\.io\/|xfam\.dev\/v/.test(text))
     .map(({ file, reason }) => ({ file, message: `${reason} Render it, and pipe the output to -f -.` }));
-  throwProblems([...problems, ...templates]);
-  if (paths.length > 0 && manifests.length === 0) {
+  throwProblems([...files.problems, ...templates]);
+  if (paths.length > 0 && packages.length === 0) {
     throw new UserError(`There is no Provider, Configuration, Function or ProviderFamily in ${listOf(paths)}.`);
   }
   const requested: RequestedPackage[] = [];
-  for (const { object } of manifests) {
+  for (const object of packages) {
     if (object.kind === 'ProviderFamily') requested.push(...(await servicesOf(object, source)));
     else
       requested.push({

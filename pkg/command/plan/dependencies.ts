@@ -1,10 +1,9 @@
 // Predicts which dependencies are installed or moved: by xfam's solver, by Crossplane's resolver, or by both together.
 import { dependencyName } from '../../../apis/names.ts';
 import type { Dependency } from '../../../apis/package-meta.ts';
-import { isDigest, sourceOf, tryParseReference, withVersion } from '../../client/oci/reference.ts';
+import { sourceOf, tryParseReference } from '../../client/oci/reference.ts';
 import { releaseOf } from '../../model/lifecycle/dependencies.ts';
-import { catalogOf } from '../../model/solver/catalog.ts';
-import { highestFirst, parseConstraint } from '../../model/solver/constraint.ts';
+import { catalogOf, highestReference } from '../../model/solver/catalog.ts';
 import { identities, type Identities } from '../../model/solver/identity.ts';
 import { installationsOf } from '../../model/solver/installations.ts';
 import type { SolverInput } from '../../model/solver/package-index.ts';
@@ -136,17 +135,11 @@ async function installMissingDependencies(
 /** The install that Crossplane would make for one dependency. Undefined when no release meets the constraint. */
 async function chooseDependencyAsCrossplane(dependency: Dependency, dependent: string, catalog: Catalog) {
   const { kind, package: source, constraint } = dependency;
-  const wanted = await highestRelease(dependency, catalog);
-  if (!wanted) return undefined;
+  const reference = await highestReference(dependency, (repository) => catalog.tags(repository, []));
+  const wanted = reference && (await catalog.release(reference, []));
+  if (!reference || !wanted) return undefined;
   const name = dependencyName(tryParseReference(source)?.repository ?? source);
   const reason = `${dependent} needs ${constraint}`;
-  const change: Change = { action: 'install', kind, name, reference: wanted.reference, pullSecrets: [], reason };
+  const change: Change = { action: 'install', kind, name, reference, pullSecrets: [], reason };
   return { change, wanted };
-}
-
-async function highestRelease({ package: source, constraint }: Dependency, catalog: Catalog) {
-  if (isDigest(constraint)) return catalog.release(withVersion(source, constraint), []);
-  const parsed = parseConstraint(constraint);
-  const [highest] = parsed ? highestFirst(await catalog.tags(source, []), parsed) : [];
-  return highest === undefined ? undefined : catalog.release(withVersion(source, highest), []);
 }

@@ -1,6 +1,9 @@
 // Adapts a PackageSource to the Catalog interface through which the solver reads registries.
 import { holdsObjects } from '../../../apis/installed.ts';
+import type { Dependency } from '../../../apis/package-meta.ts';
+import { isDigest, withVersion } from '../../client/oci/reference.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
+import { highestFirst, parseConstraint } from './constraint.ts';
 import type { Catalog } from './resolution.ts';
 
 export function catalogOf(source: Omit<PackageSource, 'load'> & Partial<PackageSource>, signal?: AbortSignal): Catalog {
@@ -17,4 +20,15 @@ export function catalogOf(source: Omit<PackageSource, 'load'> & Partial<PackageS
       return objects.filter(holdsObjects).map(({ name }) => name);
     },
   };
+}
+
+/** The reference that Crossplane would install for a dependency: its digest, or the highest tag that it accepts. */
+export async function highestReference(
+  { package: repository, constraint }: Dependency,
+  listTags: (repository: string) => Promise<readonly string[]>,
+): Promise<string | undefined> {
+  if (isDigest(constraint)) return withVersion(repository, constraint);
+  const parsed = parseConstraint(constraint);
+  const [tag] = parsed ? highestFirst(await listTags(repository), parsed) : [];
+  return tag && withVersion(repository, tag);
 }

@@ -5,6 +5,7 @@ import { apiVersionOf, NameReference, StringMap, type Resource } from '../../api
 import type { Package } from '../../apis/package.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
 import type { Kube } from '../client/kube/api.ts';
+import { omitKeys } from '../util/collections.ts';
 import { listIfServed } from './read.ts';
 
 export const RUNTIME_CONTAINER = 'package-runtime';
@@ -142,16 +143,12 @@ const TOOL_KEYS = /^(kubectl\.kubernetes\.io|argocd\.argoproj\.io|\w+\.toolkit\.
 
 /** Returns a ControllerConfig's labels and annotations, without those of deployment tools. */
 function userMetadata({ metadata }: ControllerConfig): LabelsAndAnnotations {
-  const own = (entries: StringMap = {}) =>
-    Object.fromEntries(Object.entries(entries).filter(([k]) => !TOOL_KEYS.test(k)));
-  return { labels: own(metadata.labels), annotations: own(metadata.annotations) };
+  const isToolKey = (key: string) => TOOL_KEYS.test(key);
+  return { labels: omitKeys(metadata.labels, isToolKey), annotations: omitKeys(metadata.annotations, isToolKey) };
 }
 
 function mergeMetadata<M extends LabelsAndAnnotations>(base: M | undefined, over: LabelsAndAnnotations | undefined) {
-  const merged = (key: keyof LabelsAndAnnotations) => {
-    const entries = { ...base?.[key], ...over?.[key] };
-    return Object.keys(entries).length > 0 ? entries : undefined;
-  };
+  const merged = (key: keyof LabelsAndAnnotations) => omitKeys({ ...base?.[key], ...over?.[key] }, () => false);
   return { ...base, labels: merged('labels'), annotations: merged('annotations') };
 }
 

@@ -21,6 +21,10 @@ export function memberName({ provider }: MigrationMember): string {
   return provider.metadata.name;
 }
 
+export function memberNames({ members }: Migration): string[] {
+  return members.map(memberName);
+}
+
 /** Groups the members by dependency layer, dependencies first. */
 export function membersByLayer({ members }: Migration): MigrationMember[][] {
   const layers = [...new Set(members.map(({ layer }) => layer))].sort((a, b) => a - b);

@@ -16,3 +16,14 @@ export function closure<T>(start: Iterable<T>, next: (item: T) => Iterable<T>): 
   for (const item of reached) for (const other of next(item)) reached.add(other);
   return reached;
 }
+
+/** Copies labels or annotations without the keys that `isDropped` matches. Undefined if none is left. */
+export function omitKeys(
+  entries: Readonly<Record<string, string | undefined>> | undefined,
+  isDropped: (key: string) => boolean,
+): Record<string, string> | undefined {
+  const kept = Object.entries(entries ?? {}).flatMap(([key, value]) =>
+    value === undefined || isDropped(key) ? [] : [[key, value] as const],
+  );
+  return kept.length > 0 ? Object.fromEntries(kept) : undefined;
+}

@@ -35,3 +35,10 @@ export function bullets(heading: string, items: readonly string[], width: number
 export function paragraphs(parts: readonly string[]): string {
   return parts.filter((part) => part !== '').join('\n\n');
 }
+
+/** Writes each text after its label, wrapped and aligned. A label with empty text is left out. */
+export function labelledLines(texts: Readonly<Record<string, string>>, width: number): string {
+  return Object.entries(texts)
+    .flatMap(([label, text]) => (text ? wrap(text, width, label.padEnd(10)) : []))
+    .join('\n');
+}

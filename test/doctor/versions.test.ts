@@ -163,7 +163,7 @@ describe('commands under each version of Crossplane', function () {
       { spec: { image, desiredState: 'Active', revision: 2 } },
     );
     const receiver = { provider: { metadata: { name: 'member' } }, inherits: [], runs: false };
-    await activateProvider(box.kube, await readClusterState(box), receiver, 'Automatic');
+    await activateProvider({ kube: box.kube, state: await readClusterState(box) }, receiver, 'Automatic');
     const states = await Promise.all(
       [name, 'member-2'].map(async (one) => (await revisions.get(one))?.spec.desiredState),
     );

@@ -2,10 +2,10 @@
 // makes the writes that are still needed and returns what is not yet true, in words. Writes that stop or delete
 // something carry the resourceVersion from `state`, so they fail if the object has changed since it was read.
 import { MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from '../../../apis/builtin.ts';
-import { isDeleting, isOwnedBy, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
+import { idOf, isDeleting, isOwnedBy, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
 import { LOCKS, type LockDependency } from '../../../apis/lock.ts';
 import { isProtected, ON_DELETE, STATE_PREFIX } from '../../../apis/metadata.ts';
-import { type Dependent, Migration, type WrittenPackage } from '../../../apis/migration.ts';
+import type { Dependent, WrittenPackage } from '../../../apis/migration.ts';
 import { isManual, keyOf, providerKey, PROVIDERS, type Package } from '../../../apis/package.ts';
 import { isActive, type Revision } from '../../../apis/revision.ts';
 import type { Kube } from '../../client/kube/api.ts';
@@ -19,14 +19,15 @@ import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { UserError } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import {
-  findDependentPackage,
   type ReceivingProvider,
   checkDependencyOnMonolith,
-  checkNothingDependsOnMonolith,
   checkRunning,
   checkStaged,
   checkStopped,
 } from './checks.ts';
+import type { MigrationView } from './session.ts';
+
+type Cluster = Pick<MigrationView, 'kube' | 'state'>;
 
 const WRITTEN_PROVIDERS: Resource<WrittenPackage> = { ...PROVIDERS, parse: undefined };
 const WEBHOOKS = [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS];
@@ -58,8 +59,7 @@ export function withActivationPolicy(provider: WrittenPackage, revisionActivatio
 
 /** Creates the missing Providers with the Manual policy, so that they co-own their CRDs but start no pod. */
 export async function stageProviders(
-  kube: Kube,
-  state: ClusterState,
+  { kube, state }: Cluster,
   receivers: readonly ReceivingProvider[],
 ): Promise<string[]> {
   const absent = receivers.filter(({ provider }) => !state.packageOf(providerKey(provider.metadata.name)));
@@ -70,9 +70,11 @@ export async function stageProviders(
 
 /**
  * Sets a Provider to Manual and all its revisions to Inactive, which stops its pod. Staged revisions are included: they
- * would stay in the Lock, and the package manager would install their dependencies again.
+ * would stay in the Lock, and the package manager would install their dependencies again. Once the pod is gone, deletes
+ * the Provider's admission webhook configurations, which would reject every write to its kinds; activating the Provider
+ * creates them again.
  */
-export async function deactivateProvider(kube: Kube, state: ClusterState, name: string): Promise<string[]> {
+export async function deactivateProvider({ kube, state }: Cluster, name: string): Promise<string[]> {
   const pkg = state.packageOf(providerKey(name));
   if (pkg && !isManual(pkg)) {
     // Deactivate the revision in the next poll: a manager that still sees Automatic would activate it again.
@@ -81,11 +83,17 @@ export async function deactivateProvider(kube: Kube, state: ClusterState, name: 
   }
   const notInactive = state.revisionsOf(providerKey(name)).filter(({ spec }) => spec.desiredState !== 'Inactive');
   for (const revision of notInactive) await patchSpec(kube, revision, { desiredState: 'Inactive' });
-  return checkStopped(state, name, { requireOwnershipDropped: false });
+  const unmet = checkStopped(state, name, { requireOwnershipDropped: false });
+  for (const { kind, metadata } of unmet.length > 0 ? [] : await readWebhookConfigurations({ kube, state }, name)) {
+    await kube
+      .metadata(kind === VALIDATING_WEBHOOKS.kind ? VALIDATING_WEBHOOKS : MUTATING_WEBHOOKS)
+      .delete(metadata.name);
+  }
+  return unmet;
 }
 
 /** Reads the admission webhook configurations that a revision of Provider `name` owns. */
-export async function readWebhookConfigurations(kube: Kube, state: ClusterState, name: string): Promise<KubeObject[]> {
+export async function readWebhookConfigurations({ kube, state }: Cluster, name: string): Promise<KubeObject[]> {
   const found = await Promise.all(
     WEBHOOKS.map((resource) => kube.metadata(resource).get(`crossplane-provider-${name}`)),
   );
@@ -95,21 +103,9 @@ export async function readWebhookConfigurations(kube: Kube, state: ClusterState,
   );
 }
 
-/**
- * Deletes the admission webhook configurations of a stopped Provider, which would reject every write to its kinds. The
- * package manager creates them again when the Provider is activated.
- */
-export async function deleteWebhookConfigurations(kube: Kube, state: ClusterState, name: string): Promise<void> {
-  for (const { kind, metadata } of await readWebhookConfigurations(kube, state, name)) {
-    for (const resource of WEBHOOKS.filter((one) => one.kind === kind))
-      await kube.metadata(resource).delete(metadata.name);
-  }
-}
-
 /** Sets a Provider's activation policy to `policy`. Under Manual, also sets its current revision to Active. */
 export async function activateProvider(
-  kube: Kube,
-  state: ClusterState,
+  { kube, state }: Cluster,
   receiver: ReceivingProvider,
   policy: string,
 ): Promise<string[]> {
@@ -136,33 +132,25 @@ export async function activateProvider(
  * again after its deletion. Crossplane does not update the package's Lock entry, so this clears the entry's
  * dependencies. The entry itself stays, because other packages may depend on that package.
  */
-export async function skipDependencyOnMonolith(
-  kube: Kube,
-  state: ClusterState,
-  migration: Migration,
-): Promise<string[]> {
+export async function skipDependencyOnMonolith({ kube, state, migration }: MigrationView): Promise<string[]> {
   for (const dependent of migration.dependents) {
-    const pkg = findDependentPackage(state, dependent);
+    const pkg = state.packageOf(idOf(dependent.package));
     const revision = pkg && state.currentRevision(keyOf(pkg));
     if (!pkg || !revision || checkDependencyOnMonolith(state, migration, pkg).length === 0) continue;
     if (!pkg.spec.skipDependencyResolution) await patchSpec(kube, pkg, { skipDependencyResolution: true });
-    else if (revision.spec.skipDependencyResolution) await setLockDependencies(kube, state, revision, []);
+    else if (revision.spec.skipDependencyResolution) await setLockDependencies({ kube, state }, revision, []);
   }
-  return checkNothingDependsOnMonolith(state, migration);
+  return state.packages.flatMap((pkg) => checkDependencyOnMonolith(state, migration, pkg));
 }
 
 /** Undoes `skipDependencyOnMonolith` for one package: restores its Lock entry and `skipDependencyResolution`. */
-export async function restoreDependencyResolution(
-  kube: Kube,
-  state: ClusterState,
-  dependent: Dependent,
-): Promise<void> {
-  const pkg = findDependentPackage(state, dependent);
+export async function restoreDependencyResolution({ kube, state }: Cluster, dependent: Dependent): Promise<void> {
+  const pkg = state.packageOf(idOf(dependent.package));
   const revision = pkg && state.currentRevision(keyOf(pkg));
   // A package that was upgraded since the migration began has other dependencies, so its settings are left alone.
   if (!pkg || pkg.spec.package !== dependent.package.spec.package) return;
   if (revision && state.lockEntryOf(revision)?.dependencies.length === 0) {
-    await setLockDependencies(kube, state, revision, dependent.dependencies);
+    await setLockDependencies({ kube, state }, revision, dependent.dependencies);
   }
   await patchSpec(kube, pkg, { skipDependencyResolution: dependent.package.spec['skipDependencyResolution'] === true });
 }
@@ -207,8 +195,7 @@ async function patchSpec(kube: Kube, object: Package | Revision, spec: Record<st
 
 /** Replaces the dependencies in the Lock entry of `revision`. */
 async function setLockDependencies(
-  kube: Kube,
-  { lock }: ClusterState,
+  { kube, state: { lock } }: Cluster,
   revision: Revision,
   dependencies: readonly LockDependency[],
 ) {

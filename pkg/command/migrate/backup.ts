@@ -13,15 +13,15 @@ import type { ClusterClient } from '../../cluster/read.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { stringifyJson } from '../../util/json.ts';
 import { CHUNK_SIZE, inventoryConfigMap, inventoryEntry, listObjectPages, type InventoryEntry } from './inventory.ts';
+import type { Session } from './session.ts';
 
 /**
  * Writes one JSON object a line, which kubectl reads. Objects may hold secrets, so only the owner can read the file,
  * and it gets its name once it is whole. `storeChunk` is given each ConfigMap of the inventory.
  */
 export async function saveBackup(
-  client: ClusterClient,
+  { backupDir: folder, ...client }: Session,
   migration: Migration,
-  folder: string,
   storeChunk: (chunk: ConfigMap) => Promise<unknown>,
 ): Promise<{ backup: string; inventory: Inventory }> {
   const inventory: Inventory = { chunks: 0, objects: 0, synced: 0, crds: {}, occupied: [] };

@@ -1,12 +1,12 @@
 // Read-only checks that gate the steps of a migration and `--verify`. Each returns what is not yet true, in words, so
 // an empty list means that the check passes.
-import { idOf, isControlledBy, isDeleting, namesOf, type KubeObject } from '../../../apis/kubernetes.ts';
-import { type Dependent, type Inventory, Migration, type MigrationMember } from '../../../apis/migration.ts';
+import { isControlledBy, isDeleting, namesOf, type KubeObject } from '../../../apis/kubernetes.ts';
+import { Migration, type MigrationMember } from '../../../apis/migration.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf, providerKey, type Package } from '../../../apis/package.ts';
 import { isActive, recordedMetaOf, type Revision } from '../../../apis/revision.ts';
 import { readCompositions } from '../../cluster/compositions.ts';
-import { monolithName } from '../../cluster/migration-journal.ts';
+import { memberNames, monolithName } from '../../cluster/migration-journal.ts';
 import { judgeRemoval } from '../../cluster/objects.ts';
 import { describeCounts } from '../../format/crd/counts.ts';
 import { crdsGoingWith } from '../../model/lifecycle/removal.ts';
@@ -16,83 +16,59 @@ import { healthOf } from '../../model/state/health.ts';
 import { kindsMentioned, distinctNeeds, describeNeed } from '../../model/usage/needs.ts';
 import { count, listOf } from '../../util/text.ts';
 import { describeSample, compareWithInventory } from './inventory.ts';
-import type { Session } from './session.ts';
+import type { MigrationView } from './session.ts';
 import { lookUpKinds } from './survey.ts';
 
-/** Checks that every member is staged and that no package would install the monolith again. */
-export function checkReadyToStopMonolith(state: ClusterState, migration: Migration): string[] {
+const NO_MEMBER = 'no family member provides this CRD. Add its service with --keep';
+
+/**
+ * Checks that every member is staged, and that no package depends on the monolith, which the package manager would
+ * install again. Packages that were installed after the plan are included.
+ */
+export function checkReadyToStopMonolith({ state, migration }: MigrationView): string[] {
   return [
     ...migration.members.flatMap((member) => checkStaged(state, member)),
-    ...checkNothingDependsOnMonolith(state, migration),
+    ...state.packages.flatMap((pkg) => checkDependencyOnMonolith(state, migration, pkg)),
   ];
 }
 
 /** Checks that the monolith has stopped and that every member is running. */
-export function checkOnlyFamilyRuns(state: ClusterState, migration: Migration): string[] {
+export function checkOnlyFamilyRuns({ state, migration }: MigrationView): string[] {
   const { members } = migration;
   return [...checkStopped(state, monolithName(migration)), ...members.flatMap((member) => checkRunning(state, member))];
 }
 
 /** Lists the monolith's kinds that have objects and that no member provides. The user has to resolve these. */
-export async function checkKindsWithoutMember(
-  { kube }: Session,
-  state: ClusterState,
-  migration: Migration,
-): Promise<string[]> {
+export async function checkKindsWithoutMember({ kube, state, migration }: MigrationView): Promise<string[]> {
   const { nonEmpty } = await judgeRemoval(kube, providerKey(monolithName(migration)), 'Protect', state);
-  return describeCounts(nonEmpty).map(
-    (kind) => `${kind}: no family member provides this CRD. Add its service with --keep, or delete its objects`,
-  );
+  return describeCounts(nonEmpty).map((kind) => `${kind}: ${NO_MEMBER}, or delete its objects`);
 }
 
 /** Lists the CRDs and objects of the inventory that no longer exist with the same UID. */
-export async function checkNoObjectLost(
-  session: Session,
-  state: ClusterState,
-  migration: Migration,
-): Promise<string[]> {
-  const { inventory, backup } = migration;
-  if (session.accepted.includes('missing-objects')) return [];
-  if (!inventory) return ['the record has no inventory'];
-  const { missing } = await compareWithInventory(session, monolithName(migration), inventory, 'metadata');
-  return [
-    ...findLostCrds(state, inventory).map(
-      (name) => `the CRD ${name} was deleted or recreated; the backup is ${backup}`,
-    ),
-    ...(missing.count > 0
-      ? [
-          `${count(missing.count, 'object was', 'objects were')} deleted or recreated since the backup (${describeSample(missing)}); if that is intended, add --accept missing-objects`,
-        ]
-      : []),
-  ];
+export async function checkNoObjectLost(view: MigrationView): Promise<string[]> {
+  const { migration } = view;
+  if (view.accepted.includes('missing-objects')) return [];
+  if (!migration.inventory) return ['the record has no inventory'];
+  const { missing } = await compareWithInventory(view, monolithName(migration), migration.inventory, 'metadata');
+  const lost = `${count(missing.count, 'object was', 'objects were')} deleted or recreated since the backup (${describeSample(missing)}); if that is intended, add --accept missing-objects`;
+  return [...checkNoCrdLost(view), ...(missing.count > 0 ? [lost] : [])];
 }
 
 /**
  * Lists the Compositions that use a kind which will be deleted with the monolith, and those that cannot be read and
  * that the user has not accepted. Both can have appeared since the plan.
  */
-export async function checkCompositions(
-  { kube, accepted }: Session,
-  state: ClusterState,
-  migration: Migration,
-): Promise<string[]> {
+export async function checkCompositions({ kube, accepted, state, migration }: MigrationView): Promise<string[]> {
   const dropped = namesOf(crdsGoingWith(providerKey(monolithName(migration)), state));
   if (dropped.length === 0) return [];
   const { mentions, unread } = await readCompositions(kube);
-  const used = kindsMentioned(lookUpKinds(dropped, await kube.discoverAll()), mentions).filter(
-    ({ optional }) => !optional,
-  );
-  const unaccepted = unread.filter(
-    (one) => !accepted.includes('unread-compositions') && !migration.acceptedUnread?.includes(one),
-  );
+  const used = distinctNeeds(kindsMentioned(lookUpKinds(dropped, await kube.discoverAll()), mentions));
+  const isAccepted = (what: string) =>
+    accepted.includes('unread-compositions') || migration.acceptedUnread?.includes(what);
+  const consent = `If that needs none of the ${count(dropped.length, 'dropped kind')}, add --accept unread-compositions`;
   return [
-    ...distinctNeeds(used).map(
-      (need) => `${describeNeed(need)}: no family member provides this CRD. Add its service with --keep`,
-    ),
-    ...unaccepted.map(
-      (one) =>
-        `xfam could not read ${one}. If that needs none of the ${count(dropped.length, 'dropped kind')}, add --accept unread-compositions`,
-    ),
+    ...used.filter(({ optional }) => !optional).map((need) => `${describeNeed(need)}: ${NO_MEMBER}`),
+    ...unread.filter((what) => !isAccepted(what)).map((what) => `xfam could not read ${what}. ${consent}`),
   ];
 }
 
@@ -141,7 +117,7 @@ export function checkStopped(state: ClusterState, name: string, { requireOwnersh
   const controlled = state.crdsOf(key).filter((crd) => state.withMrd(crd).some(controls));
   const pods = revisions.flatMap((revision) => state.podsOf(revision));
   if (revisions.some(isActive)) return [`${name} is still active`];
-  if (controlled.length > 0 && (requireOwnershipDropped || state.isCrossplanes(key)))
+  if (controlled.length > 0 && (requireOwnershipDropped || state.managerOf(key) === 'crossplane'))
     return [`${name} still controls ${listNames(controlled)}`];
   if (revisions.some((revision) => state.deploymentsOf(revision)[0])) return [`${name} still has a Deployment`];
   return pods.length > 0 ? [`${name} still has ${count(pods.length, 'pod')}`] : [];
@@ -155,14 +131,6 @@ export function checkDeleted(state: ClusterState, name: string): string[] {
   if (state.revisionsOf(key).length > 0) return [`${name} still has revisions`];
   const terminating = state.crdsOf(key).filter(isDeleting);
   return terminating.length > 0 ? [`${listNames(terminating)} must still be deleted`] : [];
-}
-
-/**
- * Checks that no package depends on the monolith, because the package manager installs a missing dependency again.
- * Packages that were installed after the plan are included.
- */
-export function checkNothingDependsOnMonolith(state: ClusterState, migration: Migration): string[] {
-  return state.packages.flatMap((pkg) => checkDependencyOnMonolith(state, migration, pkg));
 }
 
 /** Reports whether `pkg` still depends on the monolith, through its metadata or its Lock entry. */
@@ -192,33 +160,28 @@ export function checkDependencyOnMonolith(
  * Lists the packages outside the family that depend on a member. If a rollback deleted that member, the package manager
  * would install it again beside the monolith.
  */
-export function checkNothingDependsOnFamily(state: ClusterState, { members }: Migration): string[] {
-  const keys = new Set(members.map(({ provider }) => providerKey(provider.metadata.name)));
+export function checkNothingDependsOnFamily(state: ClusterState, migration: Migration): string[] {
+  const keys = memberNames(migration).map(providerKey);
   const { dependentsOf } = dependencyGraph(state);
-  return state.packages
-    .filter((pkg) => keys.has(keyOf(pkg)))
+  return keys
+    .flatMap((key) => state.packageOf(key) ?? [])
     .flatMap((pkg) =>
       dependentsOf(pkg)
-        .map(({ dependentKey }) => dependentKey)
-        .filter((key) => !keys.has(key))
-        .map((key) => `${key} depends on ${pkg.metadata.name}. Set it back to its earlier version, or delete it.`),
+        .filter(({ dependentKey }) => !keys.includes(dependentKey))
+        .map(
+          ({ dependentKey }) =>
+            `${dependentKey} depends on ${pkg.metadata.name}. Set it back to its earlier version, or delete it.`,
+        ),
     );
 }
 
-/** The CRDs that were replaced or deleted, or are being deleted, since the inventory was taken. */
-export function findLostCrds(state: ClusterState, inventory: Inventory): string[] {
-  return inventory.occupied.filter((name) => {
+/** Lists the CRDs with objects that were replaced or deleted, or are being deleted, since the inventory was taken. */
+export function checkNoCrdLost({ state, migration: { inventory, backup } }: MigrationView): string[] {
+  return (inventory?.occupied ?? []).flatMap((name) => {
     const crd = state.crd(name);
-    return !crd || isDeleting(crd) || crd.metadata.uid !== inventory.crds[name];
+    const isIntact = crd && !isDeleting(crd) && crd.metadata.uid === inventory?.crds[name];
+    return isIntact ? [] : `the CRD ${name} was deleted or recreated; the backup is ${backup}`;
   });
-}
-
-/** Returns the live package for a dependent in the migration record. */
-export function findDependentPackage(
-  state: ClusterState,
-  { package: { kind, metadata } }: Dependent,
-): Package | undefined {
-  return state.packageOf(idOf({ kind, metadata }));
 }
 
 /** Runs `check` on a Provider's current revision, or reports that the Provider or its revision is missing. */

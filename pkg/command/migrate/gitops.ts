@@ -7,27 +7,25 @@ import { isManual, keyOf, providerKey } from '../../../apis/package.ts';
 import { packageNameOf, isActive } from '../../../apis/revision.ts';
 import { memberName, monolithName, recordConfigMap } from '../../cluster/migration-journal.ts';
 import { readClusterState } from '../../cluster/read.ts';
-import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { messageOf, UsageError, UserError } from '../../util/errors.ts';
 import { toYamlStream } from '../../util/yaml/emit.ts';
 import { readWebhookConfigurations } from './actions.ts';
 import { saveBackup } from './backup.ts';
 import {
+  checkNoCrdLost,
   checkCompositions,
   checkNoObjectLost,
   checkKindsWithoutMember,
   checkOnlyFamilyRuns,
   checkReadyToStopMonolith,
-  findLostCrds,
   checkDeleted,
-  checkRunning,
   checkStaged,
   checkStopped,
 } from './checks.ts';
 import { phaseManifests, type Phase, type PhaseRevisions, listPhases } from './phases.ts';
 import type { MigrationPlan } from './plan.ts';
 import { prepareToReplacePods, judgeFamily } from './runtimes.ts';
-import type { Session } from './session.ts';
+import { inOrder, type Check, type MigrationView, type Session } from './session.ts';
 import { hasRevisionPerGeneration } from './survey.ts';
 
 /** Throws if `folder` already has phases, or if the backup would be saved inside it and so be committed. */
@@ -47,7 +45,7 @@ export async function assertFolderUsable(folder: string, backupDir: string): Pro
  */
 export async function writePhases(session: Session, plan: MigrationPlan, folder: string): Promise<Migration> {
   const chunks: KubeObject[] = [];
-  const saved = await saveBackup(session, plan.migration, session.backupDir, async (chunk) => chunks.push(chunk));
+  const saved = await saveBackup(session, plan.migration, async (chunk) => chunks.push(chunk));
   const migration = { ...plan.migration, ...saved };
   const record = [recordConfigMap(migration, session.namespace), ...chunks];
   try {
@@ -70,7 +68,7 @@ export async function writePhases(session: Session, plan: MigrationPlan, folder:
  * phase must then not stop the family.
  */
 function selectPhaseRevisions({ found, revisions, summary }: MigrationPlan): PhaseRevisions {
-  const canStop = summary.rollback.possibleAfterActivation && !found.state.isCrossplanes(keyOf(found.monolith));
+  const canStop = summary.rollback.possibleAfterActivation && found.state.managerOf(keyOf(found.monolith)) === 'xfam';
   return {
     monolith: found.revision,
     members: canStop ? revisions : [],
@@ -85,7 +83,7 @@ function selectPhaseRevisions({ found, revisions, summary }: MigrationPlan): Pha
  * For the staging phases: checks that the monolith is active and the family is not. This matters after a user has gone
  * back from the activate phase. Passes if only the family is active, as when a service is being added.
  */
-function checkFamilyNotActive(state: ClusterState, migration: Migration): string[] {
+function checkFamilyNotActive({ state, migration }: MigrationView): string[] {
   const active = migration.members.flatMap((one) => state.revisionsOf(providerKey(memberName(one))).filter(isActive));
   const monolith = monolithName(migration);
   if (!state.revisionsOf(providerKey(monolith)).some(isActive))
@@ -96,54 +94,39 @@ function checkFamilyNotActive(state: ClusterState, migration: Migration): string
     : [];
 }
 
-/** Lists the reasons why the phase after `phase` must not be committed yet. Its only writes are the start check's pods. */
+/** Checks that the monolith is Manual, except where that change of its spec would replace its revision and stop it. */
+function checkMonolithManual({ state, migration }: MigrationView): string[] {
+  const pkg = state.packageOf(providerKey(monolithName(migration)));
+  return pkg && !isManual(pkg) && !hasRevisionPerGeneration(state, keyOf(pkg))
+    ? [`${pkg.metadata.name} is not Manual`]
+    : [];
+}
+
+/** Checks that the stopped monolith has no admission webhook left, which would reject every write to its kinds. */
+async function checkWebhooksDeleted(view: MigrationView): Promise<string[]> {
+  return (await readWebhookConfigurations(view, monolithName(view.migration))).map(
+    ({ kind, metadata }) => `nothing serves the monolith's webhooks any more: kubectl delete ${kind} ${metadata.name}`,
+  );
+}
+
+/** Lists the reasons why the phase after `phase` must not be committed yet. Writes only the start check's pods. */
 export async function checkPhaseApplied(session: Session, migration: Migration, phase: Phase): Promise<string[]> {
   const state = await readClusterState(session);
+  const view = { ...session, migration, state };
   const monolith = monolithName(migration);
-  const pkg = state.packageOf(providerKey(monolith));
-  // Where a change of policy would replace the monolith's revision, the staging phases leave the policy alone.
-  const automatic =
-    pkg && !isManual(pkg) && !hasRevisionPerGeneration(state, keyOf(pkg)) ? [`${monolith} is not Manual`] : [];
-  const orElse = async (unmet: string[], more: () => Promise<string[]>) => (unmet.length > 0 ? unmet : more());
-  switch (phase.stage) {
-    case 'staging':
-      return [
-        ...automatic,
-        ...phase.members.flatMap((member) => checkStaged(state, member)),
-        ...checkFamilyNotActive(state, migration),
-      ];
-    case 'staged':
-      return orElse(
-        [...automatic, ...checkReadyToStopMonolith(state, migration), ...checkFamilyNotActive(state, migration)],
-        async () =>
-          orElse(await checkKindsWithoutMember(session, state, migration), () =>
-            prepareToReplacePods(session, { from: [monolith], to: migration.members.map(memberName) }),
-          ),
-      );
-    case 'deactivate':
-      return orElse([...checkReadyToStopMonolith(state, migration), ...checkStopped(state, monolith)], async () =>
-        (await readWebhookConfigurations(session.kube, state, monolith)).map(
-          ({ kind, metadata }) =>
-            `nothing serves the monolith's webhooks any more: kubectl delete ${kind} ${metadata.name}`,
-        ),
-      );
-    case 'activate':
-      return orElse(
-        [...checkReadyToStopMonolith(state, migration), ...checkOnlyFamilyRuns(state, migration)],
-        async () => [
-          ...(await checkNoObjectLost(session, state, migration)),
-          ...Object.values(await judgeFamily(session, state, migration)).flat(),
-          ...(await checkKindsWithoutMember(session, state, migration)),
-          ...(await checkCompositions(session, state, migration)),
-        ],
-      );
-    case 'finalize':
-      return [
-        ...checkDeleted(state, monolith),
-        ...migration.members.flatMap((member) => checkRunning(state, member)),
-        ...(migration.inventory ? findLostCrds(state, migration.inventory) : []).map(
-          (name) => `the CRD ${name} was lost`,
-        ),
-      ];
-  }
+  const staging = inOrder(
+    checkMonolithManual,
+    () => phase.members.flatMap((member) => checkStaged(state, member)),
+    checkFamilyNotActive,
+  );
+  const trial = async () => Object.values(await judgeFamily(view)).flat();
+  const nothingLeftBehind = inOrder(checkNoObjectLost, checkKindsWithoutMember, checkCompositions);
+  const checks: Record<Phase['stage'], Check[]> = {
+    staging: [staging],
+    staged: [staging, checkReadyToStopMonolith, checkKindsWithoutMember, () => prepareToReplacePods(view, 'migrate')],
+    deactivate: [checkReadyToStopMonolith, () => checkStopped(state, monolith), checkWebhooksDeleted],
+    activate: [checkReadyToStopMonolith, checkOnlyFamilyRuns, nothingLeftBehind, trial],
+    finalize: [() => checkDeleted(state, monolith), checkOnlyFamilyRuns, checkNoCrdLost],
+  };
+  return inOrder(...checks[phase.stage])(view);
 }

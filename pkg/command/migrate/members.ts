@@ -3,7 +3,7 @@ import { isDeleting } from '../../../apis/kubernetes.ts';
 import { MANAGED_LABEL, RUNTIME } from '../../../apis/metadata.ts';
 import { type MigrationMember, WrittenPackage } from '../../../apis/migration.ts';
 import { dependencyName, toDnsLabel } from '../../../apis/names.ts';
-import { isManual, keyOf, PROVIDERS, type Package } from '../../../apis/package.ts';
+import { type Provider, isManual, keyOf, PROVIDERS, type Package } from '../../../apis/package.ts';
 import { isActive } from '../../../apis/revision.ts';
 import { parseReference } from '../../client/oci/reference.ts';
 import { memberName } from '../../cluster/migration-journal.ts';
@@ -16,6 +16,8 @@ import type { MonolithState } from './survey.ts';
 export interface PlannedMember {
   readonly servicePackage: ServicePackage;
   readonly member: MigrationMember;
+  /** `member.provider`, parsed. */
+  readonly provider: Provider;
 }
 
 /**
@@ -28,7 +30,8 @@ export function planMembers(
   memberSettings: MemberSettings,
   earlier: readonly MigrationMember[],
 ): { planned: PlannedMember[]; problems: string[] } {
-  const { state, identities, monolith } = found;
+  const { state, monolith } = found;
+  const { identities } = state;
   const providers = state.list(PROVIDERS);
   const installed = groupBy(providers, ({ spec }) => identities.of(spec.package));
   const ofMonolith = new Set(found.crds.map(({ metadata }) => metadata.name));
@@ -50,16 +53,11 @@ export function planMembers(
         present[0]?.metadata.name ?? chooseProviderName(servicePackage, required.has(servicePackage.key), taken);
       taken.add(name);
       const runs = servicePackage.content.meta.annotations[RUNTIME] !== 'none';
-      const fresh = {
-        provider: withMonolithManager(found, memberProvider(name, servicePackage.reference, memberSettings)),
-        adopted: present.length > 0,
-        runs,
-      };
-      const provider = !known && present[0] ? { ...fresh.provider, spec: present[0].spec } : fresh.provider;
-      planned.push({
-        servicePackage,
-        member: { ...fresh, provider, ...known, service: servicePackage.service, layer, inherits },
-      });
+      const built = withMonolithManager(found, memberProvider(name, servicePackage.reference, memberSettings));
+      const provider = known?.provider ?? { ...built, spec: present[0]?.spec ?? built.spec };
+      const { service } = servicePackage;
+      const member = { provider, adopted: present.length > 0, runs, ...known, service, layer, inherits };
+      planned.push({ servicePackage, member, provider: PROVIDERS.parse(provider) });
     }
   }
   return {
@@ -75,15 +73,12 @@ function withMonolithManager({ state, monolith }: MonolithState, provider: Writt
 }
 
 /** Reports a conflict if Crossplane manages the monolith while xfam manages a Provider of the family. */
-function checkSameManager(
-  packages: readonly ServicePackage[],
-  { state, identities, monolith }: MonolithState,
-): string[] {
-  if (!state.isCrossplanes(keyOf(monolith))) return [];
+function checkSameManager(packages: readonly ServicePackage[], { state, monolith }: MonolithState): string[] {
+  if (state.managerOf(keyOf(monolith)) === 'xfam') return [];
   const wanted = new Set(packages.map(({ key }) => key));
   const taken = state
     .list(PROVIDERS)
-    .find((it) => wanted.has(identities.of(it.spec.package)) && state.isHandedOver(keyOf(it)));
+    .find((it) => wanted.has(state.identities.of(it.spec.package)) && state.isHandedOver(keyOf(it)));
   if (!taken) return [];
   const { name } = monolith.metadata;
   return [
@@ -145,11 +140,8 @@ function checkNoSharedCrds(planned: readonly PlannedMember[]): string[] {
   );
   const shared = [...groupBy(claims, ({ crd }) => crd)].filter(([, all]) => all.length > 1);
   const byHolders = groupBy(shared, ([, all]) => listOf(all.map(({ by }) => by)));
-  return [...byHolders].map(
-    ([holders, crds]) =>
-      `${holders} each hold ${listOf(
-        crds.map(([crd]) => crd),
-        3,
-      )}, so they cannot run together.`,
-  );
+  return [...byHolders].map(([holders, crds]) => {
+    const names = crds.map(([crd]) => crd);
+    return `${holders} each hold ${listOf(names, 3)}, so they cannot run together.`;
+  });
 }

@@ -1,7 +1,7 @@
 // The four modes of `xfam migrate` that use a cluster. Each resolves to the text that the command prints last.
 import type { Migration } from '../../../apis/migration.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
-import { Journal, memberName, monolithName } from '../../cluster/migration-journal.ts';
+import { memberNames, Journal, monolithName } from '../../cluster/migration-journal.ts';
 import { readClusterState } from '../../cluster/read.ts';
 import { UsageError, UserError } from '../../util/errors.ts';
 import { table } from '../../util/layout.ts';
@@ -121,7 +121,7 @@ export async function verifyPhase(session: Session, options: MigrateOptions, nam
 
 /** Makes the pending writes of an earlier `xfam migrate` fail, in case that process is only suspended. */
 async function invalidateSuspendedCommands(session: Session, { migration }: Journal): Promise<void> {
-  const names = [monolithName(migration), ...migration.members.map(memberName)];
+  const names = [monolithName(migration), ...memberNames(migration)];
   await bumpResourceVersions(session.kube, await readClusterState(session), names);
 }
 
@@ -150,11 +150,7 @@ async function openDirectJournal(session: Session, options: MigrateOptions): Pro
   return journal;
 }
 
-function buildRequest(
-  options: MigrateOptions,
-  mode: Migration['mode'],
-  journal: Journal | undefined,
-): MigrationRequest {
+function buildRequest(options: MigrateOptions, mode: Migration['mode'], journal?: Journal): MigrationRequest {
   const template = options.template ?? journal?.migration.template;
   if (template === undefined)
     throw new UsageError(
@@ -166,7 +162,7 @@ function buildRequest(
 /** Throws if Argo CD or Flux would revert the migration's changes to a package or an activation policy. */
 function assertNoGitOpsSelfHeal({ found, healed }: MigrationPlan): void {
   const healers = [
-    ...found.deployers.filter(({ heals }) => heals).map(({ name, of }) => `${name} heals ${of}.`),
+    ...found.deployers.filter(({ heals }) => heals).map(({ name, of }) => `${name} would revert changes to ${of}.`),
     ...healed,
   ];
   const advice =

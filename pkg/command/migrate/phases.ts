@@ -4,6 +4,7 @@ import { ON_DELETE, PACKAGE_LABEL } from '../../../apis/metadata.ts';
 import type { MigrationMember, Migration, WrittenPackage } from '../../../apis/migration.ts';
 import { packageNameOf, type Revision } from '../../../apis/revision.ts';
 import { membersByLayer, memberName, monolithName } from '../../cluster/migration-journal.ts';
+import { omitKeys } from '../../util/collections.ts';
 import { UsageError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
 import { withActivationPolicy } from './actions.ts';
@@ -50,13 +51,8 @@ export function listPhases(migration: Migration): Phase[] {
 /** Finds a phase by its number (`3`), its word (`deactivate`) or its full name. Throws if there is none. */
 export function findPhase(phases: readonly Phase[], text: string): Phase {
   const phase = phases.findLast(({ name }) => name === text || name.split('-').includes(text));
-  if (!phase)
-    throw new UsageError(
-      `There is no phase ${text}. There are ${listOf(
-        phases.map(({ name }) => name),
-        9,
-      )}.`,
-    );
+  const names = phases.map(({ name }) => name);
+  if (!phase) throw new UsageError(`There is no phase ${text}. There are ${listOf(names, 9)}.`);
   return phase;
 }
 
@@ -134,7 +130,6 @@ function revisionManifest(revision: Revision, desiredState: string) {
 
 /** Removes the on-delete annotation, so that pruning the Provider deletes only empty CRDs and waits for the rest. */
 function withoutOnDelete(provider: WrittenPackage): WrittenPackage {
-  const kept = Object.entries(provider.metadata.annotations ?? {}).filter(([key]) => key !== ON_DELETE);
-  const annotations = kept.length > 0 ? Object.fromEntries(kept) : undefined;
+  const annotations = omitKeys(provider.metadata.annotations, (key) => key === ON_DELETE);
   return { ...provider, metadata: { ...provider.metadata, annotations } };
 }

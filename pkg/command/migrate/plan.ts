@@ -17,7 +17,7 @@ import { type RuntimeSettings, accountName, runtimeSettings } from '../../model/
 import { UserError } from '../../util/errors.ts';
 import { refuse } from '../../util/refusal.ts';
 import { planMembers, unusedName, type PlannedMember } from './members.ts';
-import { checkMembers, parseMemberProvider } from './preflight.ts';
+import { checkMembers } from './preflight.ts';
 import { findServices, assertAllKindsProvided } from './search.ts';
 import type { Session } from './session.ts';
 import { deriveMemberSettings, type MemberSettings } from './settings.ts';
@@ -55,31 +55,18 @@ export async function planMigration(
   const template = parseTemplate(request.template);
   session.report(`Looking for the kinds of ${request.monolith} that are in use`);
   const found = await readMonolith(session, request.monolith);
-  const { state, identities, monolith, kinds, needs } = found;
-  const configNames = new Set(namesOf(state.list(RUNTIME_CONFIGS)));
+  const { state, monolith, kinds, needs, controllerConfig } = found;
+  const { identities, imageConfigs } = state;
+  const runtimeConfigs = state.list(RUNTIME_CONFIGS);
+  const configNames = new Set(namesOf(runtimeConfigs));
   const configName = earlier?.runtimeConfig?.metadata.name ?? unusedName(`${request.monolith}-family`, configNames);
-  const memberSettings = deriveMemberSettings(
-    monolith,
-    {
-      imageConfigs: state.imageConfigs,
-      runtimeConfigs: state.list(RUNTIME_CONFIGS),
-      controllerConfig: found.controllerConfig,
-    },
-    configName,
-  );
+  const memberSettings = deriveMemberSettings(monolith, { imageConfigs, runtimeConfigs, controllerConfig }, configName);
 
   session.report('Reading the packages of the family');
   const keep = [...request.keep, ...(earlier?.members.flatMap(({ service }) => service ?? []) ?? [])];
   const installed = new Map(state.packages.map(({ spec }) => [identities.of(spec.package), spec.package]));
-  const search = {
-    template,
-    source: session.source,
-    pullSecrets: memberSettings.pullSecrets,
-    identities,
-    installed,
-    kinds,
-    keep,
-  };
+  const { pullSecrets } = memberSettings;
+  const search = { template, source: session.source, pullSecrets, identities, installed, kinds, keep };
   const services = await findServices(needs, search);
   assertAllKindsProvided(services, template);
   const { planned, problems } = planMembers(services.layers, found, memberSettings, earlier?.members ?? []);
@@ -98,48 +85,38 @@ export async function planMigration(
   session.report('Checking their CRDs against the stored objects');
   const { findings, problems: obstacles } = await checkMembers(session, withPolicies, planned);
   refuse(cannotStage, obstacles);
-  const blocking = findings.filter(({ severity }) => severity !== 'warning');
-  refuse(
-    'Nothing was changed. These CRDs fail the upgrade check',
-    blocking.map(({ message }) => message),
-  );
+  const blocking = findings.flatMap(({ severity, message }) => (severity === 'warning' ? [] : message));
+  refuse('Nothing was changed. These CRDs fail the upgrade check', blocking);
 
-  const reasons = serviceRows(
-    planned.map(({ servicePackage, member }) => ({ servicePackage, name: memberName(member) })),
-    needs,
-    search.keep,
+  const named = planned.map(({ servicePackage, member }) => ({ servicePackage, name: memberName(member) }));
+  const revisions = planned.map(
+    ({ provider, servicePackage }) =>
+      state.currentRevision(keyOf(provider)) ?? newRevision(provider, servicePackage.content, state),
   );
+  const draft = { ...withPolicies, planned, memberSettings };
   return {
     found,
-    revisions: planned.map(
-      (one) =>
-        state.currentRevision(keyOf(parseMemberProvider(one))) ??
-        newRevision(parseMemberProvider(one), one.servicePackage.content, state),
-    ),
+    revisions,
     healed: trimmed.healed,
-    migration: {
-      ...buildRecord(request, found, planned, memberSettings, earlier),
-      trim: trimmed.trim,
-      acceptedUnread: [...found.unread],
-    },
+    migration: { ...buildRecord(request, draft, earlier), trim: trimmed.trim },
     summary: {
       monolith: request.monolith,
-      members: reasons,
+      members: serviceRows(named, needs, keep),
       unread: [...new Set([...found.unread, ...trimmed.unread])],
-      ...summarizeEffects(withPolicies, planned, memberSettings, findings, trimmed),
+      ...summarizeEffects(draft, findings, trimmed),
     },
   };
 }
 
+/** The monolith's state, with the members that were chosen for it and their settings. */
+interface Draft extends MonolithState {
+  readonly planned: readonly PlannedMember[];
+  readonly memberSettings: MemberSettings;
+}
+
 /** Builds the migration record that is stored in the cluster, with no step done. */
-function buildRecord(
-  request: MigrationRequest,
-  found: MonolithState,
-  planned: readonly PlannedMember[],
-  memberSettings: MemberSettings,
-  earlier?: Migration,
-): Migration {
-  const { state, monolith, revision } = found;
+function buildRecord(request: MigrationRequest, found: Draft, earlier?: Migration): Migration {
+  const { state, monolith, revision, planned, memberSettings } = found;
   const controls = found.crds.some((crd) => isControlledBy(crd, revision));
   const dropped = found.crds.filter((crd) => controls && !isControlledBy(crd, revision));
   const runs = earlier?.monolith.runs ?? state.deploymentsOf(revision)[0] !== undefined;
@@ -151,7 +128,7 @@ function buildRecord(
       digest: annotationOf(revision, DIGEST),
       image: hasRegistry(monolith.spec.package) ? undefined : withCrossplaneRegistry(monolith.spec.package, state),
       runs,
-      dropped: dropped.map(({ metadata }) => metadata.name),
+      dropped: namesOf(dropped),
     },
     runtimeConfig: memberSettings.runtimeConfig,
     dependents: [...found.dependents],
@@ -160,56 +137,40 @@ function buildRecord(
     mode: request.mode,
     template: request.template,
     members: planned.map(({ member }) => ({ ...member, runs: runs && member.runs })),
+    acceptedUnread: [...found.unread],
     done: [],
   };
 }
 
 /** Summarizes how the migration changes CRDs, pods and ServiceAccounts, and whether it can be rolled back. */
-function summarizeEffects(
-  found: MonolithState,
-  planned: readonly PlannedMember[],
-  memberSettings: MemberSettings,
-  findings: readonly Finding[],
-  { trim, notes }: PlannedTrim,
-) {
-  const { state } = found;
-  const exists = (name: string) => state.crd(name) !== undefined;
+function summarizeEffects(found: Draft, findings: readonly Finding[], { trim, notes }: PlannedTrim) {
+  const { state, planned, memberSettings } = found;
+
   const kept = new Set(planned.flatMap(({ member }) => member.inherits));
   for (const name of trim?.removed ?? []) kept.delete(name);
-  const dropped = found.crds.map(({ metadata }) => metadata.name).filter((name) => !kept.has(name));
+  const dropped = namesOf(found.crds).filter((name) => !kept.has(name));
   const added = planned
-    .flatMap((one) =>
-      wantedObjects(keyOf(parseMemberProvider(one)), one.servicePackage.content, state).map(({ object }) => object),
-    )
-    .flatMap(({ crd }) => (crd && !exists(crd.name) ? [crd.name] : []));
+    .flatMap(({ provider, servicePackage }) => wantedObjects(keyOf(provider), servicePackage.content, state))
+    .flatMap(({ object: { crd } }) => (crd && !state.crd(crd.name) ? [crd.name] : []));
   const before = state.crds.length;
   const moved = findings.filter(({ code }) => code === 'Irreversible').map(({ crd }) => crd);
   const warnings = describeFindings(findings.filter(({ code }) => code !== 'Irreversible'));
   return {
     crds: { before, after: before - dropped.length + added.length, kept: kept.size, added, dropped: dropped.sort() },
-    ...summarizeRuntimes(found, planned, memberSettings),
+    ...summarizeRuntimes(found),
     rollback: { possibleAfterActivation: moved.length === 0, storageMoves: [...new Set(moved)] },
     ...(trim && { policies: trim.policies }),
-    notes: [
-      ...notes,
-      ...memberSettings.notes,
-      ...describeDependentsAndDeployers(found),
-      ...(warnings ? [warnings] : []),
-    ],
+    notes: [...notes, ...memberSettings.notes, ...describeDependentsAndDeployers(found), warnings].filter(Boolean),
   };
 }
 
 /** Compares the pod count and ServiceAccounts of the monolith with those that the members will have. */
-function summarizeRuntimes(
-  { state, monolith, revision }: MonolithState,
-  planned: readonly PlannedMember[],
-  memberSettings: MemberSettings,
-) {
+function summarizeRuntimes({ state, monolith, revision, planned, memberSettings }: Draft) {
   const sources = state.with(memberSettings.runtimeConfig ? [memberSettings.runtimeConfig] : []);
   const settings = planned
     .filter(({ member }) => member.runs)
     .flatMap((one) => {
-      const future = newRevision(parseMemberProvider(one), one.servicePackage.content, state);
+      const future = newRevision(one.provider, one.servicePackage.content, state);
       const result = hasRuntime(future) ? runtimeSettings(future, sources) : [];
       if (typeof result === 'string')
         throw new UserError(`Nothing was changed. ${memberName(one.member)} could not run: ${result}`);

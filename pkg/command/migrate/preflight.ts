@@ -1,6 +1,6 @@
 // Runs the package manager's cutover decision for each planned member, before anything is written.
 import { idOf } from '../../../apis/kubernetes.ts';
-import { keyOf, nameInKey, PROVIDERS, type Provider } from '../../../apis/package.ts';
+import { keyOf, nameInKey } from '../../../apis/package.ts';
 import { ifForbidden } from '../../client/kube/errors.ts';
 import { countObjects } from '../../cluster/objects.ts';
 import { changingCrds, preflight } from '../../cluster/preflight.ts';
@@ -15,10 +15,6 @@ import { resolveCluster } from '../../model/solver/resolve.ts';
 import type { PlannedMember } from './members.ts';
 import type { Session } from './session.ts';
 import type { MonolithState } from './survey.ts';
-
-export function parseMemberProvider({ member }: PlannedMember): Provider {
-  return PROVIDERS.parse(member.provider);
-}
 
 export interface MemberChecks {
   /** Reasons why a member could not be activated, other than the findings about CRDs. */
@@ -35,13 +31,10 @@ export async function checkMembers(
   found: MonolithState,
   planned: readonly PlannedMember[],
 ): Promise<MemberChecks> {
-  const providers = planned.map(parseMemberProvider);
+  const providers = planned.map(({ provider }) => provider);
   const state = found.state.with(providers, found.state.revisionsOf(keyOf(found.monolith)).map(idOf));
   const members = new Map(
-    planned.map((one) => [
-      keyOf(parseMemberProvider(one)),
-      pendingRevisionOf(parseMemberProvider(one), one.servicePackage.content, state),
-    ]),
+    planned.map((one) => [keyOf(one.provider), pendingRevisionOf(one.provider, one.servicePackage.content, state)]),
   );
   const installations = installationsOf(state.packages, found.state, (pkg, running) => {
     const pending = members.get(keyOf(pkg));

@@ -2,7 +2,7 @@
 import type { Migration } from '../../../apis/migration.ts';
 import { providerKey, PROVIDERS } from '../../../apis/package.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
-import { membersByLayer, memberName, monolithName, type Journal } from '../../cluster/migration-journal.ts';
+import { membersByLayer, memberName, monolithName } from '../../cluster/migration-journal.ts';
 import { countObjects } from '../../cluster/objects.ts';
 import { preflight } from '../../cluster/preflight.ts';
 import { readClusterState } from '../../cluster/read.ts';
@@ -11,7 +11,6 @@ import { refuse } from '../../util/refusal.ts';
 import {
   deleteInactiveProvider,
   restoreDependencyResolution,
-  deleteWebhookConfigurations,
   stageProviders,
   deactivateProvider,
   activateProvider,
@@ -20,6 +19,9 @@ import { checkNothingDependsOnFamily, type ReceivingProvider, checkDeleted, chec
 import { activateFamily } from './forward.ts';
 import { prepareToReplacePods } from './runtimes.ts';
 import {
+  orRefuse,
+  forEach,
+  type MigrationView,
   recordOutageStart,
   recordOutageEnd,
   type MigrationStep,
@@ -74,77 +76,63 @@ function monolithAsReceiver({ monolith, members }: Migration): ReceivingProvider
   };
 }
 
-/**
- * Waits until the monolith co-owns its CRDs. If it was deleted, waits for that to finish and creates it again, staged.
- */
-function restoreMonolith(session: StepSession, { migration }: Journal): Promise<void> {
-  const [name, receiver] = [monolithName(migration), monolithAsReceiver(migration)];
-  return pollUntil(session, async (state) => {
-    if (state.packageOf(providerKey(name))) return checkStaged(state, receiver);
-    const unmet = checkDeleted(state, name);
-    return unmet.length > 0 ? unmet : stageProviders(session.kube, state, [receiver]);
+/** Waits until the monolith co-owns its CRDs. A deleted monolith is created again, staged, once it is fully gone. */
+function restoreMonolith(session: StepSession): Promise<void> {
+  return pollUntil(session, async (view) => {
+    const [name, receiver] = [monolithName(view.migration), monolithAsReceiver(view.migration)];
+    if (view.state.packageOf(providerKey(name))) return checkStaged(view.state, receiver);
+    const unmet = checkDeleted(view.state, name);
+    return unmet.length > 0 ? unmet : stageProviders(view, [receiver]);
   });
 }
 
 /** Stops the members, dependents first. If the monolith then cannot take over, starts them again and throws. */
-async function deactivateFamily(session: StepSession, journal: Journal): Promise<void> {
-  const { migration } = journal;
-  const pods = { from: migration.members.map(memberName), to: [monolithName(migration)] };
-  refuse(
-    'The family keeps running, because the monolith failed its start check',
-    await prepareToReplacePods(session, pods),
-  );
+async function deactivateFamily(session: StepSession): Promise<void> {
+  const { journal } = session;
+  const heading = 'The family keeps running, because the monolith failed its start check';
+  const monolithStarts = orRefuse(heading, (view) => prepareToReplacePods(view, 'rollback'));
+  await pollUntil(session, monolithStarts);
   await recordOutageStart(journal);
-  for (const members of membersByLayer(migration).reverse()) {
-    await pollUntil(session, async (state) => {
-      const unmet = [];
-      for (const name of members.map(memberName)) {
-        const left = await deactivateProvider(session.kube, state, name);
-        if (left.length === 0) await deleteWebhookConfigurations(session.kube, state, name);
-        unmet.push(...left);
-      }
-      return unmet;
-    });
+  for (const members of membersByLayer(journal.migration).reverse()) {
+    await pollUntil(session, forEach(members.map(memberName), deactivateProvider));
   }
   // An activation that was still under way may have moved a storage version since the first check.
-  const problems = await checkRollback(session, migration);
+  const problems = await checkRollback(session, journal.migration);
   if (problems.length === 0) return;
-  await activateFamily(session, journal);
+  await activateFamily(session);
   await journal.note({ rollingBack: undefined, done: ['backup'] });
   refuse(ROLLBACK_REFUSED, problems);
 }
 
 /** Restores the monolith's original activation policy and waits until it runs. */
-async function activateMonolith(session: StepSession, journal: Journal): Promise<void> {
-  const { migration } = journal;
+async function activateMonolith(session: StepSession): Promise<void> {
+  const { migration } = session.journal;
   const policy = migration.monolith.provider.spec.revisionActivationPolicy ?? 'Automatic';
-  await pollUntil(session, (state) => activateProvider(session.kube, state, monolithAsReceiver(migration), policy));
-  await recordOutageEnd(journal, { healthyAt: undefined });
+  await pollUntil(session, (view) => activateProvider(view, monolithAsReceiver(migration), policy));
+  await recordOutageEnd(session.journal, { healthyAt: undefined });
 }
 
 /**
  * Deletes the members that the migration created. Each layer is gone before its dependencies are deleted, or the
  * package manager would install those again.
  */
-async function deleteFamily(session: StepSession, { migration }: Journal): Promise<void> {
-  for (const members of membersByLayer(migration).reverse()) {
-    const names = members.filter(({ adopted }) => !adopted).map(memberName);
-    await pollUntil(session, async (state) => {
-      const unmet = [];
-      for (const name of names)
-        unmet.push(...(await deleteInactiveProvider(session, state, name)), ...checkDeleted(state, name));
-      return unmet;
-    });
+async function deleteFamily(session: StepSession): Promise<void> {
+  const deleteMember = async (view: MigrationView, name: string) => [
+    ...(await deleteInactiveProvider(view, view.state, name)),
+    ...checkDeleted(view.state, name),
+  ];
+  for (const members of membersByLayer(session.journal.migration).reverse()) {
+    await pollUntil(session, forEach(members.filter(({ adopted }) => !adopted).map(memberName), deleteMember));
   }
 }
 
 /** Restores the dependents' settings and the activation policies, and deletes the members' runtime config. */
-async function restoreSettings(session: StepSession, { migration }: Journal): Promise<void> {
-  for (const dependent of migration.dependents) {
-    await pollUntil(session, (state) => restoreDependencyResolution(session.kube, state, dependent).then(() => []));
+async function restoreSettings(session: StepSession): Promise<void> {
+  const { dependents, trim, runtimeConfig } = session.journal.migration;
+  for (const dependent of dependents) {
+    await pollUntil(session, (view) => restoreDependencyResolution(view, dependent).then(() => []));
   }
-  await session.assertNotTakenOver();
-  if (migration.trim) await restorePolicies(session.kube, await readClusterState(session), migration.trim);
-  if (migration.runtimeConfig)
-    await session.kube.metadata(RUNTIME_CONFIGS).delete(migration.runtimeConfig.metadata.name);
+  await session.journal.assertUnchanged();
+  if (trim) await restorePolicies(session.kube, await readClusterState(session), trim);
+  if (runtimeConfig) await session.kube.metadata(RUNTIME_CONFIGS).delete(runtimeConfig.metadata.name);
 }

@@ -2,57 +2,53 @@
 // check and the wait for creates before the old pods stop, and the trial after the new ones start.
 import { namesOf } from '../../../apis/kubernetes.ts';
 import { DIGEST } from '../../../apis/metadata.ts';
-import type { Migration } from '../../../apis/migration.ts';
 import { providerKey } from '../../../apis/package.ts';
-import { memberName, monolithName } from '../../cluster/migration-journal.ts';
-import { readClusterState } from '../../cluster/read.ts';
+import { memberNames, memberName, monolithName } from '../../cluster/migration-journal.ts';
 import { readResourceHealth, waitForCreates } from '../../cluster/resource-health.ts';
 import { type StartCheckTarget, waitForStartChecks } from '../../cluster/start-check.ts';
 import { CREATE_DEADLINE_MS, describeCreates } from '../../model/runtime/resource-health.ts';
 import { judgeTrial, trialSettings, type TrialState } from '../../model/runtime/trial.ts';
-import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { compareWithInventory, describeSample } from './inventory.ts';
-import { seconds, type Session } from './session.ts';
+import { type MigrationView, seconds } from './session.ts';
 
 /**
- * Call before stopping the Providers `from` in favour of `to`. Runs the start check of each Provider in `to`, and returns
- * the failures. If there are none, waits for the creates in flight, up to a deadline. Does nothing if no pod would stop.
+ * Call before stopping the monolith or, in a rollback, the family. Runs the start check of the Providers that take
+ * over, and returns the failures. If there are none, waits for the creates in flight, up to a deadline. Does nothing if
+ * no pod would stop.
  */
-export async function prepareToReplacePods(
-  session: Session,
-  { from, to }: { readonly from: readonly string[]; readonly to: readonly string[] },
-): Promise<string[]> {
-  const state = await readClusterState(session);
+export async function prepareToReplacePods(view: MigrationView, direction: 'migrate' | 'rollback'): Promise<string[]> {
+  const { state, migration } = view;
+  const [monolith, family] = [[monolithName(migration)], memberNames(migration)];
+  const [from, to] = direction === 'migrate' ? [monolith, family] : [family, monolith];
   const replaces = from
     .flatMap((name) => state.deploymentsOf(state.committedRevision(providerKey(name))))
     .find(({ spec }) => spec?.replicas !== 0);
   if (!replaces) return [];
 
   const targets: StartCheckTarget[] = [];
-  for (const name of session.accepted.includes('unchecked-start') ? [] : to) {
-    const target = await startCheckTarget(session, state, name);
+  for (const name of view.accepted.includes('unchecked-start') ? [] : to) {
+    const target = await startCheckTarget(view, name);
     if (target) targets.push({ ...target, replaces });
   }
-  const problems = await waitForStartChecks(session, targets, state, session);
+  const problems = await waitForStartChecks(view, targets, state, view);
   if (problems.length > 0) {
     return [...problems.map(({ message }) => message), 'To skip the start check, add --accept unchecked-start.'];
   }
 
-  const crdNames = from.flatMap((name) => namesOf(state.crdsOf(providerKey(name))));
-  const health = await waitForCreates(session.kube, crdNames, {
-    timeoutMs: Math.min(session.timeoutMs, CREATE_DEADLINE_MS),
-    onWait: (creates) => session.report(`      waiting: ${creates}`),
+  // A provider without an available pod finishes no create.
+  const isAvailable = (name: string) =>
+    state.deploymentsOf(state.committedRevision(providerKey(name))).some(({ status }) => status?.availableReplicas);
+  const crdNames = from.filter(isAvailable).flatMap((name) => namesOf(state.crdsOf(providerKey(name))));
+  const health = await waitForCreates(view.kube, crdNames, {
+    timeoutMs: Math.min(view.timeoutMs, CREATE_DEADLINE_MS),
+    onWait: (creates) => view.report(`      waiting: ${creates}`),
   });
-  if (health.creating.count > 0) session.report(`      warning: no longer waiting for ${describeCreates(health)}`);
+  if (health.creating.count > 0) view.report(`      warning: no longer waiting for ${describeCreates(health)}`);
   return [];
 }
 
 /** Returns a Provider with its current revision. Crossplane records no digest on a revision, so that is looked up. */
-async function startCheckTarget(
-  { source }: Session,
-  state: ClusterState,
-  name: string,
-): Promise<StartCheckTarget | undefined> {
+async function startCheckTarget({ source, state }: MigrationView, name: string): Promise<StartCheckTarget | undefined> {
   const [pkg, revision] = [state.packageOf(providerKey(name)), state.currentRevision(providerKey(name))];
   if (!pkg || !revision) return undefined;
   const { metadata, spec } = revision;
@@ -69,16 +65,15 @@ async function startCheckTarget(
  * yet, and those that have failed because their pod keeps crashing or too many of their objects stopped being Synced.
  */
 export async function judgeFamily(
-  session: Session,
-  state: ClusterState,
-  migration: Migration,
+  view: MigrationView,
   trials = new Map<string, TrialState>(),
 ): Promise<{ undecided: string[]; failed: string[] }> {
+  const { state, migration } = view;
   const { inventory, members } = migration;
   const verdicts: { undecided: string[]; failed: string[] } = { undecided: [], failed: [] };
   const difference =
-    inventory?.synced && !session.accepted.includes('unsynced-objects')
-      ? await compareWithInventory(session, monolithName(migration), inventory, 'whole')
+    inventory?.synced && !view.accepted.includes('unsynced-objects')
+      ? await compareWithInventory(view, monolithName(migration), inventory, 'whole')
       : undefined;
   for (const member of members.filter(({ runs }) => runs)) {
     const name = memberName(member);
@@ -87,11 +82,11 @@ export async function judgeFamily(
     const total = (field: 'synced' | 'regressed') =>
       crds.reduce((sum, crd) => sum + (difference?.byCrd.get(crd)?.[field] ?? 0), 0);
     // The inventory says exactly which objects regressed, so they are read again only to learn their commonest error.
-    const reading = await readResourceHealth(session.kube, total('regressed') > 0 ? crds : []);
+    const reading = await readResourceHealth(view.kube, total('regressed') > 0 ? crds : []);
     const baseline = { ...reading.baseline, synced: total('synced') };
     const { next, retryAfterMs = 0 } = judgeTrial(
       { baseline, failingSince: trials.get(name)?.failingSince },
-      { ...trialSettings(state.packageOf(providerKey(name))), waitMs: session.settleMs },
+      { ...trialSettings(state.packageOf(providerKey(name))), waitMs: view.settleMs },
       {
         now: new Date(),
         isAvailable: true,

@@ -6,6 +6,7 @@ import { readClusterState, type ClusterClient } from '../../cluster/read.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { UserError } from '../../util/errors.ts';
+import { refuse } from '../../util/refusal.ts';
 import { listOf } from '../../util/text.ts';
 
 /** What `--accept` can name. Each switches one safeguard off. */
@@ -30,8 +31,44 @@ export interface Session extends ClusterClient {
 }
 
 export interface StepSession extends Session {
-  /** Rejects once another command has taken the migration over. */
-  assertNotTakenOver(): Promise<void>;
+  readonly journal: Journal;
+}
+
+/** The session, the migration record and one reading of the cluster. Checks and actions work from this. */
+export interface MigrationView extends Session {
+  readonly migration: Migration;
+  readonly state: ClusterState;
+}
+
+/** Returns what is not yet true, in words. An empty list means that the check passes. */
+export type Check = (view: MigrationView) => Promise<string[]> | string[];
+
+/** Combines checks into one that runs them in order, and returns the result of the first that does not pass. */
+export function inOrder(...checks: readonly Check[]): Check {
+  return async (view) => {
+    for (const check of checks) {
+      const unmet = await check(view);
+      if (unmet.length > 0) return unmet;
+    }
+    return [];
+  };
+}
+
+/** Combines `action` on each item, one after the other, into one check that returns all that they leave unmet. */
+export function forEach<T>(items: readonly T[], action: (view: MigrationView, item: T) => Promise<string[]>): Check {
+  return async (view) => {
+    const unmet = [];
+    for (const item of items) unmet.push(...(await action(view, item)));
+    return unmet;
+  };
+}
+
+/** Turns a check into one that throws, for a problem that waiting does not mend. */
+export function orRefuse(heading: string, check: Check): Check {
+  return async (view) => {
+    refuse(heading, await check(view));
+    return [];
+  };
 }
 
 export interface MigrationStep {
@@ -39,7 +76,7 @@ export interface MigrationStep {
   readonly name: string;
   readonly title: string;
   /** Must be idempotent: an interrupted step runs again from its start. */
-  readonly run: (session: StepSession, journal: Journal) => Promise<void>;
+  readonly run: (session: StepSession) => Promise<unknown>;
 }
 
 export function step(name: string, title: string, run: MigrationStep['run']): MigrationStep {
@@ -55,7 +92,7 @@ export async function runSteps(session: Session, journal: Journal, steps: readon
       continue;
     }
     session.report(heading);
-    await run({ ...session, assertNotTakenOver: () => journal.assertUnchanged() }, journal).catch((error: unknown) => {
+    await run({ ...session, journal }).catch((error: unknown) => {
       if (!(error instanceof StepTimeout) || !journal.migration.downSince) throw error;
       throw new UserError(`${error.message}\nUntil then no controller may be running for these kinds.`);
     });
@@ -72,10 +109,7 @@ class StepTimeout extends UserError {}
  * may write, so it also repeats a change that a manager with a stale cache reverted. The state is read before the
  * record is checked, so that a conditional write fails if another command takes over in between.
  */
-export async function pollUntil(
-  session: StepSession,
-  attempt: (state: ClusterState) => Promise<string[]> | string[],
-): Promise<void> {
+export async function pollUntil(session: StepSession, attempt: Check): Promise<void> {
   const began = Date.now();
   let reported = began;
   let unmet: string[] = [];
@@ -85,8 +119,8 @@ export async function pollUntil(
       reported = Date.now();
     }
     const state = await readClusterState(session);
-    await session.assertNotTakenOver();
-    unmet = await attempt(state);
+    await session.journal.assertUnchanged();
+    unmet = await attempt({ ...session, migration: session.journal.migration, state });
     return unmet.length === 0;
   };
   if (await poll(session.timeoutMs, isDone, ({ message }) => (unmet = [message]))) return;

@@ -4,7 +4,7 @@ import { splitCrdName } from '../../../apis/crd.ts';
 import { namesOf } from '../../../apis/kubernetes.ts';
 import type { NeededKind } from '../../model/usage/needs.ts';
 import { groupBy } from '../../util/collections.ts';
-import { bullets, paragraphs, table, wrap } from '../../util/layout.ts';
+import { labelledLines, bullets, paragraphs, table, wrap } from '../../util/layout.ts';
 import { count, listOf } from '../../util/text.ts';
 import { packagedCrdNames } from './members.ts';
 import type { ServicePackage } from './search.ts';
@@ -89,32 +89,27 @@ export function describeSelection({ monolith, members, unread, leftOut = [] }: S
 
 export function describeSummary(summary: MigrationSummary, width: number): string {
   const { crds, pods, serviceAccounts: accounts, rollback } = summary;
-  const fact = (label: string, text: string) => wrap(text, width, label.padEnd(10));
+
   const groups = [...groupBy(crds.dropped, (name) => splitCrdName(name).group).keys()];
   const dropped = groups.length > 3 ? `in ${listOf(groups, 3)}` : listOf(crds.dropped, 4);
   const moves = `${listOf(rollback.storageMoves, 9)} ${rollback.storageMoves.length === 1 ? 'moves its' : 'move their'}`;
-  const facts = [
-    fact(
-      'CRDs',
-      `${crds.before} before, ${crds.after} after: ${crds.kept} handed over, ${crds.added.length} added, ${crds.dropped.length} dropped`,
-    ),
-    ...(crds.dropped.length > 0
-      ? [fact('Dropped', `${summary.policies ? '' : 'with the monolith, '}all empty: ${dropped}`)]
-      : []),
-    ...(summary.policies ? [fact('Policies', listOf(namesOf(summary.policies)))] : []),
-    fact('Pods', `${pods.before} before, ${pods.after} after`),
-    fact(
-      'Accounts',
-      accounts.changed ? describeAccounts(summary) : `unchanged${accounts.before ? `: ${accounts.before}` : ''}`,
-    ),
-    fact(
-      'Rollback',
-      rollback.possibleAfterActivation
-        ? 'possible, also after activation'
-        : `NOT possible after activation: ${moves} storage version`,
-    ),
-  ];
-  return paragraphs([describeSelection(summary, width), facts.join('\n'), bullets('Notes:', summary.notes, width)]);
+  const handover = `${crds.kept} handed over, ${crds.added.length} added, ${crds.dropped.length} dropped`;
+  const sameAccounts = `unchanged${accounts.before ? `: ${accounts.before}` : ''}`;
+  const facts = {
+    CRDs: `${crds.before} before, ${crds.after} after: ${handover}`,
+    Dropped: dropped && `${summary.policies ? '' : 'with the monolith, '}all empty: ${dropped}`,
+    Policies: listOf(namesOf(summary.policies ?? [])),
+    Pods: `${pods.before} before, ${pods.after} after`,
+    Accounts: accounts.changed ? describeAccounts(summary) : sameAccounts,
+    Rollback: rollback.possibleAfterActivation
+      ? 'possible, also after activation'
+      : `NOT possible after activation: ${moves} storage version`,
+  };
+  return paragraphs([
+    describeSelection(summary, width),
+    labelledLines(facts, width),
+    bullets('Notes:', summary.notes, width),
+  ]);
 }
 
 export function describeAccounts({ serviceAccounts }: MigrationSummary): string {

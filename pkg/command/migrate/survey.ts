@@ -1,7 +1,8 @@
 // Reads what a migration plan starts from: the monolith, its kinds in use, the packages that depend on it, and the
 // GitOps tools that deploy them.
+import { crdNameOf } from '../../../apis/crd.ts';
 import { isDeleting, namesOf, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
-import { isHandedOver, pauseAnnotationOf, PAUSED, STATE_PREFIX } from '../../../apis/metadata.ts';
+import { LAST_APPLIED, isHandedOver, pauseAnnotationOf, PAUSED, STATE_PREFIX } from '../../../apis/metadata.ts';
 import { WrittenPackage, type Dependent } from '../../../apis/migration.ts';
 import { PACKAGE_KINDS, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf, providerKey, PROVIDERS, type Package, type Provider } from '../../../apis/package.ts';
@@ -15,16 +16,16 @@ import { countObjects } from '../../cluster/objects.ts';
 import { readClusterState, type ClusterClient } from '../../cluster/read.ts';
 import { closest } from '../../format/manifests/problems.ts';
 import type { KnownKind } from '../../model/lifecycle/activation.ts';
-import type { Identities } from '../../model/solver/identity.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { dependencyGraph } from '../../model/state/dependents.ts';
 import { distinctNeeds, kindsMentioned, kindsWithObjects, type NeededKind } from '../../model/usage/needs.ts';
+import { omitKeys } from '../../util/collections.ts';
 import { UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
 
 export interface MonolithState {
   readonly state: ClusterState;
-  readonly identities: Identities;
+
   readonly monolith: Provider;
   readonly written: WrittenPackage;
   readonly revision: Revision;
@@ -44,7 +45,7 @@ export async function readMonolith(client: ClusterClient, name: string): Promise
   const [state, served] = await Promise.all([readClusterState(client), kube.discoverAll()]);
   const legacy = await controllerConfigsInUse(kube, state.packages);
   const { monolith, revision } = findMigratableMonolith(state, name);
-  const known = state.identities;
+
   const crds = state.crdsOf(providerKey(name));
   const names = crds.map(({ metadata }) => metadata.name).sort();
   const kinds = lookUpKinds(names, served);
@@ -57,14 +58,11 @@ export async function readMonolith(client: ClusterClient, name: string): Promise
 
   const dependents = findDependents(state, monolith);
   const deployers = [monolith, ...dependents.map(({ pkg }) => pkg)].map(async (pkg) =>
-    (await findDeployers(kube, served, pkg)).map((deployer) => ({
-      ...deployer,
-      of: `${pkg.kind} ${pkg.metadata.name}`,
-    })),
+    (await findDeployers(kube, served, pkg)).map((tool) => ({ ...tool, of: `${pkg.kind} ${pkg.metadata.name}` })),
   );
   return {
     state,
-    identities: known,
+
     monolith,
     written: await readAsManifest(kube, monolith),
     revision,
@@ -86,12 +84,8 @@ function findMigratableMonolith(state: ClusterState, name: string): { monolith: 
   if (!monolith) {
     const names = namesOf(state.list(PROVIDERS));
     const meant = closest(name, names);
-    const hint = meant
-      ? `Did you mean ${meant}?`
-      : names.length > 0
-        ? `There are ${listOf(names)}.`
-        : 'Check --context.';
-    throw new UserError(`There is no Provider named ${name}. ${hint}`);
+    const others = names.length > 0 ? `There are ${listOf(names)}.` : 'Check --context.';
+    throw new UserError(`There is no Provider named ${name}. ${meant ? `Did you mean ${meant}?` : others}`);
   }
   const revision = state.currentRevision(keyOf(monolith));
   if (isDeleting(monolith)) throw new UserError(`${name} is being deleted. Run xfam doctor to see where that stands.`);
@@ -108,11 +102,8 @@ function findMigratableMonolith(state: ClusterState, name: string): { monolith: 
 
 /** Looks up the group and kind of each CRD in API discovery. CRDs that are not served are left out. */
 export function lookUpKinds(crdNames: readonly string[], served: readonly Resource[]): KnownKind[] {
-  const byName = new Map(served.map(({ plural, group, kind }) => [`${plural}.${group}`, { group, kind }]));
-  return crdNames.flatMap((name) => {
-    const found = byName.get(name);
-    return found ? [{ name, ...found }] : [];
-  });
+  const names = new Set(crdNames);
+  return served.flatMap((one) => (names.has(crdNameOf(one)) ? { ...one, name: crdNameOf(one) } : []));
 }
 
 /** The packages whose current revision has a Lock entry that depends on the monolith, with that entry's dependencies. */
@@ -134,14 +125,10 @@ async function readAsManifest(kube: Kube, pkg: Package): Promise<WrittenPackage>
   const raw = await kube.objects({ ...resource, parse: (value) => WrittenPackage.parse(value) }).get(name);
   if (!raw) throw new UserError(`${pkg.kind} ${name} has just been deleted.`);
   // Drop the pause annotation that xfam set for the handover. On a recreated Provider it would count as a user's pause.
-  const isState = (key: string) => key.startsWith(STATE_PREFIX) || (key === PAUSED && isHandedOver(pkg));
-  const own = (entries: Record<string, string> = {}) => {
-    const kept = Object.entries(entries).filter(
-      ([key]) => !isState(key) && !key.endsWith('/last-applied-configuration'),
-    );
-    return kept.length > 0 ? Object.fromEntries(kept) : undefined;
-  };
-  const metadata = { name, labels: own(raw.metadata.labels), annotations: own(raw.metadata.annotations) };
+  const isDropped = (key: string) =>
+    key.startsWith(STATE_PREFIX) || key === LAST_APPLIED || (key === PAUSED && isHandedOver(pkg));
+  const { labels, annotations } = raw.metadata;
+  const metadata = { name, labels: omitKeys(labels, isDropped), annotations: omitKeys(annotations, isDropped) };
   return { apiVersion: raw.apiVersion, kind: raw.kind, metadata, spec: raw.spec };
 }
 

@@ -17,7 +17,6 @@ import { rememberedKeeps, policyManifest, decideTrim, withPolicies } from '../..
 import { UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
 import type { PlannedMember } from './members.ts';
-import { parseMemberProvider } from './preflight.ts';
 import type { MonolithState } from './survey.ts';
 
 export interface PlannedTrim {
@@ -41,7 +40,7 @@ export async function planMemberTrim(
   planned: readonly PlannedMember[],
   { keep, earlier }: { readonly keep: readonly string[]; readonly earlier: MigrationTrim | undefined },
 ): Promise<PlannedTrim> {
-  if (state.isCrossplanes(keyOf(monolith))) {
+  if (state.managerOf(keyOf(monolith)) === 'crossplane') {
     const { name } = monolith.metadata;
     throw new UserError(
       `Crossplane manages ${name}, and removes no CRD. Label ${name} ${MANAGED_LABEL}=true first, or leave out --trim.`,
@@ -63,16 +62,9 @@ export async function planMemberTrim(
     readPackagedCrd(planned, name),
   );
   const whole = trimmed.filter(({ member }) => keep.includes(member.service ?? '')).flatMap((one) => one.kinds);
-  const remembered = rememberedKeeps(state, needs);
-  const wholeGroups = whole.map(({ group }) => `*.${group}`);
-  const globs = [
-    ...new Set([...remembered, ...wholeGroups]),
-    ...((earlier && state.get(ACTIVATION_POLICIES, TRIM_POLICY)?.spec.activate) ?? []),
-  ];
-  const { reasons, ...changes } = decideTrim({ trimmed, spared }, needs, globs, state.afterHandover(keys), [
-    ...remembered,
-    ...wholeGroups,
-  ]);
+  const remembered = [...new Set([...rememberedKeeps(state, needs), ...whole.map(({ group }) => `*.${group}`)])];
+  const globs = [...remembered, ...((earlier && state.get(ACTIVATION_POLICIES, TRIM_POLICY)?.spec.activate) ?? [])];
+  const { reasons, ...changes } = decideTrim({ trimmed, spared }, needs, globs, state.afterHandover(keys), remembered);
 
   const recorded = namesOf(earlier?.policies ?? []);
   const replaced = namesOf(changes.policies)
@@ -102,7 +94,7 @@ function listMemberKinds(planned: PlannedMember): ProviderKinds {
   const { content } = planned.servicePackage;
   const isSafeStart = hasCapability(content.meta.capabilities, 'safe-start');
   const all = content.objects.flatMap(({ crd }) => (crd && !isConfigCrd(crd.name) ? [crd] : []));
-  return { key: keyOf(parseMemberProvider(planned)), isSafeStart, kinds: isSafeStart ? optionalCrds(content) : all };
+  return { key: keyOf(planned.provider), isSafeStart, kinds: isSafeStart ? optionalCrds(content) : all };
 }
 
 /** Reads the CRD called `name` from whichever member's package contains it. */

@@ -11,9 +11,9 @@ import {
 } from '../../../apis/activation-policy.ts';
 import { splitCrdName } from '../../../apis/crd.ts';
 import { apiVersionOf, type KubeObject, ownersOf } from '../../../apis/kubernetes.ts';
-import { annotationOf, jsonAnnotationOf } from '../../../apis/metadata.ts';
+import { LAST_APPLIED, annotationOf, jsonAnnotationOf } from '../../../apis/metadata.ts';
 import { isCatchAll, matcherOf } from '../../format/crd/selection.ts';
-import { groupBy } from '../../util/collections.ts';
+import { omitKeys, groupBy } from '../../util/collections.ts';
 import { activationOf, familyWithKinds } from '../lifecycle/activation.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import type { ProviderKinds } from './kinds.ts';
@@ -143,25 +143,15 @@ export function rememberedKeeps(state: ClusterState, needs: readonly NeededKind[
 
 /** Restores the patterns that a trim removed from other policies, and deletes the policies that the trim created. */
 export function decideUndo(state: ClusterState): PolicyChanges {
-  const recorded = state.list(ACTIVATION_POLICIES).map((policy) => ({
-    policy,
-    before: policy.metadata.name === TRIM_POLICY ? [] : jsonAnnotationOf(policy, BEFORE_TRIM, z.array(z.string())),
-  }));
-  return {
-    policies: recorded.flatMap(({ policy, before }) => {
-      const since = policy.spec.activate.filter((glob) => glob !== NO_KINDS);
-      return before && (before.length > 0 || (since.length > 0 && policy.metadata.name !== TRIM_POLICY))
-        ? buildPolicy(policy, [...new Set([...before, ...since])], { [BEFORE_TRIM]: undefined })
-        : [];
-    }),
-    deleted: recorded
-      .filter(
-        ({ policy, before }) =>
-          before?.length === 0 &&
-          (policy.metadata.name === TRIM_POLICY || policy.spec.activate.every((glob) => glob === NO_KINDS)),
-      )
-      .map(({ policy }) => policy.metadata.name),
-  };
+  const policies: ActivationPolicy[] = [];
+  const deleted: string[] = [];
+  for (const policy of state.list(ACTIVATION_POLICIES)) {
+    const before = jsonAnnotationOf(policy, BEFORE_TRIM, z.array(z.string()));
+    const restored = [...new Set([...(before ?? []), ...policy.spec.activate.filter((glob) => glob !== NO_KINDS)])];
+    if (policy.metadata.name === TRIM_POLICY || (before && restored.length === 0)) deleted.push(policy.metadata.name);
+    else if (before) policies.push(buildPolicy(policy, restored, { [BEFORE_TRIM]: undefined }));
+  }
+  return { policies, deleted };
 }
 
 /** The cluster with these policies, before the package manager has acted on them. */
@@ -207,16 +197,14 @@ function buildPolicy(
   activate: readonly string[],
   changes: Readonly<Record<string, string | undefined>>,
 ): ActivationPolicy {
-  const kept = Object.entries({ ...metadata.annotations, ...changes }).flatMap(([key, value]) =>
-    value === undefined || key.endsWith('/last-applied-configuration') ? [] : [[key, value] as const],
-  );
+  const annotations = omitKeys({ ...metadata.annotations, ...changes }, (key) => key === LAST_APPLIED);
   return {
     apiVersion: apiVersionOf(ACTIVATION_POLICIES),
     kind: 'ManagedResourceActivationPolicy',
     metadata: {
       name: metadata.name,
       ...(metadata.labels && { labels: metadata.labels }),
-      ...(kept.length > 0 && { annotations: Object.fromEntries(kept) }),
+      ...(annotations && { annotations }),
     },
     spec: { activate: activate.length > 0 ? [...activate] : [NO_KINDS] },
   };

@@ -50,12 +50,14 @@ export async function observe({ kube, namespace }: TestSandbox, org: string): Pr
     crds: Object.fromEntries(crds.filter(ours).map(({ metadata, spec }) => [metadata.name, JSON.stringify(spec)])),
     crdCount: crds.length,
     pods: Object.fromEntries(
-      deployments.filter(ours).map(({ spec }) => {
-        const pods = spec?.replicas ?? 1;
-        const mebibytes = Number.parseInt(spec?.template.spec?.containers[0]?.resources?.requests?.['memory'] ?? '0');
-        const load = { template: JSON.stringify(spec?.template), pods, memoryBytes: pods * mebibytes * 2 ** 20 };
-        return [spec?.selector.matchLabels?.['pkg.crossplane.io/provider'], load];
-      }),
+      deployments
+        .filter((one) => ours(one) && one.spec?.replicas !== 0)
+        .map(({ spec }) => {
+          const pods = spec?.replicas ?? 1;
+          const mebibytes = Number.parseInt(spec?.template.spec?.containers[0]?.resources?.requests?.['memory'] ?? '0');
+          const load = { template: JSON.stringify(spec?.template), pods, memoryBytes: pods * mebibytes * 2 ** 20 };
+          return [spec?.selector.matchLabels?.['pkg.crossplane.io/provider'], load];
+        }),
     ),
     permissions: Object.fromEntries(permissions.filter(([, list]) => list.length > 0)),
   };
@@ -90,8 +92,8 @@ export function predicted(before: Observed, plan: Plan): Observed {
     if (action === 'remove') delete crds[name];
   }
   for (const { action, package: key, after } of plan.pods) {
-    if (action === 'remove') delete pods[nameOf(key)];
-    else pods[nameOf(key)] = { ...after, template: action === 'scale' ? (pods[nameOf(key)]?.template ?? '') : NEW };
+    if (after.pods === 0) delete pods[nameOf(key)];
+    else pods[nameOf(key)] = { ...after, template: action === 'scale' ? (pods[nameOf(key)]?.template ?? NEW) : NEW };
   }
   for (const { subject, gained, lost } of plan.permissions) {
     const [name, gone] = [nameOf(subject), flatten(lost)];

@@ -1,8 +1,10 @@
 // What `plan` predicts is what `apply` and the controllers then do, over random registries and histories.
 import { expect } from 'chai';
+import { REMOVE_INACTIVE } from '../../apis/activation-policy.ts';
 import { conditionOf } from '../../apis/conditions.ts';
 import { FAMILIES } from '../../apis/family.ts';
-import { PAUSED } from '../../apis/metadata.ts';
+import { COMMITTED_UID, PAUSED } from '../../apis/metadata.ts';
+import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import type { Kube } from '../../pkg/client/kube/api.ts';
 import { kubeOver } from '../../pkg/client/kube/client.ts';
@@ -123,7 +125,16 @@ describe('what a plan predicts', () => {
 
     const before = await observe(box, org);
     const shown: Plan[] = [];
-    const options = { kube, namespace, plan, keepGoing: true, wait: true, timeoutMs: 60_000, progress() {} };
+    const options = {
+      kube,
+      namespace,
+      plan,
+      keepGoing: true,
+      acceptBreaks: true,
+      wait: true,
+      timeoutMs: 60_000,
+      progress() {},
+    };
     const failure = await apply({ ...options, show: (it) => shown.push(it) }).catch(messageOf);
     const last = shown.at(-1);
     if (!last) throw new Error(`No plan was shown: ${String(failure)}`);
@@ -197,6 +208,53 @@ describe('what a plan predicts', () => {
       'still-used held',
     ]);
     await intact();
+  });
+
+  it('is that a trim removes empty CRDs and restarts their provider, and that an idle provider has no pod', async () => {
+    const p = packagesIn(box, 'lean');
+    const kinds = { busy: ['useds', 'spares'], quiet: ['spares'], late: ['spares'] };
+    for (const [name, plurals] of Object.entries(kinds)) {
+      const crds = plurals.map((plural) => `${plural}.${name}.lean.io`);
+      await p.publish(name, 'v1.0.0', crds, { spec: { capabilities: ['safe-start'] } });
+    }
+    const [busy, quiet, late] = Object.keys(kinds).map((name) => provider(`lean-${name}`, p.reference(name, 'v1.0.0')));
+    const policy = (...activate) => ({
+      apiVersion: 'apiextensions.crossplane.io/v1alpha1',
+      kind: 'ManagedResourceActivationPolicy',
+      metadata: { name: 'lean', annotations: { [REMOVE_INACTIVE]: '2020-01-01T00:00:00Z' } },
+      spec: { activate: ['useds.busy.lean.io', ...activate] },
+    });
+    const podsOf = ({ pods }: Plan) =>
+      pods.map(({ package: key, before, after }) => `${key} ${before.pods}>${after.pods}`);
+    await applyAndCompare('lean', [busy, quiet]);
+    const trim = await applyAndCompare('lean', [busy, quiet, policy()]);
+    expect(podsOf(trim)).to.have.members(['Provider/lean-busy 1>1', 'Provider/lean-quiet 1>0']);
+    expect(podsOf(await applyAndCompare('lean', [busy, quiet, late, policy()]))).to.deep.equal([]);
+    const wake = await applyAndCompare('lean', [busy, quiet, late, policy('spares.late.lean.io')]);
+    expect(podsOf(wake)).to.deep.equal(['Provider/lean-late 0>1']);
+  });
+
+  it('is that an upgrade which could harm objects is held while a restore may still bring them', async () => {
+    const p = packagesIn(box, 'restored');
+    for (const [tag, ...fields] of [
+      ['v1.0.0', 'size', 'zone'],
+      ['v2.0.0', 'zone'],
+    ]) {
+      await p.publish('db', tag, [crd('things.db.restored.io', { schema: schemaWith(...fields) })]);
+    }
+    const at = (tag: string) => [provider('restored-db', p.reference('db', tag))];
+    await applyAndCompare('restored', at('v1.0.0'));
+    // A restored revision has a new UID, and still records its old one.
+    const annotations = { [COMMITTED_UID]: 'uid-before-the-restore' };
+    await box.kube
+      .objects(PROVIDER_REVISIONS)
+      .patch((await p.healthy('restored-db')).metadata.name, { metadata: { annotations } });
+    expect(outcomesOf(await applyAndCompare('restored', at('v2.0.0')))).to.deep.equal(['restored-db held']);
+    await until('the controller to hold it too', async () =>
+      conditionOf(await box.kube.objects(PROVIDERS).get('restored-db'), 'Ready')?.message?.includes(
+        'restored from a backup',
+      ),
+    );
   });
 
   it('is what apply and the controllers do, and takes nothing but reads', async function () {

@@ -4,6 +4,7 @@ import { isControlledBy, namesOf } from '../../../apis/kubernetes.ts';
 import { keyOf } from '../../../apis/package.ts';
 import type { ObjectCount } from '../../format/crd/counts.ts';
 import { spareCrds } from '../../model/lifecycle/activation.ts';
+import { restoreLeftMs } from '../../model/state/restore.ts';
 import { countStoredObjects, type PlanContext } from './context.ts';
 import type { Forecast } from './forecast.ts';
 import type { PlannedCrd, PlannedSchemaChange } from './model.ts';
@@ -17,7 +18,9 @@ export async function crdChanges({ plans, removals }: Forecast, context: PlanCon
   const dropped = plans
     .filter(activatesNewRevision)
     .flatMap((plan) => crdsOwnedOnlyByRunningRevision(plan, context).filter(({ name }) => !shipped.has(name)));
-  const spare = installing.flatMap(({ key, unrequested }) =>
+  // The controller deletes no CRD while a restore may still bring its objects.
+  const settled = installing.filter(({ committed }) => restoreLeftMs(committed, new Date()) === 0);
+  const spare = settled.flatMap(({ key, unrequested }) =>
     namesOf(spareCrds(key, unrequested, state, gates.KindPruning)).map((name) => ({ name, package: key })),
   );
   const counts = await countStoredObjects(

@@ -1,6 +1,7 @@
 // What a forecast means for the providers' pods, from the Deployments that the controller would render.
 import type { Deployment } from '../../../apis/builtin.ts';
 import { CRD } from '../../../apis/installed.ts';
+import { KINDS_REMOVED } from '../../../apis/metadata.ts';
 import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
@@ -45,15 +46,17 @@ export async function planPods(
 ): Promise<Pods> {
   const removedCrds = crds.flatMap(({ action, name }) => (action === 'remove' ? `${CRD}/${name}` : []));
   const state = context.state.with([], removedCrds);
+  const trimmed = new Set(crds.filter(({ action }) => action === 'remove').map((crd) => crd.package));
   const earlier = withDefaultRuntimeConfig(context.before);
   const renderBefore = (revision: Revision | undefined) => renderPlannedDeployment(revision, earlier, context);
   const notices: Notice[] = [];
   const built = (rendered: Deployment | string | undefined) => (typeof rendered === 'string' ? undefined : rendered);
   const pairs = await Promise.all([
     ...plans.map(async (plan) => {
+      const running = runningRevisionAfter(plan, state);
       const [before, after] = [
         await renderBefore(plan.committed),
-        await renderPlannedDeployment(runningRevisionAfter(plan, state), state, context),
+        await renderPlannedDeployment(trimmed.has(plan.key) ? withKindsRemoved(running) : running, state, context),
       ];
       if (typeof after !== 'string') return { key: plan.key, before: built(before), after };
       const crossplaneStopsPod =
@@ -87,6 +90,12 @@ export async function planPods(
   return { changes, totals, notices };
 }
 
+/** The controller sets this annotation when it deletes CRDs of a running provider, which restarts the provider's pods. */
+function withKindsRemoved(revision: Revision | undefined): Revision | undefined {
+  const annotations = { ...revision?.metadata.annotations, [KINDS_REMOVED]: 'planned' };
+  return revision && { ...revision, metadata: { ...revision.metadata, annotations } };
+}
+
 function podAction(before: Deployment | undefined, after: Deployment | undefined): PodChange['action'] | undefined {
   if (!before?.spec?.replicas && !after?.spec?.replicas) return undefined;
   if (!before || !after) return after ? 'add' : before && 'remove';
@@ -103,7 +112,10 @@ function totalLoad(deployments: readonly (Deployment | undefined)[]): Load {
   };
 }
 
-/** A pod's memory request in bytes, as the scheduler counts it: sidecars add up, other init containers run one at a time, and a limit stands in for a request. */
+/**
+ * A pod's memory request in bytes, as the scheduler counts it: sidecars add up, other init containers run one at a time,
+ * and a limit stands in for a request.
+ */
 export function podMemoryRequest(pod: k8s.V1PodSpec | undefined): number {
   const request = ({ resources }: Pick<k8s.V1Container, 'resources'>) =>
     bytesOf(resources?.requests?.['memory'] ?? resources?.limits?.['memory']);

@@ -67,7 +67,13 @@ export function fileNotices({ files, base }: PlanRequest, changed: boolean): Not
       code: 'FileSkipped',
       message: `${file} is not planned: ${reason} Pipe the rendered output to -f -, or leave the file out with --exclude.`,
     }));
-  return [...unrendered, ...templates, ...crossplane1Notices(files), ...skippedNotices(files)];
+  return [
+    ...unrendered,
+    ...templates,
+    ...crossplane1Notices(files),
+    ...skippedNotices(files),
+    ...(base ? [] : notAppliedNotices(files)),
+  ];
 }
 
 /** Warns of the packages whose manifests only Crossplane 1 accepts. */
@@ -84,7 +90,7 @@ function crossplane1Notices({ manifests }: Files): Notice[] {
     });
 }
 
-/** Names the skipped files and fragments. Well-formed objects of other kinds are usual, and get no note. */
+/** Names the skipped files and fragments. */
 function skippedNotices({ others, skippedFiles }: Files): Notice[] {
   const fragments = others.filter((document) => !typeOf(document).kind || !typeOf(document).apiVersion);
   const skipped = new Set([
@@ -93,4 +99,11 @@ function skippedNotices({ others, skippedFiles }: Files): Notice[] {
   ]);
   const message = `Skipped what is not a Kubernetes manifest in ${count(skipped.size, 'file')}: ${listOf([...skipped], 3)}.`;
   return skipped.size > 0 ? [{ severity: 'note', code: 'Skipped', message }] : [];
+}
+
+/** Names the kinds that `apply` leaves to the user. With `--base`, a GitOps tool applies them, so there is no note. */
+function notAppliedNotices({ others }: Files): Notice[] {
+  const kinds = new Set(others.map(typeOf).flatMap(({ apiVersion, kind }) => (apiVersion && kind) || []));
+  const message = `xfam apply writes only packages and their settings, and not these kinds: ${listOf([...kinds].sort())}.`;
+  return kinds.size > 0 ? [{ severity: 'note', code: 'NotApplied', message }] : [];
 }

@@ -1,4 +1,4 @@
-import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdir, mkdtemp, readdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { dirname, join, relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
@@ -74,6 +74,18 @@ describe('the files that a command reads', () => {
       expect(problems[0]).to.match(expected);
     });
   }
+
+  it('may have every xfam.dev/ key that the API package declares', async () => {
+    const folder = new URL('../../../apis/', import.meta.url);
+    const sources = await Promise.all((await readdir(folder)).map((name) => readFile(new URL(name, folder), 'utf8')));
+    const keys = [...sources.join().matchAll(/const (?!\w+_FINALIZER|GUARD_)(\w+) = '(xfam\.dev\/[\w-]+)'/g)];
+    expect(keys).to.have.length.above(15);
+    for (const [, name, key] of keys) {
+      const field = name.endsWith('_LABEL') ? 'labels' : 'annotations';
+      const value = key.endsWith('on-delete') ? 'Orphan' : 'true';
+      expect(await problemsIn(`${PROVIDER}  ${field}: {${key}: '${value}'}\n${SPEC}`)).to.deep.equal([]);
+    }
+  });
 
   it('may give a quantity or a port as a number', async () => {
     expect(

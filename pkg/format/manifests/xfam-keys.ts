@@ -1,5 +1,5 @@
 // Finds misspelt and misplaced `xfam.dev/` labels and annotations. The API server accepts them, and they do nothing.
-import { BEFORE_TRIM, KEPT_BY_REQUEST, REMOVE_INACTIVE } from '../../../apis/activation-policy.ts';
+import * as activationPolicy from '../../../apis/activation-policy.ts';
 import { isMapping, valueAt, type Document } from './document.ts';
 import { DECLARED_KINDS } from './kinds.ts';
 import { typeOf } from './objects.ts';
@@ -12,7 +12,7 @@ const PREFIX = 'xfam.dev/';
 
 /** Each key that `apis/` exports, with the field that it belongs in. The names of label constants end in `_LABEL`. */
 const FIELD_BY_KEY = new Map<string, string>(
-  Object.entries({ ...metadata, BEFORE_TRIM, KEPT_BY_REQUEST, REMOVE_INACTIVE, PAUSED }).flatMap(([name, key]) =>
+  Object.entries({ ...metadata, ...activationPolicy }).flatMap(([name, key]) =>
     typeof key === 'string' && (key.startsWith(PREFIX) || key === PAUSED) && !name.endsWith('_FINALIZER')
       ? [[key, name.endsWith('_LABEL') ? 'labels' : 'annotations'] as const]
       : [],

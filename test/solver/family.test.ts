@@ -1,9 +1,12 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { expect } from 'chai';
 import { CRDS } from '../../apis/builtin.ts';
 import { conditionOf, holds } from '../../apis/conditions.ts';
 import { FAMILIES, type ProviderFamily } from '../../apis/family.ts';
 import { ALLOW_UPGRADE, MEMBER_LABEL, ON_DELETE } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
+import { isActive } from '../../apis/revision.ts';
 import type { Process } from '../../pkg/command/sandbox/processes.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
@@ -161,6 +164,87 @@ describe('a ProviderFamily', () => {
     await intact();
   });
 
+  it('rolls out in the steps that plan shows, and continues them after a restart', async () => {
+    const family = familyIn('steps');
+    for (const tag of ['v1.0.0', 'v1.1.0']) await family.publishFamily(tag, 's3', 'ec2', 'rds');
+    const services = ['s3', 'ec2', 'rds'];
+    const { apiVersion, kind, spec } = await family.declare({
+      services,
+      version: 'v1.0.0',
+      rollout: { canary: 'rds', wait: '1h' },
+    });
+    await family.reaches('Available');
+    for (const name of ['things.ec2.steps.io', 'things.rds.steps.io']) {
+      await family.keep(name);
+      const status = { conditions: [{ type: 'Synced', status: 'True' }] };
+      await box.kube.objects(resourceNamed(name)).patch('precious', { status }, { subresource: 'status' });
+    }
+
+    const file = join(box.dir, 'steps.json');
+    await writeFile(
+      file,
+      JSON.stringify({ apiVersion, kind, metadata: { name: 'steps' }, spec: { ...spec, version: 'v1.1.0' } }),
+    );
+    const { notices } = JSON.parse((await box.cli(['plan', '-f', file, '-o', 'json'])).stdout);
+    expect(notices.find(({ code }) => code === 'RolloutOrder').message).to.contain(
+      '1. the shared members (steps-provider-family-steps); 2. the canary (steps-rds); 3. a wave (steps-ec2 and steps-s3).',
+    );
+
+    await family.patch({ spec: { version: 'v1.1.0' } });
+    await family.healthy('steps-rds', 'v1.1.0');
+    await manager.kill();
+    manager = await box.startManager();
+    const canary = { version: 'v1.1.0', step: 2, kind: 'canary', members: ['steps-rds'], waiting: 2 };
+    await until('the canary step', async () => expect((await family.reaches('RollingOut')).rollout).to.eql(canary));
+    expect((await family.revisions('steps-ec2')).find(isActive).spec.image).to.match(/v1\.0\.0$/);
+
+    await family.patch({ spec: { rollout: { wait: '1s' } } });
+    expect(await family.reaches('Available'))
+      .to.include({ version: 'v1.1.0', healthyMembers: '4/4' })
+      .and.not.have.property('rollout');
+  });
+
+  describe('that changes publisher', () => {
+    /** Publishes the family under `org`, and again under the organisation `<org>-fork`, whose path it gives. */
+    async function publishTwice(org: string) {
+      const [p, fork] = [packagesIn(box, org), `${box.registry}/${org}-fork`];
+      await p.publishFamily('v1.0.0', 's3', 'ec2');
+      await p.publish(`${fork}/${p.family}`, 'v1.0.0', [`providerconfigs.${org}.io`], {
+        family: p.family,
+        annotations: { fork },
+      });
+      const options = { family: p.family, needs: { [`${fork}/${p.family}`]: '>=v1.0.0' } };
+      for (const name of ['s3', 'ec2'])
+        await p.publish(`${fork}/${name}`, 'v1.0.0', [`things.${name}.${org}.io`], options);
+      return fork;
+    }
+
+    it('repoints each member in place', async () => {
+      const [family, fork] = [familyIn('whole'), await publishTwice('whole')];
+      await family.declare({ services: ['s3', 'ec2'] });
+      const before = await family.reaches('Available');
+      const intact = await family.keep('providerconfigs.whole.io');
+      await family.patch({ spec: { package: `${fork}/{service}` } });
+      const { members } = await family.reaches('Available');
+      expect(members.map(({ name }) => name)).to.eql(before.members.map(({ name }) => name));
+      for (const member of members)
+        await family.healthy(member.name, `${fork}/${member.service ?? family.family}:v1.0.0`);
+      await intact();
+    });
+
+    it('moves plain Providers and their dependency once the last has been repointed', async () => {
+      const [p, fork] = [packagesIn(box, 'turn'), await publishTwice('turn')];
+      for (const name of ['s3', 'ec2']) await p.install(name, 'v1.0.0', { called: `turn-${name}` });
+      for (const name of ['s3', 'ec2']) await p.healthy(`turn-${name}`);
+      const intact = await p.keep('providerconfigs.turn.io');
+      await p.change('turn-s3', undefined, { package: `${fork}/s3:v1.0.0` });
+      await until('the hold', async () => expect(await p.complaints('turn-s3')).to.contain('repoint turn-ec2 too'));
+      await p.change('turn-ec2', undefined, { package: `${fork}/ec2:v1.0.0` });
+      for (const name of ['s3', 'ec2', p.family]) await p.healthy(`turn-${name}`, `${fork}/${name}:v1.0.0`);
+      await intact();
+    });
+  });
+
   it('deletes a member only when its kinds are empty, and the config provider last', async () => {
     const family = familyIn('less');
     await family.publishFamily('v1.0.0', 's3', 'ec2', 'sqs');
@@ -209,6 +293,8 @@ describe('a ProviderFamily', () => {
     for (const [spec, words] of [
       [{ package: `${box.registry}/bad/s3` }, 'with {service} in its path'],
       [{ package: `${box.registry}/bad/{service}:v1` }, 'no tag'],
+      [{ rollout: { canary: 'ec2' } }, 'one of the services'],
+      [{ rollout: { wait: 'soon' } }, 'spec.rollout.wait'],
       [{ services: ['s3', 's3'] }, 'Duplicate'],
       [{ services: ['../s3'] }, 'spec.services[0]'],
     ] as [Partial<ProviderFamily['spec']>, string][]) {

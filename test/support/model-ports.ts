@@ -9,6 +9,7 @@ import type { Fetches } from '../../pkg/controller/package/fetches.ts';
 import type { Reservations } from '../../pkg/controller/package/memory.ts';
 import type { LiveChecks, Ports, Writer } from '../../pkg/controller/package/ports.ts';
 import type { Runtimes } from '../../pkg/controller/ports.ts';
+import type { RolloutPorts } from '../../pkg/controller/rollout/index.ts';
 import type { Finding } from '../../pkg/format/crd/findings.ts';
 import type { PendingRevision } from '../../pkg/model/lifecycle/release-check.ts';
 import { podSelector } from '../../pkg/model/runtime/deployment.ts';
@@ -32,6 +33,8 @@ export interface World {
   readonly migrated: Set<string>;
   /** The rare things that have happened, so that a test can require that its histories reach them. */
   readonly events: Set<string>;
+  /** The images that fail the start check. */
+  readonly unstartable: ReadonlySet<string>;
   readonly now: number;
   readonly isCloudDown: boolean;
   /** Makes one write, unless the manager has crashed. */
@@ -67,6 +70,16 @@ export function modelPorts(world: World, key: string, { dependencies, reservatio
     fetch: (request) => fetches.get(request, undefined),
     reserve: (objects) => reservations.take(key, objects),
     timeIn: (what) => (what.startsWith('unacknowledged') ? 0 : Infinity),
+  };
+}
+
+export function modelRolloutPorts(world: World): RolloutPorts {
+  const { state, cluster } = world;
+  return {
+    state,
+    now: () => new Date(world.now),
+    edit: ({ object, patch }) => world.write(() => cluster.patch(object, patch)),
+    countSynced: async (running) => state.crdNamesOf(running).filter((name) => cluster.stored.get(name)).length,
   };
 }
 
@@ -148,7 +161,10 @@ function modelRuntimes(world: World, key: string): Runtimes {
     return tally.result();
   };
   return {
-    checkStart: async () => ({}),
+    checkStart: async ({ revision }) =>
+      world.unstartable.has(revision.spec.image)
+        ? { problem: { reason: 'UpgradeHeld', message: 'it does not start' } }
+        : {},
     awaitCreates: async ({ revision }) => ({ baseline: readResources(revision).baseline }),
     readResources: async ({ revision }, baseline) => ({ health: readResources(revision, baseline), retryAfterMs: 1 }),
     lastLogLine: async () => undefined,
@@ -166,7 +182,8 @@ function modelRuntimes(world: World, key: string): Runtimes {
       const present = cluster.get('Deployment', metadata.name);
       if (present && !isOwnedBy(present, revision)) await world.write(() => cluster.patch(present, { metadata }));
       const spec = { selector: { matchLabels: podSelector(revision) } };
-      if (!present) await world.write(() => cluster.create({ kind: 'Deployment', metadata, spec }));
+      const status = { conditions: [{ type: 'Available', lastTransitionTime: new Date(world.now).toISOString() }] };
+      if (!present) await world.write(() => cluster.create({ kind: 'Deployment', metadata, spec, status }));
       return { ready: version !== '4' };
     },
     async stop({ revision }) {

@@ -12,6 +12,7 @@ import { parseGates } from '../../pkg/controller/gates.ts';
 import { Fetches } from '../../pkg/controller/package/fetches.ts';
 import { Reservations } from '../../pkg/controller/package/memory.ts';
 import { reconcilePackage } from '../../pkg/controller/package/reconcile.ts';
+import { reconcileRollouts } from '../../pkg/controller/rollout/index.ts';
 import { decideRemoval } from '../../pkg/model/lifecycle/removal.ts';
 import { markEdit, selectProviders } from '../../pkg/model/sharing/selection.ts';
 import { catalogOf } from '../../pkg/model/solver/catalog.ts';
@@ -22,8 +23,8 @@ import { keyOfInstallation } from '../../pkg/model/solver/slot.ts';
 import { ClusterState } from '../../pkg/model/state/cluster-state.ts';
 import { ModelCluster } from './model-cluster.ts';
 import { acknowledgePauses, checkOneManager, installAsCrossplane } from './model-crossplane.ts';
-import { contentOf, CRD_NAMES, kindOfModel, MODEL_SOURCE, referenceOf, versionIn } from './model-packages.ts';
-import { modelPorts } from './model-ports.ts';
+import { contentOf, CRD_NAMES, FAMILY, kindOfModel, MODEL_SOURCE, referenceOf, versionIn } from './model-packages.ts';
+import { modelPorts, modelRolloutPorts } from './model-ports.ts';
 
 class Crash extends Error {}
 
@@ -46,6 +47,7 @@ export class ModelWorld {
   /** The packages whose objects a user has given up. */
   #doomed = new Set();
   migrated = new Set();
+  unstartable = new Set();
   #afterWrite = () => {};
   #dead = false;
   isCloudDown = false;
@@ -116,6 +118,7 @@ export class ModelWorld {
     };
     await Promise.all(keys.map((key) => this.#reconcile(key).catch(survived)));
     await this.#solve().catch(survived);
+    await reconcileRollouts(FAMILY, modelRolloutPorts(this)).catch(survived);
     if (this.#isShared) await this.#share().catch(survived);
     await setImmediate();
     this.#checkInvariants();

@@ -37,10 +37,10 @@ import type { Context } from '../context.ts';
 import type { BackoffCache } from './backoff.ts';
 import { checkMembers, deleteStartCheckPods } from './checks.ts';
 import { REMOVAL_ADVICE, removeMembers, type PendingRemoval } from './remove.ts';
-import { familyStatus, memberStatus, type FamilyProblem } from './status.ts';
+import { familyStatus, findFamilyRollout, memberStatus, type FamilyProblem } from './status.ts';
 
 /** The reasons that a sound change passes through, which get no warning Event. */
-const ROUTINE_REASONS: ReadonlySet<string> = new Set(['Progressing', 'CheckingMembers']);
+const ROUTINE_REASONS: ReadonlySet<string> = new Set(['Progressing', 'CheckingMembers', 'RollingOut']);
 
 export interface FamilyBackoffs {
   readonly problems: BackoffCache<FamilyProblem>;
@@ -221,12 +221,14 @@ export class FamilyReconciler {
     return pendingRemovals.length > 0 ? { reason: 'Progressing', message: describe(pendingRemovals) } : undefined;
   }
 
-  async #writeStatus(problem: FamilyProblem | undefined): Promise<void> {
+  async #writeStatus(own: FamilyProblem | undefined): Promise<void> {
     const context = this.#context;
+    const rollout = findFamilyRollout(this.#labelledMembers(), this.#state);
+    const problem = own ?? (rollout && { reason: rollout.reason, message: rollout.message });
     const members = this.#labelledMembers().map((it) =>
       memberStatus(it, this.#state, this.#pendingRemovals.get(it.metadata.name)?.why),
     );
-    const status = familyStatus(this.#family, members, problem, context.now());
+    const status = familyStatus(this.#family, members, problem, context.now(), rollout);
     await this.#edit(editOf(this.#family, { status }));
     if (
       problem &&

@@ -25,6 +25,7 @@ import { recheckAfterRollback, startTrial } from '../../model/runtime/trial.ts';
 import { edgesOf, type Outcome } from '../../model/solver/resolution.ts';
 import { messageOf } from '../../util/errors.ts';
 import { type PhaseResult, RECHECK_MS, type ReconcileContext, waitingForDownload } from './context.ts';
+import { waitForRolloutStep } from './rollout.ts';
 
 /** Commits to the pending revision, or returns why not yet. Until the commit, the running revision is not touched. */
 export async function tryCutover(context: ReconcileContext, pending: PendingRevision): Promise<PhaseResult> {
@@ -48,6 +49,8 @@ export async function tryCutover(context: ReconcileContext, pending: PendingRevi
   const wanted = wantedObjects(key, content, state);
   await context.edit(recordAwaitedObjects(context.fresh(revision), conflicts));
   if (conflicts) await adoptFromDeletedPackages(context, revision, wanted, conflicts);
+  const rollout = await waitForRolloutStep(context, pending, problem);
+  if (rollout.problem) return rollout;
   if (problem || !dependencies) {
     const retryAfterMs = problem?.reason === 'UpgradeHeld' ? RECHECK_MS : undefined;
     return { problem, retryAfterMs, provisional: dependencies?.state === 'unknown' };

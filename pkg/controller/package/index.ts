@@ -15,6 +15,7 @@ import type { Context } from '../context.ts';
 import { startDependencies } from '../dependencies/index.ts';
 import { startLock } from '../lock/index.ts';
 import type { RevisionRoles } from '../ports.ts';
+import { startRollouts } from '../rollout/index.ts';
 import { startRuntimes } from '../runtime/index.ts';
 import { startReanchoring } from './anchors.ts';
 import { CachedChecks } from './checks.ts';
@@ -60,6 +61,7 @@ export async function startPackages(
   if (!anchor) throw new UserError(`The namespace ${ANCHOR_NAMESPACE}, which anchors CRDs, does not exist.`);
   cluster.state.index.set(anchor);
   startReanchoring(context);
+  startRollouts(context);
   await startLock(context);
 
   const queue = context.queue('packages', reconcile, { concurrency: CONCURRENCY });

@@ -7,6 +7,7 @@ import type { Problem } from '../../../apis/reasons.ts';
 import type { ProviderRevision, Revision } from '../../../apis/revision.ts';
 import { describeFindings } from '../../format/crd/findings.ts';
 import { editOf } from '../../model/lifecycle/edits.ts';
+import { readRolloutEntry } from '../../model/rollout/members.ts';
 import { isTrialRunning, judgeTrial, readTrial, trialSettings, type TrialState } from '../../model/runtime/trial.ts';
 import { canonicalJson } from '../../util/hash.ts';
 import { count } from '../../util/text.ts';
@@ -34,7 +35,11 @@ export async function watchTrial(
   const revision = context.fresh(committed);
   const trial = readTrial(revision);
   if (!trial || !pkg || !hasRuntime(revision) || context.deleting || isPaused(pkg)) return {};
-  if (annotationOf(revision, ROLLED_BACK) !== undefined || !isTrialRunning(trial, ports.now())) return {};
+  if (annotationOf(revision, ROLLED_BACK) !== undefined) return {};
+  const { rollBackFor, resumeAt } = readRolloutEntry(revision) ?? {};
+  if (rollBackFor !== undefined && resumeAt === undefined)
+    return rollBack(context, pkg, revision, `${revision.spec.image} follows its family back, because ${rollBackFor}.`);
+  if (!isTrialRunning(trial, ports.now())) return {};
   if (!ports.gates.AutomaticRollback || isManual(pkg)) {
     await annotate(context, revision, { [TRIAL]: undefined, [FALLBACK]: undefined });
     return {};

@@ -20,13 +20,16 @@ export async function waitForRolloutStep(
   const { state, ports } = context;
   const revision = context.fresh(upgrade.revision);
   if (!hasRuntime(revision) || problem?.reason === 'Installing') return {};
-  if (!movesInSteps(upgrade, state) || (problem && problem.reason !== 'WaitingForDependencies')) {
+  const { haltedBy, startCheck: earlier } = readRolloutEntry(revision) ?? {};
+  // A shared member that has gone back makes the solver report a conflict, of which the halt is the real cause.
+  const stays =
+    !problem || problem.reason === 'WaitingForDependencies' || (haltedBy && problem.reason === 'DependencyConflict');
+  if (!stays || !movesInSteps(upgrade, state)) {
     await context.edit(rolloutEntryEdit(revision, undefined));
     return {};
   }
 
-  const hasPassed = readRolloutEntry(revision)?.startCheck === 'passed';
-  const start = hasPassed ? {} : await ports.runtimes.checkStart(context.runtimeInput(revision));
+  const start = earlier === 'passed' ? {} : await ports.runtimes.checkStart(context.runtimeInput(revision));
   const startCheck = !start.problem ? 'passed' : start.problem.reason === 'Installing' ? 'running' : 'failed';
   const entry = { joinedAt: timestamp(ports.now()), ...readRolloutEntry(context.fresh(revision)), startCheck } as const;
   await context.edit(rolloutEntryEdit(context.fresh(revision), entry));

@@ -1,6 +1,6 @@
 // The last phase: writes the status of the package and its revisions, and sends an Event when the Ready reason changes.
 import { conditionOf } from '../../../apis/conditions.ts';
-import { annotationOf, WARNINGS } from '../../../apis/metadata.ts';
+import { annotationOf, COMMITTED_AT, KINDS_REMOVED, WARNINGS } from '../../../apis/metadata.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
 import type { Package } from '../../../apis/package.ts';
 import { REASONS } from '../../../apis/reasons.ts';
@@ -41,7 +41,10 @@ export function reportCommitted(
   revision: Revision,
   { outcome = { state: 'unknown' }, objects, runtime, trial }: CommittedPhases,
 ): RevisionReport {
-  const upgradeWarnings = annotationOf(revision, WARNINGS);
+  // The warnings of the upgrade name CRDs, which a later trim may have removed.
+  const wasTrimmedSince =
+    Date.parse(annotationOf(revision, KINDS_REMOVED) ?? '') > Date.parse(annotationOf(revision, COMMITTED_AT) ?? '');
+  const upgradeWarnings = wasTrimmedSince ? undefined : annotationOf(revision, WARNINGS);
   return {
     name: revision.metadata.name,
     problem: objects.problem ?? outcomeProblem(outcome),

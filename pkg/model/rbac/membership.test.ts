@@ -1,4 +1,5 @@
 import { expect } from 'chai';
+import { ROLLED_BACK } from '../../../apis/metadata.ts';
 import { revisionOf } from '../../../test/support/runtime.ts';
 import { providerOf, stateWith } from '../../../test/support/state.ts';
 import { describeFamilyAccessLoss, findFamilyExclusions } from './membership.ts';
@@ -42,6 +43,9 @@ describe('a member that moves to another publisher', () => {
     ];
     expect(excluded(...movedConfig, member('s3'))).to.eql(['s3-1']);
     expect(excluded(...movedConfig, member('s3'), revision('s3', 2, fork('s3'), 'Inactive'))).to.eql([]);
+    const failed = revision('s3', 0, fork('s3'), 'Inactive');
+    failed.metadata.annotations = { [ROLLED_BACK]: 'It crashed.' };
+    expect(excluded(...movedConfig, member('s3'), failed)).to.eql([]);
     const joining = [revision('s3', 1, fork('s3'), 'Active'), revision('s3', 2, member('s3').spec.image, 'Inactive')];
     expect(excluded(member('fam'), ...joining)).to.eql(['s3-1']);
   });

@@ -1,6 +1,6 @@
 // Decides which providers share permissions: those with the same provider-family label and the same publisher.
 import { namesOf } from '../../../apis/kubernetes.ts';
-import { FAMILY_LABEL, labelOf } from '../../../apis/metadata.ts';
+import { annotationOf, FAMILY_LABEL, labelOf, ROLLED_BACK } from '../../../apis/metadata.ts';
 import { hasRoles, packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Package } from '../../../apis/package.ts';
 import { packageNameOf, type ProviderRevision, type Revision } from '../../../apis/revision.ts';
@@ -35,16 +35,21 @@ export function duringPublisherChange(revisions: readonly Revision[], publishers
   const publisherOf = ({ spec }: Revision) => publishers.publisherOf(spec.image);
   const oldestFirst = revisions.toSorted((a, b) => a.spec.revision - b.spec.revision);
   const requested = new Map(oldestFirst.map((revision) => [packageKeyOf(revision), publisherOf(revision)]));
-  // A fork that was outside the family gains nothing before it has moved.
-  const ofConfig = revisions.filter(isConfigProvider).map(publisherOf);
+  const isActiveOrStaged = ({ spec }: Revision) => spec.desiredState !== 'Inactive';
+  const ofConfig = revisions.filter(isConfigProvider);
+  const [configPublisher] = ofConfig.filter(isActiveOrStaged).map(publisherOf);
+  // A member that was rolled back keeps its place while the config provider still runs the new publisher's image.
+  for (const revision of revisions.filter(
+    (one) => annotationOf(one, ROLLED_BACK) && publisherOf(one) === configPublisher,
+  ))
+    requested.set(packageKeyOf(revision), publisherOf(revision));
+
   const successors = new Map<string, string>();
-  for (const [from, running] of groupBy(
-    revisions.filter(({ spec }) => spec.desiredState !== 'Inactive'),
-    publisherOf,
-  )) {
+  for (const [from, running] of groupBy(revisions.filter(isActiveOrStaged), publisherOf)) {
     const [to, other] = new Set(running.map((revision) => requested.get(packageKeyOf(revision))));
-    if (to !== undefined && other === undefined && (ofConfig.length === 0 || ofConfig.includes(from)))
-      successors.set(from, to);
+    // A fork that was outside the family gains nothing before it has moved.
+    const wasFamily = ofConfig.length === 0 || ofConfig.some((revision) => publisherOf(revision) === from);
+    if (to !== undefined && other === undefined && wasFamily) successors.set(from, to);
   }
   return { publisherOf: (image) => successors.get(publishers.publisherOf(image)) ?? publishers.publisherOf(image) };
 }

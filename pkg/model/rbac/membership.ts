@@ -8,7 +8,7 @@ import { sourceOf } from '../../client/oci/reference.ts';
 import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { dependencyGraph, packageOrigin } from '../state/dependents.ts';
+import { dependencyGraph, owningFamily, packageOrigin } from '../state/dependents.ts';
 
 /** Maps an image to its publisher: its registry and organisation, after PackageAliases are applied. */
 export interface Publishers {
@@ -118,7 +118,7 @@ export function describeFamilyAccessLoss(revision: Revision, state: ClusterState
     ...new Set(others.filter(({ spec }) => identities.publisherOf(spec.image) === from).map(packageKeyOf)),
   ]
     .flatMap((key) => state.packageOf(key) ?? [])
-    .filter((pkg) => identities.publisherOf(pkg.spec.package) !== to);
+    .filter((pkg) => identities.publisherOf((owningFamily(pkg, state) ?? pkg).spec.package) !== to);
   const staysBehind = (pkg: Package) => packageOrigin(pkg, state, graph.dependentsOf) !== 'dependency';
   if (others.every((one) => state.packageOf(packageKeyOf(one))) && !remaining.some(staysBehind)) return undefined;
 

@@ -1,8 +1,8 @@
 // Asks the registry which version a ProviderFamily gets, and which packages its services share.
 import { type ProviderFamily, VersionChoice } from '../../../apis/family.ts';
-import { FAMILY_LABEL } from '../../../apis/metadata.ts';
+import { annotationOf, FAMILY_LABEL, ROLLED_BACK } from '../../../apis/metadata.ts';
 import type { Dependency, PackageMeta } from '../../../apis/package-meta.ts';
-import { PROVIDERS } from '../../../apis/package.ts';
+import { keyOf, PROVIDERS } from '../../../apis/package.ts';
 import { isDigest, sourceOf, splitReference, withVersion } from '../../client/oci/reference.ts';
 import type { PackageSource, PullOptions } from '../../format/xpkg/source.ts';
 import { UserError } from '../../util/errors.ts';
@@ -44,9 +44,8 @@ export async function expandFamily(
 }
 
 /**
- * Chooses the version for a family's spec. The family keeps its last version while that meets spec.version and has
- * every service. A family that was recreated, and so has no last version, keeps that of its members. The members' names
- * are recorded, so that a deleted member gets its revision and ServiceAccount back.
+ * Chooses the version for a family's spec. The family keeps its version while that meets spec.version and has every
+ * service. The members' names are recorded, so that a deleted member gets its revision and ServiceAccount back.
  */
 export async function chooseInCluster(
   family: ProviderFamily,
@@ -54,16 +53,29 @@ export async function chooseInCluster(
   source: MetaSource,
   signal?: AbortSignal,
 ): Promise<VersionChoice> {
-  const last = lastChoice(family)?.version;
-  const members = state.list(PROVIDERS).filter((it) => isMemberOf(it, family));
-  const preferred = last
-    ? [last]
-    : members.flatMap((it) => splitReference(readMembership(it)?.reference ?? '').tag ?? []);
+  const preferred = findVersionsToKeep(family, state);
   const choice = await chooseVersion(family, source, state.identities, { signal, preferred });
   const names = expandMembers(family, { ...choice, names: lastChoice(family)?.names }, state).members.map(
     ({ provider }) => [sourceOf(provider.spec.package), provider.metadata.name] as const,
   );
   return { ...choice, names: Object.fromEntries(names) };
+}
+
+/**
+ * The versions that a family prefers to the highest one, best first: the version that it was rolled back to, so that
+ * reverting a commit ends the failure, and then its last choice. A recreated family has only its members to go by.
+ */
+function findVersionsToKeep(family: ProviderFamily, state: ClusterState): string[] {
+  const members = state.list(PROVIDERS).filter((provider) => isMemberOf(provider, family));
+  const last = lastChoice(family)?.version;
+  const tag = (reference = '') => splitReference(reference).tag ?? [];
+  if (last === undefined) return highestFirst(members.flatMap((member) => tag(readMembership(member)?.reference)));
+  const rolledBack = members.filter((member) =>
+    state
+      .revisionsOf(keyOf(member))
+      .some((it) => it.spec.image === member.spec.package && annotationOf(it, ROLLED_BACK)),
+  );
+  return [...rolledBack.flatMap((member) => tag(state.committedRevision(keyOf(member))?.spec.image)), last];
 }
 
 type MetaSource = Omit<PackageSource, 'load'>;
@@ -89,7 +101,10 @@ export async function chooseVersion(
   const services = family.spec.services.map((service) => serviceRepository(family, service));
   const search = new VersionSearch(services, source, identities, { pullSecrets, signal });
   const incomplete: string[] = [];
-  for (const version of new Set([...highestFirst(preferred, constraint), ...(await search.versions(constraint))])) {
+  for (const version of new Set([
+    ...preferred.filter((tag) => satisfies(tag, text)),
+    ...(await search.versions(constraint)),
+  ])) {
     const found = await search.release(version);
     if ('shared' in found) return { spec: hashOf(family.spec), version, shared: found.shared };
     incomplete.push(`${version} lacks ${found.missing}`);

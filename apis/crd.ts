@@ -118,7 +118,7 @@ export function summarize({ metadata, spec }: CustomResourceDefinition): CrdSumm
  * The resource at which to read a CRD's objects: the storage version if it is served, as that needs no conversion, or
  * else the first served version. Undefined if no version is served.
  */
-export function resourceOf({ group, kind, plural, namespaced, versions }: CrdSummary): Resource | undefined {
+export function preferredResource({ group, kind, plural, namespaced, versions }: CrdSummary): Resource | undefined {
   const served = versions.filter((version) => version.served);
   const version = served.find(({ storage }) => storage) ?? served[0];
   return version && { group, version: version.name, kind, plural, namespaced };

@@ -43,12 +43,12 @@ export const INSTALLED_KINDS: readonly InstalledKind[] = [
 ];
 
 /** The entry of `INSTALLED_KINDS` for this kind. Undefined for a kind that no package installs. */
-export function installedKindOf(kind: string): InstalledKind | undefined {
+export function findInstalledKind(kind: string): InstalledKind | undefined {
   return INSTALLED_KINDS.find(({ resource }) => resource.kind === kind);
 }
 
 /** Whether the object is a CRD or an XRD. Deleting either deletes users' objects too. */
-export function holdsObjects({ kind }: Pick<KubeObject, 'kind'>): boolean {
+export function isCrdOrXrd({ kind }: Pick<KubeObject, 'kind'>): boolean {
   return kind === CRD || kind === XRDS.kind;
 }
 

@@ -85,19 +85,19 @@ export function packageKindOf(text: string): PackageKind {
 }
 
 /** The entry of `PACKAGE_KINDS` for a package kind, a revision kind or a package key. */
-export function kindInfoOf(text: string): PackageKindInfo {
+export function packageKindInfo(text: string): PackageKindInfo {
   return PACKAGE_KINDS[packageKindOf(text)];
 }
 
 /** Whether this is a kind of revision for which xfam runs a Deployment: a ProviderRevision. */
 export function hasRuntime(revision: Revision | undefined): revision is ProviderRevision {
-  const info = revision && kindInfoOf(revision.kind);
+  const info = revision && packageKindInfo(revision.kind);
   return info !== undefined && info.hasRuntime && info.isManagedByXfam;
 }
 
 /** Whether this is a kind of revision that gets ClusterRoles: a ProviderRevision. */
 export function hasRoles(revision: Revision | undefined): revision is ProviderRevision {
-  return revision !== undefined && kindInfoOf(revision.kind).hasRoles;
+  return revision !== undefined && packageKindInfo(revision.kind).hasRoles;
 }
 
 /** The key of the package that a revision belongs to, such as `Provider/aws-s3`. */

@@ -141,7 +141,7 @@ export function nameInKey(key: string): string {
 }
 
 /** The names of the Secrets in `spec.packagePullSecrets`. */
-export function pullSecretsOf({ spec }: { readonly spec: Pick<Package['spec'], 'packagePullSecrets'> }): string[] {
+export function pullSecretNames({ spec }: { readonly spec: Pick<Package['spec'], 'packagePullSecrets'> }): string[] {
   return spec.packagePullSecrets?.map(({ name }) => name) ?? [];
 }
 

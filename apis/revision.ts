@@ -26,7 +26,9 @@ export type ObjectReference = z.infer<typeof ObjectReference>;
 const specFields = {
   image: z.string().describe("The package's spec.package, verbatim."),
   desiredState: z.string().describe('Active, Inactive, or empty while it is staged.'),
-  revision: z.int().describe('Its place in the history. The current revision has the highest.'),
+  revision: z
+    .int()
+    .describe('The number of this revision in the history of its package. The current revision has the highest.'),
   ...inheritedFields,
 };
 
@@ -49,7 +51,7 @@ const tlsFields = {
 export const ProviderRevision = objectSchema('ProviderRevision', {
   spec: z.object({ ...specFields, ...runtimeFields, ...tlsFields }),
   status: z.object({ ...statusFields, ...tlsFields }).optional(),
-}).describe('One digest of a Provider. The manager makes these.');
+}).describe('One digest of a Provider. The package manager creates these.');
 
 const StoredProviderRevision = ProviderRevision.extend({
   spec: ProviderRevision.shape.spec.extend(legacyFields),
@@ -63,7 +65,7 @@ export type ProviderRevision = z.infer<typeof StoredProviderRevision>;
 export const ConfigurationRevision = objectSchema('ConfigurationRevision', {
   spec: z.object(specFields),
   status: z.object(statusFields).optional(),
-}).describe('One digest of a Configuration. The manager makes these.');
+}).describe('One digest of a Configuration. The package manager creates these.');
 export type ConfigurationRevision = z.infer<typeof ConfigurationRevision>;
 
 const FunctionRevision = objectSchema('FunctionRevision', ProviderRevision.pick({ spec: true, status: true }).shape);
@@ -110,7 +112,10 @@ export function isActive(revision: Revision): boolean {
   return revision.spec.desiredState === 'Active';
 }
 
-/** The name of a revision's package: its controller's or, once the garbage collector took that off, its label's. */
+/**
+ * The name of a revision's package, from its controller reference or, if the garbage collector has removed that, from
+ * its label.
+ */
 export function packageNameOf(revision: Revision): string {
   return controllerOf(revision)?.name ?? revision.metadata.labels?.[PACKAGE_LABEL] ?? '';
 }
@@ -119,23 +124,29 @@ export function packageNameOf(revision: Revision): string {
 export const RecordedMeta = PackageMeta.pick({ dependencies: true, capabilities: true, crossplaneConstraint: true });
 export type RecordedMeta = z.infer<typeof RecordedMeta>;
 
-/** Undefined for a revision that Crossplane made and xfam has not read yet. */
-export function recordedMetaOf(revision: Revision): RecordedMeta | undefined {
+/**
+ * The dependencies and capabilities in the revision's annotation. Undefined for a revision of Crossplane's whose
+ * package xfam has not downloaded yet.
+ */
+export function readRecordedMeta(revision: Revision): RecordedMeta | undefined {
   return jsonAnnotationOf(revision, RECORDED_META, RecordedMeta);
 }
 
-/** Crossplane keeps no digest on its revisions, so xfam has yet to read such a one. */
-export function isUnread(revision: Revision): boolean {
+/**
+ * True for a revision that Crossplane created and whose package xfam has not downloaded yet. Only xfam records the
+ * digest.
+ */
+export function lacksDigestAnnotation(revision: Revision): boolean {
   return annotationOf(revision, DIGEST) === undefined;
 }
 
 /**
- * Whether the revision has been the running one. Crossplane lists the objects of a revision that it has run. A revision
- * that xfam adopted while it ran has a recorded UID and no time of commit.
+ * Whether the revision has been the running revision before. xfam annotates such a revision. One of Crossplane's must
+ * be Inactive and list objects in its status.
  */
-export function hasRun(revision: Revision | undefined): boolean {
+export function hasRunBefore(revision: Revision | undefined): boolean {
   if (!revision) return false;
-  return isUnread(revision)
+  return lacksDigestAnnotation(revision)
     ? revision.spec.desiredState === 'Inactive' && Boolean(revision.status?.objectRefs?.length)
     : [COMMITTED_AT, COMMITTED_UID].some((key) => annotationOf(revision, key) !== undefined);
 }

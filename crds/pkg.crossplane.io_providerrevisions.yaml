@@ -51,7 +51,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: One digest of a Provider. The manager makes these.
+          description: One digest of a Provider. The package manager creates these.
           properties:
             apiVersion:
               type: string
@@ -74,7 +74,7 @@ spec:
                   description: Active, Inactive, or empty while it is staged.
                 revision:
                   type: integer
-                  description: Its place in the history. The current revision has the highest.
+                  description: The number of this revision in the history of its package. The current revision has the highest.
                   format: int64
                 packagePullPolicy:
                   default: IfNotPresent

@@ -4,7 +4,7 @@
 import { z } from 'zod';
 import { MRDS } from '../../apis/activation-policy.ts';
 import { CRDS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from '../../apis/builtin.ts';
-import { resourceOf, splitCrdName, summarize, type CrdSummary, type CrdVersion } from '../../apis/crd.ts';
+import { preferredResource, splitCrdName, summarize, type CrdSummary, type CrdVersion } from '../../apis/crd.ts';
 import { apiVersionOf, type KubeObject } from '../../apis/kubernetes.ts';
 import { PAUSED } from '../../apis/metadata.ts';
 import type { Kube } from '../client/kube/api.ts';
@@ -210,7 +210,7 @@ async function untilWritesAreRefused(
   crd: CrdSummary,
   signal?: AbortSignal,
 ): Promise<void> {
-  const resource = resourceOf(crd);
+  const resource = preferredResource(crd);
   if (!resource) return;
   const probe = { apiVersion: apiVersionOf(resource), kind: resource.kind, metadata: { name: 'xfam-dry-run' } };
   const isRefused = () =>

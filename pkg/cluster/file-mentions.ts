@@ -1,6 +1,6 @@
 // Finds the kinds that a user's files need, including through the Configurations that the files declare.
 import { COMPOSITIONS } from '../../apis/installed.ts';
-import { pullSecretsOf, type Package } from '../../apis/package.ts';
+import { pullSecretNames, type Package } from '../../apis/package.ts';
 import { hasRegistry, sourceOf } from '../client/oci/reference.ts';
 import { mentionsIn, mentionsInTemplate, mergeMentions, type Mentions } from '../format/compositions/mentions.ts';
 import { describeRenderStep, type Files } from '../format/manifests/files.ts';
@@ -38,7 +38,7 @@ async function readDeclaredConfigurations({ manifests, variants }: Files, source
 
   async function read(pkg: Package, name: string, findReference: () => Promise<string | undefined>): Promise<Mentions> {
     const parts: Mentions[] = [];
-    const options = { pullSecrets: pullSecretsOf(pkg) };
+    const options = { pullSecrets: pullSecretNames(pkg) };
     try {
       const reference = await findReference();
       if (reference === undefined) throw new Error('no version meets the constraint of its dependent');

@@ -5,7 +5,7 @@ import { ALIASES } from '../../apis/alias.ts';
 import { CONFIG_MAPS, CRDS, PODS, SECRETS, type Secret } from '../../apis/builtin.ts';
 import { FAMILIES } from '../../apis/family.ts';
 import { IMAGE_CONFIGS } from '../../apis/image-config.ts';
-import { installedKindOf } from '../../apis/installed.ts';
+import { findInstalledKind } from '../../apis/installed.ts';
 import { type KubeObject, pluralOf, type Resource } from '../../apis/kubernetes.ts';
 import { LOCKS } from '../../apis/lock.ts';
 import { LAST_APPLIED, REVISION_LABEL } from '../../apis/metadata.ts';
@@ -57,7 +57,7 @@ export function readOptionsOf({ kind }: AnyResource): ReadOptions {
     case CONFIG_MAPS.kind:
       return { fieldSelector: `metadata.name=${STOPS}` };
     default:
-      return { metadataOnly: installedKindOf(kind) !== undefined && kind !== ACTIVATION_POLICIES.kind };
+      return { metadataOnly: findInstalledKind(kind) !== undefined && kind !== ACTIVATION_POLICIES.kind };
   }
 }
 

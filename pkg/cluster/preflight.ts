@@ -4,7 +4,7 @@ import { splitCrdName, type CustomResourceDefinition } from '../../apis/crd.ts';
 import { type KubeObject, controllerOf, isDeleting, namesOf } from '../../apis/kubernetes.ts';
 import { packageKeyOf } from '../../apis/package-kinds.ts';
 import { PROVIDERS, keyOf } from '../../apis/package.ts';
-import { hasRun } from '../../apis/revision.ts';
+import { hasRunBefore } from '../../apis/revision.ts';
 import type { Body, Kube } from '../client/kube/api.ts';
 import { hasStatus, isRefusal } from '../client/kube/errors.ts';
 import { breaksBetween } from '../format/compositions/breaks.ts';
@@ -115,7 +115,11 @@ export async function preflightRelease(
   const isUpgrade = state.committedRevision(key) !== undefined;
   const mayHold = isUpgrade && state.managerOf(key) === 'xfam';
   const { compositions = sharedCompositionReader(kube, state) } = given;
-  const options = { ...given, rollback: hasRun(pending.revision), compositions: mayHold ? compositions : undefined };
+  const options = {
+    ...given,
+    rollback: hasRunBefore(pending.revision),
+    compositions: mayHold ? compositions : undefined,
+  };
   const objects = changingCrds(pending, state, options.dryRun).map(({ object }) => object);
   const checked = await preflight(kube, pending.content, objects, options);
   const clashes = isUpgrade ? await findNameClashes(kube, pending, state, options.signal) : [];

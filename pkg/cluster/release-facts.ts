@@ -1,5 +1,5 @@
 // Runs `decideRelease` with facts fetched from the API server, for commands and for a family's upgrade check.
-import { type Package, pullSecretsOf } from '../../apis/package.ts';
+import { type Package, pullSecretNames } from '../../apis/package.ts';
 import type { Kube } from '../client/kube/api.ts';
 import type { PackageSource } from '../format/xpkg/source.ts';
 import { decideWith } from '../model/lifecycle/facts.ts';
@@ -23,7 +23,7 @@ export function crdsProvidedBy(
   packages: readonly Package[],
 ): (name: string) => Promise<boolean> {
   const crdNames = async (pkg: Package) => {
-    const content = await source.load(pkg.spec.package, { pullSecrets: pullSecretsOf(pkg) }).catch(() => undefined);
+    const content = await source.load(pkg.spec.package, { pullSecrets: pullSecretNames(pkg) }).catch(() => undefined);
     return content?.objects.map(({ name }) => name) ?? [];
   };
   let provided: Promise<Set<string>> | undefined;

@@ -1,5 +1,5 @@
 // Finds what stops Compositions from working: unhealthy Functions, and kinds that are not activated.
-import { kindInfoOf } from '../../../apis/package-kinds.ts';
+import { packageKindInfo } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
@@ -10,7 +10,7 @@ import type { Diagnosis } from './diagnosis.ts';
 /** Reports Functions that are not healthy, since every Composition that calls one stops working. */
 export function functionFindings(state: ClusterState): Diagnosis[] {
   return state.packages
-    .filter((pkg) => !kindInfoOf(keyOf(pkg)).isManagedByXfam)
+    .filter((pkg) => !packageKindInfo(keyOf(pkg)).isManagedByXfam)
     .flatMap((pkg): Diagnosis[] => {
       const { name } = pkg.metadata;
       const { stage, state: reason, message = '' } = healthOf(pkg, state);

@@ -1,6 +1,6 @@
 // Finds conversion webhooks, and admission webhooks of a stopped Crossplane, that do not answer.
 import { VALIDATING_WEBHOOKS, type Deployment, type Service } from '../../../apis/builtin.ts';
-import { resourceOf, type CrdSummary } from '../../../apis/crd.ts';
+import { preferredResource, type CrdSummary } from '../../../apis/crd.ts';
 import { namesOf } from '../../../apis/kubernetes.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { hasStatus } from '../../client/kube/errors.ts';
@@ -91,7 +91,7 @@ const CONVERSION_TIMEOUT_MS = 10_000;
  * because the API server may answer a list from its cache.
  */
 export async function tryConversion(kube: Kube, crd: CrdSummary): Promise<ConversionResult> {
-  const stored = resourceOf(crd);
+  const stored = preferredResource(crd);
   const signal = AbortSignal.timeout(CONVERSION_TIMEOUT_MS);
   try {
     for await (const [sample] of stored ? kube.metadata(stored).pages({ pageSize: 1, signal }) : []) {

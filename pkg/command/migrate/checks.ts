@@ -4,7 +4,7 @@ import { isControlledBy, isDeleting, namesOf, type KubeObject } from '../../../a
 import { Migration, type MigrationMember } from '../../../apis/migration.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf, providerKey, type Package } from '../../../apis/package.ts';
-import { isActive, recordedMetaOf, type Revision } from '../../../apis/revision.ts';
+import { isActive, readRecordedMeta, type Revision } from '../../../apis/revision.ts';
 import { readCompositions } from '../../cluster/compositions.ts';
 import { memberNames, monolithName } from '../../cluster/migration-journal.ts';
 import { judgeRemoval } from '../../cluster/objects.ts';
@@ -147,7 +147,7 @@ export function checkDependencyOnMonolith(
   const isListed = namesMonolith(state.lockEntryOf(revision)?.dependencies);
   // Crossplane keeps a package's dependencies only in the Lock. Once that entry is cleared, use the migration record.
   const recorded = dependents.find(({ package: { spec } }) => spec.package === revision.spec.image);
-  const isDeclared = namesMonolith(recordedMetaOf(revision)?.dependencies ?? recorded?.dependencies);
+  const isDeclared = namesMonolith(readRecordedMeta(revision)?.dependencies ?? recorded?.dependencies);
   if (resolvesDependencies(revision) && (isListed || isDeclared)) {
     return [
       `${keyOf(pkg)} still depends on ${monolith.provider.metadata.name}: upgrade it to a version that depends on the family, or set its skipDependencyResolution`,

@@ -2,7 +2,7 @@
 import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { FAMILY_LABEL, labelOf } from '../../../apis/metadata.ts';
-import { keyOf, type Package, type PackageKind, pullSecretsOf } from '../../../apis/package.ts';
+import { keyOf, type Package, type PackageKind, pullSecretNames } from '../../../apis/package.ts';
 import { sourceOf } from '../../client/oci/reference.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
 import { isMemberOf, serviceRepository } from '../../model/solver/members.ts';
@@ -48,7 +48,7 @@ export async function findUpgradeGroups(state: ClusterState, source: PackageSour
       packages,
       repositories: family.spec.services.map((service) => serviceRepository(family, service)),
       constraints: [...new Set([family.spec.version, ...outsideConstraints(packages)])],
-      pullSecrets: family.spec.packagePullSecrets?.map(({ name }) => name) ?? packages.flatMap(pullSecretsOf),
+      pullSecrets: family.spec.packagePullSecrets?.map(({ name }) => name) ?? packages.flatMap(pullSecretNames),
     };
   });
 
@@ -73,7 +73,7 @@ export async function findUpgradeGroups(state: ClusterState, source: PackageSour
         packages,
         repositories: [...new Set(packages.map(({ spec }) => sourceOf(spec.package)))],
         constraints: [...new Set(outsideConstraints(packages))],
-        pullSecrets: [...new Set(packages.flatMap(pullSecretsOf))],
+        pullSecrets: [...new Set(packages.flatMap(pullSecretNames))],
       },
     ];
   });
@@ -86,6 +86,6 @@ async function readFamilyLabel(pkg: Package, state: ClusterState, source: Packag
   const revision = state.currentRevision(keyOf(pkg));
   if (revision) return labelOf(revision, FAMILY_LABEL);
   // A package that cannot be read gets a row of its own, which reports the cause.
-  const found = await source.meta(pkg.spec.package, { pullSecrets: pullSecretsOf(pkg) }).catch(() => undefined);
+  const found = await source.meta(pkg.spec.package, { pullSecrets: pullSecretNames(pkg) }).catch(() => undefined);
   return found?.meta.labels[FAMILY_LABEL];
 }

@@ -1,5 +1,5 @@
 // Looks up the newer versions of each package and family. The JSON output of `xfam outdated` is a list of these rows.
-import { keyOf, type Package, pullSecretsOf } from '../../../apis/package.ts';
+import { keyOf, type Package, pullSecretNames } from '../../../apis/package.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { splitReference, withVersion } from '../../client/oci/reference.ts';
 import { judgeRelease } from '../../cluster/release-facts.ts';
@@ -131,7 +131,7 @@ async function checkUpgrade(
       Object.assign({}, pkg, { spec: { ...pkg.spec, package: withVersion(pkg.spec.package, version) } }),
     );
   const results = await mapParallel(upgraded, LOOKUPS_AT_ONCE, async (pkg) => {
-    const content = await source.load(pkg.spec.package, { pullSecrets: pullSecretsOf(pkg) });
+    const content = await source.load(pkg.spec.package, { pullSecrets: pullSecretNames(pkg) });
     const { problem, blocking, facts } = await judgeRelease(kube, pendingRevisionOf(pkg, content, state), state, {
       dryRun: false,
     });

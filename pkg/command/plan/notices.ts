@@ -1,6 +1,6 @@
 // Turns a forecast's problems, findings and removals into a plan's notices.
 import { ON_DELETE } from '../../../apis/metadata.ts';
-import { kindInfoOf, packageKeyOf } from '../../../apis/package-kinds.ts';
+import { packageKindInfo, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import { describeFindings, droppedFindings, type Finding } from '../../format/crd/findings.ts';
@@ -78,7 +78,8 @@ function problemNotices(plan: PackagePlan, context: PlanContext): Notice[] {
   }
   if (!problem) return [];
   if (!crossplaneActivatesRegardless(plan, context.state)) return notice('hold', problem);
-  const stops = committed && action === 'switch' && kindInfoOf(subject).hasRuntime ? ' stops the running pod and' : '';
+  const stops =
+    committed && action === 'switch' && packageKindInfo(subject).hasRuntime ? ' stops the running pod and' : '';
   const sequel = `Crossplane does not hold this: it${stops} leaves a package unhealthy.`;
   return notice('warning', problem, sequel).map((one) => ({ ...one, harm: true }));
 }

@@ -3,7 +3,7 @@ import { apiVersionOf, idOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, APPLY_SET_LABEL, DIGEST, MANAGED_LABEL, MEMBER_LABEL } from '../../../apis/metadata.ts';
 import { revisionName } from '../../../apis/names.ts';
 import { isPackage, PACKAGE_KINDS } from '../../../apis/package-kinds.ts';
-import { PROVIDERS, pullSecretsOf, type Package } from '../../../apis/package.ts';
+import { PROVIDERS, pullSecretNames, type Package } from '../../../apis/package.ts';
 import type { Declared } from '../../format/manifests/kinds.ts';
 import type { Manifest } from '../../format/manifests/objects.ts';
 import { managedLabel } from '../../model/sharing/selection.ts';
@@ -64,7 +64,7 @@ async function resolvePinnedDigest(
   const known = pending?.content.digest ?? annotationOf(committed, DIGEST);
   if (known) return known;
   // Crossplane keeps only the start of a digest, in its revision's name.
-  const digest = await source.resolve(pkg.spec.package, { pullSecrets: pullSecretsOf(pkg) });
+  const digest = await source.resolve(pkg.spec.package, { pullSecrets: pullSecretNames(pkg) });
   if (digest && revisionName(pkg.metadata.name, digest) === committed?.metadata.name) return digest;
   throw new UserError(
     `${key} cannot be pinned: ${pkg.spec.package} is no longer the image that runs. Name its digest.`,

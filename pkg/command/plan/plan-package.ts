@@ -1,8 +1,8 @@
 // Fetches one package and runs the upgrade check on it. Dependencies and other packages' CRDs are considered later.
 import pLimit from 'p-limit';
-import { holdsObjects } from '../../../apis/installed.ts';
+import { isCrdOrXrd } from '../../../apis/installed.ts';
 import { isPaused, labelOf, MEMBER_LABEL } from '../../../apis/metadata.ts';
-import { isManual, keyOf, pullSecretsOf, type Package } from '../../../apis/package.ts';
+import { isManual, keyOf, pullSecretNames, type Package } from '../../../apis/package.ts';
 import { isActive, type Revision } from '../../../apis/revision.ts';
 import { judgeRelease } from '../../cluster/release-facts.ts';
 import { loadProblem } from '../../cluster/source.ts';
@@ -67,7 +67,7 @@ async function fetchAndCheck(
 ): Promise<PackagePlan> {
   const { key, pkg, committed } = unread;
   const digest = knownDigest(pkg, state.revisionsOf(key));
-  const content = await source.load(pkg.spec.package, { pullSecrets: pullSecretsOf(pkg), digest }).catch(loadProblem);
+  const content = await source.load(pkg.spec.package, { pullSecrets: pullSecretNames(pkg), digest }).catch(loadProblem);
   if ('reason' in content) return { ...unread, problem: content };
   const flaw = contentProblem(pkg, content);
   if (flaw) return { ...unread, problem: flaw };
@@ -80,7 +80,7 @@ async function fetchAndCheck(
       : isManual(pkg) && !isActive(revision)
         ? 'stage'
         : 'switch';
-  const crds = wantedObjects(key, content, state).flatMap(({ object }) => (holdsObjects(object) ? [object] : []));
+  const crds = wantedObjects(key, content, state).flatMap(({ object }) => (isCrdOrXrd(object) ? [object] : []));
   const requested = new Set(requestedObjects(content, policiesFor(key, state)));
   const unrequested = crds.filter((crd) => !requested.has(crd)).map(({ name }) => name);
   const plan: PackagePlan = { ...unread, action, pending, crds, unrequested };

@@ -3,7 +3,7 @@ import { PODS } from '../../../apis/builtin.ts';
 import type { ProviderFamily } from '../../../apis/family.ts';
 import { isOwnedBy } from '../../../apis/kubernetes.ts';
 import { START_CHECK_LABEL } from '../../../apis/metadata.ts';
-import { pullSecretsOf } from '../../../apis/package.ts';
+import { pullSecretNames } from '../../../apis/package.ts';
 import { sharedCompositionReader } from '../../cluster/preflight.ts';
 import { judgeRelease } from '../../cluster/release-facts.ts';
 import { checkStart } from '../../cluster/start-check.ts';
@@ -42,7 +42,7 @@ export async function checkMembers(
   const state = cluster.state.with(expansion.members.filter(changesVersion).map(({ provider }) => provider));
   const upgrades = await mapParallel(changing, CHECKS_AT_ONCE, async (member) => {
     const { provider } = member;
-    const content = await source.load(provider.spec.package, { pullSecrets: pullSecretsOf(provider), signal });
+    const content = await source.load(provider.spec.package, { pullSecrets: pullSecretNames(provider), signal });
     return { member, pending: pendingRevisionOf(provider, content, state) };
   });
 

@@ -2,7 +2,7 @@
 import { DIGEST, annotationOf, FALLBACK, isPaused } from '../../../apis/metadata.ts';
 import { isManual, type Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
-import { isActive, recordedMetaOf, type Revision } from '../../../apis/revision.ts';
+import { isActive, readRecordedMeta, type Revision } from '../../../apis/revision.ts';
 import { dependencyCounts, outcomeProblem } from '../../model/lifecycle/dependencies.ts';
 import { referencesTo, wantedObjects } from '../../model/lifecycle/objects.ts';
 import { bindOverride, rolledBackProblem, versionProblem } from '../../model/lifecycle/release-check.ts';
@@ -51,7 +51,7 @@ export async function stageOrCommit(context: ReconcileContext, current: Revision
 
 /** The found, installed and invalid dependencies for the status of `revision`. */
 export function countDependencies({ ports }: ReconcileContext, revision: Revision, outcome: Outcome) {
-  const direct = recordedMetaOf(revision)?.dependencies.length ?? 0;
+  const direct = readRecordedMeta(revision)?.dependencies.length ?? 0;
   return dependencyCounts(outcome, direct, (key) => ports.dependencies.outcomeOf(key), ports.state);
 }
 

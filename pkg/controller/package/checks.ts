@@ -1,10 +1,10 @@
 // One package's slow requests to the API server, such as dry runs and counts, with their results cached.
 import { CRDS } from '../../../apis/builtin.ts';
-import { resourceOf } from '../../../apis/crd.ts';
+import { preferredResource } from '../../../apis/crd.ts';
 import { CRD } from '../../../apis/installed.ts';
 import { apiVersionOf, type KubeObject, namesOf } from '../../../apis/kubernetes.ts';
 import { keyOf } from '../../../apis/package.ts';
-import { hasRun } from '../../../apis/revision.ts';
+import { hasRunBefore } from '../../../apis/revision.ts';
 import { ApiError } from '../../client/kube/errors.ts';
 import { deleteCrdsIfEmpty, type RemovalOptions, removeEmptyCrds } from '../../cluster/crd-removal.ts';
 import { dryRunsOf, refusalsOf } from '../../cluster/dry-runs.ts';
@@ -67,7 +67,7 @@ export class CachedChecks implements LiveChecks {
     const dropped = namesOf(droppedDefinitions(keyOf(pending.pkg), pending.content, state));
     if (changing.length + dropped.length === 0) return [];
     return this.#findings.getOrLoad(
-      hashOf([pending.content.digest, dryRun, hasRun(pending.revision), changing.map(generationKey), dropped]),
+      hashOf([pending.content.digest, dryRun, hasRunBefore(pending.revision), changing.map(generationKey), dropped]),
       async () => {
         const compositions = this.#compositions;
         const { findings, crds } = await preflightRelease(kube, pending, state, { dryRun, compositions, signal });
@@ -180,7 +180,7 @@ export class CachedChecks implements LiveChecks {
     const { kube, signal } = this.#context;
     const served = new Set(wanted.map(generationKey).filter((state) => this.#served.has(state)));
     const open = wanted.flatMap((one) => {
-      const resource = one.object.crd && !served.has(generationKey(one)) && resourceOf(one.object.crd);
+      const resource = one.object.crd && !served.has(generationKey(one)) && preferredResource(one.object.crd);
       return resource ? [{ one, resource }] : [];
     });
     const ask = async ([apiVersion, group]: [string, typeof open]) => {

@@ -1,9 +1,9 @@
 // What the phases of one reconcile are given, and what each of them returns.
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { annotationOf, DIGEST } from '../../../apis/metadata.ts';
-import { pullSecretsOf, type Package } from '../../../apis/package.ts';
+import { pullSecretNames, type Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
-import { recordedMetaOf, type ProviderRevision, type Revision } from '../../../apis/revision.ts';
+import { readRecordedMeta, type ProviderRevision, type Revision } from '../../../apis/revision.ts';
 import { hasStatus } from '../../client/kube/errors.ts';
 import type { Edit } from '../../model/lifecycle/edits.ts';
 import type { Outcome } from '../../model/solver/resolution.ts';
@@ -126,13 +126,13 @@ export class ReconcileContext {
 
   /** Fetches `reference` with the pull secrets and pull policy of the given package or revision. */
   fetch(reference: string, { spec }: Package | Revision, digest: string | undefined): Fetch {
-    const pullSecrets = pullSecretsOf({ spec });
+    const pullSecrets = pullSecretNames({ spec });
     return this.ports.fetch({ reference, digest, pullSecrets, pullPolicy: spec.packagePullPolicy });
   }
 
   /** Asks the solver for the dependencies of `revision`. Without a revision, asks only to keep what already runs. */
   requestDependencies(revision?: Revision): { readonly outcome: Outcome; readonly provisional: boolean } {
-    const dependencies = revision && recordedMetaOf(revision)?.dependencies;
+    const dependencies = revision && readRecordedMeta(revision)?.dependencies;
     const release = dependencies && {
       reference: revision.spec.image,
       digest: annotationOf(revision, DIGEST),

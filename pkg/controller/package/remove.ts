@@ -1,5 +1,5 @@
 // The deletion phase: removes a deleted package's runtime, CRDs and revisions, once no custom resource would be lost.
-import { holdsObjects, isWebhookConfiguration } from '../../../apis/installed.ts';
+import { isCrdOrXrd, isWebhookConfiguration } from '../../../apis/installed.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { isPaused, PROTECTION_FINALIZER, REVISION_FINALIZER } from '../../../apis/metadata.ts';
 import type { Problem } from '../../../apis/reasons.ts';
@@ -56,7 +56,7 @@ export async function removeIfDeleted(context: ReconcileContext): Promise<Remova
   // The pods stop first. They would crash without their CRDs, and must not run beside those of the CRDs' next owner.
   const stopped = await Promise.all(context.revisions.map((revision) => stopRuntime(context, revision)));
   if (!stopped.every(Boolean)) return { problem: deletionWaiting('waiting for its pods to stop') };
-  const definitions = policy === 'Orphan' ? [] : objectsGoingWith(context.key, state).filter(holdsObjects);
+  const definitions = policy === 'Orphan' ? [] : objectsGoingWith(context.key, state).filter(isCrdOrXrd);
   if (
     !(await checks.deleteIfEmpty(
       definitions.filter((live) => !isDeleting(live)),
@@ -83,7 +83,7 @@ function deletionWaiting(message: string): Problem {
 async function removeOtherObjects(context: ReconcileContext, orphaning: boolean): Promise<void> {
   const { key, state } = context;
   const going = new Set(
-    objectsGoingWith(key, state).filter((live) => !holdsObjects(live) && (!orphaning || isWebhookConfiguration(live))),
+    objectsGoingWith(key, state).filter((live) => !isCrdOrXrd(live) && (!orphaning || isWebhookConfiguration(live))),
   );
   await context.writeAll(state.ownedObjects(key), (live) =>
     going.has(live) ? context.ports.writer.delete(live) : context.edit(disown(live, key, state)),

@@ -4,7 +4,7 @@ import { isPaused, RUNNING } from '../../../apis/metadata.ts';
 import { revisionName } from '../../../apis/names.ts';
 import type { Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
-import { isUnread, type Revision } from '../../../apis/revision.ts';
+import { lacksDigestAnnotation, type Revision } from '../../../apis/revision.ts';
 import type { PackageContent } from '../../format/xpkg/content.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import { pauseOf } from '../../model/lifecycle/cutover.ts';
@@ -107,7 +107,7 @@ async function checkAdoptedRevision(
   content: PackageContent,
 ): Promise<Problem | undefined> {
   const isSameDigest =
-    !isUnread(revision) || revision.metadata.name === revisionName(pkg.metadata.name, content.digest);
+    !lacksDigestAnnotation(revision) || revision.metadata.name === revisionName(pkg.metadata.name, content.digest);
   if (isSameDigest || !context.isCommitted(revision)) return undefined;
   const pending = { pkg, revision, content };
   const findings = await context.ports.checks.findings(pending, context.state, false);

@@ -1,6 +1,6 @@
 // Sends one package's writes, through the caches.
 import pLimit, { type LimitFunction } from 'p-limit';
-import { CRD, installedKindOf } from '../../../apis/installed.ts';
+import { CRD, findInstalledKind } from '../../../apis/installed.ts';
 import { apiVersionOf, type KubeObject } from '../../../apis/kubernetes.ts';
 import type { Cache } from '../../client/kube/api.ts';
 import { ApiError, hasStatus } from '../../client/kube/errors.ts';
@@ -29,7 +29,7 @@ export function createWriter({ kube, cluster }: Context, shared: LimitFunction):
 
   /** Writes through the cache, or past it if the package has the object in another API version than the watched one. */
   async function send(verb: 'create' | 'update', object: KubeObject): Promise<KubeObject> {
-    const [resource, cache] = [installedKindOf(object.kind)?.resource, cluster.cacheOf(object.kind)];
+    const [resource, cache] = [findInstalledKind(object.kind)?.resource, cluster.cacheOf(object.kind)];
     if (!resource || object.apiVersion === apiVersionOf(resource))
       return refreshOnConflict(object, cache[verb](object));
     const version = object.apiVersion.slice(object.apiVersion.indexOf('/') + 1);

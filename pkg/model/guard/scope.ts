@@ -2,7 +2,7 @@
 import { conditionOf, timestamp } from '../../../apis/conditions.ts';
 import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
 import { AWAITED_OBJECTS } from '../../../apis/guard.ts';
-import { COMPOSITIONS, CRD, holdsObjects, MRD } from '../../../apis/installed.ts';
+import { COMPOSITIONS, CRD, isCrdOrXrd, MRD } from '../../../apis/installed.ts';
 import { idOf, isDeleting, type KubeObject, namesOf, ownersOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, isPaused, isProtected } from '../../../apis/metadata.ts';
 import { isPackage, isRevision, packageKeyOf } from '../../../apis/package-kinds.ts';
@@ -64,7 +64,7 @@ export function withDeleted(state: ClusterState, objects: readonly KubeObject[])
 }
 
 function installedObjectsScope(objects: readonly KubeObject[], state: ClusterState): DeletionScope {
-  const definitions = objects.filter(holdsObjects).flatMap((live) => [live, ...state.crdsDefinedBy(live)]);
+  const definitions = objects.filter(isCrdOrXrd).flatMap((live) => [live, ...state.crdsDefinedBy(live)]);
   return {
     ...NOTHING,
     crds: [...new Set(namesOf(definitions))],

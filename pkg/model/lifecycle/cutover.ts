@@ -1,7 +1,7 @@
 // Decides whether a revision may become its package's committed revision. The controller, `plan` and `migrate` share
 // it.
 import type { ProviderFamily } from '../../../apis/family.ts';
-import { holdsObjects } from '../../../apis/installed.ts';
+import { isCrdOrXrd } from '../../../apis/installed.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { isPaused, pauseAnnotationOf } from '../../../apis/metadata.ts';
 import { isRevision } from '../../../apis/package-kinds.ts';
@@ -77,7 +77,7 @@ export function decideTerminating(
   wanted: readonly WantedObject[],
   { counts }: { readonly counts?: ObjectCounts },
 ): { problem?: Problem } | Needs<{ counts: ObjectCounts }> {
-  const crds = wanted.flatMap(({ live, name }) => (live && holdsObjects(live) && isDeleting(live) ? [name] : []));
+  const crds = wanted.flatMap(({ live, name }) => (live && isCrdOrXrd(live) && isDeleting(live) ? [name] : []));
   if (crds.length === 0) return {};
   if (!counts) return { needs: 'counts', crds };
   const full = [...nonEmpty(crds, counts).keys()];

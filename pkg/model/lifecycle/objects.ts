@@ -1,7 +1,7 @@
 // Decides which objects of a package belong in the cluster, and which owners, labels and annotations they get.
 import { z } from 'zod';
 import { holds } from '../../../apis/conditions.ts';
-import { holdsObjects, installedKindOf, isWebhookConfiguration } from '../../../apis/installed.ts';
+import { isCrdOrXrd, findInstalledKind, isWebhookConfiguration } from '../../../apis/installed.ts';
 import {
   idOf,
   isControlledBy,
@@ -50,7 +50,7 @@ export function wantedObjects(key: string, content: PackageContent, state: Clust
 }
 
 function isServed({ kind }: PackagedObject, state: ClusterState): boolean {
-  const installed = installedKindOf(kind);
+  const installed = findInstalledKind(kind);
   return installed !== undefined && state.serves(installed.resource);
 }
 
@@ -97,7 +97,7 @@ export function droppedDefinitions(key: string, content: PackageContent, state: 
     );
   return state
     .ownedObjects(key)
-    .filter((live) => holdsObjects(live) && !kept.has(idOf(live)) && !isDeleting(live))
+    .filter((live) => isCrdOrXrd(live) && !kept.has(idOf(live)) && !isDeleting(live))
     .filter((live) => state.withMrd(live).some((one) => isControlledBy(one, committed)))
     .filter((live) => state.successorsOf(live, key).length === 0 && !isAwaited(live));
 }

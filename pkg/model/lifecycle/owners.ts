@@ -1,5 +1,5 @@
 // Computes the ownerReferences of the objects that packages install.
-import { holdsObjects } from '../../../apis/installed.ts';
+import { isCrdOrXrd } from '../../../apis/installed.ts';
 import { isDeleting, ownersOf, referenceTo, type KubeObject, type OwnerReference } from '../../../apis/kubernetes.ts';
 import { isAnchor } from '../../../apis/metadata.ts';
 import { isPackageKind, isRevisionKind, packageKeyOf } from '../../../apis/package-kinds.ts';
@@ -35,7 +35,7 @@ export function withOwners(
   if (coOwner) add(referenceTo(coOwner));
   // The garbage collector would remove a reference to a package that is being deleted.
   if (pkg && !isDeleting(pkg)) add(referenceTo(pkg, false));
-  if (holdsObjects(live)) add(state.anchor);
+  if (isCrdOrXrd(live)) add(state.anchor);
   const owners = [...references.values()];
   // Dangling references are removed only if a write is needed anyway. Otherwise the garbage collector removes them.
   return sameJson(owners, live.metadata.ownerReferences)

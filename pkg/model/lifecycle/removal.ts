@@ -1,6 +1,6 @@
 // What becomes of a package's objects when it goes. The controllers, `plan`, `migrate` and `doctor` all ask here.
 import { crdNameOf } from '../../../apis/crd.ts';
-import { CRD, holdsObjects } from '../../../apis/installed.ts';
+import { CRD, isCrdOrXrd } from '../../../apis/installed.ts';
 import { PKG_GROUP } from '../../../apis/kind.ts';
 import { isDeleting, namesOf, type KubeObject, pluralOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, APPLIED, isAnchor, labelOf, ON_DELETE, OWNER_LABEL, UNDELETE } from '../../../apis/metadata.ts';
@@ -58,7 +58,7 @@ export function decideRemoval(
       paused: { ...paused, message: `its deletion waits, as ${paused.message}` },
     };
   }
-  const definitions = objectsGoingWith(key, state).filter(holdsObjects);
+  const definitions = objectsGoingWith(key, state).filter(isCrdOrXrd);
   if (!counts) return { needs: 'counts', crds: namesOf(definitions) };
   const full = nonEmpty(namesOf(definitions), counts);
   const outcome =

@@ -1,6 +1,6 @@
 import { expect } from 'chai';
 import { COMMITTED_AT, COMMITTED_UID, DIGEST } from '../../../apis/metadata.ts';
-import { hasRun } from '../../../apis/revision.ts';
+import { hasRunBefore } from '../../../apis/revision.ts';
 import { revisionOf } from '../../../test/support/runtime.ts';
 
 describe('a revision that has run before', () => {
@@ -15,7 +15,9 @@ describe('a revision that has run before', () => {
   ];
   for (const [title, metadata, status, expected] of cases) {
     it(`is ${expected ? '' : 'not '}${title}`, () => {
-      expect(hasRun(revisionOf('s3', { metadata, status, spec: { desiredState: 'Inactive' } }))).to.equal(expected);
+      expect(hasRunBefore(revisionOf('s3', { metadata, status, spec: { desiredState: 'Inactive' } }))).to.equal(
+        expected,
+      );
     });
   }
 });

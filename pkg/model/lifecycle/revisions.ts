@@ -24,9 +24,15 @@ import {
   TRIAL,
 } from '../../../apis/metadata.ts';
 import { revisionName } from '../../../apis/names.ts';
-import { kindInfoOf, packageKeyOf, hasRuntime } from '../../../apis/package-kinds.ts';
+import { packageKindInfo, packageKeyOf, hasRuntime } from '../../../apis/package-kinds.ts';
 import { isManual, keyOf, type Package } from '../../../apis/package.ts';
-import { isActive, isUnread, packageNameOf, type RecordedMeta, type Revision } from '../../../apis/revision.ts';
+import {
+  isActive,
+  lacksDigestAnnotation,
+  packageNameOf,
+  type RecordedMeta,
+  type Revision,
+} from '../../../apis/revision.ts';
 import type { PackageContent } from '../../format/xpkg/content.ts';
 import { canonicalJson, hashOf } from '../../util/hash.ts';
 import type { TrialState } from '../runtime/trial.ts';
@@ -46,7 +52,7 @@ export function knownRevision(pkg: Package, revisions: readonly Revision[]): Rev
     (revision) =>
       revision.spec.image === pkg.spec.package &&
       !isDeleting(revision) &&
-      (!isUnread(revision) || isAnchored(revision)),
+      (!lacksDigestAnnotation(revision) || isAnchored(revision)),
   );
 }
 
@@ -63,7 +69,7 @@ export function knownDigest(pkg: Package, revisions: readonly Revision[]): strin
  * Crossplane 2.4 makes several of one digest, and then it is the one that runs.
  */
 export function revisionOfDigest(pkg: Package, revisions: readonly Revision[], digest: string): Revision | undefined {
-  const unread = revisions.filter((it) => isUnread(it) && it.spec.image === pkg.spec.package);
+  const unread = revisions.filter((it) => lacksDigestAnnotation(it) && it.spec.image === pkg.spec.package);
   return (
     revisions.find((revision) => annotationOf(revision, DIGEST) === digest) ??
     unread.find(isActive) ??
@@ -75,7 +81,7 @@ export function revisionOfDigest(pkg: Package, revisions: readonly Revision[], d
 /** An upgrade starts Inactive: it becomes Active only once it is known to be installable. */
 export function newRevision(pkg: Package, content: Identified, state: ClusterState): Revision {
   const key = keyOf(pkg);
-  const { revisions: resource } = kindInfoOf(key);
+  const { revisions: resource } = packageKindInfo(key);
   const usual = revisionName(pkg.metadata.name, content.digest);
   const namesake = state.get<Revision>(resource.kind, usual);
   // Only the first 50 characters of a package's name go into the usual one.

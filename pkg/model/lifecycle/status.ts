@@ -5,7 +5,7 @@ import { HANDOVER_CONDITION, isHandedOver, isPaused, pauseAnnotationOf } from '.
 import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { keyOf, type Package } from '../../../apis/package.ts';
 import { isReason, REASONS, type Problem } from '../../../apis/reasons.ts';
-import { isActive, recordedMetaOf, type ObjectReference, type Revision } from '../../../apis/revision.ts';
+import { isActive, readRecordedMeta, type ObjectReference, type Revision } from '../../../apis/revision.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import type { DependencyCounts } from './dependencies.ts';
@@ -142,7 +142,7 @@ export function revisionStatus(
   const conditions = stamp(verdicts, ['FamilyMember', ...LEFT_BY_CROSSPLANE]);
   if (!found) return editOf(revision, { status: { conditions } });
 
-  const [settings, recorded] = [settingsFor(revision.spec.image, state.imageConfigs), recordedMetaOf(revision)];
+  const [settings, recorded] = [settingsFor(revision.spec.image, state.imageConfigs), readRecordedMeta(revision)];
   const tls = hasRuntime(revision) && {
     tlsServerSecretName: revision.spec.tlsServerSecretName,
     tlsClientSecretName: revision.spec.tlsClientSecretName,

@@ -11,7 +11,7 @@ import {
   STATE_PREFIX,
   UNDELETE,
 } from '../../../apis/metadata.ts';
-import { kindInfoOf, packageKeyOf } from '../../../apis/package-kinds.ts';
+import { packageKindInfo, packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Package } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
@@ -60,7 +60,7 @@ export function packagesBeingRecreated(state: ClusterState): Package[] {
   return state.revisions.flatMap((revision) => {
     const saved = readSavedPackage(revision);
     if (!saved || state.packageOf(packageKeyOf(revision))) return [];
-    return kindInfoOf(revision.kind).packages.parse(withoutIdentity(saved));
+    return packageKindInfo(revision.kind).packages.parse(withoutIdentity(saved));
   });
 }
 

@@ -5,7 +5,7 @@ import { referenceTo } from '../../../apis/kubernetes.ts';
 import { FAMILY_LABEL, labelOf } from '../../../apis/metadata.ts';
 import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { hasCapability } from '../../../apis/package-meta.ts';
-import { type ProviderRevision, type Revision, recordedMetaOf } from '../../../apis/revision.ts';
+import { type ProviderRevision, type Revision, readRecordedMeta } from '../../../apis/revision.ts';
 import { accountName, hasNothingToRun, runtimeSettings } from '../runtime/settings.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { reservedGroupProblem } from './groups.ts';
@@ -89,7 +89,7 @@ export function revisionRoles({ revision, kinds, accounts }: Grantee, namespace:
   }
 
   // A revision that Crossplane manages records its capabilities only in its status.
-  const capabilities = recordedMetaOf(revision)?.capabilities ?? revision.status?.capabilities;
+  const capabilities = readRecordedMeta(revision)?.capabilities ?? revision.status?.capabilities;
   const rules = [
     ...controllerRules(kinds),
     CORE_RULE,

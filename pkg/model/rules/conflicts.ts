@@ -2,7 +2,7 @@
 import type { ActivationRule, Requirement } from '../../../apis/activation-rule.ts';
 import { PKG_GROUP } from '../../../apis/kind.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
-import { recordedMetaOf, type Revision } from '../../../apis/revision.ts';
+import { readRecordedMeta, type Revision } from '../../../apis/revision.ts';
 import { sourceOf } from '../../client/oci/reference.ts';
 import { closure } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
@@ -111,7 +111,7 @@ function needsRevision(requirement: Requirement, revision: Revision, namespace: 
 }
 
 function dependencyRevisions(revision: Revision, revisions: readonly Revision[]): Revision[] {
-  const sources = recordedMetaOf(revision)?.dependencies.map((dependency) => dependency.package) ?? [];
+  const sources = readRecordedMeta(revision)?.dependencies.map((dependency) => dependency.package) ?? [];
   return revisions.filter(({ spec }) => sources.includes(sourceOf(spec.image)));
 }
 

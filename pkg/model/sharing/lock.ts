@@ -5,7 +5,7 @@ import { isDeleting } from '../../../apis/kubernetes.ts';
 import { type LockDependency, type LockEntry, STAND_IN_PREFIX } from '../../../apis/lock.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf, PROVIDERS, type Provider } from '../../../apis/package.ts';
-import { PROVIDER_REVISIONS, recordedMetaOf, type Revision } from '../../../apis/revision.ts';
+import { PROVIDER_REVISIONS, readRecordedMeta, type Revision } from '../../../apis/revision.ts';
 import { isDigest, splitReference, versionOf } from '../../client/oci/reference.ts';
 import { groupBy } from '../../util/collections.ts';
 import { hashOf } from '../../util/hash.ts';
@@ -92,7 +92,7 @@ function describeProvider(provider: Provider, present: readonly LockEntry[], sta
   const listed = () =>
     present.find((entry) => entry.name === revision?.metadata.name && packageKind(entry) === provider.kind);
   // For a revision that xfam has not read yet, Crossplane's entry is the only record of its dependencies.
-  const entry = revision && (entryOf(revision, state) ?? (recordedMetaOf(revision) ? undefined : listed()));
+  const entry = revision && (entryOf(revision, state) ?? (readRecordedMeta(revision) ? undefined : listed()));
   return { provider, revision, entry, runs: committed !== undefined };
 }
 

@@ -13,7 +13,7 @@ import {
   type Handover,
 } from '../../../apis/metadata.ts';
 import type { Package } from '../../../apis/package.ts';
-import { isUnread, type Revision } from '../../../apis/revision.ts';
+import { lacksDigestAnnotation, type Revision } from '../../../apis/revision.ts';
 import { editOf, type Edit } from '../lifecycle/edits.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 
@@ -97,6 +97,6 @@ export function needsProofOfPause({ environment: { crossplane } }: ClusterState)
 export function unacknowledged(key: string, state: ClusterState): (Package | Revision)[] {
   const [pkg, revisions] = [state.packageOf(key), state.revisionsOf(key)];
   if ((pkg && isProtected(pkg)) || revisions.some(isAnchored)) return [];
-  const awaited = [...(pkg && needsProofOfPause(state) ? [pkg] : []), ...revisions.filter(isUnread)];
+  const awaited = [...(pkg && needsProofOfPause(state) ? [pkg] : []), ...revisions.filter(lacksDigestAnnotation)];
   return awaited.filter((object) => conditionOf(object, 'Synced')?.reason !== 'ReconcilePaused');
 }

@@ -1,5 +1,5 @@
 // Adapts a PackageSource to the Catalog interface through which the solver reads registries.
-import { holdsObjects } from '../../../apis/installed.ts';
+import { isCrdOrXrd } from '../../../apis/installed.ts';
 import type { Dependency } from '../../../apis/package-meta.ts';
 import { isDigest, withVersion } from '../../client/oci/reference.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
@@ -17,7 +17,7 @@ export function catalogOf(source: Omit<PackageSource, 'load'> & Partial<PackageS
     },
     async crds(reference, pullSecrets) {
       const { objects = [] } = (await source.load?.(reference, { pullSecrets, signal })) ?? {};
-      return objects.filter(holdsObjects).map(({ name }) => name);
+      return objects.filter(isCrdOrXrd).map(({ name }) => name);
     },
   };
 }

@@ -10,7 +10,7 @@ import {
   stateAnnotations,
 } from '../../../apis/metadata.ts';
 import { PACKAGE_KINDS } from '../../../apis/package-kinds.ts';
-import { keyOf, pullSecretsOf, type Package } from '../../../apis/package.ts';
+import { keyOf, pullSecretNames, type Package } from '../../../apis/package.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import { hashOf } from '../../util/hash.ts';
 import { asTaken } from '../sharing/marks.ts';
@@ -78,7 +78,7 @@ export function installationsOf(
       automatic: isMovable(pkg),
       deleting: isDeleting(pkg),
       skipDependencyResolution: pkg.spec.skipDependencyResolution,
-      pullSecrets: pullSecretsOf(pkg),
+      pullSecrets: pullSecretNames(pkg),
       runtimeConfig: effectiveRuntimeConfig(pkg, state),
       sameAs: annotationOf(committed, SAME_AS),
       wanted: wantedOf(pkg, running),

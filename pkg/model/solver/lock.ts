@@ -5,7 +5,7 @@ import { isDeleting } from '../../../apis/kubernetes.ts';
 import { lockEntryDependencies, type LockDependency, type LockEntry } from '../../../apis/lock.ts';
 import { packageKeyOf, packageKindOf } from '../../../apis/package-kinds.ts';
 import type { Dependency } from '../../../apis/package-meta.ts';
-import { recordedMetaOf, type Revision } from '../../../apis/revision.ts';
+import { readRecordedMeta, type Revision } from '../../../apis/revision.ts';
 import { CROSSPLANE_VERSION } from '../../../apis/version.ts';
 import { splitReference, versionOf, withVersion } from '../../client/oci/reference.ts';
 import { groupBy } from '../../util/collections.ts';
@@ -24,7 +24,7 @@ import { meets, versionLabel } from './requirement.ts';
  */
 export function lockEntries(present: readonly LockEntry[], state: ClusterState): LockEntry[] {
   const live = state.revisions.filter(resolvesDependencies);
-  const unread = new Set(live.filter((revision) => !recordedMetaOf(revision)).map(({ metadata }) => metadata.name));
+  const unread = new Set(live.filter((revision) => !readRecordedMeta(revision)).map(({ metadata }) => metadata.name));
   const derived = new Map(
     live.flatMap((revision) => entryOf(revision, state) ?? []).map((entry) => [entry.name, entry]),
   );
@@ -52,7 +52,7 @@ export function isSameEntry(one: LockEntry, other: LockEntry): boolean {
  */
 export function entryOf(revision: Revision, state: ClusterState): LockEntry | undefined {
   const { apiVersion, kind, metadata, spec } = revision;
-  const meta = recordedMetaOf(revision);
+  const meta = readRecordedMeta(revision);
   const constraint = meta?.crossplaneConstraint ?? '*';
   const fits = spec.ignoreCrossplaneConstraints
     ? parseConstraint(constraint)

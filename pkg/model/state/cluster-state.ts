@@ -33,14 +33,14 @@ import {
   ALL_REVISION_RESOURCES,
   isPackageKind,
   isRevisionKind,
-  kindInfoOf,
+  packageKindInfo,
   packageKeyOf,
   packageKindOf,
   REVISION_RESOURCES,
 } from '../../../apis/package-kinds.ts';
 import type { Dependency } from '../../../apis/package-meta.ts';
 import { keyOf, nameInKey, packageKey, providerKey, PROVIDERS, type Package } from '../../../apis/package.ts';
-import { isActive, isUnread, recordedMetaOf, type Revision } from '../../../apis/revision.ts';
+import { isActive, lacksDigestAnnotation, readRecordedMeta, type Revision } from '../../../apis/revision.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../../apis/runtime-config.ts';
 import { CROSSPLANE_VERSION } from '../../../apis/version.ts';
 import { identities, type Identities } from '../solver/identity.ts';
@@ -189,7 +189,9 @@ export class ClusterState {
     const revisions = this.revisionsOf(key);
     return (
       revisions.find(isAnchored) ??
-      revisions.find((revision) => (isActive(revision) && isUnread(revision)) || ranBeforeRestore(revision))
+      revisions.find(
+        (revision) => (isActive(revision) && lacksDigestAnnotation(revision)) || ranBeforeRestore(revision),
+      )
     );
   }
 
@@ -209,7 +211,7 @@ export class ClusterState {
    */
   dependenciesOf(revision: Revision | undefined): readonly Dependency[] {
     if (!revision) return [];
-    const recorded = recordedMetaOf(revision)?.dependencies;
+    const recorded = readRecordedMeta(revision)?.dependencies;
     const entry = recorded ? undefined : this.lockEntryOf(revision);
     return recorded ?? (entry ? lockEntryDependencies(entry) : []);
   }
@@ -369,13 +371,14 @@ export class ClusterState {
     if (manager !== 'none' || !this.serves(PROVIDERS)) return manager;
     const active = this.list(...REVISION_RESOURCES).filter(isActive);
     if (active.some(isHandedOver)) return 'crossplane';
-    const isXfam = active.length > 0 ? !active.some(isUnread) : !this.serves(MRDS) && this.serves(ACTIVATION_RULES);
+    const isXfam =
+      active.length > 0 ? !active.some(lacksDigestAnnotation) : !this.serves(MRDS) && this.serves(ACTIVATION_RULES);
     return isXfam ? 'xfam' : 'crossplane';
   }
 
   /** Who manages package `key`, or would once it exists. */
   managerOf(key: string): Exclude<Manager, 'none'> {
-    if (!kindInfoOf(key).isManagedByXfam) return 'crossplane';
+    if (!packageKindInfo(key).isManagedByXfam) return 'crossplane';
     if (this.manager !== 'crossplane' || this.isHandedOver(key)) return 'xfam';
     const { manageProviders, aboutToBeTaken } = this.environment;
     const takesAll = manageProviders === 'all' && packageKindOf(key) === PROVIDERS.kind;

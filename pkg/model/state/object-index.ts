@@ -1,6 +1,6 @@
 // Objects in memory, found by key. The manager's watches, a command's lists and a plan's forecast all fill one of these.
 import { DEPLOYMENTS, type Deployment } from '../../../apis/builtin.ts';
-import { installedKindOf } from '../../../apis/installed.ts';
+import { findInstalledKind } from '../../../apis/installed.ts';
 import { idOf, ownersOf, type KubeObject } from '../../../apis/kubernetes.ts';
 import {
   FAMILY_LABEL,
@@ -38,7 +38,7 @@ export function indexKeysOf(object: KubeObject): string[] {
     return [kind, ...own, ...(family ? [KEYS.family(family)] : [])];
   }
   const owners = ownersOf(object).filter((owner) => !isAnchor(owner));
-  const installed = installedKindOf(kind);
+  const installed = findInstalledKind(kind);
   if (installed) {
     const label = labelOf(object, OWNER_LABEL);
     const named = owners.map((owner) => (isPackageKind(owner.kind) ? packageKey(owner.kind, owner.name) : owner.uid));

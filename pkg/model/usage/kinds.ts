@@ -7,7 +7,7 @@ import { CRD, MRD } from '../../../apis/installed.ts';
 import { namesOf, type Resource } from '../../../apis/kubernetes.ts';
 import { hasCapability } from '../../../apis/package-meta.ts';
 import { keyOf, PROVIDERS } from '../../../apis/package.ts';
-import { recordedMetaOf } from '../../../apis/revision.ts';
+import { readRecordedMeta } from '../../../apis/revision.ts';
 import type { Mention } from '../../format/compositions/mentions.ts';
 import { isConfigCrd, matcherOf } from '../../format/crd/selection.ts';
 import { groupBy } from '../../util/collections.ts';
@@ -37,7 +37,7 @@ export function listProviderKinds(state: ClusterState): ProviderKinds[] {
     const seen = [...new Set(names)].filter((name) => !isConfigCrd(name)).sort();
     const kinds =
       recorded.length > 0 ? recorded : seen.map((name) => ({ name, group: splitCrdName(name).group, kind: '' }));
-    const capabilities = recordedMetaOf(revision)?.capabilities ?? revision.status?.capabilities ?? [];
+    const capabilities = readRecordedMeta(revision)?.capabilities ?? revision.status?.capabilities ?? [];
     return [{ key, isSafeStart: hasCapability(capabilities, 'safe-start'), kinds }];
   });
 }

@@ -18,7 +18,7 @@ import { confirm, print, progress } from './shared/terminal.ts';
 
 interface InstallFlags extends ClusterFlags, RegistryFlags {
   readonly imageRepository?: string;
-  readonly baseImage: string;
+  readonly baseImage?: string;
   readonly image?: string;
   readonly values?: readonly string[];
   readonly set?: readonly string[];
@@ -36,8 +36,8 @@ export function installCommand(): Command {
       "Build xfam's image, push it, and install or upgrade the chart, beside Crossplane if the cluster has it. " +
         'Needs helm, and no Docker.',
     )
-    .option('--image-repository <repository>', 'where to push the image (default: that of the installed image)')
-    .option('--base-image <image>', 'the Node.js image to build on', BASE_IMAGE)
+    .option('--image-repository <repository>', 'where to push the image (default: the repository used before)')
+    .option('--base-image <image>', `the Node.js image to build on (default: the one used before, or ${BASE_IMAGE})`)
     .addOption(
       new Option('--image <image>', 'an image to use instead of building one').conflicts([
         'imageRepository',
@@ -94,7 +94,7 @@ async function readOptions(flags: InstallFlags): Promise<InstallOptions> {
     registries: await openRegistry(flags),
     access: flags,
     imageRepository: parseRepository('--image-repository', flags.imageRepository),
-    baseImage: parseReference(flags.baseImage),
+    baseImage: flags.baseImage === undefined ? undefined : parseReference(flags.baseImage),
     readyImage: flags.image === undefined ? undefined : parseReference(flags.image),
     // The file may also hold a private key, which must not reach a ConfigMap.
     caBundle: caBundlePath && `${certificatesIn(await readFile(caBundlePath, 'utf8')).join('\n')}\n`,

@@ -4,6 +4,8 @@ image:
   # The chart's appVersion when empty.
   tag: ''
   digest: ''
+  # The base image that `xfam install` built on, and builds on again at an upgrade. The chart does not read it.
+  base: ''
   pullPolicy: IfNotPresent
 
 # Secrets for xfam's image. They also reach every package and every provider's pod.

@@ -101,6 +101,7 @@ describe('installing and uninstalling xfam', () => {
     const first = await cli(['install', ...building(), '--set', 'priorityClassName=absent', '--timeout=0', '--yes']);
     expect(first.code).to.equal(1);
     expect(first.stderr).to.contain('The chart is installed, but xfam does not work');
+    expect((await cli(['install', '--dry-run'])).stderr).to.contain(`will be pushed to ${image.repository}`);
     await cli(['install', ...ready(), '--timeout=0', '--yes']);
     const { spec } = await box.kube.objects(DEPLOYMENTS).get('xfam', { namespace: box.namespace });
     expect(spec.template.spec.containers[0].image).to.equal(`${image.repository}:${image.tag}@${image.digest}`);

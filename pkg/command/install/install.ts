@@ -21,7 +21,7 @@ import { findCrossplane } from '../../model/state/managers.ts';
 import { UsageError, UserError } from '../../util/errors.ts';
 import { refuse } from '../../util/refusal.ts';
 import { toYaml } from '../../util/yaml/emit.ts';
-import { assertPushAllowed, buildChart, buildImage, chartFolder, readBaseImages } from './artifacts.ts';
+import { assertPushAllowed, BASE_IMAGE, buildChart, buildImage, chartFolder, readBaseImages } from './artifacts.ts';
 import { checkClashes, checkKubernetesVersion, checkRights } from './checks.ts';
 import { inheritFromCrossplane } from './crossplane-values.ts';
 import { Helm, type KubeAccess, type Values, type ValueSources } from './helm.ts';
@@ -33,7 +33,8 @@ export interface InstallOptions {
   readonly access: KubeAccess;
   /** Where to push the image that is built. An upgrade defaults to the installed image's repository. */
   readonly imageRepository?: Reference;
-  readonly baseImage: Reference;
+  /** An upgrade defaults to the installed image's base. */
+  readonly baseImage?: Reference;
   /** An image that exists, to use instead of building one. */
   readonly readyImage?: Reference;
   /** PEM text of more CAs for the manager to trust. */
@@ -50,7 +51,8 @@ export interface InstallPlan {
   readonly hasCrossplane: boolean;
   /** The repository to push to, or the image that exists. */
   readonly image: Reference;
-  /** Undefined if the image exists. */
+  /** Both are undefined if the image exists. */
+  readonly base: Reference | undefined;
   readonly baseImages: readonly Image[] | undefined;
   readonly chart: Reference;
   /** All values but the image. */
@@ -60,7 +62,7 @@ export interface InstallPlan {
 }
 
 const InstalledValues = z.object({
-  image: z.object({ repository: z.string().optional() }).optional(),
+  image: z.object({ repository: z.string().optional(), base: z.string().optional() }).optional(),
   imagePullSecrets: z.array(z.string()).nullish(),
 });
 
@@ -75,9 +77,7 @@ export async function planInstall(cluster: ClusterClient, transport: Transport, 
   const previous = exportTo ? undefined : await helm.installedValues();
   const { values, hasCrossplane, warnings } = await chooseValues(cluster, previous, options);
 
-  const previousRepository = InstalledValues.parse(previous ?? {}).image?.repository;
-  const image = readyImage ?? options.imageRepository ?? (previousRepository && parseReference(previousRepository));
-  if (!image) throw new UsageError('Give --image-repository, a repository that you may push to, or a ready --image.');
+  const { image, base } = chooseImage(previous, options);
   const { registry, repository } = exportTo?.chartRepository ?? { ...image, repository: `${image.repository}-chart` };
   const chart = { registry, repository, tag: VERSION };
 
@@ -95,7 +95,7 @@ export async function planInstall(cluster: ClusterClient, transport: Transport, 
 
   const [rendered, baseImages, digest] = await Promise.all([
     check(helm.render(chartFolder(options.root), values)),
-    readyImage ? undefined : check(readBaseImages(registries, options.baseImage)),
+    base && check(readBaseImages(registries, base)),
     readyImage ? check(resolveDigest(registries, readyImage)) : check(assertPushAllowed(registries, image)),
     exportTo && check(assertPushAllowed(registries, { registry, repository })),
   ]);
@@ -108,12 +108,23 @@ export async function planInstall(cluster: ClusterClient, transport: Transport, 
     isUpgrade: previous !== undefined,
     hasCrossplane,
     image: { ...image, digest: digest ?? undefined },
+    base,
     baseImages,
     chart,
     values,
     leftoverRoles: clashes?.leftovers ?? [],
     warnings: [...version.warnings, ...warnings],
   } satisfies InstallPlan;
+}
+
+/** The image or repository, and the base to build on. An upgrade repeats the choices of the `xfam install` before it. */
+function chooseImage(previous: Values | undefined, { readyImage, imageRepository, baseImage }: InstallOptions) {
+  if (readyImage) return { image: readyImage, base: undefined };
+  const { repository, base } = InstalledValues.parse(previous ?? {}).image ?? {};
+  // With no recorded base, someone else built the installed image, and its repository is not ours to push to.
+  const image = imageRepository ?? (base && repository && parseReference(repository));
+  if (!image) throw new UsageError('Give --image-repository, a repository that you may push to, or a ready --image.');
+  return { image, base: baseImage ?? parseReference(base || BASE_IMAGE) };
 }
 
 /** In rising precedence: Crossplane's settings, the installed release's values, the CA bundle, and the user's values. */
@@ -163,7 +174,13 @@ async function pushImage(plan: InstallPlan, { root, registries, progress }: Inst
       return { ...reference, digest: artifact.digest };
     }));
   const { registry, repository, tag = '', digest } = pushed ?? plan.image;
-  return { ...values, files: [...values.files, { image: { repository: `${registry}/${repository}`, tag, digest } }] };
+  const image = {
+    repository: `${registry}/${repository}`,
+    tag,
+    digest,
+    base: plan.base ? formatReference(plan.base) : '',
+  };
+  return { ...values, files: [...values.files, { image }] };
 }
 
 /** Pushes the image, and installs or upgrades the chart. Does not wait for the pods. */

@@ -27,6 +27,7 @@ import type { AnyResource } from '../../cluster/kinds.ts';
 import { listIfServed, type ClusterClient } from '../../cluster/read.ts';
 import { readStops } from '../../cluster/stops.ts';
 import { MANAGER_ROLE_LABEL } from '../../model/rbac/revision.ts';
+import { OWN_AUTHORITY_SECRET } from '../../model/runtime/certificates.ts';
 import { STOPS } from '../../model/runtime/stops.ts';
 import { FENCE, LABEL_FENCE } from '../../model/sharing/fence.ts';
 import { JOBS, xfamLease } from '../../model/state/managers.ts';
@@ -73,7 +74,7 @@ export async function readInventory({ kube, namespace }: ClusterClient): Promise
     chartObjects,
     clusterRoles.filter((role) => labelOf(role, MANAGER_ROLE_LABEL) || isAggregationLeftover(role)),
     list([PODS], { labelSelector: START_CHECK_LABEL }),
-    named(SECRETS, 'xfam-root-ca'),
+    named(SECRETS, OWN_AUTHORITY_SECRET),
     stops.length === 0 ? named(CONFIG_MAPS, STOPS) : [],
     named(LEASES, ...JOBS.map(xfamLease).reverse()),
   ]);

@@ -205,9 +205,26 @@ describe('xfam trim', function () {
     await client.patch('default', { spec: { activate: ['providerconfigs.*'] } });
   });
 
-  it('undoes it all, and ends only when the kinds work', async () => {
+  it('restarts a pod only after its create in flight has ended', async () => {
+    const annotate = (key: string) =>
+      box.kube.objects(resourceNamed(BUCKETS)).patch('precious', {
+        metadata: { annotations: { [`crossplane.io/external-create-${key}`]: new Date().toISOString() } },
+      });
+    const { name, generation = 0 } = (await deploymentOf('s3'))?.metadata ?? { name: '' };
+    const liveGeneration = async () =>
+      (await box.kube.objects(DEPLOYMENTS).get(name, { namespace: box.namespace }))?.metadata.generation;
     await box.kube.objects(resourceOfObject(composition('jobs', '', ''))).delete('jobs');
+    await annotate('pending');
     await trim('--forget', '*');
+    await until('the wait', async () =>
+      conditionOf(await box.kube.objects(PROVIDERS).get('s3'), 'Ready')?.message?.includes('1 create in flight'),
+    );
+    expect(await liveGeneration()).to.equal(generation);
+    await annotate('succeeded');
+    await until('the restart', async () => (await liveGeneration()) === generation + 1);
+  });
+
+  it('undoes it all, and ends only when the kinds work', async () => {
     await until('sqs to have no pod', async () => (await deploymentOf('sqs'))?.spec?.replicas === 0);
     await trim('--undo');
     const deployments = await box.kube.objects(DEPLOYMENTS).list({ namespace: box.namespace });

@@ -32,6 +32,9 @@ type Cluster = Pick<MigrationView, 'kube' | 'state'>;
 const WRITTEN_PROVIDERS: Resource<WrittenPackage> = { ...PROVIDERS, parse: undefined };
 const WEBHOOKS = [VALIDATING_WEBHOOKS, MUTATING_WEBHOOKS];
 
+/**
+ * Annotation on a Provider or revision: set and removed at once by a resumed `migrate`, to change the resourceVersion.
+ */
 const BUMP_ANNOTATION = `${STATE_PREFIX}migration`;
 
 /**

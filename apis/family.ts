@@ -142,6 +142,14 @@ export const ProviderFamily = objectSchema('ProviderFamily', {
           'Globs over CRD names. Members with safe-start get only these kinds and those that a policy names, whatever a catch-all says.',
         ),
       rollout: RolloutSettings.optional().describe('How an upgrade reaches the members that xfam manages.'),
+      sleepAfter: z
+        .string()
+        .max(32)
+        .regex(/^(\d+(\.\d+)?(ms|s|m|h))+$/, 'use a duration such as 30m')
+        .optional()
+        .describe(
+          'A member whose kinds have all been empty for this long, such as 30m, has no pod until its next object.',
+        ),
       ...settings,
     })
     .refine(({ rollout, services }) => rollout?.canary === undefined || services.includes(rollout.canary), {

@@ -37,6 +37,8 @@ export const CANARY = 'xfam.dev/canary';
 export const ROLLOUT_STEPS = 'xfam.dev/rollout-steps';
 /** How long a restart of the provider waits for its creates in flight, such as `30m`. */
 export const CREATE_DEADLINE = 'xfam.dev/create-deadline';
+/** Annotation on a Provider or a ProviderFamily: how long all kinds must be empty before the pod stops, such as `30m`. */
+export const SLEEP_AFTER = 'xfam.dev/sleep-after';
 /** The digest of a package whose pod may replace the running one without the start check. */
 export const SKIP_START_CHECK = 'xfam.dev/skip-start-check';
 
@@ -72,6 +74,8 @@ export const COMMITTED_AT = `${STATE_PREFIX}admitted`;
 export const COMMITTED_UID = `${STATE_PREFIX}uid`;
 /** On a package whose spec does not tell what runs: that revision's image and digest, for a restore that lacks it. */
 export const RUNNING = `${STATE_PREFIX}running`;
+/** Annotation on a Provider: since when it has slept, with no pod. */
+export const ASLEEP = `${STATE_PREFIX}asleep`;
 /** On a revision: another reference of its digest, under which a dependent needs it. */
 export const SAME_AS = `${STATE_PREFIX}same-as`;
 /** On a revision: what the check warned of when it took over. */

@@ -2,8 +2,10 @@ import { Command } from 'commander';
 import { closest } from 'fastest-levenshtein';
 import { ACTIVATION_POLICIES } from '../apis/activation-policy.ts';
 import { ACTIVATION_RULES } from '../apis/activation-rule.ts';
+import { CONFIG_MAPS } from '../apis/builtin.ts';
 import { FAMILIES } from '../apis/family.ts';
 import { keyOf } from '../apis/package.ts';
+import { RUNTIME_CONFIGS } from '../apis/runtime-config.ts';
 import type { Kube } from '../pkg/client/kube/api.ts';
 import { createCaches } from '../pkg/client/kube/caches.ts';
 import { kubeOver } from '../pkg/client/kube/client.ts';
@@ -15,8 +17,9 @@ import { type AnyResource, PACKAGE_STATE } from '../pkg/cluster/kinds.ts';
 import { readMigrations } from '../pkg/cluster/migration-journal.ts';
 import { readPlatformFacts } from '../pkg/cluster/platform.ts';
 import { readClusterState } from '../pkg/cluster/read.ts';
+import { surveySleep } from '../pkg/cluster/sleep.ts';
 import { ClusterWatch } from '../pkg/cluster/watch.ts';
-import { renderPackage, renderStatus } from '../pkg/command/status/render.ts';
+import { renderSleep, renderPackage, renderStatus } from '../pkg/command/status/render.ts';
 import { readResources, readUsage } from '../pkg/command/status/usage.ts';
 import type { Mentions } from '../pkg/format/compositions/mentions.ts';
 import type { ObjectCounts } from '../pkg/format/crd/counts.ts';
@@ -67,7 +70,7 @@ async function showStatus(
   await withCluster(options, async ({ kube, namespace }, transport) => {
     const flags = { ...options, namespace };
     // A watch retries for ever, so even --watch starts with a plain read, which fails if the cluster is unreachable.
-    const read = await readClusterState({ kube, namespace }, STATUS_STATE);
+    const read = await readClusterState({ kube, namespace }, STATUS_STATE, [RUNTIME_CONFIGS, CONFIG_MAPS]);
     const { state, functions } = await withFunctions(kube, read);
     if (functions === 'forbidden') progress(FUNCTIONS_FORBIDDEN);
     const kinds = functions === 'read' ? [...STATUS_STATE, ...functionResources(state)] : STATUS_STATE;
@@ -148,7 +151,12 @@ async function readReport(
     mayAdviseRemoval || inactiveKinds(state).length > 0
       ? buildReport(state, { ...options, compositions: await compositions() })
       : first;
-  return { ...report, packages: report.packages.filter(({ key }) => wanted(key)) };
+  const revisions = state.packages
+    .map(keyOf)
+    .filter(wanted)
+    .flatMap((key) => state.committedRevision(key) ?? []);
+  const sleep = await surveySleep(state, { kube, namespace: flags.namespace, revisions, count: async () => usage });
+  return { ...report, packages: report.packages.filter(({ key }) => wanted(key)), sleep };
 }
 
 function show(report: StatusReport, names: readonly string[], { output }: StatusFlags): void {
@@ -158,7 +166,8 @@ function show(report: StatusReport, names: readonly string[], { output }: Status
 
 function renderReport(report: StatusReport, names: readonly string[]): string {
   if (names.length === 0) return renderStatus(report, columns());
-  return report.packages.map((entry) => renderPackage(entry, columns())).join('\n\n') || 'No such package yet.';
+  const details = report.packages.map((entry) => renderPackage(entry, columns()));
+  return [...details, ...renderSleep(report, columns())].join('\n\n') || 'No such package yet.';
 }
 
 /** True if `name` is the name of package `key`, or its `kind/name` as in kubectl. */

@@ -1,6 +1,6 @@
 import { Command, Option } from 'commander';
 import { ACTIVATION_POLICIES } from '../apis/activation-policy.ts';
-import { DEPLOYMENTS } from '../apis/builtin.ts';
+import { CONFIG_MAPS, DEPLOYMENTS } from '../apis/builtin.ts';
 import {
   changedPolicies,
   findRevertedPolicies,
@@ -10,7 +10,7 @@ import {
 import { readMentionsInFiles } from '../pkg/cluster/file-mentions.ts';
 import { DECLARED_STATE } from '../pkg/cluster/kinds.ts';
 import { type ClusterClient, readClusterState } from '../pkg/cluster/read.ts';
-import { predictTrim, planTrim, type TrimPlan } from '../pkg/command/trim/plan.ts';
+import { withSleep, predictTrim, planTrim, type TrimPlan } from '../pkg/command/trim/plan.ts';
 import { describeTrim } from '../pkg/command/trim/render.ts';
 import { isValidGlob } from '../pkg/format/crd/selection.ts';
 import { declaredImageConfigs } from '../pkg/format/manifests/files.ts';
@@ -79,14 +79,16 @@ async function trim(flags: TrimFlags): Promise<void> {
   const files = await readFiles(flags);
   await withCluster(flags, async (client) => {
     const { kube } = client;
-    const state = await readClusterState(client, [...DECLARED_STATE, DEPLOYMENTS]);
+    const state = await readClusterState(client, [...DECLARED_STATE, DEPLOYMENTS], [CONFIG_MAPS]);
     if (!state.serves(ACTIVATION_POLICIES)) {
       throw new UserError('This cluster serves no activation policies. They come with xfam, and with Crossplane 2.');
     }
     const imageConfigs = state.with(declaredImageConfigs(files)).imageConfigs;
     const manifests = await readMentionsInFiles(files, await openSource(flags, { ...client, imageConfigs }));
     const request = { manifests, keep, forget, remove: flags.remove };
-    const plan = await (flags.undo ? predictTrim(kube, state, decideUndo(state)) : planTrim(kube, state, request));
+    const plan = flags.undo
+      ? await predictTrim(kube, state, decideUndo(state))
+      : await withSleep(client, state, await planTrim(kube, state, request));
     (flags.output === 'text' ? print : progress)(`${describeTrim(plan, columns())}\n`);
     // Committing the printed policies removes the same kinds, so printing them needs the same consent.
     if (flags.output === 'yaml') await confirmUnread(plan, flags);

@@ -127,6 +127,13 @@ spec:
                       description: The share of a member's Synced resources that may fail, such as 10%. By default 5%.
                       type: string
                       pattern: ^(100|[0-9]{1,2}([.][0-9]{1,3})?)%$
+                sleepAfter:
+                  description: >-
+                    A member whose kinds have all been empty for this long, such as 30m, has no pod until its next
+                    object.
+                  type: string
+                  maxLength: 32
+                  pattern: ^(\d+(\.\d+)?(ms|s|m|h))+$
                 runtimeConfigRef:
                   description: The DeploymentRuntimeConfig of every member's runtime.
                   type: object

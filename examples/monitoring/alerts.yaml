@@ -66,6 +66,13 @@ groups:
         annotations:
           summary: The package cache is {{ $labels.event }}.
           runbook_url: docs/runbooks.md#xfamcachetrouble
+      - alert: XfamSleeperHasObjects
+        expr: xfam_provider_asleep_with_objects > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: The Provider {{ $labels.name }} is asleep, and nothing reconciles its objects.
+          runbook_url: docs/runbooks.md#xfamsleeperhasobjects
       - alert: XfamCrdBudget
         expr: sum(xfam_crds) >= 0.8 * max(xfam_crd_budget)
         for: 1h

@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CRDS } from '../../apis/builtin.ts';
 import type { CustomResourceDefinition } from '../../apis/crd.ts';
-import type { KubeObject } from '../../apis/kubernetes.ts';
+import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
 import type { Kube, MergePatch } from '../client/kube/api.ts';
 import { hasStatus } from '../client/kube/errors.ts';
 import { compareVersions, describeStorageRemedy } from '../format/crd/changes.ts';
@@ -26,27 +26,30 @@ const SETTLE_MS = 5000;
 const CONCURRENCY = 8;
 const CONFLICT_RETRIES = 10;
 
-interface Move {
-  readonly live: CustomResourceDefinition;
+/** A migration that has been prepared. It holds no schema, so hundreds fit in memory. */
+export interface PreparedMigration {
+  readonly name: string;
+  /** Where the objects are served in the version that they are to be stored in. */
+  readonly resource: Resource;
   readonly target: string;
   readonly dropped: readonly string[];
-  readonly signal: AbortSignal | undefined;
+  /** The CRD's metadata once `target` became its storage version. Absent if only managedFields name a dropped version. */
+  readonly switched?: { readonly uid?: string; readonly generation?: number; readonly settledAt: number };
 }
 
 /**
- * Rewrites the objects in a version that both the live CRD and `next` have, and then removes the other versions from
- * `status.storedVersions`. Only the API versions in managedFields change. Every step can be repeated, so calling it
- * again after a crash finishes the job.
+ * The first half of a migration: makes a version that both the live CRD and `next` have the storage version. Resolves to
+ * undefined if `next` drops no version. Prepare all CRDs before finishing any, so that they share one wait.
  */
-export async function migrateStorage(
+export async function prepareMigration(
   kube: Kube,
   next: CustomResourceDefinition,
   { signal, settleMs = SETTLE_MS }: MigrationOptions = {},
-): Promise<void> {
+): Promise<PreparedMigration | undefined> {
   const { name } = next.metadata;
   const found = await kube.objects(CRDS).get(name, { signal });
   const dropped = found?.spec.versions.map((version) => version.name).filter((one) => !versionOf(next, one)) ?? [];
-  if (!found || dropped.length === 0) return;
+  if (!found || dropped.length === 0) return undefined;
 
   const failure = `${name}: its objects cannot be moved out of ${listOf(dropped)}.`;
   const bridged =
@@ -54,17 +57,27 @@ export async function migrateStorage(
   const live = bridged || found;
   const target = bridgeVersion(live, next);
   if (target === undefined) throw new UserError(`${failure} ${describeStorageRemedy(undefined)}`);
-  const move = { live, target, dropped, signal };
-  if (!storedVersionsOf(live).some((version) => dropped.includes(version))) return rewriteObjects(kube, move, 'stale');
+  const migration = { name, resource: servedResource(live, target), target, dropped };
+  if (!storedVersionsOf(live).some((version) => dropped.includes(version))) return migration;
   const loss = await describeConversionLoss(kube, live, target, signal);
   if (loss) throw new UserError(`${failure} ${loss}`);
 
   const { generation, uid } = (await setStorageVersion(kube, live, target, signal)).metadata;
-  await sleep(settleMs, undefined, { signal });
-  await rewriteObjects(kube, move, 'all');
+  return { ...migration, switched: { uid, generation, settledAt: performance.now() + settleMs } };
+}
+
+/**
+ * The second half: rewrites the objects, and then removes the other versions from `status.storedVersions`. Only the API
+ * versions in managedFields change. Both halves can be repeated, so running them again after a crash finishes the job.
+ */
+export async function finishMigration(kube: Kube, migration: PreparedMigration, signal?: AbortSignal): Promise<void> {
+  const { name, target, switched } = migration;
+  if (switched) await sleep(Math.max(0, switched.settledAt - performance.now()), undefined, { signal });
+  await rewriteObjects(kube, migration, signal);
+  if (!switched) return;
 
   const latest = (await kube.metadata(CRDS).get(name, { signal }))?.metadata;
-  if (!latest || latest.uid !== uid || latest.generation !== generation) {
+  if (!latest || latest.uid !== switched.uid || latest.generation !== switched.generation) {
     throw new UserError(`${name} changed while its objects were rewritten, so the migration must start again.`);
   }
   const trim = { metadata: { resourceVersion: latest.resourceVersion }, status: { storedVersions: [target] } };
@@ -122,19 +135,19 @@ async function setStorageVersion(kube: Kube, live: CustomResourceDefinition, tar
 }
 
 /**
- * Patches objects so that they are stored in the target version: all of them, or only the `stale` ones, whose
- * managedFields name a dropped version.
+ * Patches the objects so that they are stored in the target version. If the storage version was not switched, patches
+ * only those whose managedFields name a dropped version.
  */
-async function rewriteObjects(kube: Kube, move: Move, which: 'all' | 'stale'): Promise<void> {
-  const { live, target, signal } = move;
-  const objects = kube.metadata(servedResource(live, target));
+async function rewriteObjects(kube: Kube, migration: PreparedMigration, signal?: AbortSignal): Promise<void> {
+  const { resource, target, switched } = migration;
+  const objects = kube.metadata(resource);
   // All names are read first, as a list's continue token would expire during a long rewrite.
   const pending: { name: string; namespace?: string; stale: boolean }[] = [];
   for await (const page of objects.pages({ signal })) {
     for (const object of page) {
       const { name, namespace } = object.metadata;
-      const stale = managedFieldsPatch(object, move) !== undefined;
-      if (stale || which === 'all') pending.push({ name, namespace, stale });
+      const stale = managedFieldsPatch(object, migration) !== undefined;
+      if (stale || switched) pending.push({ name, namespace, stale });
     }
   }
 
@@ -143,7 +156,7 @@ async function rewriteObjects(kube: Kube, move: Move, which: 'all' | 'stale'): P
     try {
       const object = stale ? await objects.get(name, { namespace, signal }) : undefined;
       // Even an empty patch makes the API server store the object anew, if its encoding would differ.
-      await objects.patch(name, (object && managedFieldsPatch(object, move)) ?? {}, { namespace, signal });
+      await objects.patch(name, (object && managedFieldsPatch(object, migration)) ?? {}, { namespace, signal });
     } catch (error) {
       // A 404 can also mean that the version is no longer served, and then the object is still to do.
       if (
@@ -154,7 +167,7 @@ async function rewriteObjects(kube: Kube, move: Move, which: 'all' | 'stale'): P
       if (hasStatus(error, 409) && retries > 0) return rewrite(item, retries - 1);
 
       const subject = nameOf({ metadata: item });
-      throw new UserError(`${live.metadata.name}: ${subject} cannot be rewritten as ${target}: ${messageOf(error)}`);
+      throw new UserError(`${migration.name}: ${subject} cannot be rewritten as ${target}: ${messageOf(error)}`);
     }
   }
 
@@ -162,9 +175,12 @@ async function rewriteObjects(kube: Kube, move: Move, which: 'all' | 'stale'): P
 }
 
 /** The patch that changes dropped versions in managedFields to the target version. Undefined if there are none. */
-function managedFieldsPatch({ metadata }: KubeObject, { live, target, dropped }: Move): MergePatch | undefined {
+function managedFieldsPatch(
+  { metadata }: KubeObject,
+  { resource, target, dropped }: PreparedMigration,
+): MergePatch | undefined {
   const { resourceVersion, managedFields: entries = [] } = metadata;
-  const apiVersionOf = (version: string) => `${live.spec.group}/${version}`;
+  const apiVersionOf = (version: string) => `${resource.group}/${version}`;
   const isStale = (entry: (typeof entries)[number]) => dropped.some((old) => entry['apiVersion'] === apiVersionOf(old));
   if (!entries.some(isStale)) return undefined;
   const managedFields = entries.map((entry) =>

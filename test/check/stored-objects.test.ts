@@ -7,7 +7,7 @@ import type { Kube } from '../../pkg/client/kube/api.ts';
 import { deleteCrdsIfEmpty, removeEmptyCrds } from '../../pkg/cluster/crd-removal.ts';
 import { countObjects, servedResource } from '../../pkg/cluster/objects.ts';
 import { preflight, type PreflightOptions } from '../../pkg/cluster/preflight.ts';
-import { migrateStorage } from '../../pkg/cluster/storage.ts';
+import { finishMigration, prepareMigration } from '../../pkg/cluster/storage.ts';
 import { storageVersionOf } from '../../pkg/format/crd/spec.ts';
 import type { PackageContent } from '../../pkg/format/xpkg/content.ts';
 import { messageOf } from '../../pkg/util/errors.ts';
@@ -175,6 +175,11 @@ describe('stored objects', () => {
   });
 
   describe('storage migration', () => {
+    async function migrateStorage(client, next, options?) {
+      const migration = await prepareMigration(client, next, options);
+      if (migration) await finishMigration(client, migration, options?.signal);
+    }
+
     it('moves storage, resumes after an interruption, and leaves the objects as they were', async () => {
       const specs = { 'default/a': { size: 'S' }, 'kube-public/a': { tier: 'cold' } };
       const { stored } = await install(crdIn('moved', [sized('v2'), sized('v1')], { scope: 'Namespaced' }), specs);

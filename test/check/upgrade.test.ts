@@ -226,7 +226,7 @@ describe('upgrades and their guards', () => {
       await reason('kept', 'WaitingForActivationRule');
 
       // A restarted manager gives the same answer at once, with no new grace period. With the gate off, it gives none.
-      const [on, off] = [box.context({ gates: '+ActivationRules' }), box.context()];
+      const [on, off] = [box.context({ gates: '+ActivationRules' }), box.context({ gates: '-ActivationRules' })];
       const writes = await box.writesDuring(500, async () => {
         expect((await startActivationRules(on)).suspension(revision)).to.include('ConfigMap kept');
         expect((await startActivationRules(off)).suspension(revision)).to.equal(undefined);

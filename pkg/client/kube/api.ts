@@ -48,6 +48,11 @@ export interface Objects<T extends KubeObject, Out extends KubeObject = T> {
   delete(name: string, options?: DeleteOptions): Promise<Out | undefined>;
 }
 
+export interface WatchEvent {
+  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
+  readonly object: KubeObject;
+}
+
 export interface Kube {
   /** The API server's URL, for messages. */
   readonly server: string;
@@ -58,6 +63,10 @@ export interface Kube {
   discover(apiVersion: string, options?: RequestOptions): Promise<Resource[]>;
   /** Every served kind in every served version, a group's preferred version first, from one request. */
   discoverAll(options?: RequestOptions): Promise<Resource[]>;
+  /** The metadata of one object of a kind, if it has any, and the resourceVersion from which to watch for changes. */
+  listOne(resource: Resource, options?: RequestOptions): Promise<{ resourceVersion: string; object?: KubeObject }>;
+  /** One watch of a kind's metadata, which takes little memory. Its events end after some minutes, or with the connection. */
+  watchMetadata(resource: Resource, resourceVersion: string, options: ListOptions): Promise<AsyncIterable<WatchEvent>>;
   /** The last lines of a container's log. With `previous`, of its run before the last restart. */
   podLog(pod: KubeObject, options: { readonly container: string; readonly previous: boolean }): Promise<string>;
   close(): Promise<void>;

@@ -1,5 +1,4 @@
 // The typed Kubernetes client: get, list, create, update, patch, apply and delete over a transport.
-import pLimit from 'p-limit';
 import { text } from 'node:stream/consumers';
 import { z } from 'zod';
 import { PODS } from '../../../apis/builtin.ts';
@@ -10,10 +9,14 @@ import type { Body, Kube, ListOptions, Objects, WriteOptions } from './api.ts';
 import { discover, discoverAll } from './discovery.ts';
 import { hasStatus } from './errors.ts';
 import type { ApiRequest, Transport } from './transport.ts';
-import { acceptOf, isGone, pagesOf, pathOf, typed, type ResourceView } from './wire.ts';
+import { openWatch } from './watch.ts';
+import { listPage, acceptOf, isGone, pagesOf, pathOf, typed, type ResourceView } from './wire.ts';
+import pLimit from 'p-limit';
 
 /** Each request in flight holds a connection. */
 const MAX_IN_FLIGHT = 64;
+/** A watch of `watchMetadata` asks to be ended after once to twice this. */
+const WATCH_SECONDS = 900;
 
 /** A client that sends at most MAX_IN_FLIGHT requests at once over `pool`. */
 export function kubeOver(pool: Transport): Kube {
@@ -25,6 +28,19 @@ export function kubeOver(pool: Transport): Kube {
     metadata: (resource) => objectsClient(transport, { resource, metadataOnly: true }, (raw) => raw),
     discover: (apiVersion, options) => discover(transport, apiVersion, options?.signal),
     discoverAll: (options) => discoverAll(transport, options?.signal),
+    async listOne(resource, options) {
+      const { metadata, items } = await listPage(
+        transport,
+        { resource, metadataOnly: true },
+        { ...options, pageSize: 1 },
+      );
+      return { resourceVersion: metadata.resourceVersion, object: items?.[0] };
+    },
+    watchMetadata(resource, resourceVersion, options) {
+      const timeoutSeconds = Math.round(WATCH_SECONDS * (1 + Math.random()));
+      const view = { resource, metadataOnly: true };
+      return openWatch(transport, view, resourceVersion, { ...options, timeoutSeconds, multiplexed: true });
+    },
     async podLog({ metadata }, options) {
       const path = pathOf(PODS, metadata.namespace, metadata.name, 'log');
       const query = { ...options, tailLines: 100, limitBytes: 262_144 };

@@ -9,6 +9,7 @@ import { createDispatcher } from '../net/dispatcher.ts';
 import type { Connection } from './connection.ts';
 import type { Credential } from './credentials.ts';
 import { ApiError, UnreachableError } from './errors.ts';
+import { Multiplexer } from './multiplexer.ts';
 import { NO_TELEMETRY, type Telemetry } from './telemetry.ts';
 import { linkedAbortController, sleep } from './timing.ts';
 
@@ -24,6 +25,8 @@ export interface ApiRequest {
   readonly silenceMs?: number;
   /** Keep the digits of 64-bit integers, for an answer that may be sent back. It is slower. */
   readonly exact?: boolean;
+  /** For a watch of which there can be hundreds: share a connection over HTTP/2 if possible. */
+  readonly multiplexed?: boolean;
 }
 
 /** Calls reject with an ApiError, an UnreachableError, or the reason of the signal that stopped them. */
@@ -58,17 +61,31 @@ export function openTransport(connection: Connection, telemetry: Telemetry = NO_
   const prefix = pathname.replace(/\/+$/, '');
   const server = origin + prefix;
   const pool = connectionPool(connection);
+  const multiplexer = new Multiplexer(connection);
+  const pathWithQuery = (request: ApiRequest) => prefix + request.path + queryString(request.query);
+  const headersFor = (
+    { accept = 'application/json', body, contentType }: ApiRequest,
+    { authorization }: Credential,
+  ) => ({
+    ...connection.headers,
+    accept,
+    'user-agent': `xfam/${VERSION}`,
+    ...(body !== undefined && { 'content-type': contentType ?? 'application/json' }),
+    ...(authorization && { authorization }),
+  });
+
+  async function sendMultiplexed(request: ApiRequest): Promise<AsyncIterable<Buffer>> {
+    const { signal, silenceMs = SILENCE_MS } = request;
+    const credential = await credentials.current();
+    const headers = { ...headersFor(request, credential), ':path': pathWithQuery(request) };
+    const body = await multiplexer.open(headers, credential, { signal, silenceMs });
+    if (body) telemetry.request(request.method, 200);
+    return body ?? send(request);
+  }
 
   async function attempt(request: ApiRequest, credential: Credential): Promise<Dispatcher.ResponseData> {
     const { method, body, signal, silenceMs = SILENCE_MS } = request;
-    const path = prefix + request.path + queryString(request.query);
-    const headers = {
-      ...connection.headers,
-      accept: request.accept ?? 'application/json',
-      'user-agent': `xfam/${VERSION}`,
-      ...(body !== undefined && { 'content-type': request.contentType ?? 'application/json' }),
-      ...(credential.authorization && { authorization: credential.authorization }),
-    };
+    const [path, headers] = [pathWithQuery(request), headersFor(request, credential)];
     const options = { origin, path, method, headers, body, signal, headersTimeout: silenceMs, bodyTimeout: silenceMs };
     let status = 0;
     try {
@@ -115,14 +132,17 @@ export function openTransport(connection: Connection, telemetry: Telemetry = NO_
 
   return {
     server,
-    stream: send,
+    stream: (request) => (request.multiplexed ? sendMultiplexed(request) : send(request)),
     async json(request) {
       const body = await send(request);
       return (request.exact ? body.text().then(parseJson) : body.json()).catch((error: unknown) => {
         throw unreachable(error instanceof SyntaxError ? 'its answer is not JSON' : error, request);
       });
     },
-    close: pool.close,
+    close() {
+      multiplexer.close();
+      return pool.close();
+    },
   };
 }
 

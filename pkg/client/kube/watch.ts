@@ -1,14 +1,8 @@
 // One watch request, as a stream of events.
-import type { KubeObject } from '../../../apis/kubernetes.ts';
-import type { ListOptions } from './api.ts';
+import type { ListOptions, WatchEvent } from './api.ts';
 import { ApiError } from './errors.ts';
 import type { Transport } from './transport.ts';
 import { acceptOf, pathOf, type ResourceView } from './wire.ts';
-
-interface WatchEvent {
-  readonly type: 'ADDED' | 'MODIFIED' | 'DELETED' | 'BOOKMARK';
-  readonly object: KubeObject;
-}
 
 interface Failure {
   readonly type: 'ERROR';
@@ -27,12 +21,26 @@ export async function openWatch(
   transport: Transport,
   view: ResourceView,
   resourceVersion: string,
-  options: ListOptions & { readonly timeoutSeconds: number; readonly silenceMs?: number },
+  options: ListOptions & {
+    readonly timeoutSeconds: number;
+    readonly silenceMs?: number;
+    readonly multiplexed?: boolean;
+  },
 ): Promise<AsyncIterable<WatchEvent>> {
-  const { namespace, labelSelector, fieldSelector, signal, timeoutSeconds, silenceMs = SILENCE_MS } = options;
+  const {
+    namespace,
+    labelSelector,
+    fieldSelector,
+    signal,
+    timeoutSeconds,
+    multiplexed,
+    silenceMs = SILENCE_MS,
+  } = options;
   const query = { watch: 1, allowWatchBookmarks: true, resourceVersion, labelSelector, fieldSelector, timeoutSeconds };
   const path = pathOf(view.resource, namespace);
-  return parseEvents(await transport.stream({ method: 'GET', path, query, accept: acceptOf(view), signal, silenceMs }));
+  return parseEvents(
+    await transport.stream({ method: 'GET', path, query, accept: acceptOf(view), signal, silenceMs, multiplexed }),
+  );
 }
 
 async function* parseEvents(body: AsyncIterable<Buffer>): AsyncGenerator<WatchEvent> {

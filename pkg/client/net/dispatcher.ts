@@ -50,7 +50,8 @@ export function createDispatcher({
   });
 }
 
-function tlsOptions({ ca, cert, key, insecure, serverName }: TlsSettings) {
+/** The options of `tls.connect` for these settings. */
+export function tlsOptions({ ca, cert, key, insecure, serverName }: TlsSettings) {
   const name = serverName && unbracketed(serverName);
   // As in Go, any certificate that is given is trusted, also one that is not a root.
   const trusted = ca === undefined ? {} : { ca: distinctCertificates([ca]), allowPartialTrustChain: true };

@@ -32,6 +32,7 @@ export type Code =
   | 'CrdCount'
   | 'UntestedCrossplane'
   | PlatformFinding['code']
+  | 'AsleepWithObjects'
   | 'NotChecked';
 
 export interface Diagnosis {

@@ -4,8 +4,8 @@ import { holds } from '../../../apis/conditions.ts';
 import { type CrdSummary, type CustomResourceDefinition, summarize } from '../../../apis/crd.ts';
 import { untestedCrossplaneNote } from '../../../apis/crossplane-versions.ts';
 import { GUARD_NAME } from '../../../apis/guard.ts';
-import { isDeleting, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
-import { annotationOf, DIGEST, labelOf, OWNER_LABEL } from '../../../apis/metadata.ts';
+import { namesOf, isDeleting, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
+import { ASLEEP, annotationOf, DIGEST, labelOf, OWNER_LABEL } from '../../../apis/metadata.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import { isActive, type Revision } from '../../../apis/revision.ts';
@@ -19,7 +19,9 @@ import { countObjects } from '../../cluster/objects.ts';
 import { readPlatformFacts } from '../../cluster/platform.ts';
 import { type ClusterClient, readClusterState } from '../../cluster/read.ts';
 import { readResourcesByProvider } from '../../cluster/resource-health.ts';
+import { nonEmpty, type ObjectCounts } from '../../format/crd/counts.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
+import { controlledCrds } from '../../model/lifecycle/sleep.ts';
 import { type GuardHealth, platformFindings } from '../../model/report/platform.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { hasXfamDeployment } from '../../model/state/managers.ts';
@@ -117,6 +119,7 @@ export async function examine(options: DoctorOptions): Promise<Diagnosis[]> {
     )),
     ...(await comparePackagesWithCluster(options, state)),
     ...missingKindFindings(state, compositions),
+    ...sleeperFindings(state, usage, options.namespace),
     ...migrationFindings(migrations),
     ...untestedCrossplaneFindings(state),
     ...(await stoppedCrossplaneFindings(kube, state).catch(ifForbidden([]))),
@@ -218,6 +221,29 @@ async function comparePackagesWithCluster({ source }: DoctorOptions, state: Clus
     .slice(0, 1)
     .map(({ message }) => notChecked(what, message, 'Log in to the registry, or add --offline.'));
   return [...uninstalledCrdFindings(state, packaged), ...unchecked];
+}
+
+/** A problem for each sleeping Provider whose CRDs have objects, or cannot be counted. */
+function sleeperFindings(state: ClusterState, usage: ObjectCounts, namespace: string): Diagnosis[] {
+  return state.packages.flatMap((pkg): Diagnosis[] => {
+    const [key, { name }] = [keyOf(pkg), pkg.metadata];
+    const deployments = state.deploymentsOf(state.committedRevision(key));
+    if (!annotationOf(pkg, ASLEEP) || deployments.some(({ spec }) => spec?.replicas !== 0)) return [];
+    const inUse = [...nonEmpty(namesOf(controlledCrds(key, state)), usage).keys()];
+    if (inUse.length === 0) return [];
+    const scale = `kubectl -n ${namespace} scale deployment ${namesOf(deployments).join(' ')} --replicas=1`;
+    return [
+      {
+        code: 'AsleepWithObjects',
+        subject: name,
+        severity: 'problem',
+        summary: `Provider ${name} is asleep, so nothing reconciles the objects of ${listOf(inUse, 3)}.`,
+        cause:
+          "xfam's manager wakes a provider at its first object. The manager is down, or cannot write the Provider.",
+        remedy: `Start the manager, or read its log. Without the manager: ${scale}`,
+      },
+    ];
+  });
 }
 
 function untestedCrossplaneFindings({ environment }: ClusterState): Diagnosis[] {

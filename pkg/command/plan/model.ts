@@ -1,5 +1,6 @@
 // A plan, as `-o json` prints it. Pipelines read this: add fields freely, but change none without a new version.
 import type { PackageKind } from '../../../apis/package.ts';
+import type { SleepEntry } from '../../model/report/sleep.ts';
 import type { Manager } from '../../model/state/managers.ts';
 
 export const PLAN_FORMAT = 1;
@@ -21,6 +22,8 @@ export interface Plan {
   readonly compositions: readonly CompositionBreak[];
   readonly permissions: readonly PermissionChange[];
   readonly pods: readonly PodChange[];
+  /** Those of the providers that the files affect which sleep, could sleep or are kept awake afterwards. */
+  readonly sleep?: readonly SleepEntry[];
   readonly totals: Totals;
   readonly notices: readonly Notice[];
 }

@@ -32,7 +32,7 @@ import { packageChanges } from './packages.ts';
 import { permissionChanges } from './permissions.ts';
 import { renderPinnedManifests } from './pin.ts';
 import { packagePlanner, type PlanPackage } from './plan-package.ts';
-import { planPods } from './pods.ts';
+import { planSleep, planPods } from './pods.ts';
 import { pruneNotices } from './prune-costs.ts';
 import { findPrunedObjects, NOTHING_PRUNED } from './pruned-objects.ts';
 import { ruleNotices } from './rules.ts';
@@ -160,6 +160,7 @@ export async function makePlan(target: PlanTarget, given: PlanOptions): Promise<
       compositions: compositions.breaks,
       permissions: permissionChanges(future, crds, context),
       pods: pods.changes,
+      sleep: changed ? await planSleep(future, isAffected, context) : [],
       totals,
       notices,
     },

@@ -5,18 +5,19 @@ import { KINDS_REMOVED } from '../../../apis/metadata.ts';
 import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
+import { countObjects } from '../../cluster/objects.ts';
+import { surveySleep } from '../../cluster/sleep.ts';
 import { desiredReplicas } from '../../model/lifecycle/replicas.ts';
 import { renderDeployment } from '../../model/runtime/deployment.ts';
 import { usableSettings } from '../../model/runtime/ownership.ts';
+import { podMemoryRequest } from '../../model/runtime/quota.ts';
 import { hasNothingToRun } from '../../model/runtime/settings.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { sameJson } from '../../util/hash.ts';
-import { parseQuantity } from '../../util/quantity.ts';
 import { countStoredObjects, withDefaultRuntimeConfig, type PlanContext } from './context.ts';
 import type { Forecast } from './forecast.ts';
 import type { PlannedCrd, Load, Notice, PodChange, Totals } from './model.ts';
 import { runningRevisionAfter } from './plan-package.ts';
-import type * as k8s from '@kubernetes/client-node';
 
 /** The Deployment of a revision, why it cannot be built, or undefined if there is nothing to run. */
 async function renderPlannedDeployment(
@@ -96,6 +97,20 @@ function withKindsRemoved(revision: Revision | undefined): Revision | undefined 
   return revision && { ...revision, metadata: { ...revision.metadata, annotations } };
 }
 
+/** Which of the affected providers sleep, could sleep or are kept awake under the revision that runs after the plan. */
+export function planSleep({ plans }: Forecast, isAffected: (key: string) => boolean, context: PlanContext) {
+  const { kube, namespace } = context;
+  const affected = plans.filter(({ key }) => isAffected(key));
+  const state = context.state.with(affected.map(({ pkg }) => pkg));
+  const revisions = affected.flatMap((plan) => runningRevisionAfter(plan, state) ?? []);
+  // A new Provider may take over CRDs that exist already, with their objects.
+  const inherited = new Map(
+    affected.map(({ key, crds }) => [key, crds.map(({ name }) => name).filter((name) => state.crd(name))]),
+  );
+  const count = async (crds: readonly string[]) => (kube ? countObjects(kube, crds, { atMost: 1 }) : new Map());
+  return surveySleep(state, { kube, namespace, revisions, inherited, count });
+}
+
 function podAction(before: Deployment | undefined, after: Deployment | undefined): PodChange['action'] | undefined {
   if (!before?.spec?.replicas && !after?.spec?.replicas) return undefined;
   if (!before || !after) return after ? 'add' : before && 'remove';
@@ -110,28 +125,6 @@ function totalLoad(deployments: readonly (Deployment | undefined)[]): Load {
     pods: sum(specs.map(({ replicas = 1 }) => replicas)),
     memoryBytes: sum(specs.map(({ replicas = 1, template }) => replicas * podMemoryRequest(template.spec))),
   };
-}
-
-/**
- * A pod's memory request in bytes, as the scheduler counts it: sidecars add up, other init containers run one at a time,
- * and a limit stands in for a request.
- */
-export function podMemoryRequest(pod: k8s.V1PodSpec | undefined): number {
-  const request = ({ resources }: Pick<k8s.V1Container, 'resources'>) =>
-    bytesOf(resources?.requests?.['memory'] ?? resources?.limits?.['memory']);
-  let [sidecars, peak] = [0, 0];
-  for (const container of pod?.initContainers ?? []) {
-    peak = Math.max(peak, sidecars + request(container));
-    if (container.restartPolicy === 'Always') sidecars += request(container);
-  }
-  return (
-    bytesOf(pod?.resources?.requests?.['memory']) || Math.max(peak, sidecars + sum(pod?.containers.map(request) ?? []))
-  );
-}
-
-/** A quantity that is absent or invalid counts as 0. */
-function bytesOf(quantity: string | number = 0): number {
-  return Math.ceil(parseQuantity(quantity)) || 0;
 }
 
 function sum(amounts: readonly number[]): number {

@@ -2,6 +2,7 @@
 import type { Kinds } from '../../model/report/kinds.ts';
 import { describeUnsynced, type PackageEntry } from '../../model/report/packages.ts';
 import type { StatusReport } from '../../model/report/report.ts';
+import { describeSleep } from '../../model/report/sleep.ts';
 import { componentsOf } from '../../model/solver/graph.ts';
 import { groupBy } from '../../util/collections.ts';
 import { table, wrap } from '../../util/layout.ts';
@@ -34,7 +35,13 @@ export function renderStatus(report: StatusReport, width: number): string {
   const notes = [...packageWarnings(packages), ...report.notices.map(({ message }) => message)];
   const warnings = notes.length > 0 ? [['Warnings:', ...notes.map((note) => wrap(note, width, '- '))].join('\n')] : [];
   const guard = report.guard ? [wrap(`The deletion guard ${GUARD_STATES[report.guard]}.`, width)] : [];
-  return [...overview, ...guard, ...problems, ...warnings].join('\n\n');
+  return [...overview, ...renderSleep(report, width), ...guard, ...problems, ...warnings].join('\n\n');
+}
+
+/** A paragraph on the providers that sleep, could sleep or are kept awake, if there are any. */
+export function renderSleep({ sleep = [] }: StatusReport, width: number): string[] {
+  const lines = describeSleep(sleep).map((sentence) => wrap(sentence, width));
+  return lines.length > 0 ? [lines.join('\n')] : [];
 }
 
 /** One line for each package, under a heading for each family. */

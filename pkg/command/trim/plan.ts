@@ -1,16 +1,20 @@
 // Plans a trim and predicts its effect on CRDs and pods. Writes nothing.
 import { ACTIVATION_POLICIES, TRIM_POLICY } from '../../../apis/activation-policy.ts';
+import { CRD } from '../../../apis/installed.ts';
 import { idOf, isDeleting, namesOf } from '../../../apis/kubernetes.ts';
 import { isPaused } from '../../../apis/metadata.ts';
 import { nameInKey } from '../../../apis/package.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { isUsableCrd } from '../../cluster/activation-policies.ts';
 import { countObjects } from '../../cluster/objects.ts';
+import type { ClusterClient } from '../../cluster/read.ts';
+import { surveySleep } from '../../cluster/sleep.ts';
 import { readUsage } from '../../cluster/usage.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
 import { matcherOf } from '../../format/crd/selection.ts';
 import { activationOf, optionalKindsOf, spareCrds } from '../../model/lifecycle/activation.ts';
 import { currentReplicas, desiredReplicas } from '../../model/lifecycle/replicas.ts';
+import type { SleepEntry } from '../../model/report/sleep.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { listProviderKinds, type ProviderKinds, unmatchedGlobs, withKindNames } from '../../model/usage/kinds.ts';
 import { rememberedKeeps, decideTrim, type PolicyChanges, withPolicies } from '../../model/usage/policies.ts';
@@ -42,6 +46,22 @@ export interface TrimPlan extends PolicyChanges {
   readonly notes: readonly string[];
   /** Set when Crossplane manages every Provider: the unused CRDs, which stay because Crossplane removes none. */
   readonly leftByCrossplane?: readonly string[];
+  /** The providers that sleep, could sleep or are kept awake once the trim is done. */
+  readonly sleep?: readonly SleepEntry[];
+}
+
+/** Adds to `plan` which providers could sleep with the kinds that it leaves. */
+export async function withSleep(
+  { kube, namespace }: ClusterClient,
+  state: ClusterState,
+  plan: TrimPlan,
+): Promise<TrimPlan> {
+  const after = withPolicies(state, plan).with(
+    [],
+    plan.crds.removed.map((name) => `${CRD}/${name}`),
+  );
+  const count = (crds: readonly string[]) => countObjects(kube, crds, { atMost: 1 });
+  return { ...plan, sleep: await surveySleep(after, { kube, namespace, count }) };
 }
 
 /** Finds the kinds in use, and plans the policies that keep only those. */

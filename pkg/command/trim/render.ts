@@ -1,4 +1,5 @@
 // A trim's plan as text.
+import { describeSleep } from '../../model/report/sleep.ts';
 import { bullets, paragraphs, table, wrap } from '../../util/layout.ts';
 import { count, listOf } from '../../util/text.ts';
 import type { Change, TrimPlan } from './plan.ts';
@@ -34,6 +35,7 @@ export function describeTrim(plan: TrimPlan, width: number): string {
       width,
     ),
     bullets('Could not read these. If they need other kinds, add --keep GLOB:', plan.unread, width),
+    bullets('Sleep, after this trim:', describeSleep(plan.sleep ?? []), width),
     bullets('Notes:', plan.notes, width),
     left
       ? wrap(

@@ -11,10 +11,12 @@ import {
   PROTECTION_FINALIZER,
   REVISION_FINALIZER,
 } from '../../../apis/metadata.ts';
+import { keyOf } from '../../../apis/package.ts';
 import { readGitOpsOwners } from '../../cluster/deployers.ts';
 import { planHandback, type HandbackPlan } from '../../cluster/handback.ts';
 import { readClusterState, type ClusterClient } from '../../cluster/read.ts';
 import { finalizerRemoval, type Edit } from '../../model/lifecycle/edits.ts';
+import { scaleUpSleeper } from '../../model/lifecycle/replicas.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { refuse } from '../../util/refusal.ts';
@@ -57,6 +59,7 @@ export function finalizerEdits({ state, handback }: UninstallPlan): Edit[] {
   const families = remove(state.list(FAMILIES), FAMILY_FINALIZER);
   if (handback) return families;
   return [
+    ...state.packages.flatMap((pkg) => scaleUpSleeper(keyOf(pkg), state)),
     ...families,
     ...remove(state.packages, PROTECTION_FINALIZER),
     ...remove(state.revisions, REVISION_FINALIZER),

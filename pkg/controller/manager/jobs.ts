@@ -77,7 +77,7 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
   // place.
   started.packages = await startPackages(context, { source, roles, writesAtOnce });
   startUndelete(context);
-  monitor.observe(context);
+  monitor.observe(context, started.packages);
   if (isBeside) return startSharing(context, options.manageProviders);
   ensurePackages(context, seeds);
   warnOfCompositions(context);

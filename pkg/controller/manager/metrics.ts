@@ -1,7 +1,8 @@
 // The Prometheus metrics. State is read when it is scraped, so that an idle manager does no work for it.
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
 import { conditionOf, holds } from '../../../apis/conditions.ts';
-import { labelOf, OWNER_LABEL } from '../../../apis/metadata.ts';
+import { namesOf } from '../../../apis/kubernetes.ts';
+import { annotationOf, ASLEEP, labelOf, OWNER_LABEL } from '../../../apis/metadata.ts';
 import { type Package, keyOf } from '../../../apis/package.ts';
 import { VERSION } from '../../../apis/version.ts';
 import type { Telemetry } from '../../client/kube/telemetry.ts';
@@ -85,6 +86,18 @@ export function managerMetrics(registry: Registry, gates: Gates, state: () => Ma
         state().phase === 'starting' ? [] : [[{ task }, mode === 'active']],
       ),
   );
+}
+
+export function sleepMetrics(
+  registry: Registry,
+  state: () => ClusterState | undefined,
+  withObjects: () => string[],
+): void {
+  const sleepers = () => namesOf(state()?.packages.filter((pkg) => annotationOf(pkg, ASLEEP)) ?? []);
+  const samples = (names: () => string[]) => () => names().map((name): Sample => [{ name }, 1]);
+  addSampledGauge(registry, 'xfam_provider_asleep', '1 for a Provider that sleeps.', ['name'], samples(sleepers));
+  const help = '1 for a Provider that has objects and could not be woken yet.';
+  addSampledGauge(registry, 'xfam_provider_asleep_with_objects', help, ['name'], samples(withObjects));
 }
 
 export function clusterMetrics(registry: Registry, state: () => ClusterState | undefined): void {

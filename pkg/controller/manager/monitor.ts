@@ -5,14 +5,24 @@ import type { ClusterState } from '../../model/state/cluster-state.ts';
 import type { Context } from '../context.ts';
 import type { Gates } from '../gates.ts';
 import type { Guard } from '../guard/index.ts';
+import type { Packages } from '../package/index.ts';
 import type { HttpPage, HttpPages } from './endpoints.ts';
 import type { ManagerState } from './manager.ts';
-import { clusterMetrics, guardMetrics, kubeMetrics, managerMetrics, processMetrics, sourceMetrics } from './metrics.ts';
+import {
+  sleepMetrics,
+  clusterMetrics,
+  guardMetrics,
+  kubeMetrics,
+  managerMetrics,
+  processMetrics,
+  sourceMetrics,
+} from './metrics.ts';
 
 export class Monitor {
   readonly telemetry: Telemetry;
   readonly #registry = new Registry();
   readonly sourceHooks = sourceMetrics(this.#registry);
+  #packages: Packages | undefined;
   #state: ManagerState = { phase: 'connecting', jobs: new Map() };
   #reachable = true;
   #guard: Guard | undefined;
@@ -33,6 +43,11 @@ export class Monitor {
     processMetrics(this.#registry);
     managerMetrics(this.#registry, gates, () => this.#state);
     clusterMetrics(this.#registry, () => this.#cluster);
+    sleepMetrics(
+      this.#registry,
+      () => this.#cluster,
+      () => this.#packages?.sleepersWithObjects() ?? [],
+    );
     const counted = kubeMetrics(this.#registry);
     this.telemetry = {
       ...counted,
@@ -48,10 +63,11 @@ export class Monitor {
   }
 
   /** Reports on packages and CRDs from the controllers' own caches, until their signal fires. */
-  observe({ cluster, signal }: Context): void {
+  observe({ cluster, signal }: Context, packages?: Packages): void {
     if (signal.aborted) return;
     this.#cluster = cluster.state;
-    signal.addEventListener('abort', () => (this.#cluster = undefined));
+    this.#packages = packages;
+    signal.addEventListener('abort', () => (this.#cluster = this.#packages = undefined));
   }
 
   /** Makes readiness wait for the deletion guard, and adds its metric. */

@@ -12,7 +12,7 @@ import { resourceOfObject } from '../../cluster/kinds.ts';
 import { countObjects } from '../../cluster/objects.ts';
 import { poll } from '../../cluster/poll.ts';
 import { changingCrds, preflight, preflightRelease } from '../../cluster/preflight.ts';
-import { migrateStorage } from '../../cluster/storage.ts';
+import { finishMigration, prepareMigration } from '../../cluster/storage.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
 import type { Finding } from '../../format/crd/findings.ts';
@@ -110,10 +110,11 @@ export class CachedChecks implements LiveChecks {
   async migrateStorage(content: PackageContent, crds: readonly PackagedObject[]): Promise<void> {
     const { kube, cluster, signal } = this.#context;
     this.#findings.clear();
-    await mapParallel(crds, MIGRATIONS_AT_ONCE, async (object) => {
-      await migrateStorage(kube, await readCrd(content, object), { signal });
-      await cluster.cacheOf(CRD).refresh(object.name);
-    });
+    const prepare = async (object: PackagedObject) =>
+      prepareMigration(kube, await readCrd(content, object), { signal });
+    const prepared = await mapParallel(crds, MIGRATIONS_AT_ONCE, prepare);
+    await mapParallel(prepared, MIGRATIONS_AT_ONCE, async (one) => one && finishMigration(kube, one, signal));
+    await mapParallel(crds, MIGRATIONS_AT_ONCE, ({ name }) => cluster.cacheOf(CRD).refresh(name));
   }
 
   countObjects(crdNames: readonly string[]): Promise<ObjectCounts> {

@@ -17,6 +17,7 @@ import { startLock } from '../lock/index.ts';
 import type { RevisionRoles } from '../ports.ts';
 import { startRollouts } from '../rollout/index.ts';
 import { startRuntimes } from '../runtime/index.ts';
+import { SleepController } from '../sleep/index.ts';
 import { startReanchoring } from './anchors.ts';
 import { CachedChecks } from './checks.ts';
 import { Fetches } from './fetches.ts';
@@ -39,6 +40,8 @@ export interface PackagesOptions {
 export interface Packages {
   /** Call it when a pull secret or a signing key has changed. */
   fetchAgain(): void;
+  /** The names of the Providers that are asleep although they have objects. */
+  sleepersWithObjects(): string[];
 }
 
 /** Concurrent reconciles. It can be high, because `writesAtOnce` limits the load on the API server. */
@@ -117,7 +120,9 @@ export async function startPackages(
   cluster.subscribe(PACKAGE_RESOURCES, (after, before) => after && !before && wake(keyOf(after)));
   cluster.subscribe(REVISION_RESOURCES, (after, before) => after && !before && wake(packageKeyOf(after)));
   [...cluster.state.packages.map(keyOf), ...cluster.state.revisions.map(packageKeyOf)].forEach(wake);
+  const sleep = new SleepController(context);
   return {
+    sleepersWithObjects: () => sleep.sleepersWithObjects(),
     fetchAgain() {
       for (const [key, { fetches }] of memories) {
         fetches.expire();

@@ -44,7 +44,7 @@ export async function watchTrial(
     await annotate(context, revision, { [TRIAL]: undefined, [FALLBACK]: undefined });
     return {};
   }
-  // The trial of a provider that is stopped on purpose continues when it runs again.
+  // The trial of a provider that is stopped or asleep begins or continues when it has a pod again.
   if (!runtime || runtime.halted) return {};
 
   const isOpen = trial.failure === undefined && (trial.passedAt === undefined || trial.failingSince !== undefined);

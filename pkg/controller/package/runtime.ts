@@ -15,8 +15,8 @@ import { waitForStartingDependencies } from './cutover.ts';
 const EXTERNAL_RBAC_MS = 10_000;
 const LONGEST_RECOUNT_MS = 600_000;
 
-export interface RuntimeResult extends PhaseResult, Pick<RevisionReport, 'runtimeActive' | 'warnings'> {
-  /** Set if the Deployment was reconciled. `halted` means that it was scaled to zero by a stop or an ActivationRule. */
+export interface RuntimeResult extends PhaseResult, Pick<RevisionReport, 'activity' | 'warnings'> {
+  /** Set if the Deployment was reconciled. `halted` means that it was scaled to zero by a stop, an ActivationRule or sleep. */
   readonly deployment?: { readonly ready: boolean; readonly halted: boolean };
 }
 
@@ -63,16 +63,16 @@ export async function reconcileRuntime(
   );
   // ProviderConfigs are not watched. While only they need the pod, they are counted again at growing intervals.
   const recountMs = isKeptByConfigs ? Math.min(LONGEST_RECOUNT_MS, RECHECK_MS + timeIn('only configs')) : undefined;
-  const idle = whyNoPod === 'idle';
+  const activity = whyNoPod === 'idle' || whyNoPod === 'asleep' ? whyNoPod : 'running';
   const run = await runtimes.run(context.runtimeInput(context.fresh(revision)), {
     missingPermissions: roles.problem,
     suspended,
-    idle,
+    idle: activity !== 'running',
   });
-  const result = {
+  const result: RuntimeResult = {
     retryAfterMs: mergeResults(run, { retryAfterMs: recountMs }).retryAfterMs,
-    runtimeActive: run.halted ? undefined : !idle,
-    deployment: { ready: run.ready, halted: run.halted ?? suspended !== undefined },
+    activity: run.halted ? undefined : activity,
+    deployment: { ready: run.ready, halted: run.halted ?? (suspended !== undefined || activity === 'asleep') },
   };
   if (run.ready) {
     const problem = roles.problem ?? foreignDependencyProblem(revision, outcome, state);

@@ -6,6 +6,7 @@ import type { Package } from '../../../apis/package.ts';
 import { REASONS } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { outcomeProblem, skippedWarnings } from '../../model/lifecycle/dependencies.ts';
+import { sleepWarnings } from '../../model/lifecycle/sleep.ts';
 import {
   mayWait,
   packageStatus,
@@ -50,7 +51,7 @@ export function reportCommitted(
     problem: objects.problem ?? outcomeProblem(outcome),
     runtimeProblem: trial.problem ?? runtime.problem,
     verifying: trial.verifying,
-    runtimeActive: runtime.runtimeActive,
+    activity: runtime.activity,
     objectRefs: objects.objectRefs,
     counts: countDependencies(context, revision, outcome),
     excluded: hasRuntime(revision) ? describeFamilyExclusion(revision, context.state) : undefined,
@@ -59,6 +60,7 @@ export function reportCommitted(
       ...objects.warnings,
       ...(runtime.warnings ?? []),
       ...skippedWarnings(outcome),
+      ...sleepWarnings(context.pkg),
       ...trialSettings(context.pkg).warnings,
     ],
   };

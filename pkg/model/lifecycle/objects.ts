@@ -43,10 +43,15 @@ export function wantedObjects(key: string, content: PackageContent, state: Clust
   const selected = selectObjects(content, policiesFor(key, state), (name) => state.crd(name) !== undefined);
   const wanted = new Map<string, WantedObject>();
   for (const object of selected.filter((one) => isServed(one, state))) {
-    const name = isWebhookConfiguration(object) ? `crossplane-provider-${nameInKey(key)}` : object.name;
+    const name = isWebhookConfiguration(object) ? webhookConfigurationName(key) : object.name;
     wanted.set(`${object.kind}/${name}`, { object, name, live: state.get(object.kind, name) });
   }
   return [...wanted.values()];
+}
+
+/** The name under which a Provider's validating and mutating webhook configurations are installed, as in Crossplane. */
+export function webhookConfigurationName(key: string): string {
+  return `crossplane-provider-${nameInKey(key)}`;
 }
 
 function isServed({ kind }: PackagedObject, state: ClusterState): boolean {

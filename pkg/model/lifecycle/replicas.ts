@@ -1,36 +1,41 @@
 // Decides how many pods a provider runs. The controller, `plan`, `trim` and `migrate` share this decision.
 import { CONFIG_MAPS } from '../../../apis/builtin.ts';
 import { namesOf } from '../../../apis/kubernetes.ts';
+import { annotationOf, ASLEEP } from '../../../apis/metadata.ts';
 import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { nonEmpty, type ObjectCounts } from '../../format/crd/counts.ts';
 import { isConfigCrd } from '../../format/crd/selection.ts';
 import { hasNothingToRun, replicasOf, runtimeSettings } from '../runtime/settings.ts';
-import { findStop, parseStops, STOPS } from '../runtime/stops.ts';
+import { SUSPENDED, findStop, parseStops, STOPS } from '../runtime/stops.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { needsPodForKinds } from './activation.ts';
+import type { Edit } from './edits.ts';
 import { decideWith, type Needs } from './facts.ts';
+import { isAsleep } from './sleep.ts';
 
 export interface DesiredReplicas {
   readonly replicas: number;
   /**
    * Why the provider has no pod, whatever its runtime config asks for.
    * - `idle`: none of its kinds is active.
+   * - `asleep`: its kinds have all been empty for its sleep-after time.
    * - `stopped`: `xfam stop` has stopped it.
    */
-  readonly reason?: 'idle' | 'stopped';
+  readonly reason?: 'idle' | 'asleep' | 'stopped';
   /** The provider would be idle, but ProviderConfigs exist, and only its pod can remove their finalizers. */
   readonly isKeptByConfigs?: boolean;
 }
 
 /**
  * The replicas for the revision's Deployment, or the CRDs that must be counted first. The revision need not exist yet.
- * If its runtime config is unusable, the present Deployment keeps its replicas.
+ * If its runtime config is unusable, the present Deployment keeps its replicas. With `isAwake`, a sleeper is judged as
+ * if it had been woken.
  */
 export function decideReplicas(
   revision: Revision | undefined,
   state: ClusterState,
-  { counts }: { readonly counts?: ObjectCounts },
+  { counts, isAwake }: { readonly counts?: ObjectCounts; readonly isAwake?: boolean },
 ): DesiredReplicas | Needs<{ counts: ObjectCounts }> {
   if (!hasRuntime(revision) || hasNothingToRun(revision)) return { replicas: 0 };
   const key = packageKeyOf(revision);
@@ -41,6 +46,7 @@ export function decideReplicas(
     if (crds.length > 0 && !counts) return { needs: 'counts', crds };
     if (!counts || nonEmpty(crds, counts).size === 0) return { replicas: 0, reason: 'idle' };
   }
+  if (isScaledByXfam && !isAwake && isAsleep(revision, state)) return { replicas: 0, reason: 'asleep' };
   if (isScaledByXfam && findStop(parseStops(state.get(CONFIG_MAPS, STOPS)), revision, state))
     return { replicas: 0, reason: 'stopped' };
   const settings = runtimeSettings(revision, state);
@@ -57,6 +63,15 @@ export function desiredReplicas(
   return decideWith<{ counts: ObjectCounts }, DesiredReplicas>({ counts }, (facts) =>
     decideReplicas(revision, state, facts),
   );
+}
+
+/** The edits that give the Deployment of package `key` its pods back, if it is at zero only because the provider sleeps. */
+export function scaleUpSleeper(key: string, state: ClusterState): Edit[] {
+  const revision = annotationOf(state.packageOf(key), ASLEEP) === undefined ? undefined : state.committedRevision(key);
+  const awake = decideReplicas(revision, state, { counts: new Map(), isAwake: true });
+  if ('needs' in awake || awake.replicas === 0) return [];
+  const patch = { metadata: { annotations: { [SUSPENDED]: null } }, spec: { replicas: awake.replicas } };
+  return state.deploymentsOf(revision).flatMap((object) => (object.spec?.replicas === 0 ? [{ object, patch }] : []));
 }
 
 /** The `spec.replicas` of the revision's Deployment, or 0 if it has none. */

@@ -40,6 +40,7 @@ import { asTaken } from '../sharing/marks.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { OPTIONAL_KINDS, recordOfKinds } from './activation.ts';
 import { editOf, withFinalizer, type Edit } from './edits.ts';
+import { recordWebhooks, WEBHOOKS } from './sleep.ts';
 
 type Identified = Pick<PackageContent, 'digest' | 'meta' | 'objects'>;
 
@@ -264,6 +265,7 @@ function inherited({ metadata, spec }: Package) {
 function recordOf(packageName: string, content: Identified) {
   const { digest, meta } = content;
   const optionalKinds = recordOfKinds(content);
+  const webhooks = meta.kind === 'Provider' && recordWebhooks(content);
   const { dependencies, capabilities, crossplaneConstraint } = meta;
   const recorded: RecordedMeta = { dependencies, capabilities, crossplaneConstraint };
   // A package has no say in xfam's state, and cannot pause its own revision.
@@ -276,6 +278,7 @@ function recordOf(packageName: string, content: Identified) {
       ...Object.fromEntries(own),
       [DIGEST]: digest,
       [RECORDED_META]: canonicalJson(recorded),
+      ...(webhooks && { [WEBHOOKS]: webhooks }),
       ...(optionalKinds && { [OPTIONAL_KINDS]: optionalKinds }),
     }),
   };

@@ -20,8 +20,8 @@ export interface RevisionReport {
   readonly runtimeProblem?: Problem;
   /** Set while the runtime is usable and has yet to pass its trial. It affects only the Ready condition. */
   readonly verifying?: Problem;
-  /** False while it has no pod for lack of an active kind. */
-  readonly runtimeActive?: boolean;
+  /** Whether the provider has a pod or, if it is usable without one, why. */
+  readonly activity?: 'running' | keyof typeof WITHOUT_POD;
   readonly objectRefs?: readonly ObjectReference[];
   readonly counts?: DependencyCounts;
   readonly warnings?: readonly string[];
@@ -44,9 +44,12 @@ const PAUSED_CONDITION = {
   status: 'False',
   reason: 'ReconcilePaused',
 } as const;
-const IDLE = {
-  reason: 'AwaitingActivation',
-  message: 'None of its kinds is active, so it has no pod. To activate some: xfam trim --no-remove --keep GLOB',
+const WITHOUT_POD = {
+  idle: {
+    reason: 'AwaitingActivation',
+    message: 'None of its kinds is active, so it has no pod. To activate some: xfam trim --no-remove --keep GLOB',
+  },
+  asleep: { reason: 'Asleep', message: 'Its kinds are all empty, so it has no pod. The first object starts one.' },
 };
 const UNPACKING = new Set(['PackageUnavailable', 'VerificationFailed']);
 const OPTIONAL_TYPES = ['Stalled', 'Reconciling'];
@@ -136,7 +139,10 @@ export function revisionStatus(
   const waiting =
     found === report.candidate && found?.problem ? { message: 'the revision has not taken over' } : undefined;
   const runtime = hasRuntime(revision)
-    ? [healthy('RuntimeHealthy', found?.runtimeProblem ?? rolledBackProblem(revision) ?? waiting), ...activity(found)]
+    ? [
+        healthy('RuntimeHealthy', found?.runtimeProblem ?? rolledBackProblem(revision) ?? waiting),
+        ...runtimeActivity(found),
+      ]
     : [];
   const verdicts = [healthy('RevisionHealthy', found?.problem), ...runtime, ...notes([], found?.excluded)];
   const conditions = stamp(verdicts, ['FamilyMember', ...LEFT_BY_CROSSPLANE]);
@@ -196,14 +202,17 @@ function healthy(type: string, problem: { readonly message: string } | undefined
 
 /** Crossplane has RuntimeActive on the revision, and tells of an idle package in the reason of Healthy. */
 function packageHealth(problem: Problem | undefined, committed: RevisionReport | undefined): ConditionUpdate[] {
-  const isIdle = !problem && committed?.runtimeActive === false;
-  return [{ ...healthy('Healthy', problem), ...(isIdle && IDLE) }, ...activity(committed)];
+  const [runtimeActive] = runtimeActivity(committed);
+  const whyNoPod = !problem &&
+    runtimeActive?.status === 'False' && { reason: runtimeActive.reason, message: runtimeActive.message };
+  return [{ ...healthy('Healthy', problem), ...whyNoPod }, ...runtimeActivity(committed)];
 }
 
-function activity(found: RevisionReport | undefined): ConditionUpdate[] {
+function runtimeActivity(found: RevisionReport | undefined): ConditionUpdate[] {
   const type = 'RuntimeActive';
-  if (found?.runtimeActive === undefined) return [];
-  return [found.runtimeActive ? { type, status: 'True', reason: 'ActiveRuntime' } : { type, status: 'False', ...IDLE }];
+  if (found?.activity === undefined) return [];
+  if (found.activity === 'running') return [{ type, status: 'True', reason: 'ActiveRuntime' }];
+  return [{ type, status: 'False', ...WITHOUT_POD[found.activity] }];
 }
 
 /** The conditions that kstatus and Flux read. `Reconciling` and `Stalled` are present only while they hold. */

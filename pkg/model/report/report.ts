@@ -18,6 +18,7 @@ import { KEEP_MEMBERS, migrationAdvice, unreadAdvice } from './advice.ts';
 import { crdsByPackage } from './kinds.ts';
 import { type Evidence, packageEntries, type PackageEntry } from './packages.ts';
 import { type GuardHealth, type PlatformFacts, type PlatformFinding, platformFindings } from './platform.ts';
+import type { SleepEntry } from './sleep.ts';
 
 export interface FamilyEntry {
   readonly name: string;
@@ -61,6 +62,8 @@ export interface StatusReport {
   readonly families: readonly FamilyEntry[];
   readonly packages: readonly PackageEntry[];
   readonly notices: readonly StatusNotice[];
+  /** The providers that sleep, could sleep or are kept awake by a webhook. */
+  readonly sleep?: readonly SleepEntry[];
 }
 
 export interface ReportOptions extends Evidence {

@@ -34,3 +34,23 @@ function quotaFreedByPods(name: string, pods: readonly (k8s.V1PodSpec | undefine
     )
     .reduce((sum, amounts) => sum + parseQuantity(amounts?.[resource] ?? 0), 0);
 }
+
+/** A pod's memory request in bytes, as the scheduler counts it: sidecars add up, other init containers run one at a time, and a limit stands in for a request. */
+export function podMemoryRequest(pod: k8s.V1PodSpec | undefined): number {
+  const request = ({ resources }: Pick<k8s.V1Container, 'resources'>) =>
+    bytesOf(resources?.requests?.['memory'] ?? resources?.limits?.['memory']);
+  let [sidecars, peak] = [0, 0];
+  for (const container of pod?.initContainers ?? []) {
+    peak = Math.max(peak, sidecars + request(container));
+    if (container.restartPolicy === 'Always') sidecars += request(container);
+  }
+  return (
+    bytesOf(pod?.resources?.requests?.['memory']) ||
+    Math.max(peak, sidecars + (pod?.containers ?? []).reduce((total, one) => total + request(one), 0))
+  );
+}
+
+/** A quantity that is absent or invalid counts as 0. */
+function bytesOf(quantity: string | number = 0): number {
+  return Math.ceil(parseQuantity(quantity)) || 0;
+}

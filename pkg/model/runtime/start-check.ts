@@ -1,8 +1,8 @@
 // The start check: before a running pod is replaced, a pod like the new one runs the provider with --help. This file
 // builds that pod and judges its status.
-import type * as k8s from '@kubernetes/client-node';
 import { type Deployment, type Pod, PODS } from '../../../apis/builtin.ts';
 import {
+  ASLEEP,
   annotationOf,
   DIGEST,
   PROVIDER_LABEL,
@@ -19,6 +19,7 @@ import type { ClusterState } from '../state/cluster-state.ts';
 import { renderPod } from './deployment.ts';
 import { describePodFailure, RUNTIME_CONTAINER, runtimeContainerStatus } from './pods.ts';
 import { accountName, managesAccount, replicasOf, secretNames, type RuntimeSettings } from './settings.ts';
+import type * as k8s from '@kubernetes/client-node';
 
 /** A program that ignores --help passes once it has run this long. */
 const RUNNING_MS = 10_000;
@@ -32,10 +33,12 @@ const PENDING_MS = 300_000;
 /** No image has this file. A container with this command has its image pulled and its variables resolved, and runs nothing. */
 const NO_COMMAND = '/xfam-start-check';
 
-/** The Deployment that an upgrade to `revision` would stop. Undefined if the package has none with replicas. */
+/** The Deployment that an upgrade to `revision` would stop. Undefined if it has no replicas and the provider is not asleep. */
 export function findRunningDeployment(revision: Revision, state: ClusterState): Deployment | undefined {
   if (state.environment.externalRuntime) return undefined;
-  return state.deploymentsOf(state.committedRevision(packageKeyOf(revision))).find(({ spec }) => spec?.replicas !== 0);
+  const key = packageKeyOf(revision);
+  const isAsleep = annotationOf(state.packageOf(key), ASLEEP) !== undefined;
+  return state.deploymentsOf(state.committedRevision(key)).find(({ spec }) => isAsleep || spec?.replicas !== 0);
 }
 
 /**

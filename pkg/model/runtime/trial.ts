@@ -229,7 +229,10 @@ function describeRegression(health: ResourceHealth, baseline: ResourceBaseline, 
 }
 
 /** When the Deployment was created, or last became available or unavailable. */
-function availabilityChangedAt({ deployment }: TrialObservation): number | undefined {
+function availabilityChangedAt({ deployment, now }: TrialObservation): number | undefined {
+  // Just after a sleeping or stopped provider is scaled up, the status still describes the time with no pod.
+  const { observedGeneration = Infinity } = deployment?.status ?? {};
+  if (observedGeneration < (deployment?.metadata.generation ?? 0)) return now.getTime();
   const available = deployment?.status?.conditions?.find(({ type }) => type === 'Available');
   const time = available?.lastTransitionTime ?? deployment?.metadata.creationTimestamp;
   return time ? new Date(time).getTime() : undefined;

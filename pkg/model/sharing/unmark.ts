@@ -33,6 +33,7 @@ import { PROVIDER_REVISIONS, type Revision } from '../../../apis/revision.ts';
 import { DeploymentRuntimeConfig } from '../../../apis/runtime-config.ts';
 import { hashOf, sameJson } from '../../util/hash.ts';
 import { type Edit, editOf } from '../lifecycle/edits.ts';
+import { scaleUpSleeper } from '../lifecycle/replicas.ts';
 import { inheritedRuntimeConfig } from '../runtime/settings.ts';
 import { entryOf, isSameEntry } from '../solver/lock.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
@@ -88,6 +89,7 @@ function handbackBatches(
         .map((object) => installedObjectPatch(state, object)),
       ...marked.filter((it) => !state.isCrossplanes(packageKeyOf(it))).flatMap((it) => dropRuntimeControl(state, it)),
       ...lockPatches(state, isHandedBack),
+      ...packages.flatMap((pkg) => scaleUpSleeper(keyOf(pkg), state)),
       ...packages.flatMap((pkg) => nameInheritedConfig(state, pkg) ?? []),
     ],
     marked.map((revision) => revisionPatch(state, revision)),

@@ -12,6 +12,7 @@ import {
 } from '../../../apis/family.ts';
 import { apiVersionOf, isDeleting } from '../../../apis/kubernetes.ts';
 import {
+  SLEEP_AFTER,
   ALLOW_UPGRADE,
   CANARY,
   ROLLOUT_STEPS,
@@ -189,14 +190,15 @@ function renderMember(
     keys.flatMap((key) => (valueOf(key) === undefined ? [] : [[key, valueOf(key)] as const]));
   const settings = given(FamilySetting.options, (key) => family.spec[key]);
   const { steps, canary, wait, tolerance } = family.spec.rollout ?? {};
-  const rollout = new Map([
+  const fromSpec = new Map([
     [ROLLOUT_STEPS, steps === false ? 'false' : undefined],
     [CANARY, canary !== undefined && canary === service ? 'true' : undefined],
     [TRIAL_WAIT, wait],
     [TRIAL_TOLERANCE, tolerance],
+    [SLEEP_AFTER, family.spec.sleepAfter ?? annotationOf(family, SLEEP_AFTER)],
   ]);
-  const annotations = given([...INHERITED_ANNOTATIONS, ...rollout.keys()], (key) =>
-    rollout.has(key) ? rollout.get(key) : annotationOf(family, key),
+  const annotations = given([...INHERITED_ANNOTATIONS, ...fromSpec.keys()], (key) =>
+    fromSpec.has(key) ? fromSpec.get(key) : annotationOf(family, key),
   );
   const before = readMembership(present)?.settings ?? [];
   const own = (fields: object = {}) => Object.entries(fields).filter(([key]) => !before.includes(key));

@@ -1,6 +1,7 @@
 // The summary of a plan, as rows and sentences that both the text and the Markdown output lay out.
 import { packageKey } from '../../../../apis/package.ts';
 import { sourceOf, splitReference } from '../../../client/oci/reference.ts';
+import { describeSleep } from '../../../model/report/sleep.ts';
 import { groupBy } from '../../../util/collections.ts';
 import { count, listOf } from '../../../util/text.ts';
 import {
@@ -51,6 +52,7 @@ export function summarizePlan(plan: Plan, whole: boolean): PlanSummary {
     ['Rollback', rollbackFact(plan)],
     ['Permissions', permissionsFact(plan)],
     ['Pods', podsFact(plan)],
+    ['Sleep', describeSleep(plan.sleep ?? []).join(' ')],
   ] as const;
   return {
     heading: `Plan for ${server ?? 'an empty cluster'}, ${besideCrossplane ? 'with xfam beside Crossplane' : MANAGERS[manager]}`,

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { podMemoryRequest } from './pods.ts';
+import { podMemoryRequest } from './quota.ts';
 
 const asking = (memory: string, more: object = {}) => ({ name: 'c', resources: { requests: { memory } }, ...more });
 

@@ -50,6 +50,7 @@ const CAUSES = {
     everyMinute: ({ sourceHooks }) => sourceHooks.onRequest({ registry: 'r.example.com', status: 503, seconds: 1 }),
   },
   XfamCacheTrouble: { everyMinute: ({ sourceHooks }) => sourceHooks.onCache('unwritable') },
+  XfamSleeperHasObjects: { sleepers: ['sqs'] },
   XfamCrdBudget: { objects: Array.from({ length: CRD_BUDGET }, (_, at) => crdOf(`kind${at}s.example.org`)) },
 };
 
@@ -63,12 +64,23 @@ const CASES = [
 /** Scrapes a Monitor once a minute from `start` on, until `diesAt`. Returns the samples, each with its timestamp. */
 async function scrape(
   start,
-  { jobs = [['packages', 'active']], guardWorks = true, hasGuard = true, objects, everyMinute, diesAt = MINUTES },
+  {
+    jobs = [['packages', 'active']],
+    guardWorks = true,
+    hasGuard = true,
+    objects,
+    sleepers = [],
+    everyMinute,
+    diesAt = MINUTES,
+  },
 ) {
   const monitor = new Monitor(parseGates(''));
   const state = stateWith({ HEALTHY_PACKAGES, objects }, { manager: 'crossplane' });
   monitor.report({ phase: 'running', jobs: new Map(jobs) });
-  monitor.observe({ cluster: { state }, signal: new AbortController().signal });
+  monitor.observe(
+    { cluster: { state }, signal: new AbortController().signal },
+    { sleepersWithObjects: () => sleepers },
+  );
   if (hasGuard) monitor.observeGuard({ isReady: () => true, isWorking: async () => guardWorks, state: stateWith({}) });
 
   const samples = [];

@@ -22,6 +22,7 @@ interface InstallFlags extends ClusterFlags, RegistryFlags {
   readonly image?: string;
   readonly values?: readonly string[];
   readonly set?: readonly string[];
+  readonly resetValues?: boolean;
   readonly export?: boolean;
   readonly chartRepository?: string;
   readonly overwrite?: boolean;
@@ -46,6 +47,7 @@ export function installCommand(): Command {
     )
     .option('-f, --values <file>', "a file of the chart's values, or - for standard input; may be repeated", repeated)
     .option('--set <key=value>', 'a value of the chart, as Helm takes it; may be repeated', repeated)
+    .option('--reset-values', 'drop the values that were given before, except the image and besideCrossplane')
     .option('--export', 'for GitOps: push the image and the chart, print the values, and install nothing')
     .option('--chart-repository <repository>', "where --export pushes the chart (default: the image's, plus -chart)")
     .option('--overwrite', 'let --export replace a different chart of the same version')
@@ -99,6 +101,7 @@ async function readOptions(flags: InstallFlags): Promise<InstallOptions> {
     // The file may also hold a private key, which must not reach a ConfigMap.
     caBundle: caBundlePath && `${certificatesIn(await readFile(caBundlePath, 'utf8')).join('\n')}\n`,
     userValues: { files: await Promise.all((flags.values ?? []).map(readValuesFile)), sets: flags.set ?? [] },
+    resetValues: flags.resetValues,
     exportTo: flags.export ? { chartRepository, overwrite } : undefined,
     progress,
   };

@@ -106,6 +106,8 @@ describe('installing and uninstalling xfam', () => {
     const { spec } = await box.kube.objects(DEPLOYMENTS).get('xfam', { namespace: box.namespace });
     expect(spec.template.spec.containers[0].image).to.equal(`${image.repository}:${image.tag}@${image.digest}`);
     expect(spec.template.spec.priorityClassName).to.equal('absent');
+    await cli(['install', ...ready(), '--reset-values', '--set=deletionGuard.enabled=false', '--timeout=0', '--yes']);
+    expect((await release.deployments())[0].spec.template.spec).to.not.have.property('priorityClassName');
   });
 
   it("shows the manager's version", async () => {

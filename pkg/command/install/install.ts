@@ -40,6 +40,8 @@ export interface InstallOptions {
   /** PEM text of more CAs for the manager to trust. */
   readonly caBundle?: string;
   readonly userValues: ValueSources;
+  /** Drops the installed release's values, except its image and its mode. */
+  readonly resetValues?: boolean;
   /** Set for `--export`. The chart's repository defaults to the image's, with `-chart` appended. */
   readonly exportTo?: { readonly chartRepository?: Reference; readonly overwrite?: boolean };
   readonly progress: (line: string) => void;
@@ -74,7 +76,9 @@ export async function planInstall(cluster: ClusterClient, transport: Transport, 
   const releaseName = labelOf(installed, INSTANCE_LABEL) ?? 'xfam';
   const helm = await Helm.find({ ...access, name: releaseName, namespace });
   // With GitOps the values live in Git, and the installed ones may hold a password that must not be printed.
-  const previous = exportTo ? undefined : await helm.installedValues();
+  const stored = exportTo ? undefined : await helm.installedValues();
+  const { image: storedImage, besideCrossplane } = stored ?? {};
+  const previous = stored && options.resetValues ? { image: storedImage, besideCrossplane } : stored;
   const { values, hasCrossplane, warnings } = await chooseValues(cluster, previous, options);
 
   const { image, base } = chooseImage(previous, options);

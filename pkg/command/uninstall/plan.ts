@@ -53,11 +53,13 @@ function describeWaitingDeletions(state: ClusterState): string[] {
  * Removes the finalizers that no controller would ever remove, as they would block deletions for good. Without
  * Crossplane, CRDs and revisions keep their owner `kube-system`, so deleting a Provider still deletes no object.
  */
-export function finalizerEdits({ state, handback }: UninstallPlan): Edit[] {
+export function finalizerEdits({ state, inventory, handback }: UninstallPlan): Edit[] {
   const remove = (objects: readonly KubeObject[], finalizer: string) =>
     objects.flatMap((object) => finalizerRemoval(object, finalizer) ?? []);
   const families = remove(state.list(FAMILIES), FAMILY_FINALIZER);
-  if (handback) return families;
+  // With no trace of xfam in the cluster, the finalizers below are those of a Crossplane that was uninstalled.
+  const wasInstalled = inventory.toDelete.length > 0 || state.packages.some(isProtected);
+  if (handback || !wasInstalled) return families;
   return [
     ...state.packages.flatMap((pkg) => scaleUpSleeper(keyOf(pkg), state)),
     ...families,

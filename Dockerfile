@@ -1,6 +1,5 @@
 # `xfam install` builds the same image with no Docker. This file is for those who must build their own.
 # tools/check-image.sh runs these very steps, so keep to FROM, WORKDIR, COPY, RUN, ENV, USER, EXPOSE, ENTRYPOINT and CMD.
-FROM, WORKDIR, COPY, RUN, ENV, USER, EXPOSE, ENTRYPOINT and CMD.
 FROM node:26-slim AS build
 WORKDIR /app
 COPY package.json package-lock.json LICENSE tsconfig.json tsconfig.build.json ./

@@ -35,6 +35,7 @@ import { packagePlanner, type PlanPackage } from './plan-package.ts';
 import { planSleep, planPods } from './pods.ts';
 import { pruneNotices } from './prune-costs.ts';
 import { findPrunedObjects, NOTHING_PRUNED } from './pruned-objects.ts';
+import { rolloutNotices } from './rollouts.ts';
 import { ruleNotices } from './rules.ts';
 import { scheduleWrites, type Schedule } from './schedule.ts';
 import { dryRunCrossplaneUpgrades, dryRunEdits } from './write.ts';
@@ -132,6 +133,7 @@ export async function makePlan(target: PlanTarget, given: PlanOptions): Promise<
     ...compositions.notices,
     ...missingKindNotices(future, options, context.state),
     ...pods.notices,
+    ...(await rolloutNotices(future.plans, context)),
     ...accountNotices(future, context),
     ...(await ruleNotices(future.plans, context)),
     ...budgetNotices(totals.crds, options.maxCrds !== undefined, changed),

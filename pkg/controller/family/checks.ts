@@ -8,7 +8,7 @@ import { sharedCompositionReader } from '../../cluster/preflight.ts';
 import { judgeRelease } from '../../cluster/release-facts.ts';
 import { checkStart } from '../../cluster/start-check.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
-import { changesVersion, decideFamilyGate } from '../../model/lifecycle/family.ts';
+import { decideFamilyGate } from '../../model/lifecycle/family.ts';
 import { pendingRevisionOf } from '../../model/lifecycle/release-check.ts';
 import type { Expansion, Member } from '../../model/solver/members.ts';
 import { mapParallel } from '../../util/parallel.ts';
@@ -38,8 +38,7 @@ export async function checkMembers(
 ): Promise<FamilyProblem | undefined> {
   if (expansion.conflict !== undefined) return { reason: 'MemberConflict', message: expansion.conflict };
   const { kube, signal, cluster } = context;
-  // Each member is judged as if all had been written, which matters when they change publisher together.
-  const state = cluster.state.with(expansion.members.filter(changesVersion).map(({ provider }) => provider));
+  const { state } = cluster;
   const upgrades = await mapParallel(changing, CHECKS_AT_ONCE, async (member) => {
     const { provider } = member;
     const content = await source.load(provider.spec.package, { pullSecrets: pullSecretNames(provider), signal });
@@ -70,7 +69,7 @@ export async function checkMembers(
     const verdict = await judgeRelease(kube, pending, state, { ...shared, dryRun: member.present !== undefined });
     return [member, verdict] as const;
   });
-  const hold = decideFamilyGate(family, expansion, new Map(verdicts), cluster.state);
+  const hold = decideFamilyGate(family, expansion, new Map(verdicts), state);
   return hold && { reason: 'UpgradeHeld', message: hold.message };
 }
 

@@ -77,3 +77,12 @@ export function describeDiagnoses(findings: readonly Diagnosis[], width: number)
   const tally = `${total('problem')}, ${total('warning')}.${repairable > 0 ? ` --fix can repair ${repairable}.` : ''}`;
   return [...blocks, tally].join('\n\n');
 }
+
+/** The remedy for a check that was forbidden. */
+export const AS_ANOTHER_USER = 'Run this as a user who may do that.';
+
+/** A warning that a check could not be made. */
+export function notChecked(subject: string, cause: string, remedy: string): Diagnosis {
+  const summary = `${subject} could not be checked.`;
+  return { code: 'NotChecked', subject, severity: 'warning', summary, cause, remedy };
+}

@@ -9,12 +9,8 @@ import { describeDiagnoses } from './diagnosis.ts';
 import { duplicateFindings } from './duplicates.ts';
 import { legacyFindings } from './legacy.ts';
 import { lockFindings } from './lock.ts';
-import {
-  terminatingCrdFindings,
-  uncontrolledCrdFindings,
-  unlistedCrdFindings,
-  danglingControllerFindings,
-} from './ownership.ts';
+import { unlistedCrdFindings } from './object-refs.ts';
+import { terminatingCrdFindings, uncontrolledCrdFindings, danglingControllerFindings } from './ownership.ts';
 import { permissionFindings, listAccessChecks } from './permissions.ts';
 import { conversionWebhookFindings } from './webhooks.ts';
 
@@ -144,7 +140,7 @@ describe('doctor: ownership', () => {
     'whose objects cannot be counted': [[], [], { unknown: 'forbidden' }, 'problem', 'left them behind'],
     'of a staged Provider': [[s3], [revisionOf('s3', { spec: { desiredState: '' } })], 1, 'problem', 'staged'],
     'of an unhealthy one': [[s3], [revisionOf('s3', { status: failing })], 1, 'problem', 'no room'],
-    'dropped by an upgrade, and empty': [[s3], [first], 0, 'note', 'no longer holds'],
+    'dropped by an upgrade, and empty': [[s3], [first], 0, 'note', 'no longer contains'],
   };
   for (const [name, [packages, revisions, objects, severity, words]] of Object.entries(uncontrolled)) {
     it(`explains a CRD ${name}`, () => {

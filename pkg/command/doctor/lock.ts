@@ -32,6 +32,8 @@ export function lockFindings(state: ClusterState, hasFunctions = false): Diagnos
   );
   const repair = planLockRepair(lock, flaws);
   const sound = entries.filter((entry) => !flaws.has(entry) || flaws.get(entry)?.replacement);
+  const repeated = [...groupBy(sound, ({ source }) => source)].filter(([, some]) => some.length > 1);
+  const revisionOfEntry = ({ name }: LockEntry) => revisions.get(name) ?? [];
   return [
     ...[...flaws].map(([{ name }, { code, cause, remedy }]): Diagnosis => ({
       code,
@@ -42,17 +44,7 @@ export function lockFindings(state: ClusterState, hasFunctions = false): Diagnos
       remedy,
       repair,
     })),
-    ...[...groupBy(sound, ({ source }) => source)].flatMap(([source, duplicates]) =>
-      duplicates.length > 1
-        ? [
-            repeatedSourceFinding(
-              state,
-              source,
-              duplicates.flatMap(({ name }) => revisions.get(name) ?? []),
-            ),
-          ]
-        : [],
-    ),
+    ...repeated.map(([source, some]) => repeatedSourceFinding(state, source, some.flatMap(revisionOfEntry))),
   ];
 }
 

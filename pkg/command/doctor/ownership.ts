@@ -1,19 +1,10 @@
-// Finds CRDs with a missing or deleted controller, terminating CRDs, and revisions whose `status.objectRefs` is
-// incomplete.
+// Finds CRDs whose controller is missing or deleted, and CRDs that are terminating.
 import { MRDS } from '../../../apis/activation-policy.ts';
 import { conditionOf } from '../../../apis/conditions.ts';
-import {
-  controllerOf,
-  isControlledBy,
-  isDeleting,
-  isOwnedBy,
-  ownersOf,
-  type KubeObject,
-  type OwnerReference,
-} from '../../../apis/kubernetes.ts';
-import { isRevisionKind, packageKeyOf, REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
+import { controllerOf, isDeleting, ownersOf, type KubeObject, type OwnerReference } from '../../../apis/kubernetes.ts';
+import { isRevisionKind } from '../../../apis/package-kinds.ts';
 import { keyOf, type Package } from '../../../apis/package.ts';
-import { isActive, type ObjectReference, type Revision } from '../../../apis/revision.ts';
+import { isActive } from '../../../apis/revision.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
 import { standbyAdvice } from '../../model/report/advice.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
@@ -79,7 +70,7 @@ export function uncontrolledCrdFindings(
 
 /** Explains why `pkg`, which owns some CRDs, does not control them. `pkg` is undefined if no package owns them. */
 function explainMissingController(state: ClusterState, pkg: Package | undefined): Pick<Diagnosis, 'cause' | 'remedy'> {
-  const adoption = 'Install a package that holds them, and it adopts them.';
+  const adoption = 'Install a package that contains these CRDs; it adopts them.';
   if (!pkg) return { cause: 'Their Provider was deleted and left them behind.', remedy: adoption };
   const { name } = pkg.metadata;
   const active = state.revisionsOf(keyOf(pkg)).find(isActive);
@@ -90,7 +81,7 @@ function explainMissingController(state: ClusterState, pkg: Package | undefined)
   const health = conditionOf(active, 'RevisionHealthy') ?? conditionOf(active, 'Healthy');
   return health?.status === 'False'
     ? { cause: `${name} cannot take them: ${health.message ?? health.reason}`, remedy: `Make ${name} healthy.` }
-    : { cause: `The version of ${name} that runs no longer holds them.`, remedy: adoption };
+    : { cause: `The version of ${name} that runs no longer contains them.`, remedy: adoption };
 }
 
 /** Reports CRDs that are being deleted: a warning if empty, and otherwise a problem. */
@@ -100,10 +91,10 @@ export function terminatingCrdFindings(crds: readonly KubeObject[], usage: Objec
     const common = {
       code: 'TerminatingCrd',
       subject: name,
-      cause: 'It was deleted, by hand or with its last owner. That cannot be called off.',
+      cause: 'The CRD was deleted, by hand or with its last owner. A deletion cannot be cancelled.',
     } as const;
     if (objects === 0) {
-      const remedy = 'Wait: it is empty. If it stays, look at its finalizers.';
+      const remedy = 'Wait, as the CRD has no objects. If it stays, look at its finalizers.';
       return [{ ...common, severity: 'warning', summary: `${name} is being deleted.`, remedy }];
     }
     const remedy =
@@ -114,74 +105,7 @@ export function terminatingCrdFindings(crds: readonly KubeObject[], usage: Objec
   });
 }
 
-/**
- * Reports CRDs that an active revision controls but omits from `status.objectRefs`. Crossplane grants permissions from
- * that list.
- */
-export function unlistedCrdFindings(state: ClusterState): Diagnosis[] {
-  return state
-    .list(...REVISION_RESOURCES)
-    .filter(isActive)
-    .flatMap((revision): Diagnosis[] => {
-      const listed = new Set(revision.status?.objectRefs?.map(({ name }) => name));
-      const missing = state
-        .crdsOf(packageKeyOf(revision))
-        .filter((crd) => !listed.has(crd.metadata.name) && isControlledBy(crd, revision))
-        .flatMap((crd) => state.withMrd(crd).findLast((definition) => isOwnedBy(definition, revision)) ?? []);
-      if (missing.length === 0 || isDeleting(revision)) return [];
-      const objectRefs = [...(revision.status?.objectRefs ?? []), ...missing.map(toObjectReference)];
-      return [
-        {
-          ...truncatedRefsFinding(
-            revision,
-            missing.map(({ metadata }) => metadata.name),
-          ),
-          cause:
-            "Its status was lost in a restore, or written from a damaged cache. Crossplane's RBAC manager grants only what is listed.",
-          remedy: `Add the CRDs that ${revision.metadata.name} controls to its status.objectRefs.`,
-          repair: { patches: [{ object: revision, patch: { status: { objectRefs } } }] },
-        },
-      ];
-    });
-}
-
-/**
- * Reports CRDs that are in a revision's package but were not installed. `packaged` has each package's CRD names, by
- * revision name.
- */
-export function uninstalledCrdFindings(
-  state: ClusterState,
-  packaged: ReadonlyMap<string, readonly string[]>,
-): Diagnosis[] {
-  return state.revisions.flatMap((revision): Diagnosis[] => {
-    const listed = new Set(revision.status?.objectRefs?.map(({ name }) => name));
-    const isOwn = (name: string) => {
-      const crd = state.crd(name);
-      return crd !== undefined && isControlledBy(crd, revision);
-    };
-    const missing = packaged.get(revision.metadata.name)?.filter((name) => !listed.has(name) && !isOwn(name)) ?? [];
-    if (missing.length === 0) return [];
-    const cause = 'Its package holds them, so the manager has read only a part of it, as from a damaged cache.';
-    return [
-      {
-        ...truncatedRefsFinding(revision, missing),
-        cause,
-        remedy: "Delete Crossplane's pod, which empties its package cache.",
-      },
-    ];
-  });
-}
-
-function truncatedRefsFinding({ metadata }: Revision, missing: readonly string[]) {
-  const summary = `The objectRefs of ${metadata.name} lack ${listOf(missing, 3)}.`;
-  return { code: 'TruncatedObjectRefs', subject: metadata.name, severity: 'problem', summary } as const;
-}
-
-function toObjectReference({ apiVersion, kind, metadata: { name, uid } }: KubeObject): ObjectReference {
-  return { apiVersion, kind, name, uid };
-}
-
-/** Such as `a and b are`. */
+/** Returns the start of a sentence about these objects, such as `a and b are`. */
 function namesWithVerb(objects: readonly KubeObject[]): string {
   const names = [...new Set(objects.map(({ metadata }) => metadata.name))];
   return `${listOf(names, 3)} ${names.length === 1 ? 'is' : 'are'}`;

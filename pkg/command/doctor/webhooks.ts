@@ -1,9 +1,11 @@
 // Finds conversion webhooks, and admission webhooks of a stopped Crossplane, that do not answer.
-import { VALIDATING_WEBHOOKS, type Deployment, type Service } from '../../../apis/builtin.ts';
+import { DEPLOYMENTS, SERVICES, VALIDATING_WEBHOOKS, type Deployment, type Service } from '../../../apis/builtin.ts';
 import { preferredResource, type CrdSummary } from '../../../apis/crd.ts';
-import { namesOf } from '../../../apis/kubernetes.ts';
+import { type KubeObject, type Resource, namesOf } from '../../../apis/kubernetes.ts';
+import { labelOf } from '../../../apis/metadata.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { hasStatus } from '../../client/kube/errors.ts';
+import type { ClusterClient } from '../../cluster/read.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { messageOf } from '../../util/errors.ts';
@@ -126,4 +128,32 @@ export async function stoppedCrossplaneFindings(kube: Kube, state: ClusterState)
     cause: 'Crossplane served this webhook, and no longer runs.',
     remedy: `Run kubectl delete validatingwebhookconfiguration ${name}. Crossplane creates it again when it starts.`,
   }));
+}
+
+interface EndpointSlice extends KubeObject {
+  readonly endpoints?: readonly { readonly conditions?: { readonly ready?: boolean } }[] | null;
+}
+
+const SLICES: Resource<EndpointSlice> = {
+  group: 'discovery.k8s.io',
+  version: 'v1',
+  kind: 'EndpointSlice',
+  plural: 'endpointslices',
+  namespaced: true,
+};
+
+/** Reads the Services, Deployments and ready endpoints that could serve a conversion webhook. */
+export async function readWebhookBackends({ kube, namespace }: ClusterClient, state: ClusterState): Promise<Backends> {
+  const deployments = state.list(DEPLOYMENTS);
+  const [services, slices] = await Promise.all([
+    kube.objects(SERVICES).list({ namespace }),
+    kube.objects(SLICES).list({ namespace }),
+  ]);
+  const serving = slices.filter(({ endpoints }) => endpoints?.some(({ conditions }) => conditions?.ready !== false));
+  return {
+    namespace,
+    services,
+    deployments,
+    ready: new Set(serving.flatMap((slice) => labelOf(slice, 'kubernetes.io/service-name') ?? [])),
+  };
 }

@@ -67,7 +67,7 @@ export async function withSleep(
 /** Finds the kinds in use, and plans the policies that keep only those. */
 export async function planTrim(kube: Kube, state: ClusterState, request: TrimRequest): Promise<TrimPlan> {
   const providers = withKindNames(listProviderKinds(state), await kube.discoverAll());
-  const isAllCrossplanes = providers.length > 0 && providers.every(({ key }) => state.isCrossplanes(key));
+  const isAllCrossplanes = providers.length > 0 && providers.every(({ key }) => state.managerOf(key) === 'crossplane');
   const findObstacle = (one: ProviderKinds) => whyNotTrimmable(one, state, isAllCrossplanes);
   const trimmed = providers.filter((one) => request.remove && one.kinds.length > 0 && !findObstacle(one));
   const spared = providers.filter((one) => !trimmed.includes(one));
@@ -165,7 +165,7 @@ function whyNotTrimmable(
   isAllCrossplanes: boolean,
 ): string | undefined {
   if (!isSafeStart) return 'its package lacks the capability safe-start';
-  if (state.isCrossplanes(key)) return isAllCrossplanes ? undefined : 'Crossplane manages it';
+  if (state.managerOf(key) === 'crossplane') return isAllCrossplanes ? undefined : 'Crossplane manages it';
   if (isPausedOrDeleting(key, state)) return 'it is paused, or being deleted';
   const isRecorded = optionalKindsOf(state.committedRevision(key)).length > 0;
   return isRecorded

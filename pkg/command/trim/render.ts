@@ -1,16 +1,25 @@
 // A trim's plan as text.
 import { describeSleep } from '../../model/report/sleep.ts';
-import { bullets, paragraphs, table, wrap } from '../../util/layout.ts';
+import { labelledLines, bullets, paragraphs, table, wrap } from '../../util/layout.ts';
 import { count, listOf } from '../../util/text.ts';
 import type { Change, TrimPlan } from './plan.ts';
 
 export function describeTrim(plan: TrimPlan, width: number): string {
   const { crds, pods, providers, kept, untrimmed, leftByCrossplane: left } = plan;
   const rows = providers.map((one) => [`  ${one.name}`, formatChange(one.crds), formatChange(one.pods)]);
-  const fact = (label: string, text: string) => wrap(text, width, label.padEnd(10));
+
   const names = plan.policies.map(
     ({ metadata, spec }) => `${metadata.name} (${count(spec.activate.length, 'pattern')})`,
   );
+  const facts = {
+    CRDs: `${crds.before} before, ${crds.after} after`,
+    Removed: crds.removed.length > 0 ? `${crds.removed.length}, all empty: ${listOf(crds.removed, 4)}` : '',
+    Added: crds.added.length > 0 ? `${crds.added.length}: ${listOf(crds.added, 4)}` : '',
+    Pods: `${pods.before} before, ${pods.after} after`,
+    Policies: listOf(names),
+    Deleted: plan.deleted.length > 0 ? `the policy ${listOf(plan.deleted)}` : '',
+  };
+  const reasons = untrimmed.map(({ name, reason }) => `${name}: ${reason}`);
   return paragraphs([
     kept.length > 0
       ? [
@@ -19,21 +28,8 @@ export function describeTrim(plan: TrimPlan, width: number): string {
         ].join('\n')
       : '',
     rows.length > 0 ? table([['  PROVIDER', 'CRDS', 'PODS'], ...rows]) : '',
-    [
-      fact('CRDs', `${crds.before} before, ${crds.after} after`),
-      ...(crds.removed.length > 0
-        ? [fact('Removed', `${crds.removed.length}, all empty: ${listOf(crds.removed, 4)}`)]
-        : []),
-      ...(crds.added.length > 0 ? [fact('Added', `${crds.added.length}: ${listOf(crds.added, 4)}`)] : []),
-      fact('Pods', `${pods.before} before, ${pods.after} after`),
-      ...(names.length > 0 ? [fact('Policies', listOf(names))] : []),
-      ...(plan.deleted.length > 0 ? [fact('Deleted', `the policy ${listOf(plan.deleted)}`)] : []),
-    ].join('\n'),
-    bullets(
-      'These cannot be trimmed, and keep their kinds:',
-      untrimmed.map(({ name, reason }) => `${name}: ${reason}`),
-      width,
-    ),
+    labelledLines(facts, width),
+    bullets('These cannot be trimmed, and keep their kinds:', reasons, width),
     bullets('Could not read these. If they need other kinds, add --keep GLOB:', plan.unread, width),
     bullets('Sleep, after this trim:', describeSleep(plan.sleep ?? []), width),
     bullets('Notes:', plan.notes, width),

@@ -14,7 +14,7 @@ import { activationOf, OPTIONAL_KINDS, spareCrds } from '../../model/lifecycle/a
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { inactiveKinds, listProviderKinds, missingKinds, unmatchedGlobs } from '../../model/usage/kinds.ts';
 import { decideTrim, decideUndo, withPolicies } from '../../model/usage/policies.ts';
-import { policyStatusOf } from '../../model/usage/policy-status.ts';
+import { computePolicyStatus } from '../../model/usage/policy-status.ts';
 import { unresolvedReferences, referencedKinds } from '../../model/usage/references.ts';
 import fc from 'fast-check';
 
@@ -157,7 +157,7 @@ describe("a policy's Established condition", () => {
     [[BUCKETS, '*.ec2.acme.io'], [BUCKETS], [BUCKETS], 'NoMatchingKind'],
   ];
   const judge = (one: ActivationPolicy, crds: string[], served: () => Promise<Set<string>>) =>
-    policyStatusOf(
+    computePolicyStatus(
       one,
       cluster(
         [one],

@@ -9,7 +9,7 @@ import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { PACKAGE_STATE } from '../../cluster/kinds.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { editOf } from '../../model/lifecycle/edits.ts';
-import { policyStatusOf } from '../../model/usage/policy-status.ts';
+import { computePolicyStatus } from '../../model/usage/policy-status.ts';
 import type { Context } from '../context.ts';
 
 /** Changes are gathered for this long, so that installing hundreds of CRDs causes one status write. */
@@ -25,7 +25,7 @@ export async function startPolicyStatus(context: Context): Promise<void> {
     const policy = policies.get(name);
     if (!policy || isDeleting(policy)) return undefined;
     const now = context.now();
-    const { status, undiscovered } = await policyStatusOf(policy, cluster.state, { now, served });
+    const { status, undiscovered } = await computePolicyStatus(policy, cluster.state, { now, served });
     const edit = editOf(policy, { status });
     if (edit) await patchIfUnchanged(policies, edit);
     // The retry delay grows with the CRD's age, because a CRD whose names clash is never served.

@@ -97,7 +97,7 @@ export function decideTrim(
     ...compressToGlobs(sparedNames, leaving),
   ];
 
-  const removes = trimmed.filter(({ key }) => !state.isCrossplanes(key));
+  const removes = trimmed.filter(({ key }) => state.managerOf(key) === 'xfam');
   const times = [
     annotationOf(own, REMOVE_INACTIVE),
     ...removes.flatMap(({ kinds }) =>

@@ -19,7 +19,7 @@ const ESTABLISHED = 'Established';
  * and the policy or its kinds have changed. `undiscovered` are the CRDs that exist but are not served yet. No watch
  * event announces that they are, so the caller must retry.
  */
-export async function policyStatusOf(
+export async function computePolicyStatus(
   policy: ActivationPolicy,
   state: ClusterState,
   { now, served }: { readonly now: Date; readonly served: () => Promise<ReadonlySet<string>> },

@@ -5,11 +5,11 @@ import { isDeleting, namesOf } from '../../apis/kubernetes.ts';
 import { keyOf } from '../../apis/package.ts';
 import type { Kube } from '../client/kube/api.ts';
 import type { Finding } from '../format/crd/findings.ts';
-import { clashFinding, type CrdNames, crdNamesIn, nameClashes } from '../format/crd/names.ts';
+import { clashFinding, type CrdNames, listCrdNames, nameClashes } from '../format/crd/names.ts';
 import { readCrd } from '../format/xpkg/content.ts';
 import { wantedObjects } from '../model/lifecycle/objects.ts';
 import type { PendingRevision } from '../model/lifecycle/release-check.ts';
-import { crdsGoingWith } from '../model/lifecycle/removal.ts';
+import { crdsDeletedWithPackage } from '../model/lifecycle/removal.ts';
 import { ClusterState } from '../model/state/cluster-state.ts';
 import { groupBy } from '../util/collections.ts';
 import { countObjects } from './objects.ts';
@@ -31,13 +31,13 @@ export async function findNameClashes(
       (crd) => groupOf(crd.metadata.name) === group && !isDeleting(crd) && !own.some(({ live }) => live === crd),
     );
     const [present, added]: [CrdNames[], CrdNames[]] = [[], []];
-    for (const { object, live } of own) (live ? present : added).push(crdNamesIn(await readCrd(content, object)));
+    for (const { object, live } of own) (live ? present : added).push(listCrdNames(await readCrd(content, object)));
     for (const name of namesOf(others)) {
       const crd = await kube.objects(CRDS).get(name, { signal });
-      if (crd) present.push(crdNamesIn(crd));
+      if (crd) present.push(listCrdNames(crd));
     }
     for (const clash of nameClashes(present, added)) {
-      const isDropped = crdsGoingWith(key, state).some(
+      const isDropped = crdsDeletedWithPackage(key, state).some(
         (crd) => others.includes(crd) && crd.metadata.name === clash.holder,
       );
       const objects = isDropped ? (await countObjects(kube, [clash.holder], { signal })).get(clash.holder) : undefined;

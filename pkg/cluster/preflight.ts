@@ -14,14 +14,26 @@ import { compareCrds, type CrdChange } from '../format/crd/changes.ts';
 import {
   compositionFinding,
   droppedFindings,
-  findingsOf,
+  buildFindings,
   forRollback,
   refusalFinding,
   unreadableFinding,
   type Finding,
 } from '../format/crd/findings.ts';
-import { judged, tally, versionsToRead, type JudgedChange, type Tally } from '../format/crd/judgement.ts';
-import { convertsByWebhook, sameSpec, storageVersionOf, storedVersionsOf, versionOf } from '../format/crd/spec.ts';
+import {
+  withTouchedObjects,
+  tallyPage,
+  versionsToRead,
+  type JudgedChange,
+  type Tally,
+} from '../format/crd/judgement.ts';
+import {
+  convertsByWebhook,
+  sameSpec,
+  storageVersionName,
+  storedVersionNames,
+  findVersion,
+} from '../format/crd/spec.ts';
 import type { PackageContent, PackagedObject } from '../format/xpkg/content.ts';
 import { droppedDefinitions, wantedObjects, type WantedObject } from '../model/lifecycle/objects.ts';
 import type { PendingRevision } from '../model/lifecycle/release-check.ts';
@@ -182,7 +194,7 @@ export function changingCrds({ pkg, content }: PendingRevision, state: ClusterSt
  * Finds the stored objects that each change affects, listing them once for each API version needed. `unreadable` is the
  * error if a list failed.
  */
-export async function judgeStored(
+export async function findTouchedObjects(
   kube: Kube,
   live: CustomResourceDefinition,
   changes: readonly CrdChange[],
@@ -191,17 +203,17 @@ export async function judgeStored(
 ): Promise<{ changes: JudgedChange[]; unreadable?: string }> {
   // The storage version is listed first, because it needs no webhook, and if it has no objects the other lists are
   // needless.
-  const isStorage = (version: string) => Number(version === storageVersionOf(live));
+  const isStorage = (version: string) => Number(version === storageVersionName(live));
   const tallies: Tally[] = [];
   let empty = false;
   try {
     const versions = versionsToRead(changes).filter((version) => version === (onlyVersion ?? version));
     for (const version of versions.sort((a, b) => isStorage(b) - isStorage(a))) {
-      let found = tally(changes, version, []);
+      let found = tallyPage(changes, version, []);
       let seen = 0;
       const pages = empty ? [] : kube.objects(servedResource(live, version)).pages({ signal, pageSize: PAGE_SIZE });
       for await (const page of pages) {
-        found = tally(changes, version, page, found);
+        found = tallyPage(changes, version, page, found);
         seen += page.length;
       }
       empty = seen === 0;
@@ -209,9 +221,9 @@ export async function judgeStored(
     }
   } catch (error) {
     signal?.throwIfAborted();
-    return { changes: judged(changes, tallies), unreadable: messageOf(error) };
+    return { changes: withTouchedObjects(changes, tallies), unreadable: messageOf(error) };
   }
-  return { changes: judged(changes, tallies) };
+  return { changes: withTouchedObjects(changes, tallies) };
 }
 
 /** Compares `next` with the live CRD of its name and with the stored objects, and optionally sends it as a dry run. */
@@ -224,9 +236,9 @@ async function checkCrd(kube: Kube, next: CustomResourceDefinition, options: Pre
   if (sameSpec(live, next)) return { name, change: 'unchanged', changes: [], findings: [] };
 
   const risks = compareCrds(live, next).filter(({ impact }) => impact !== 'harmless');
-  const onlyVersion = options.isWebhookDown && convertsByWebhook(live) ? storageVersionOf(live) : undefined;
-  const { changes, unreadable } = await judgeStored(kube, live, risks, signal, onlyVersion);
-  const findings = findingsOf(live, next, changes);
+  const onlyVersion = options.isWebhookDown && convertsByWebhook(live) ? storageVersionName(live) : undefined;
+  const { changes, unreadable } = await findTouchedObjects(kube, live, risks, signal, onlyVersion);
+  const findings = buildFindings(live, next, changes);
   const couldHold = risks.some(
     ({ impact, code, probes }) => impact === 'breaking' || (code === 'DefaultChanged' && probes.size > 0),
   );
@@ -239,7 +251,7 @@ async function checkCrd(kube: Kube, next: CustomResourceDefinition, options: Pre
   if (dryRun && !findings.some(({ severity, code }) => severity === 'refused' && code !== 'StoredVersionDropped')) {
     // Keep the dropped stored versions, so that the dry run shows what would be refused after a storage migration.
     const kept = live.spec.versions
-      .filter((version) => storedVersionsOf(live).includes(version.name) && !versionOf(next, version.name))
+      .filter((version) => storedVersionNames(live).includes(version.name) && !findVersion(next, version.name))
       .map((version) => ({ ...version, storage: false }));
     const versions = [...next.spec.versions, ...kept];
     findings.push(...(await dryRunCrd(kube, live, { ...next, spec: { ...next.spec, versions } }, signal)));

@@ -6,14 +6,20 @@ import type { KubeObject, Resource } from '../../apis/kubernetes.ts';
 import type { Kube, MergePatch } from '../client/kube/api.ts';
 import { hasStatus } from '../client/kube/errors.ts';
 import { compareVersions, describeStorageRemedy } from '../format/crd/changes.ts';
-import { describeFindings, findingsOf } from '../format/crd/findings.ts';
-import { nameOf } from '../format/crd/judgement.ts';
-import { bridgeVersion, convertsByWebhook, storageVersionOf, storedVersionsOf, versionOf } from '../format/crd/spec.ts';
+import { describeFindings, buildFindings } from '../format/crd/findings.ts';
+import { namespacedName } from '../format/crd/judgement.ts';
+import {
+  bridgeVersion,
+  convertsByWebhook,
+  storageVersionName,
+  storedVersionNames,
+  findVersion,
+} from '../format/crd/spec.ts';
 import { messageOf, UserError } from '../util/errors.ts';
 import { mapParallel } from '../util/parallel.ts';
 import { listOf } from '../util/text.ts';
 import { countObjects, servedResource } from './objects.ts';
-import { judgeStored } from './preflight.ts';
+import { findTouchedObjects } from './preflight.ts';
 
 export interface MigrationOptions {
   readonly signal?: AbortSignal;
@@ -48,7 +54,7 @@ export async function prepareMigration(
 ): Promise<PreparedMigration | undefined> {
   const { name } = next.metadata;
   const found = await kube.objects(CRDS).get(name, { signal });
-  const dropped = found?.spec.versions.map((version) => version.name).filter((one) => !versionOf(next, one)) ?? [];
+  const dropped = found?.spec.versions.map((version) => version.name).filter((one) => !findVersion(next, one)) ?? [];
   if (!found || dropped.length === 0) return undefined;
 
   const failure = `${name}: its objects cannot be moved out of ${listOf(dropped)}.`;
@@ -58,7 +64,7 @@ export async function prepareMigration(
   const target = bridgeVersion(live, next);
   if (target === undefined) throw new UserError(`${failure} ${describeStorageRemedy(undefined)}`);
   const migration = { name, resource: servedResource(live, target), target, dropped };
-  if (!storedVersionsOf(live).some((version) => dropped.includes(version))) return migration;
+  if (!storedVersionNames(live).some((version) => dropped.includes(version))) return migration;
   const loss = await describeConversionLoss(kube, live, target, signal);
   if (loss) throw new UserError(`${failure} ${loss}`);
 
@@ -121,15 +127,17 @@ async function describeConversionLoss(
   signal?: AbortSignal,
 ): Promise<string | undefined> {
   if (convertsByWebhook(live)) return undefined;
-  const risks = storedVersionsOf(live)
+  const risks = storedVersionNames(live)
     .filter((version) => version !== target)
     .flatMap((version) => compareVersions(live, version, live, target));
-  const { changes, unreadable } = await judgeStored(kube, live, risks, signal);
-  return unreadable ?? describeFindings(findingsOf(live, live, changes).filter(({ severity }) => severity === 'hold'));
+  const { changes, unreadable } = await findTouchedObjects(kube, live, risks, signal);
+  return (
+    unreadable ?? describeFindings(buildFindings(live, live, changes).filter(({ severity }) => severity === 'hold'))
+  );
 }
 
 async function setStorageVersion(kube: Kube, live: CustomResourceDefinition, target: string, signal?: AbortSignal) {
-  if (storageVersionOf(live) === target) return live;
+  if (storageVersionName(live) === target) return live;
   const versions = live.spec.versions.map((version) => ({ ...version, storage: version.name === target }));
   return kube.metadata(CRDS).update({ ...live, spec: { ...live.spec, versions } }, { signal });
 }
@@ -166,7 +174,7 @@ async function rewriteObjects(kube: Kube, migration: PreparedMigration, signal?:
         return;
       if (hasStatus(error, 409) && retries > 0) return rewrite(item, retries - 1);
 
-      const subject = nameOf({ metadata: item });
+      const subject = namespacedName({ metadata: item });
       throw new UserError(`${migration.name}: ${subject} cannot be rewritten as ${target}: ${messageOf(error)}`);
     }
   }

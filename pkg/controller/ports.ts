@@ -1,4 +1,5 @@
-// What the package controller asks of its neighbours. Those that can be subscribed to wake a package, by key, when their answer changes.
+// The interfaces through which the package loop uses the solver, the runtimes, the RBAC manager and ActivationRules. A
+// subscriber is called with a package's key when the answer for that package changes.
 import type { Pod } from '../../apis/builtin.ts';
 import type { Package } from '../../apis/package.ts';
 import type { Problem } from '../../apis/reasons.ts';
@@ -14,8 +15,8 @@ export interface Subscribable {
 
 export interface Dependencies extends Subscribable {
   /**
-   * States what `pkg` wants to run, or with undefined that it wants nothing beyond what runs. Returns the outcome for
-   * exactly that release, or `unknown` until there is one.
+   * Tells the solver which release `pkg` is to run. With undefined, the package keeps the dependencies of what runs.
+   * Returns the result for exactly that release, or `unknown` until it is solved.
    */
   request(pkg: Package, wanted: Release | undefined): Outcome;
   /** The latest outcome of any package. */
@@ -24,7 +25,7 @@ export interface Dependencies extends Subscribable {
 
 export interface Readiness {
   readonly ready: boolean;
-  /** Why not, with the next step. For one that is ready, anything that a user should know. */
+  /** If not ready: the cause and the next step. If ready: a warning, if there is one. */
   readonly message?: string;
   /** When to ask again although nothing has changed, as for a certificate's renewal. */
   readonly retryAfterMs?: number;
@@ -44,18 +45,20 @@ export interface ResourceReading {
 }
 
 export interface RuntimeInput {
-  /** The package's own, so that a change to what the runtime has read wakes it. */
+  /**
+   * The package's own view of the cluster, so that a change to an object that the runtime reads reconciles the package.
+   */
   readonly state: ClusterState;
   /** Undefined when the Provider is gone and its revision lives on. */
   readonly provider: Package | undefined;
   readonly revision: ProviderRevision;
 }
 
-/** With either, the Deployment has no replicas. */
+/** With `suspended` or `idle`, the Deployment has no replicas. */
 export interface Scaling {
-  /** Why ActivationRules hold it. */
+  /** Why an ActivationRule keeps the provider at zero replicas. */
   readonly suspended?: string;
-  /** It has nothing to do, and is ready without a pod. */
+  /** The provider has no active kind or is asleep, and counts as ready without a pod. */
   readonly idle?: boolean;
   /** Set while the configured account lacks its permissions. A running pod is then not replaced. */
   readonly missingPermissions?: Problem;
@@ -74,9 +77,15 @@ export interface Runtimes {
   endStartCheck(request: RuntimeInput): Promise<void>;
   /** Makes the certificates and the Service. Undefined for a package with nothing to run. */
   prepare(request: RuntimeInput): Promise<Webhooks | undefined>;
-  /** Says that every installed object carries `target`. Only now is a certificate swapped, or an old Service deleted. */
+  /**
+   * Called once every CRD and webhook configuration points at `target`. Only then is a renewed certificate put to use,
+   * or an old Service deleted.
+   */
   confirm(request: RuntimeInput, target: Webhooks): Promise<void>;
-  /** Makes the account and the Deployment. `halted` says that it is down on purpose, though it has work. */
+  /**
+   * Writes the ServiceAccount and the Deployment. `halted` means that a stop or an ActivationRule keeps it at zero
+   * replicas.
+   */
   run(request: RuntimeInput, scaling?: Scaling): Promise<Readiness & Wait & { readonly halted?: boolean }>;
 
   /** Removes this revision's Deployment. Resolves to whether its pods are gone too. */
@@ -84,9 +93,12 @@ export interface Runtimes {
 }
 
 export interface RevisionRoles {
-  /** Another process writes them, and `ensure` only waits for that. */
+  /** Another process writes the roles, and `ensure` only checks that they exist. */
   readonly isExternal?: boolean;
-  /** Says that a revision's CRDs are being written, so that its roles are written once, when `ensure` is called. */
+  /**
+   * Tells the RBAC manager that the revision's CRDs are being written, so that it writes the roles once, when `ensure`
+   * is called.
+   */
   defer(revision: ProviderRevision): void;
   /** Writes the revision's roles and bindings now. */
   ensure(revision: ProviderRevision, state: ClusterState): Promise<Readiness>;

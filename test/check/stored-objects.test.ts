@@ -8,7 +8,7 @@ import { deleteCrdsIfEmpty, removeEmptyCrds } from '../../pkg/cluster/crd-remova
 import { countObjects, servedResource } from '../../pkg/cluster/objects.ts';
 import { preflight, type PreflightOptions } from '../../pkg/cluster/preflight.ts';
 import { finishMigration, prepareMigration } from '../../pkg/cluster/storage.ts';
-import { storageVersionOf } from '../../pkg/format/crd/spec.ts';
+import { storageVersionName } from '../../pkg/format/crd/spec.ts';
 import type { PackageContent } from '../../pkg/format/xpkg/content.ts';
 import { messageOf } from '../../pkg/util/errors.ts';
 import { reading } from '../support/memory-source.ts';
@@ -43,7 +43,7 @@ describe('stored objects', () => {
     const live = await box.kube.objects(CRDS).create(crd);
     const objects = box.kube.objects(servedResource(crd));
     await until('the kind to be served', () => objects.list());
-    const common = { apiVersion: `${crd.spec.group}/${storageVersionOf(crd)}`, kind: 'Bucket' };
+    const common = { apiVersion: `${crd.spec.group}/${storageVersionName(crd)}`, kind: 'Bucket' };
     const create = ([key, spec]: [string, object]) => {
       const [name = '', namespace] = key.split('/').reverse();
       return objects.create({ ...common, metadata: { name, namespace }, spec });

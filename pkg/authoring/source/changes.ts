@@ -1,8 +1,8 @@
 // Compares one object between two releases, for both `diff` and `lint`.
 import type { MetaKind } from '../../../apis/package-meta.ts';
 import { compareCrds, compareVersions, type ChangeCode, type Impact } from '../../format/crd/changes.ts';
-import { judged, type JudgedChange } from '../../format/crd/judgement.ts';
-import { convertsByWebhook, sameSpec, versionOf } from '../../format/crd/spec.ts';
+import { withTouchedObjects, type JudgedChange } from '../../format/crd/judgement.ts';
+import { convertsByWebhook, sameSpec, findVersion } from '../../format/crd/spec.ts';
 import { sameJson } from '../../util/hash.ts';
 import { toApiDefinition, type ApiDefinition } from './definitions.ts';
 import { readObject, type StoredObject } from './documents.ts';
@@ -28,7 +28,9 @@ export async function compareObjects(
   if (isSame) return undefined;
   if (!from || !to) return {};
   if (packageKind === 'Function') return { changes: inputChanges(from, to) };
-  return { changes: [...judged(compareCrds(from, to)), ...conversionChanges(from, to), ...claimChanges(from, to)] };
+  return {
+    changes: [...withTouchedObjects(compareCrds(from, to)), ...conversionChanges(from, to), ...claimChanges(from, to)],
+  };
 }
 
 /**
@@ -37,13 +39,13 @@ export async function compareObjects(
  */
 function inputChanges(before: ApiDefinition, after: ApiDefinition): ApiChange[] {
   const [from, to] = [before.spec.names.kind, after.spec.names.kind];
-  const added = after.spec.versions.filter(({ name }) => !versionOf(before, name));
+  const added = after.spec.versions.filter(({ name }) => !findVersion(before, name));
   return [
     ...(from === to ? [] : [wholeObjectChange('KindChanged', 'breaking', `its kind changes from ${from} to ${to}`)]),
     ...added.map(({ name }) => wholeObjectChange('VersionAdded', 'harmless', `version ${name} is added`)),
     ...before.spec.versions.flatMap(({ name }): ApiChange[] =>
-      versionOf(after, name)
-        ? judged(compareVersions(before, name, after, name))
+      findVersion(after, name)
+        ? withTouchedObjects(compareVersions(before, name, after, name))
         : [wholeObjectChange('ServedVersionRemoved', 'breaking', `version ${name} is removed`)],
     ),
   ];

@@ -4,7 +4,7 @@ import { FAMILY_LABEL, isProtected, labelOf } from '../../../apis/metadata.ts';
 import { keyOf, providerKey, type Package } from '../../../apis/package.ts';
 import { isActive } from '../../../apis/revision.ts';
 import { sourceOf } from '../../client/oci/reference.ts';
-import { crdsGoingWith } from '../../model/lifecycle/removal.ts';
+import { crdsDeletedWithPackage } from '../../model/lifecycle/removal.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { packageOrigin } from '../../model/state/dependents.ts';
 import { groupBy } from '../../util/collections.ts';
@@ -44,7 +44,9 @@ function samePackageFinding(state: ClusterState, duplicates: readonly Package[],
   const kept = duplicates.find((pkg) => extra && pkg !== extra && canReplace(pkg, extra));
   const repair = extra && kept && planDuplicateRemoval(state, extra, kept);
   if (!extra || !kept || !repair) {
-    const spare = duplicates.findLast((pkg) => crdsGoingWith(providerKey(pkg.metadata.name), state).length === 0);
+    const spare = duplicates.findLast(
+      (pkg) => crdsDeletedWithPackage(providerKey(pkg.metadata.name), state).length === 0,
+    );
     const remedy = spare
       ? `Keep one. Deleting ${spare.metadata.name} loses nothing: it is the last owner of no CRD.`
       : 'Keep one. Each is the last owner of some CRD, so stage the one to keep as Manual before you delete the other.';
@@ -71,7 +73,7 @@ function canReplace(kept: Package, extra: Package): boolean {
 function planDuplicateRemoval(state: ClusterState, extra: Package, kept: Package): Repair | undefined {
   const revision = state.currentRevision(keyOf(kept));
   if (!revision || isDeleting(revision)) return undefined;
-  const patches = crdsGoingWith(providerKey(extra.metadata.name), state).flatMap((crd) =>
+  const patches = crdsDeletedWithPackage(providerKey(extra.metadata.name), state).flatMap((crd) =>
     // If a ManagedResourceDefinition owns the CRD, the package must own that definition instead.
     state
       .withMrd(crd)

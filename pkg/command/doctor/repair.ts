@@ -6,7 +6,7 @@ import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import { applyEdits } from '../../cluster/patch.ts';
 import { readClusterState, type ClusterClient } from '../../cluster/read.ts';
-import { crdsGoingWith } from '../../model/lifecycle/removal.ts';
+import { crdsDeletedWithPackage } from '../../model/lifecycle/removal.ts';
 import { groupBy } from '../../util/collections.ts';
 import type { Diagnosis, Repair } from './diagnosis.ts';
 import { examineStructure } from './examine.ts';
@@ -59,7 +59,7 @@ async function applyRepair(client: ClusterClient, { create, patches, deleteProvi
 async function deleteIfCoOwned(client: ClusterClient, name: string): Promise<boolean> {
   const state = await readClusterState(client);
   const pkg = state.packageOf(providerKey(name));
-  if (!pkg || crdsGoingWith(providerKey(name), state).length > 0) return false;
+  if (!pkg || crdsDeletedWithPackage(providerKey(name), state).length > 0) return false;
   await client.kube.metadata(PROVIDERS).delete(name, { preconditions: { uid: pkg.metadata.uid } });
   // Under Crossplane, delete the revisions too: their Lock entries stay until the garbage collector gets to them.
   for (const { metadata } of isProtected(pkg) ? [] : state.revisionsOf(providerKey(name))) {

@@ -14,7 +14,7 @@ import { deleteCrdsIfEmpty } from '../../cluster/crd-removal.ts';
 import { resourceOfObject } from '../../cluster/kinds.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import type { ClusterClient } from '../../cluster/read.ts';
-import { crdsGoingWith, deletionPolicyOf } from '../../model/lifecycle/removal.ts';
+import { crdsDeletedWithPackage, readDeletionPolicy } from '../../model/lifecycle/removal.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { UserError } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
@@ -171,7 +171,7 @@ export async function deleteInactiveProvider(
   const { kube } = client;
   const pkg = state.packageOf(providerKey(name));
   if (!pkg || isDeleting(pkg)) return [];
-  const unwanted = isProtected(pkg) ? [] : crdsGoingWith(providerKey(name), state);
+  const unwanted = isProtected(pkg) ? [] : crdsDeletedWithPackage(providerKey(name), state);
   if (unwanted.length > 0) {
     if (!(await deleteCrdsIfEmpty(client, unwanted, { isRuntimeStopped: true })))
       throw new UserError(
@@ -183,7 +183,7 @@ export async function deleteInactiveProvider(
   // would keep the CRDs that the plan listed as dropped.
   const patch = { metadata: { annotations: { [ON_DELETE]: null } } };
   const { metadata } =
-    deletionPolicyOf(pkg) === 'Protect'
+    readDeletionPolicy(pkg) === 'Protect'
       ? pkg
       : await patchIfUnchanged(kube.metadata(PROVIDERS), { object: pkg, patch });
   const { uid, resourceVersion } = metadata;

@@ -9,7 +9,7 @@ import { readCompositions } from '../../cluster/compositions.ts';
 import { memberNames, monolithName } from '../../cluster/migration-journal.ts';
 import { judgeRemoval } from '../../cluster/objects.ts';
 import { describeCounts } from '../../format/crd/counts.ts';
-import { crdsGoingWith } from '../../model/lifecycle/removal.ts';
+import { crdsDeletedWithPackage } from '../../model/lifecycle/removal.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { dependencyGraph, resolvesDependencies } from '../../model/state/dependents.ts';
 import { healthOf } from '../../model/state/health.ts';
@@ -59,7 +59,7 @@ export async function checkNoObjectLost(view: MigrationView): Promise<string[]> 
  * that the user has not accepted. Both can have appeared since the plan.
  */
 export async function checkCompositions({ kube, accepted, state, migration }: MigrationView): Promise<string[]> {
-  const dropped = namesOf(crdsGoingWith(providerKey(monolithName(migration)), state));
+  const dropped = namesOf(crdsDeletedWithPackage(providerKey(monolithName(migration)), state));
   if (dropped.length === 0) return [];
   const { mentions, unread } = await readCompositions(kube);
   const used = distinctNeeds(kindsMentioned(lookUpKinds(dropped, await kube.discoverAll()), mentions));

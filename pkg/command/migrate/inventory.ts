@@ -9,7 +9,7 @@ import type { Inventory } from '../../../apis/migration.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { servedResource } from '../../cluster/objects.ts';
 import type { ClusterClient } from '../../cluster/read.ts';
-import { nameOf } from '../../format/crd/judgement.ts';
+import { namespacedName } from '../../format/crd/judgement.ts';
 import { isMapping, valueAt } from '../../format/manifests/document.ts';
 import { UserError } from '../../util/errors.ts';
 
@@ -26,7 +26,7 @@ export function inventoryEntry(crd: string, object: KubeObject): InventoryEntry 
   const conditions = valueAt(object, ['status', 'conditions']);
   const isSynced = (one: unknown) => isMapping(one) && one['type'] === 'Synced' && one['status'] === 'True';
   const synced = Array.isArray(conditions) && conditions.some(isSynced);
-  return { crd, name: nameOf(object), uid: object.metadata.uid ?? '', synced };
+  return { crd, name: namespacedName(object), uid: object.metadata.uid ?? '', synced };
 }
 
 /** Builds the ConfigMap that stores chunk number `index` of the inventory, as gzipped JSON. */

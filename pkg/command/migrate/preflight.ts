@@ -6,7 +6,7 @@ import { countObjects } from '../../cluster/objects.ts';
 import { changingCrds, preflight } from '../../cluster/preflight.ts';
 import type { Finding } from '../../format/crd/findings.ts';
 import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../model/lifecycle/cutover.ts';
-import { releaseOf } from '../../model/lifecycle/dependencies.ts';
+import { toSolverRelease } from '../../model/lifecycle/dependencies.ts';
 import { decideWith } from '../../model/lifecycle/facts.ts';
 import { pendingRevisionOf } from '../../model/lifecycle/release-check.ts';
 import { catalogOf } from '../../model/solver/catalog.ts';
@@ -38,7 +38,7 @@ export async function checkMembers(
   );
   const installations = installationsOf(state.packages, found.state, (pkg, running) => {
     const pending = members.get(keyOf(pkg));
-    return pending ? releaseOf(pending) : running;
+    return pending ? toSolverRelease(pending) : running;
   });
   const { outcomes } = await resolveCluster(
     { installations, identities: state.identities, moveDependencies: false },

@@ -2,7 +2,7 @@
 import { dependencyName } from '../../../apis/names.ts';
 import type { Dependency } from '../../../apis/package-meta.ts';
 import { sourceOf, tryParseReference } from '../../client/oci/reference.ts';
-import { releaseOf } from '../../model/lifecycle/dependencies.ts';
+import { toSolverRelease } from '../../model/lifecycle/dependencies.ts';
 import { catalogOf, highestReference } from '../../model/solver/catalog.ts';
 import { identities, type Identities } from '../../model/solver/identity.ts';
 import { installationsOf } from '../../model/solver/installations.ts';
@@ -26,7 +26,7 @@ export function resolveDependencies(
     const plan = byPackage.get(pkg);
     // Dependencies are not moved for a release that cannot be installed anyway.
     if (!plan || plan.problem) return undefined;
-    return plan.pending ? releaseOf(plan.pending) : running;
+    return plan.pending ? toSolverRelease(plan.pending) : running;
   });
   const catalog = catalogOf(source);
   // Only Crossplane installs Functions. A plan without a cluster includes them, so that --pin lists them.

@@ -16,6 +16,7 @@ import { isMapping, valueAt } from '../../format/manifests/document.ts';
 import type { Declared } from '../../format/manifests/kinds.ts';
 import type { Manifest } from '../../format/manifests/objects.ts';
 import { describePath, type Path } from '../../format/manifests/problems.ts';
+import { mergePatch } from '../../model/lifecycle/edits.ts';
 import { sameJson } from '../../util/hash.ts';
 import { maskValues } from './masking.ts';
 import type { FieldChange } from './model.ts';
@@ -137,16 +138,6 @@ function diffValues(before: unknown, after: unknown, path: Path): FieldChange[] 
 /** The merge patch that turns `before` into `after`. Fields that xfam does not know are left alone. */
 export function editAsMergePatch(before: Declared, after: Declared): Record<string, unknown> {
   return mergePatch(editableFields(before), editableFields(after));
-}
-
-function mergePatch(before: Record<string, unknown>, after: Record<string, unknown>): Record<string, unknown> {
-  const changed = Object.keys({ ...before, ...after }).filter((key) => !sameJson(before[key], after[key]));
-  return Object.fromEntries(
-    changed.map((key) => {
-      const [from, to] = [before[key], after[key]];
-      return [key, isMapping(from) && isMapping(to) ? mergePatch(from, to) : (to ?? null)];
-    }),
-  );
 }
 
 export interface PruneResult {

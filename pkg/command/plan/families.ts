@@ -12,7 +12,7 @@ import {
   restoredHold,
   survivesDeletion,
 } from '../../model/lifecycle/family.ts';
-import { deletionPolicyOf } from '../../model/lifecycle/removal.ts';
+import { readDeletionPolicy } from '../../model/lifecycle/removal.ts';
 import { expandFamily } from '../../model/solver/family.ts';
 import { isMemberOf, type Expansion } from '../../model/solver/members.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
@@ -58,7 +58,7 @@ export async function planFamilies(
     const members = leaving.filter((pkg) => releaseReason(family, pkg) === undefined);
     for (const pkg of leaving) found.formerMembers.add(keyOf(pkg));
     const reason = `left family ${family.metadata.name}`;
-    const destroys = isDeleted && deletionPolicyOf(family) === 'Delete';
+    const destroys = isDeleted && readDeletionPolicy(family) === 'Delete';
     for (const pkg of members) {
       // A family that is deleted with the policy Delete passes that annotation on to its members.
       const metadata = { ...pkg.metadata, annotations: { ...pkg.metadata.annotations, [ON_DELETE]: 'Delete' } };

@@ -5,7 +5,7 @@ import { keyOf } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import { describeFindings, droppedFindings, type Finding } from '../../format/crd/findings.ts';
 import { skippedWarnings } from '../../model/lifecycle/dependencies.ts';
-import { clearable } from '../../model/lifecycle/release-check.ts';
+import { resolvableFindings } from '../../model/lifecycle/release-check.ts';
 import { findFamilyExclusions } from '../../model/rbac/membership.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { listOf } from '../../util/text.ts';
@@ -95,7 +95,7 @@ function findingNotices(plan: PackagePlan, crds: readonly PlannedCrd[], state: C
     new Map(kept.map(({ name, objects = 0 }) => [name, objects === 'unknown' ? { unknown: '' } : objects])),
   );
   const findings = [...(check?.facts.findings ?? []), ...dropped];
-  const cleared = clearable(pkg, state, findings);
+  const cleared = resolvableFindings(pkg, state, findings);
   const migrations = cleared.filter(({ touched }) => touched?.count !== 0);
   const warnings = [
     ...findings.filter(({ severity, code }) => severity === 'warning' && !CODES_SHOWN_IN_SUMMARY.includes(code)),

@@ -8,7 +8,7 @@ import { judgeRelease } from '../../cluster/release-facts.ts';
 import { loadProblem } from '../../cluster/source.ts';
 import { requestedObjects } from '../../format/crd/selection.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
-import { policiesFor, trimmedUntil } from '../../model/lifecycle/activation.ts';
+import { activationGlobs, lastTrimTime } from '../../model/lifecycle/activation.ts';
 import { pauseOf } from '../../model/lifecycle/cutover.ts';
 import { wantedObjects } from '../../model/lifecycle/objects.ts';
 import {
@@ -81,7 +81,7 @@ async function fetchAndCheck(
         ? 'stage'
         : 'switch';
   const crds = wantedObjects(key, content, state).flatMap(({ object }) => (isCrdOrXrd(object) ? [object] : []));
-  const requested = new Set(requestedObjects(content, policiesFor(key, state)));
+  const requested = new Set(requestedObjects(content, activationGlobs(key, state)));
   const unrequested = crds.filter((crd) => !requested.has(crd)).map(({ name }) => name);
   const plan: PackagePlan = { ...unread, action, pending, crds, unrequested };
   if (action === 'stay') return plan;
@@ -102,8 +102,8 @@ function needsRefetch(pkg: Package, { before, state }: PlanContext): boolean {
     return {
       image,
       verification,
-      globs: policiesFor(keyOf(pkg), cluster)?.sort(),
-      trim: trimmedUntil(cluster),
+      globs: activationGlobs(keyOf(pkg), cluster)?.sort(),
+      trim: lastTrimTime(cluster),
     };
   };
   return pkg.spec.packagePullPolicy === 'Always' || !sameJson(inputsIn(before), inputsIn(state));

@@ -8,7 +8,7 @@ import type { ObjectCounts } from '../../format/crd/counts.ts';
 import { decideWith } from '../../model/lifecycle/facts.ts';
 import {
   decideRemoval,
-  deletionPolicyOf,
+  readDeletionPolicy,
   type DeletionPolicy,
   type RemovalFacts,
   type RemovalVerdict,
@@ -64,7 +64,7 @@ export async function judgeRemovals(
   return mapParallel(removalRequests, 2, async (request): Promise<Removal> => {
     const { pkg, by } = request;
     const key = keyOf(pkg);
-    const policy = deleted.isCrossplanes(key) ? crossplaneDeletionPolicy(by === 'user') : deletionPolicyOf(pkg);
+    const policy = deleted.isCrossplanes(key) ? crossplaneDeletionPolicy(by === 'user') : readDeletionPolicy(pkg);
     const state = policy === 'Delete' ? deleted : waited;
     const verdict = await decideWith<RemovalFacts, RemovalVerdict>(
       { counts: (crds) => countRemaining(crds, policy === 'Protect' || by !== 'user', context) },

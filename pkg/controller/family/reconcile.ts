@@ -18,7 +18,7 @@ import { ApiError } from '../../client/kube/errors.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
 import { pauseOf } from '../../model/lifecycle/cutover.ts';
-import { editOf, finalizerRemoval, withFinalizer, type Edit } from '../../model/lifecycle/edits.ts';
+import { replacementEdit, editOf, finalizerRemoval, withFinalizer, type Edit } from '../../model/lifecycle/edits.ts';
 import { changesVersion, holdAnnotationValue, restoredHold, survivesDeletion } from '../../model/lifecycle/family.ts';
 import { chooseInCluster, NoVersionError } from '../../model/solver/family.ts';
 import {
@@ -188,9 +188,7 @@ export class FamilyReconciler {
     if (!present) await this.#context.cluster.cacheOf(PROVIDERS).create(provider);
     if (!present) return;
     if (isDeleting(present)) return this.#recreateMember(present, provider);
-    const { labels, annotations } = provider.metadata;
-    const metadata = { labels, annotations: replacing(present.metadata.annotations, annotations) };
-    await this.#edit(editOf(present, { metadata, spec: replacing(present.spec, provider.spec) }));
+    await this.#edit(replacementEdit(present, provider));
   }
 
   /**
@@ -265,11 +263,6 @@ function wasEditedByHand(member: Member): boolean {
   return (
     changesVersion(member) && readMembership(member.present)?.reference === readMembership(member.provider)?.reference
   );
-}
-
-/** `wanted`, with undefined for each field that only `present` has, so that a patch removes those fields. */
-function replacing(present: object = {}, wanted: object = {}): Record<string, unknown> {
-  return { ...Object.fromEntries(Object.keys(present).map((key) => [key, undefined])), ...wanted };
 }
 
 /**

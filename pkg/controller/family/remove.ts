@@ -9,7 +9,7 @@ import { judgeRemoval } from '../../cluster/objects.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { describeCounts } from '../../format/crd/counts.ts';
 import { releaseReason } from '../../model/lifecycle/family.ts';
-import { crdsGoingWith, deletionPolicyOf } from '../../model/lifecycle/removal.ts';
+import { crdsDeletedWithPackage, readDeletionPolicy } from '../../model/lifecycle/removal.ts';
 import { readMembership } from '../../model/solver/members.ts';
 import { dependencyGraph, type DependencyEdge } from '../../model/state/dependents.ts';
 import { listOf } from '../../util/text.ts';
@@ -53,7 +53,7 @@ export async function removeMembers(
     if (outsider) return detachMember(family, provider, `${outsider.revision.metadata.name} needs it`, context);
     if (dependents.length > 0 || (leaving.some(isService) && !isService(provider)))
       return { why: 'it is deleted after the members that depend on it' };
-    if (isDeleting(family) && deletionPolicyOf(family) === 'Delete')
+    if (isDeleting(family) && readDeletionPolicy(family) === 'Delete')
       return deleteWithObjects(family, provider, context);
     return backoffs.unlessRecent(family.metadata.name, provider.metadata.uid ?? '', () =>
       deleteIfUnused(family, provider, context),
@@ -117,7 +117,7 @@ async function deleteIfUnused(
   if (cluster.state.get(FAMILIES, family.metadata.name)?.metadata.generation !== family.metadata.generation)
     return undefined;
   // Under Crossplane, the garbage collector would delete the CRDs together with any object created after the count.
-  const unprotected = isProtected(provider) ? [] : crdsGoingWith(keyOf(provider), cluster.state);
+  const unprotected = isProtected(provider) ? [] : crdsDeletedWithPackage(keyOf(provider), cluster.state);
   if (!(await deleteCrdsIfEmpty(context, unprotected, { signal })))
     return { why: 'an object appeared during its removal', holdsObjects: true };
   const preconditions = unprotected.length > 0 ? { uid } : { uid, resourceVersion };

@@ -4,7 +4,7 @@ import { isManual, type Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import { isActive, readRecordedMeta, type Revision } from '../../../apis/revision.ts';
 import { dependencyCounts, outcomeProblem } from '../../model/lifecycle/dependencies.ts';
-import { referencesTo, wantedObjects } from '../../model/lifecycle/objects.ts';
+import { buildObjectRefs, wantedObjects } from '../../model/lifecycle/objects.ts';
 import { bindOverride, rolledBackProblem, versionProblem } from '../../model/lifecycle/release-check.ts';
 import type { RevisionReport } from '../../model/lifecycle/status.ts';
 import { describePersistingErrors } from '../../model/runtime/trial.ts';
@@ -73,7 +73,9 @@ async function advanceCandidate(context: ReconcileContext, pkg: Package, revisio
   if (!isStaged) {
     const result = await tryCutover(context, { pkg, revision, content });
     // The list tells the package that controls these CRDs that it may drop them, because this one will take them.
-    return result.problem?.reason === 'OwnershipConflict' ? { ...result, objectRefs: referencesTo(wanted()) } : result;
+    return result.problem?.reason === 'OwnershipConflict'
+      ? { ...result, objectRefs: buildObjectRefs(wanted()) }
+      : result;
   }
   const incompatible = versionProblem({ pkg, content }, context.state);
   if (incompatible) return withoutDependencies({ problem: incompatible });
@@ -83,7 +85,7 @@ async function advanceCandidate(context: ReconcileContext, pkg: Package, revisio
   return {
     problem: outcomeProblem(outcome),
     provisional,
-    objectRefs: referencesTo(wanted()),
+    objectRefs: buildObjectRefs(wanted()),
     warnings: content.warnings,
   };
 }

@@ -8,13 +8,13 @@ import { describeFindings, type Finding } from '../../format/crd/findings.ts';
 import { recordAwaitedObjects } from '../../model/guard/scope.ts';
 import type { OwnershipConflict } from '../../model/lifecycle/control.ts';
 import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../model/lifecycle/cutover.ts';
-import { startingDependencies, waitingFor } from '../../model/lifecycle/dependencies.ts';
+import { startingDependencies, dependencyWaitProblem } from '../../model/lifecycle/dependencies.ts';
 import { decideWith } from '../../model/lifecycle/facts.ts';
 import { ownershipEdit, wantedObjects, type WantedObject } from '../../model/lifecycle/objects.ts';
 import {
   blockingFindings,
-  clearable,
-  heldBack,
+  resolvableFindings,
+  upgradeHeldProblem,
   holdProblem,
   type PendingRevision,
 } from '../../model/lifecycle/release-check.ts';
@@ -98,7 +98,7 @@ export async function commitToPrevious(
 /** The findings that forbid going back to the pending revision, and that xfam cannot resolve by itself. */
 export async function findRollbackBlockers(context: ReconcileContext, pending: PendingRevision): Promise<Finding[]> {
   const findings = await checkCrds(context, pending);
-  const resolvable = clearable(pending.pkg, context.state, findings);
+  const resolvable = resolvableFindings(pending.pkg, context.state, findings);
   return findings.filter((finding) => finding.severity !== 'warning' && !resolvable.includes(finding));
 }
 
@@ -110,7 +110,7 @@ function checkCrds(context: ReconcileContext, pending: PendingRevision): Promise
 /** Returns a problem while a dependency is still starting, for a limited time, so that dependencies start first. */
 export function waitForStartingDependencies(context: ReconcileContext, outcome: Outcome): PhaseResult {
   const { edges, ms } = startingDependencies(edgesOf(outcome), context.state, context.ports.now());
-  return edges.length > 0 ? { problem: waitingFor(edges), retryAfterMs: ms } : {};
+  return edges.length > 0 ? { problem: dependencyWaitProblem(edges), retryAfterMs: ms } : {};
 }
 
 /**
@@ -193,7 +193,7 @@ async function migrateOrDeleteBlockingCrds(
 ): Promise<{ problem?: Problem; findings: readonly Finding[] }> {
   const { pkg, content } = pending;
   const { state, checks } = context.ports;
-  const crds = new Set(clearable(pkg, state, findings).map(({ crd }) => crd));
+  const crds = new Set(resolvableFindings(pkg, state, findings).map(({ crd }) => crd));
   if (crds.size === 0) return { findings };
   try {
     await checks.migrateStorage(
@@ -207,9 +207,9 @@ async function migrateOrDeleteBlockingCrds(
       false,
     );
   } catch (error) {
-    return { problem: heldBack(pkg, messageOf(error)), findings };
+    return { problem: upgradeHeldProblem(pkg, messageOf(error)), findings };
   }
   const after = await checkCrds(context, pending);
-  const blocking = [...blockingFindings(pending, state, after), ...clearable(pkg, state, after)];
+  const blocking = [...blockingFindings(pending, state, after), ...resolvableFindings(pkg, state, after)];
   return { problem: holdProblem(pkg, content.digest, blocking), findings: after };
 }

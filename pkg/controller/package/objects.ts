@@ -20,8 +20,8 @@ import { decideWith } from '../../model/lifecycle/facts.ts';
 import {
   isIntact,
   otherOwnedObjects,
-  referencesTo,
-  skippedKinds,
+  buildObjectRefs,
+  skippedKindWarnings,
   type WantedObject,
   wantedObjects,
 } from '../../model/lifecycle/objects.ts';
@@ -32,7 +32,7 @@ import {
   needsWholeMetadata,
   render,
   renderOptionsOf,
-  writeFor,
+  requiredWrite,
   type RenderOptions,
 } from '../../model/lifecycle/render.ts';
 import type { RevisionReport } from '../../model/lifecycle/status.ts';
@@ -140,8 +140,8 @@ async function syncObjects(
   const lastUnserved = (await checks.unserved(wanted)).at(-1);
   return {
     ...mergeResults(pruning, lastUnserved === undefined ? {} : await waitUntilServed(context, lastUnserved)),
-    objectRefs: referencesTo(wanted),
-    warnings: [...content.warnings, ...skippedKinds(content, state)],
+    objectRefs: buildObjectRefs(wanted),
+    warnings: [...content.warnings, ...skippedKindWarnings(content, state)],
   };
 }
 
@@ -164,7 +164,7 @@ async function writeObjects(
   const options = renderOptionsOf(revision, webhooks);
   const outdated = wanted.filter((one) => {
     if (one.live && isDeleting(one.live)) return false;
-    const write = writeFor(one, options, state);
+    const write = requiredWrite(one, options, state);
     const isOutdated = write !== undefined || mustCompareFullMetadata(context, one, revision);
     return isOutdated && filter(one, one.object.crd !== undefined && write !== 'whole');
   });
@@ -185,7 +185,7 @@ async function writeObject(
   const wanted = { ...queued, live: state.get(object.kind, name) };
   // A CRD that was deleted meanwhile may no longer be wanted, so the next reconcile decides.
   if ((queued.live && !wanted.live) || ownershipConflicts([wanted], context.key, state).length > 0) return;
-  const write = writeFor(wanted, options, state);
+  const write = requiredWrite(wanted, options, state);
   try {
     if (write !== 'whole' && !mustCompareFullMetadata(context, wanted, options.revision))
       return await context.edit(write);

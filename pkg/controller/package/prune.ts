@@ -10,7 +10,10 @@ import { restoreLeftMs } from '../../model/state/restore.ts';
 import { count, listOf } from '../../util/text.ts';
 import type { PhaseResult, ReconcileContext } from './context.ts';
 
-/** A CRD that cannot be deleted gives a Warning Event, and leaves the package Ready. */
+/**
+ * Deletes the revision's empty CRDs that no activation policy selects. One that cannot be deleted gives a Warning
+ * Event, and the package stays Ready.
+ */
 export async function removeInactiveCrds(
   context: ReconcileContext,
   revision: Revision,

@@ -4,7 +4,7 @@ import { isDeleting, ownersOf } from '../../../apis/kubernetes.ts';
 import { PROTECTION_FINALIZER, REVISION_FINALIZER } from '../../../apis/metadata.ts';
 import { unreadableProblem } from '../../cluster/unreadable.ts';
 import { editOf, finalizerRemoval, withFinalizer } from '../../model/lifecycle/edits.ts';
-import { isKindDeleted } from '../../model/lifecycle/removal.ts';
+import { isDeletedWithItsCrd } from '../../model/lifecycle/removal.ts';
 import { recordRunning } from '../../model/lifecycle/restore.ts';
 import { deactivate, ensureOwnerRefs, isSwitchedOff } from '../../model/lifecycle/revisions.ts';
 import type { Report } from '../../model/lifecycle/status.ts';
@@ -103,7 +103,7 @@ async function finish(context: ReconcileContext, report: Report | undefined, pha
 async function reconcileFinalizers(context: ReconcileContext): Promise<{ isManaged: boolean }> {
   const { pkg, state } = context;
   // If the CRD of the revisions is being deleted, their finalizers would keep it from going and being installed again.
-  for (const revision of context.revisions.filter((one) => isKindDeleted(one, state)))
+  for (const revision of context.revisions.filter((one) => isDeletedWithItsCrd(one, state)))
     await context.edit(finalizerRemoval(revision, REVISION_FINALIZER));
 
   const { revisions, committed } = context;

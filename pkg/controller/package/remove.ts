@@ -7,10 +7,10 @@ import { finalizerRemoval } from '../../model/lifecycle/edits.ts';
 import { decideWith } from '../../model/lifecycle/facts.ts';
 import {
   decideRemoval,
-  deletionPolicyOf,
-  disown,
-  isKindDeleted,
-  objectsGoingWith,
+  readDeletionPolicy,
+  removePackageAsOwner,
+  isDeletedWithItsCrd,
+  objectsDeletedWithPackage,
   type RemovalFacts,
   type RemovalVerdict,
   waitingMessage,
@@ -33,12 +33,12 @@ export async function removeIfDeleted(context: ReconcileContext): Promise<Remova
   if (!context.deleting || isPaused(context.pkg)) return {};
   context.requestDependencies();
   const { state, checks, writer } = context.ports;
-  const policy = deletionPolicyOf(context.pkg);
+  const policy = readDeletionPolicy(context.pkg);
   const verdict = await decideWith<RemovalFacts, RemovalVerdict>({ counts: (crds) => checks.recount(crds) }, (facts) =>
     decideRemoval(context.key, policy, state, facts),
   );
   const { pkg: deleted } = context;
-  if (deleted && isKindDeleted(deleted, state)) {
+  if (deleted && isDeletedWithItsCrd(deleted, state)) {
     // Only the deletion of the Provider or Configuration CRD deleted this package, so its revision and CRDs stay.
     await context.edit(finalizerRemoval(state.packageOf(context.key) ?? deleted, PROTECTION_FINALIZER));
     return { isGone: true };
@@ -56,7 +56,7 @@ export async function removeIfDeleted(context: ReconcileContext): Promise<Remova
   // The pods stop first. They would crash without their CRDs, and must not run beside those of the CRDs' next owner.
   const stopped = await Promise.all(context.revisions.map((revision) => stopRuntime(context, revision)));
   if (!stopped.every(Boolean)) return { problem: deletionWaiting('waiting for its pods to stop') };
-  const definitions = policy === 'Orphan' ? [] : objectsGoingWith(context.key, state).filter(isCrdOrXrd);
+  const definitions = policy === 'Orphan' ? [] : objectsDeletedWithPackage(context.key, state).filter(isCrdOrXrd);
   if (
     !(await checks.deleteIfEmpty(
       definitions.filter((live) => !isDeleting(live)),
@@ -83,10 +83,12 @@ function deletionWaiting(message: string): Problem {
 async function removeOtherObjects(context: ReconcileContext, orphaning: boolean): Promise<void> {
   const { key, state } = context;
   const going = new Set(
-    objectsGoingWith(key, state).filter((live) => !isCrdOrXrd(live) && (!orphaning || isWebhookConfiguration(live))),
+    objectsDeletedWithPackage(key, state).filter(
+      (live) => !isCrdOrXrd(live) && (!orphaning || isWebhookConfiguration(live)),
+    ),
   );
   await context.writeAll(state.ownedObjects(key), (live) =>
-    going.has(live) ? context.ports.writer.delete(live) : context.edit(disown(live, key, state)),
+    going.has(live) ? context.ports.writer.delete(live) : context.edit(removePackageAsOwner(live, key, state)),
   );
 }
 

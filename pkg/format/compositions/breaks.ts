@@ -2,7 +2,7 @@
 import type { CustomResourceDefinition } from '../../../apis/crd.ts';
 import { formatPath, hasValueAt, someValueAt } from '../crd/field-path.ts';
 import { compareSchemas, type SchemaChange } from '../crd/schema-changes.ts';
-import { versionOf } from '../crd/spec.ts';
+import { findVersion } from '../crd/spec.ts';
 import { COMPUTED, hasComputedParent, withoutComputed, type Body } from './body.ts';
 import type { Mention } from './mentions.ts';
 
@@ -21,7 +21,7 @@ export function breaksBetween(
   const served = before.spec.versions.filter((version) => version.served);
   const changes = new Map(
     served.map(({ name, schema }) => {
-      const next = versionOf(after, name);
+      const next = findVersion(after, name);
       const all = next?.served ? compareSchemas(schema?.openAPIV3Schema, next.schema?.openAPIV3Schema) : undefined;
       return [name, all?.filter(({ touches, path }) => touches && path[0] !== 'status')];
     }),

@@ -16,7 +16,7 @@ export function formatApplied({ content, additions, generation }: Applied): stri
   return `${content}/${additions}/${generation}`;
 }
 
-export function appliedOf(live: KubeObject): Applied | undefined {
+export function parseApplied(live: KubeObject): Applied | undefined {
   const [content, additions, generation] = annotationOf(live, APPLIED)?.split('/') ?? [];
   return content === undefined || additions === undefined
     ? undefined
@@ -25,7 +25,7 @@ export function appliedOf(live: KubeObject): Applied | undefined {
 
 /** True if someone else has changed the object's spec since xfam wrote it. */
 export function isTamperedWith(live: KubeObject): boolean {
-  const applied = appliedOf(live);
+  const applied = parseApplied(live);
   return applied !== undefined && applied.generation !== live.metadata.generation;
 }
 
@@ -33,5 +33,5 @@ export function isTamperedWith(live: KubeObject): boolean {
  * True if xfam wrote exactly this packaged object and nobody has changed it since. False if Crossplane installed it.
  */
 export function isUpToDate(live: KubeObject | undefined, object: { readonly hash: string }): boolean {
-  return live !== undefined && appliedOf(live)?.content === object.hash && !isTamperedWith(live);
+  return live !== undefined && parseApplied(live)?.content === object.hash && !isTamperedWith(live);
 }

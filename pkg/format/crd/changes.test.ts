@@ -4,8 +4,8 @@ import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { bucketCrd, list, map, object, OPEN, TEXT, version, WEBHOOK } from '../../../test/support/schemas.ts';
 import { integerOf } from '../../util/json.ts';
 import { compareCrds } from './changes.ts';
-import { describeFindings, droppedFindings, findingsOf } from './findings.ts';
-import { judged, tally, versionsToRead } from './judgement.ts';
+import { describeFindings, droppedFindings, buildFindings } from './findings.ts';
+import { withTouchedObjects, tallyPage, versionsToRead } from './judgement.ts';
 import { bridgeVersion, sameSpec } from './spec.ts';
 import fc from 'fast-check';
 
@@ -17,8 +17,8 @@ function stored(fields: object, name = 'precious'): KubeObject {
 
 function check(before: CustomResourceDefinition, after: CustomResourceDefinition, ...objects: KubeObject[]) {
   const changes = compareCrds(before, after);
-  const tallies = versionsToRead(changes).map((name) => tally(changes, name, objects));
-  return findingsOf(before, after, judged(changes, tallies));
+  const tallies = versionsToRead(changes).map((name) => tallyPage(changes, name, objects));
+  return buildFindings(before, after, withTouchedObjects(changes, tallies));
 }
 
 const withSpec = (spec: JsonSchema) => bucketCrd([version('v1', { spec })]);

@@ -4,7 +4,7 @@ import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { MIGRATE_STORAGE } from '../../../apis/metadata.ts';
 import { formatPath } from './field-path.ts';
 import { compareSchemas, type SchemaChange } from './schema-changes.ts';
-import { convertsByWebhook, storageVersionOf, storedVersionsOf, versionOf } from './spec.ts';
+import { convertsByWebhook, storageVersionName, storedVersionNames, findVersion } from './spec.ts';
 
 export type ChangeCode =
   | SchemaChange['code']
@@ -63,7 +63,7 @@ export function compareVersions(
   to: string,
   where = from === to ? '' : ` when ${from} is stored as ${to}`,
 ): CrdChange[] {
-  const schemaOf = (crd: CustomResourceDefinition, name: string) => versionOf(crd, name)?.schema?.openAPIV3Schema;
+  const schemaOf = (crd: CustomResourceDefinition, name: string) => findVersion(crd, name)?.schema?.openAPIV3Schema;
   return compareSchemas(schemaOf(before, from), schemaOf(after, to)).map((change) => {
     const impact = classifyImpact(change, after.spec.names.kind);
     const field = formatPath(change.path);
@@ -93,12 +93,13 @@ function classifyImpact({ code, path, touches }: SchemaChange, kind: string): Im
  * new storage version.
  */
 function schemaPairs(before: CustomResourceDefinition, after: CustomResourceDefinition): [string, string][] {
-  const [stored, storage] = [storedVersionsOf(before), storageVersionOf(after)];
+  const [stored, storage] = [storedVersionNames(before), storageVersionName(after)];
   const namesakes = before.spec.versions.filter(({ name, served }) => {
-    const next = versionOf(after, name);
+    const next = findVersion(after, name);
     return next && (stored.includes(name) || (served && (next.served || next.storage)));
   });
-  const unconverted = !convertsByWebhook(after) && (convertsByWebhook(before) || storage !== storageVersionOf(before));
+  const unconverted =
+    !convertsByWebhook(after) && (convertsByWebhook(before) || storage !== storageVersionName(before));
   return [
     ...namesakes.map(({ name }): [string, string] => [name, name]),
     ...stored.filter((name) => unconverted && name !== storage).map((name): [string, string] => [name, storage]),
@@ -108,7 +109,7 @@ function schemaPairs(before: CustomResourceDefinition, after: CustomResourceDefi
 /** The changes that objects meet because a conversion webhook is added or dropped. */
 function conversionChanges(before: CustomResourceDefinition, after: CustomResourceDefinition): CrdChange[] {
   if (convertsByWebhook(before) === convertsByWebhook(after)) return [];
-  const [stored, storage] = [storageVersionOf(before), storageVersionOf(after)];
+  const [stored, storage] = [storageVersionName(before), storageVersionName(after)];
   if (convertsByWebhook(after)) {
     // With no conversion, a write in another version was stored in that version's shape.
     const where = (name: string) => ` from ${name} to ${stored}, and the new conversion webhook expects ${stored}`;
@@ -148,22 +149,22 @@ function* identityChanges({ spec: before }: CustomResourceDefinition, { spec: af
 }
 
 function* storageChanges(before: CustomResourceDefinition, after: CustomResourceDefinition) {
-  for (const name of storedVersionsOf(before).filter((stored) => !versionOf(after, stored))) {
+  for (const name of storedVersionNames(before).filter((stored) => !findVersion(after, stored))) {
     const description = `version ${name} is dropped while objects may be stored in it`;
-    const probes = new Map([[storageVersionOf(before), () => true]]);
+    const probes = new Map([[storageVersionName(before), () => true]]);
     yield { ...crdLevelChange('StoredVersionDropped', 'refused', [name], description), probes };
   }
-  const [from, to] = [storageVersionOf(before), storageVersionOf(after)];
+  const [from, to] = [storageVersionName(before), storageVersionName(after)];
   if (from === to) return;
   const move = `storage moves from ${from} to ${to}`;
-  yield versionOf(before, to)
+  yield findVersion(before, to)
     ? crdLevelChange('StorageMoved', 'harmless', [to], move)
     : crdLevelChange('Irreversible', 'notable', [to], `${move}, which the earlier release lacks`);
 }
 
 function* servingChanges(before: CustomResourceDefinition, after: CustomResourceDefinition) {
   const [old, next] = [servedVersions(before), servedVersions(after)];
-  const onStored = (probe: Probe) => new Map([[storageVersionOf(before), probe]]);
+  const onStored = (probe: Probe) => new Map([[storageVersionName(before), probe]]);
   for (const name of next.filter((version) => !old.includes(version))) {
     yield crdLevelChange('VersionAdded', 'harmless', [name], `version ${name} is served`);
   }
@@ -177,14 +178,14 @@ function* servingChanges(before: CustomResourceDefinition, after: CustomResource
     const probes = onStored(
       ({ metadata }) => metadata.managedFields?.some((by) => by['apiVersion'] === apiVersion) ?? false,
     );
-    if (versionOf(after, name)) {
+    if (findVersion(after, name)) {
       // The objects lose nothing, but clients that still use this version break.
       if (served)
         yield {
           ...crdLevelChange('ServedVersionRemoved', 'notable', [name], `version ${name} is no longer served`),
           probes,
         };
-    } else if (!storedVersionsOf(before).includes(name)) {
+    } else if (!storedVersionNames(before).includes(name)) {
       // Server-side apply converts an object to every version that its managedFields name, and fails on one that is gone.
       yield { ...crdLevelChange('ServedVersionRemoved', 'breaking', [name], `version ${name} is removed`), probes };
     }

@@ -3,7 +3,7 @@ import { RE2JS } from 're2js';
 import type { JsonSchema } from '../../../apis/crd.ts';
 import { canonicalJson, sameJson } from '../../util/hash.ts';
 import { listOf } from '../../util/text.ts';
-import { isRecord, plain } from './spec.ts';
+import { isRecord, unwrapLongInteger } from './spec.ts';
 
 export interface Narrowing {
   readonly code: 'FieldRetyped' | 'EnumNarrowed' | 'BoundsNarrowed' | 'PatternChanged' | 'ValidationAdded';
@@ -22,22 +22,22 @@ const SIZES = [
 ] as const;
 
 /** The JSON types that a schema takes. */
-export function typesOf(schema: JsonSchema): readonly string[] {
+export function allowedTypes(schema: JsonSchema): readonly string[] {
   if (schema['x-kubernetes-int-or-string']) return ['integer', 'string'];
   if (!schema.type) return ALL_TYPES;
   return schema.type === 'number' ? ['integer', 'number'] : [schema.type];
 }
 
 /** A FieldRetyped change, if the new schema does not take every type that the old one took. */
-export function retyping(before: JsonSchema, after: JsonSchema): Narrowing[] {
-  const allowed = typesOf(after);
-  if (typesOf(before).every((type) => allowed.includes(type))) return [];
+export function findTypeChange(before: JsonSchema, after: JsonSchema): Narrowing[] {
+  const allowed = allowedTypes(after);
+  if (allowedTypes(before).every((type) => allowed.includes(type))) return [];
   const detail = `changes from ${typeName(before)} to ${typeName(after)}`;
   return [{ code: 'FieldRetyped', detail, rejects: (value) => !allowed.includes(typeOf(value)) }];
 }
 
 /** The constraints other than the type that are new or stricter in `after`. */
-export function narrowings(before: JsonSchema, after: JsonSchema): Narrowing[] {
+export function findNarrowedConstraints(before: JsonSchema, after: JsonSchema): Narrowing[] {
   return [
     narrowedEnum,
     narrowedRange,
@@ -70,7 +70,7 @@ function narrowedRange(before: JsonSchema, after: JsonSchema): Narrowing[] {
     { key: 'maximum', open: 'exclusiveMaximum', sign: 1, words: ['at most', 'below'] },
   ] as const;
   return ends.flatMap(({ key, open, sign, words }) => {
-    const [limit, old] = [plain(after[key]), plain(before[key] ?? sign * Infinity)];
+    const [limit, old] = [unwrapLongInteger(after[key]), unwrapLongInteger(before[key] ?? sign * Infinity)];
     if (typeof limit !== 'number' || typeof old !== 'number') return [];
     const beyond = (value: number) => sign * value > sign * limit || (after[open] === true && value === limit);
     if (!beyond(old) || (old === limit && before[open])) return [];

@@ -1,5 +1,5 @@
 // Paths into the objects of a kind.
-import { isRecord, plain } from './spec.ts';
+import { isRecord, unwrapLongInteger } from './spec.ts';
 
 /** A field's name, every item of a list, or every key of a map but some. */
 export type PathStep =
@@ -17,7 +17,7 @@ export function formatPath(path: FieldPath): string {
 export function someValueAt(root: unknown, path: FieldPath, test: (value: unknown) => boolean, depth = 0): boolean {
   if (root === undefined || root === null) return false;
   const step = path[depth];
-  if (step === undefined) return test(plain(root));
+  if (step === undefined) return test(unwrapLongInteger(root));
   const below = (value: unknown) => someValueAt(value, path, test, depth + 1);
   if (typeof step === 'string') return isRecord(root) && Object.hasOwn(root, step) && below(root[step]);
   if (step.each === 'item') return Array.isArray(root) && root.some(below);

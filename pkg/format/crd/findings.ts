@@ -64,7 +64,7 @@ const IN_BULK: Partial<Record<FindingCode, string>> = {
  * Turns the changes of one CRD into findings: one for each change that holds the upgrade or needs its own warning, and
  * summaries of the rest.
  */
-export function findingsOf(
+export function buildFindings(
   before: CustomResourceDefinition,
   after: CustomResourceDefinition,
   changes: readonly JudgedChange[],

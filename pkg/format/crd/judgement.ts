@@ -25,7 +25,7 @@ export function versionsToRead(changes: readonly CrdChange[]): string[] {
 }
 
 /** Adds the affected objects of one page, read in `version`, to the tally of the earlier pages. */
-export function tally(
+export function tallyPage(
   changes: readonly CrdChange[],
   version: string,
   page: readonly KubeObject[],
@@ -37,14 +37,14 @@ export function tally(
     if (!probe) continue;
     const { count, names } = earlier.get(change) ?? NONE;
     const touched = page.filter(probe);
-    const more = touched.slice(0, NAMES_KEPT - names.length).map(nameOf);
+    const more = touched.slice(0, NAMES_KEPT - names.length).map(namespacedName);
     result.set(change, { count: count + touched.length, names: [...names, ...more] });
   }
   return result;
 }
 
 /** Attaches the affected objects to each change. All versions list the same objects, so the largest count is used. */
-export function judged(changes: readonly CrdChange[], tallies: readonly Tally[] = []): JudgedChange[] {
+export function withTouchedObjects(changes: readonly CrdChange[], tallies: readonly Tally[] = []): JudgedChange[] {
   return changes.map((change) => {
     const { probes: _probes, ...plain } = change;
     const [touched] = tallies.flatMap((one) => one.get(change) ?? []).sort((a, b) => b.count - a.count);
@@ -52,6 +52,6 @@ export function judged(changes: readonly CrdChange[], tallies: readonly Tally[] 
   });
 }
 
-export function nameOf({ metadata: { namespace, name } }: Pick<KubeObject, 'metadata'>): string {
+export function namespacedName({ metadata: { namespace, name } }: Pick<KubeObject, 'metadata'>): string {
   return namespace ? `${namespace}/${name}` : name;
 }

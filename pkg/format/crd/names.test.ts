@@ -1,8 +1,8 @@
 import { expect } from 'chai';
-import { crdNamesIn, nameClashes } from './names.ts';
+import { listCrdNames, nameClashes } from './names.ts';
 
 const crd = (plural, kind, more = {}) =>
-  crdNamesIn({ metadata: { name: plural }, spec: { names: { plural, kind, ...more } } });
+  listCrdNames({ metadata: { name: plural }, spec: { names: { plural, kind, ...more } } });
 
 describe('nameClashes', () => {
   const policy = crd('policys', 'Policy', { shortNames: ['pol'] });

@@ -12,7 +12,7 @@ export interface CrdNames {
   readonly names: readonly string[];
 }
 
-export function crdNamesIn({ metadata, spec: { names } }: CustomResourceDefinition): CrdNames {
+export function listCrdNames({ metadata, spec: { names } }: CustomResourceDefinition): CrdNames {
   const { kind, plural, singular, listKind, shortNames = [] } = names;
   return {
     crd: metadata.name,

@@ -3,7 +3,13 @@ import type { JsonSchema } from '../../../apis/crd.ts';
 import { sameJson } from '../../util/hash.ts';
 import { stringifyJson } from '../../util/json.ts';
 import { listOf } from '../../util/text.ts';
-import { enumValuesBeyond, narrowings, retyping, typesOf, type Narrowing } from './constraints.ts';
+import {
+  enumValuesBeyond,
+  findNarrowedConstraints,
+  findTypeChange,
+  allowedTypes,
+  type Narrowing,
+} from './constraints.ts';
 import { hasValueAt, someValueAt, type FieldPath } from './field-path.ts';
 import { isRecord } from './spec.ts';
 
@@ -38,11 +44,11 @@ function* compare(before: JsonSchema, after: JsonSchema, path: FieldPath): Gener
     path,
     touches: rejects && ((object) => someValueAt(object, path, rejects)),
   });
-  yield* retyping(before, after).map(located);
-  const shared = typesOf(before).filter((type) => typesOf(after).includes(type));
+  yield* findTypeChange(before, after).map(located);
+  const shared = allowedTypes(before).filter((type) => allowedTypes(after).includes(type));
   if (shared.length === 0) return;
 
-  yield* narrowings(before, after).map(located);
+  yield* findNarrowedConstraints(before, after).map(located);
   yield* newRules(before, after, path);
   const gained = before.enum?.length ? enumValuesBeyond(after, before) : [];
   if (gained.length > 0) yield { code: 'EnumWidened', path, detail: `gains ${listOf(gained)}` };

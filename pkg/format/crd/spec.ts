@@ -8,17 +8,17 @@ type Spec = CustomResourceDefinition['spec'];
 /** Keys whose values are data, in which `false` or an empty list means something. */
 const LITERALS = new Set(['default', 'enum', 'example']);
 
-export function versionOf(crd: CustomResourceDefinition, name: string): CrdVersion | undefined {
+export function findVersion(crd: CustomResourceDefinition, name: string): CrdVersion | undefined {
   return crd.spec.versions.find((version) => version.name === name);
 }
 
-export function storageVersionOf(crd: CustomResourceDefinition): string {
+export function storageVersionName(crd: CustomResourceDefinition): string {
   return crd.spec.versions.find(({ storage }) => storage)?.name ?? '';
 }
 
 /** The versions that objects may be stored in. A CRD from a package has only its storage version. */
-export function storedVersionsOf(crd: CustomResourceDefinition): readonly string[] {
-  return [...new Set([...(crd.status?.storedVersions ?? []), storageVersionOf(crd)])];
+export function storedVersionNames(crd: CustomResourceDefinition): readonly string[] {
+  return [...new Set([...(crd.status?.storedVersions ?? []), storageVersionName(crd)])];
 }
 
 export function convertsByWebhook(crd: CustomResourceDefinition): boolean {
@@ -29,8 +29,8 @@ export function convertsByWebhook(crd: CustomResourceDefinition): boolean {
 export function bridgeVersion(live: CustomResourceDefinition, next: CustomResourceDefinition): string | undefined {
   const served = live.spec.versions.filter((version) => version.served);
   const others = [...served, ...live.spec.versions].map(({ name }) => name);
-  const candidates = [storageVersionOf(live), storageVersionOf(next), ...others];
-  return candidates.find((name) => versionOf(live, name) && versionOf(next, name));
+  const candidates = [storageVersionName(live), storageVersionName(next), ...others];
+  return candidates.find((name) => findVersion(live, name) && findVersion(next, name));
 }
 
 /** True if two CRD specs are equal, apart from the API server's defaults and the address of the conversion webhook. */
@@ -53,7 +53,7 @@ function withDefaults({ names, conversion, ...spec }: Spec): unknown {
 function equalAsStored(a: unknown, b: unknown): boolean {
   if (Array.isArray(a) && Array.isArray(b))
     return a.length === b.length && a.every((item, at) => equalAsStored(item, b[at]));
-  if (!isRecord(a) || !isRecord(b)) return plain(a) === plain(b);
+  if (!isRecord(a) || !isRecord(b)) return unwrapLongInteger(a) === unwrapLongInteger(b);
   return Object.keys({ ...a, ...b }).every((key) => {
     if (LITERALS.has(key)) return sameJson(a[key] ?? null, b[key] ?? null);
     return (isOmitted(key, a[key]) && isOmitted(key, b[key])) || equalAsStored(a[key], b[key]);
@@ -72,6 +72,6 @@ export function isRecord(value: unknown): value is Readonly<Record<string, unkno
 }
 
 /** A 64-bit integer as the nearest number, which is close enough to compare. */
-export function plain(value: unknown): unknown {
+export function unwrapLongInteger(value: unknown): unknown {
   return value instanceof LongInteger ? value.valueOf() : value;
 }

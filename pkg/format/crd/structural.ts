@@ -3,9 +3,9 @@ import { RE2JS } from 're2js';
 import type { JsonSchema } from '../../../apis/crd.ts';
 import { UserError } from '../../util/errors.ts';
 import { sameJson } from '../../util/hash.ts';
-import { typesOf } from './constraints.ts';
+import { allowedTypes } from './constraints.ts';
 import { formatPath, type FieldPath } from './field-path.ts';
-import { isRecord, plain } from './spec.ts';
+import { isRecord, unwrapLongInteger } from './spec.ts';
 
 const PRESERVE = 'x-kubernetes-preserve-unknown-fields';
 const EMBEDDED = 'x-kubernetes-embedded-resource';
@@ -66,7 +66,7 @@ function describeLocation(path: FieldPath): string {
 function hasType(value: unknown, type: string): boolean {
   if (type === 'object') return isRecord(value);
   if (type === 'array') return Array.isArray(value);
-  return type === 'integer' ? Number.isInteger(plain(value)) : typeof plain(value) === type;
+  return type === 'integer' ? Number.isInteger(unwrapLongInteger(value)) : typeof unwrapLongInteger(value) === type;
 }
 
 /** Checks that each keyword's value has the right JSON type, and throws a UserError if not. A null counts as absent. */
@@ -126,7 +126,7 @@ function* typeProblems(schema: JsonSchema, path: FieldPath): Iterable<string> {
     yield `has ${EMBEDDED}, so it must be an object with properties or ${PRESERVE}`;
   }
   if (fallback !== undefined && fallback !== null) {
-    if (!typesOf(schema).some((allowed) => hasType(fallback, allowed))) yield 'has a default of another type';
+    if (!allowedTypes(schema).some((allowed) => hasType(fallback, allowed))) yield 'has a default of another type';
     else if (isSet(schema.enum) && !schema.enum?.some((it) => sameJson(it, fallback)))
       yield 'has a default outside its enum';
   }

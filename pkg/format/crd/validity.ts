@@ -5,7 +5,7 @@ import { UserError } from '../../util/errors.ts';
 import { count } from '../../util/text.ts';
 import { formatPath } from './field-path.ts';
 import { compareSchemas } from './schema-changes.ts';
-import { convertsByWebhook, storageVersionOf, versionOf } from './spec.ts';
+import { convertsByWebhook, storageVersionName, findVersion } from './spec.ts';
 import { schemaProblems } from './structural.ts';
 
 const Label = z.string().regex(/^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$/, 'use lower-case letters, digits and hyphens');
@@ -72,9 +72,9 @@ function versionProblems(name: string, schema: unknown): string[] {
  */
 export function unconvertedField(crd: CustomResourceDefinition): string | undefined {
   if (convertsByWebhook(crd)) return undefined;
-  const storage = storageVersionOf(crd);
+  const storage = storageVersionName(crd);
   for (const { name, schema } of crd.spec.versions.filter((version) => version.served && !version.storage)) {
-    const changes = compareSchemas(schema?.openAPIV3Schema, versionOf(crd, storage)?.schema?.openAPIV3Schema);
+    const changes = compareSchemas(schema?.openAPIV3Schema, findVersion(crd, storage)?.schema?.openAPIV3Schema);
     const lossy = changes.find(({ code }) => ['FieldAdded', 'FieldRemoved', 'FieldRetyped'].includes(code));
     if (lossy) return `${name} and ${storage} differ in ${formatPath(lossy.path)}`;
   }

@@ -7,7 +7,7 @@ import { isPackage } from '../../../apis/package-kinds.ts';
 import { FUNCTIONS } from '../../../apis/package.ts';
 import { describeCount, type ObjectCount } from '../../format/crd/counts.ts';
 import { listOf } from '../../util/text.ts';
-import { deletionPolicyOf } from '../lifecycle/removal.ts';
+import { readDeletionPolicy } from '../lifecycle/removal.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { type DeletionScope, findDeletionScope } from './scope.ts';
 
@@ -55,7 +55,7 @@ export function decideDeletionCost(
   { dependents, orphansOwnedObjects = false }: DeletionFacts,
 ): DeletionCost | { readonly needs: 'dependents'; readonly scope: DeletionScope } {
   const scope = findDeletionScope(object, state);
-  const policy = deletionPolicyOf(object);
+  const policy = readDeletionPolicy(object);
   const canOrphan = scope.waits;
   const isOrphaned = policy === 'Orphan' && (canOrphan || (orphansOwnedObjects && isPackage(object)));
   if (isOrphaned) return { effect: 'nothing', isRefused: false, dependents: [], canOrphan };

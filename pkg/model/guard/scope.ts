@@ -12,7 +12,7 @@ import type { Revision } from '../../../apis/revision.ts';
 import type { OwnershipConflict } from '../lifecycle/control.ts';
 import { type Edit, editOf } from '../lifecycle/edits.ts';
 import { releaseReason, survivesDeletion } from '../lifecycle/family.ts';
-import { objectsGoingWith } from '../lifecycle/removal.ts';
+import { objectsDeletedWithPackage } from '../lifecycle/removal.ts';
 import { isMemberOf, readMembership, serviceRepository } from '../solver/members.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { dependencyGraph } from '../state/dependents.ts';
@@ -77,7 +77,7 @@ function installedObjectsScope(objects: readonly KubeObject[], state: ClusterSta
 function packageScope(pkg: Package, state: ClusterState): DeletionScope {
   // A Function's CRDs only describe its input, and never have objects.
   if (pkg.kind === FUNCTIONS.kind) return { ...NOTHING, functions: [pkg.metadata.name] };
-  const going = objectsGoingWith(keyOf(pkg), state);
+  const going = objectsDeletedWithPackage(keyOf(pkg), state);
   if (!isProtected(pkg)) return installedObjectsScope(going, state);
   // The family creates the Provider again while its pod keeps running.
   if (pkg.kind === 'Provider' && survivesDeletion(pkg, state) && findKeepingFamily(pkg, state)) return NOTHING;
@@ -140,7 +140,7 @@ function familyScope(family: ProviderFamily, state: ClusterState): DeletionScope
     .filter((provider) => !findKeepingFamily(provider, withoutFamily));
   const leaving = withoutNeededByOthers(candidates, state);
   const after = withDeleted(state, leaving);
-  const going = leaving.flatMap((provider) => objectsGoingWith(keyOf(provider), after));
+  const going = leaving.flatMap((provider) => objectsDeletedWithPackage(keyOf(provider), after));
   return { ...installedObjectsScope(going, state), waits: true, finishesTerminating: true };
 }
 

@@ -76,7 +76,7 @@ export function familyWithKinds(key: string, state: ClusterState): ProviderFamil
  * policy all are active, except beside Crossplane 2, where none is. A family's `spec.kinds` replaces catch-all globs,
  * such as the one in Crossplane's default policy.
  */
-export function policiesFor(key: string, state: ClusterState): string[] | undefined {
+export function activationGlobs(key: string, state: ClusterState): string[] | undefined {
   const policies = state.list(ACTIVATION_POLICIES);
   const listed = familyWithKinds(key, state)?.spec.kinds;
   const globs = policies.flatMap(({ metadata, spec }) =>
@@ -89,11 +89,11 @@ export function policiesFor(key: string, state: ClusterState): string[] | undefi
 
 /** Returns a function that tests whether an optional CRD of package `key` is active, by its name. */
 export function activationOf(key: string, state: ClusterState): (name: string) => boolean {
-  return matcherOf(policiesFor(key, state) ?? ['*']);
+  return matcherOf(activationGlobs(key, state) ?? ['*']);
 }
 
 /** The time of the last `xfam trim`, in milliseconds, or -Infinity. Inactive CRDs created up to then may be deleted. */
-export function trimmedUntil(state: ClusterState): number {
+export function lastTrimTime(state: ClusterState): number {
   const times = state.list(ACTIVATION_POLICIES).flatMap((policy) => {
     const time = annotationOf(policy, REMOVE_INACTIVE);
     // A planned policy has no creationTimestamp yet, and will be newer than every CRD.
@@ -112,7 +112,7 @@ export function spareCrds(
   state: ClusterState,
   isPruning: boolean,
 ): KubeObject[] {
-  const until = isPruning ? Infinity : trimmedUntil(state);
+  const until = isPruning ? Infinity : lastTrimTime(state);
   if (until === -Infinity || state.isCrossplanes(key)) return [];
   const isActivated = activationOf(key, state);
   return optional

@@ -13,7 +13,7 @@ import { listOf } from '../../util/text.ts';
 import { edgesOf, type Outcome } from '../solver/resolution.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { type OwnershipConflict, ownershipConflicts, ownershipProblem } from './control.ts';
-import { missingDependencies, outcomeProblem, waitingFor } from './dependencies.ts';
+import { missingDependencies, outcomeProblem, dependencyWaitProblem } from './dependencies.ts';
 import type { Needs } from './facts.ts';
 import { wantedObjects, type WantedObject } from './objects.ts';
 import { decideRelease, type PendingRevision, type ReleaseFacts, type ReleaseVerdict } from './release-check.ts';
@@ -64,7 +64,7 @@ export function decideCutover(
   if (!facts.rules) return { needs: 'rules' };
   if (facts.rules[0] !== undefined) return { problem: { reason: 'WaitingForActivationRule', message: facts.rules[0] } };
 
-  const waiting = waitingFor(missingDependencies(edgesOf(facts.dependencies), state));
+  const waiting = dependencyWaitProblem(missingDependencies(edgesOf(facts.dependencies), state));
   if (contested) return { problem: contested, conflicts: waiting ? undefined : conflicts };
   return waiting ? { problem: waiting } : decideTerminating(wanted, facts);
 }

@@ -15,7 +15,7 @@ import { OPTIONAL_KINDS } from './activation.ts';
 import { decideCutover } from './cutover.ts';
 import { decideFamilyGate } from './family.ts';
 import { droppedDefinitions } from './objects.ts';
-import { bindOverride, isAllowed, overrideOf, pendingRevisionOf } from './release-check.ts';
+import { bindOverride, isOverridden, overrideAdvice, pendingRevisionOf } from './release-check.ts';
 import { decideRemoval } from './removal.ts';
 import { decideReplicas } from './replicas.ts';
 
@@ -154,10 +154,10 @@ describe('decideCutover', () => {
       upgraded('s3', { ...pkg.metadata.annotations, ...bindOverride(pkg, digest)?.patch.metadata.annotations });
     const bound = withPatch(upgraded('s3', { [ALLOW_UPGRADE]: 'v2' }), 'sha256:a');
     const moved = withPatch(bound, 'sha256:b');
-    expect([isAllowed(moved, 'sha256:a'), isAllowed(moved, 'sha256:b')]).to.eql([true, false]);
-    expect(overrideOf(moved, 'sha256:b')).to.include(`${ALLOW_UPGRADE}=sha256:b`);
+    expect([isOverridden(moved, 'sha256:a'), isOverridden(moved, 'sha256:b')]).to.eql([true, false]);
+    expect(overrideAdvice(moved, 'sha256:b')).to.include(`${ALLOW_UPGRADE}=sha256:b`);
     const byDigest = upgraded('s3', { ...moved.metadata.annotations, [ALLOW_UPGRADE]: 'sha256:b' });
-    expect([isAllowed(byDigest, 'sha256:a'), isAllowed(byDigest, 'sha256:b')]).to.eql([false, true]);
+    expect([isOverridden(byDigest, 'sha256:a'), isOverridden(byDigest, 'sha256:b')]).to.eql([false, true]);
   });
 });
 

@@ -16,7 +16,13 @@ import type { ClusterState } from '../state/cluster-state.ts';
 const START_WAIT_MS = { installing: 120_000, starting: 15_000 };
 
 /** The package's reference, digest and dependencies, as the solver takes them. */
-export function releaseOf({ pkg, content }: { readonly pkg: Package; readonly content: PackageContent }): Release {
+export function toSolverRelease({
+  pkg,
+  content,
+}: {
+  readonly pkg: Package;
+  readonly content: PackageContent;
+}): Release {
   return { reference: pkg.spec.package, digest: content.digest, dependencies: content.meta.dependencies };
 }
 
@@ -48,7 +54,7 @@ export function startingDependencies(edges: readonly Edge[], state: ClusterState
 }
 
 /** The WaitingForDependencies problem for these dependencies, or undefined if there are none. */
-export function waitingFor(edges: readonly Edge[]): Problem | undefined {
+export function dependencyWaitProblem(edges: readonly Edge[]): Problem | undefined {
   const names = edges.map(({ key, reference }) => `${key} (${reference})`);
   return edges.length === 0
     ? undefined

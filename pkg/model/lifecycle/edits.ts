@@ -67,16 +67,30 @@ export function finalizerRemoval<T extends KubeObject>(object: T, finalizer: str
 function patchChangedFields(present: unknown, wanted: Fields | undefined): Fields | undefined {
   const before = asFields(present);
   const changed = Object.entries(wanted ?? {}).filter(([key, value]) => !isSame(before?.[key], value));
-  return withoutEmpty(Object.fromEntries(changed.map(([key, value]) => [key, replacementValue(before?.[key], value)])));
+  return withoutEmpty(Object.fromEntries(changed.map(([key, value]) => [key, patchValue(before?.[key], value)])));
 }
 
-/**
- * The patch value that replaces `present` by `wanted`. A merge patch merges maps, so keys to remove are set to null.
- */
-function replacementValue(present: unknown, wanted: unknown): unknown {
+/** The JSON merge patch that turns `before` into `after`. Keys that only `before` has are set to null. */
+export function mergePatch(before: Fields, after: Fields, equals = sameJson): Record<string, unknown> {
+  const changed = Object.keys({ ...before, ...after }).filter((key) => !equals(before[key], after[key]));
+  return Object.fromEntries(changed.map((key) => [key, patchValue(before[key], after[key])]));
+}
+
+/** The edit that gives `object` exactly the annotations and the spec of `wanted`, and adds its labels. */
+export function replacementEdit<T extends KubeObject & { spec: Fields }>(object: T, wanted: T): Edit<T> | undefined {
+  const { labels, annotations = {} } = wanted.metadata;
+  const metadata = withoutEmpty({
+    labels: patchChangedFields(object.metadata.labels, labels),
+    annotations: withoutEmpty(mergePatch(object.metadata.annotations ?? {}, annotations)),
+  });
+  const patch = withoutEmpty({ metadata, spec: withoutEmpty(mergePatch(object.spec, wanted.spec, isSame)) });
+  return patch && { object, patch };
+}
+
+/** The value in a merge patch that turns `present` into `wanted`. */
+function patchValue(present: unknown, wanted: unknown): unknown {
   const [before, after] = [asFields(present), asFields(wanted)];
-  if (!before || !after) return wanted ?? null;
-  return { ...Object.fromEntries(Object.keys(before).map((key) => [key, null])), ...after };
+  return before && after ? mergePatch(before, after) : (wanted ?? null);
 }
 
 /** Deep equality in which an empty list or map equals an absent one, because the API server drops some empty values. */

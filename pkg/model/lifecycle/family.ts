@@ -12,7 +12,7 @@ import type { ClusterState } from '../state/cluster-state.ts';
 import { dependencyGraph } from '../state/dependents.ts';
 import { pauseOf } from './cutover.ts';
 import { canOverride, type ReleaseVerdict } from './release-check.ts';
-import { deletionPolicyOf } from './removal.ts';
+import { readDeletionPolicy } from './removal.ts';
 
 /** True if the member is to be created, or its spec.package is to change. */
 export function changesVersion({ provider, present }: Member): boolean {
@@ -78,7 +78,7 @@ export function releaseReason(family: ProviderFamily, member: Provider): string 
  * Crossplane's revisions are deleted with their Provider, and a user's `xfam.dev/on-delete` is obeyed.
  */
 export function survivesDeletion(member: Provider, state: ClusterState): boolean {
-  return !state.isCrossplanes(keyOf(member)) && deletionPolicyOf(member) === 'Protect' && !pauseOf(member);
+  return !state.isCrossplanes(keyOf(member)) && readDeletionPolicy(member) === 'Protect' && !pauseOf(member);
 }
 
 /** The value of the FAMILY_HOLD annotation: the family's UID, and a hash of its spec and overrides. */

@@ -35,7 +35,7 @@ describe('edits', () => {
       { metadata: { labels: { own: undefined } } },
       { metadata: { labels: { own: null } } },
     ],
-    ['the removal of keys from a map', { spec: { map: { a: '1' } } }, { spec: { map: { a: '1', b: null } } }],
+    ['the removal of keys from a map', { spec: { map: { a: '1' } } }, { spec: { map: { b: null } } }],
   ];
   for (const [title, wanted, patch] of cases) {
     it(`patch ${title}`, () => expect(JSON.stringify(editOf(object, wanted)?.patch)).to.equal(JSON.stringify(patch)));

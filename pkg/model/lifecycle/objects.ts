@@ -27,7 +27,7 @@ import { selectObjects } from '../../format/crd/selection.ts';
 import type { PackageContent, PackagedObject } from '../../format/xpkg/content.ts';
 import { listOf } from '../../util/text.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { policiesFor } from './activation.ts';
+import { activationGlobs } from './activation.ts';
 import { type Edit, editOf, fittingStatus } from './edits.ts';
 import { withOwners, type DesiredOwners } from './owners.ts';
 
@@ -40,7 +40,7 @@ export interface WantedObject {
 
 /** The objects of `content` that are to be installed, each with its live object if one exists. */
 export function wantedObjects(key: string, content: PackageContent, state: ClusterState): WantedObject[] {
-  const selected = selectObjects(content, policiesFor(key, state), (name) => state.crd(name) !== undefined);
+  const selected = selectObjects(content, activationGlobs(key, state), (name) => state.crd(name) !== undefined);
   const wanted = new Map<string, WantedObject>();
   for (const object of selected.filter((one) => isServed(one, state))) {
     const name = isWebhookConfiguration(object) ? webhookConfigurationName(key) : object.name;
@@ -60,7 +60,7 @@ function isServed({ kind }: PackagedObject, state: ClusterState): boolean {
 }
 
 /** A warning that names a Configuration's objects whose kinds the cluster does not serve. */
-export function skippedKinds(content: PackageContent, state: ClusterState): string[] {
+export function skippedKindWarnings(content: PackageContent, state: ClusterState): string[] {
   const skipped = content.objects
     .filter((object) => !isServed(object, state))
     .map(({ kind, name }) => `${kind} ${name}`);
@@ -108,7 +108,7 @@ export function droppedDefinitions(key: string, content: PackageContent, state: 
 }
 
 /** The value of a revision's `status.objectRefs`. */
-export function referencesTo(wanted: readonly WantedObject[]): ObjectReference[] {
+export function buildObjectRefs(wanted: readonly WantedObject[]): ObjectReference[] {
   return fittingStatus(
     wanted.map(({ object: { apiVersion, kind }, name, live }) => ({ apiVersion, kind, name, uid: live?.metadata.uid })),
   );

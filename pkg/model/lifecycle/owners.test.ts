@@ -3,7 +3,7 @@ import { referenceTo } from '../../../apis/kubernetes.ts';
 import { OWNER_LABEL } from '../../../apis/metadata.ts';
 import { stateWith } from '../../../test/support/state.ts';
 import { withoutPackage, withOwners } from './owners.ts';
-import { objectsGoingWith } from './removal.ts';
+import { objectsDeletedWithPackage } from './removal.ts';
 
 const object = (kind, name, metadata = {}) => ({ apiVersion: 'v1', kind, metadata: { name, uid: name, ...metadata } });
 const revision = (name, pkg) => ({
@@ -97,7 +97,7 @@ describe('ownership', () => {
   ];
   for (const [title, live, expected] of histories) {
     it(`lets a package ${expected ? 'delete' : 'leave'} ${title}`, () => {
-      expect(objectsGoingWith(key, state.with([live])).length > 0).to.equal(expected);
+      expect(objectsDeletedWithPackage(key, state.with([live])).length > 0).to.equal(expected);
     });
   }
 

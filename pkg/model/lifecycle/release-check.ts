@@ -66,11 +66,11 @@ export function decideRelease(
   if (!state.committedRevision(key) || state.isCrossplanes(key)) return {};
   const misconfigured = hasRuntime(revision) ? runtimeObstacle(state, revision, pkg) : undefined;
   if (misconfigured !== undefined) return { problem: { reason: 'RuntimeMisconfigured', message: misconfigured } };
-  const lost = isAllowed(pkg, content.digest) ? undefined : describeFamilyAccessLoss(revision, state);
-  if (lost !== undefined) return { problem: heldBack(pkg, lost + overrideOf(pkg, content.digest)) };
+  const lost = isOverridden(pkg, content.digest) ? undefined : describeFamilyAccessLoss(revision, state);
+  if (lost !== undefined) return { problem: upgradeHeldProblem(pkg, lost + overrideAdvice(pkg, content.digest)) };
 
   if (!facts.refusals) return { needs: 'refusals' };
-  return facts.refusals.length > 0 ? { problem: heldBack(pkg, facts.refusals.slice(0, 3).join(' ')) } : {};
+  return facts.refusals.length > 0 ? { problem: upgradeHeldProblem(pkg, facts.refusals.slice(0, 3).join(' ')) } : {};
 }
 
 /** The existing revision of `content`, or the one that would be created, with the package's current settings. */
@@ -140,7 +140,7 @@ const ALLOWED_DIGEST = `${STATE_PREFIX}allowed-digest`;
  * True if the allow-upgrade annotation covers `digest`. A tag covers only the first digest that it matched, so that a
  * forgotten annotation lets no later upgrade through, even if the tag moves.
  */
-export function isAllowed(pkg: Package, digest: string): boolean {
+export function isOverridden(pkg: Package, digest: string): boolean {
   const allowed = annotationOf(pkg, ALLOW_UPGRADE);
   if (allowed === undefined || allowed === digest) return allowed === digest;
   const namesRelease = allowed === pkg.spec.package || allowed === splitReference(pkg.spec.package).tag;
@@ -150,7 +150,7 @@ export function isAllowed(pkg: Package, digest: string): boolean {
 /** The edit that binds the allow-upgrade annotation to the digest of spec.package, or unbinds an annotation that is gone. */
 export function bindOverride(pkg: Package, digest: string | undefined): Edit<Package> | undefined {
   if (boundDigest(pkg) !== undefined) return undefined;
-  const record = digest && isAllowed(pkg, digest) ? `${annotationOf(pkg, ALLOW_UPGRADE)} ${digest}` : undefined;
+  const record = digest && isOverridden(pkg, digest) ? `${annotationOf(pkg, ALLOW_UPGRADE)} ${digest}` : undefined;
   const annotations = record ? stateAnnotations({ [ALLOWED_DIGEST]: record }) : { [ALLOWED_DIGEST]: undefined };
   return editOf(pkg, { metadata: { annotations } });
 }
@@ -165,7 +165,7 @@ function boundDigest(pkg: Package): string | undefined {
  * The findings that xfam resolves by itself before it commits: refusals that concern an empty CRD, and dropped versions
  * if the package has the migrate-storage annotation. None if Crossplane manages the package.
  */
-export function clearable(pkg: Package, state: ClusterState, findings: readonly Finding[]): Finding[] {
+export function resolvableFindings(pkg: Package, state: ClusterState, findings: readonly Finding[]): Finding[] {
   if (state.isCrossplanes(keyOf(pkg))) return [];
   const asked = annotationOf(pkg, MIGRATE_STORAGE) === 'true';
   return findings.filter(({ code, severity, touched }) => {
@@ -180,7 +180,7 @@ export function blockingFindings(
   state: ClusterState,
   findings: readonly Finding[],
 ): Finding[] {
-  const [allowed, cleared] = [isAllowed(pkg, content.digest), clearable(pkg, state, findings)];
+  const [allowed, cleared] = [isOverridden(pkg, content.digest), resolvableFindings(pkg, state, findings)];
   const blocks = ({ severity }: Finding) => severity === 'refused' || (severity === 'hold' && !allowed);
   return findings.filter((finding) => blocks(finding) && !cleared.includes(finding));
 }
@@ -193,16 +193,19 @@ export function canOverride(blocking: readonly Finding[] = []): boolean {
 /** The UpgradeHeld problem for these findings, or undefined if there are none. */
 export function holdProblem(pkg: Package, digest: string, blocking: readonly Finding[]): Problem | undefined {
   if (blocking.length === 0) return undefined;
-  return heldBack(pkg, describeFindings(blocking) + (canOverride(blocking) ? overrideOf(pkg, digest) : ''));
+  return upgradeHeldProblem(
+    pkg,
+    describeFindings(blocking) + (canOverride(blocking) ? overrideAdvice(pkg, digest) : ''),
+  );
 }
 
 /** An UpgradeHeld problem with the explanation `why`. */
-export function heldBack({ spec }: Package, why: string): Problem {
+export function upgradeHeldProblem({ spec }: Package, why: string): Problem {
   return { reason: 'UpgradeHeld', message: `${spec.package} is held back. ${why}` };
 }
 
 /** The sentence that says how to override a hold. It names the digest if the tag has already been used for another. */
-export function overrideOf(pkg: Package, digest: string): string {
+export function overrideAdvice(pkg: Package, digest: string): string {
   const { tag } = splitReference(pkg.spec.package);
   const hasMoved = [tag, pkg.spec.package].includes(annotationOf(pkg, ALLOW_UPGRADE) ?? '');
   return ` To go on regardless, set the annotation ${ALLOW_UPGRADE}=${hasMoved ? digest : (tag ?? digest)}.`;

@@ -1,4 +1,5 @@
-// What becomes of a package's objects when it goes. The controllers, `plan`, `migrate` and `doctor` all ask here.
+// Decides what happens to a package's CRDs and objects when it is deleted. The controllers, `plan`, `migrate` and
+// `doctor` share this decision.
 import { crdNameOf } from '../../../apis/crd.ts';
 import { CRD, isCrdOrXrd } from '../../../apis/installed.ts';
 import { PKG_GROUP } from '../../../apis/kind.ts';
@@ -17,14 +18,17 @@ import { withoutPackage } from './owners.ts';
 
 export type DeletionPolicy = 'Protect' | 'Orphan' | 'Delete';
 
-/** Any other value than the two exact words protects. */
-export function deletionPolicyOf(object: KubeObject | undefined): DeletionPolicy {
+/** The policy in the on-delete annotation. Any value but exactly `Orphan` or `Delete` means Protect. */
+export function readDeletionPolicy(object: KubeObject | undefined): DeletionPolicy {
   const value = annotationOf(object, ON_DELETE);
   return value === 'Orphan' || value === 'Delete' ? value : 'Protect';
 }
 
-/** Whether a package or a revision is only being deleted because the CRD of its kind is. */
-export function isKindDeleted(object: Package | Revision, state: ClusterState): boolean {
+/**
+ * True if a package or revision is being deleted because its own CRD, such as providers.pkg.crossplane.io, is being
+ * deleted.
+ */
+export function isDeletedWithItsCrd(object: Package | Revision, state: ClusterState): boolean {
   const crd = state.crd(crdNameOf({ plural: pluralOf(object.kind), group: PKG_GROUP }));
   return isDeleting(object) && crd !== undefined && isDeleting(crd);
 }
@@ -34,15 +38,18 @@ export interface RemovalFacts {
 }
 
 export interface RemovalVerdict {
-  /** `destroys`: it goes, and takes objects along. */
+  /** `proceeds`: no object is lost. `waits`: the package stays for now. `destroys`: objects are deleted with it. */
   readonly outcome: 'proceeds' | 'waits' | 'destroys';
-  /** The CRDs and XRDs that go with it or, under the policy Orphan, are left with nobody. */
+  /** The CRDs and XRDs that are deleted with the package or, under the policy Orphan, are left without a package. */
   readonly definitions: readonly KubeObject[];
-  /** Those of them that hold objects. */
+  /** The counts of the `definitions` that have objects. */
   readonly nonEmpty: ObjectCounts;
   readonly paused?: Problem;
 }
 
+/**
+ * Decides whether the deletion of package `key` may proceed, or returns the CRDs whose objects must be counted first.
+ */
 export function decideRemoval(
   key: string,
   policy: DeletionPolicy,
@@ -58,7 +65,7 @@ export function decideRemoval(
       paused: { ...paused, message: `its deletion waits, as ${paused.message}` },
     };
   }
-  const definitions = objectsGoingWith(key, state).filter(isCrdOrXrd);
+  const definitions = objectsDeletedWithPackage(key, state).filter(isCrdOrXrd);
   if (!counts) return { needs: 'counts', crds: namesOf(definitions) };
   const full = nonEmpty(namesOf(definitions), counts);
   const outcome =
@@ -66,21 +73,27 @@ export function decideRemoval(
   return { outcome, definitions, nonEmpty: full };
 }
 
-/** Under Crossplane, the garbage collector takes even what a package was merely staged over. */
-export function objectsGoingWith(key: string, state: ClusterState): KubeObject[] {
+/**
+ * The objects that are deleted with package `key`: those with no other owner that it has controlled. Under Crossplane,
+ * the garbage collector also deletes those that it only co-owned as a staged revision.
+ */
+export function objectsDeletedWithPackage(key: string, state: ClusterState): KubeObject[] {
   const isCollected = state.isCrossplanes(key);
   return state
     .ownedObjects(key)
     .filter((live) => state.isLastOwner(key, live) && (isCollected || state.hasControlled(key, live)));
 }
 
-/** The CRDs that would go with a package, and are not going already. */
-export function crdsGoingWith(key: string, state: ClusterState): KubeObject[] {
-  return objectsGoingWith(key, state).filter((live) => live.kind === CRD && !isDeleting(live));
+/** The CRDs that would be deleted with package `key`, and are not terminating already. */
+export function crdsDeletedWithPackage(key: string, state: ClusterState): KubeObject[] {
+  return objectsDeletedWithPackage(key, state).filter((live) => live.kind === CRD && !isDeleting(live));
 }
 
-/** Takes the package off an object that outlives it. One that was never a package's is left with no trace of xfam. */
-export function disown(live: KubeObject, key: string, state: ClusterState): Edit | undefined {
+/**
+ * The edit that removes package `key` from the owners of an object that stays. An object that no package installed also
+ * loses the anchor.
+ */
+export function removePackageAsOwner(live: KubeObject, key: string, state: ClusterState): Edit | undefined {
   if (isDeleting(live)) return undefined;
   const owners = withoutPackage(live, key, state);
   const isForeign =
@@ -89,9 +102,10 @@ export function disown(live: KubeObject, key: string, state: ClusterState): Edit
   return editOf(live, { metadata: { ownerReferences: isForeign ? [] : owners, labels } });
 }
 
+/** The message of a deletion that waits for these objects, with the ways to go on. */
 export function waitingMessage(pkg: Package | undefined, counts: ObjectCounts): string {
   const kinds = listOf(describeCounts(counts), 10);
-  if (deletionPolicyOf(pkg) === 'Delete')
+  if (readDeletionPolicy(pkg) === 'Delete')
     return `deleting ${kinds}, as ${ON_DELETE} says. The runtime stays until their finalizers have run.`;
   const value = annotationOf(pkg, ON_DELETE);
   const misspelt = value === undefined ? '' : ` Its present value, ${JSON.stringify(value)}, is neither.`;

@@ -5,7 +5,7 @@ import { isAbridged, type KubeObject, type StringMap, type Unstructured } from '
 import { annotationOf, APPLIED, DIGEST } from '../../../apis/metadata.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { appliedOf, formatApplied, isUpToDate } from '../../format/crd/applied.ts';
+import { parseApplied, formatApplied, isUpToDate } from '../../format/crd/applied.ts';
 import type { PackagedObject } from '../../format/xpkg/content.ts';
 import { hashOf } from '../../util/hash.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
@@ -37,19 +37,19 @@ export function renderOptionsOf(revision: Revision, webhooks: Webhooks | undefin
  * The cheapest write that brings the live object up to date: undefined for none, a metadata patch, or `whole` for a
  * create or a replace.
  */
-export function writeFor(
+export function requiredWrite(
   { object, live }: WantedObject,
   options: RenderOptions,
   state: ClusterState,
 ): Edit | 'whole' | undefined {
-  if (!live || !isUpToDate(live, object) || appliedOf(live)?.additions !== hashAdditions(object, options))
+  if (!live || !isUpToDate(live, object) || parseApplied(live)?.additions !== hashAdditions(object, options))
     return 'whole';
   if (!object.crd || needsWholeMetadata({ object, live }))
     return ownershipEdit(live, { key: packageKeyOf(options.revision), controller: options.revision }, state);
   return metadataEdit(live, object.crd, options, state);
 }
 
-/** True if a CRD's labels and annotations are too large to be cached, so that `writeFor` cannot compare them. */
+/** True if a CRD's labels and annotations are too large to be cached, so that `requiredWrite` cannot compare them. */
 export function needsWholeMetadata({ object, live }: Pick<WantedObject, 'object' | 'live'>): boolean {
   return object.crd !== undefined && live !== undefined && (object.crd.abridged === true || isAbridged(live));
 }

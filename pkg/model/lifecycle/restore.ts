@@ -21,7 +21,7 @@ import { ClusterState } from '../state/cluster-state.ts';
 import { restoreLeftMs } from '../state/restore.ts';
 import { type Edit, editOf } from './edits.ts';
 import { droppedDefinitions } from './objects.ts';
-import { heldBack, isAllowed, overrideOf, type PendingRevision } from './release-check.ts';
+import { upgradeHeldProblem, isOverridden, overrideAdvice, type PendingRevision } from './release-check.ts';
 import { newRevision, UNKNOWN_UID } from './revisions.ts';
 
 const Running = z.object({ name: z.string(), image: z.string(), digest: z.string() });
@@ -75,12 +75,12 @@ export function restoreHold(
 ): Problem | undefined {
   const committed = state.committedRevision(keyOf(pkg));
   const ms = restoreLeftMs(committed, now);
-  if (ms === 0 || isAllowed(pkg, content.digest)) return undefined;
+  if (ms === 0 || isOverridden(pkg, content.digest)) return undefined;
   // Until the running revision has its CRDs back, there is nothing to compare with.
   const isHarmless = findings.length === 0 && holds(committed, 'RevisionHealthy');
   if (isHarmless && droppedDefinitions(keyOf(pkg), content, state).length === 0) return undefined;
   const why = `The cluster was restored from a backup, and objects that it would harm may arrive until ${timestamp(new Date(now.getTime() + ms))}.`;
-  return heldBack(pkg, `${why} ${describeFindings(findings)}${overrideOf(pkg, content.digest)}`);
+  return upgradeHeldProblem(pkg, `${why} ${describeFindings(findings)}${overrideAdvice(pkg, content.digest)}`);
 }
 
 /**

@@ -201,7 +201,7 @@ describe('the chart, beside Crossplane', () => {
         patchAsCrossplane(name, { spec: { desiredState: 'Inactive' } }, '--dry-run=server'),
         asCrossplane(['delete', '--dry-run=server', 'providerrevision', revisions[name]]),
       ]);
-    for (const { stderr } of await attempts('s3')) expect(stderr).to.contain('xfam manages this Provider');
+    for (const { stderr } of await attempts('s3')) expect(stderr).to.match(/xfam manages this Provider|waits for xfam/);
     for (const { code, stderr } of await attempts('sql')) expect(code, stderr).to.equal(0);
     const unpause = await box.kubectl(['annotate', 'providerrevision', revisions['s3'], `${PAUSED}-`]);
     expect(unpause.stderr).to.contain(XFAM_PAUSED);

@@ -67,7 +67,9 @@ function runtimeDryRuns({ pkg, revision }: PendingRevision, state: ClusterState)
     running && hasRuntime(revision) && !hasNothingToRun(revision) && usableSettings(state, revision, pkg);
   if (!settings || typeof settings === 'string') return [];
   const { namespace = '' } = running.metadata;
-  const pods = state.labelled(PODS, PROVIDER_LABEL, pkg.metadata.name).filter(isLivePod);
+  const pods = state
+    .labelled(PODS, PROVIDER_LABEL, running.spec?.selector.matchLabels?.[PROVIDER_LABEL] ?? pkg.metadata.name)
+    .filter(isLivePod);
   const leaving = pods.length > 0 ? pods.map(({ spec }) => spec) : [running.spec?.template.spec];
   const write = (resource: AnyResource, object: KubeObject, copies = 1): DryRun => ({
     subject: `Its ${object.kind}`,

@@ -64,7 +64,9 @@ describe("Crossplane's versions", () => {
     const { code, stderr } = await box.cli(['doctor', '--fix', '--offline', '--yes']);
     expect(stderr).to.contain('the cluster runs v1.13.2');
     expect(code).to.equal(1);
-    expect(writesOf([...box.audited('cli'), ...box.audited()]).filter((it) => !/review|namespaces/.test(it))).to.eql([]);
+    expect(writesOf([...box.audited('cli'), ...box.audited()]).filter((it) => !/review|namespaces/.test(it))).to.eql(
+      [],
+    );
     expect((await box.cli(['status'])).stdout).to.contain('storage');
   });
 

@@ -69,7 +69,7 @@ async function findOrCreateRevision(context: ReconcileContext, pkg: Package): Pr
   }
   const problem = await checkAdoptedRevision(context, pkg, existing, content);
   if (problem) return { problem, retryAfterMs: RECHECK_MS };
-  await context.edit(recordContent(pkg.metadata.name, context.fresh(existing), content));
+  await context.edit(recordContent(pkg.metadata.name, context.fresh(existing), content, context.state));
   return { revision: await copyPackageSettings(context, pkg, context.fresh(existing)) };
 }
 

@@ -35,6 +35,7 @@ import {
 } from '../../../apis/revision.ts';
 import type { PackageContent } from '../../format/xpkg/content.ts';
 import { canonicalJson, hashOf } from '../../util/hash.ts';
+import { META_NAME } from '../runtime/deployment.ts';
 import type { TrialState } from '../runtime/trial.ts';
 import { asTaken } from '../sharing/marks.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
@@ -87,7 +88,7 @@ export function newRevision(pkg: Package, content: Identified, state: ClusterSta
   const namesake = state.get<Revision>(resource.kind, usual);
   // Only the first 50 characters of a package's name go into the usual one.
   const isTaken = namesake !== undefined && packageKeyOf(namesake) !== key;
-  const { labels, annotations } = recordOf(pkg.metadata.name, content);
+  const { labels, annotations } = recordOf(pkg.metadata.name, content, state);
   // `kubectl replace` may have stripped it from the package.
   const runtimeConfig =
     annotationOf(pkg, INHERITED_RUNTIME) ?? annotationOf(state.committedRevision(key), INHERITED_RUNTIME);
@@ -124,8 +125,13 @@ export function followPackage(
 }
 
 /** Records on a revision what its verified content says. */
-export function recordContent(name: string, revision: Revision, content: Identified): Edit<Revision> | undefined {
-  return editOf(revision, { metadata: recordOf(name, content) });
+export function recordContent(
+  name: string,
+  revision: Revision,
+  content: Identified,
+  state: ClusterState,
+): Edit<Revision> | undefined {
+  return editOf(revision, { metadata: recordOf(name, content, state) });
 }
 
 /** Ties a revision to its package again, as after a restore, and anchors one that runs. */
@@ -262,7 +268,7 @@ function inherited({ metadata, spec }: Package) {
   };
 }
 
-function recordOf(packageName: string, content: Identified) {
+function recordOf(packageName: string, content: Identified, state: ClusterState) {
   const { digest, meta } = content;
   const optionalKinds = recordOfKinds(content);
   const webhooks = meta.kind === 'Provider' && recordWebhooks(content);
@@ -276,6 +282,8 @@ function recordOf(packageName: string, content: Identified) {
     labels: { ...meta.labels, [PACKAGE_LABEL]: packageName },
     annotations: stateAnnotations({
       ...Object.fromEntries(own),
+      ...(meta.kind === 'Provider' &&
+        state.crossplaneTraits.selectorName === 'package meta' && { [META_NAME]: meta.name }),
       [DIGEST]: digest,
       [RECORDED_META]: canonicalJson(recorded),
       ...(webhooks && { [WEBHOOKS]: webhooks }),

@@ -145,6 +145,9 @@ export function revisionStatus(
       ]
     : [];
   const verdicts = [healthy('RevisionHealthy', found?.problem), ...runtime, ...notes([], found?.excluded)];
+  // Crossplane 1 has a single condition for both, which its CRD shows as a column.
+  if (state.crossplaneTraits.revisionHealthCondition === 'Healthy')
+    verdicts.push(healthy('Healthy', found?.problem ?? found?.runtimeProblem));
   const conditions = stamp(verdicts, ['FamilyMember', ...LEFT_BY_CROSSPLANE]);
   if (!found) return editOf(revision, { status: { conditions } });
 

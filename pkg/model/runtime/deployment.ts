@@ -2,7 +2,7 @@
 import type * as k8s from '@kubernetes/client-node';
 import type { Deployment } from '../../../apis/builtin.ts';
 import { referenceTo, type StringMap } from '../../../apis/kubernetes.ts';
-import { annotationOf, KINDS_REMOVED, PROVIDER_LABEL, REVISION_LABEL } from '../../../apis/metadata.ts';
+import { annotationOf, KINDS_REMOVED, PROVIDER_LABEL, REVISION_LABEL, STATE_PREFIX } from '../../../apis/metadata.ts';
 import { packageNameOf, type ProviderRevision } from '../../../apis/revision.ts';
 import { pinConfiguredImage } from './images.ts';
 import { RUNTIME_CONTAINER } from './pods.ts';
@@ -14,9 +14,16 @@ const METRICS_PORT = { name: 'metrics', containerPort: 8080 } as const;
 const NON_ROOT = { runAsNonRoot: true, runAsUser: 2000, runAsGroup: 2000 } as const;
 const SIDES = ['client', 'server'] as const;
 
+/**
+ * Annotation on a revision that began under Crossplane 1: the name in its package's meta document. The revision's pods
+ * get that version's selector and variables, so that neither a handover nor a hand-back has to replace the Deployment.
+ */
+export const META_NAME = `${STATE_PREFIX}meta-name`;
+
 /** The labels by which a revision's Deployment and Service select its pods. */
 export function podSelector(revision: ProviderRevision): StringMap {
-  return { [REVISION_LABEL]: revision.metadata.name, [PROVIDER_LABEL]: packageNameOf(revision) };
+  const provider = annotationOf(revision, META_NAME) ?? packageNameOf(revision);
+  return { [REVISION_LABEL]: revision.metadata.name, [PROVIDER_LABEL]: provider };
 }
 
 /** The revision's Deployment: the runtime config's template, completed with xfam's selector, owner and pod. */
@@ -86,12 +93,20 @@ function renderContainer({ revision, images }: RuntimeSettings, configured: k8s.
       { name: 'TLS_CLIENT_CERTS_DIR', value: '/tls/client' },
       { name: 'TLS_SERVER_CERTS_DIR', value: '/tls/server' },
       downwardApiVariable('POD_NAMESPACE', 'metadata.namespace'),
-      downwardApiVariable('PROVIDER_NAME', `metadata.labels['${PROVIDER_LABEL}']`),
-      downwardApiVariable('REVISION_NAME', `metadata.labels['${REVISION_LABEL}']`),
-      { name: 'REVISION_UID', value: revision.metadata.uid },
+      ...versionSpecificVariables(revision),
       { name: 'WEBHOOK_TLS_CERT_DIR', value: '$(TLS_SERVER_CERTS_DIR)' },
     ],
   };
+}
+
+/** The environment variables in which the pods of Crossplane 1 and 2 differ. */
+function versionSpecificVariables(revision: ProviderRevision): k8s.V1EnvVar[] {
+  if (annotationOf(revision, META_NAME)) return [{ name: 'ESS_TLS_CERTS_DIR', value: '$(TLS_CLIENT_CERTS_DIR)' }];
+  return [
+    downwardApiVariable('PROVIDER_NAME', `metadata.labels['${PROVIDER_LABEL}']`),
+    downwardApiVariable('REVISION_NAME', `metadata.labels['${REVISION_LABEL}']`),
+    { name: 'REVISION_UID', value: revision.metadata.uid },
+  ];
 }
 
 function downwardApiVariable(name: string, fieldPath: string): k8s.V1EnvVar {

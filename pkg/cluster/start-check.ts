@@ -2,7 +2,6 @@
 import { type Deployment, NODES, type Pod, PODS, SECRETS, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
 import { type KubeObject, referenceTo, isOwnedBy } from '../../apis/kubernetes.ts';
 import { annotationOf, DIGEST, REVISION_LABEL, SKIP_START_CHECK, START_CHECK_LABEL } from '../../apis/metadata.ts';
-import { hasRuntime } from '../../apis/package-kinds.ts';
 import type { Package } from '../../apis/package.ts';
 import type { Problem } from '../../apis/reasons.ts';
 import type { Revision } from '../../apis/revision.ts';
@@ -11,7 +10,7 @@ import { ApiError, hasStatus, ifForbidden, isRefusal } from '../client/kube/erro
 import { sleep } from '../client/kube/timing.ts';
 import { unverifiedImages } from '../model/runtime/images.ts';
 import { lastLogLine, RUNTIME_CONTAINER, runtimeContainerStatus } from '../model/runtime/pods.ts';
-import { accountName, hasNothingToRun, runtimeSettings } from '../model/runtime/settings.ts';
+import { accountName, findRuntimeSettings } from '../model/runtime/settings.ts';
 import { findRunningDeployment, judgeStart, renderCheckPod, renderFuturePod } from '../model/runtime/start-check.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
 import { mapParallel } from '../util/parallel.ts';
@@ -59,8 +58,8 @@ export async function checkStart(
 ): Promise<StartCheckResult> {
   const { kube, namespace } = client;
   const { pkg, revision, replaces: running = findRunningDeployment(revision, state) } = target;
-  const settings = hasRuntime(revision) && !hasNothingToRun(revision) && runtimeSettings(revision, state);
-  if (!running || typeof settings !== 'object' || !(await hasNode(kube))) return {};
+  const settings = findRuntimeSettings(revision, state);
+  if (!running || !settings || !(await hasNode(kube))) return {};
   // The package's own check runs once these have been verified.
   if (unverifiedImages(settings.images).length > 0) return {};
   const account = await kube.metadata(SERVICE_ACCOUNTS).get(accountName(settings), { namespace });

@@ -1,9 +1,8 @@
 // Warns when a provider's ServiceAccount gets a new name while a cloud identity trusts the old name.
-import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { describeCloudTrust } from '../../model/runtime/account.ts';
-import { accountName, hasNothingToRun, runtimeSettings } from '../../model/runtime/settings.ts';
+import { accountName, findRuntimeSettings } from '../../model/runtime/settings.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { withDefaultRuntimeConfig, type PlanContext } from './context.ts';
 import type { Forecast } from './forecast.ts';
@@ -38,8 +37,8 @@ export function accountNotices({ plans, removals }: Forecast, context: PlanConte
 
 /** The name and cloud trust of a revision's ServiceAccount. Undefined if the revision has no usable runtime. */
 function describeAccount(revision: Revision | undefined, state: ClusterState) {
-  const settings = hasRuntime(revision) && !hasNothingToRun(revision) && runtimeSettings(revision, state);
-  if (typeof settings !== 'object') return undefined;
+  const settings = findRuntimeSettings(revision, state);
+  if (!settings) return undefined;
   const name = accountName(settings);
   return {
     name,

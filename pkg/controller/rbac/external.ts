@@ -7,7 +7,7 @@ import { apiVersionOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, COMMITTED_AT } from '../../../apis/metadata.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { resolveGrantee, revisionRoleNames } from '../../model/rbac/revision.ts';
-import { accountName, hasNothingToRun, runtimeSettings } from '../../model/runtime/settings.ts';
+import { accountName, findRuntimeSettings } from '../../model/runtime/settings.ts';
 import { hashOf } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
 import type { RevisionRoles } from '../ports.ts';
@@ -29,9 +29,8 @@ export async function externalRoles(context: Context): Promise<RevisionRoles> {
     isExternal: true,
     defer() {},
     async ensure(revision, state) {
-      const settings =
-        !state.environment.externalRuntime && !hasNothingToRun(revision) && runtimeSettings(revision, state);
-      if (typeof settings !== 'object') return { ready: true };
+      const settings = !state.environment.externalRuntime && findRuntimeSettings(revision, state);
+      if (!settings) return { ready: true };
       const [key, account, { kinds }] = [
         packageKeyOf(revision),
         accountName(settings),

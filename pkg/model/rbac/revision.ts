@@ -3,10 +3,10 @@
 import { splitCrdName } from '../../../apis/crd.ts';
 import { referenceTo } from '../../../apis/kubernetes.ts';
 import { FAMILY_LABEL, labelOf } from '../../../apis/metadata.ts';
-import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
+import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { hasCapability } from '../../../apis/package-meta.ts';
 import { type ProviderRevision, type Revision, readRecordedMeta } from '../../../apis/revision.ts';
-import { accountName, hasNothingToRun, runtimeSettings } from '../runtime/settings.ts';
+import { accountName, hasNothingToRun, findRuntimeSettings } from '../runtime/settings.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { reservedGroupProblem } from './groups.ts';
 import {
@@ -116,8 +116,8 @@ export function accountsToBind(
   isBound: IsBound = () => false,
 ): string[] {
   const configuredAccount = (candidate: Revision) => {
-    const settings = hasRuntime(candidate) && !hasNothingToRun(candidate) && runtimeSettings(candidate, state);
-    return typeof settings === 'object' ? accountName(settings) : undefined;
+    const settings = findRuntimeSettings(candidate, state);
+    return settings && accountName(settings);
   };
   const account = configuredAccount(revision);
   const committed = state.committedRevision(packageKeyOf(revision));

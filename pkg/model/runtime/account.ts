@@ -13,7 +13,7 @@ import { PROVIDER_REVISIONS, type ProviderRevision } from '../../../apis/revisio
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../../apis/runtime-config.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { mergeMetadata } from './metadata.ts';
-import { accountName, managesAccount, runtimeSettings, type RuntimeSettings } from './settings.ts';
+import { accountName, managesAccount, type RuntimeSettings, findRuntimeSettings } from './settings.ts';
 
 /** For each ServiceAccount annotation, the cloud-side object that trusts the account by name. */
 const CLOUD_TRUST_BY_ANNOTATION: Readonly<Record<string, string>> = {
@@ -42,8 +42,8 @@ export function accountInputs(settings: RuntimeSettings, state: ClusterState, ma
   });
   const inUse = (others.length > 0 ? state.list(PROVIDER_REVISIONS) : []).flatMap((revision) => {
     const otherSettings =
-      state.committedRevision(packageKeyOf(revision)) === revision && runtimeSettings(revision, state);
-    return typeof otherSettings === 'object' && managesAccount(otherSettings) ? otherSettings.config.metadata.name : [];
+      state.committedRevision(packageKeyOf(revision)) === revision && findRuntimeSettings(revision, state);
+    return otherSettings && managesAccount(otherSettings) ? otherSettings.config.metadata.name : [];
   });
   const configs = [settings.config, ...others.filter(({ metadata }) => inUse.includes(metadata.name))];
   return { settings, configs, managerAccount: state.get(SERVICE_ACCOUNTS, managerAccount) };

@@ -55,7 +55,7 @@ function describeContainerFailure({ name, state, lastState }: k8s.V1ContainerSta
 }
 
 /** The latest time at which the runtime container of any of `pods` started, in milliseconds since the epoch. */
-export function lastStartOf(pods: readonly Pod[]): number {
+export function latestStartTime(pods: readonly Pod[]): number {
   return Math.max(
     0,
     ...pods.map((pod) => new Date(runtimeContainerStatus(pod)?.state?.running?.startedAt ?? 0).getTime()),

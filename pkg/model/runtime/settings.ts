@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { StringMap } from '../../../apis/kubernetes.ts';
 import { annotationOf, INHERITED_RUNTIME, RUNTIME, COMMITTED_AT, KEPT_ACCOUNT } from '../../../apis/metadata.ts';
 import { toDnsLabel } from '../../../apis/names.ts';
-import { packageKeyOf } from '../../../apis/package-kinds.ts';
+import { packageKeyOf, hasRuntime } from '../../../apis/package-kinds.ts';
 import { packageNameOf, type ProviderRevision, type Revision } from '../../../apis/revision.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../../apis/runtime-config.ts';
 import { hasRegistry } from '../../client/oci/reference.ts';
@@ -86,6 +86,12 @@ export function runtimeSettings(revision: ProviderRevision, state: ClusterState)
     pullSecret,
     defaultAccount: defaultAccountName(revision, state),
   };
+}
+
+/** The revision's runtime settings. Undefined if it has no pod to run, or if `runtimeSettings` would give a message. */
+export function findRuntimeSettings(revision: Revision | undefined, state: ClusterState): RuntimeSettings | undefined {
+  const settings = hasRuntime(revision) && !hasNothingToRun(revision) && runtimeSettings(revision, state);
+  return typeof settings === 'object' ? settings : undefined;
 }
 
 /**

@@ -22,7 +22,7 @@ import { parseDuration } from '../../util/duration.ts';
 import { count } from '../../util/text.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { isAvailable } from './availability.ts';
-import { lastStartOf, runtimeContainerStatus } from './pods.ts';
+import { latestStartTime, runtimeContainerStatus } from './pods.ts';
 import { ResourceBaseline, type ResourceHealth, CREATE_DEADLINE_MS } from './resource-health.ts';
 
 /** How long crashes or errors must last to fail a trial. */
@@ -205,7 +205,7 @@ export function judgeTrial(trial: TrialState, settings: TrialSettings, observed:
     return { next: { ...calm, failure: `Its Deployment was not available within ${settings.deadlineMs / 1000}s.` } };
   }
   const readAt = health ? Date.parse(health.baseline.takenAt) : 0;
-  const msLeft = baseline.synced === 0 ? 0 : settings.waitMs - (readAt - Math.max(since, lastStartOf(pods)));
+  const msLeft = baseline.synced === 0 ? 0 : settings.waitMs - (readAt - Math.max(since, latestStartTime(pods)));
   return msLeft > 0 ? { next: calm, retryAfterMs: msLeft } : { next: { ...calm, passedAt: timestamp(now) } };
 }
 
@@ -214,7 +214,7 @@ function isCrashing(pod: Pod, now: Date): boolean {
   const { restartCount = 0, state } = runtimeContainerStatus(pod) ?? {};
   if (pod.metadata.deletionTimestamp) return false;
   if (!state?.running) return restartCount > 0 || state?.terminated !== undefined;
-  return restartCount >= CRASH_LOOP_RESTARTS && now.getTime() - lastStartOf([pod]) < RECOVERED_MS;
+  return restartCount >= CRASH_LOOP_RESTARTS && now.getTime() - latestStartTime([pod]) < RECOVERED_MS;
 }
 
 /** A sentence if too many resources have stopped being Synced, or can no longer be listed. */

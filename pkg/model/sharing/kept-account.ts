@@ -3,14 +3,13 @@
 import { CLUSTER_ROLE_BINDINGS, ROLE_BINDINGS, SERVICE_ACCOUNTS } from '../../../apis/builtin.ts';
 import { apiVersionOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, KEPT_ACCOUNT } from '../../../apis/metadata.ts';
-import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { keyOf, type Package } from '../../../apis/package.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import { toYaml } from '../../util/yaml/emit.ts';
 import { FAMILY_ROLE_PREFIX } from '../rbac/family.ts';
 import { REVISION_ROLE_PREFIX } from '../rbac/revision.ts';
 import { describeCloudTrust } from '../runtime/account.ts';
-import { accountName, managesAccount, runtimeSettings } from '../runtime/settings.ts';
+import { accountName, managesAccount, findRuntimeSettings } from '../runtime/settings.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 
 /**
@@ -19,8 +18,8 @@ import type { ClusterState } from '../state/cluster-state.ts';
  */
 export function keptAccountObstacle(state: ClusterState, pkg: Package): string | undefined {
   const revision = state.committedRevision(keyOf(pkg));
-  const settings = hasRuntime(revision) && annotationOf(revision, KEPT_ACCOUNT) && runtimeSettings(revision, state);
-  if (typeof settings !== 'object' || !managesAccount(settings)) return undefined;
+  const settings = annotationOf(revision, KEPT_ACCOUNT) && findRuntimeSettings(revision, state);
+  if (!settings || !managesAccount(settings)) return undefined;
   const { metadata, spec } = settings.config;
   if (spec?.serviceAccountTemplate?.metadata?.name || settings.template.template?.spec?.serviceAccountName)
     return undefined;

@@ -1,5 +1,5 @@
 // The only place that deletes a CRD for being empty. The API server has no "delete if empty", so the CRD is first
-// closed: a validation rule makes it refuse every write. It is deleted only if it is still empty after every create
+// closed: its schema is changed to refuse every write. It is deleted only if it is still empty after every create
 // that began earlier has ended.
 import { z } from 'zod';
 import { MRDS } from '../../apis/activation-policy.ts';
@@ -28,7 +28,7 @@ export interface RemovalOptions {
   readonly isRepairedByLoop?: boolean;
   /** The provider's pods are gone, so no create can still be waiting for its conversion webhook. */
   readonly isRuntimeStopped?: boolean;
-  /** Added to the message that a refused write gets. */
+  /** With `isRepairedByLoop`, this is added to the message that a refused write gets. */
   readonly advice?: (crdName: string) => string;
   readonly signal?: AbortSignal;
 }
@@ -48,7 +48,6 @@ interface ClosedCrd {
 }
 
 const REFUSAL = 'xfam is removing this unused kind';
-const RULES = 'x-kubernetes-validations';
 const CONCURRENCY = 4;
 /** The time that Kubernetes itself allows for a change to a CRD to reach every API server. */
 const PROPAGATION_MS = 5000;
@@ -116,10 +115,7 @@ export async function removeEmptyCrds(
   if (empty.length === 0) return { removed: [], failures };
   const admissionMs = await longestAdmissionMs(kube, new Set(empty.map(({ name }) => splitCrdName(name).group)));
   const closed = await forEach(empty, (metadata) => close(kube, metadata, options));
-  // With a kept schema, a probe would lack required fields, and the API server would not evaluate the rule for it.
-  const refusing = options.isRepairedByLoop
-    ? await forEach(closed, (one) => untilWritesAreRefused(client, one.summary, signal).then(() => one))
-    : closed;
+  const refusing = await forEach(closed, (one) => untilWritesAreRefused(client, one.summary, signal).then(() => one));
   // A create is converted to the storage version after it is validated, and the conversion webhook has no timeout of its own.
   const converts = refusing.some(({ summary }) => summary.conversionWebhook && summary.versions.length > 1);
   const longestCreateMs = converts && !options.isRuntimeStopped ? LONGEST_CREATE_MS : admissionMs;
@@ -152,7 +148,7 @@ async function longestAdmissionMs(kube: Kube, groups: ReadonlySet<string>): Prom
   return Math.min(LONGEST_CREATE_MS, 1000 * seconds);
 }
 
-/** Adds a validation rule that is always false to every version. Undefined if the CRD was deleted or recreated. */
+/** Makes every version of the CRD refuse all writes. Undefined if the CRD was deleted or recreated. */
 async function close(
   kube: Kube,
   { name, uid }: KubeObject['metadata'],
@@ -163,31 +159,37 @@ async function close(
   const crd = await kube.objects(CRDS).get(name, { signal });
   if (!crd || crd.metadata.uid !== uid) return undefined;
   if (hasMrd(crd.metadata)) await setMrdPaused(kube, name, true);
-  const rule = { rule: 'false', message: [REFUSAL, ...(advice ? [advice(name)] : [])].join('. ') };
-  const anyFields = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  const openAPIV3Schema = {
+    type: 'object',
+    'x-kubernetes-preserve-unknown-fields': true,
+    'x-kubernetes-validations': [{ rule: 'false', message: advice ? `${REFUSAL}. ${advice(name)}` : REFUSAL }],
+  };
   const versions = crd.spec.versions.map((version) =>
-    withClosingRules(isRepairedByLoop ? { ...version, schema: anyFields } : version, [rule]),
+    isRepairedByLoop ? { ...version, schema: { openAPIV3Schema } } : withClosingField(version, true),
   );
   const patch = { metadata: { resourceVersion: crd.metadata.resourceVersion }, spec: { versions } };
   const { metadata } = await kube.metadata(CRDS).patch(name, patch, { signal });
   return { name, summary: summarize(crd), metadata };
 }
 
-/** Removes the rule that `close` added, and lets Crossplane reconcile the CRD's ManagedResourceDefinition again. */
+/** Undoes `close` for a CRD whose schema was kept, and lets Crossplane reconcile the CRD's ManagedResourceDefinition again. */
 async function reopen(kube: Kube, { name }: KubeObject['metadata']): Promise<void> {
   const crd = await kube.objects(CRDS).get(name);
   if (!crd) return;
-  const versions = crd.spec.versions.map((version) => withClosingRules(version, []));
+  const versions = crd.spec.versions.map((version) => withClosingField(version, false));
   const { resourceVersion } = crd.metadata;
   await kube.metadata(CRDS).patch(name, { metadata: { resourceVersion }, spec: { versions } });
   if (hasMrd(crd.metadata)) await setMrdPaused(kube, name, false);
 }
 
-/** `version` with `closing` in place of any closing rule that it has. Its other rules stay. */
-function withClosingRules(version: CrdVersion, closing: readonly { rule: string; message: string }[]): CrdVersion {
+/**
+ * Adds or removes a required field that no object has, named so that the API server's refusal explains itself. A CEL rule
+ * would not do with a kept schema: it is skipped for an incomplete object, such as the probe of `untilWritesAreRefused`.
+ */
+function withClosingField(version: CrdVersion, isClosed: boolean): CrdVersion {
   const schema = version.schema?.openAPIV3Schema;
-  const others = schema?.[RULES]?.filter(({ message }) => !message?.startsWith(REFUSAL)) ?? [];
-  return { ...version, schema: { openAPIV3Schema: { ...schema, [RULES]: [...others, ...closing] } } };
+  const required = [...(schema?.required ?? []).filter((field) => field !== REFUSAL), ...(isClosed ? [REFUSAL] : [])];
+  return { ...version, schema: { openAPIV3Schema: { ...schema, required } } };
 }
 
 function hasMrd({ ownerReferences }: KubeObject['metadata']): boolean {
@@ -202,7 +204,7 @@ async function setMrdPaused(kube: Kube, name: string, isPaused: boolean): Promis
 }
 
 /**
- * Waits until a dry-run create is refused by the closing rule, since a busy API server applies a CRD change late. If the
+ * Waits until a dry-run create is refused because the CRD is closed, since a busy API server applies a CRD change late. If the
  * dry run is stopped before validation, such as by RBAC, returns at once and leaves only the fixed wait.
  */
 async function untilWritesAreRefused(

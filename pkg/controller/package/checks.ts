@@ -139,7 +139,8 @@ export class CachedChecks implements LiveChecks {
     const { cluster, signal } = this.#context;
     this.#findings.clear();
     const crds = definitions.filter(({ kind }) => kind === CRD);
-    const options = { isRepairedByLoop: true, isRuntimeStopped, signal };
+    // A package that is being deleted repairs no CRD, and may yet orphan them.
+    const options = { isRepairedByLoop: !isRuntimeStopped, isRuntimeStopped, signal };
     const areDeleted = await deleteCrdsIfEmpty(this.#context, crds, options);
     await mapParallel(crds, 4, ({ metadata }) => cluster.cacheOf(CRD).refresh(metadata.name));
     // An XRD's composites are stored under the CRD of its name. That CRD cannot be closed, as Crossplane rewrites it.

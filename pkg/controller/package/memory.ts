@@ -27,18 +27,21 @@ export class StateTimers {
 
 /** Keeps two packages that are reconciled at once from both finding a CRD unowned and both committing to it. */
 export class Reservations {
-  readonly #objectsByPackage = new Map<string, ReadonlySet<string>>();
+  readonly #holders = new Map<string, string>();
+  readonly #objectsByPackage = new Map<string, readonly string[]>();
 
   /** Reserves all of the objects for package `key`. If another package has one, reserves none and returns its key. */
   take(key: string, objectKeys: readonly string[]): string | undefined {
-    for (const [holder, objects] of this.#objectsByPackage) {
-      if (holder !== key && objectKeys.some((object) => objects.has(object))) return holder;
-    }
-    this.#objectsByPackage.set(key, new Set(objectKeys));
+    this.drop(key);
+    const taken = objectKeys.find((object) => this.#holders.has(object));
+    if (taken !== undefined) return this.#holders.get(taken);
+    for (const object of objectKeys) this.#holders.set(object, key);
+    this.#objectsByPackage.set(key, objectKeys);
     return undefined;
   }
 
   drop(key: string): void {
+    for (const object of this.#objectsByPackage.get(key) ?? []) this.#holders.delete(object);
     this.#objectsByPackage.delete(key);
   }
 }

@@ -53,9 +53,7 @@ async function recheck(context: ReconcileContext, upgrade: RiskyUpgrade, isWebho
   const { pkg, revision, content, previous } = upgrade;
   const { state, checks } = context.ports;
   // As in a rollback, only an object that the new schema would prune or invalidate is worth turning back for.
-  const findings = (await checks.recheck(upgrade, state, isWebhookDown)).map((finding) =>
-    finding.code === 'DefaultChanged' ? finding : forRollback(finding),
-  );
+  const findings = (await checks.recheck(upgrade, state, isWebhookDown)).map(forRollback);
   const problem = holdProblem(pkg, content.digest, blockingFindings(upgrade, state, findings));
   if (!problem) return {};
   if (!previous) return { problem, retryAfterMs: RECHECK_MS };

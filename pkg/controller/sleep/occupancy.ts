@@ -30,7 +30,7 @@ export interface OccupancyOptions {
 export class OccupancyWatch {
   readonly #options: OccupancyOptions;
   #occupancy: Occupancy = { state: 'unknown' };
-  /** When the kinds were first found empty. An error does not reset it, but an object does. */
+  /** When the kinds were first found empty. A brief error does not reset it, but an object does. */
   #emptySince: Date | undefined;
   #failures: { readonly count: number; readonly since: number } | undefined;
 
@@ -82,10 +82,16 @@ export class OccupancyWatch {
       const options = { namespace, fieldSelector: `metadata.name=${name}`, signal };
       return untilEvent(kube, found.resource, found.resourceVersion, 'DELETED', options);
     }
-    this.#report({ state: 'empty', since: this.#emptySince ?? now() });
-    const created = lists.flat().map(async ({ resource, resourceVersion }) => {
-      await untilEvent(kube, resource, resourceVersion, 'ADDED', { signal });
-      return crdNameOf(resource);
+    // The kinds count as empty only once every watch is open, so that no provider sleeps unwatched.
+    const unwatched = new Set(lists.flat());
+    const reportIfAllWatched = () => {
+      if (unwatched.size === 0 && !signal.aborted) this.#report({ state: 'empty', since: this.#emptySince ?? now() });
+    };
+    reportIfAllWatched();
+    const created = lists.flat().map(async (list) => {
+      const onOpen = () => unwatched.delete(list) && reportIfAllWatched();
+      await untilEvent(kube, list.resource, list.resourceVersion, 'ADDED', { signal, onOpen });
+      return crdNameOf(list.resource);
     });
     const aborted = whenAborted(signal).then(() => Promise.reject(signal.reason));
     this.#report({ state: 'occupied', crd: await Promise.race([...created, aborted]) });
@@ -102,6 +108,7 @@ export class OccupancyWatch {
     const count = (this.#failures?.count ?? 0) + 1;
     this.#failures = { count, since };
     const isLasting = now - since >= TOLERATED_FAILURE_MS;
+    if (isLasting) this.#emptySince = undefined;
     this.#occupancy = isLasting ? { state: 'unreadable', message: messageOf(error) } : { state: 'unknown' };
     if (!this.#options.signal.aborted) this.#options.onChange();
     const delayMs = backoff(count, 100);
@@ -121,10 +128,12 @@ async function untilEvent(
   resource: Resource,
   resourceVersion: string,
   type: 'ADDED' | 'DELETED',
-  options: ListOptions & { readonly signal: AbortSignal },
+  { onOpen, ...options }: ListOptions & { readonly signal: AbortSignal; readonly onOpen?: () => unknown },
 ): Promise<void> {
   for (let from = resourceVersion; ;) {
-    for await (const event of await kube.watchMetadata(resource, from, options)) {
+    const events = await kube.watchMetadata(resource, from, options);
+    onOpen?.();
+    for await (const event of events) {
       if (event.type === type) return;
       from = event.object.metadata.resourceVersion ?? from;
     }

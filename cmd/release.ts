@@ -1,6 +1,6 @@
 import { Command } from 'commander';
-import type { ClusterClient } from '../pkg/cluster/read.ts';
 import { planHandback, handBackAll, assertManagerStopped } from '../pkg/cluster/handback.ts';
+import type { ClusterClient } from '../pkg/cluster/read.ts';
 import { FAMILY_ROLE_LABEL } from '../pkg/model/rbac/family.ts';
 import { FENCE } from '../pkg/model/sharing/fence.ts';
 import { groupBy } from '../pkg/util/collections.ts';
@@ -30,15 +30,15 @@ interface ReleaseFlags extends ClusterFlags {
 async function confirmAndHandBack(cluster: ClusterClient, flags: ReleaseFlags): Promise<void> {
   const say = (text: string, first?: string) => print(wrap(text, columns(), first));
   const plan = await planHandback(cluster);
-  const { batches, warnings, isShared } = plan;
+  const { batches, warnings, hasHandover } = plan;
   const objects = new Set(batches.flat().map(({ object }) => object));
   const kinds = [...groupBy(objects, ({ kind }) => kind)].map(([kind, all]) => count(all.length, kind));
-  if (kinds.length === 0 && !isShared) return print("Nothing bears xfam's finalizers or owner references.");
+  if (kinds.length === 0 && !hasHandover) return print("Nothing bears xfam's finalizers or owner references.");
   if (kinds.length > 0)
     say(
       `xfam's finalizers, owner references and annotations are removed from ${listOf(kinds, 9)}. From then on, deleting a Provider deletes its CRDs and their objects.`,
     );
-  if (isShared)
+  if (hasHandover)
     say(
       `The ValidatingAdmissionPolicy ${FENCE} is deleted. If xfam is started again, xfam takes the labelled Providers again.`,
     );

@@ -46,7 +46,7 @@ async function stopTargets(
   const runtimes = coveredBy(targets, state);
   if (
     state.environment.manager === 'crossplane' &&
-    runtimes.some((revision) => state.isCrossplanes(packageKeyOf(revision)))
+    runtimes.some((revision) => state.managerOf(packageKeyOf(revision)) === 'crossplane')
   ) {
     throw new UserError(
       'Crossplane manages these packages and would start them again. Annotate their active ProviderRevisions with ' +

@@ -6,7 +6,7 @@ import { leaseExpiryTime, LEASES } from '../../apis/lease.ts';
 import { isHandedOver, OWNER_LABEL } from '../../apis/metadata.ts';
 import type { Edit } from '../model/lifecycle/edits.ts';
 import { obstacles, warnings } from '../model/sharing/obstacles.ts';
-import { releasePatches } from '../model/sharing/unmark.ts';
+import { handbackPatchesForAll } from '../model/sharing/unmark.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
 import { hasXfamDeployment, managerOf, presenceAt, xfamLease } from '../model/state/managers.ts';
 import { UserError } from '../util/errors.ts';
@@ -24,7 +24,7 @@ export interface HandbackPlan {
   readonly batches: readonly (readonly Edit[])[];
   readonly warnings: readonly string[];
   /** Whether xfam took Providers from a running Crossplane, or the fence policy still exists. */
-  readonly isShared: boolean;
+  readonly hasHandover: boolean;
 }
 
 const MAX_PASSES = 24;
@@ -34,27 +34,27 @@ const RECHECK_MS = 1500;
 /** Lists the patches of a hand-back, and writes nothing. Rejects if Crossplane would then do something xfam holds back. */
 export async function planHandback(cluster: ClusterClient): Promise<HandbackPlan> {
   const state = await readClusterState(cluster, [...DECLARED_STATE, DEPLOYMENTS, SERVICES, SERVICE_ACCOUNTS]);
-  const isShared = state.revisions.some(isHandedOver) || (await readFence(cluster.kube)) !== undefined;
-  const batches = releasePatches(state, await listNonCrdObjects(cluster, state));
-  if (batches.flat().length === 0) return { batches, warnings: [], isShared };
+  const hasHandover = state.revisions.some(isHandedOver) || (await readFence(cluster.kube)) !== undefined;
+  const batches = handbackPatchesForAll(state, await listNonCrdObjects(cluster, state));
+  if (batches.flat().length === 0) return { batches, warnings: [], hasHandover };
   refuse(
     'The packages cannot be handed back to Crossplane yet',
     obstacles(await withAccountBindings(cluster.kube, state), await readStops(cluster.kube, cluster.namespace)),
   );
-  return { batches, warnings: warnings(state), isShared };
+  return { batches, warnings: warnings(state), hasHandover };
 }
 
 /** Rejects if xfam's manager runs. A killed manager leaves a live Lease, so this waits to see if the Lease is renewed. */
 export async function assertManagerStopped(
   { kube, namespace }: ClusterClient,
-  { isShared }: Pick<HandbackPlan, 'isShared'>,
+  { hasHandover }: Pick<HandbackPlan, 'hasHandover'>,
   report: (line: string) => void,
 ): Promise<void> {
   const readLease = () => kube.objects(LEASES).get(xfamLease('packages'), { namespace });
   const [first, deployments] = await Promise.all([readLease(), kube.objects(DEPLOYMENTS).list({ namespace })]);
   const presence = presenceAt(0, deployments, []);
   // A manager that stands by for Crossplane writes nothing, so it need not be stopped.
-  if (!isShared && managerOf('packages', presence) === 'crossplane') return;
+  if (!hasHandover && managerOf('packages', presence) === 'crossplane') return;
   let running = hasXfamDeployment(deployments);
   if (!running && leaseExpiryTime(first) > Date.now()) report("Waiting to see whether xfam's lease is renewed.");
   running ||=

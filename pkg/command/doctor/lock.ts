@@ -18,8 +18,8 @@ export function lockFindings(state: ClusterState, hasFunctions = false): Diagnos
   // Skip Function entries if Functions were not read: their revisions would all appear to be missing.
   const isKnown = (entry: LockEntry) => hasFunctions || (entry.kind ?? entry.type) !== 'Function';
   // xfam's stand-ins have no revision, and are needed for as long as it has Providers of Crossplane's.
-  const isShared = state.revisions.some(isHandedOver) || state.packages.some(isHandedOver);
-  const entries = (lock.packages ?? []).filter((entry) => isKnown(entry) && !(isShared && isStandIn(entry)));
+  const hasHandover = state.revisions.some(isHandedOver) || state.packages.some(isHandedOver);
+  const entries = (lock.packages ?? []).filter((entry) => isKnown(entry) && !(hasHandover && isStandIn(entry)));
   const entriesByName = groupBy(entries, ({ name }) => name);
   const flaws = new Map(
     entries.flatMap((entry) => {

@@ -20,7 +20,11 @@ export function effectiveIdentities(state: ClusterState): Identities {
 export function isCrossplaneAlone(state: ClusterState): boolean {
   const { manageProviders, aboutToBeTaken } = state.environment;
   const isAsked = manageProviders === 'all' || Boolean(aboutToBeTaken?.size);
-  return state.manager === 'crossplane' && !isAsked && state.packages.every((pkg) => state.isCrossplanes(keyOf(pkg)));
+  return (
+    state.manager === 'crossplane' &&
+    !isAsked &&
+    state.packages.every((pkg) => state.managerOf(keyOf(pkg)) === 'crossplane')
+  );
 }
 
 /**
@@ -50,7 +54,12 @@ export function crossplaneActivatesRegardless(
   { key, pending, withheld, problem }: PackagePlan,
   state: ClusterState,
 ): boolean {
-  return state.isCrossplanes(key) && !withheld && pending !== undefined && problem?.reason !== 'PackageUnavailable';
+  return (
+    state.managerOf(key) === 'crossplane' &&
+    !withheld &&
+    pending !== undefined &&
+    problem?.reason !== 'PackageUnavailable'
+  );
 }
 
 /** Under Crossplane, a user's deletion destroys the objects. xfam's own controllers delete only unused packages. */
@@ -62,11 +71,11 @@ export function crossplaneDeletionPolicy(byUser: boolean): DeletionPolicy {
 export function pinnedDependencyNotices(plans: readonly PackagePlan[], state: ClusterState): Notice[] {
   const pinned = new Map(
     plans
-      .filter(({ key, pkg }) => state.isCrossplanes(key) && splitReference(pkg.spec.package).digest)
+      .filter(({ key, pkg }) => state.managerOf(key) === 'crossplane' && splitReference(pkg.spec.package).digest)
       .map(({ key, pkg }) => [sourceOf(pkg.spec.package), key]),
   );
   return plans.flatMap(({ key: subject, pkg, pending }) =>
-    (pkg.spec.skipDependencyResolution || !state.isCrossplanes(subject)
+    (pkg.spec.skipDependencyResolution || state.managerOf(subject) === 'xfam'
       ? []
       : (pending?.content.meta.dependencies ?? [])
     ).flatMap((dependency): Notice[] => {

@@ -40,7 +40,7 @@ export function packageNotices(
   );
 
   const remarks = plans.filter(activatesNewRevision).flatMap(({ key, pending }) => {
-    const isSkipped = !state.isCrossplanes(key) && state.manager !== 'crossplane';
+    const isSkipped = state.managerOf(key) === 'xfam' && state.manager !== 'crossplane';
     const functions = isSkipped ? skippedWarnings(resolution.outcomes.get(key) ?? { state: 'unknown' }) : [];
     return [...(pending?.content.warnings ?? []), ...functions].map((message): Notice => ({
       severity: 'note',
@@ -129,7 +129,7 @@ function removalNotices({ pkg, crds, policy, hold, returns }: Removal, context: 
   const subject = keyOf(pkg);
   if (hold) return [{ severity: 'hold', subject, ...hold }];
   const objects = describeObjects(crds);
-  const isCrossplanes = context.state.isCrossplanes(subject);
+  const isCrossplanes = context.state.managerOf(subject) === 'crossplane';
   if (returns && (objects === undefined || policy === 'Orphan')) {
     const message = `it is removed and then installed again, as ${returns}. ${HOW_TO_EXEMPT_FROM_PRUNING}`;
     return [{ severity: 'warning', code: 'InstalledAgain', subject, message }];
@@ -167,7 +167,7 @@ function exclusionNotices(plans: readonly PackagePlan[], context: PlanContext): 
   const exclusions = findFamilyExclusions(
     running.map(({ revision }) => revision),
     effectiveIdentities(context.state),
-    (revision) => context.state.isCrossplanes(packageKeyOf(revision)),
+    (revision) => context.state.managerOf(packageKeyOf(revision)) === 'crossplane',
   );
   return running.flatMap(({ key, revision, harm }): Notice[] => {
     const message = exclusions.get(revision.metadata.name);

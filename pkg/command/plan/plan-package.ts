@@ -87,9 +87,10 @@ async function fetchAndCheck(
   if (action === 'stay') return plan;
 
   const check = await judgeRelease(kube, pending, state, { ...change, dryRun: serverDryRun });
-  const { facts, problem, risk } = state.isCrossplanes(key)
-    ? checkUpgradeAsCrossplane(pending, check, state)
-    : { ...check, risk: undefined };
+  const { facts, problem, risk } =
+    state.managerOf(key) === 'crossplane'
+      ? checkUpgradeAsCrossplane(pending, check, state)
+      : { ...check, risk: undefined };
   if (action !== 'stage') return { ...plan, check, facts, problem, risk };
   const obstacle = rolledBackProblem(revision) ?? versionProblem(pending, state);
   return { ...plan, check, problem: obstacle, risk: obstacle ? undefined : (risk ?? problem) };

@@ -61,7 +61,7 @@ export async function planPods(
       ];
       if (typeof after !== 'string') return { key: plan.key, before: built(before), after };
       const crossplaneStopsPod =
-        plan.action !== 'stay' && plan.committed !== undefined && state.isCrossplanes(plan.key);
+        plan.action !== 'stay' && plan.committed !== undefined && state.managerOf(plan.key) === 'crossplane';
       const sequel = crossplaneStopsPod ? ' Crossplane stops the running pod, and starts none.' : '';
       notices.push({
         severity: before === after || crossplaneStopsPod ? 'warning' : 'hold',

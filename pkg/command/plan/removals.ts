@@ -64,7 +64,8 @@ export async function judgeRemovals(
   return mapParallel(removalRequests, 2, async (request): Promise<Removal> => {
     const { pkg, by } = request;
     const key = keyOf(pkg);
-    const policy = deleted.isCrossplanes(key) ? crossplaneDeletionPolicy(by === 'user') : readDeletionPolicy(pkg);
+    const policy =
+      deleted.managerOf(key) === 'crossplane' ? crossplaneDeletionPolicy(by === 'user') : readDeletionPolicy(pkg);
     const state = policy === 'Delete' ? deleted : waited;
     const verdict = await decideWith<RemovalFacts, RemovalVerdict>(
       { counts: (crds) => countRemaining(crds, policy === 'Protect' || by !== 'user', context) },
@@ -79,7 +80,8 @@ export async function judgeRemovals(
     const held = (code: string, message: string) => ({ ...removal, hold: { code, message } });
 
     const need = installs.find(({ reference }) => identityOf(reference) === identityOf(pkg.spec.package));
-    if (need && deleted.isCrossplanes(key) && request.isDeletedByOtherTool) return { ...removal, returns: need.reason };
+    if (need && deleted.managerOf(key) === 'crossplane' && request.isDeletedByOtherTool)
+      return { ...removal, returns: need.reason };
     if (need) {
       const objects = by === 'user' && policy === 'Delete' ? describeObjects(verdict.nonEmpty) : undefined;
       const loss = objects ? `, and removing it would first destroy ${objects}` : '';

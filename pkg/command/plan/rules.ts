@@ -1,6 +1,6 @@
 // Which of a plan's new revisions an ActivationRule would keep waiting, as things stand.
 import { ACTIVATION_RULES, type Requirement } from '../../../apis/activation-rule.ts';
-import { holdOn } from '../../model/rules/enforcement.ts';
+import { describeHold } from '../../model/rules/enforcement.ts';
 import { assess, type Observation } from '../../model/rules/requirement.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { PlanContext } from './context.ts';
@@ -12,7 +12,7 @@ export async function ruleNotices(plans: readonly PackagePlan[], context: PlanCo
   const rules = context.state.list(ACTIVATION_RULES);
   const arriving = plans.filter(activatesNewRevision);
   if (rules.length === 0 || arriving.length === 0) return [];
-  if (!context.gates.ActivationRules || arriving.every(({ key }) => context.state.isCrossplanes(key))) {
+  if (!context.gates.ActivationRules || arriving.every(({ key }) => context.state.managerOf(key) === 'crossplane')) {
     const message = 'ActivationRules hold nothing back unless xfam manages packages, with the gate ActivationRules on.';
     return [{ severity: 'note', code: 'RulesIgnored', message }];
   }
@@ -27,7 +27,7 @@ export async function ruleNotices(plans: readonly PackagePlan[], context: PlanCo
   );
   return arriving.flatMap((plan): Notice[] => {
     const revision = desiredRevision(plan);
-    const message = revision && holdOn(revision, assessedRules);
+    const message = revision && describeHold(revision, assessedRules);
     return message ? [{ severity: 'warning', code: 'WaitingForActivationRule', subject: plan.key, message }] : [];
   });
 }

@@ -74,7 +74,7 @@ export async function dryRunEdits({ kube, before }: PlanTarget, edits: readonly 
 export async function dryRunCrossplaneUpgrades({ plans }: Forecast, { kube, state }: PlanContext): Promise<Notice[]> {
   const notices: Notice[] = [];
   for (const { key: subject, pending, committed } of plans.filter(activatesNewRevision)) {
-    if (!kube || !pending || !committed || !state.isCrossplanes(subject)) continue;
+    if (!kube || !pending || !committed || state.managerOf(subject) === 'xfam') continue;
     const [refusal] = await refusalsOf(kube, dryRunsOf(pending, state));
     const message = `${refusal} Crossplane does not check this, and deactivates the running revision first.`;
     if (refusal) notices.push({ severity: 'warning', code: 'DryRunRefused', subject, message, harm: true });

@@ -76,7 +76,7 @@ async function withManagerStopped(cluster: ClusterClient, options: UninstallOpti
     for (const deployment of deployments) await scale(deployment, 0);
     if (!(await poll(options.timeoutMs, async () => !(await kube.objects(PODS).list(chartObjects)).some(isLivePod))))
       throw new UserError(`xfam's pods in ${namespace} did not end. Check their nodes, and run this again.`);
-    await assertManagerStopped(cluster, { isShared: true }, options.progress);
+    await assertManagerStopped(cluster, { hasHandover: true }, options.progress);
     await work();
   } catch (error) {
     for (const deployment of deployments) await scale(deployment, deployment.spec?.replicas).catch(() => {});

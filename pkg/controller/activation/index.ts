@@ -6,9 +6,9 @@ import { conditionOf } from '../../../apis/conditions.ts';
 import { isDeleting, type KubeObject } from '../../../apis/kubernetes.ts';
 import { packageKeyOf, REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { conflictsOf } from '../../model/rules/conflicts.ts';
-import { graceLeftMs, holdOn, suspensionOf, type AssessedRule } from '../../model/rules/enforcement.ts';
-import { ruleStatus, ruleTargetsOf, type RuleFacts } from '../../model/rules/report.ts';
+import { findRuleConflicts } from '../../model/rules/conflicts.ts';
+import { graceLeftMs, describeHold, describeSuspension, type AssessedRule } from '../../model/rules/enforcement.ts';
+import { ruleStatus, listRuleTargets, type RuleFacts } from '../../model/rules/report.ts';
 import { assess } from '../../model/rules/requirement.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
@@ -24,7 +24,7 @@ const ALL = 'all';
 /** The last answer that the package loop got about a revision, kept so that the loop is woken when it changes. */
 interface Answer {
   readonly revision: Revision;
-  readonly ask: typeof holdOn;
+  readonly ask: typeof describeHold;
   readonly given: string | undefined;
 }
 
@@ -54,8 +54,8 @@ export async function startActivationRules(context: Context): Promise<Activation
     const current = assessedRules();
     const { revisions } = cluster.state;
     wakeChangedAnswers(current, revisions);
-    const targets = current.length > 0 ? ruleTargetsOf(cluster.state) : [];
-    const conflicts = conflictsOf(
+    const targets = current.length > 0 ? listRuleTargets(cluster.state) : [];
+    const conflicts = findRuleConflicts(
       liveRules(),
       targets.map(({ revision }) => revision),
       context.namespace,
@@ -99,7 +99,11 @@ export async function startActivationRules(context: Context): Promise<Activation
   // Read the required objects before the first answer. Otherwise every restart would hold revisions for a moment.
   await watchRequired();
   queue.add(ALL);
-  return { hold: recording(holdOn), suspension: recording(suspensionOf), subscribe: (wake) => void wakers.push(wake) };
+  return {
+    hold: recording(describeHold),
+    suspension: recording(describeSuspension),
+    subscribe: (wake) => void wakers.push(wake),
+  };
 }
 
 function recordConditionEvents({ events }: Context, before: ActivationRule, after: ActivationRule): void {

@@ -111,7 +111,7 @@ async function killedAnywhere(before, change, check, gates = '', manager = 'xfam
     world.killAfter(afterWrites);
     for (const event of change) await world.play(event).then(() => world.settle());
     killed = world.crashes > 0;
-    if (world.state.packages.every((pkg) => !world.state.isCrossplanes(keyOf(pkg)))) expectSettled(world);
+    if (world.state.packages.every((pkg) => world.state.managerOf(keyOf(pkg)) === 'xfam')) expectSettled(world);
     check(world);
   }
 }

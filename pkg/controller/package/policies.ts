@@ -18,7 +18,7 @@ const BATCH_MS = 3000;
 export async function startPolicyStatus(context: Context): Promise<void> {
   const { cluster, kube } = context;
   await cluster.watch([...PACKAGE_STATE, ACTIVATION_POLICIES, FAMILIES]);
-  if (cluster.state.environment.manager === 'crossplane') return;
+  if (cluster.state.mode === 'beside') return;
   const [policies, crds] = [cluster.cacheOf(ACTIVATION_POLICIES), cluster.cacheOf(CRD)];
   const served = async () => new Set((await kube.discoverAll()).map(crdNameOf));
   const queue = context.queue('activation-policies', async (name) => {

@@ -8,7 +8,7 @@ import { COMPOSITE_ROLE_PREFIX } from '../../model/rbac/composite.ts';
 import { FAMILY_ROLE_PREFIX } from '../../model/rbac/family.ts';
 import { REVISION_ROLE_PREFIX } from '../../model/rbac/revision.ts';
 import type { RoleSet } from '../../model/rbac/rules.ts';
-import { arrivalsLeftMs } from '../../model/state/restore.ts';
+import { restoreWindowLeftMs } from '../../model/state/restore.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
 
@@ -47,7 +47,7 @@ export async function openRoleStore(context: Context) {
     Math.max(
       0,
       ...(wantedSets.has(key) ? [] : [...rolesOfSet(key), ...bindingsOfSet(key)]).map((one) =>
-        arrivalsLeftMs(one, context.now()),
+        restoreWindowLeftMs(one, context.now()),
       ),
     );
 

@@ -285,7 +285,7 @@ class RuntimeReconciler implements Runtimes {
   }
 
   async #deleteStartChecks({ state, revision }: RuntimeInput): Promise<void> {
-    for (const pod of state.startChecksOf(revision)) await remove(this.#context.cluster.cacheOf(PODS), pod);
+    for (const pod of state.startCheckPodsOf(revision)) await remove(this.#context.cluster.cacheOf(PODS), pod);
   }
 
   async #removeServices({ state, revision }: RuntimeInput, except?: string): Promise<void> {

@@ -67,7 +67,7 @@ export class Preconditions {
     const context = this.#context;
     if (!context.gates.StartCheck || !provider) return {};
     // Reading the check's pods through `state` makes a change to them wake the package.
-    state.startChecksOf(revision);
+    state.startCheckPodsOf(revision);
     const { skipped, ...wait } = await checkStart(context, { pkg: provider, revision }, state, context.now());
     if (skipped)
       context.events.warning(provider, 'StartCheckSkipped', `${revision.spec.image} was not tried: ${skipped}`);

@@ -68,7 +68,7 @@ export function optionalKindsOf(revision: Revision | undefined): KnownKind[] {
 export function familyWithKinds(key: string, state: ClusterState): ProviderFamily | undefined {
   const name = labelOf(state.packageOf(key), MEMBER_LABEL);
   const family = name === undefined ? undefined : state.get(FAMILIES, name);
-  return family?.spec.kinds && !state.isCrossplanes(key) ? family : undefined;
+  return family?.spec.kinds && state.managerOf(key) === 'xfam' ? family : undefined;
 }
 
 /**
@@ -82,7 +82,7 @@ export function activationGlobs(key: string, state: ClusterState): string[] | un
   const globs = policies.flatMap(({ metadata, spec }) =>
     spec.activate.filter((glob) => !listed || metadata.name === TRIM_POLICY || !isCatchAll(glob)),
   );
-  const isCrossplane2 = (state.isCrossplanes(key) || state.isHandedOver(key)) && state.serves(MRDS);
+  const isCrossplane2 = (state.managerOf(key) === 'crossplane' || state.isHandedOver(key)) && state.serves(MRDS);
   const isChosen = listed !== undefined || policies.length > 0 || isCrossplane2;
   return isChosen ? [...globs, ...(listed ?? [])] : undefined;
 }
@@ -113,7 +113,7 @@ export function spareCrds(
   isPruning: boolean,
 ): KubeObject[] {
   const until = isPruning ? Infinity : lastTrimTime(state);
-  if (until === -Infinity || state.isCrossplanes(key)) return [];
+  if (until === -Infinity || state.managerOf(key) === 'crossplane') return [];
   const isActivated = activationOf(key, state);
   return optional
     .flatMap((name) => (isActivated(name) ? [] : (state.crd(name) ?? [])))

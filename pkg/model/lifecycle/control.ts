@@ -91,7 +91,7 @@ function hasStopped(revision: Revision, state: ClusterState): boolean {
   // wait for each other.
   const isDeactivated = revision.spec.desiredState === 'Inactive' || isSwitchedOff(state.packageOf(key), revision);
   const isStopped = isDeactivated && !state.committedRevision(key) && !mayRun(revision, state);
-  return isStopped && !state.isCrossplanes(key) && ![revision, state.packageOf(key)].some(isPaused);
+  return isStopped && state.managerOf(key) === 'xfam' && ![revision, state.packageOf(key)].some(isPaused);
 }
 
 /** True if `revision` is committed, or has a Deployment or a pod. */

@@ -63,7 +63,7 @@ export function decideRelease(
   if (blocking.length > 0) return { problem: holdProblem(pkg, content.digest, blocking), blocking };
 
   // The remaining checks protect a running pod, and Crossplane stops that pod whatever they find.
-  if (!state.committedRevision(key) || state.isCrossplanes(key)) return {};
+  if (!state.committedRevision(key) || state.managerOf(key) === 'crossplane') return {};
   const misconfigured = hasRuntime(revision) ? runtimeObstacle(state, revision, pkg) : undefined;
   if (misconfigured !== undefined) return { problem: { reason: 'RuntimeMisconfigured', message: misconfigured } };
   const lost = isOverridden(pkg, content.digest) ? undefined : describeFamilyAccessLoss(revision, state);
@@ -123,7 +123,7 @@ export function versionProblem(
   const reason = 'IncompatibleCrossplane';
   if (!parseConstraint(constraint))
     return { reason, message: `its crossplane.version, ${JSON.stringify(constraint)}, is no valid constraint` };
-  const version = state.crossplaneVersionFor(keyOf(pkg));
+  const version = state.constraintCheckVersion(keyOf(pkg));
   if (pkg.spec.ignoreCrossplaneConstraints || version === undefined || satisfies(version, constraint)) return undefined;
   const actual =
     version === state.environment.crossplane?.version ? `the cluster runs ${version}` : `xfam stands for ${version}`;
@@ -166,7 +166,7 @@ function boundDigest(pkg: Package): string | undefined {
  * if the package has the migrate-storage annotation. None if Crossplane manages the package.
  */
 export function resolvableFindings(pkg: Package, state: ClusterState, findings: readonly Finding[]): Finding[] {
-  if (state.isCrossplanes(keyOf(pkg))) return [];
+  if (state.managerOf(keyOf(pkg)) === 'crossplane') return [];
   const asked = annotationOf(pkg, MIGRATE_STORAGE) === 'true';
   return findings.filter(({ code, severity, touched }) => {
     const isEmpty = severity === 'refused' && touched?.count === 0;

@@ -56,7 +56,8 @@ export function decideRemoval(
   state: ClusterState,
   { counts }: Partial<RemovalFacts>,
 ): RemovalVerdict | Needs<RemovalFacts> {
-  const paused = state.isCrossplanes(key) ? undefined : pauseOf(state.packageOf(key), ...state.revisionsOf(key));
+  const paused =
+    state.managerOf(key) === 'crossplane' ? undefined : pauseOf(state.packageOf(key), ...state.revisionsOf(key));
   if (paused) {
     return {
       outcome: 'waits',
@@ -78,7 +79,7 @@ export function decideRemoval(
  * the garbage collector also deletes those that it only co-owned as a staged revision.
  */
 export function objectsDeletedWithPackage(key: string, state: ClusterState): KubeObject[] {
-  const isCollected = state.isCrossplanes(key);
+  const isCollected = state.managerOf(key) === 'crossplane';
   return state
     .ownedObjects(key)
     .filter((live) => state.isLastOwner(key, live) && (isCollected || state.hasControlled(key, live)));

@@ -60,14 +60,14 @@ function stamped(
   verdicts: readonly ConditionUpdate[],
   owned: readonly string[],
   now: Date,
-  isShared: boolean,
+  isTaken: boolean,
 ) {
-  const pause = isShared ? undefined : pauseAnnotationOf(object);
+  const pause = isTaken ? undefined : pauseAnnotationOf(object);
   const synced = pause ? [{ ...PAUSED_CONDITION, message: `the annotation ${pause} is set` }] : [];
   return mergeConditions(object.status?.conditions, [...verdicts, ...synced], {
     now,
     generation: object.metadata.generation,
-    owned: isShared ? owned : [...owned, 'Synced', HANDOVER_CONDITION],
+    owned: isTaken ? owned : [...owned, 'Synced', HANDOVER_CONDITION],
   });
 }
 
@@ -129,9 +129,9 @@ export function revisionStatus(
   now: Date,
 ): Edit<Revision> | undefined {
   const { name } = revision.metadata;
-  const isShared = isHandedOver(revision);
+  const isTaken = isHandedOver(revision);
   const stamp = (verdicts: readonly ConditionUpdate[], owned: readonly string[]) =>
-    stamped(revision, verdicts, owned, now, isShared);
+    stamped(revision, verdicts, owned, now, isTaken);
   if (isPaused(revision)) return editOf(revision, { status: { conditions: stamp([], []) } });
   const found = [report.committed, report.candidate].find((one) => one?.name === name);
   if (report.partial || (isDeleting(revision) && !found)) return undefined;
@@ -163,7 +163,7 @@ export function revisionStatus(
     ...(found.objectRefs && { objectRefs: found.objectRefs }),
     // Crossplane drops a count of zero whenever it notes the pause.
     ...Object.fromEntries(
-      Object.entries({ ...found.counts }).map(([key, n]) => [key, isShared && n === 0 ? undefined : n]),
+      Object.entries({ ...found.counts }).map(([key, n]) => [key, isTaken && n === 0 ? undefined : n]),
     ),
   };
   return statusEdit(revision, status, { ...(recorded && { capabilities: recorded.capabilities }), ...tls });

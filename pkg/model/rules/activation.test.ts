@@ -3,8 +3,8 @@ import { ActivationRule, type Requirement, type Selector } from '../../../apis/a
 import type { StringMap } from '../../../apis/kubernetes.ts';
 import { COMMITTED_AT, PACKAGE_LABEL, RECORDED_META } from '../../../apis/metadata.ts';
 import { ProviderRevision } from '../../../apis/revision.ts';
-import { conflictsOf } from './conflicts.ts';
-import { holdOn, stateOf, suspensionOf, type AssessedRule } from './enforcement.ts';
+import { findRuleConflicts } from './conflicts.ts';
+import { describeHold, stateOf, describeSuspension, type AssessedRule } from './enforcement.ts';
 import { ruleStatus } from './report.ts';
 import { assess, trimRequiredObject } from './requirement.ts';
 import { covers, selects } from './selector.ts';
@@ -143,8 +143,8 @@ describe('enforcement', () => {
       assessed(rule('a'), true, false),
       assessed(rule('c', { selector: only('x') }), false),
     ];
-    expect(holdOn(s3, all)).to.equal('ActivationRule a waits for r1 (no). ActivationRule b waits for r0 (no).');
-    expect(suspensionOf(s3, all)).to.equal(undefined);
+    expect(describeHold(s3, all)).to.equal('ActivationRule a waits for r1 (no). ActivationRule b waits for r0 (no).');
+    expect(describeSuspension(s3, all)).to.equal(undefined);
   });
 
   it('records a release once for each revision, but not from a dry run', () => {
@@ -160,7 +160,7 @@ describe('conflicts', () => {
   const dependencies = [{ kind: 'Provider', package: 'r.io/acme/config', constraint: '*' }];
   const s3 = revision('s3', { [RECORDED_META]: JSON.stringify({ dependencies, capabilities: [] }) });
   const reasons = (...rules: ActivationRule[]) =>
-    [...conflictsOf(rules, [s3, revision('ec2'), revision('config')], 'system')].map(
+    [...findRuleConflicts(rules, [s3, revision('ec2'), revision('config')], 'system')].map(
       ([name, { reason }]) => `${name} ${reason}`,
     );
   const waits = (name: string, held: string, awaited: string) =>

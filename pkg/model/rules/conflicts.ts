@@ -21,7 +21,7 @@ interface Wait {
 }
 
 /** The conflict of each rule that has one, by the rule's name. `namespace` is where the providers' Deployments are. */
-export function conflictsOf(
+export function findRuleConflicts(
   rules: readonly ActivationRule[],
   revisions: readonly Revision[],
   namespace: string,

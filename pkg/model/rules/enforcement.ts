@@ -16,12 +16,12 @@ export interface AssessedRule {
 }
 
 /** The message that says which rules keep a new revision from taking over. Undefined if none does. */
-export function holdOn(revision: Revision, rules: readonly AssessedRule[]): string | undefined {
+export function describeHold(revision: Revision, rules: readonly AssessedRule[]): string | undefined {
   return describeRulesInState(revision, rules, false, 'Held', 'waits for');
 }
 
 /** The message that says which rules scale a running revision's Deployment to zero. Undefined if none does. */
-export function suspensionOf(revision: Revision, rules: readonly AssessedRule[]): string | undefined {
+export function describeSuspension(revision: Revision, rules: readonly AssessedRule[]): string | undefined {
   return describeRulesInState(revision, rules, true, 'Suspended', 'has scaled the runtime to zero, and waits for');
 }
 

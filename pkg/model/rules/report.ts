@@ -23,7 +23,7 @@ export interface RuleFacts {
 }
 
 /** The revisions that rules apply to, sorted by name: each package's committed revision and its newest one. */
-export function ruleTargetsOf(state: ClusterState): RuleTarget[] {
+export function listRuleTargets(state: ClusterState): RuleTarget[] {
   const candidates = [...groupBy(state.revisions, packageKeyOf)].flatMap(([key, history]) => {
     const committed = state.committedRevision(key);
     const newest = Math.max(...history.map(({ spec }) => spec.revision));

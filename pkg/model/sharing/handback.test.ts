@@ -13,7 +13,7 @@ import {
 import { revisionOf, runtimeConfig } from '../../../test/support/runtime.ts';
 import { crdOf, entryOf, lockOf, providerOf, stateWith } from '../../../test/support/state.ts';
 import { obstacles, warnings } from './obstacles.ts';
-import { releasePatches } from './unmark.ts';
+import { handbackPatchesForAll } from './unmark.ts';
 
 const GOING = { deletionTimestamp: '2025-01-01T00:00:00Z' };
 const SYSTEM = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'kube-system', uid: 'system' } };
@@ -67,7 +67,7 @@ describe('release: patches', () => {
       const crd = crdOf('things.s3.io', ...references);
       const entries = { labels: { [OWNER_LABEL]: label, team: 'a' }, annotations: { [APPLIED]: 'x', note: 'b' } };
       const crds = [{ ...crd, metadata: { ...crd.metadata, ...entries } }, crdOf('certificates.other.io')];
-      const [[{ patch }, ...rest]] = releasePatches(stateWith({ packages: [s3], revisions: [first], crds }), []);
+      const [[{ patch }, ...rest]] = handbackPatchesForAll(stateWith({ packages: [s3], revisions: [first], crds }), []);
       expect(patch.metadata.ownerReferences.map((owner) => owner.name)).to.eql(expected);
       expect([patch.metadata.labels, patch.metadata.annotations, rest]).to.eql([
         { [OWNER_LABEL]: null },
@@ -85,7 +85,7 @@ describe('release: patches', () => {
     ];
     const revisions = [revisionOf('s3', { metadata: { ownerReferences: [referenceTo(SYSTEM)] } })];
     expect(
-      releasePatches(stateWith({ packages, revisions }), [])
+      handbackPatchesForAll(stateWith({ packages, revisions }), [])
         .flat()
         .map(({ patch }) => JSON.parse(JSON.stringify(patch))),
     ).to.eql([
@@ -102,7 +102,7 @@ describe('release: a runtime config that a dependency inherits', () => {
 
   it('is written into its spec, before its revision loses the record', () => {
     const state = stateOf({ serviceAccountTemplate: { metadata: { name: 'aws' } } });
-    const patches = releasePatches(state, []).flat();
+    const patches = handbackPatchesForAll(state, []).flat();
     expect(obstacles(state, [])).to.eql([]);
     expect(patches.map(({ object, patch }) => `${object.kind} ${patch.spec.runtimeConfigRef.name}`)).to.eql([
       'Provider irsa',

@@ -13,7 +13,7 @@ import { hasFixedNames, hasNothingToRun } from '../runtime/settings.ts';
 import { type Stop, stopApplies, STOPS, parseStops } from '../runtime/stops.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { keptAccountObstacle } from './kept-account.ts';
-import { configToCarry, lockEntriesAfterHandback } from './unmark.ts';
+import { inheritedConfigToName, lockEntriesAfterHandback } from './unmark.ts';
 
 /** The reasons for which xfam holds a package back, and Crossplane would go ahead. */
 const HELD: readonly Reason[] = [
@@ -34,7 +34,7 @@ export function obstacles(state: ClusterState, stops: readonly Stop[]): string[]
   const sources = groupBy(state.lock?.packages ?? [], ({ source }) => source);
   return [
     ...[...keys]
-      .filter((key) => !state.isCrossplanes(key) || hasFinalizerOrAnchor(key))
+      .filter((key) => state.managerOf(key) === 'xfam' || hasFinalizerOrAnchor(key))
       .flatMap((key) => obstaclesOf(key, state, [])),
     ...[...sources].flatMap(([source, entries]) =>
       entries.length > 1
@@ -71,7 +71,7 @@ export function obstaclesOf(
  * config whole.
  */
 function configObstacle(state: ClusterState, pkg: Package): string | undefined {
-  const config = configToCarry(pkg, state);
+  const config = inheritedConfigToName(pkg, state);
   if (!config || !hasFixedNames(config)) return undefined;
   return `Provider ${pkg.metadata.name} inherits DeploymentRuntimeConfig ${config.metadata.name} without its names and its image, which Crossplane cannot do. Set spec.runtimeConfigRef to a config of its own.`;
 }

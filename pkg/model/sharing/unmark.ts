@@ -55,7 +55,7 @@ const OWN_CONDITIONS = new Set([
  * The patches that hand every package back. `others` are the installed objects that `state` lacks, such as webhook
  * configurations.
  */
-export function releasePatches(state: ClusterState, others: readonly KubeObject[]): Edit[][] {
+export function handbackPatchesForAll(state: ClusterState, others: readonly KubeObject[]): Edit[][] {
   return handbackBatches(state, [...state.crds, ...others], () => true);
 }
 
@@ -87,7 +87,9 @@ function handbackBatches(
       ...objects
         .filter((object) => isAnchored(object) || labelOf(object, OWNER_LABEL))
         .map((object) => installedObjectPatch(state, object)),
-      ...marked.filter((it) => !state.isCrossplanes(packageKeyOf(it))).flatMap((it) => dropRuntimeControl(state, it)),
+      ...marked
+        .filter((it) => state.managerOf(packageKeyOf(it)) === 'xfam')
+        .flatMap((it) => dropRuntimeControl(state, it)),
       ...lockPatches(state, isHandedBack),
       ...packages.flatMap((pkg) => scaleUpSleeper(keyOf(pkg), state)),
       ...packages.flatMap((pkg) => nameInheritedConfig(state, pkg) ?? []),
@@ -116,7 +118,7 @@ export function lockEntriesAfterHandback(state: ClusterState, isHandedBack: (key
 }
 
 /** The runtime config that a dependency inherits from its dependent, and that its own spec does not name. */
-export function configToCarry(pkg: Package, state: ClusterState): DeploymentRuntimeConfig | undefined {
+export function inheritedConfigToName(pkg: Package, state: ClusterState): DeploymentRuntimeConfig | undefined {
   const revision = state.currentRevision(keyOf(pkg));
   const isUnnamed = pkg.kind === 'Provider' && pkg.spec.runtimeConfigRef.name === 'default';
   return isUnnamed && revision?.kind === 'ProviderRevision' ? inheritedRuntimeConfig(revision, state) : undefined;
@@ -127,7 +129,7 @@ export function configToCarry(pkg: Package, state: ClusterState): DeploymentRunt
  * and so without its cloud identity.
  */
 function nameInheritedConfig(state: ClusterState, pkg: Package): Edit | undefined {
-  const name = configToCarry(pkg, state)?.metadata.name;
+  const name = inheritedConfigToName(pkg, state)?.metadata.name;
   if (name === undefined || pkg.kind !== 'Provider') return undefined;
   const runtimeConfigRef = { ...pkg.spec.runtimeConfigRef, name };
   const annotations = isAutomatic(pkg) ? { [AUTOMATIC]: hashOf({ ...pkg.spec, runtimeConfigRef }) } : undefined;

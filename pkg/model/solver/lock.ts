@@ -56,7 +56,7 @@ export function entryOf(revision: Revision, state: ClusterState): LockEntry | un
   const constraint = meta?.crossplaneConstraint ?? '*';
   const fits = spec.ignoreCrossplaneConstraints
     ? parseConstraint(constraint)
-    : satisfies(state.crossplaneVersionFor(packageKeyOf(revision)) ?? CROSSPLANE_VERSION, constraint);
+    : satisfies(state.constraintCheckVersion(packageKeyOf(revision)) ?? CROSSPLANE_VERSION, constraint);
   if (!meta || !fits) return undefined;
   const { source, ...version } = splitReference(spec.image);
   return {

@@ -348,7 +348,7 @@ export class ClusterState {
   }
 
   /** The pods that only test whether a revision's image starts. */
-  startChecksOf({ metadata }: Revision): Pod[] {
+  startCheckPodsOf({ metadata }: Revision): Pod[] {
     return this.labelled(PODS, REVISION_LABEL, metadata.name).filter((pod) => labelOf(pod, START_CHECK_LABEL));
   }
 
@@ -418,9 +418,12 @@ export class ClusterState {
    * The version that a package's `crossplane.version` is checked against. Undefined if Crossplane does that check and
    * its version is unknown.
    */
-  crossplaneVersionFor(key: string): string | undefined {
+  constraintCheckVersion(key: string): string | undefined {
     const running = this.manager === 'crossplane' ? this.environment.crossplane?.version : undefined;
-    return running ?? (this.isCrossplanes(key) && !this.environment.assumesVersion ? undefined : CROSSPLANE_VERSION);
+    return (
+      running ??
+      (this.managerOf(key) === 'crossplane' && !this.environment.assumesVersion ? undefined : CROSSPLANE_VERSION)
+    );
   }
 
   #get<T extends KubeObject>(id: string): T | undefined {

@@ -52,7 +52,7 @@ export function healthOf(pkg: Package, state: ClusterState): Health {
   return healthForReason(isRevisionHealthy ? 'Available' : 'Installing');
 }
 
-export function familyHealthOf(family: ProviderFamily): Health {
+export function familyHealthFromStatus(family: ProviderFamily): Health {
   const ready = currentCondition(family, 'Ready');
   if (!ready) return PENDING;
   if (ready.status === 'True') return healthForReason('Available');

@@ -18,12 +18,12 @@ export function ranBeforeRestore(revision: Revision): boolean {
 /**
  * Assuming that `object` came from a backup, for how many more milliseconds other objects of that backup may arrive.
  */
-export function arrivalsLeftMs({ metadata }: KubeObject, now: Date): number {
+export function restoreWindowLeftMs({ metadata }: KubeObject, now: Date): number {
   return Math.max(0, Date.parse(metadata.creationTimestamp ?? '') + RESTORE_MS - now.getTime()) || 0;
 }
 
 /** For how many more milliseconds a restore may be under way. 0 unless the committed revision's UID has changed. */
 export function restoreLeftMs(committed: Revision | undefined, now: Date): number {
   const uid = annotationOf(committed, COMMITTED_UID);
-  return committed && uid !== undefined && uid !== committed.metadata.uid ? arrivalsLeftMs(committed, now) : 0;
+  return committed && uid !== undefined && uid !== committed.metadata.uid ? restoreWindowLeftMs(committed, now) : 0;
 }

@@ -23,7 +23,7 @@ import { renderSleep, renderPackage, renderStatus } from '../pkg/command/status/
 import { readResources, readUsage } from '../pkg/command/status/usage.ts';
 import type { Mentions } from '../pkg/format/compositions/mentions.ts';
 import type { ObjectCounts } from '../pkg/format/crd/counts.ts';
-import { crdsByPackage } from '../pkg/model/report/kinds.ts';
+import { crdsByPackage } from '../pkg/model/report/packages.ts';
 import type { PlatformFacts } from '../pkg/model/report/platform.ts';
 import { buildReport, type StatusReport } from '../pkg/model/report/report.ts';
 import type { ClusterEnvironment, ClusterState } from '../pkg/model/state/cluster-state.ts';

@@ -15,7 +15,7 @@ import type { ImageTarget } from '../../pkg/client/oci/artifact.ts';
 import { intoArchive, openLayout } from '../../pkg/client/oci/layout-files.ts';
 import { RegistryTarget } from '../../pkg/client/oci/push.ts';
 import { expandTargets } from '../../pkg/format/family/template.ts';
-import { catalogOf } from '../../pkg/model/solver/catalog.ts';
+import { sourceAsCatalog } from '../../pkg/model/solver/resolution.ts';
 import { UsageError } from '../../pkg/util/errors.ts';
 import { table } from '../../pkg/util/layout.ts';
 import { toYamlStream } from '../../pkg/util/yaml/emit.ts';
@@ -76,7 +76,7 @@ async function resolve(references: readonly string[], files: readonly string[], 
     ...(await requestedIn(files, process.stdin, source)),
   ];
   context.progress('Resolving dependencies');
-  return withDependencies(requested, catalogOf(source), (text) => context.warn(text));
+  return withDependencies(requested, sourceAsCatalog(source), (text) => context.warn(text));
 }
 
 /** Prints the outcome. Only the ImageConfigs go to standard output, so that it can be piped to kubectl. */

@@ -5,7 +5,7 @@ import type { Kube } from '../client/kube/api.ts';
 import { UnreachableError } from '../client/kube/errors.ts';
 import { sleep } from '../client/kube/timing.ts';
 import type { ObjectCounts } from '../format/crd/counts.ts';
-import { crdsByPackage } from '../model/report/kinds.ts';
+import { crdsByPackage } from '../model/report/packages.ts';
 import {
   CREATE_DEADLINE_MS,
   describeCreates,

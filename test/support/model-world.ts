@@ -15,11 +15,10 @@ import { reconcilePackage } from '../../pkg/controller/package/reconcile.ts';
 import { reconcileRollouts } from '../../pkg/controller/rollout/index.ts';
 import { decideRemoval } from '../../pkg/model/lifecycle/removal.ts';
 import { markEdit, selectProviders } from '../../pkg/model/sharing/selection.ts';
-import { catalogOf } from '../../pkg/model/solver/catalog.ts';
-import { automaticPackage, installationsOf } from '../../pkg/model/solver/installations.ts';
-import { resolveCluster } from '../../pkg/model/solver/resolve.ts';
-import { resolveShared } from '../../pkg/model/solver/shared.ts';
-import { keyOfInstallation } from '../../pkg/model/solver/slot.ts';
+import { automaticPackage, toInstallations } from '../../pkg/model/solver/installations.ts';
+import { sourceAsCatalog } from '../../pkg/model/solver/resolution.ts';
+import { resolveCluster, resolveXfamPackages } from '../../pkg/model/solver/resolve.ts';
+import { installationKey } from '../../pkg/model/solver/slot.ts';
 import { ClusterState } from '../../pkg/model/state/cluster-state.ts';
 import { ModelCluster } from './model-cluster.ts';
 import { acknowledgePauses, checkOneManager, installAsCrossplane } from './model-crossplane.ts';
@@ -151,13 +150,15 @@ export class ModelWorld {
     const { cluster, state } = this;
     const { results } = this.#memory;
     const seen = new Map(state.packages.map((pkg) => [keyOf(pkg), pkg]));
-    const installations = installationsOf(state.packages, state, (pkg) => results.wantedOf(pkg));
+    const installations = toInstallations(state.packages, state, (pkg) => results.wantedRelease(pkg));
     const input = { installations, identities: state.identities, moveDependencies: true };
-    const catalog = catalogOf(MODEL_SOURCE);
-    const resolution = await (this.#isShared ? resolveShared(input, state, catalog) : resolveCluster(input, catalog));
+    const catalog = sourceAsCatalog(MODEL_SOURCE);
+    const resolution = await (this.#isShared
+      ? resolveXfamPackages(input, state, catalog)
+      : resolveCluster(input, catalog));
     results.publish(installations, resolution, new Map());
     for (const change of resolution.changes) {
-      const [present, wanted] = [seen.get(keyOfInstallation(change)), automaticPackage(change)];
+      const [present, wanted] = [seen.get(installationKey(change)), automaticPackage(change)];
       await this.write(() => (present ? cluster.patch(present, wanted) : cluster.create(wanted)));
       this.events.add(present ? 'DependencyMoved' : 'DependencyInstalled');
     }

@@ -2,7 +2,7 @@
 import type { ImageSource } from '../../client/oci/artifact.ts';
 import { sourceOf, splitReference } from '../../client/oci/reference.ts';
 import { packageNameOf, parsePackage } from '../../format/family/template.ts';
-import { parseConstraint, releaseVersionOf, satisfies } from '../../model/solver/constraint.ts';
+import { parseConstraint, parseReleaseTag, satisfies } from '../../model/solver/constraint.ts';
 import { groupBy } from '../../util/collections.ts';
 import { UsageError, UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
@@ -42,7 +42,7 @@ export function draftBundle(spec: BundleSpec): PackageDraft {
 export function constraintOn(member: string, chosen: string | undefined): string {
   const { tag = '', digest } = splitReference(member);
   if (digest) return digest;
-  if (!releaseVersionOf(tag)) throw new UsageError(`${member} needs a version such as v1.2.0 as its tag, or a digest.`);
+  if (!parseReleaseTag(tag)) throw new UsageError(`${member} needs a version such as v1.2.0 as its tag, or a digest.`);
   if (chosen === undefined) return tag;
   if (!parseConstraint(chosen)) throw new UsageError(`"${chosen}" is not a version constraint such as ">=${tag}".`);
   if (!satisfies(tag, chosen)) throw new UsageError(`${member} does not meet the constraint "${chosen}".`);

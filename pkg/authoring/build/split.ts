@@ -15,7 +15,7 @@ import {
   type Template,
 } from '../../format/family/template.ts';
 import { withoutPackage } from '../../format/xpkg/build.ts';
-import { releaseVersionOf } from '../../model/solver/constraint.ts';
+import { parseReleaseTag } from '../../model/solver/constraint.ts';
 import { groupBy } from '../../util/collections.ts';
 import { UsageError, UserError } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
@@ -71,7 +71,7 @@ export async function draftFamily(spec: FamilySpec, context: BuildContext): Prom
 /** Reads the monolith, and assigns its CRDs and examples to members. */
 async function planFamily(spec: FamilySpec, context: BuildContext): Promise<FamilyPlan> {
   const template = parseTemplate(spec.to);
-  if (!releaseVersionOf(template.version)) {
+  if (!parseReleaseTag(template.version)) {
     throw new UsageError(`The tag ${template.version} is no version such as v1.2.0, so no dependency could find it.`);
   }
   context.progress(`Reading ${spec.source.name}`);

@@ -6,7 +6,7 @@ import { packageReferenceProblem } from '../../../apis/package.ts';
 import { attempt } from '../../client/oci/artifact.ts';
 import { filesAt, INDEX, OciLayout } from '../../client/oci/layout.ts';
 import { formatReference, isDigest, isTag, sourceOf, splitReference, withVersion } from '../../client/oci/reference.ts';
-import { releaseVersionOf } from '../../model/solver/constraint.ts';
+import { parseReleaseTag } from '../../model/solver/constraint.ts';
 import { UsageError, UserError } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { draftRelease } from '../build/build.ts';
@@ -28,7 +28,7 @@ export type SideOptions = Pick<SourceSpec, 'ignore' | 'conversionWebhook'>;
  */
 export function resolveArguments(from: string, to: string): [string, string] {
   const takesVersion = !existsSync(from) && (isTag(to) || isDigest(to));
-  const isVersion = takesVersion && (releaseVersionOf(to) !== undefined || !(existsSync(to) || isPathLike(to)));
+  const isVersion = takesVersion && (parseReleaseTag(to) !== undefined || !(existsSync(to) || isPathLike(to)));
   const sides: [string, string] = [from, isVersion ? withVersion(from, to) : to];
   for (const text of sides.filter((side) => !existsSync(side) && !isLayoutVersion(side))) {
     const problem = packageReferenceProblem(text);

@@ -1,11 +1,11 @@
 // Everything that installing some packages would fetch.
 import { toDnsLabel } from '../../../apis/names.ts';
 import { packageNameOf, repositoryOf } from '../../format/family/template.ts';
-import { componentsOf } from '../../model/solver/graph.ts';
+import { connectedComponents } from '../../model/solver/graph.ts';
 import { identities } from '../../model/solver/identity.ts';
 import type { Catalog, Installation, Release } from '../../model/solver/resolution.ts';
 import { resolveCluster } from '../../model/solver/resolve.ts';
-import { keyOfInstallation } from '../../model/solver/slot.ts';
+import { installationKey } from '../../model/solver/slot.ts';
 import { groupBy } from '../../util/collections.ts';
 import { UserError } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
@@ -69,7 +69,7 @@ async function solve(installations: readonly Root[], catalog: Catalog) {
   const cluster = { installations, identities: identities([], []), moveDependencies: true, includeFunctions: true };
   const { outcomes, changes } = await resolveCluster(cluster, catalog);
   const failures = installations.flatMap((root) => {
-    const outcome = outcomes.get(keyOfInstallation(root));
+    const outcome = outcomes.get(installationKey(root));
     return outcome && 'message' in outcome ? [{ root, message: outcome.message }] : [];
   });
   return { references: changes.map(({ reference }) => reference), failures };
@@ -79,5 +79,5 @@ function dependenciesFirst(releases: readonly Release[]): Release[] {
   const byRepository = groupBy(releases, ({ reference }) => repositoryOf(reference));
   const needs = ({ dependencies }: Release) =>
     dependencies.flatMap((dependency) => byRepository.get(repositoryOf(dependency.package)) ?? []);
-  return componentsOf(releases, needs).flat();
+  return connectedComponents(releases, needs).flat();
 }

@@ -4,7 +4,7 @@ import { z } from 'zod';
 import { MetaKind } from '../../../apis/package-meta.ts';
 import { isTag, sourceOf } from '../../client/oci/reference.ts';
 import { isTemplate, parsePackage, parseTemplate } from '../../format/family/template.ts';
-import { parseConstraint, releaseVersionOf } from '../../model/solver/constraint.ts';
+import { parseConstraint, parseReleaseTag } from '../../model/solver/constraint.ts';
 import { messageOf } from '../../util/errors.ts';
 import { Annotations, Dependencies, TemplatedLabels, VersionConstraint } from './fields.ts';
 import type { FamilySpec, PackageLocation, RuntimeSource } from './spec.ts';
@@ -46,7 +46,7 @@ const Repositories = stringAcceptedBy((text) => {
   if (/[{}]/.test(text)) parseTemplate(text, 'v1.0.0');
   else parsePackage(`${text}:v1.0.0`);
 });
-const Version = z.string().refine((tag) => isTag(tag) && releaseVersionOf(tag), 'not a version such as v1.2.0');
+const Version = z.string().refine((tag) => isTag(tag) && parseReleaseTag(tag), 'not a version such as v1.2.0');
 
 function exactlyOneOf(...keys: readonly string[]) {
   const given = (value: object) => Object.keys(value).filter((key) => keys.includes(key));

@@ -2,7 +2,7 @@
 import { attempt, type ImageSource } from '../../client/oci/artifact.ts';
 import { parseReference, sourceOf, splitReference, versionOf } from '../../client/oci/reference.ts';
 import type { LocatedImage } from '../../format/xpkg/file.ts';
-import { highestFirst, releaseVersionOf } from '../../model/solver/constraint.ts';
+import { highestFirst, parseReleaseTag } from '../../model/solver/constraint.ts';
 import { mapParallel } from '../../util/parallel.ts';
 
 /** The repository's tags that are semantic versions, the highest first. */
@@ -15,9 +15,9 @@ export async function releasesIn(source: ImageSource, reference: string): Promis
  * The release that users upgrade from: the highest of `releases` below the reference's tag that is not a prerelease.
  */
 export function releaseBefore(reference: string, releases: readonly string[]): string | undefined {
-  const own = releaseVersionOf(splitReference(reference).tag ?? '');
+  const own = parseReleaseTag(splitReference(reference).tag ?? '');
   return releases.find((tag) => {
-    const version = releaseVersionOf(tag);
+    const version = parseReleaseTag(tag);
     return own && version?.prerelease.length === 0 && version.compare(own) < 0;
   });
 }

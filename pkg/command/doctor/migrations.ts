@@ -1,6 +1,6 @@
 // Findings about migrations that are under way.
 import type { Migration } from '../../../apis/migration.ts';
-import { migrationAdvice, migrationOf } from '../../model/report/advice.ts';
+import { migrationAdvice, findMigration } from '../../model/report/advice.ts';
 import type { Diagnosis } from './diagnosis.ts';
 
 /**
@@ -9,7 +9,7 @@ import type { Diagnosis } from './diagnosis.ts';
  */
 export function deferToMigrations(findings: readonly Diagnosis[], migrations: readonly Migration[]): Diagnosis[] {
   return findings.map((finding) => {
-    const [migration] = finding.packages?.flatMap((key) => migrationOf(key, migrations) ?? []) ?? [];
+    const [migration] = finding.packages?.flatMap((key) => findMigration(key, migrations) ?? []) ?? [];
     return migration ? { ...finding, remedy: migrationAdvice(migration), repair: undefined } : finding;
   });
 }

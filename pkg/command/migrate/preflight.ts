@@ -9,8 +9,8 @@ import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../mod
 import { toSolverRelease } from '../../model/lifecycle/dependencies.ts';
 import { decideWith } from '../../model/lifecycle/facts.ts';
 import { pendingRevisionOf } from '../../model/lifecycle/release-check.ts';
-import { catalogOf } from '../../model/solver/catalog.ts';
-import { installationsOf } from '../../model/solver/installations.ts';
+import { toInstallations } from '../../model/solver/installations.ts';
+import { sourceAsCatalog } from '../../model/solver/resolution.ts';
 import { resolveCluster } from '../../model/solver/resolve.ts';
 import type { PlannedMember } from './members.ts';
 import type { Session } from './session.ts';
@@ -36,13 +36,13 @@ export async function checkMembers(
   const members = new Map(
     planned.map((one) => [keyOf(one.provider), pendingRevisionOf(one.provider, one.servicePackage.content, state)]),
   );
-  const installations = installationsOf(state.packages, found.state, (pkg, running) => {
+  const installations = toInstallations(state.packages, found.state, (pkg, running) => {
     const pending = members.get(keyOf(pkg));
     return pending ? toSolverRelease(pending) : running;
   });
   const { outcomes } = await resolveCluster(
     { installations, identities: state.identities, moveDependencies: false },
-    catalogOf(source),
+    sourceAsCatalog(source),
   );
 
   const checks: MemberChecks = { problems: [], findings: [] };

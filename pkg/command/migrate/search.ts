@@ -6,7 +6,7 @@ import { rootGroups, serviceOfGroup, type GroupedKind } from '../../format/famil
 import { configNameIn, nameIn, referenceIn, serviceIn, type Template } from '../../format/family/template.ts';
 import type { PackageContent } from '../../format/xpkg/content.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
-import { releaseVersionOf } from '../../model/solver/constraint.ts';
+import { parseReleaseTag } from '../../model/solver/constraint.ts';
 import type { Identities } from '../../model/solver/identity.ts';
 import { meets, parseRequirement, versionLabel } from '../../model/solver/requirement.ts';
 import { describeNeed, kindId, type NeededKind } from '../../model/usage/needs.ts';
@@ -173,7 +173,7 @@ class PackageCache {
     }
     const [highest] = (await source.tags(sourceOf(repository), { pullSecrets }))
       .flatMap((tag) => {
-        const [reference, version] = [withVersion(repository, tag), releaseVersionOf(tag)];
+        const [reference, version] = [withVersion(repository, tag), parseReleaseTag(tag)];
         return version && meets(reference, constraint) ? [{ reference, version }] : [];
       })
       .sort((a, b) => b.version.compare(a.version));

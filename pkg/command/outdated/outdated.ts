@@ -6,7 +6,7 @@ import { judgeRelease } from '../../cluster/release-facts.ts';
 import { describeFindings } from '../../format/crd/findings.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
 import { pendingRevisionOf } from '../../model/lifecycle/release-check.ts';
-import { highestFirst, releaseVersionOf, satisfies } from '../../model/solver/constraint.ts';
+import { highestFirst, parseReleaseTag, satisfies } from '../../model/solver/constraint.ts';
 import { chooseVersion, expandFamily, VersionSearch } from '../../model/solver/family.ts';
 import { versionLabel } from '../../model/solver/requirement.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
@@ -101,8 +101,8 @@ async function findMissingTags(images: readonly string[], { pullSecrets }: Upgra
 /** The newest complete versions of the group, within its constraints and overall. Neither is lower than `current`. */
 async function findNewest(group: UpgradeGroup, current: string, state: ClusterState, source: PackageSource) {
   const search = new VersionSearch(group.repositories, source, state.identities, { pullSecrets: group.pullSecrets });
-  const currentVersion = releaseVersionOf(current);
-  const isNewer = (tag: string) => !currentVersion || (releaseVersionOf(tag)?.compare(currentVersion) ?? 0) > 0;
+  const currentVersion = parseReleaseTag(current);
+  const isNewer = (tag: string) => !currentVersion || (parseReleaseTag(tag)?.compare(currentVersion) ?? 0) > 0;
   const newer = (await search.versions({ allows: () => true })).filter(isNewer);
   const firstComplete = async (tags: readonly string[]) => {
     for (const tag of tags) if ('shared' in (await search.release(tag))) return tag;

@@ -5,7 +5,7 @@ import { labelOf, MANAGED_LABEL } from '../../../apis/metadata.ts';
 import { toDnsLabel } from '../../../apis/names.ts';
 import type { Provider } from '../../../apis/package.ts';
 import { splitReference } from '../../client/oci/reference.ts';
-import { releaseVersionOf } from '../../model/solver/constraint.ts';
+import { parseReleaseTag } from '../../model/solver/constraint.ts';
 import { groupBy } from '../../util/collections.ts';
 import { canonicalJson, sameJson } from '../../util/hash.ts';
 import { listOf } from '../../util/text.ts';
@@ -43,7 +43,7 @@ interface ParsedCandidate extends Candidate {
 export function buildFamilies(candidates: readonly Candidate[]): Adoption {
   const parts = candidates.map(parseCandidate);
   const canBeMember = ({ family, tag }: ParsedCandidate) =>
-    family !== undefined && releaseVersionOf(tag ?? '') !== undefined;
+    family !== undefined && parseReleaseTag(tag ?? '') !== undefined;
   const remarks = parts
     .filter((part) => !canBeMember(part))
     .map(

@@ -6,7 +6,7 @@ import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../mod
 import { outcomeProblem } from '../../model/lifecycle/dependencies.ts';
 import { decideWith } from '../../model/lifecycle/facts.ts';
 import { withOwners } from '../../model/lifecycle/owners.ts';
-import { edgesOf, type Outcome, type Resolution } from '../../model/solver/resolution.ts';
+import { resolvedEdges, type Outcome, type Resolution } from '../../model/solver/resolution.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { listOf } from '../../util/text.ts';
 import { countStoredObjects, type PlanContext } from './context.ts';
@@ -29,7 +29,7 @@ export async function simulateCutovers(
   const moved = new Map<string, string>();
   const outcomeOf = (key: string): Outcome => {
     const outcome = outcomes.get(key) ?? { state: 'unknown' };
-    const edges = edgesOf(outcome).map((edge) => ({ ...edge, reference: moved.get(edge.key) ?? edge.reference }));
+    const edges = resolvedEdges(outcome).map((edge) => ({ ...edge, reference: moved.get(edge.key) ?? edge.reference }));
     return outcome.state === 'resolved' ? { ...outcome, edges } : outcome;
   };
 

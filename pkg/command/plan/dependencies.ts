@@ -3,14 +3,19 @@ import { dependencyName } from '../../../apis/names.ts';
 import type { Dependency } from '../../../apis/package-meta.ts';
 import { sourceOf, tryParseReference } from '../../client/oci/reference.ts';
 import { toSolverRelease } from '../../model/lifecycle/dependencies.ts';
-import { catalogOf, highestReference } from '../../model/solver/catalog.ts';
 import { identities, type Identities } from '../../model/solver/identity.ts';
-import { installationsOf } from '../../model/solver/installations.ts';
+import { toInstallations } from '../../model/solver/installations.ts';
 import type { SolverInput } from '../../model/solver/package-index.ts';
-import type { Catalog, Change, Installation, Resolution } from '../../model/solver/resolution.ts';
-import { resolveCluster } from '../../model/solver/resolve.ts';
-import { resolveShared } from '../../model/solver/shared.ts';
-import { keyOfInstallation, dependenciesToResolve } from '../../model/solver/slot.ts';
+import {
+  sourceAsCatalog,
+  highestReference,
+  type Catalog,
+  type Change,
+  type Installation,
+  type Resolution,
+} from '../../model/solver/resolution.ts';
+import { resolveCluster, resolveXfamPackages } from '../../model/solver/resolve.ts';
+import { installationKey, dependenciesToResolve } from '../../model/solver/slot.ts';
 import { ClusterState } from '../../model/state/cluster-state.ts';
 import type { PlanContext } from './context.ts';
 import { isCrossplaneAlone } from './crossplane.ts';
@@ -22,13 +27,13 @@ export function resolveDependencies(
   { state, source, gates, kube, functions }: PlanContext,
 ): Promise<Resolution> {
   const byPackage = new Map(plans.map((plan) => [plan.pkg, plan]));
-  const installations = installationsOf([...byPackage.keys()], state, (pkg, running) => {
+  const installations = toInstallations([...byPackage.keys()], state, (pkg, running) => {
     const plan = byPackage.get(pkg);
     // Dependencies are not moved for a release that cannot be installed anyway.
     if (!plan || plan.problem) return undefined;
     return plan.pending ? toSolverRelease(plan.pending) : running;
   });
-  const catalog = catalogOf(source);
+  const catalog = sourceAsCatalog(source);
   // Only Crossplane installs Functions. A plan without a cluster includes them, so that --pin lists them.
   const includeFunctions = functions === undefined && (state.manager === 'crossplane' || !kube);
   if (isCrossplaneAlone(state)) return resolveAsCrossplane(installations, catalog, includeFunctions);
@@ -45,7 +50,7 @@ export function resolveDependencies(
 
 /** Crossplane first installs what its own packages lack. Then xfam solves for its Providers, within those constraints. */
 async function resolveBesideCrossplane(input: SolverInput, state: ClusterState, catalog: Catalog): Promise<Resolution> {
-  const isManagedByXfam = (it: Installation | Change) => !state.isCrossplanes(keyOfInstallation(it));
+  const isManagedByXfam = (it: Installation | Change) => !state.isCrossplanes(installationKey(it));
   const { installations, changes: installs } = await installMissingDependencies(
     input.installations,
     catalog,
@@ -55,12 +60,12 @@ async function resolveBesideCrossplane(input: SolverInput, state: ClusterState, 
       identities: input.identities,
     },
   );
-  const shared = await resolveShared({ ...input, installations, includeFunctions: false }, state, catalog);
+  const shared = await resolveXfamPackages({ ...input, installations, includeFunctions: false }, state, catalog);
 
-  const moves = new Map(shared.changes.map((change) => [keyOfInstallation(change), change]));
+  const moves = new Map(shared.changes.map((change) => [installationKey(change), change]));
   const created = installs.map((change): Change => {
-    const move = moves.get(keyOfInstallation(change));
-    moves.delete(keyOfInstallation(change));
+    const move = moves.get(installationKey(change));
+    moves.delete(installationKey(change));
     return { ...(move ?? change), action: 'install', isTaken: isManagedByXfam(change) };
   });
   const solved = await Promise.all(
@@ -70,7 +75,7 @@ async function resolveBesideCrossplane(input: SolverInput, state: ClusterState, 
     }),
   );
   // Crossplane judges its packages by the versions that xfam has arrived at.
-  const settled = new Map([...installations, ...solved].map((it) => [keyOfInstallation(it), it]));
+  const settled = new Map([...installations, ...solved].map((it) => [installationKey(it), it]));
   const asCrossplane = await resolveCluster(
     { ...input, installations: [...settled.values()], moveDependencies: false },
     catalog,

@@ -8,7 +8,7 @@ import type { Problem } from '../../../apis/reasons.ts';
 import {
   changesVersion,
   decideFamilyGate,
-  releaseReason,
+  reasonToKeepMember,
   restoredHold,
   survivesDeletion,
 } from '../../model/lifecycle/family.ts';
@@ -55,7 +55,7 @@ export async function planFamilies(
     goals: [],
   };
   const leave = (family: ProviderFamily, leaving: readonly Provider[], isDeleted = false) => {
-    const members = leaving.filter((pkg) => releaseReason(family, pkg) === undefined);
+    const members = leaving.filter((pkg) => reasonToKeepMember(family, pkg) === undefined);
     for (const pkg of leaving) found.formerMembers.add(keyOf(pkg));
     const reason = `left family ${family.metadata.name}`;
     const destroys = isDeleted && readDeletionPolicy(family) === 'Delete';

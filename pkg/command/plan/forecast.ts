@@ -1,10 +1,10 @@
 // Simulates the controllers: which packages are installed, upgraded and removed, and which are held.
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { keyOf, type Package } from '../../../apis/package.ts';
-import { componentsOf } from '../../model/solver/graph.ts';
+import { connectedComponents } from '../../model/solver/graph.ts';
 import { automaticPackage } from '../../model/solver/installations.ts';
-import { dependencyKeysOf, type Resolution } from '../../model/solver/resolution.ts';
-import { keyOfInstallation } from '../../model/solver/slot.ts';
+import { directDependencyKeys, type Resolution } from '../../model/solver/resolution.ts';
+import { installationKey } from '../../model/solver/slot.ts';
 import type { PlanContext } from './context.ts';
 import { simulateCutovers } from './cutovers.ts';
 import { resolveDependencies } from './dependencies.ts';
@@ -72,13 +72,13 @@ async function planWithDependencies(packages: readonly Package[], context: PlanC
   const resolution = await resolveDependencies(declared, context);
   const automatic = await Promise.all(
     resolution.changes.map((change) => {
-      const present = context.state.packageOf(keyOfInstallation(change));
+      const present = context.state.packageOf(installationKey(change));
       const pkg = automaticPackage(change);
       return planPackage(present && change.action === 'move' ? { ...pkg, metadata: present.metadata } : pkg);
     }),
   );
   const byKey = new Map([...declared, ...automatic].map((plan) => [plan.key, plan]));
-  const order = componentsOf([...byKey.keys()].sort(), (key) => dependencyKeysOf(key, resolution)).flat();
+  const order = connectedComponents([...byKey.keys()].sort(), (key) => directDependencyKeys(key, resolution)).flat();
   return { plans: order.flatMap((key) => byKey.get(key) ?? []), resolution };
 }
 

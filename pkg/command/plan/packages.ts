@@ -2,7 +2,7 @@
 import { annotationOf, DIGEST } from '../../../apis/metadata.ts';
 import { keyOf } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { keyOfInstallation } from '../../model/solver/slot.ts';
+import { installationKey } from '../../model/solver/slot.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import type { PlanContext } from './context.ts';
 import { crossplaneActivatesRegardless } from './crossplane.ts';
@@ -17,7 +17,7 @@ export function packageChanges(
   isAffected: (key: string) => boolean,
   context: PlanContext,
 ): PackageChange[] {
-  const solved = new Map(forecast.resolution.changes.map((change) => [keyOfInstallation(change), change.reason]));
+  const solved = new Map(forecast.resolution.changes.map((change) => [installationKey(change), change.reason]));
   const arrivals = forecast.plans
     .filter((plan) => isListedAsChange(plan, context.state) && (isAffected(plan.key) || !plan.problem))
     .map((plan) =>

@@ -7,7 +7,7 @@ import { PROVIDERS, pullSecretNames, type Package } from '../../../apis/package.
 import type { Declared } from '../../format/manifests/kinds.ts';
 import type { Manifest } from '../../format/manifests/objects.ts';
 import { managedLabel } from '../../model/sharing/selection.ts';
-import { dependencyKeysOf } from '../../model/solver/resolution.ts';
+import { directDependencyKeys } from '../../model/solver/resolution.ts';
 import { closure } from '../../util/collections.ts';
 import { UserError } from '../../util/errors.ts';
 import { sameJson } from '../../util/hash.ts';
@@ -26,7 +26,7 @@ export async function renderPinnedManifests(
   { plans, resolution }: Forecast,
   context: PlanContext,
 ): Promise<string> {
-  const keys = closure(roots, (key) => dependencyKeysOf(key, resolution));
+  const keys = closure(roots, (key) => directDependencyKeys(key, resolution));
   const given = new Map(manifests.map(({ object }) => [idOf(object), object.metadata]));
   const settings = manifests.filter(({ object }) => !isPackage(object) && object.kind !== 'ProviderFamily');
   const packages = await Promise.all(

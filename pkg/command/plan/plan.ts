@@ -6,8 +6,8 @@ import { keyOf } from '../../../apis/package.ts';
 import { crdsProvidedBy } from '../../cluster/release-facts.ts';
 import { CRD_BUDGET } from '../../format/crd/budget.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
-import { dependencyKeysOf } from '../../model/solver/resolution.ts';
-import { keyOfInstallation } from '../../model/solver/slot.ts';
+import { directDependencyKeys } from '../../model/solver/resolution.ts';
+import { installationKey } from '../../model/solver/slot.ts';
 import { ClusterState } from '../../model/state/cluster-state.ts';
 import { closure } from '../../util/collections.ts';
 import { accountNotices } from './accounts.ts';
@@ -209,10 +209,12 @@ function affectedPackageTest(
   { resolution, removals }: Forecast,
 ) {
   const followers = [
-    ...resolution.changes.map(keyOfInstallation),
+    ...resolution.changes.map(installationKey),
     ...removals.filter(({ by }) => by === 'solver').map(({ pkg }) => keyOf(pkg)),
   ];
-  const keys = closure([...named, ...(edits.length > 0 ? followers : [])], (key) => dependencyKeysOf(key, resolution));
+  const keys = closure([...named, ...(edits.length > 0 ? followers : [])], (key) =>
+    directDependencyKeys(key, resolution),
+  );
   return (key: string) => keys.has(key);
 }
 

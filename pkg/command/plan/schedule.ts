@@ -4,8 +4,8 @@ import { isPackage } from '../../../apis/package-kinds.ts';
 import { FUNCTIONS, keyOf, type Package } from '../../../apis/package.ts';
 import { DECLARED_KINDS } from '../../format/manifests/kinds.ts';
 import { automaticPackage } from '../../model/solver/installations.ts';
-import { dependencyKeysOf } from '../../model/solver/resolution.ts';
-import { keyOfInstallation } from '../../model/solver/slot.ts';
+import { directDependencyKeys } from '../../model/solver/resolution.ts';
+import { installationKey } from '../../model/solver/slot.ts';
 import { groupBy } from '../../util/collections.ts';
 import type { PlanContext } from './context.ts';
 import { effectiveIdentities } from './crossplane.ts';
@@ -36,15 +36,15 @@ export function scheduleWrites(
   const { plans, removals, resolution } = forecast;
   const depths = new Map<string, number>();
   for (const { key } of plans) {
-    depths.set(key, 1 + Math.max(0, ...dependencyKeysOf(key, resolution).map((other) => depths.get(other) ?? 0)));
+    depths.set(key, 1 + Math.max(0, ...directDependencyKeys(key, resolution).map((other) => depths.get(other) ?? 0)));
   }
   // Create new dependencies explicitly. The manager's choice of version could depend on which dependent it sees first.
   const dependencies = resolution.changes
     .filter(
       (change) =>
         change.action === 'install' &&
-        isAffected(keyOfInstallation(change)) &&
-        !context.before.packageOf(keyOfInstallation(change)),
+        isAffected(installationKey(change)) &&
+        !context.before.packageOf(installationKey(change)),
     )
     .map((change): DeclaredChange => ({ action: 'create', object: automaticPackage(change) }));
   const waveOf = ({ object }: DeclaredChange) =>
@@ -99,7 +99,7 @@ function removalBlocksArrival({ plans, removals, resolution }: Forecast, { state
   const going = removals.filter(({ hold, by }) => !hold && by === 'user').map(({ pkg }) => pkg);
   const crds = new Set(going.flatMap((pkg) => state.crdsOf(keyOf(pkg)).map(({ metadata }) => metadata.name)));
   const taken = new Set(going.map(({ spec }) => identities.of(spec.package)));
-  const needed = new Set(plans.flatMap(({ key }) => dependencyKeysOf(key, resolution)));
+  const needed = new Set(plans.flatMap(({ key }) => directDependencyKeys(key, resolution)));
   const isBlocked = ({ key, pkg, committed, crds: own }: (typeof plans)[number]) =>
     taken.has(identities.of(pkg.spec.package)) ||
     own.some(({ name }) => crds.has(name)) ||

@@ -1,9 +1,8 @@
 // Renders the status report as text.
-import type { Kinds } from '../../model/report/kinds.ts';
-import { describeUnsynced, type PackageEntry } from '../../model/report/packages.ts';
+import { type Kinds, describeUnsynced, type PackageEntry } from '../../model/report/packages.ts';
 import type { StatusReport } from '../../model/report/report.ts';
 import { describeSleep } from '../../model/report/sleep.ts';
-import { componentsOf } from '../../model/solver/graph.ts';
+import { connectedComponents } from '../../model/solver/graph.ts';
 import { groupBy } from '../../util/collections.ts';
 import { table, wrap } from '../../util/layout.ts';
 import { count, listOf } from '../../util/text.ts';
@@ -190,7 +189,7 @@ export function arrangeAsTree(entries: readonly PackageEntry[]): TreeLine[] {
   const needed = ({ dependencies }: PackageEntry) => dependencies.flatMap(({ key = '' }) => byKey.get(key) ?? []);
   const depths = new Map<PackageEntry, number>();
   const parents = new Map<PackageEntry, PackageEntry | undefined>();
-  for (const entry of componentsOf(entries, needed).flat()) {
+  for (const entry of connectedComponents(entries, needed).flat()) {
     const depthOf = (other: PackageEntry | undefined) => (other && depths.get(other)) ?? 0;
     const [parent] = needed(entry)
       .filter((other) => depths.has(other))

@@ -13,12 +13,16 @@ import { patchIfUnchanged } from '../../cluster/patch.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
 import { editOf } from '../../model/lifecycle/edits.ts';
 import { packagesBeingRecreated } from '../../model/lifecycle/undelete.ts';
-import { catalogOf } from '../../model/solver/catalog.ts';
-import { automaticPackage, installationsOf } from '../../model/solver/installations.ts';
-import type { Change, Installation, Release, Resolution } from '../../model/solver/resolution.ts';
-import { resolveCluster } from '../../model/solver/resolve.ts';
-import { resolveShared } from '../../model/solver/shared.ts';
-import { keyOfInstallation } from '../../model/solver/slot.ts';
+import { automaticPackage, toInstallations } from '../../model/solver/installations.ts';
+import {
+  sourceAsCatalog,
+  type Change,
+  type Installation,
+  type Release,
+  type Resolution,
+} from '../../model/solver/resolution.ts';
+import { resolveCluster, resolveXfamPackages } from '../../model/solver/resolve.ts';
+import { installationKey } from '../../model/solver/slot.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { Context } from '../context.ts';
 import type { Dependencies } from '../ports.ts';
@@ -54,7 +58,7 @@ class Resolver {
     this.#context = context;
 
     this.#pruning = pruning;
-    this.#catalog = new CatalogCache(catalogOf(source, context.signal), () => this.#solveSoon());
+    this.#catalog = new CatalogCache(sourceAsCatalog(source, context.signal), () => this.#solveSoon());
     this.#queue = context.queue('dependencies', async (key) => (key === SOLVE ? this.#solve() : this.#retry()), {
       concurrency: 1,
     });
@@ -92,15 +96,15 @@ class Resolver {
     const { gates, signal } = this.#context;
     const { state } = this.#context.cluster;
     const packages = new Map([...state.packages, ...packagesBeingRecreated(state)].map((pkg) => [keyOf(pkg), pkg]));
-    const wantedOf = (pkg: Package, running: Release | undefined) =>
-      this.#isShared && state.isCrossplanes(keyOf(pkg)) ? running : this.results.wantedOf(pkg);
-    const installations = installationsOf([...packages.values()], state, wantedOf);
+    const wantedRelease = (pkg: Package, running: Release | undefined) =>
+      this.#isShared && state.isCrossplanes(keyOf(pkg)) ? running : this.results.wantedRelease(pkg);
+    const installations = toInstallations([...packages.values()], state, wantedRelease);
     this.#size = installations.length;
 
     const round = this.#catalog.round(sleep(REGISTRY_WAIT_MS, signal));
     const input = { installations, identities: state.identities, moveDependencies: gates.DependencyUpgrades };
     const resolution = await (this.#isShared
-      ? resolveShared(input, state, round.catalog)
+      ? resolveXfamPackages(input, state, round.catalog)
       : resolveCluster(input, round.catalog));
     const { asked, pending, failed } = round.finish();
     const { outcomes, changes, unneeded } = resolution;
@@ -155,7 +159,7 @@ class Resolver {
   async #applyChanges(changes: readonly Change[], seen: ReadonlyMap<string, Package>): Promise<Map<string, string>> {
     const writeErrors = new Map<string, string>();
     for (const change of changes) {
-      const key = keyOfInstallation(change);
+      const key = installationKey(change);
       try {
         await this.#write(change, seen.get(key));
       } catch (error) {

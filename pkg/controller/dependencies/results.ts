@@ -8,7 +8,7 @@ import {
   type Release,
   type Resolution,
 } from '../../model/solver/resolution.ts';
-import { keyOfInstallation } from '../../model/solver/slot.ts';
+import { installationKey } from '../../model/solver/slot.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Dependencies } from '../ports.ts';
 
@@ -54,7 +54,7 @@ export class ResolutionResults implements Dependencies {
   }
 
   /** The release that the package requested, unless the package was recreated or its spec.package has changed since. */
-  wantedOf(pkg: Package): Release | undefined {
+  wantedRelease(pkg: Package): Release | undefined {
     const request = this.#requests.get(keyOf(pkg));
     const isCurrent = request?.uid === pkg.metadata.uid && request?.release.reference === pkg.spec.package;
     return isCurrent ? request.release : undefined;
@@ -75,9 +75,9 @@ export class ResolutionResults implements Dependencies {
     writeErrors: ReadonlyMap<string, string>,
   ): void {
     const before = this.#results;
-    const changes = new Map(resolution.changes.map((change) => [keyOfInstallation(change), change]));
+    const changes = new Map(resolution.changes.map((change) => [installationKey(change), change]));
     const toResult = (installation: Installation): [string, Result] => {
-      const key = keyOfInstallation(installation);
+      const key = installationKey(installation);
       // The outcome of a package that is about to be moved is about its next release, so it is not published.
       const isMoving = (changes.get(key)?.reference ?? installation.reference) !== installation.reference;
       const outcome = isMoving ? UNKNOWN : (resolution.outcomes.get(key) ?? UNKNOWN);

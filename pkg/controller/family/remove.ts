@@ -8,7 +8,7 @@ import { deleteCrdsIfEmpty } from '../../cluster/crd-removal.ts';
 import { judgeRemoval } from '../../cluster/objects.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { describeCounts } from '../../format/crd/counts.ts';
-import { releaseReason } from '../../model/lifecycle/family.ts';
+import { reasonToKeepMember } from '../../model/lifecycle/family.ts';
 import { crdsDeletedWithPackage, readDeletionPolicy } from '../../model/lifecycle/removal.ts';
 import { readMembership } from '../../model/solver/members.ts';
 import { dependencyGraph, type DependencyEdge } from '../../model/state/dependents.ts';
@@ -45,7 +45,7 @@ export async function removeMembers(
   const isService = (provider: Provider) => readMembership(provider)?.service !== undefined;
 
   const removeMember = async (provider: Provider): Promise<PendingRemoval | undefined> => {
-    const reason = releaseReason(family, provider);
+    const reason = reasonToKeepMember(family, provider);
     if (reason) return detachMember(family, provider, reason, context);
     if (isDeleting(provider)) return { why: 'it is being deleted' };
     const dependents = dependentsOf(provider);
@@ -77,7 +77,7 @@ async function detachMember(
   await patchIfUnchanged(cluster.cacheOf(PROVIDERS), { object: provider, patch: { metadata } });
   events.normal(
     family,
-    'MemberReleased',
+    'MemberDetached',
     `Provider ${provider.metadata.name} stays outside the family, because ${why}.`,
   );
   return undefined;

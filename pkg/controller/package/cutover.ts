@@ -22,7 +22,7 @@ import { commitRevision } from '../../model/lifecycle/revisions.ts';
 import type { ResourceBaseline } from '../../model/runtime/resource-health.ts';
 import { defaultAccountName } from '../../model/runtime/settings.ts';
 import { recheckAfterRollback, startTrial } from '../../model/runtime/trial.ts';
-import { edgesOf, type Outcome } from '../../model/solver/resolution.ts';
+import { resolvedEdges, type Outcome } from '../../model/solver/resolution.ts';
 import { messageOf } from '../../util/errors.ts';
 import { type PhaseResult, RECHECK_MS, type ReconcileContext, waitingForDownload } from './context.ts';
 import { waitForRolloutStep } from './rollout.ts';
@@ -109,7 +109,7 @@ function checkCrds(context: ReconcileContext, pending: PendingRevision): Promise
 
 /** Returns a problem while a dependency is still starting, for a limited time, so that dependencies start first. */
 export function waitForStartingDependencies(context: ReconcileContext, outcome: Outcome): PhaseResult {
-  const { edges, ms } = startingDependencies(edgesOf(outcome), context.state, context.ports.now());
+  const { edges, ms } = startingDependencies(resolvedEdges(outcome), context.state, context.ports.now());
   return edges.length > 0 ? { problem: dependencyWaitProblem(edges), retryAfterMs: ms } : {};
 }
 

@@ -6,7 +6,7 @@ import { desiredReplicas } from '../../model/lifecycle/replicas.ts';
 import type { RevisionReport } from '../../model/lifecycle/status.ts';
 import { aliasAdvice, familyOf } from '../../model/rbac/membership.ts';
 import { runtimeObstacle } from '../../model/runtime/ownership.ts';
-import { edgesOf, type Outcome } from '../../model/solver/resolution.ts';
+import { resolvedEdges, type Outcome } from '../../model/solver/resolution.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { mergeResults, type PhaseResult, RECHECK_MS, type ReconcileContext } from './context.ts';
 import { waitForStartingDependencies } from './cutover.ts';
@@ -96,7 +96,7 @@ export async function reconcileRuntime(
 function foreignDependencyProblem(revision: Revision, outcome: Outcome, state: ClusterState): Problem | undefined {
   const { identities } = state;
   const own = identities.publisherOf(revision.spec.image);
-  for (const { key, dependency, reference } of familyOf(revision) ? edgesOf(outcome) : []) {
+  for (const { key, dependency, reference } of familyOf(revision) ? resolvedEdges(outcome) : []) {
     const [other, theirs] = [state.committedRevision(key), identities.publisherOf(reference)];
     const isCopy = identities.of(dependency.package) !== identities.of(reference);
     if (!other || !isCopy || theirs === own || familyOf(other) !== familyOf(revision)) continue;

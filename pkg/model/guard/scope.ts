@@ -11,7 +11,7 @@ import type { Reason } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import type { OwnershipConflict } from '../lifecycle/control.ts';
 import { type Edit, editOf } from '../lifecycle/edits.ts';
-import { releaseReason, survivesDeletion } from '../lifecycle/family.ts';
+import { reasonToKeepMember, survivesDeletion } from '../lifecycle/family.ts';
 import { objectsDeletedWithPackage } from '../lifecycle/removal.ts';
 import { isMemberOf, readMembership, serviceRepository } from '../solver/members.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
@@ -136,7 +136,7 @@ function familyScope(family: ProviderFamily, state: ClusterState): DeletionScope
   const withoutFamily = state.with([], [idOf(family)]);
   const candidates = state
     .list(PROVIDERS)
-    .filter((provider) => isMemberOf(provider, family) && !releaseReason(family, provider))
+    .filter((provider) => isMemberOf(provider, family) && !reasonToKeepMember(family, provider))
     .filter((provider) => !findKeepingFamily(provider, withoutFamily));
   const leaving = withoutNeededByOthers(candidates, state);
   const after = withDeleted(state, leaving);

@@ -10,7 +10,7 @@ import type { Problem } from '../../../apis/reasons.ts';
 import { isActive, type Revision } from '../../../apis/revision.ts';
 import { nonEmpty, type ObjectCounts } from '../../format/crd/counts.ts';
 import { listOf } from '../../util/text.ts';
-import { edgesOf, type Outcome } from '../solver/resolution.ts';
+import { resolvedEdges, type Outcome } from '../solver/resolution.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { type OwnershipConflict, ownershipConflicts, ownershipProblem } from './control.ts';
 import { missingDependencies, outcomeProblem, dependencyWaitProblem } from './dependencies.ts';
@@ -64,7 +64,7 @@ export function decideCutover(
   if (!facts.rules) return { needs: 'rules' };
   if (facts.rules[0] !== undefined) return { problem: { reason: 'WaitingForActivationRule', message: facts.rules[0] } };
 
-  const waiting = dependencyWaitProblem(missingDependencies(edgesOf(facts.dependencies), state));
+  const waiting = dependencyWaitProblem(missingDependencies(resolvedEdges(facts.dependencies), state));
   if (contested) return { problem: contested, conflicts: waiting ? undefined : conflicts };
   return waiting ? { problem: waiting } : decideTerminating(wanted, facts);
 }

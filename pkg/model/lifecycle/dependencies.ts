@@ -6,7 +6,7 @@ import { isReason, REASONS, type Problem } from '../../../apis/reasons.ts';
 import { isActive, type Revision } from '../../../apis/revision.ts';
 import type { PackageContent } from '../../format/xpkg/content.ts';
 import { listOf } from '../../util/text.ts';
-import { type Edge, edgesOf, type Outcome, type Release } from '../solver/resolution.ts';
+import { type Edge, resolvedEdges, type Outcome, type Release } from '../solver/resolution.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 
 /**
@@ -86,7 +86,7 @@ export function dependencyCounts(
     return { foundDependencies: direct, installedDependencies: 0, invalidDependencies };
   }
   const found = new Map(outcome.edges.map((edge) => [edge.key, edge]));
-  for (const key of found.keys()) for (const edge of edgesOf(outcomeOf(key))) found.set(edge.key, edge);
+  for (const key of found.keys()) for (const edge of resolvedEdges(outcomeOf(key))) found.set(edge.key, edge);
   return {
     foundDependencies: found.size + outcome.skipped.length,
     installedDependencies: found.size - missingDependencies([...found.values()], state).length,

@@ -64,7 +64,7 @@ export function decideFamilyGate(
 }
 
 /** Why a former member is kept as a plain Provider even if its CRDs are empty. Undefined if it may be deleted. */
-export function releaseReason(family: ProviderFamily, member: Provider): string | undefined {
+export function reasonToKeepMember(family: ProviderFamily, member: Provider): string | undefined {
   if (annotationOf(family, ON_DELETE) === 'Orphan') return `${ON_DELETE} is Orphan`;
   // In a restore, its kinds may be empty only because their objects have not arrived yet.
   const recordedFamily = readMembership(member)?.family ?? family.metadata.uid;

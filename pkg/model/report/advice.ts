@@ -22,7 +22,7 @@ const REASONS_WITH_ADVICE: readonly Reason[] = [
 ];
 
 /** The migration in which package `key` is the monolith, a member, or a dependent of the monolith. */
-export function migrationOf(key: string, migrations: readonly Migration[]): Migration | undefined {
+export function findMigration(key: string, migrations: readonly Migration[]): Migration | undefined {
   return migrations.find(({ monolith, members, dependents }) =>
     [monolith.provider, ...members.map(({ provider }) => provider), ...dependents.map((one) => one.package)].some(
       (pkg) => idOf(pkg) === key,
@@ -64,7 +64,7 @@ export function withSafeAdvice(
   if (health.next === undefined) return health;
   const reason = REASONS_WITH_ADVICE.find((one) => one === health.state);
   const instead = (next: string) => ({ ...health, message: reason ? REASONS[reason].meaning : health.message, next });
-  const migration = migrationOf(keyOf(pkg), migrations);
+  const migration = findMigration(keyOf(pkg), migrations);
   if (migration) return instead(migrationAdvice(migration));
   const standby = standbyAdvice(keyOf(pkg), state);
   if (standby && reason === 'Staged') return instead(standby);

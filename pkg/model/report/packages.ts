@@ -1,13 +1,13 @@
 // Builds each package's entry in the status report: its running version, its health, and why it is installed.
 import { conditionOf } from '../../../apis/conditions.ts';
-import { isDeleting } from '../../../apis/kubernetes.ts';
+import { namesOf, isDeleting } from '../../../apis/kubernetes.ts';
 import { FAMILY_LABEL, labelOf } from '../../../apis/metadata.ts';
 import { Migration } from '../../../apis/migration.ts';
 import { keyOf, nameInKey, type Package, type PackageKind } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
-import { closure } from '../../util/collections.ts';
+import { groupBy, closure } from '../../util/collections.ts';
 import { count } from '../../util/text.ts';
 import { findFamilyExclusions } from '../rbac/membership.ts';
 import { lastGoodRevision } from '../runtime/trial.ts';
@@ -22,8 +22,7 @@ import {
 } from '../state/dependents.ts';
 import { healthOf, type Health } from '../state/health.ts';
 import type { Manager } from '../state/managers.ts';
-import { compositionsUsing, migrationOf, withSafeAdvice } from './advice.ts';
-import { summarizeKinds, type Kinds } from './kinds.ts';
+import { compositionsUsing, findMigration, withSafeAdvice } from './advice.ts';
 
 export interface DependencyEntry {
   readonly package: string;
@@ -112,7 +111,7 @@ export function packageEntries(
       const dependencies = new Map(graph.dependenciesOf(key).map((edge) => [ids.of(edge.package), edge]));
       const dependents = new Map(graph.dependentsOf(pkg).map((edge) => [edge.dependentKey, edge]));
       const health = withSafeAdvice(healthOf(pkg, state), pkg, state, migrations);
-      const migration = migrationOf(key, migrations)?.monolith.provider.metadata.name;
+      const migration = findMigration(key, migrations)?.monolith.provider.metadata.name;
       const [version, wanted] = [committed && versionLabel(committed.spec.image), versionLabel(pkg.spec.package)];
       const lastGood = state.managerOf(key) === 'xfam' ? lastGoodRevision(key, state) : undefined;
       const counted = resources?.get(key);
@@ -178,4 +177,28 @@ export function describeUnsynced({ resources }: PackageEntry): string | undefine
   if (!resources?.notSynced) return undefined;
   const { synced, notSynced, commonestError } = resources;
   return `${notSynced.toLocaleString('en-US')} of its ${count(synced + notSynced, 'resource')} ${notSynced === 1 ? 'is' : 'are'} not Synced, most often with "${commonestError}".`;
+}
+
+export interface Kinds {
+  readonly installed: number;
+  /** The CRDs that hold objects. Absent when they were not looked at. */
+  readonly inUse?: readonly string[];
+  /** The CRDs whose objects could not be listed. */
+  readonly unknown?: readonly string[];
+}
+
+/** The sorted names of each package's CRDs, by package key. The package itself may have been deleted. */
+export function crdsByPackage(state: ClusterState): Map<string, string[]> {
+  const owned = [...groupBy(state.crds, (crd) => state.packageOwning(crd))];
+  return new Map(owned.flatMap(([key, crds]) => (key ? [[key, namesOf(crds).sort()]] : [])));
+}
+
+/**
+ * Counts the CRDs and, if `usage` covers them all, lists those that have objects and those that could not be counted.
+ */
+export function summarizeKinds(names: readonly string[], usage: ObjectCounts | undefined): Kinds {
+  if (!usage || !names.every((name) => usage.has(name))) return { installed: names.length };
+  const unknown = names.filter((name) => typeof usage.get(name) !== 'number');
+  const inUse = names.filter((name) => typeof usage.get(name) === 'number' && usage.get(name) !== 0);
+  return { installed: names.length, inUse, ...(unknown.length > 0 && { unknown }) };
 }

@@ -15,8 +15,7 @@ import { owningFamily } from '../state/dependents.ts';
 import type { Manager } from '../state/managers.ts';
 import { inactiveKinds, missingKinds, unmatchedPatterns } from '../usage/kinds.ts';
 import { KEEP_MEMBERS, migrationAdvice, unreadAdvice } from './advice.ts';
-import { crdsByPackage } from './kinds.ts';
-import { type Evidence, packageEntries, type PackageEntry } from './packages.ts';
+import { crdsByPackage, type Evidence, packageEntries, type PackageEntry } from './packages.ts';
 import { type GuardHealth, type PlatformFacts, type PlatformFinding, platformFindings } from './platform.ts';
 import type { SleepEntry } from './sleep.ts';
 

@@ -8,7 +8,7 @@ import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { groupBy } from '../../util/collections.ts';
 import type { Edit } from '../lifecycle/edits.ts';
 import { familyOf } from '../rbac/membership.ts';
-import { componentsOf } from '../solver/graph.ts';
+import { connectedComponents } from '../solver/graph.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { type DependencyGraph, dependencyGraph, isActiveOrRequested } from '../state/dependents.ts';
 import type { ManageProviders } from '../state/managers.ts';
@@ -134,5 +134,5 @@ function groupProviders(keys: readonly string[], state: ClusterState): Group[] {
   const edges = [...thingsByKey].flatMap(([key, things]) => things.map((thing) => ({ key, thing })));
   const edgesByThing = groupBy(edges, ({ thing }) => thing);
   const neighbours = (node: string) => thingsByKey.get(node) ?? edgesByThing.get(node)?.map(({ key }) => key) ?? [];
-  return componentsOf(keys, neighbours).map((nodes) => nodes.filter((node) => thingsByKey.has(node)));
+  return connectedComponents(keys, neighbours).map((nodes) => nodes.filter((node) => thingsByKey.has(node)));
 }

@@ -5,11 +5,11 @@ import type { Dependency } from '../../../apis/package-meta.ts';
 import type { PackageKind } from '../../../apis/package.ts';
 import { tryParseReference } from '../../client/oci/reference.ts';
 import { hashOf } from '../../util/hash.ts';
-import { componentsOf } from './graph.ts';
+import { connectedComponents } from './graph.ts';
 import type { PackageIndex } from './package-index.ts';
 import { meets } from './requirement.ts';
 import type { Change, Installation } from './resolution.ts';
-import { keyOfInstallation, onSameRegistry, type Candidate, type Slot } from './slot.ts';
+import { installationKey, onSameRegistry, type Candidate, type Slot } from './slot.ts';
 
 /** A package as it will be after the solution is applied, linked to its dependencies and dependents. */
 export interface Placement {
@@ -37,19 +37,19 @@ export function buildPlacements(
     index.dependenciesOf(from.holder, from.release).map((dependency) => ({
       from,
       dependency,
-      to: index.slotOf(dependency),
+      to: index.dependencySlot(dependency),
     })),
   );
   const kinds = new Map(needs.map(({ to, dependency }) => [to, packageKindOf(dependency.kind)]));
-  const taken = new Set(installations.map(keyOfInstallation));
+  const taken = new Set(installations.map(installationKey));
   const placements = new Map<Slot, Placement>();
   for (const [slot, candidate] of chosen) {
     const kind = candidate.holder?.kind ?? kinds.get(slot);
     if (!kind) continue;
     const name =
       candidate.holder?.name ??
-      unusedPackageName(slot.repository, (it) => taken.has(keyOfInstallation({ kind, name: it })));
-    taken.add(keyOfInstallation({ kind, name }));
+      unusedPackageName(slot.repository, (it) => taken.has(installationKey({ kind, name: it })));
+    taken.add(installationKey({ kind, name }));
     placements.set(slot, { kind, name, candidate, dependencies: [], dependents: [] });
   }
   for (const { from, dependency, to } of needs) {
@@ -58,7 +58,7 @@ export function buildPlacements(
     dependent.dependencies.push({ dependency, other: target });
     target.dependents.push({ dependency, other: dependent });
   }
-  return componentsOf(placements.values(), dependencyPlacements).flat();
+  return connectedComponents(placements.values(), dependencyPlacements).flat();
 }
 
 /** The packages that this one depends on directly. */

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { expect } from 'chai';
-import fc from 'fast-check';
-import { parseConstraint, parseVersion, releaseVersionOf, satisfies } from './constraint.ts';
+import { parseConstraint, parseVersion, parseReleaseTag, satisfies } from './constraint.ts';
 import { meets } from './requirement.ts';
+import fc from 'fast-check';
 
 function verdict(constraint: string, version: string): boolean | 'invalid' {
   return parseConstraint(constraint) && parseVersion(version) ? satisfies(version, constraint) : 'invalid';
@@ -49,7 +49,7 @@ describe('constraints', () => {
 
   it('takes no floating tag for a release', () => {
     const tags = ['v1', 'v1.2', 'latest', '20240101', 'v1.02.3', 'sha256-ab.sig', 'v1.2.3', '1.2.3-rc.1'];
-    expect(tags.filter((tag) => releaseVersionOf(tag))).to.deep.equal(['v1.2.3', '1.2.3-rc.1']);
+    expect(tags.filter((tag) => parseReleaseTag(tag))).to.deep.equal(['v1.2.3', '1.2.3-rc.1']);
   });
 
   it('reads tag@digest as that version and that content', () => {

@@ -43,7 +43,7 @@ export function parseVersion(text: string): Version | undefined {
  * Parses a tag that has a major, a minor and a patch number. Returns undefined for a floating tag, such as `v1` or
  * `latest`.
  */
-export function releaseVersionOf(tag: string): Version | undefined {
+export function parseReleaseTag(tag: string): Version | undefined {
   return /^v?(0|[1-9]\d*)(\.(0|[1-9]\d*)){2}(-|$)/.test(tag) ? parseVersion(tag) : undefined;
 }
 
@@ -74,7 +74,7 @@ export function satisfies(version: string, constraint: string): boolean {
 /** Sorts tags from the highest version down, leaving out floating tags and those that do not meet `constraint`. */
 export function highestFirst(tags: Iterable<string>, constraint?: Constraint): string[] {
   const releases = [...tags].flatMap((tag) => {
-    const version = releaseVersionOf(tag);
+    const version = parseReleaseTag(tag);
     return version && (constraint?.allows(version) ?? true) ? [{ tag, version }] : [];
   });
   return releases.sort((a, b) => b.version.compare(a.version) || (a.tag < b.tag ? 1 : -1)).map(({ tag }) => tag);

@@ -4,7 +4,7 @@ import { listOf, printable } from '../../util/text.ts';
 import type { Fact, Demand } from './facts.ts';
 import { parseRequirement, versionLabel } from './requirement.ts';
 import type { Installation, Outcome } from './resolution.ts';
-import { keyOfInstallation, type Candidate, type Slot } from './slot.ts';
+import { installationKey, type Candidate, type Slot } from './slot.ts';
 
 const MOST_SENTENCES = 8;
 
@@ -76,7 +76,7 @@ function describeSlot(slot: Slot, subject: Candidate, facts: readonly Fact[]): s
 
   const holder = requestedOrInstalled(slot);
   if (!holder) return `${slot.repository} cannot be installed, as it is not a repository with its registry named.`;
-  const key = keyOfInstallation(holder);
+  const key = installationKey(holder);
   if (holder.deleting) return `${key} is being deleted.`;
 
   const version = versionLabel(holder.reference);
@@ -102,7 +102,7 @@ function describeRegistry({ repository, candidates, listed, installed: incumbent
 function describeRemedies(subject: Candidate, needs: readonly Demand[], facts: readonly Fact[]): string {
   const involved = needs.flatMap(({ from, slot }) => [from.holder, slot.open ? undefined : requestedOrInstalled(slot)]);
   const others = [...new Set(involved)].filter((holder) => holder !== undefined).filter((it) => it !== subject.holder);
-  const keys = (holders: readonly Installation[]) => listOf(holders.map(keyOfInstallation), 3);
+  const keys = (holders: readonly Installation[]) => listOf(holders.map(installationKey), 3);
   const changeable = others.filter(({ deleting }) => !deleting);
   const deleting = others.filter((holder) => holder.deleting);
   const lacking = facts.find(({ kind }) => kind === 'missing' || kind === 'exhausted')?.slot;
@@ -122,7 +122,7 @@ function requestedOrInstalled(slot: Slot): Installation | undefined {
 
 /** The key of the candidate's package, or its repository if no package exists yet. */
 function displayName({ holder, slot }: Candidate): string {
-  return holder ? keyOfInstallation(holder) : slot.repository;
+  return holder ? installationKey(holder) : slot.repository;
 }
 
 /** Lists the versions of sorted candidates, as in `v1.0.0 and v1.1.0` or `v1.0.0 to v1.9.0 (10 versions)`. */

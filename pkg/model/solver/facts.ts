@@ -79,7 +79,7 @@ export class Facts {
       this.search.forbid({ kind: 'missing', slot: from.slot }, [this.searchVariable(from.slot), from.bit]);
     }
     for (const dependency of this.#index.dependenciesOf(from.holder, from.release)) {
-      const need: Demand = { kind: 'need', from, dependency, slot: this.#index.slotOf(dependency) };
+      const need: Demand = { kind: 'need', from, dependency, slot: this.#index.dependencySlot(dependency) };
       if (!this.#isObsoleteDemand(need)) this.#addDemand(need);
     }
   }
@@ -93,7 +93,7 @@ export class Facts {
     if (entry.candidatesConstrained === slot.candidates.length) return false;
     entry.candidatesConstrained = slot.candidates.length;
     for (const need of entry.needs) {
-      if (this.#index.requirementOf(need.dependency)?.pin === undefined) this.#constrainDependency(need);
+      if (this.#index.parsedRequirement(need.dependency)?.pin === undefined) this.#constrainDependency(need);
     }
     return true;
   }
@@ -134,7 +134,7 @@ export class Facts {
   #addDemand(need: Demand): void {
     const { from, slot } = need;
     const entry = this.#ensureEntry(slot);
-    const pin = this.#index.requirementOf(need.dependency)?.pin;
+    const pin = this.#index.parsedRequirement(need.dependency)?.pin;
     if (pin !== undefined) slot.addAvailable(pin);
     if (slot.candidates.length > (entry.exhaustedAt ?? Infinity)) this.#outdated = true;
 
@@ -153,7 +153,7 @@ export class Facts {
    */
   #constrainDependency(need: Demand): void {
     const { from, slot } = need;
-    const requirement = this.#index.requirementOf(need.dependency);
+    const requirement = this.#index.parsedRequirement(need.dependency);
     const isTooLate = slot.installed?.deleting && !from.holder?.running;
     const going = isTooLate ? slot.bitsWhere(({ holder }) => holder === slot.installed) : 0n;
     const fitting = requirement ? slot.matching(requirement) & ~going : 0n;

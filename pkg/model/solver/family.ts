@@ -11,7 +11,7 @@ import { mapParallel } from '../../util/parallel.ts';
 import { listOf } from '../../util/text.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { highestFirst, parseConstraint, satisfies, type Constraint } from './constraint.ts';
-import { componentsOf } from './graph.ts';
+import { connectedComponents } from './graph.ts';
 import type { Identities } from './identity.ts';
 import {
   currentChoice,
@@ -170,7 +170,7 @@ export class VersionSearch {
     }
     const dependencyIdentities = (identity: string) =>
       members.get(identity)?.meta?.dependencies.map((it) => this.#identities.of(it.package)) ?? [];
-    const ordered = componentsOf(members.keys(), dependencyIdentities).flatMap((group) =>
+    const ordered = connectedComponents(members.keys(), dependencyIdentities).flatMap((group) =>
       group.flatMap((it) => members.get(it)?.reference ?? []),
     );
     return { shared: ordered.filter((reference) => !references.includes(reference)) };

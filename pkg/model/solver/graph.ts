@@ -4,7 +4,7 @@
  * The strongly connected components of a graph, by Tarjan's algorithm. A component comes after every component that it
  * points to, so flattening the result puts dependencies first.
  */
-export function componentsOf<T>(nodes: Iterable<T>, targetsOf: (node: T) => readonly T[]): T[][] {
+export function connectedComponents<T>(nodes: Iterable<T>, targetsOf: (node: T) => readonly T[]): T[][] {
   const components: T[][] = [];
   const stack: T[] = [];
   /** Each visited node's index on the stack, or Infinity once its component is complete. */
@@ -28,7 +28,7 @@ export function componentsOf<T>(nodes: Iterable<T>, targetsOf: (node: T) => read
 
 /** The cycles of a graph: components with several nodes, and nodes that point to themselves. */
 export function cyclesOf<T>(nodes: Iterable<T>, targetsOf: (node: T) => readonly T[]): T[][] {
-  return componentsOf(nodes, targetsOf).filter(
+  return connectedComponents(nodes, targetsOf).filter(
     (group) => group.length > 1 || group.some((node) => targetsOf(node).includes(node)),
   );
 }

@@ -47,13 +47,13 @@ export function automaticPackage({
 }
 
 /**
- * Describes `packages` for the solver. `wantedOf` returns the release that a package's spec.package names, or undefined
+ * Describes `packages` for the solver. `wantedRelease` returns the release that a package's spec.package names, or undefined
  * if that has not been fetched.
  */
-export function installationsOf(
+export function toInstallations(
   packages: readonly Package[],
   state: ClusterState,
-  wantedOf: (pkg: Package, running: Release | undefined) => Release | undefined,
+  wantedRelease: (pkg: Package, running: Release | undefined) => Release | undefined,
 ): Installation[] {
   let graph: DependencyGraph | undefined;
   const dependentsOf = (pkg: Package) => (graph ??= dependencyGraph(state)).dependentsOf(pkg);
@@ -81,7 +81,7 @@ export function installationsOf(
       pullSecrets: pullSecretNames(pkg),
       runtimeConfig: effectiveRuntimeConfig(pkg, state),
       sameAs: annotationOf(committed, SAME_AS),
-      wanted: wantedOf(pkg, running),
+      wanted: wantedRelease(pkg, running),
       running,
     };
   });

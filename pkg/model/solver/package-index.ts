@@ -4,11 +4,11 @@ import { packageReferenceProblem } from '../../../apis/package.ts';
 import { isDigest, sourceOf, tryParseReference, withVersion } from '../../client/oci/reference.ts';
 import { groupBy } from '../../util/collections.ts';
 import { sameJson } from '../../util/hash.ts';
-import { releaseVersionOf } from './constraint.ts';
+import { parseReleaseTag } from './constraint.ts';
 import type { Identities } from './identity.ts';
 import { parseRequirement, type VersionRequirement } from './requirement.ts';
 import type { Installation, Release } from './resolution.ts';
-import { dependenciesToResolve, keyOfInstallation, Slot, type Candidate } from './slot.ts';
+import { dependenciesToResolve, installationKey, Slot, type Candidate } from './slot.ts';
 
 export interface SolverInput {
   readonly installations: readonly Installation[];
@@ -33,9 +33,9 @@ export class PackageIndex {
   readonly displaced = new Map<Installation, Installation>();
   readonly #cluster: SolverInput;
   readonly identityOf = memoized((reference) => this.#cluster.identities.of(reference));
-  readonly #requirementOf = memoized(parseRequirement);
+  readonly #parsedRequirement = memoized(parseRequirement);
   readonly #parseTagOrDigest = memoized((text) =>
-    isDigest(text) ? { digest: text } : { version: releaseVersionOf(text) },
+    isDigest(text) ? { digest: text } : { version: parseReleaseTag(text) },
   );
 
   constructor(cluster: SolverInput) {
@@ -52,12 +52,12 @@ export class PackageIndex {
   }
 
   /** The dependency's parsed constraint or digest. Undefined if it is invalid. */
-  requirementOf({ constraint }: Dependency): VersionRequirement | undefined {
-    return this.#requirementOf(constraint);
+  parsedRequirement({ constraint }: Dependency): VersionRequirement | undefined {
+    return this.#parsedRequirement(constraint);
   }
 
   /** The slot of the package that a dependency names. An empty slot is created if no such package is installed. */
-  slotOf(dependency: Dependency): Slot {
+  dependencySlot(dependency: Dependency): Slot {
     const identity = this.identityOf(dependency.package);
     const known = this.slots.get(identity);
     if (known) return known;
@@ -74,8 +74,8 @@ export class PackageIndex {
 
   /** True if an installed package meets the dependency. A dependency that is being moved counts at its new version. */
   isMet(dependency: Dependency): boolean {
-    const requirement = this.requirementOf(dependency);
-    const { candidates, open } = this.slotOf(dependency);
+    const requirement = this.parsedRequirement(dependency);
+    const { candidates, open } = this.dependencySlot(dependency);
     const counts = ({ role }: Candidate) => role !== 'available' && !(open && role === 'running');
     return candidates.some((candidate) => counts(candidate) && requirement?.accepts(candidate));
   }
@@ -170,7 +170,7 @@ function byRunningThenAge(a: Installation, b: Installation): number {
   return (
     Number(!a.running) - Number(!b.running) ||
     order(a.createdAt, b.createdAt) ||
-    order(keyOfInstallation(a), keyOfInstallation(b))
+    order(installationKey(a), installationKey(b))
   );
 }
 

@@ -1,6 +1,10 @@
 // The input and output types of the solver, which resolves the dependencies of all of a cluster's packages at once.
+import { isCrdOrXrd } from '../../../apis/installed.ts';
 import type { Dependency } from '../../../apis/package-meta.ts';
 import type { PackageKind } from '../../../apis/package.ts';
+import { isDigest, withVersion } from '../../client/oci/reference.ts';
+import type { PackageSource } from '../../format/xpkg/source.ts';
+import { highestFirst, parseConstraint } from './constraint.ts';
 
 /** One version of a package, with what it needs. */
 export interface Release {
@@ -108,11 +112,41 @@ export interface Resolution {
 }
 
 /** The dependencies of a resolved package. Any other outcome has none. */
-export function edgesOf(outcome: Outcome): readonly Edge[] {
+export function resolvedEdges(outcome: Outcome): readonly Edge[] {
   return outcome.state === 'resolved' ? outcome.edges : [];
 }
 
 /** The keys of the packages that `key` depends on directly. */
-export function dependencyKeysOf(key: string, { outcomes }: Resolution): string[] {
-  return edgesOf(outcomes.get(key) ?? { state: 'unknown' }).map((edge) => edge.key);
+export function directDependencyKeys(key: string, { outcomes }: Resolution): string[] {
+  return resolvedEdges(outcomes.get(key) ?? { state: 'unknown' }).map((edge) => edge.key);
+}
+
+export function sourceAsCatalog(
+  source: Omit<PackageSource, 'load'> & Partial<PackageSource>,
+  signal?: AbortSignal,
+): Catalog {
+  return {
+    tags: (repository, pullSecrets) => source.tags(repository, { pullSecrets, signal }),
+    async release(reference, pullSecrets) {
+      const digest = await source.resolve(reference, { pullSecrets, signal });
+      if (digest === undefined) return undefined;
+      const { meta } = await source.meta(reference, { pullSecrets, digest, signal });
+      return { reference, digest, dependencies: meta.dependencies };
+    },
+    async crds(reference, pullSecrets) {
+      const { objects = [] } = (await source.load?.(reference, { pullSecrets, signal })) ?? {};
+      return objects.filter(isCrdOrXrd).map(({ name }) => name);
+    },
+  };
+}
+
+/** The reference that Crossplane would install for a dependency: its digest, or the highest tag that it accepts. */
+export async function highestReference(
+  { package: repository, constraint }: Dependency,
+  listTags: (repository: string) => Promise<readonly string[]>,
+): Promise<string | undefined> {
+  if (isDigest(constraint)) return withVersion(repository, constraint);
+  const parsed = parseConstraint(constraint);
+  const [tag] = parsed ? highestFirst(await listTags(repository), parsed) : [];
+  return tag && withVersion(repository, tag);
 }

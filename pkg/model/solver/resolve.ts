@@ -1,14 +1,23 @@
 // The solver's entry point. It does no I/O but through the Catalog, and asks that only for the versions that it tries.
 import { sourceOf } from '../../client/oci/reference.ts';
+import { closure } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
+import type { ClusterState } from '../state/cluster-state.ts';
 import { listChanges, buildPlacements, dependencyPlacements, type Placement } from './changes.ts';
 import { explain } from './explain.ts';
 import { cyclesOf } from './graph.ts';
-import { PackageIndex, type SolverInput } from './package-index.ts';
+import { type SolverInput, PackageIndex } from './package-index.ts';
 import { followPublisherChange } from './publisher-change.ts';
 import { meets } from './requirement.ts';
-import type { Catalog, Installation, Outcome, Resolution } from './resolution.ts';
-import { dependenciesToResolve, keyOfInstallation } from './slot.ts';
+import {
+  type Catalog,
+  directDependencyKeys,
+  type Installation,
+  type Release,
+  type Resolution,
+  type Outcome,
+} from './resolution.ts';
+import { installationKey, dependenciesToResolve } from './slot.ts';
 import { solve, type Solution } from './solve.ts';
 import { recordedCopies, standInInstallation, findInstalledCopy, removeStandIns } from './twins.ts';
 
@@ -27,7 +36,7 @@ export async function resolveCluster(given: SolverInput, catalog: Catalog): Prom
     const [known, refused] = [copies.length, new Map<string, Outcome>()];
     for (const placement of placements.filter(({ candidate }) => !candidate.holder)) {
       const duplicate = await findInstalledCopy(placement.candidate, cluster.installations, catalog);
-      if (duplicate && 'state' in duplicate) refused.set(keyOfInstallation(placement), duplicate);
+      if (duplicate && 'state' in duplicate) refused.set(installationKey(placement), duplicate);
       else if (duplicate) copies.push(duplicate);
     }
     if (copies.length === known)
@@ -43,7 +52,7 @@ function buildResolution(
   placements: readonly Placement[],
 ): Resolution {
   const outcomes = new Map<string, Outcome>([
-    ...installations.map((installation) => [keyOfInstallation(installation), { state: 'unknown' }] as const),
+    ...installations.map((installation) => [installationKey(installation), { state: 'unknown' }] as const),
     ...rejectedOutcomes(index, solution),
     ...acceptedOutcomes(placements),
     ...duplicateOutcomes(index, solution),
@@ -63,7 +72,7 @@ function* rejectedOutcomes(index: PackageIndex, { chosen, facts }: Solution): It
     const present = choice?.role === 'unsatisfied' ? slot.find('present') : undefined;
     for (const candidate of [slot.find('desired'), present]) {
       if (!candidate?.holder?.wanted || candidate === choice) continue;
-      yield [keyOfInstallation(candidate.holder), explain(candidate, facts.reasonsAgainst(candidate))];
+      yield [installationKey(candidate.holder), explain(candidate, facts.reasonsAgainst(candidate))];
     }
   }
 }
@@ -71,13 +80,12 @@ function* rejectedOutcomes(index: PackageIndex, { chosen, facts }: Solution): It
 /** `resolved` for each package that got the release it should have, or `cycle` if it is part of a dependency cycle. */
 function* acceptedOutcomes(placements: readonly Placement[]): Iterable<Entry> {
   const granted = new Set(placements.filter(hasRequestedRelease));
-  for (const placement of granted) yield [keyOfInstallation(placement), resolvedOutcome(placement)];
+  for (const placement of granted) yield [installationKey(placement), resolvedOutcome(placement)];
   for (const members of cyclesOf(placements, dependencyPlacements)) {
-    const keys = members.map(keyOfInstallation).sort();
+    const keys = members.map(installationKey).sort();
     const loop = keys.length > 1 ? `${listOf(keys, 10)} depend on each other` : `${keys.join()} depends on itself`;
     const message = `${loop}, so none can be installed first. Choose versions without the cycle, or declare one of its members with skipDependencyResolution.`;
-    for (const member of members)
-      if (granted.has(member)) yield [keyOfInstallation(member), { state: 'cycle', message }];
+    for (const member of members) if (granted.has(member)) yield [installationKey(member), { state: 'cycle', message }];
   }
 }
 
@@ -93,7 +101,7 @@ function resolvedOutcome({ candidate, dependencies }: Placement): Outcome {
     // be held.
     const running = other.candidate.holder?.running?.reference;
     const reference = running && meets(running, dependency.constraint) ? running : other.candidate.reference;
-    return { dependency, key: keyOfInstallation(other), reference };
+    return { dependency, key: installationKey(other), reference };
   });
   const all = dependenciesToResolve(candidate.holder, candidate.release, true);
   return { state: 'resolved', edges, skipped: all.filter((one) => !edges.some((edge) => edge.dependency === one)) };
@@ -107,7 +115,7 @@ function* duplicateOutcomes(index: PackageIndex, { chosen }: Solution): Iterable
     if (incumbent && holder && holder !== incumbent) displaced.set(incumbent, holder);
   }
   for (const [loser, winner] of displaced) {
-    const [key, by] = [keyOfInstallation(loser), keyOfInstallation(winner)];
+    const [key, by] = [installationKey(loser), installationKey(winner)];
     if (loser.automatic && !winner.automatic && placed.has(winner)) yield [key, { state: 'replaced', by }];
     else if (!loser.deleting) yield [key, { state: 'duplicate', of: by, message: duplicateMessage(loser, winner) }];
   }
@@ -116,7 +124,7 @@ function* duplicateOutcomes(index: PackageIndex, { chosen }: Solution): Iterable
 function duplicateMessage(loser: Installation, winner: Installation): string {
   const [own, other] = [sourceOf(loser.reference), sourceOf(winner.reference)];
   const alias = own === other ? '' : `, which is the same package as ${own}`;
-  const key = keyOfInstallation(winner);
+  const key = installationKey(winner);
   return `${key} already installs ${other}${alias}. Delete one of the two, or change the version of ${key} instead.`;
 }
 
@@ -135,5 +143,39 @@ function findUnneeded(
   );
   return installations
     .filter(({ automatic, deleting, reference }) => automatic && !deleting && !needed.has(index.identityOf(reference)))
-    .map(keyOfInstallation);
+    .map(installationKey);
+}
+
+/**
+ * Like `resolveCluster`, but Crossplane's packages only constrain the result. The changes are limited to what xfam's
+ * packages need.
+ */
+export async function resolveXfamPackages(
+  input: SolverInput,
+  state: ClusterState,
+  catalog: Catalog,
+): Promise<Resolution> {
+  const { of: identityOf } = input.identities;
+  const isOwn = (installation: Installation) => !state.isCrossplanes(installationKey(installation));
+  const own = input.installations.filter(isOwn);
+  const theirs = new Set(input.installations.filter((it) => !isOwn(it)).map(({ reference }) => identityOf(reference)));
+  for (const { reference } of own) theirs.delete(identityOf(reference));
+  // Dependencies among Crossplane's own packages are dropped. A conflict there would otherwise make the solver ignore
+  // those packages' constraints on xfam's Providers.
+  const narrowed = (release: Release | undefined) =>
+    release && {
+      ...release,
+      dependencies: release.dependencies.filter((it) => it.kind === 'Provider' && !theirs.has(identityOf(it.package))),
+    };
+  const installations = input.installations.map((it) =>
+    isOwn(it)
+      ? it
+      : { ...it, automatic: false, wanted: narrowed(it.wanted ?? it.running), running: narrowed(it.running) },
+  );
+  const resolution = await resolveCluster({ ...input, installations }, catalog);
+  const needed = closure(own.map(installationKey), (key) => directDependencyKeys(key, resolution));
+  const changes = resolution.changes
+    .filter((change) => needed.has(installationKey(change)))
+    .map((change) => ({ ...change, isTaken: change.action === 'install' && change.kind === 'Provider' }));
+  return { ...resolution, changes };
 }

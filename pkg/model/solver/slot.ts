@@ -44,7 +44,7 @@ export interface Candidate extends VersionOrDigest {
   release: Release | null | undefined;
 }
 
-export function keyOfInstallation({ kind, name }: Pick<Installation, 'kind' | 'name'>): string {
+export function installationKey({ kind, name }: Pick<Installation, 'kind' | 'name'>): string {
   return packageKey(kind, name);
 }
 

@@ -8,7 +8,7 @@ import { aliasAdvice } from '../rbac/membership.ts';
 import type { SolverInput } from './package-index.ts';
 import { versionLabel } from './requirement.ts';
 import { type Catalog, type Installation, type Outcome, Pending, type Resolution } from './resolution.ts';
-import { type Candidate, keyOfInstallation } from './slot.ts';
+import { type Candidate, installationKey } from './slot.ts';
 
 /** An installed package, `of`, that has the same digest as the dependency `reference`. */
 export interface Copy {
@@ -68,7 +68,7 @@ export async function findInstalledCopy(
       const shared = (await catalog.crds?.(reference, secrets))?.filter((name) => taken.has(name)) ?? [];
       if (shared.length === 0) continue;
       const message =
-        `It needs ${source}, which could not run beside ${keyOfInstallation(other)}: both have ${listOf(shared, 2)}. ` +
+        `It needs ${source}, which could not run beside ${installationKey(other)}: both have ${listOf(shared, 2)}. ` +
         `If the two are one package, ${aliasAdvice(dirname(source), dirname(sourceOf(other.reference)))}.`;
       return { state: 'conflict', message };
     } catch (cause) {
@@ -88,16 +88,14 @@ export function removeStandIns(
   copies: readonly Copy[],
   refused: Map<string, Outcome>,
 ): Resolution {
-  const holders = new Map(copies.map((copy) => [keyOfInstallation(standInInstallation(copy)), copy.of]));
-  const installs = new Set(resolution.changes.filter(({ action }) => action === 'install').map(keyOfInstallation));
+  const holders = new Map(copies.map((copy) => [installationKey(standInInstallation(copy)), copy.of]));
+  const installs = new Set(resolution.changes.filter(({ action }) => action === 'install').map(installationKey));
   const rewriteOutcome = (key: string): Outcome | undefined => {
     const outcome = refused.get(key) ?? resolution.outcomes.get(key);
     if (outcome?.state !== 'resolved') return outcome;
     const edges = outcome.edges.map((edge) => {
       const holder = holders.get(edge.key);
-      return holder
-        ? { ...edge, key: keyOfInstallation(holder), reference: (holder.running ?? holder).reference }
-        : edge;
+      return holder ? { ...edge, key: installationKey(holder), reference: (holder.running ?? holder).reference } : edge;
     });
     return edges.map((edge) => refused.get(edge.key)).find(Boolean) ?? { ...outcome, edges };
   };
@@ -109,9 +107,9 @@ export function removeStandIns(
   const keys = [...resolution.outcomes.keys()].filter((key) => !holders.has(key) && !refused.has(key));
   return {
     outcomes: new Map(keys.map((key) => [key, rewriteOutcome(key) ?? { state: 'unknown' }])),
-    changes: resolution.changes.filter((change) => !refused.has(keyOfInstallation(change))),
-    unneeded: resolution.unneeded.filter((key) => !copies.some(({ of }) => keyOfInstallation(of) === key)),
-    copies: new Map(copies.map(({ of, reference }) => [keyOfInstallation(of), reference])),
+    changes: resolution.changes.filter((change) => !refused.has(installationKey(change))),
+    unneeded: resolution.unneeded.filter((key) => !copies.some(({ of }) => installationKey(of) === key)),
+    copies: new Map(copies.map(({ of, reference }) => [installationKey(of), reference])),
   };
 }
 

@@ -3,7 +3,7 @@ import { DIGEST, LAST_APPLIED, MEMBER_LABEL, RECORDED_META } from '../../../apis
 import { revisionOf } from '../../../test/support/runtime.ts';
 import { providerOf, stateWith } from '../../../test/support/state.ts';
 import { buildReport } from '../report/report.ts';
-import { automaticPackage, installationsOf } from '../solver/installations.ts';
+import { automaticPackage, toInstallations } from '../solver/installations.ts';
 import { dependencyGraph, isActiveOrRequested, packageOrigin } from './dependents.ts';
 
 const CONFIG = 'r.example.com/acme/config';
@@ -50,7 +50,7 @@ describe('the origin of a package', () => {
       const state = stateWith({ pkg, s3, family, revision: revisionNeedingConfig('s3') }, environment);
       expect(packageOrigin(pkg, state)).to.equal(origin);
       expect(buildReport(state).packages.find((entry) => entry.name !== 's3').origin).to.equal(origin);
-      expect(installationsOf([pkg], state, () => undefined)[0].automatic).to.equal(origin === 'dependency');
+      expect(toInstallations([pkg], state, () => undefined)[0].automatic).to.equal(origin === 'dependency');
     });
   }
 });

@@ -53,8 +53,8 @@ export function decideUndelete(key: string, state: ClusterState): UndeleteStep |
 }
 
 /**
- * The packages that are absent only for the moment between their removal and their creation. The solver and the Lock
- * count them as installed, or a package that depends on one would get a second copy of it.
+ * The packages that are absent only for the moment between their removal and their creation. The solver
+ * counts them as installed, or a package that depends on one would get a second copy of it.
  */
 export function packagesBeingRecreated(state: ClusterState): Package[] {
   return state.revisions.flatMap((revision) => {

@@ -9,9 +9,9 @@ import { PROVIDER_REVISIONS, readRecordedMeta, type Revision } from '../../../ap
 import { isDigest, splitReference, versionOf } from '../../client/oci/reference.ts';
 import { groupBy } from '../../util/collections.ts';
 import { hashOf } from '../../util/hash.ts';
-import { packagesBeingRecreated } from '../lifecycle/undelete.ts';
 import { cyclesOf } from '../solver/graph.ts';
 import { entryOf, isSameEntry } from '../solver/lock.ts';
+import { providerFromRevision } from '../solver/members.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { isReturning } from './marks.ts';
 
@@ -38,10 +38,11 @@ export function sharedLockEntries(present: readonly LockEntry[], state: ClusterS
       dependencies.filter((it) => isDigest(it.constraints)).map((it) => it.package),
     ),
   );
-  const providers = [
-    ...state.list(PROVIDERS),
-    ...packagesBeingRecreated(state).filter((pkg) => pkg.kind === 'Provider'),
-  ]
+  // A family and xfam.dev/undelete both remove a Provider and create it again while its revision keeps running.
+  const beingRecreated = [...new Set(state.list(PROVIDER_REVISIONS).map(packageKeyOf))]
+    .filter((key) => !state.packageOf(key))
+    .flatMap((key) => providerFromRevision(state.committedRevision(key)) ?? []);
+  const providers = [...state.list(PROVIDERS), ...beingRecreated]
     .filter((provider) => isXfams(keyOf(provider)))
     .map((provider) => describeProvider(provider, present, state))
     .sort((a, b) => Number(b.runs) - Number(a.runs) || (a.provider.metadata.name < b.provider.metadata.name ? -1 : 1));

@@ -1,5 +1,4 @@
 import { expect } from 'chai';
-import fc from 'fast-check';
 import { isStandIn } from '../../../apis/lock.ts';
 import { HANDOVER, isPaused, MANAGED_LABEL, MEMBER_LABEL, PAUSED, XFAM_PAUSED } from '../../../apis/metadata.ts';
 import { nameInKey } from '../../../apis/package.ts';
@@ -10,6 +9,7 @@ import { sharedLockEntries } from './lock.ts';
 import { returnEdit, takeEdit, unmarkEdit, unpauseEdit } from './marks.ts';
 import { sharingProblems } from './problems.ts';
 import { selectProviders } from './selection.ts';
+import fc from 'fast-check';
 
 const GOING = { deletionTimestamp: '2025-01-01T00:00:00Z' };
 const names = (keys) => [...keys].map(nameInKey).sort().join(' ');
@@ -196,6 +196,11 @@ describe('the shared Lock', () => {
     expect(lines(sharedLockEntries([entry('platform', 'Configuration', ['s3'])], sharedState([held])))).to.include(
       'stand-in s3 v0.0.0-not-installed',
     );
+  });
+
+  it('keeps listing a running revision while its Provider is created again', () => {
+    const [, ...withoutProvider] = running('s3', { taken: true });
+    expect(lines(sharedLockEntries([entry('s3', 'Provider')], sharedState(withoutProvider)))).to.eql(['s3-1 s3 v1']);
   });
 
   it('never gets a repeated source, a cycle or a missing Provider from xfam, and is stable', () => {

@@ -26,7 +26,7 @@ import {
   stateAnnotations,
 } from '../../../apis/metadata.ts';
 import { type Provider, providerKey, PROVIDERS } from '../../../apis/package.ts';
-import type { Revision } from '../../../apis/revision.ts';
+import { packageNameOf, type Revision } from '../../../apis/revision.ts';
 import { sourceOf, splitReference, withVersion } from '../../client/oci/reference.ts';
 import { groupBy } from '../../util/collections.ts';
 import { hashOf } from '../../util/hash.ts';
@@ -155,9 +155,17 @@ function fillsSamePlace(member: Provider, { service, reference }: Omit<Membershi
  * Rebuilds a deleted Provider's spec from its revision that still runs, so that the member is recreated with the same
  * settings.
  */
-function providerFromRevision(revision: Revision | undefined): Provider | undefined {
+export function providerFromRevision(revision: Revision | undefined): Provider | undefined {
   const spec = { ...revision?.spec, package: revision?.spec.image };
-  return revision && PROVIDERS.parse({ apiVersion: '', kind: 'Provider', metadata: { name: '' }, spec });
+  return (
+    revision &&
+    PROVIDERS.parse({
+      apiVersion: apiVersionOf(PROVIDERS),
+      kind: 'Provider',
+      metadata: { name: packageNameOf(revision) },
+      spec,
+    })
+  );
 }
 
 /** True if the Provider is a member that `family` still lists. Otherwise another family may adopt it. */

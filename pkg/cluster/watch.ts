@@ -5,7 +5,7 @@ import { FAMILY_LABEL, labelOf } from '../../apis/metadata.ts';
 import { isRevision } from '../../apis/package-kinds.ts';
 import type { Cache, Caches, Listener } from '../client/kube/api.ts';
 import { linkedAbortController, sleep, whenAborted } from '../client/kube/timing.ts';
-import { haveOnePublisher } from '../model/rbac/membership.ts';
+import { haveOnePublisher, sharesOriginWithFamily } from '../model/rbac/membership.ts';
 import { ClusterState, type ClusterEnvironment } from '../model/state/cluster-state.ts';
 import { indexKeysOf, KEYS, ObjectIndex } from '../model/state/object-index.ts';
 import { sameJson } from '../util/hash.ts';
@@ -125,7 +125,10 @@ function changedKeys(after: KubeObject | undefined, before: KubeObject | undefin
   const revisions = versions.filter(isRevision);
   if (revisions.length > 0) {
     // Members read their family only to find revisions from other publishers, so with one publisher none needs waking.
-    return haveOnePublisher([...revisions, ...state.revisionsInFamily(family)], state.identities) ? ofMember : all;
+    const hasOnePublisher =
+      revisions.every((revision) => sharesOriginWithFamily(revision, family, state)) ||
+      haveOnePublisher([...revisions, ...state.revisionsInFamily(family)], state.identities);
+    return hasOnePublisher ? ofMember : all;
   }
   if (!after || !before) return all;
   const ownerless = ({ metadata, ...rest }: KubeObject) =>

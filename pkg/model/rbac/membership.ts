@@ -1,4 +1,5 @@
 // Decides which providers share permissions: those with the same provider-family label and the same publisher.
+import { ALIASES } from '../../../apis/alias.ts';
 import { namesOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, FAMILY_LABEL, labelOf, ROLLED_BACK } from '../../../apis/metadata.ts';
 import { hasRoles, packageKeyOf } from '../../../apis/package-kinds.ts';
@@ -9,6 +10,7 @@ import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { dependencyGraph, owningFamily, packageOrigin } from '../state/dependents.ts';
+import { KEYS } from '../state/object-index.ts';
 
 /** Maps an image to its publisher: its registry and organisation, after PackageAliases are applied. */
 export interface Publishers {
@@ -94,10 +96,30 @@ export function haveOnePublisher(revisions: readonly Revision[], publishers: Pub
   return new Set([...sources].map((source) => publishers.publisherOf(source))).size <= 1;
 }
 
+/**
+ * True if every revision of the family has the registry and organisation of `revision`, and no alias or mirror applies
+ * to only a part of an organisation. The family then has one publisher. Unlike `haveOnePublisher`, it reads no member.
+ */
+export function sharesOriginWithFamily(revision: Revision, family: string, state: ClusterState): boolean {
+  const { index } = state;
+  const rewritten = state.imageConfigs.flatMap(({ spec }) =>
+    spec.rewriteImage ? [spec.rewriteImage, ...spec.matchImages].map(({ prefix }) => prefix) : [],
+  );
+  const prefixes = [...state.list(ALIASES).flatMap(({ spec }) => spec.prefixes), ...rewritten];
+  const [, organisation] = revision.spec.image.split('/');
+  const isBelowOrganisation = ([, second, third]: string[]) => second === organisation && Boolean(third);
+  if (prefixes.some((prefix) => isBelowOrganisation(prefix.split('/')))) return false;
+  return index.count(KEYS.familyOrigin(family, revision.spec.image)) === index.count(KEYS.family(family));
+}
+
 /** Why this revision is left out of its family's role, if it is. */
 export function describeFamilyExclusion(revision: Revision, state: ClusterState): string | undefined {
   const family = familyOf(revision);
-  return family && findFamilyExclusions(state.revisionsInFamily(family), state.identities).get(revision.metadata.name);
+  if (family === undefined) return undefined;
+  // The members are read in any case, so that the package is woken when another publisher joins the family.
+  const members = state.revisionsInFamily(family);
+  if (sharesOriginWithFamily(revision, family, state)) return undefined;
+  return findFamilyExclusions(members, state.identities).get(revision.metadata.name);
 }
 
 /**

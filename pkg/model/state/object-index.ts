@@ -18,6 +18,8 @@ export const KEYS = {
   revision: (uid: string) => `revision ${uid}`,
   revisionsOf: (packageKey: string) => `revisions of ${packageKey}`,
   family: (label: string) => `family ${label}`,
+  /** The revisions of a family whose images begin with the same two segments, usually a registry and an organisation. */
+  familyOrigin: (label: string, image: string) => `family ${label} from ${image.split('/', 2).join('/')}`,
   /**
    * No object is indexed under this key. It lets a reader be woken by every change of a resourceVersion, including
    * changes that a metadata-only cache cannot see.
@@ -35,7 +37,7 @@ export function indexKeysOf(object: KubeObject): string[] {
   if (isRevision(object)) {
     const family = labelOf(object, FAMILY_LABEL);
     const own = [KEYS.revision(object.metadata.uid ?? ''), KEYS.revisionsOf(packageKeyOf(object))];
-    return [kind, ...own, ...(family ? [KEYS.family(family)] : [])];
+    return [kind, ...own, ...(family ? [KEYS.family(family), KEYS.familyOrigin(family, object.spec.image)] : [])];
   }
   const owners = ownersOf(object).filter((owner) => !isAnchor(owner));
   const installed = findInstalledKind(kind);
@@ -68,6 +70,10 @@ export class ObjectIndex {
 
   find(key: string): KubeObject[] {
     return [...(this.#byKey.get(key)?.values() ?? [])];
+  }
+
+  count(key: string): number {
+    return this.#byKey.get(key)?.size ?? 0;
   }
 
   copy(): ObjectIndex {

@@ -96,6 +96,8 @@ export async function handBackAll(cluster: ClusterClient): Promise<void> {
 async function listNonCrdObjects({ kube }: ClusterClient, { revisions }: ClusterState): Promise<KubeObject[]> {
   const types = new Map(revisions.flatMap(({ status }) => status?.objectRefs ?? []).map((type) => [type.kind, type]));
   types.delete('CustomResourceDefinition');
+  // Crossplane lists an object that it has just created without its kind and apiVersion.
+  types.delete('');
   const lists = [...types.values()].map((type) =>
     listIfServed(kube.metadata(resourceOfObject(type)), { labelSelector: OWNER_LABEL }),
   );

@@ -13,7 +13,7 @@ import { hashOf } from '../../util/hash.ts';
 import { listOf } from '../../util/text.ts';
 import type { Context } from '../context.ts';
 
-/** On a CRD that xfam installed: the hash of its spec, and the generation that it led to. */
+/** Annotation on a CRD that xfam installed: the hash of its spec, and the generation that it led to. */
 const INSTALLED = `${STATE_PREFIX}definition`;
 const SERVED_TIMEOUT_MS = 60_000;
 

@@ -8,7 +8,10 @@ import { readGitOpsOwners } from '../../cluster/deployers.ts';
 import { valueAt } from '../../format/manifests/document.ts';
 import type { Context } from '../context.ts';
 
-/** Apart from xfam's usual field manager, as a server-side apply removes whatever else its manager owns. */
+/**
+ * The field manager that owns the kept annotations. It is separate from `xfam`, as an apply removes whatever else its
+ * manager owns.
+ */
 const KEEPER = 'xfam-keep';
 
 /** Watches `kinds`. Packages that Crossplane manages are left alone. */

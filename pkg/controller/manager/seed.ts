@@ -21,7 +21,7 @@ export interface Seeds {
   readonly activations: readonly string[];
 }
 
-/** On a package that the manager's command line lists: the reference that was listed at the last start. */
+/** Annotation on a package that the manager's command line lists: the reference that was listed at the last start. */
 const LISTED = `${STATE_PREFIX}listed`;
 
 /** A ServiceAccount that may not read its own namespace was set up by someone who also created that namespace. */

@@ -1,6 +1,7 @@
 // A cluster's packages as `xfam status` shows them. Its JSON output is this report.
 import { ACTIVATION_RULES, type ActivationRule } from '../../../apis/activation-rule.ts';
 import { conditionOf } from '../../../apis/conditions.ts';
+import { untestedCrossplaneNote } from '../../../apis/crossplane-versions.ts';
 import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { keyOf } from '../../../apis/package.ts';
@@ -39,6 +40,7 @@ export interface StatusNotice {
     | 'ActivationRule'
     | 'Migration'
     | 'Handover'
+    | 'UntestedCrossplane'
     | 'MissingKind'
     | 'UnmatchedPattern'
     | PlatformFinding['code'];
@@ -96,6 +98,9 @@ export function buildReport(state: ClusterState, options: ReportOptions = {}): S
         ...(platform ? platformFindings(state, platform) : []),
         ...sharingProblems(state).map((problem) => ({ ...problem, code: 'Handover' as const })),
       ].map(({ code, summary, cause, remedy }): StatusNotice => ({ code, message: `${summary} ${cause} ${remedy}` })),
+      ...[untestedCrossplaneNote(state.environment.crossplane?.version) ?? []]
+        .flat()
+        .map((message): StatusNotice => ({ code: 'UntestedCrossplane', message })),
       ...activationNotices(state, options),
       ...budgetNotices(state.crds.length, budget),
       ...families.flatMap((family) => versionNotices(family, packages, state)),

@@ -18,8 +18,7 @@ export function versionRefusal(state: ClusterState): string | undefined {
 
 /** Finds a feature of Crossplane 1 that `provider` relies on, and that xfam lacks, as Crossplane 2 does. */
 export function providerRefusal(provider: Provider, state: ClusterState): string | undefined {
-  const { hasControllerConfigs, defaultRegistry } = state.crossplaneTraits;
-  if (!hasControllerConfigs) return undefined;
+  const { hasControllerConfigs, defaultRegistry = 'REGISTRY' } = state.crossplaneTraits;
   const { metadata, spec } = provider;
   const subject = `Provider ${metadata.name}`;
   if (!hasRegistry(spec.package))
@@ -27,6 +26,8 @@ export function providerRefusal(provider: Provider, state: ClusterState): string
   if (spec.controllerConfigRef)
     return `${subject} uses ControllerConfig ${spec.controllerConfigRef.name}. Convert that to a DeploymentRuntimeConfig, as xfam doctor --fix does.`;
 
+  // The spec can keep those two after an upgrade to Crossplane 2. What follows, only Crossplane 1 acts on.
+  if (!hasControllerConfigs) return undefined;
   const revision = state.get(
     PROVIDER_REVISIONS,
     state.committedRevision(providerKey(metadata.name))?.metadata.name ?? '',

@@ -101,6 +101,7 @@ describe('which Providers xfam manages beside Crossplane', () => {
     ['v1.19.2', 'Crossplane 1.20 or later', () => []],
     ['v1.20.0', 'to xpkg.crossplane.io/acme/s3:v1', (provider) => void (provider.spec.package = 'acme/s3:v1')],
     ['v1.20.0', 'ControllerConfig c', (provider) => void (provider.spec.controllerConfigRef = { name: 'c' })],
+    ['v2.0.0', 'ControllerConfig c', (provider) => void (provider.spec.controllerConfigRef = { name: 'c' })],
     ['v1.20.0', 'yet to apply', (_, revision) => void (revision.spec.controllerConfigRef = { name: 'c' })],
     ['v1.20.0', 'asks for permissions', (_, revision) => void (revision.status = { permissionRequests: [{}] })],
     ['v1.20.0', 'runs r.example.com/other:v1', (_, revision) => [deployment(revision, 'r.example.com/other:v1')]],

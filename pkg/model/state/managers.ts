@@ -26,7 +26,7 @@ export type ClusterMode = 'standalone' | 'beside' | 'crossplane' | 'none';
 export const MANAGE_PROVIDERS = ['labelled', 'all'] as const;
 export type ManageProviders = (typeof MANAGE_PROVIDERS)[number];
 
-/** On each of xfam's Leases: the `PublishedSettings` of its holder, as JSON. */
+/** Annotation on each of xfam's Leases: the version, jobs, gates and other settings of its holder, as JSON. */
 export const SETTINGS_ANNOTATION = `${STATE_PREFIX}settings`;
 
 /** How a process of `xfam run` was started. Commands read this, so that users need not repeat the manager's flags. */

@@ -313,6 +313,36 @@ describe('a default', () => {
       expect(finding.message).to.contain(words);
     });
   }
+
+  const inParameters = (fields) => withSpec(object({ forProvider: object(fields) }));
+  const defaulted = { ...TEXT, default: 'a' };
+  for (const [what, before, after, spec, held] of [
+    ['an object leaves out', { x: TEXT }, { x: defaulted }, { forProvider: {} }, true],
+    [
+      'a list item leaves out',
+      { l: list(object({})) },
+      { l: list(object({ x: defaulted })) },
+      { forProvider: { l: [{}] } },
+      true,
+    ],
+    ['every object sets', { x: TEXT }, { x: defaulted }, { forProvider: { x: 'b' } }, false],
+    ['is in an absent block', { b: object({}) }, { b: object({ x: defaulted }) }, { forProvider: {} }, false],
+    ['is only observed', { x: TEXT }, { x: defaulted }, { forProvider: {}, managementPolicies: ['Observe'] }, false],
+    [
+      "is upjet's merge key",
+      { l: list(object({})) },
+      { l: list(object({ index: defaulted })) },
+      { forProvider: { l: [{}] } },
+      false,
+    ],
+  ]) {
+    it(`for a parameter that ${what} ${held ? 'holds' : 'only warns'}`, () => {
+      const findings = check(inParameters(before), inParameters(after), stored({ spec }));
+      expect(findings.map(({ severity, code }) => `${severity} ${code}`)).to.eql([
+        `${held ? 'hold' : 'warning'} DefaultChanged`,
+      ]);
+    });
+  }
 });
 
 describe('a conversion webhook', () => {

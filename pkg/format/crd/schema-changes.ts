@@ -99,6 +99,8 @@ function* compareField(
 function leavesOutParameter(path: FieldPath): ((object: unknown) => boolean) | undefined {
   const name = path.at(-1);
   if (path[0] !== 'spec' || path[1] !== 'forProvider' || path.length < 3 || typeof name !== 'string') return undefined;
+  // Upjet adds `index` to list items as a merge key for server-side apply, and never sends it to the cloud.
+  if (name === 'index' && typeof path.at(-2) !== 'string') return undefined;
   const lacksField = (parent: unknown) => isRecord(parent) && !Object.hasOwn(parent, name);
   return (object) =>
     someValueAt(object, ['spec'], mayCreateOrUpdate) && someValueAt(object, path.slice(0, -1), lacksField);

@@ -46,7 +46,7 @@ export interface ReadOptions extends Pick<
 }
 
 /** How to list or watch a kind: with which selectors, and which parts of each object to keep. */
-export function readOptionsOf({ kind }: AnyResource): ReadOptions {
+export function readOptionsForKind({ kind }: AnyResource): ReadOptions {
   // The field managers show whether a user wrote the spec, and which annotations were set with kubectl.
   if (isPackageKind(kind) || kind === FAMILIES.kind) return { managedFields: true };
   switch (kind) {

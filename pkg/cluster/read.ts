@@ -1,8 +1,8 @@
 // Reads a cluster's state once, for a command.
 import { DEPLOYMENTS, PODS } from '../../apis/builtin.ts';
+import { LEASES } from '../../apis/lease.ts';
 import type { Kube, ListOptions } from '../client/kube/api.ts';
 import { hasStatus, ifForbidden } from '../client/kube/errors.ts';
-import { LEASES } from '../../apis/lease.ts';
 import { ClusterState } from '../model/state/cluster-state.ts';
 import {
   type CrossplaneJob,
@@ -12,7 +12,7 @@ import {
   presenceAt,
 } from '../model/state/managers.ts';
 import { ObjectIndex } from '../model/state/object-index.ts';
-import { DECLARED_STATE, readOptionsOf, type AnyResource } from './kinds.ts';
+import { DECLARED_STATE, readOptionsForKind, type AnyResource } from './kinds.ts';
 
 export interface ClusterClient {
   readonly kube: Kube;
@@ -28,7 +28,7 @@ export async function readClusterState(
 ): Promise<ClusterState> {
   const { kube, namespace } = client;
   const list = (resource: AnyResource) => {
-    const { metadataOnly, labelSelector, fieldSelector } = readOptionsOf(resource);
+    const { metadataOnly, labelSelector, fieldSelector } = readOptionsForKind(resource);
     return listIfServed(kube[metadataOnly ? 'metadata' : 'objects'](resource), {
       namespace,
       labelSelector,

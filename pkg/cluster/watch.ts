@@ -7,9 +7,9 @@ import type { Cache, Caches, Listener } from '../client/kube/api.ts';
 import { linkedAbortController, sleep, whenAborted } from '../client/kube/timing.ts';
 import { haveOnePublisher, sharesOriginWithFamily } from '../model/rbac/membership.ts';
 import { ClusterState, type ClusterEnvironment } from '../model/state/cluster-state.ts';
-import { indexKeysOf, KEYS, ObjectIndex } from '../model/state/object-index.ts';
+import { computeIndexKeys, KEYS, ObjectIndex } from '../model/state/object-index.ts';
 import { sameJson } from '../util/hash.ts';
-import { readOptionsOf, type AnyResource } from './kinds.ts';
+import { readOptionsForKind, type AnyResource } from './kinds.ts';
 import { ReadTracker } from './read-tracker.ts';
 import { withStandIns } from './unreadable.ts';
 
@@ -91,7 +91,7 @@ export class ClusterWatch {
   }
 
   async #fill(resource: AnyResource): Promise<void> {
-    const { metadataOnly, ...options } = readOptionsOf(resource);
+    const { metadataOnly, ...options } = readOptionsForKind(resource);
     const namespace = resource.namespaced ? this.#namespace : undefined;
     const cache = await this.#caches[metadataOnly ? 'metadata' : 'objects'](withStandIns(resource), {
       ...options,
@@ -115,7 +115,7 @@ export class ClusterWatch {
  */
 function changedKeys(after: KubeObject | undefined, before: KubeObject | undefined, state: ClusterState): string[] {
   const versions = [after, before].filter((object) => object !== undefined);
-  const all = versions.flatMap((object) => [idOf(object), ...indexKeysOf(object)]);
+  const all = versions.flatMap((object) => [idOf(object), ...computeIndexKeys(object)]);
   const family = labelOf(after ?? before, FAMILY_LABEL) ?? '';
   const ofMember = all.filter((key) => key !== KEYS.family(family));
   if (after && before && sameJson(significantFields(after), significantFields(before))) {

@@ -14,7 +14,7 @@ import { Reservations } from '../../pkg/controller/package/memory.ts';
 import { reconcilePackage } from '../../pkg/controller/package/reconcile.ts';
 import { reconcileRollouts } from '../../pkg/controller/rollout/index.ts';
 import { decideRemoval } from '../../pkg/model/lifecycle/removal.ts';
-import { markEdit, selectProviders } from '../../pkg/model/sharing/selection.ts';
+import { changeManagerEdit, selectProviders } from '../../pkg/model/sharing/selection.ts';
 import { automaticPackage, toInstallations } from '../../pkg/model/solver/installations.ts';
 import { sourceAsCatalog } from '../../pkg/model/solver/resolution.ts';
 import { resolveCluster, resolveXfamPackages } from '../../pkg/model/solver/resolve.ts';
@@ -142,7 +142,7 @@ export class ModelWorld {
     const { cluster, state } = this;
     acknowledgePauses(cluster);
     const selection = selectProviders(state, 'labelled');
-    for (const edit of state.list(PROVIDERS).flatMap((provider) => markEdit(provider, selection) ?? []))
+    for (const edit of state.list(PROVIDERS).flatMap((provider) => changeManagerEdit(provider, selection) ?? []))
       await this.write(() => cluster.patch(edit.object, edit.patch));
   }
 

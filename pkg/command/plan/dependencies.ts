@@ -50,7 +50,7 @@ export function resolveDependencies(
 
 /** Crossplane first installs what its own packages lack. Then xfam solves for its Providers, within those constraints. */
 async function resolveBesideCrossplane(input: SolverInput, state: ClusterState, catalog: Catalog): Promise<Resolution> {
-  const isManagedByXfam = (it: Installation | Change) => !state.isCrossplanes(installationKey(it));
+  const isManagedByXfam = (it: Installation | Change) => state.managerOf(installationKey(it)) === 'xfam';
   const { installations, changes: installs } = await installMissingDependencies(
     input.installations,
     catalog,
@@ -80,7 +80,7 @@ async function resolveBesideCrossplane(input: SolverInput, state: ClusterState, 
     { ...input, installations: [...settled.values()], moveDependencies: false },
     catalog,
   );
-  const keepsCrossplanesOutcome = (key: string) => state.isCrossplanes(key) && !moves.has(key);
+  const keepsCrossplanesOutcome = (key: string) => state.managerOf(key) === 'crossplane' && !moves.has(key);
   return {
     ...shared,
     outcomes: new Map([

@@ -33,7 +33,7 @@ export function packageChanges(
         name: pkg.metadata.name,
         from,
         reason,
-        manager: context.state.managerOfPackage(keyOf(pkg)),
+        manager: context.state.managerOf(keyOf(pkg)),
         outcome: hold ? 'held' : 'proceeds',
       };
     });
@@ -64,7 +64,7 @@ function toPackageChange(plan: PackagePlan, reason: string, context: PlanContext
     from: from && action === 'stay' ? { ...from, digest: content?.digest } : from,
     to: { reference: pkg.spec.package, digest: content?.digest },
     reason,
-    manager: context.state.managerOfPackage(plan.key),
+    manager: context.state.managerOf(plan.key),
     outcome: changeOutcome(plan, context),
     reversible: committed && check?.preflight?.reversible,
   };

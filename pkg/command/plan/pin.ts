@@ -46,7 +46,7 @@ export async function renderPinnedManifests(
         const spec = {
           package: reference,
           ...nonDefaultSettings(plan.pkg),
-          ...(context.state.isCrossplanes(plan.key) &&
+          ...(context.state.managerOf(plan.key) === 'crossplane' &&
             plan.pkg.kind !== 'Function' && { skipDependencyResolution: true }),
         };
         return { apiVersion: apiVersionOf(PROVIDERS), kind: plan.pkg.kind, metadata, spec };

@@ -56,13 +56,15 @@ export function scheduleWrites(
   );
 
   // Only Crossplane runs Functions, so without Crossplane there is no point in waiting for one.
-  const isManaged = (pkg: Package) => pkg.kind !== 'Function' || context.state.isCrossplanes('Configuration');
+  const isManaged = (pkg: Package) =>
+    pkg.kind !== 'Function' || context.state.managerOf('Configuration') === 'crossplane';
   const held = new Set(removals.filter(({ hold }) => hold).map(({ pkg }) => keyOf(pkg)));
   const going = removals.filter(({ hold }) => !hold).map(({ pkg }) => pkg);
   const deletions = edits.filter(({ action, object }) => action === 'delete' && !held.has(idOf(object)));
   const waves = [...groupBy(writes, waveOf)].sort(([a], [b]) => a - b).map(([, wave]) => wave);
   const isCrossplanes = ({ object }: DeclaredChange) =>
-    context.state.manager === 'crossplane' && (!isPackage(object) || context.state.isCrossplanes(idOf(object)));
+    context.state.manager === 'crossplane' &&
+    (!isPackage(object) || context.state.managerOf(idOf(object)) === 'crossplane');
   return {
     waves,
     awaitedWaves: Math.max(

@@ -45,9 +45,9 @@ export function renderSleep({ sleep = [] }: StatusReport, width: number): string
 
 /** One line for each package, under a heading for each family. */
 export function renderTree({ manager, packages, families }: StatusReport): string {
-  const isShared = manager === 'crossplane' && packages.some((entry) => entry.manager === 'xfam');
+  const hasBothManagers = manager === 'crossplane' && packages.some((entry) => entry.manager === 'xfam');
   const hasResources = packages.some(({ resources }) => resources && resources.synced + resources.notSynced > 0);
-  const hidden = new Set([!isShared && 'MANAGER', !hasResources && 'NOT SYNCED']);
+  const hidden = new Set([!hasBothManagers && 'MANAGER', !hasResources && 'NOT SYNCED']);
   const visible = (row: readonly string[]) => row.filter((_, at) => !hidden.has(COLUMNS[at] ?? ''));
   const byKey = new Map(packages.map((entry) => [entry.key, entry]));
   const loose = (kind: string) => packages.filter((entry) => entry.kind === kind && entry.family === undefined);

@@ -66,8 +66,8 @@ class Resolver {
     this.#solveSoon();
   }
 
-  get #isShared(): boolean {
-    return this.#context.cluster.state.environment.manager === 'crossplane';
+  get #isBeside(): boolean {
+    return this.#context.cluster.state.mode === 'beside';
   }
 
   #subscribe(): void {
@@ -78,7 +78,7 @@ class Resolver {
       this.#solveSoon(),
     );
     // Only the Lock tells what Crossplane's packages need.
-    if (this.#isShared) cluster.onSpecChange([LOCKS], () => this.#solveSoon());
+    if (this.#isBeside) cluster.onSpecChange([LOCKS], () => this.#solveSoon());
   }
 
   /**
@@ -97,13 +97,13 @@ class Resolver {
     const { state } = this.#context.cluster;
     const packages = new Map([...state.packages, ...packagesBeingRecreated(state)].map((pkg) => [keyOf(pkg), pkg]));
     const wantedRelease = (pkg: Package, running: Release | undefined) =>
-      this.#isShared && state.isCrossplanes(keyOf(pkg)) ? running : this.results.wantedRelease(pkg);
+      this.#isBeside && state.managerOf(keyOf(pkg)) === 'crossplane' ? running : this.results.wantedRelease(pkg);
     const installations = toInstallations([...packages.values()], state, wantedRelease);
     this.#size = installations.length;
 
     const round = this.#catalog.round(sleep(REGISTRY_WAIT_MS, signal));
     const input = { installations, identities: state.identities, moveDependencies: gates.DependencyUpgrades };
-    const resolution = await (this.#isShared
+    const resolution = await (this.#isBeside
       ? resolveXfamPackages(input, state, round.catalog)
       : resolveCluster(input, round.catalog));
     const { asked, pending, failed } = round.finish();

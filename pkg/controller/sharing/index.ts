@@ -15,7 +15,7 @@ import { PACKAGE_STATE } from '../../cluster/kinds.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { editOf, type Edit } from '../../model/lifecycle/edits.ts';
 import { FENCE, fencePolicy } from '../../model/sharing/fence.ts';
-import { markEdit, type Selection, selectProviders } from '../../model/sharing/selection.ts';
+import { changeManagerEdit, type Selection, selectProviders } from '../../model/sharing/selection.ts';
 import type { ManageProviders } from '../../model/state/managers.ts';
 import { ExpiringCache } from '../../util/expiring-cache.ts';
 import type { Context } from '../context.ts';
@@ -120,7 +120,7 @@ class SharingController {
     if (refusal !== undefined)
       return this.#report(seen, { reason: 'HandoverRefused', message: `It stays with Crossplane. ${refusal}` });
 
-    const provider = await this.#write(seen, markEdit(seen, selection));
+    const provider = await this.#write(seen, changeManagerEdit(seen, selection));
     if (!wasTaken && isHandedOver(provider))
       events.normal(provider, 'HandedOver', 'xfam manages it from now on, and has paused it for Crossplane.');
     const obstacle = selection.blocked.get(key);

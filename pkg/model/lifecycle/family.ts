@@ -78,7 +78,7 @@ export function reasonToKeepMember(family: ProviderFamily, member: Provider): st
  * Crossplane's revisions are deleted with their Provider, and a user's `xfam.dev/on-delete` is obeyed.
  */
 export function survivesDeletion(member: Provider, state: ClusterState): boolean {
-  return !state.isCrossplanes(keyOf(member)) && readDeletionPolicy(member) === 'Protect' && !pauseOf(member);
+  return state.managerOf(keyOf(member)) === 'xfam' && readDeletionPolicy(member) === 'Protect' && !pauseOf(member);
 }
 
 /** The value of the FAMILY_HOLD annotation: the family's UID, and a hash of its spec and overrides. */

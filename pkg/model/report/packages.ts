@@ -121,7 +121,7 @@ export function packageEntries(
         name: pkg.metadata.name,
         package: pkg.spec.package,
         publisher: ids.publisherOf(committed?.spec.image ?? pkg.spec.package),
-        manager: state.managerOfPackage(key),
+        manager: state.managerOf(key),
         version,
         wantedVersion: wanted === version ? undefined : wanted,
         revision: committed?.metadata.name,

@@ -107,7 +107,10 @@ export function defaultAccountName(revision: Revision, state: ClusterState): str
   const source = isOutgoing ? revision : latest;
   const kept = source ? (annotationOf(source, KEPT_ACCOUNT) ?? source.metadata.name) : annotationOf(pkg, KEPT_ACCOUNT);
   const { name } = revision.metadata;
-  return kept === undefined || kept === name || state.isCrossplanes(key) || state.environment.externalRuntime
+  return kept === undefined ||
+    kept === name ||
+    state.managerOf(key) === 'crossplane' ||
+    state.environment.externalRuntime
     ? name
     : kept;
 }

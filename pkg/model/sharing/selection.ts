@@ -100,7 +100,7 @@ export function selectProviders(state: ClusterState, mode: ManageProviders): Sel
 }
 
 /** The write that starts a Provider's handover or hand-back, or cancels a hand-back. */
-export function markEdit(provider: Provider, { managed, returning, blocked }: Selection): Edit | undefined {
+export function changeManagerEdit(provider: Provider, { managed, returning, blocked }: Selection): Edit | undefined {
   const key = keyOf(provider);
   if (returning.has(key)) return returnEdit(provider);
   // A hand-back that has begun is finished first, unless an obstacle has come up since.

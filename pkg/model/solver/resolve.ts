@@ -156,7 +156,7 @@ export async function resolveXfamPackages(
   catalog: Catalog,
 ): Promise<Resolution> {
   const { of: identityOf } = input.identities;
-  const isOwn = (installation: Installation) => !state.isCrossplanes(installationKey(installation));
+  const isOwn = (installation: Installation) => state.managerOf(installationKey(installation)) === 'xfam';
   const own = input.installations.filter(isOwn);
   const theirs = new Set(input.installations.filter((it) => !isOwn(it)).map(({ reference }) => identityOf(reference)));
   for (const { reference } of own) theirs.delete(identityOf(reference));

@@ -385,14 +385,6 @@ export class ClusterState {
     return takesAll || aboutToBeTaken?.has(key) ? 'xfam' : 'crossplane';
   }
 
-  isCrossplanes(key: string): boolean {
-    return this.managerOf(key) === 'crossplane';
-  }
-
-  managerOfPackage(key: string): Exclude<Manager, 'none'> {
-    return this.managerOf(key);
-  }
-
   /**
    * How the cluster's Crossplane behaves, or the version that xfam stands for where there is none. When Crossplane's
    * Deployment shows no version, the kinds that the cluster serves tell the major versions apart.

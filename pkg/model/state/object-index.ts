@@ -32,7 +32,7 @@ export const KEYS = {
 };
 
 /** The keys under which `ObjectIndex.find` returns `object`. */
-export function indexKeysOf(object: KubeObject): string[] {
+export function computeIndexKeys(object: KubeObject): string[] {
   const { kind } = object;
   if (isRevision(object)) {
     const family = labelOf(object, FAMILY_LABEL);
@@ -85,7 +85,7 @@ export class ObjectIndex {
    * lists is stable.
    */
   set(object: KubeObject): void {
-    const [id, keys] = [idOf(object), indexKeysOf(object)];
+    const [id, keys] = [idOf(object), computeIndexKeys(object)];
     this.#unlist(id, keys);
     this.#byId.set(id, object);
     for (const key of keys)
@@ -100,7 +100,7 @@ export class ObjectIndex {
   /** Removes an object from the lists of all its keys but `except`. */
   #unlist(id: string, except: readonly string[]): void {
     const present = this.#byId.get(id);
-    for (const key of present ? indexKeysOf(present) : []) {
+    for (const key of present ? computeIndexKeys(present) : []) {
       const bucket = this.#byKey.get(key);
       if (!except.includes(key) && bucket?.delete(id) && bucket.size === 0) this.#byKey.delete(key);
     }

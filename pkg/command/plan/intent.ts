@@ -2,12 +2,15 @@
 import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
 import { APPLY_SET_LABEL, labelOf, MANAGED_LABEL, MEMBER_LABEL, UNDELETE } from '../../../apis/metadata.ts';
 import { FUNCTIONS_FORBIDDEN } from '../../cluster/functions.ts';
+import { valueAt } from '../../format/manifests/document.ts';
 import type { Files } from '../../format/manifests/files.ts';
 import { DECLARED_KINDS, declaredKind, type Declared } from '../../format/manifests/kinds.ts';
+import { typeOf } from '../../format/manifests/objects.ts';
 import { listOf } from '../../util/text.ts';
 import type { PlanTarget } from './context.ts';
 import { computeEdits, pruneBase, pruneSet, type DeclaredChange, type PruneResult } from './edits.ts';
 import type { Notice } from './model.ts';
+import { manifestFinder } from './pruned-objects.ts';
 
 export interface PlanRequest {
   readonly files: Files;
@@ -31,7 +34,12 @@ export function computeRequestedEdits(
   const writes = computeEdits(files.manifests, objects, set);
   const nothing: PruneResult = { edits: [], exempt: [] };
   const pruning = base ? pruneBase(objects, wanted, base) : request.prune ? pruneSet(objects, wanted, set) : nothing;
-  const absent = (base ?? []).filter((id) => !wanted.has(id) && !objects.has(id));
+  // Without a cluster, nothing can be said about the other kinds but that they are pruned.
+  const findInFiles = manifestFinder(files.others);
+  const unchecked = (target.kube ? [] : (request.base?.others ?? []))
+    .filter((document) => typeOf(document).kind && !findInFiles(document.value))
+    .map((document) => `${typeOf(document).kind}/${String(valueAt(document.value, ['metadata', 'name']))}`);
+  const absent = [...(base ?? []).filter((id) => !wanted.has(id) && !objects.has(id)), ...unchecked];
   const note = (code: string, message: string, subject?: string): Notice => ({
     severity: 'note',
     code,

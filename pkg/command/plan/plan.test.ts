@@ -177,6 +177,12 @@ describe('a plan', () => {
     expect(plan.notices[0].message).to.include('xfam.dev/undelete=true');
   });
 
+  it('names what only the base has, even with no cluster to look it up in', async () => {
+    const bucket = { apiVersion: 's3.acme.io/v1', kind: 'Bucket', metadata: { name: 'ledger' } };
+    const { plan } = await plannedFor([], [], [bucket]);
+    expect(plan.notices.map(({ message }) => message).join()).to.include('Bucket/ledger');
+  });
+
   it('warns when a manifest loses the label that asks for xfam', async () => {
     const plain = provider('s3', image('s3:v1.0.0'));
     const labelled = { ...plain, metadata: { name: 's3', labels: { 'xfam.dev/managed': 'true' } } };

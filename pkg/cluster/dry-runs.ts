@@ -10,7 +10,7 @@ import type { Kube } from '../client/kube/api.ts';
 import { hasStatus, isRefusal } from '../client/kube/errors.ts';
 import { wantedObjects } from '../model/lifecycle/objects.ts';
 import type { PendingRevision } from '../model/lifecycle/release-check.ts';
-import { render, renderOptionsOf } from '../model/lifecycle/render.ts';
+import { render, buildRenderOptions } from '../model/lifecycle/render.ts';
 import { accountInputs, nextAccount } from '../model/runtime/account.ts';
 import { renderDeployment } from '../model/runtime/deployment.ts';
 import { usableSettings } from '../model/runtime/ownership.ts';
@@ -35,7 +35,7 @@ export interface DryRun {
 }
 
 /** Lists the dry runs for the pending revision, without sending them. */
-export function dryRunsOf(pending: PendingRevision, state: ClusterState): DryRun[] {
+export function listDryRuns(pending: PendingRevision, state: ClusterState): DryRun[] {
   // A plan's revision is not stored yet, and an owner reference needs a UID.
   const revision = { ...pending.revision, metadata: { uid: 'planned', ...pending.revision.metadata } };
   const stored = { ...pending, revision };
@@ -46,7 +46,7 @@ export function dryRunsOf(pending: PendingRevision, state: ClusterState): DryRun
  * Sends the dry runs, and returns a sentence for each refusal. A dry run that the caller has no permission for is
  * skipped.
  */
-export async function refusalsOf(kube: Kube, dryRuns: readonly DryRun[]): Promise<string[]> {
+export async function sendDryRuns(kube: Kube, dryRuns: readonly DryRun[]): Promise<string[]> {
   const answers = await mapParallel(dryRuns, CONCURRENCY, async ({ subject, send, isTolerated }) => {
     try {
       await send(kube);
@@ -93,7 +93,12 @@ function runtimeDryRuns({ pkg, revision }: PendingRevision, state: ClusterState)
 
 /** Webhook configurations, and a Configuration's objects. */
 function objectDryRuns({ pkg, revision, content }: PendingRevision, state: ClusterState): DryRun[] {
-  const options = renderOptionsOf(revision, { service: 'placeholder', namespace: 'default', port: 443, caBundle: '' });
+  const options = buildRenderOptions(revision, {
+    service: 'placeholder',
+    namespace: 'default',
+    port: 443,
+    caBundle: '',
+  });
   return wantedObjects(keyOf(pkg), content, state)
     .filter(({ object }) => !object.crd)
     .map((wanted) => ({

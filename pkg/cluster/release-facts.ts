@@ -11,7 +11,7 @@ import {
 } from '../model/lifecycle/release-check.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
 import { mapParallel } from '../util/parallel.ts';
-import { dryRunsOf, refusalsOf } from './dry-runs.ts';
+import { listDryRuns, sendDryRuns } from './dry-runs.ts';
 import { preflightRelease, type Preflight, type ReleaseCheckOptions } from './preflight.ts';
 
 /**
@@ -53,7 +53,7 @@ export async function judgeRelease(
         found.preflight = kube && (await preflightRelease(kube, pending, state, options));
         return found.preflight?.findings ?? [];
       },
-      refusals: () => (kube && options.dryRun ? refusalsOf(kube, dryRunsOf(pending, state)) : []),
+      refusals: () => (kube && options.dryRun ? sendDryRuns(kube, listDryRuns(pending, state)) : []),
     },
     (facts) => decideRelease(pending, state, (found.facts = facts)),
   );

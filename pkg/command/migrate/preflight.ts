@@ -8,7 +8,7 @@ import type { Finding } from '../../format/crd/findings.ts';
 import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../model/lifecycle/cutover.ts';
 import { toSolverRelease } from '../../model/lifecycle/dependencies.ts';
 import { decideWith } from '../../model/lifecycle/facts.ts';
-import { pendingRevisionOf } from '../../model/lifecycle/release-check.ts';
+import { buildPendingRevision } from '../../model/lifecycle/release-check.ts';
 import { toInstallations } from '../../model/solver/installations.ts';
 import { sourceAsCatalog } from '../../model/solver/resolution.ts';
 import { resolveCluster } from '../../model/solver/resolve.ts';
@@ -34,7 +34,7 @@ export async function checkMembers(
   const providers = planned.map(({ provider }) => provider);
   const state = found.state.with(providers, found.state.revisionsOf(keyOf(found.monolith)).map(idOf));
   const members = new Map(
-    planned.map((one) => [keyOf(one.provider), pendingRevisionOf(one.provider, one.servicePackage.content, state)]),
+    planned.map((one) => [keyOf(one.provider), buildPendingRevision(one.provider, one.servicePackage.content, state)]),
   );
   const installations = toInstallations(state.packages, found.state, (pkg, running) => {
     const pending = members.get(keyOf(pkg));

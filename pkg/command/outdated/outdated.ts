@@ -5,7 +5,7 @@ import { splitReference, withVersion } from '../../client/oci/reference.ts';
 import { judgeRelease } from '../../cluster/release-facts.ts';
 import { describeFindings } from '../../format/crd/findings.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
-import { pendingRevisionOf } from '../../model/lifecycle/release-check.ts';
+import { buildPendingRevision } from '../../model/lifecycle/release-check.ts';
 import { highestFirst, parseReleaseTag, satisfies } from '../../model/solver/constraint.ts';
 import { chooseVersion, expandFamily, VersionSearch } from '../../model/solver/family.ts';
 import { versionLabel } from '../../model/solver/requirement.ts';
@@ -132,7 +132,7 @@ async function checkUpgrade(
     );
   const results = await mapParallel(upgraded, LOOKUPS_AT_ONCE, async (pkg) => {
     const content = await source.load(pkg.spec.package, { pullSecrets: pullSecretNames(pkg) });
-    const { problem, blocking, facts } = await judgeRelease(kube, pendingRevisionOf(pkg, content, state), state, {
+    const { problem, blocking, facts } = await judgeRelease(kube, buildPendingRevision(pkg, content, state), state, {
       dryRun: false,
     });
     const text = problem && !blocking ? problem.message : describeFindings(blocking ?? facts.findings ?? []);

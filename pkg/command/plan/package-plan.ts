@@ -5,7 +5,7 @@ import type { Revision } from '../../../apis/revision.ts';
 import type { CheckedRelease } from '../../cluster/release-facts.ts';
 import type { PackagedObject } from '../../format/xpkg/content.ts';
 import type { PendingRevision, ReleaseFacts } from '../../model/lifecycle/release-check.ts';
-import { withSettingsOf } from '../../model/lifecycle/revisions.ts';
+import { withPackageSettings } from '../../model/lifecycle/revisions.ts';
 
 export interface PackagePlan {
   readonly key: string;
@@ -37,5 +37,5 @@ export function activatesNewRevision({ action, problem }: PackagePlan): boolean 
 
 /** The revision that spec.package resolves to, with the package's settings. Undefined if that is not known. */
 export function desiredRevision({ pkg, pending, committed, action }: PackagePlan): Revision | undefined {
-  return action === 'stay' && committed ? withSettingsOf(pkg, committed) : pending?.revision;
+  return action === 'stay' && committed ? withPackageSettings(pkg, committed) : pending?.revision;
 }

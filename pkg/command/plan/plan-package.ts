@@ -13,7 +13,7 @@ import { pauseOf } from '../../model/lifecycle/cutover.ts';
 import { wantedObjects } from '../../model/lifecycle/objects.ts';
 import {
   contentProblem,
-  pendingRevisionOf,
+  buildPendingRevision,
   rolledBackProblem,
   versionProblem,
 } from '../../model/lifecycle/release-check.ts';
@@ -72,7 +72,7 @@ async function fetchAndCheck(
   const flaw = contentProblem(pkg, content);
   if (flaw) return { ...unread, problem: flaw };
 
-  const pending = pendingRevisionOf(pkg, content, state);
+  const pending = buildPendingRevision(pkg, content, state);
   const { revision } = pending;
   const action =
     revision.metadata.name === committed?.metadata.name

@@ -2,7 +2,7 @@
 import { idOf } from '../../../apis/kubernetes.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { hasStatus } from '../../client/kube/errors.ts';
-import { dryRunsOf, refusalsOf } from '../../cluster/dry-runs.ts';
+import { listDryRuns, sendDryRuns } from '../../cluster/dry-runs.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { declaredKind, type Declared } from '../../format/manifests/kinds.ts';
 import { UserError } from '../../util/errors.ts';
@@ -75,7 +75,7 @@ export async function dryRunCrossplaneUpgrades({ plans }: Forecast, { kube, stat
   const notices: Notice[] = [];
   for (const { key: subject, pending, committed } of plans.filter(activatesNewRevision)) {
     if (!kube || !pending || !committed || state.managerOf(subject) === 'xfam') continue;
-    const [refusal] = await refusalsOf(kube, dryRunsOf(pending, state));
+    const [refusal] = await sendDryRuns(kube, listDryRuns(pending, state));
     const message = `${refusal} Crossplane does not check this, and deactivates the running revision first.`;
     if (refusal) notices.push({ severity: 'warning', code: 'DryRunRefused', subject, message, harm: true });
   }

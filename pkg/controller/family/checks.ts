@@ -9,7 +9,7 @@ import { judgeRelease } from '../../cluster/release-facts.ts';
 import { checkStart } from '../../cluster/start-check.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
 import { decideFamilyGate } from '../../model/lifecycle/family.ts';
-import { pendingRevisionOf } from '../../model/lifecycle/release-check.ts';
+import { buildPendingRevision } from '../../model/lifecycle/release-check.ts';
 import type { Expansion, Member } from '../../model/solver/members.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { listOf } from '../../util/text.ts';
@@ -42,7 +42,7 @@ export async function checkMembers(
   const upgrades = await mapParallel(changing, CHECKS_AT_ONCE, async (member) => {
     const { provider } = member;
     const content = await source.load(provider.spec.package, { pullSecrets: pullSecretNames(provider), signal });
-    return { member, pending: pendingRevisionOf(provider, content, state) };
+    return { member, pending: buildPendingRevision(provider, content, state) };
   });
 
   const starts = await mapParallel(withStartCheck ? upgrades : [], CHECKS_AT_ONCE, async ({ pending }) => {

@@ -7,7 +7,7 @@ import { keyOf } from '../../../apis/package.ts';
 import { hasRunBefore } from '../../../apis/revision.ts';
 import { ApiError } from '../../client/kube/errors.ts';
 import { deleteCrdsIfEmpty, type RemovalOptions, removeEmptyCrds } from '../../cluster/crd-removal.ts';
-import { dryRunsOf, refusalsOf } from '../../cluster/dry-runs.ts';
+import { listDryRuns, sendDryRuns } from '../../cluster/dry-runs.ts';
 import { resourceOfObject } from '../../cluster/kinds.ts';
 import { countObjects } from '../../cluster/objects.ts';
 import { poll } from '../../cluster/poll.ts';
@@ -99,10 +99,10 @@ export class CachedChecks implements LiveChecks {
   }
 
   refusals(pending: PendingRevision, state: ClusterState): Promise<string[]> {
-    const dryRuns = dryRunsOf(pending, state);
+    const dryRuns = listDryRuns(pending, state);
     return this.#refusals.getOrLoad(
       hashOf(dryRuns.map(({ input }) => input)),
-      () => refusalsOf(this.#context.kube, dryRuns),
+      () => sendDryRuns(this.#context.kube, dryRuns),
       (refusals) => (refusals.length > 0 ? FRESH_MS : ACCEPTED_MS),
     );
   }

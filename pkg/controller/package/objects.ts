@@ -31,7 +31,7 @@ import {
   metadataEdit,
   needsWholeMetadata,
   render,
-  renderOptionsOf,
+  buildRenderOptions,
   requiredWrite,
   type RenderOptions,
 } from '../../model/lifecycle/render.ts';
@@ -161,7 +161,7 @@ async function writeObjects(
   const problem = ownershipProblem(ownershipConflicts(wanted, context.key, state), state);
   if (problem) return { problem };
 
-  const options = renderOptionsOf(revision, webhooks);
+  const options = buildRenderOptions(revision, webhooks);
   const outdated = wanted.filter((one) => {
     if (one.live && isDeleting(one.live)) return false;
     const write = requiredWrite(one, options, state);

@@ -11,7 +11,7 @@ import { pauseOf } from '../../model/lifecycle/cutover.ts';
 import { blockingFindings, contentProblem, holdProblem } from '../../model/lifecycle/release-check.ts';
 import { missingRevisionOf, restoredRevision } from '../../model/lifecycle/restore.ts';
 import {
-  followPackage,
+  copySettingsEdit,
   knownDigest,
   knownRevision,
   newRevision,
@@ -29,6 +29,7 @@ export interface Target extends PhaseResult {
   readonly leavesRevisionsAlone?: boolean;
 }
 
+/** Finds or creates the revision of the package's spec.package. */
 export async function resolveTarget(context: ReconcileContext): Promise<Target> {
   const { pkg } = context;
   if (isPaused(pkg)) return { problem: pauseOf(pkg) };
@@ -38,6 +39,10 @@ export async function resolveTarget(context: ReconcileContext): Promise<Target> 
   return target;
 }
 
+/**
+ * Fetches the package image and returns the revision of its digest. A revision that is already known is used even if
+ * the fetch fails.
+ */
 async function findOrCreateRevision(context: ReconcileContext, pkg: Package): Promise<Target> {
   const reference = pkg.spec.package;
   const unqualified = registryProblem(settingsFor(reference, context.state.imageConfigs).image);
@@ -92,7 +97,7 @@ async function recreateRevisionAfterRestore(context: ReconcileContext, pkg: Pack
 
 /** Copies the package's settings to `revision`, gives it the highest revision number, and returns the result. */
 async function copyPackageSettings(context: ReconcileContext, pkg: Package, revision: Revision): Promise<Revision> {
-  await context.edit(followPackage(pkg, revision, context.revisions));
+  await context.edit(copySettingsEdit(pkg, revision, context.revisions));
   return context.fresh(revision);
 }
 

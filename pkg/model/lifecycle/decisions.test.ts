@@ -15,7 +15,7 @@ import { OPTIONAL_KINDS } from './activation.ts';
 import { decideCutover } from './cutover.ts';
 import { decideFamilyGate } from './family.ts';
 import { droppedDefinitions } from './objects.ts';
-import { bindOverride, isOverridden, overrideAdvice, pendingRevisionOf } from './release-check.ts';
+import { bindOverride, isOverridden, overrideAdvice, buildPendingRevision } from './release-check.ts';
 import { decideRemoval } from './removal.ts';
 import { decideReplicas } from './replicas.ts';
 
@@ -131,7 +131,7 @@ describe('decideCutover', () => {
     it(title, () => {
       const pkg = upgraded('s3', annotations);
       const state = clusterOf({ pkg, old, crd: crdOf(BUCKETS, old), ...objects });
-      const pending = pendingRevisionOf(pkg, contentOf([BUCKETS], meta), state);
+      const pending = buildPendingRevision(pkg, contentOf([BUCKETS], meta), state);
       const verdict = decideCutover(pending, state, { ...passing, ...facts }, NOW);
       expect(verdict.needs ? `needs ${verdict.needs}` : verdict.problem?.reason).to.equal(expected);
     });

@@ -22,7 +22,7 @@ import { parseConstraint, satisfies } from '../solver/constraint.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { type Edit, editOf } from './edits.ts';
 import type { Needs } from './facts.ts';
-import { newRevision, revisionOfDigest, withSettingsOf } from './revisions.ts';
+import { newRevision, revisionOfDigest, withPackageSettings } from './revisions.ts';
 
 /** A revision that is to be committed. In a plan, it does not exist in the cluster yet. */
 export interface PendingRevision {
@@ -74,10 +74,10 @@ export function decideRelease(
 }
 
 /** The existing revision of `content`, or the one that would be created, with the package's current settings. */
-export function pendingRevisionOf(pkg: Package, content: PackageContent, state: ClusterState): PendingRevision {
+export function buildPendingRevision(pkg: Package, content: PackageContent, state: ClusterState): PendingRevision {
   const revisions = state.revisionsOf(keyOf(pkg));
   const present = revisionOfDigest(pkg, revisions, content.digest);
-  const revision = present ? withSettingsOf(pkg, present) : newRevision(pkg, content, state);
+  const revision = present ? withPackageSettings(pkg, present) : newRevision(pkg, content, state);
   return { pkg, revision, content };
 }
 

@@ -29,7 +29,7 @@ export interface RenderOptions {
   readonly webhooksHash: string;
 }
 
-export function renderOptionsOf(revision: Revision, webhooks: Webhooks | undefined): RenderOptions {
+export function buildRenderOptions(revision: Revision, webhooks: Webhooks | undefined): RenderOptions {
   return { revision, webhooks, webhooksHash: webhooks ? hashOf(webhooks).slice(0, 12) : '' };
 }
 

@@ -1,4 +1,4 @@
-// A package's revisions: what each looks like, and which leave the history. Lists of them are newest first.
+// Builds and edits a package's revisions, and chooses which to delete. Lists of revisions are sorted newest first.
 import { timestamp } from '../../../apis/conditions.ts';
 import { apiVersionOf, isDeleting, ownersOf, referenceTo, type OwnerReference } from '../../../apis/kubernetes.ts';
 import {
@@ -45,10 +45,10 @@ import { recordWebhooks, WEBHOOKS } from './sleep.ts';
 
 type Identified = Pick<PackageContent, 'digest' | 'meta' | 'objects'>;
 
-/** Stands for the UID that a restored revision once had. */
+/** Recorded in place of the UID that a restored revision had before the backup. */
 export const UNKNOWN_UID = 'unknown';
 
-/** The revision that spec.package has already been resolved to, which spares the registry. */
+/** The revision that spec.package was resolved to earlier, so that the registry need not be asked again. */
 export function knownRevision(pkg: Package, revisions: readonly Revision[]): Revision | undefined {
   return revisions.find(
     (revision) =>
@@ -58,7 +58,7 @@ export function knownRevision(pkg: Package, revisions: readonly Revision[]): Rev
   );
 }
 
-/** The digest to fetch, unless the reference is to be looked up again. */
+/** The digest that spec.package was resolved to earlier. Undefined if the pull policy demands resolving it again. */
 export function knownDigest(pkg: Package, revisions: readonly Revision[]): string | undefined {
   const { packagePullPolicy: policy, package: reference } = pkg.spec;
   // Each side-loaded build replaces the file of the same made-up digest.
@@ -67,8 +67,8 @@ export function knownDigest(pkg: Package, revisions: readonly Revision[]): strin
 }
 
 /**
- * The revision of `digest`. One that Crossplane made is recognised by its name or, whatever its name, its image.
- * Crossplane 2.4 makes several of one digest, and then it is the one that runs.
+ * The revision of `digest`. Crossplane's revisions record no digest, so they are matched by name or by image.
+ * Crossplane 2.4 can create several for one digest, and then the active one is chosen.
  */
 export function revisionOfDigest(pkg: Package, revisions: readonly Revision[], digest: string): Revision | undefined {
   const unread = revisions.filter((it) => lacksDigestAnnotation(it) && it.spec.image === pkg.spec.package);
@@ -80,16 +80,19 @@ export function revisionOfDigest(pkg: Package, revisions: readonly Revision[], d
   );
 }
 
-/** An upgrade starts Inactive: it becomes Active only once it is known to be installable. */
+/**
+ * Builds the revision for `content`. In an upgrade it starts as Inactive, and becomes Active after it has passed the
+ * checks.
+ */
 export function newRevision(pkg: Package, content: Identified, state: ClusterState): Revision {
   const key = keyOf(pkg);
   const { revisions: resource } = packageKindInfo(key);
   const usual = revisionName(pkg.metadata.name, content.digest);
   const namesake = state.get<Revision>(resource.kind, usual);
-  // Only the first 50 characters of a package's name go into the usual one.
+  // The usual name has only the first 50 characters of the package's name, so two packages can collide.
   const isTaken = namesake !== undefined && packageKeyOf(namesake) !== key;
-  const { labels, annotations } = recordOf(pkg.metadata.name, content, state);
-  // `kubectl replace` may have stripped it from the package.
+  const { labels, annotations } = contentMetadata(pkg.metadata.name, content, state);
+  // `kubectl replace` may have removed this annotation from the package, so the committed revision is the fallback.
   const runtimeConfig =
     annotationOf(pkg, INHERITED_RUNTIME) ?? annotationOf(state.committedRevision(key), INHERITED_RUNTIME);
   const metadata = {
@@ -100,17 +103,21 @@ export function newRevision(pkg: Package, content: Identified, state: ClusterSta
     ownerReferences: [referenceTo(pkg, true)],
   };
   const desiredState = isManual(pkg) ? '' : state.committedRevision(key) ? 'Inactive' : 'Active';
-  const spec = { ...inherited(pkg), desiredState, revision: highestNumber(state.revisionsOf(key)) + 1 };
+  const spec = { ...inheritedSpec(pkg), desiredState, revision: highestNumber(state.revisionsOf(key)) + 1 };
   const revision = resource.parse({ apiVersion: apiVersionOf(resource), kind: resource.kind, metadata, spec });
   return state.isHandedOver(key) ? asTaken(revision) : revision;
 }
 
-export function withSettingsOf(pkg: Package, revision: Revision): Revision {
-  return Object.assign({}, revision, { spec: { ...revision.spec, ...inherited(pkg) } });
+/** A copy of `revision` with the package's current settings. */
+export function withPackageSettings(pkg: Package, revision: Revision): Revision {
+  return Object.assign({}, revision, { spec: { ...revision.spec, ...inheritedSpec(pkg) } });
 }
 
-/** Hands the package's settings down to its current revision, and makes that the newest. */
-export function followPackage(
+/**
+ * The edit that copies the package's settings to its current revision and, unless that was rolled back, gives it the
+ * highest revision number.
+ */
+export function copySettingsEdit(
   pkg: Package,
   revision: Revision,
   revisions: readonly Revision[],
@@ -118,23 +125,26 @@ export function followPackage(
   const rolledBack = annotationOf(revision, ROLLED_BACK) !== undefined;
   return editOf(revision, {
     spec: {
-      ...inherited(pkg),
+      ...inheritedSpec(pkg),
       ...(!rolledBack && { revision: numberAsNewest(revision, revisions) }),
     },
   });
 }
 
-/** Records on a revision what its verified content says. */
+/** The edit that records the package's digest, metadata and dependencies on the revision. */
 export function recordContent(
   name: string,
   revision: Revision,
   content: Identified,
   state: ClusterState,
 ): Edit<Revision> | undefined {
-  return editOf(revision, { metadata: recordOf(name, content, state) });
+  return editOf(revision, { metadata: contentMetadata(name, content, state) });
 }
 
-/** Ties a revision to its package again, as after a restore, and anchors one that runs. */
+/**
+ * The edit that gives a revision its finalizer, its label and its package as an owner, which a restore may have
+ * removed. The committed revision also gets `anchor`.
+ */
 export function ensureOwnerRefs(
   pkg: Package | undefined,
   revision: Revision,
@@ -147,7 +157,7 @@ export function ensureOwnerRefs(
   }
   const isAnchoring = anchor && !owners.some(({ uid }) => uid === anchor.uid);
   if (isAnchoring) owners = [...owners.filter((one) => !isAnchor(one)), anchor];
-  // One that has taken over before and lacks this cluster's anchor was restored.
+  // A revision that was committed before and lacks this cluster's anchor was restored from a backup.
   const uid = annotationOf(revision, COMMITTED_AT) === undefined ? revision.metadata.uid : UNKNOWN_UID;
   const annotations = isAnchoring ? { [COMMITTED_UID]: annotationOf(revision, COMMITTED_UID) ?? uid } : {};
   const finalizers = withFinalizer(revision, REVISION_FINALIZER);
@@ -218,12 +228,15 @@ export function deactivate(revision: Revision): Edit<Revision> | undefined {
   });
 }
 
-/** Under the Manual policy, the user's word stops even the revision that runs. */
+/** True if a Manual package's committed revision is not Active, which means that the user has switched it off. */
 export function isSwitchedOff(pkg: Package | undefined, committed: Revision): boolean {
   return isManual(pkg) && !isActive(committed) && !isPaused(committed);
 }
 
-/** The revisions beyond the history limit. Those that never ran go first, as they are no place to roll back to. */
+/**
+ * The revisions to delete under revisionHistoryLimit. Revisions that never ran are deleted first, as nobody can go back
+ * to them.
+ */
 export function surplusRevisions(
   pkg: Package,
   revisions: readonly Revision[],
@@ -234,7 +247,8 @@ export function surplusRevisions(
   const names = new Set(needed.flatMap((revision) => revision?.metadata.name ?? []));
   const spare = revisions.filter((revision) => !isDeleting(revision) && !names.has(revision.metadata.name));
   const ran = (revision: Revision) => Number(annotationOf(revision, COMMITTED_AT) !== undefined);
-  // A revision that waits to take over does not push the last good one out.
+  // The `needed` revisions do not count against the limit, so that a held upgrade does not evict the last good
+  // revision.
   return spare
     .toSorted((a, b) => ran(b) - ran(a) || b.spec.revision - a.spec.revision)
     .slice(isManual(pkg) ? Math.max(0, limit + 1 - names.size) : limit);
@@ -244,12 +258,14 @@ function highestNumber(revisions: readonly Revision[]): number {
   return Math.max(0, ...revisions.map((revision) => revision.spec.revision));
 }
 
+/** The `spec.revision` that makes `revision` the newest. */
 function numberAsNewest(revision: Revision, revisions: readonly Revision[]): number {
   const highest = highestNumber(revisions.filter((other) => other.metadata.name !== revision.metadata.name));
   return revision.spec.revision > highest ? revision.spec.revision : highest + 1;
 }
 
-function inherited({ metadata, spec }: Package) {
+/** The spec fields that a revision copies from its package. */
+function inheritedSpec({ metadata, spec }: Package) {
   const { packagePullPolicy, packagePullSecrets, ignoreCrossplaneConstraints, skipDependencyResolution } = spec;
   const { commonLabels, commonAnnotations } = spec;
   return {
@@ -268,13 +284,14 @@ function inherited({ metadata, spec }: Package) {
   };
 }
 
-function recordOf(packageName: string, content: Identified, state: ClusterState) {
+/** The labels and annotations that describe the package's content on its revision. */
+function contentMetadata(packageName: string, content: Identified, state: ClusterState) {
   const { digest, meta } = content;
   const optionalKinds = recordOfKinds(content);
   const webhooks = meta.kind === 'Provider' && recordWebhooks(content);
   const { dependencies, capabilities, crossplaneConstraint } = meta;
   const recorded: RecordedMeta = { dependencies, capabilities, crossplaneConstraint };
-  // A package has no say in xfam's state, and cannot pause its own revision.
+  // A package's own annotations must not set xfam's state or pause the revision.
   const own = Object.entries(meta.annotations).filter(
     ([key]) => !key.startsWith(STATE_PREFIX) && key !== PAUSED && key !== XFAM_PAUSED,
   );

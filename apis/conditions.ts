@@ -36,7 +36,7 @@ export function conditionOf(object: HasConditions | undefined, type: string): Co
 }
 
 /** Whether the object has a condition of this type with the status True. */
-export function holds(object: HasConditions | undefined, type: string): boolean {
+export function isConditionTrue(object: HasConditions | undefined, type: string): boolean {
   return conditionOf(object, type)?.status === 'True';
 }
 

@@ -100,7 +100,7 @@ export interface CrdSummary {
   readonly abridged?: boolean;
 }
 
-export function summarize({ metadata, spec }: CustomResourceDefinition): CrdSummary {
+export function summarizeCrd({ metadata, spec }: CustomResourceDefinition): CrdSummary {
   return {
     name: metadata.name,
     group: spec.group,

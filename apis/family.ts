@@ -8,13 +8,22 @@ import { PullSecrets, RuntimeConfigReference } from './package.ts';
 
 export const SERVICE_PLACEHOLDER = '{service}';
 
-/** Keeps a deleted family until its members have been deleted or detached. */
+/** Finalizer on a ProviderFamily: keeps the deleted family until its members have been deleted or detached. */
 export const FAMILY_FINALIZER = 'xfam.dev/protect-members';
-/** On a family: the version that was chosen for its spec, as JSON. Writing it is what commits to that version. */
+/**
+ * Annotation on a ProviderFamily: the version that xfam chose for its spec, as JSON. Once it is written, the members
+ * move to that version.
+ */
 export const FAMILY_CHOICE = `${STATE_PREFIX}choice`;
-/** On a family whose upgrade is held: its UID and a hash of what it asks for, so that the hold outlasts a restore. */
+/**
+ * Annotation on a ProviderFamily whose upgrade is held: its UID and a hash of the requested upgrade, so that the
+ * upgrade stays held after a restore from a backup.
+ */
 export const FAMILY_HOLD = `${STATE_PREFIX}held`;
-/** On a member: what its family has set on it, as JSON. */
+/**
+ * Annotation on a member of a ProviderFamily: its service, and the image and settings that the family set on it, as
+ * JSON.
+ */
 export const MEMBERSHIP = `${STATE_PREFIX}membership`;
 
 /** A dotted host and a path, with neither tag nor digest. */

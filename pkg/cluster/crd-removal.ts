@@ -4,7 +4,7 @@
 import { z } from 'zod';
 import { MRDS } from '../../apis/activation-policy.ts';
 import { CRDS, MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from '../../apis/builtin.ts';
-import { preferredResource, splitCrdName, summarize, type CrdSummary, type CrdVersion } from '../../apis/crd.ts';
+import { preferredResource, splitCrdName, summarizeCrd, type CrdSummary, type CrdVersion } from '../../apis/crd.ts';
 import { apiVersionOf, type KubeObject } from '../../apis/kubernetes.ts';
 import { PAUSED } from '../../apis/metadata.ts';
 import type { Kube } from '../client/kube/api.ts';
@@ -169,7 +169,7 @@ async function close(
   );
   const patch = { metadata: { resourceVersion: crd.metadata.resourceVersion }, spec: { versions } };
   const { metadata } = await kube.metadata(CRDS).patch(name, patch, { signal });
-  return { name, summary: summarize(crd), metadata };
+  return { name, summary: summarizeCrd(crd), metadata };
 }
 
 /** Undoes `close` for a CRD whose schema was kept, and lets Crossplane reconcile the CRD's ManagedResourceDefinition again. */

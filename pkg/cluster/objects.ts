@@ -1,6 +1,6 @@
 // Counts the custom resources of CRDs. A count that fails is reported as unknown, and never as zero.
 import { CRDS } from '../../apis/builtin.ts';
-import { crdNameOf, preferredResource, summarize, type CustomResourceDefinition } from '../../apis/crd.ts';
+import { crdNameOf, preferredResource, summarizeCrd, type CustomResourceDefinition } from '../../apis/crd.ts';
 import type { Resource } from '../../apis/kubernetes.ts';
 import type { Kube } from '../client/kube/api.ts';
 import { hasStatus } from '../client/kube/errors.ts';
@@ -78,7 +78,7 @@ export function judgeRemoval(
  * conversion.
  */
 export function servedResource(crd: CustomResourceDefinition, version?: string): Resource {
-  const resource = preferredResource(summarize(crd));
+  const resource = preferredResource(summarizeCrd(crd));
   if (!resource) throw new UserError(`${crd.metadata.name} serves no version to list its objects in`);
   const wanted = crd.spec.versions.find(({ name, served }) => served && name === version);
   return wanted ? { ...resource, version: wanted.name } : resource;

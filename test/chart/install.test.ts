@@ -3,9 +3,8 @@
 import { mkdirSync, readFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
 import { expect } from 'chai';
-import yaml from 'js-yaml';
 import { CLUSTER_ROLES, CRDS, DEPLOYMENTS, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
-import { holds } from '../../apis/conditions.ts';
+import { isConditionTrue } from '../../apis/conditions.ts';
 import { FAMILIES } from '../../apis/family.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { VERSION } from '../../apis/version.ts';
@@ -20,6 +19,7 @@ import { ChartRelease } from '../support/chart.ts';
 import { run } from '../support/commands.ts';
 import { packagesIn } from '../support/packages.ts';
 import { startTestSandbox, tool, until, type TestSandbox } from '../support/sandbox.ts';
+import yaml from 'js-yaml';
 
 describe('installing and uninstalling xfam', () => {
   const registries = new RegistryClient();
@@ -116,7 +116,7 @@ describe('installing and uninstalling xfam', () => {
     await packages.publishFamily('v1.0.0', 's3');
     const spec = { package: packages.source('{service}'), version: 'v1.0.0', services: ['s3'] };
     await until('the kind', () => put(box, FAMILIES, { name: 'acme' }, { spec }));
-    await until('the family', async () => holds(await box.kube.objects(FAMILIES).get('acme'), 'Ready'));
+    await until('the family', async () => isConditionTrue(await box.kube.objects(FAMILIES).get('acme'), 'Ready'));
     intact = await packages.keep('things.s3.acme.io');
     expect(JSON.parse((await cli(['version', '-o', 'json'])).stdout)).to.include({
       command: VERSION,

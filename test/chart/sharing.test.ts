@@ -10,10 +10,17 @@ import {
   CRDS,
   DEPLOYMENTS,
 } from '../../apis/builtin.ts';
-import { conditionOf, holds } from '../../apis/conditions.ts';
+import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
 import { FAMILIES } from '../../apis/family.ts';
 import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
-import { annotationOf, isAnchored, isProtected, MANAGED_LABEL, PAUSED, XFAM_PAUSED } from '../../apis/metadata.ts';
+import {
+  annotationOf,
+  isAnchored,
+  hasProtectionFinalizer,
+  MANAGED_LABEL,
+  PAUSED,
+  XFAM_PAUSED,
+} from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { FENCE, LABEL_FENCE } from '../../pkg/model/sharing/fence.ts';
@@ -91,7 +98,7 @@ describe('the chart, beside Crossplane', () => {
     await put(box, FAMILIES, { name: 'left' }, { spec });
     const members = () => box.kube.objects(PROVIDERS).list({ labelSelector: 'xfam.dev/family=left' });
     const [member] = await until('a member', async () => (await members()).length > 0 && members());
-    expect([isProtected(member), annotationOf(member, PAUSED)]).to.eql([false, undefined]);
+    expect([hasProtectionFinalizer(member), annotationOf(member, PAUSED)]).to.eql([false, undefined]);
     expect(await box.kube.metadata(ADMISSION_POLICIES).get(FENCE)).to.equal(undefined);
   });
 
@@ -145,7 +152,7 @@ describe('the chart, beside Crossplane', () => {
         [BUCKETS, CONFIGS].map((kind) => accessIn(box)(revisions['s3'], 'update', kind)),
       );
       if (allowed.includes(false)) return 'lapsed';
-      return holds(await provider('s3'), 'Ready') && holds(await provider(CONFIG), 'Ready');
+      return isConditionTrue(await provider('s3'), 'Ready') && isConditionTrue(await provider(CONFIG), 'Ready');
     }).then((outcome) => expect(outcome).to.equal(true));
     await until('the MRDs to go', async () => (await box.kube.metadata(MRDS).list()).length === 0);
     expect([await isKept(BUCKETS), await isKept(CONFIGS), await isKept(USERS)]).to.eql([true, true, false]);
@@ -220,7 +227,10 @@ describe('the chart, beside Crossplane', () => {
 
     await release.start();
     await reason('s3', 'Ready', 'UpgradeHeld');
-    expect([annotationOf(await provider('s3'), PAUSED), isProtected(await provider('s3'))]).to.eql(['true', true]);
+    expect([annotationOf(await provider('s3'), PAUSED), hasProtectionFinalizer(await provider('s3'))]).to.eql([
+      'true',
+      true,
+    ]);
   });
 
   it('says what stands in the way when the label is false', async () => {
@@ -264,7 +274,7 @@ describe('the chart, beside Crossplane', () => {
     await until('the policy to go', async () => !(await box.kube.metadata(ADMISSION_POLICIES).get(FENCE)));
     const [s3, config] = [await provider('s3'), await provider(CONFIG)];
     expect([annotationOf(s3, PAUSED), annotationOf(config, PAUSED)]).to.eql([undefined, 'true']);
-    expect([isProtected(s3), await isKept(BUCKETS), await isKept(CONFIGS)]).to.eql([false, false, false]);
+    expect([hasProtectionFinalizer(s3), await isKept(BUCKETS), await isKept(CONFIGS)]).to.eql([false, false, false]);
     expect(await runtime('s3')).to.eql(before);
     expect(await accessIn(box)(revisions['s3'], 'get', CONFIGS)).to.equal(true);
     await intact();
@@ -272,7 +282,7 @@ describe('the chart, beside Crossplane', () => {
 
   it('installs a labelled ProviderFamily, whose deletion waits, and is refused nothing', async () => {
     await box.kube.objects(FAMILIES).patch('left', { metadata: { labels: { [MANAGED_LABEL]: 'true' } } });
-    await until('the family', async () => holds(await box.kube.objects(FAMILIES).get('left'), 'Ready'));
+    await until('the family', async () => isConditionTrue(await box.kube.objects(FAMILIES).get('left'), 'Ready'));
     const kept = await packagesIn(box, 'acmeleft').keep('things.sqs.acmeleft.io');
     const members = await box.kube.objects(PROVIDERS).list({ labelSelector: 'xfam.dev/family=left' });
     const { name } = members.find(({ spec }) => spec.package.includes('/sqs:')).metadata;

@@ -2,8 +2,8 @@
 // Each test starts where the one before ended.
 import { expect } from 'chai';
 import { ADMISSION_POLICIES, DEPLOYMENTS, SERVICES } from '../../apis/builtin.ts';
-import { conditionOf, holds } from '../../apis/conditions.ts';
-import { annotationOf, isProtected, MANAGED_LABEL, PAUSED, PROVIDER_LABEL } from '../../apis/metadata.ts';
+import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
+import { annotationOf, hasProtectionFinalizer, MANAGED_LABEL, PAUSED, PROVIDER_LABEL } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { initCrossplane, installAsCrossplane, put } from '../doctor/crossplane.ts';
@@ -81,9 +81,9 @@ describe("Crossplane's versions", () => {
     const before = await runtime(revision);
     await runCrossplane('v1.20.4-up.1');
     await acknowledgePause(PROVIDER_REVISIONS, revision);
-    await until('the handover', async () => holds(await provider('storage'), 'Ready'));
+    await until('the handover', async () => isConditionTrue(await provider('storage'), 'Ready'));
     expect(await runtime(revision)).to.eql(before);
-    expect(holds(await box.kube.objects(PROVIDER_REVISIONS).get(revision), 'Healthy')).to.equal(true);
+    expect(isConditionTrue(await box.kube.objects(PROVIDER_REVISIONS).get(revision), 'Healthy')).to.equal(true);
   });
 
   it("gives a new revision 1.20's selector, which a hand-back could not change", async () => {
@@ -121,8 +121,8 @@ describe("Crossplane's versions", () => {
     await label('dns', 'true');
     await acknowledgePause(PROVIDER_REVISIONS, name);
     await says('dns', 'Ready', 'pause of dns. xfam was not tested');
-    expect(isProtected(await provider('dns'))).to.equal(false);
+    expect(hasProtectionFinalizer(await provider('dns'))).to.equal(false);
     await acknowledgePause(PROVIDERS, 'dns');
-    await until('the handover', async () => holds(await provider('dns'), 'Ready'));
+    await until('the handover', async () => isConditionTrue(await provider('dns'), 'Ready'));
   });
 });

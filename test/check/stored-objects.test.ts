@@ -1,7 +1,7 @@
 // The check before cutover, the census and storage migration, on a real API server with no manager.
 import { expect } from 'chai';
 import { CRDS } from '../../apis/builtin.ts';
-import { summarize, type CrdVersion, type CustomResourceDefinition, type JsonSchema } from '../../apis/crd.ts';
+import { summarizeCrd, type CrdVersion, type CustomResourceDefinition, type JsonSchema } from '../../apis/crd.ts';
 import type { Unstructured } from '../../apis/kubernetes.ts';
 import type { Kube } from '../../pkg/client/kube/api.ts';
 import { deleteCrdsIfEmpty, removeEmptyCrds } from '../../pkg/cluster/crd-removal.ts';
@@ -52,7 +52,7 @@ describe('stored objects', () => {
   }
 
   function check(crds: CustomResourceDefinition[], options: PreflightOptions = { dryRun: true }) {
-    const objects = crds.map((crd) => ({ ...crd, name: crd.metadata.name, hash: '', crd: summarize(crd) }));
+    const objects = crds.map((crd) => ({ ...crd, name: crd.metadata.name, hash: '', crd: summarizeCrd(crd) }));
     const content = {
       ...reading(({ name }) => crds.find((crd) => crd.metadata.name === name) as unknown as Unstructured),
     } as PackageContent;

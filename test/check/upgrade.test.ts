@@ -2,7 +2,7 @@
 import { expect } from 'chai';
 import { ACTIVATION_RULES, ActivationRule } from '../../apis/activation-rule.ts';
 import { CONFIG_MAPS, CRDS, DEPLOYMENTS, PODS, SERVICES } from '../../apis/builtin.ts';
-import { conditionOf, holds } from '../../apis/conditions.ts';
+import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
 import type { CrdVersion, JsonSchema } from '../../apis/crd.ts';
 import { ALLOW_UPGRADE, MIGRATE_STORAGE, PACKAGE_LABEL, REVISION_LABEL } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
@@ -196,7 +196,7 @@ describe('upgrades and their guards', () => {
       await open('True');
       const first = await p.healthy('boot');
       await open('False');
-      await until('the rule to notice', async () => !holds(await rules().get('boot'), 'Satisfied'));
+      await until('the rule to notice', async () => !isConditionTrue(await rules().get('boot'), 'Satisfied'));
       await p.change('boot', 'v2.0.0');
       await reason('boot', 'WaitingForActivationRule');
       await until('both revisions to be listed', async () =>
@@ -215,12 +215,12 @@ describe('upgrades and their guards', () => {
       const revision = await p.healthy('kept');
       await until('the report', async () => expect(await stateIn('kept')).to.eql(['WouldSuspend']));
       expect(await replicasOf(revision)).to.equal(1);
-      await until('the warning', async () => holds(await rules().get('kept'), 'Warnings'));
+      await until('the warning', async () => isConditionTrue(await rules().get('kept'), 'Warnings'));
       const definition = await box.kube.objects(CRDS).get(p.kind);
 
       await provide('kept');
       await rules().patch('kept', { spec: { dryRun: false } });
-      await until('the rule to be met', async () => holds(await rules().get('kept'), 'Satisfied'));
+      await until('the rule to be met', async () => isConditionTrue(await rules().get('kept'), 'Satisfied'));
       await withdraw('kept');
       await until('the runtime to stop', async () => (await replicasOf(revision)) === 0);
       await reason('kept', 'WaitingForActivationRule');

@@ -6,7 +6,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect } from 'chai';
 import { MRDS } from '../../apis/activation-policy.ts';
 import { CRDS, DEPLOYMENTS, SECRETS, VALIDATING_WEBHOOKS } from '../../apis/builtin.ts';
-import { conditionOf, holds } from '../../apis/conditions.ts';
+import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
 import { ownersOf, referenceTo, type KubeObject } from '../../apis/kubernetes.ts';
 import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
 import { isAnchored } from '../../apis/metadata.ts';
@@ -261,7 +261,7 @@ describe('a takeover, and the way back', () => {
       return isAnchored(object) || JSON.stringify([labels, annotations, finalizers]).includes('xfam.dev');
     });
     expect(marked.map(({ metadata }) => metadata.name)).to.eql([]);
-    expect(providers.map((one) => [holds(one, 'Healthy'), conditionOf(one, 'Ready')])).to.eql(
+    expect(providers.map((one) => [isConditionTrue(one, 'Healthy'), conditionOf(one, 'Ready')])).to.eql(
       providers.map(() => [true, undefined]),
     );
     expect(await crdOwners(BUCKETS)).to.have.members([`ProviderRevision ${revisions['s3']}!`, 'Provider s3']);

@@ -4,7 +4,7 @@ import { gzipSync } from 'node:zlib';
 import { expect } from 'chai';
 import { ACTIVATION_POLICIES } from '../../apis/activation-policy.ts';
 import { CRDS, DEPLOYMENTS, VALIDATING_WEBHOOKS } from '../../apis/builtin.ts';
-import { conditionOf, holds } from '../../apis/conditions.ts';
+import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
 import { controllerOf } from '../../apis/kubernetes.ts';
 import { PAUSED, RUNTIME_DEADLINE } from '../../apis/metadata.ts';
 import { CONFIGURATIONS, PROVIDERS } from '../../apis/package.ts';
@@ -176,7 +176,7 @@ describe("a package's revisions and objects", () => {
     await packages.change('manual', 'v2.0.0', { revisionActivationPolicy: 'Manual' });
     await reason('manual', 'Staged');
     const staged = await provider('manual');
-    expect([holds(staged, 'Installed'), holds(staged, 'Healthy')]).to.deep.equal([false, true]);
+    expect([isConditionTrue(staged, 'Installed'), isConditionTrue(staged, 'Healthy')]).to.deep.equal([false, true]);
     expect(controllerOf(await liveCrd('buckets.manual.io')).uid).to.equal(old.metadata.uid);
 
     const setState = (desiredState) =>
@@ -259,7 +259,7 @@ describe("a package's revisions and objects", () => {
       metadata: { name: 'platform' },
       spec,
     });
-    await until('it to be healthy', async () => holds(await configurations.get('platform'), 'Healthy'));
+    await until('it to be healthy', async () => isConditionTrue(await configurations.get('platform'), 'Healthy'));
     expect(conditionOf(await configurations.get('platform'), 'Warnings').message).to.include('Composition network');
     expect(controllerOf(await box.kube.objects(ACTIVATION_POLICIES).get('shipped')).kind).to.equal(
       'ConfigurationRevision',
@@ -316,9 +316,13 @@ describe("a package's revisions and objects", () => {
       expect(await reason('byitself', 'RolledBack')).to.include('not available within 2s');
       await until('the old revision to run', async () => {
         const active = (await packages.revisions('byitself')).filter(isActive);
-        return active.length === 1 && active[0].metadata.uid === old.metadata.uid && holds(active[0], 'RuntimeHealthy');
+        return (
+          active.length === 1 &&
+          active[0].metadata.uid === old.metadata.uid &&
+          isConditionTrue(active[0], 'RuntimeHealthy')
+        );
       });
-      expect(holds(await provider('byitself'), 'Healthy')).to.equal(false);
+      expect(isConditionTrue(await provider('byitself'), 'Healthy')).to.equal(false);
       await packages.change('byitself', 'v1.0.0');
       await packages.healthy('byitself', 'v1.0.0');
       await packages.change('byitself', 'v2.0.0-crashing');

@@ -3,7 +3,7 @@ import { mkdir, readdir, readFile, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { NODES, PODS, CONFIG_MAPS, CRDS, DEPLOYMENTS, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
-import { holds } from '../../apis/conditions.ts';
+import { isConditionTrue } from '../../apis/conditions.ts';
 import { referenceTo } from '../../apis/kubernetes.ts';
 import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
 import { annotationOf } from '../../apis/metadata.ts';
@@ -243,7 +243,7 @@ describe('xfam migrate', function () {
     await configurations.create(
       Configuration.parse({ ...platform, spec: { package: m.reference('platform', 'v1.0.0') } }),
     );
-    await until('the Configuration', async () => holds(await configurations.get('platform'), 'Healthy'));
+    await until('the Configuration', async () => isConditionTrue(await configurations.get('platform'), 'Healthy'));
     await m.setSynced('True');
     const { namespace } = box;
     const accountUid = async () => (await box.kube.objects(SERVICE_ACCOUNTS).get('irsa', { namespace }))?.metadata.uid;

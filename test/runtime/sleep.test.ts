@@ -2,7 +2,7 @@
 import { setTimeout } from 'node:timers/promises';
 import { expect } from 'chai';
 import { DEPLOYMENTS } from '../../apis/builtin.ts';
-import { conditionOf, holds } from '../../apis/conditions.ts';
+import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
 import { SLEEP_AFTER, XFAM_PAUSED } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
@@ -48,7 +48,10 @@ describe('sleep', () => {
     await deleteNote('b');
     await untilReplicas(0);
     await until('the status', async () => conditionOf(await provider(), 'RuntimeActive')?.reason === 'Asleep');
-    expect([holds(await provider(), 'Ready'), holds(await provider(), 'Healthy')]).to.eql([true, true]);
+    expect([isConditionTrue(await provider(), 'Ready'), isConditionTrue(await provider(), 'Healthy')]).to.eql([
+      true,
+      true,
+    ]);
     expect(await printed('status')).to.include('Asleep, with no pod: s3.');
   });
 

@@ -1,7 +1,7 @@
 // What happens around the replacement of a provider's pod. The tests write what a provider and a kubelet would write.
 import { expect } from 'chai';
 import { DEPLOYMENTS, NODES, PODS, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
-import { conditionOf, holds, timestamp } from '../../apis/conditions.ts';
+import { conditionOf, isConditionTrue, timestamp } from '../../apis/conditions.ts';
 import { PROVIDER_LABEL, SKIP_START_CHECK, START_CHECK_LABEL, TRIAL_WAIT } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
@@ -88,7 +88,7 @@ describe("replacing a provider's pod", () => {
       await p.change(name, 'v2.0.0');
       await ready(name, 'Verifying', '1 Synced resource');
       await report('False', 'cannot parse the ID, with token=hunter2');
-      expect(holds(await box.kube.objects(PROVIDERS).get(name), 'Healthy')).to.equal(true);
+      expect(isConditionTrue(await box.kube.objects(PROVIDERS).get(name), 'Healthy')).to.equal(true);
     }
     await Promise.all([failUpgrade('broken'), failUpgrade('oneway', ['v1', 'v2'])]);
 

@@ -2,7 +2,7 @@
 import { expect } from 'chai';
 import { ALIASES } from '../../apis/alias.ts';
 import { CRDS } from '../../apis/builtin.ts';
-import { conditionOf, holds } from '../../apis/conditions.ts';
+import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
 import { controllerOf } from '../../apis/kubernetes.ts';
 import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
 import { LOCK_FINALIZER } from '../../apis/metadata.ts';
@@ -51,7 +51,7 @@ describe('dependencies', () => {
 
     await packages.change('a2', 'v2.0.0');
     expect(await stalled('a2', 'DependencyConflict')).to.contain('Provider/a1 v1.0.0 needs');
-    expect(holds(await provider('a1'), 'Healthy')).to.equal(true);
+    expect(isConditionTrue(await provider('a1'), 'Healthy')).to.equal(true);
     await packages.change('a3', 'v2.0.0');
     await packages.change('a1', 'v2.0.0');
 

@@ -2,7 +2,7 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'chai';
 import { CRDS } from '../../apis/builtin.ts';
-import { conditionOf, holds } from '../../apis/conditions.ts';
+import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
 import { FAMILIES, type ProviderFamily } from '../../apis/family.ts';
 import { ALLOW_UPGRADE, MEMBER_LABEL, ON_DELETE } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
@@ -156,7 +156,7 @@ describe('a ProviderFamily', () => {
     await family.patch({ spec: { version: 'v2.0.0' } });
     const held = await family.reaches('UpgradeHeld');
     expect(held.message).to.contain('held-rds').and.contain('size');
-    expect([held.version, holds(held.family, 'Stalled')]).to.deep.equal(['v1.0.0', true]);
+    expect([held.version, isConditionTrue(held.family, 'Stalled')]).to.deep.equal(['v1.0.0', true]);
     expect(await family.images()).to.deep.equal(['provider-family-held:v1.0.0', 'rds:v1.0.0', 's3:v1.0.0']);
 
     await family.patch({ metadata: { annotations: { [ALLOW_UPGRADE]: 'v2.0.0' } } });

@@ -1,7 +1,7 @@
 // Signature policies and pull secrets, through the whole manager.
 import { expect } from 'chai';
 import { CRDS, DEPLOYMENTS, SECRETS } from '../../apis/builtin.ts';
-import { holds } from '../../apis/conditions.ts';
+import { isConditionTrue } from '../../apis/conditions.ts';
 import { IMAGE_CONFIGS } from '../../apis/image-config.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
@@ -81,7 +81,10 @@ describe('the supply chain in a cluster', () => {
     await demandSignatures('cached');
     await until('a complaint', async () => expect(await p.complaints('cached')).to.include('finds no signature'));
     // The revision's status is written first.
-    await until('it to be unhealthy', async () => !holds(await box.kube.objects(PROVIDERS).get('cached'), 'Healthy'));
+    await until(
+      'it to be unhealthy',
+      async () => !isConditionTrue(await box.kube.objects(PROVIDERS).get('cached'), 'Healthy'),
+    );
     expect(await runtimeImage(metadata.name), 'what already runs stays').to.be.a('string');
   });
 

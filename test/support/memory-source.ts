@@ -1,5 +1,5 @@
 // Packages in memory, for the tests of what decides from their content.
-import { summarize } from '../../apis/crd.ts';
+import { summarizeCrd } from '../../apis/crd.ts';
 import type { Unstructured } from '../../apis/kubernetes.ts';
 import { sourceOf, splitReference } from '../../pkg/client/oci/reference.ts';
 import type { PackageContent, PackagedObject } from '../../pkg/format/xpkg/content.ts';
@@ -26,7 +26,7 @@ export class MemorySource implements PackageSource {
       meta: { kind: 'Provider', name: sourceOf(image), ...common, dependencies: needing(needs), ...meta },
       objects: crds.map((name) => {
         const { apiVersion, kind } = crd(name);
-        return { apiVersion, kind, name, hash: name, crd: summarize(crd(name)) };
+        return { apiVersion, kind, name, hash: name, crd: summarizeCrd(crd(name)) };
       }),
       warnings: [],
       ...reading(({ name }) => ({ ...crd(name) })),

@@ -1,5 +1,5 @@
 // Small packages, and a user's verbs for them.
-import { holds } from '../../apis/conditions.ts';
+import { isConditionTrue } from '../../apis/conditions.ts';
 import { splitCrdName, type CustomResourceDefinition, type JsonSchema } from '../../apis/crd.ts';
 import { isDeleting, type Resource, type StringMap } from '../../apis/kubernetes.ts';
 import { FAMILY_LABEL, PACKAGE_LABEL } from '../../apis/metadata.ts';
@@ -126,8 +126,8 @@ export function packagesIn({ kube, registry }: Pick<Sandbox, 'kube' | 'registry'
     healthy(name: string, tag = ''): Promise<ProviderRevision> {
       return until(`${name} ${tag} to be healthy`, async () => {
         const [provider, revision] = [await providers.get(name), (await revisions(name)).find(isActive)];
-        const running = holds(revision, 'RevisionHealthy') && holds(revision, 'RuntimeHealthy');
-        const healthy = running && holds(provider, 'Installed') && holds(provider, 'Healthy');
+        const running = isConditionTrue(revision, 'RevisionHealthy') && isConditionTrue(revision, 'RuntimeHealthy');
+        const healthy = running && isConditionTrue(provider, 'Installed') && isConditionTrue(provider, 'Healthy');
         if (!healthy || !revision?.spec.image.endsWith(tag)) throw new Error(await complaints(name));
         return revision;
       });

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { expect } from 'chai';
 import { ACTIVATION_POLICIES } from '../../apis/activation-policy.ts';
 import { CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
-import { conditionOf, holds } from '../../apis/conditions.ts';
+import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
 import { FAMILIES } from '../../apis/family.ts';
 import { apiVersionOf, type KubeObject, namesOf } from '../../apis/kubernetes.ts';
 import { PROVIDERS } from '../../apis/package.ts';
@@ -182,7 +182,9 @@ describe('xfam trim', function () {
     await trim(...command.split(' ').slice(2));
     succeeded(await box.kubectl(['wait', '--for=condition=Established', 'mrap/xfam-trim', '--timeout=60s']));
     await until('sqs to have a pod', async () => (await deploymentOf('sqs'))?.spec?.replicas === 1);
-    await until('sqs to be active', async () => holds(await box.kube.objects(PROVIDERS).get('sqs'), 'RuntimeActive'));
+    await until('sqs to be active', async () =>
+      isConditionTrue(await box.kube.objects(PROVIDERS).get('sqs'), 'RuntimeActive'),
+    );
     expect((await box.cli(['status'])).stdout).to.not.include('not active');
   });
 

@@ -4,10 +4,10 @@ import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { gunzipSync } from 'node:zlib';
 import { CRDS } from '../../apis/builtin.ts';
-import { holds } from '../../apis/conditions.ts';
+import { isConditionTrue } from '../../apis/conditions.ts';
 import { PROVIDERS } from '../../apis/package.ts';
-import { table } from '../../pkg/util/layout.ts';
 import { splitDocuments } from '../../pkg/format/xpkg/yaml.ts';
+import { table } from '../../pkg/util/layout.ts';
 import { pushImage } from '../../test/support/images.ts';
 import { packagesIn } from '../../test/support/packages.ts';
 import { startTestSandbox, until } from '../../test/support/sandbox.ts';
@@ -20,7 +20,7 @@ const PATIENCE_MS = 600_000;
 const PAUSE_MS = 3000;
 const box = await startTestSandbox();
 const packages = packagesIn(box);
-const isHealthy = async (name: string) => holds(await box.kube.objects(PROVIDERS).get(name), 'Healthy');
+const isHealthy = async (name: string) => isConditionTrue(await box.kube.objects(PROVIDERS).get(name), 'Healthy');
 
 async function installSmall(name: string): Promise<string[]> {
   await packages.publish(name, 'v1.0.0', [`things.${name}.acme.io`]);

@@ -8,7 +8,7 @@ import { join } from 'node:path';
 import { parseArgs } from 'node:util';
 import { gunzipSync } from 'node:zlib';
 import { CRDS } from '../../apis/builtin.ts';
-import { holds } from '../../apis/conditions.ts';
+import { isConditionTrue } from '../../apis/conditions.ts';
 import { splitCrdName } from '../../apis/crd.ts';
 import type { Resource } from '../../apis/kubernetes.ts';
 import { FAMILY_LABEL } from '../../apis/metadata.ts';
@@ -99,7 +99,7 @@ try {
     await packages.install('provider-aws', 'v0.36.0');
     await until(
       'the monolith',
-      async () => holds(await box.kube.objects(PROVIDERS).get('provider-aws'), 'Healthy'),
+      async () => isConditionTrue(await box.kube.objects(PROVIDERS).get('provider-aws'), 'Healthy'),
       PATIENCE_MS,
     );
   });

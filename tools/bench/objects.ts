@@ -1,7 +1,7 @@
 // Many managed resources under the upgrade check, `xfam status`, `xfam migrate` and deletion protection.
 // Linux only. Run: npm run build && npx tsx tools/bench/objects.ts [--count 100000]
 import { parseArgs } from 'node:util';
-import { conditionOf, holds } from '../../apis/conditions.ts';
+import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { table } from '../../pkg/util/layout.ts';
 import { packagesIn, resourceNamed } from '../../test/support/packages.ts';
@@ -79,7 +79,11 @@ try {
   await ofManager('upgrade and trial', async () => {
     await p.change('monolith', 'v1.1.0');
     await untilItSays('monolith', 'Synced resource');
-    await until('the trial to pass', async () => holds(await providers.get('monolith'), 'Ready'), PATIENCE_MS);
+    await until(
+      'the trial to pass',
+      async () => isConditionTrue(await providers.get('monolith'), 'Ready'),
+      PATIENCE_MS,
+    );
   });
 
   const template = p.reference('provider-acme-{service}', 'v1.0.0');

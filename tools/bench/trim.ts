@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Command } from 'commander';
 import { CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
-import { crdNameOf, type JsonSchema, preferredResource, summarize } from '../../apis/crd.ts';
+import { crdNameOf, type JsonSchema, preferredResource, summarizeCrd } from '../../apis/crd.ts';
 import { apiVersionOf, isDeleting } from '../../apis/kubernetes.ts';
 import { listed, wholeNumber } from '../../cmd/shared/options.ts';
 import { isConfigCrd } from '../../pkg/format/crd/selection.ts';
@@ -48,7 +48,7 @@ function sampleOf({ type, properties = {}, required = [] }: JsonSchema): unknown
 /** Gives a check that the very object is still there. One that is only observed needs no parameters. */
 async function createObject({ kube, namespace }: TestSandbox, crd: Crd): Promise<() => Promise<boolean>> {
   const definition = definitionOf(crd);
-  const resource = preferredResource(summarize(definition));
+  const resource = preferredResource(summarizeCrd(definition));
   if (!resource) throw new Error(`${crd.name} serves no version.`);
   const schema = definition.spec.versions.find(({ name }) => name === resource.version)?.schema?.openAPIV3Schema;
   const spec = Object.assign({ managementPolicies: ['Observe'] }, sampleOf(schema?.properties?.['spec'] ?? {}));

@@ -1,6 +1,6 @@
 // Providers that install the same package, or the same family's config provider from two publishers.
 import { isDeleting, namesOf, ownersOf, referenceTo } from '../../../apis/kubernetes.ts';
-import { FAMILY_LABEL, isProtected, labelOf } from '../../../apis/metadata.ts';
+import { FAMILY_LABEL, hasProtectionFinalizer, labelOf } from '../../../apis/metadata.ts';
 import { keyOf, providerKey, type Package } from '../../../apis/package.ts';
 import { isActive } from '../../../apis/revision.ts';
 import { sourceOf } from '../../client/oci/reference.ts';
@@ -66,7 +66,7 @@ function samePackageFinding(state: ClusterState, duplicates: readonly Package[],
  * both must have the same repository.
  */
 function canReplace(kept: Package, extra: Package): boolean {
-  return isProtected(extra) || sourceOf(kept.spec.package) === sourceOf(extra.spec.package);
+  return hasProtectionFinalizer(extra) || sourceOf(kept.spec.package) === sourceOf(extra.spec.package);
 }
 
 /** Builds the repair that makes `kept` an owner of the CRDs that only `extra` owns, and then deletes `extra`. */

@@ -1,6 +1,6 @@
 // Reads what doctor needs from the cluster and registries, and collects the findings of every check. Writes nothing.
 import { CRDS } from '../../../apis/builtin.ts';
-import { type CrdSummary, type CustomResourceDefinition, summarize } from '../../../apis/crd.ts';
+import { type CrdSummary, type CustomResourceDefinition, summarizeCrd } from '../../../apis/crd.ts';
 import { namesOf, isDeleting } from '../../../apis/kubernetes.ts';
 import { labelOf, OWNER_LABEL } from '../../../apis/metadata.ts';
 import { keyOf } from '../../../apis/package.ts';
@@ -122,7 +122,7 @@ async function readProviderCrds({ kube }: ClusterClient, owned: ReadonlySet<stri
       managed.add(crd.metadata.name);
       const { service, url } = crd.spec.conversion?.webhook?.clientConfig ?? {};
       const address = service ? `${service.namespace}/${service.name}` : url;
-      if (address && crd.spec.versions.length > 1) converted.push({ crd: summarize(crd), service: address });
+      if (address && crd.spec.versions.length > 1) converted.push({ crd: summarizeCrd(crd), service: address });
     }
   }
   return { managed, converted };

@@ -1,5 +1,5 @@
 // Finds revisions whose `status.objectRefs` is incomplete. Crossplane grants a provider only the kinds in that list.
-import { holds } from '../../../apis/conditions.ts';
+import { isConditionTrue } from '../../../apis/conditions.ts';
 import { isControlledBy, isDeleting, isOwnedBy, namesOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, DIGEST } from '../../../apis/metadata.ts';
 import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
@@ -43,7 +43,7 @@ export async function uninstalledCrdFindings(
   if (!source) return [];
   const revisions = state.revisions
     .filter((one) => hasRuntime(one) && isActive(one) && !annotationOf(one, DIGEST) && hasRegistry(one.spec.image))
-    .filter((one) => holds(one, 'RevisionHealthy') || holds(one, 'Healthy'));
+    .filter((one) => isConditionTrue(one, 'RevisionHealthy') || isConditionTrue(one, 'Healthy'));
   const failures = new Map<string, string>();
   const findings = await mapParallel(revisions, 4, async (revision): Promise<Diagnosis[]> => {
     const { metadata, spec } = revision;

@@ -1,6 +1,6 @@
 // Makes the repairs that cannot lose an object.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { isProtected } from '../../../apis/metadata.ts';
+import { hasProtectionFinalizer } from '../../../apis/metadata.ts';
 import { providerKey, PROVIDERS } from '../../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
@@ -62,7 +62,7 @@ async function deleteIfCoOwned(client: ClusterClient, name: string): Promise<boo
   if (!pkg || crdsDeletedWithPackage(providerKey(name), state).length > 0) return false;
   await client.kube.metadata(PROVIDERS).delete(name, { preconditions: { uid: pkg.metadata.uid } });
   // Under Crossplane, delete the revisions too: their Lock entries stay until the garbage collector gets to them.
-  for (const { metadata } of isProtected(pkg) ? [] : state.revisionsOf(providerKey(name))) {
+  for (const { metadata } of hasProtectionFinalizer(pkg) ? [] : state.revisionsOf(providerKey(name))) {
     await client.kube.metadata(PROVIDER_REVISIONS).delete(metadata.name, { preconditions: { uid: metadata.uid } });
   }
   return true;

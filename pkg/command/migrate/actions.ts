@@ -4,7 +4,7 @@
 import { MUTATING_WEBHOOKS, VALIDATING_WEBHOOKS } from '../../../apis/builtin.ts';
 import { idOf, isDeleting, isOwnedBy, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
 import { LOCKS, type LockDependency } from '../../../apis/lock.ts';
-import { isProtected, ON_DELETE, STATE_PREFIX } from '../../../apis/metadata.ts';
+import { hasProtectionFinalizer, ON_DELETE, STATE_PREFIX } from '../../../apis/metadata.ts';
 import type { Dependent, WrittenPackage } from '../../../apis/migration.ts';
 import { isManual, keyOf, providerKey, PROVIDERS, type Package } from '../../../apis/package.ts';
 import { isActive, type Revision } from '../../../apis/revision.ts';
@@ -171,7 +171,7 @@ export async function deleteInactiveProvider(
   const { kube } = client;
   const pkg = state.packageOf(providerKey(name));
   if (!pkg || isDeleting(pkg)) return [];
-  const unwanted = isProtected(pkg) ? [] : crdsDeletedWithPackage(providerKey(name), state);
+  const unwanted = hasProtectionFinalizer(pkg) ? [] : crdsDeletedWithPackage(providerKey(name), state);
   if (unwanted.length > 0) {
     if (!(await deleteCrdsIfEmpty(client, unwanted, { isRuntimeStopped: true })))
       throw new UserError(

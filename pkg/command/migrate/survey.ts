@@ -2,7 +2,7 @@
 // GitOps tools that deploy them.
 import { crdNameOf } from '../../../apis/crd.ts';
 import { isDeleting, namesOf, type KubeObject, type Resource } from '../../../apis/kubernetes.ts';
-import { LAST_APPLIED, isHandedOver, pauseAnnotationOf, PAUSED, STATE_PREFIX } from '../../../apis/metadata.ts';
+import { LAST_APPLIED, isHandedOver, findPauseAnnotation, PAUSED, STATE_PREFIX } from '../../../apis/metadata.ts';
 import { WrittenPackage, type Dependent } from '../../../apis/migration.ts';
 import { PACKAGE_KINDS, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf, providerKey, PROVIDERS, type Package, type Provider } from '../../../apis/package.ts';
@@ -90,7 +90,7 @@ function findMigratableMonolith(state: ClusterState, name: string): { monolith: 
   const revision = state.currentRevision(keyOf(monolith));
   if (isDeleting(monolith)) throw new UserError(`${name} is being deleted. Run xfam doctor to see where that stands.`);
   if (!revision) throw new UserError(`${name} has no revision, so it has nothing to hand over.`);
-  const pause = pauseAnnotationOf(monolith) ?? pauseAnnotationOf(revision);
+  const pause = findPauseAnnotation(monolith) ?? findPauseAnnotation(revision);
   if (pause) throw new UserError(`${name} is paused. Remove the annotation ${pause}.`);
   if (revision.spec.image !== monolith.spec.package) {
     throw new UserError(

@@ -5,7 +5,7 @@ import { isDeleting, namesOf, type KubeObject } from '../../../apis/kubernetes.t
 import {
   annotationOf,
   isHandedOver,
-  isProtected,
+  hasProtectionFinalizer,
   LOCK_FINALIZER,
   ON_DELETE,
   PROTECTION_FINALIZER,
@@ -41,7 +41,7 @@ export async function planUninstall(cluster: ClusterClient): Promise<UninstallPl
 }
 
 function describeWaitingDeletions(state: ClusterState): string[] {
-  return [...state.list(FAMILIES), ...state.packages.filter(isProtected)]
+  return [...state.list(FAMILIES), ...state.packages.filter(hasProtectionFinalizer)]
     .filter(isDeleting)
     .map(
       ({ kind, metadata }) =>
@@ -58,7 +58,7 @@ export function finalizerEdits({ state, inventory, handback }: UninstallPlan): E
     objects.flatMap((object) => finalizerRemoval(object, finalizer) ?? []);
   const families = remove(state.list(FAMILIES), FAMILY_FINALIZER);
   // With no trace of xfam in the cluster, the finalizers below are those of a Crossplane that was uninstalled.
-  const wasInstalled = inventory.toDelete.length > 0 || state.packages.some(isProtected);
+  const wasInstalled = inventory.toDelete.length > 0 || state.packages.some(hasProtectionFinalizer);
   if (handback || !wasInstalled) return families;
   return [
     ...state.packages.flatMap((pkg) => scaleUpSleeper(keyOf(pkg), state)),

@@ -2,7 +2,7 @@
 // Crossplane would delete those with the Provider.
 import { FAMILIES, MEMBERSHIP, type ProviderFamily } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
-import { isProtected, MEMBER_LABEL, ON_DELETE } from '../../../apis/metadata.ts';
+import { hasProtectionFinalizer, MEMBER_LABEL, ON_DELETE } from '../../../apis/metadata.ts';
 import { keyOf, PROVIDERS, type Provider } from '../../../apis/package.ts';
 import { deleteCrdsIfEmpty } from '../../cluster/crd-removal.ts';
 import { judgeRemoval } from '../../cluster/objects.ts';
@@ -117,7 +117,7 @@ async function deleteIfUnused(
   if (cluster.state.get(FAMILIES, family.metadata.name)?.metadata.generation !== family.metadata.generation)
     return undefined;
   // Under Crossplane, the garbage collector would delete the CRDs together with any object created after the count.
-  const unprotected = isProtected(provider) ? [] : crdsDeletedWithPackage(keyOf(provider), cluster.state);
+  const unprotected = hasProtectionFinalizer(provider) ? [] : crdsDeletedWithPackage(keyOf(provider), cluster.state);
   if (!(await deleteCrdsIfEmpty(context, unprotected, { signal })))
     return { why: 'an object appeared during its removal', holdsObjects: true };
   const preconditions = unprotected.length > 0 ? { uid } : { uid, resourceVersion };

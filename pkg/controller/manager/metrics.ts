@@ -1,6 +1,6 @@
 // The Prometheus metrics. State is read when it is scraped, so that an idle manager does no work for it.
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
-import { conditionOf, holds } from '../../../apis/conditions.ts';
+import { conditionOf, isConditionTrue } from '../../../apis/conditions.ts';
 import { namesOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, ASLEEP, labelOf, OWNER_LABEL } from '../../../apis/metadata.ts';
 import { type Package, keyOf } from '../../../apis/package.ts';
@@ -110,11 +110,11 @@ export function clusterMetrics(registry: Registry, state: () => ClusterState | u
   const hasReady = (pkg: Package) => state()?.managerOf(keyOf(pkg)) === 'xfam';
   const healthy = perPackage(
     () => true,
-    (pkg) => [{}, holds(pkg, 'Healthy')],
+    (pkg) => [{}, isConditionTrue(pkg, 'Healthy')],
   );
   const ready = perPackage(hasReady, (pkg) => [
     { reason: conditionOf(pkg, 'Ready')?.reason ?? '' },
-    holds(pkg, 'Ready'),
+    isConditionTrue(pkg, 'Ready'),
   ]);
   addSampledGauge(registry, 'xfam_package_healthy', "A package's Healthy condition.", ['kind', 'name'], healthy);
   addSampledGauge(

@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { expect } from 'chai';
 import { conditionOf } from '../../../apis/conditions.ts';
 import { controllerOf, isDeleting, namesOf } from '../../../apis/kubernetes.ts';
-import { isAnchored, isProtected } from '../../../apis/metadata.ts';
+import { isAnchored, hasProtectionFinalizer } from '../../../apis/metadata.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import { isActive } from '../../../apis/revision.ts';
@@ -76,7 +76,7 @@ function expectSettled(world) {
       conditionOf(pkg, 'Ready')?.reason,
     ];
     if (isDeleting(pkg)) {
-      if (!isProtected(pkg)) continue;
+      if (!hasProtectionFinalizer(pkg)) continue;
       expect(reason).to.equal('DeletionWaiting');
       expect(cluster.stored.size, 'a deletion waits only for objects').to.be.above(0);
       continue;
@@ -299,7 +299,7 @@ describe('the package loop, on a model cluster', function () {
       killedAnywhere([...installed, ...before], change, check, '', 'crossplane');
     const deployments = ({ cluster }) => cluster.list('Deployment').map(({ metadata }) => metadata.uid);
     const expectTaken = ({ state }) =>
-      expect([state.isHandedOver('Provider/monolith'), isProtected(state.packages[0])]).to.eql([true, true]);
+      expect([state.isHandedOver('Provider/monolith'), hasProtectionFinalizer(state.packages[0])]).to.eql([true, true]);
     async function deploymentsAfter(events) {
       const world = new ModelWorld('', 'crossplane');
       for (const event of events) await world.play(event).then(() => world.settle());

@@ -1,7 +1,7 @@
 // For a manager that does not do the RBAC job: checks that an RBAC manager in another process, or an administrator, has
 // granted a provider its permissions.
 import { ACCESS_REVIEWS, CLUSTER_ROLE_BINDINGS } from '../../../apis/builtin.ts';
-import { holds } from '../../../apis/conditions.ts';
+import { isConditionTrue } from '../../../apis/conditions.ts';
 import { splitCrdName } from '../../../apis/crd.ts';
 import { apiVersionOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, COMMITTED_AT } from '../../../apis/metadata.ts';
@@ -43,7 +43,7 @@ export async function externalRoles(context: Context): Promise<RevisionRoles> {
       if (
         !confirmed.has(key) &&
         isBound &&
-        holds(revision, 'RuntimeHealthy') &&
+        isConditionTrue(revision, 'RuntimeHealthy') &&
         state.deploymentsOf(revision).length > 0
       )
         confirmed.set(key, inputs);

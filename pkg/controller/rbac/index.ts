@@ -1,5 +1,5 @@
 // The RBAC manager. It runs without the other jobs, and writes the roles of Crossplane's revisions as well as xfam's.
-import { holds } from '../../../apis/conditions.ts';
+import { isConditionTrue } from '../../../apis/conditions.ts';
 import { isBeingCollected, namesOf } from '../../../apis/kubernetes.ts';
 import { isHandedOver, isPaused, labelOf } from '../../../apis/metadata.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
@@ -147,7 +147,8 @@ class RbacManager implements RevisionRoles {
     const { state, store } = this.#sources;
     const revision = state.get(PROVIDER_REVISIONS, name);
     const grantee = revision && this.#resolveGrantee(revision);
-    const begun = grantee?.kinds.length || holds(revision, 'RevisionHealthy') || store.has(REVISION_ROLE_PREFIX + name);
+    const begun =
+      grantee?.kinds.length || isConditionTrue(revision, 'RevisionHealthy') || store.has(REVISION_ROLE_PREFIX + name);
     return begun ? grantee : undefined;
   }
 

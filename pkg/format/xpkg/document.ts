@@ -1,7 +1,7 @@
 // Checks one document of a package, and reduces it to a summary and the JSON to install.
 import { createHash } from 'node:crypto';
 import { z } from 'zod';
-import { summarize } from '../../../apis/crd.ts';
+import { summarizeCrd } from '../../../apis/crd.ts';
 import { StringMap } from '../../../apis/kubernetes.ts';
 import { type MetaKind, META_GROUP, type PackageMeta } from '../../../apis/package-meta.ts';
 import { ContentError, excerpt, shaped } from '../../client/oci/errors.ts';
@@ -93,7 +93,7 @@ function toPackagedObject(typed: z.infer<typeof Typed>, subject: string): { obje
   if (body.kind.endsWith('WebhookConfiguration')) shaped(Webhooks, body, subject);
 
   const { apiVersion, kind } = body;
-  const crd = kind === CRD.kind ? summarize({ ...CRD, metadata, ...shaped(Definition, body, subject) }) : undefined;
+  const crd = kind === CRD.kind ? summarizeCrd({ ...CRD, metadata, ...shaped(Definition, body, subject) }) : undefined;
   if (crd && crd.name !== `${crd.plural}.${crd.group}`) {
     throw new ContentError(`${subject} is named ${crd.name}, and must be named ${crd.plural}.${crd.group}`);
   }

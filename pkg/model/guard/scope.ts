@@ -4,7 +4,7 @@ import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
 import { AWAITED_OBJECTS } from '../../../apis/guard.ts';
 import { COMPOSITIONS, CRD, isCrdOrXrd, MRD } from '../../../apis/installed.ts';
 import { idOf, isDeleting, type KubeObject, namesOf, ownersOf } from '../../../apis/kubernetes.ts';
-import { annotationOf, isPaused, isProtected } from '../../../apis/metadata.ts';
+import { annotationOf, isPaused, hasProtectionFinalizer } from '../../../apis/metadata.ts';
 import { isPackage, isRevision, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { FUNCTIONS, keyOf, type Package, type Provider, PROVIDERS } from '../../../apis/package.ts';
 import type { Reason } from '../../../apis/reasons.ts';
@@ -78,7 +78,7 @@ function packageScope(pkg: Package, state: ClusterState): DeletionScope {
   // A Function's CRDs only describe its input, and never have objects.
   if (pkg.kind === FUNCTIONS.kind) return { ...NOTHING, functions: [pkg.metadata.name] };
   const going = objectsDeletedWithPackage(keyOf(pkg), state);
-  if (!isProtected(pkg)) return installedObjectsScope(going, state);
+  if (!hasProtectionFinalizer(pkg)) return installedObjectsScope(going, state);
   // The family creates the Provider again while its pod keeps running.
   if (pkg.kind === 'Provider' && survivesDeletion(pkg, state) && findKeepingFamily(pkg, state)) return NOTHING;
   const isTakenOver = takeoverAfterDeletion(pkg, state);

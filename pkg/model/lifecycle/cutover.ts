@@ -3,7 +3,7 @@
 import type { ProviderFamily } from '../../../apis/family.ts';
 import { isCrdOrXrd } from '../../../apis/installed.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
-import { isPaused, pauseAnnotationOf } from '../../../apis/metadata.ts';
+import { isPaused, findPauseAnnotation } from '../../../apis/metadata.ts';
 import { isRevision } from '../../../apis/package-kinds.ts';
 import { keyOf, type Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
@@ -116,6 +116,6 @@ export function pauseOf(
   if (!paused) return undefined;
   return {
     reason: 'Paused',
-    message: `${isRevision(paused) ? `revision ${paused.metadata.name}` : 'it'} has the annotation ${pauseAnnotationOf(paused)}`,
+    message: `${isRevision(paused) ? `revision ${paused.metadata.name}` : 'it'} has the annotation ${findPauseAnnotation(paused)}`,
   };
 }

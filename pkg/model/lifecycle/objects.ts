@@ -1,6 +1,6 @@
 // Decides which objects of a package belong in the cluster, and which owners, labels and annotations they get.
 import { z } from 'zod';
-import { holds } from '../../../apis/conditions.ts';
+import { isConditionTrue } from '../../../apis/conditions.ts';
 import { isCrdOrXrd, findInstalledKind, isWebhookConfiguration } from '../../../apis/installed.ts';
 import {
   idOf,
@@ -155,7 +155,7 @@ export function isIntact(revision: Revision, state: ClusterState): boolean {
     const live = state.get(kind, name);
     return live !== undefined && isControlledBy(live, revision) && !isDeleting(live) && !isTamperedWith(live);
   };
-  return holds(revision, 'RevisionHealthy') && (revision.status?.objectRefs ?? []).every(isSound);
+  return isConditionTrue(revision, 'RevisionHealthy') && (revision.status?.objectRefs ?? []).every(isSound);
 }
 
 /** Drops the keys under `state.xfam.dev/`, which a package must not set. */

@@ -1,6 +1,6 @@
 // After a restore from a backup, keeps the same revision running and keeps held upgrades held.
 import { z } from 'zod';
-import { holds, timestamp } from '../../../apis/conditions.ts';
+import { isConditionTrue, timestamp } from '../../../apis/conditions.ts';
 import { isDeleting, type KubeObject, ownersOf, referenceTo } from '../../../apis/kubernetes.ts';
 import {
   annotationOf,
@@ -77,7 +77,7 @@ export function restoreHold(
   const ms = restoreLeftMs(committed, now);
   if (ms === 0 || isOverridden(pkg, content.digest)) return undefined;
   // Until the running revision has its CRDs back, there is nothing to compare with.
-  const isHarmless = findings.length === 0 && holds(committed, 'RevisionHealthy');
+  const isHarmless = findings.length === 0 && isConditionTrue(committed, 'RevisionHealthy');
   if (isHarmless && droppedDefinitions(keyOf(pkg), content, state).length === 0) return undefined;
   const why = `The cluster was restored from a backup, and objects that it would harm may arrive until ${timestamp(new Date(now.getTime() + ms))}.`;
   return upgradeHeldProblem(pkg, `${why} ${describeFindings(findings)}${overrideAdvice(pkg, content.digest)}`);

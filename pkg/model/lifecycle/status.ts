@@ -1,7 +1,7 @@
 // The one place that turns what a reconcile found into the status of a package and its revisions.
 import { conditionOf, mergeConditions, type ConditionUpdate } from '../../../apis/conditions.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
-import { HANDOVER_CONDITION, isHandedOver, isPaused, pauseAnnotationOf } from '../../../apis/metadata.ts';
+import { HANDOVER_CONDITION, isHandedOver, isPaused, findPauseAnnotation } from '../../../apis/metadata.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { keyOf, type Package } from '../../../apis/package.ts';
 import { isReason, REASONS, type Problem } from '../../../apis/reasons.ts';
@@ -62,7 +62,7 @@ function stamped(
   now: Date,
   isTaken: boolean,
 ) {
-  const pause = isTaken ? undefined : pauseAnnotationOf(object);
+  const pause = isTaken ? undefined : findPauseAnnotation(object);
   const synced = pause ? [{ ...PAUSED_CONDITION, message: `the annotation ${pause} is set` }] : [];
   return mergeConditions(object.status?.conditions, [...verdicts, ...synced], {
     now,

@@ -5,7 +5,7 @@ import { z } from 'zod';
 import { isBeingCollected, isDeleting, type KubeObject, ObjectMeta } from '../../../apis/kubernetes.ts';
 import {
   annotationOf,
-  isProtected,
+  hasProtectionFinalizer,
   jsonAnnotationOf,
   PROTECTION_FINALIZER,
   STATE_PREFIX,
@@ -46,7 +46,7 @@ export function decideUndelete(key: string, state: ClusterState): UndeleteStep |
   if (!isDeleting(pkg) || annotationOf(pkg, UNDELETE) !== 'true')
     return saved && { action: 'finish', pkg, managedFields: saved.metadata.managedFields, edit: save(undefined) };
   // The garbage collector removes its own finalizer within moments, and would undo writes to the revision until then.
-  if (!isProtected(pkg) || isBeingCollected(pkg)) return undefined;
+  if (!hasProtectionFinalizer(pkg) || isBeingCollected(pkg)) return undefined;
   const { apiVersion, kind, metadata, spec } = pkg;
   const saving = save(JSON.stringify({ apiVersion, kind, metadata, spec }));
   return { action: 'edit', edit: saving ?? finalizerRemoval(pkg, PROTECTION_FINALIZER) };

@@ -2,7 +2,7 @@
 // the release is good or bad. The trial's state is stored on the revision, so that a restart of xfam continues it.
 import { z } from 'zod';
 import type { Deployment, Pod } from '../../../apis/builtin.ts';
-import { holds, timestamp } from '../../../apis/conditions.ts';
+import { isConditionTrue, timestamp } from '../../../apis/conditions.ts';
 import {
   annotationOf,
   COMMITTED_AT,
@@ -116,7 +116,7 @@ export function lastGoodRevision(key: string, state: ClusterState): Revision | u
   if (!committed) return undefined;
   const hasWorked =
     readTrial(committed) !== undefined ||
-    holds(committed, 'RuntimeHealthy') ||
+    isConditionTrue(committed, 'RuntimeHealthy') ||
     state.deploymentsOf(committed).some(isAvailable);
   if (hasWorked && trialOutcome(committed) === 'good') return committed;
   return state.revisionsOf(key).find(({ metadata }) => metadata.name === annotationOf(committed, FALLBACK));

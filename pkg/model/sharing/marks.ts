@@ -7,7 +7,7 @@ import {
   HANDOVER,
   isAnchored,
   isHandedOver,
-  isProtected,
+  hasProtectionFinalizer,
   PAUSED,
   XFAM_PAUSED,
   type Handover,
@@ -96,7 +96,7 @@ export function needsProofOfPause({ environment: { crossplane } }: ClusterState)
 /** The objects of package `key` on which Crossplane has yet to report the pause, and so may still be working. */
 export function unacknowledged(key: string, state: ClusterState): (Package | Revision)[] {
   const [pkg, revisions] = [state.packageOf(key), state.revisionsOf(key)];
-  if ((pkg && isProtected(pkg)) || revisions.some(isAnchored)) return [];
+  if ((pkg && hasProtectionFinalizer(pkg)) || revisions.some(isAnchored)) return [];
   const awaited = [...(pkg && needsProofOfPause(state) ? [pkg] : []), ...revisions.filter(lacksDigestAnnotation)];
   return awaited.filter((object) => conditionOf(object, 'Synced')?.reason !== 'ReconcilePaused');
 }

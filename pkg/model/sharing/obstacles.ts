@@ -2,7 +2,7 @@
 import { CONFIG_MAPS } from '../../../apis/builtin.ts';
 import { conditionOf } from '../../../apis/conditions.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
-import { isAnchored, isPaused, isProtected, ON_DELETE } from '../../../apis/metadata.ts';
+import { isAnchored, isPaused, hasProtectionFinalizer, ON_DELETE } from '../../../apis/metadata.ts';
 import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { isManual, keyOf, type Package } from '../../../apis/package.ts';
 import type { Reason } from '../../../apis/reasons.ts';
@@ -29,7 +29,7 @@ export function obstacles(state: ClusterState, stops: readonly Stop[]): string[]
   const keys = new Set([...state.packages.map(keyOf), ...state.revisions.map(packageKeyOf)]);
   const hasFinalizerOrAnchor = (key: string) => {
     const pkg = state.packageOf(key);
-    return pkg ? isProtected(pkg) : state.revisionsOf(key).some(isAnchored);
+    return pkg ? hasProtectionFinalizer(pkg) : state.revisionsOf(key).some(isAnchored);
   };
   const sources = groupBy(state.lock?.packages ?? [], ({ source }) => source);
   return [

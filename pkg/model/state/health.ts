@@ -1,5 +1,5 @@
 // How a package is doing and what to do next, from the conditions that xfam or Crossplane wrote.
-import { conditionOf, holds, type Condition } from '../../../apis/conditions.ts';
+import { conditionOf, isConditionTrue, type Condition } from '../../../apis/conditions.ts';
 import type { ProviderFamily } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { isPaused } from '../../../apis/metadata.ts';
@@ -48,7 +48,8 @@ export function healthOf(pkg: Package, state: ClusterState): Health {
   if (installed.status !== 'True') return healthForReason('Staged');
   const committed = state.committedRevision(keyOf(pkg));
   const isRevisionHealthy =
-    committed?.spec.image === pkg.spec.package && (holds(committed, 'RevisionHealthy') || holds(committed, 'Healthy'));
+    committed?.spec.image === pkg.spec.package &&
+    (isConditionTrue(committed, 'RevisionHealthy') || isConditionTrue(committed, 'Healthy'));
   return healthForReason(isRevisionHealthy ? 'Available' : 'Installing');
 }
 
@@ -56,7 +57,11 @@ export function familyHealthFromStatus(family: ProviderFamily): Health {
   const ready = currentCondition(family, 'Ready');
   if (!ready) return PENDING;
   if (ready.status === 'True') return healthForReason('Available');
-  return { state: ready.reason, stage: holds(family, 'Stalled') ? 'stalled' : 'progressing', message: ready.message };
+  return {
+    state: ready.reason,
+    stage: isConditionTrue(family, 'Stalled') ? 'stalled' : 'progressing',
+    message: ready.message,
+  };
 }
 
 /** The condition of that type, unless it was written for an earlier generation of `object`. */

@@ -1,7 +1,7 @@
 // One run of the benchmark: the floor on one control plane, and the manager on another.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CRDS } from '../../../apis/builtin.ts';
-import { holds } from '../../../apis/conditions.ts';
+import { isConditionTrue } from '../../../apis/conditions.ts';
 import { crdNameOf } from '../../../apis/crd.ts';
 import { PACKAGE_LABEL } from '../../../apis/metadata.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
@@ -113,11 +113,14 @@ async function isServed({ kube }: TestSandbox, workload: Workload): Promise<bool
 
 async function allRun({ kube }: TestSandbox, amount: number, tag: string): Promise<boolean> {
   const providers = await kube.objects(PROVIDERS).list();
-  if (!providers.every((it) => holds(it, 'Installed') && holds(it, 'Healthy'))) return false;
+  if (!providers.every((it) => isConditionTrue(it, 'Installed') && isConditionTrue(it, 'Healthy'))) return false;
   const revisions = (await kube.objects(PROVIDER_REVISIONS).list()).filter(
     (it) => isActive(it) && it.spec.image.endsWith(tag),
   );
-  return revisions.filter((it) => holds(it, 'RevisionHealthy') && holds(it, 'RuntimeHealthy')).length === amount;
+  return (
+    revisions.filter((it) => isConditionTrue(it, 'RevisionHealthy') && isConditionTrue(it, 'RuntimeHealthy')).length ===
+    amount
+  );
 }
 
 /** By package, the name of its Deployment, which is that of its active revision. */

@@ -79,7 +79,7 @@ describe('install: the version of Kubernetes', () => {
 });
 
 describe("install: Crossplane's settings", () => {
-  const inherit = (container, pod = {}, account = undefined) =>
+  const inherit = (container, pod = {}, account?) =>
     inheritFromCrossplane(
       { spec: { template: { spec: { containers: [{ args: ['core'], ...container }], ...pod } } } },
       account,

@@ -67,17 +67,17 @@ export async function readInventory({ kube, namespace }: ClusterClient): Promise
     .objects(SECRETS)
     .list({ namespace, labelSelector: `owner=helm,name in (${[...releaseNames].join(',')})` });
 
-  const groups = await Promise.all([
-    named(ADMISSION_POLICY_BINDINGS, LABEL_FENCE, FENCE),
-    named(ADMISSION_POLICIES, LABEL_FENCE, FENCE),
+  const groups = [
+    await named(ADMISSION_POLICY_BINDINGS, LABEL_FENCE, FENCE),
+    await named(ADMISSION_POLICIES, LABEL_FENCE, FENCE),
     helmRecords.filter(isRecordOfXfamChart),
     chartObjects,
     clusterRoles.filter((role) => labelOf(role, MANAGER_ROLE_LABEL) || isAggregationLeftover(role)),
-    list([PODS], { labelSelector: START_CHECK_LABEL }),
-    named(SECRETS, OWN_AUTHORITY_SECRET),
-    stops.length === 0 ? named(CONFIG_MAPS, STOPS) : [],
-    named(LEASES, ...JOBS.map(xfamLease).reverse()),
-  ]);
+    await list([PODS], { labelSelector: START_CHECK_LABEL }),
+    await named(SECRETS, OWN_AUTHORITY_SECRET),
+    stops.length === 0 ? await named(CONFIG_MAPS, STOPS) : [],
+    await named(LEASES, ...JOBS.map(xfamLease).reverse()),
+  ];
   return {
     deployments: chartObjects.filter(({ kind }) => kind === DEPLOYMENTS.kind),
     toDelete: groups.flat(),

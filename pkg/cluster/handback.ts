@@ -50,20 +50,15 @@ export async function assertManagerStopped(
   { hasHandover }: Pick<HandbackPlan, 'hasHandover'>,
   report: (line: string) => void,
 ): Promise<void> {
-  const readLease = () => kube.objects(LEASES).get(xfamLease('packages'), { namespace });
-  const [first, deployments] = await Promise.all([readLease(), kube.objects(DEPLOYMENTS).list({ namespace })]);
-  const presence = presenceAt(0, deployments, []);
+  const readLeaseExpiry = () => kube.objects(LEASES).get(xfamLease('packages'), { namespace }).then(leaseExpiryTime);
+  const [expiry, deployments] = await Promise.all([readLeaseExpiry(), kube.objects(DEPLOYMENTS).list({ namespace })]);
   // A manager that stands by for Crossplane writes nothing, so it need not be stopped.
-  if (!hasHandover && managerOf('packages', presence) === 'crossplane') return;
-  let running = hasXfamDeployment(deployments);
-  if (!running && leaseExpiryTime(first) > Date.now()) report("Waiting to see whether xfam's lease is renewed.");
-  running ||=
-    leaseExpiryTime(first) > Date.now() &&
-    (await poll(
-      leaseExpiryTime(first) - Date.now(),
-      async () => leaseExpiryTime(await readLease()) > leaseExpiryTime(first),
-    ));
-  if (!running) return;
+  if (!hasHandover && managerOf('packages', presenceAt(0, deployments, [])) === 'crossplane') return;
+  if (!hasXfamDeployment(deployments)) {
+    if (expiry <= Date.now()) return;
+    report("Waiting to see whether xfam's Lease is renewed.");
+    if (!(await poll(expiry - Date.now(), async () => (await readLeaseExpiry()) > expiry))) return;
+  }
   throw new UserError(
     'Nothing was changed: xfam is running, and would restore its finalizers. Stop it first, as with: ' +
       `kubectl -n ${namespace} scale deployment -l app.kubernetes.io/name=xfam --replicas=0`,

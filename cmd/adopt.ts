@@ -41,6 +41,7 @@ async function adopt(flags: AdoptFlags): Promise<void> {
   print(toYamlStream(families).trimEnd());
 }
 
+/** The Providers that the files declare. Each package's family label is read from its registry. */
 async function candidatesInFiles(flags: AdoptFlags): Promise<Candidate[]> {
   const files = await readFiles(flags);
   throwProblems(strictProblems(files));
@@ -58,6 +59,7 @@ async function candidatesInFiles(flags: AdoptFlags): Promise<Candidate[]> {
   });
 }
 
+/** The cluster's Providers, each with its family label and whether it was installed as a dependency. */
 async function candidatesInCluster(cluster: ClusterClient): Promise<Candidate[]> {
   const state = await readClusterState(cluster, PACKAGE_STATE);
   const entries = new Map(buildReport(state).packages.map((entry) => [entry.key, entry]));

@@ -47,6 +47,7 @@ export function planCommand(): Command {
   });
 }
 
+/** Prints the plan or the pinned manifests, and sets the exit code: 1 on harm, 3 on a change with --exit-code. */
 async function plan(flags: Flags): Promise<void> {
   const planner = await readPlanner(flags);
   const report = async (cluster?: ClusterClient) => {

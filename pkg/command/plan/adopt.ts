@@ -15,7 +15,10 @@ export interface Candidate {
   readonly provider: Provider;
   /** The provider-family label of the Provider's package. */
   readonly family?: string;
-  /** True if it was installed as a dependency. A family adds its dependencies itself, so these are not listed as services. */
+  /**
+   * True if it was installed as a dependency. A family adds its dependencies itself, so these are not listed as
+   * services.
+   */
   readonly isDependency?: boolean;
   /** True if xfam has taken it over from Crossplane, whether or not it has the label itself. */
   readonly isHandedOver?: boolean;
@@ -90,6 +93,7 @@ function managedLabel(candidates: readonly Candidate[]): string | undefined {
   return candidates.some(({ isHandedOver }) => isHandedOver) ? 'true' : undefined;
 }
 
+/** Splits a Provider's reference, and picks the non-default settings that a ProviderFamily can carry. */
 function parseCandidate(candidate: Candidate): ParsedCandidate {
   const { metadata, spec } = candidate.provider;
   const { source, tag } = splitReference(spec.package);
@@ -129,7 +133,9 @@ function describeDifference(part: ParsedCandidate, model: ParsedCandidate, isSer
     : `${name} differs from the services in ${listOf(differences)}. As a member it takes what the family says.`;
 }
 
-/** The text before `{service}`: `provider-aws-` for `provider-family-aws`, or else the words that all names start with. */
+/**
+ * The text before `{service}`: `provider-aws-` for `provider-family-aws`, or else the words that all names start with.
+ */
 function commonServicePrefix(services: readonly ParsedCandidate[]): string {
   const words = services[0]?.base.split(/(?<=-)/) ?? [];
   const usual = `${services[0]?.family?.replace('-family-', '-')}-`;

@@ -80,7 +80,9 @@ async function confirmAndReplan(planned: Planned, { ask, plan }: ApplyOptions): 
   return plan();
 }
 
-/** Writes each wave in order, then prunes, then waits for the goals. Throws if something is held or does not get ready. */
+/**
+ * Writes each wave in order, then prunes, then waits for the goals. Throws if something is held or does not get ready.
+ */
 async function executePlan(planned: Planned, options: ApplyOptions): Promise<void> {
   const { kube, namespace, progress } = options;
   const deadline = Date.now() + options.timeoutMs;

@@ -33,7 +33,9 @@ interface AffectedCrd {
 
 const CONCURRENCY = 3;
 
-/** Returns a function that reads the Compositions that the manager's upgrade check will see once the files are applied. */
+/**
+ * Returns a function that reads the Compositions that the manager's upgrade check will see once the files are applied.
+ */
 export function compositionsWithFiles(
   kube: Kube,
   state: ClusterState,

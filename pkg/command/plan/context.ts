@@ -51,7 +51,9 @@ export interface PlanContext extends PlanTarget, ManagerSettings {
   readonly change?: Pick<ReleaseCheckOptions, 'compositions' | 'isProvidedElsewhere'>;
 }
 
-/** Reads the cluster, and writes nothing. Without `kube` the cluster is empty. `assumed` overrides the manager found. */
+/**
+ * Reads the cluster, and writes nothing. Without `kube` the cluster is empty. `assumed` overrides the manager found.
+ */
 export async function readPlanTarget(
   kube: Kube | undefined,
   namespace: string,

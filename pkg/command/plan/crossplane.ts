@@ -11,7 +11,9 @@ import type { ClusterState } from '../../model/state/cluster-state.ts';
 import type { Notice } from './model.ts';
 import type { PackagePlan } from './package-plan.ts';
 
-/** Which references name the same package. Crossplane compares repositories as text, and ignores aliases and rewrites. */
+/**
+ * Which references name the same package. Crossplane compares repositories as text, and ignores aliases and rewrites.
+ */
 export function effectiveIdentities(state: ClusterState): Identities {
   return isCrossplaneAlone(state) ? identities([], []) : state.identities;
 }
@@ -67,7 +69,9 @@ export function crossplaneDeletionPolicy(byUser: boolean): DeletionPolicy {
   return byUser ? 'Delete' : 'Protect';
 }
 
-/** Warns of dependencies that are pinned to a digest. Crossplane's Lock lists the digest, which meets no version range. */
+/**
+ * Warns of dependencies that are pinned to a digest. Crossplane's Lock lists the digest, which meets no version range.
+ */
 export function pinnedDependencyNotices(plans: readonly PackagePlan[], state: ClusterState): Notice[] {
   const pinned = new Map(
     plans

@@ -13,7 +13,8 @@ import { countStoredObjects, type PlanContext } from './context.ts';
 import { desiredRevision, type PackagePlan } from './package-plan.ts';
 
 /**
- * Runs the controller's cutover decision on each plan until none makes progress, and returns the plans in the same order
+ * Runs the controller's cutover decision on each plan until none makes progress, and returns the plans in the same
+ * order
  * with their final `problem`. `gone` has the keys of the packages that are removed.
  */
 export async function simulateCutovers(

@@ -48,7 +48,9 @@ export function resolveDependencies(
     : resolveCluster(input, catalog);
 }
 
-/** Crossplane first installs what its own packages lack. Then xfam solves for its Providers, within those constraints. */
+/**
+ * Crossplane first installs what its own packages lack. Then xfam solves for its Providers, within those constraints.
+ */
 async function resolveBesideCrossplane(input: SolverInput, state: ClusterState, catalog: Catalog): Promise<Resolution> {
   const isManagedByXfam = (it: Installation | Change) => state.managerOf(installationKey(it)) === 'xfam';
   const { installations, changes: installs } = await installMissingDependencies(
@@ -102,7 +104,10 @@ async function resolveAsCrossplane(
   return { ...(await resolveCluster(input, catalog)), changes, unneeded: [] };
 }
 
-/** The packages that xfam manages beside Crossplane. xfam installs their dependencies, and adds their aliases to the Lock. */
+/**
+ * The packages that xfam manages beside Crossplane. xfam installs their dependencies, and adds their aliases to the
+ * Lock.
+ */
 interface XfamShare {
   readonly isManagedByXfam: (it: Installation | Change) => boolean;
   readonly identities: Identities;

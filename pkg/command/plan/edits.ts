@@ -27,7 +27,9 @@ export type DeclaredChange =
   | { readonly action: 'update'; readonly object: Declared; readonly live: Declared }
   | { readonly action: 'delete'; readonly object: Declared; readonly reason: string };
 
-/** Records the label and annotation keys of the last apply, so that a key removed from the files is removed here too. */
+/**
+ * Records the label and annotation keys of the last apply, so that a key removed from the files is removed here too.
+ */
 const DECLARED_KEYS = `${STATE_PREFIX}declared-keys`;
 
 /** How to tell Argo CD, Flux and Helm to keep an object that leaves their source. */
@@ -102,7 +104,10 @@ function editableFields({ metadata: { labels = {}, annotations = {} }, spec = {}
   return { metadata: { labels, annotations }, spec };
 }
 
-/** The fields that differ, ignoring xfam's state annotations and the defaults that the API server fills in. The values of environment variables and arguments are masked. */
+/**
+ * The fields that differ, ignoring xfam's state annotations and the defaults that the API server fills in. The values
+ * of environment variables and arguments are masked.
+ */
 export function changedFields(before: Declared, after: Declared): FieldChange[] {
   const view = (object: Declared) => {
     const { metadata, spec } = editableFields(object);
@@ -118,6 +123,7 @@ export function changedFields(before: Declared, after: Declared): FieldChange[] 
 /** Crossplane's CRD, unlike xfam's, knows a pod template and gives it these defaults. */
 const POD_DEFAULTS: Readonly<Record<string, unknown>> = { protocol: 'TCP', name: '', service: '', optional: false };
 
+/** Removes the fields that have one of POD_DEFAULTS' values, at any depth. */
 function withoutDefaults(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(withoutDefaults);
   if (!isMapping(value)) return value;
@@ -125,6 +131,7 @@ function withoutDefaults(value: unknown): unknown {
   return Object.fromEntries(entries.map(([key, inner]) => [key, withoutDefaults(inner)]));
 }
 
+/** Lists the innermost fields that differ. Lists are compared item by item only if they have the same length. */
 function diffValues(before: unknown, after: unknown, path: Path): FieldChange[] {
   if (sameJson(before, after)) return [];
   const step = (key: string | number) => diffValues(valueAt(before, [key]), valueAt(after, [key]), [...path, key]);
@@ -169,6 +176,7 @@ export function gitOpsExemption(object: KubeObject): string | undefined {
   return Object.entries(GITOPS_EXEMPTIONS).find(exempts)?.[0];
 }
 
+/** Turns `gone` into deletions, except for the objects for which `exemption` returns an annotation's key. */
 function splitByExemption(
   gone: readonly Declared[],
   exemption: (object: Declared) => string | undefined,

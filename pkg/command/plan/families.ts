@@ -38,7 +38,9 @@ export interface FamilyPlans {
   readonly goals: Goal[];
 }
 
-/** Adds the members of each declared family, and requests the removal of the members that leave or whose family goes. */
+/**
+ * Adds the members of each declared family, and requests the removal of the members that leave or whose family goes.
+ */
 export async function planFamilies(
   context: PlanContext,
   declared: readonly string[],
@@ -164,6 +166,7 @@ export function planPrunes(
   return { edits: effective, removalRequests, notices };
 }
 
+/** Refuses a plan in which the files declare a Provider that its former family would delete. */
 function declaredMemberNotice(pkg: Provider, { metadata }: ProviderFamily): Notice {
   const message = `the files declare it, but ProviderFamily ${metadata.name} would delete it as a former member. Annotate the family xfam.dev/on-delete=Orphan first.`;
   return { severity: 'refusal', code: 'KeptByFamily', subject: keyOf(pkg), message };

@@ -20,7 +20,9 @@ export interface Forecast {
   readonly resolution: Resolution;
 }
 
-/** Plans every package with its dependencies, and judges the removals that were `asked` for or are already under way. */
+/**
+ * Plans every package with its dependencies, and judges the removals that were `asked` for or are already under way.
+ */
 export async function forecast(
   context: PlanContext,
   asked: readonly RemovalRequest[],

@@ -31,7 +31,9 @@ export interface Handovers {
   readonly refused: ReadonlyMap<string, string>;
 }
 
-/** `declared` has the files and the families' members laid over it. A new Provider's family shows only in its package. */
+/**
+ * `declared` has the files and the families' members laid over it. A new Provider's family shows only in its package.
+ */
 export function planHandovers(declared: ClusterState, { plans, removals }: Forecast): Handovers {
   const mode = declared.environment.manageProviders;
   if (declared.mode !== 'beside' || mode !== 'labelled')
@@ -59,6 +61,7 @@ export function planHandovers(declared: ClusterState, { plans, removals }: Forec
   };
 }
 
+/** Reports the Providers that change managers or cannot, and a pause annotation that xfam does not obey. */
 export function handoverNotices(handovers: Handovers, { manifests }: Files, state: ClusterState): Notice[] {
   const { taken, late, returning, blocked, refused } = handovers;
   const notice = (keys: readonly string[], fields: Omit<Notice, 'message'>, describe: (names: string) => string) =>

@@ -75,7 +75,10 @@ function unservedKindNotices({ kube, before }: PlanTarget, writes: readonly Decl
   return kinds.length > 0 ? [{ severity: 'warning', code: 'NotServed', message, harm: true }] : [];
 }
 
-/** Warns when a manifest loses `xfam.dev/managed=true`. This cluster keeps xfam, but one rebuilt from the files does not. */
+/**
+ * Warns when a manifest loses `xfam.dev/managed=true`. This cluster keeps xfam, but one rebuilt from the files does
+ * not.
+ */
 function lostLabelNotices({ files, base }: PlanRequest): Notice[] {
   const wasLabelled = new Set(
     base?.manifests.filter(({ object }) => labelOf(object, MANAGED_LABEL) === 'true').map(({ object }) => idOf(object)),

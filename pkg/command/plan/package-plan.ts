@@ -11,7 +11,10 @@ export interface PackagePlan {
   readonly key: string;
   readonly pkg: Package;
   readonly committed?: Revision;
-  /** `stay`: the running revision is the desired one. `switch`: another is to be activated. `stage`: another is created inactive. */
+  /**
+   * `stay`: the running revision is the desired one. `switch`: another is to be activated. `stage`: another is created
+   * inactive.
+   */
   readonly action: 'stay' | 'switch' | 'stage';
   /** The desired revision with its content. Absent when the content could not be fetched, or was not needed. */
   readonly pending?: PendingRevision;
@@ -31,6 +34,7 @@ export interface PackagePlan {
   readonly withheld?: boolean;
 }
 
+/** Whether the plan ends with a new revision running: one is to be activated, and nothing stops that. */
 export function activatesNewRevision({ action, problem }: PackagePlan): boolean {
   return action === 'switch' && !problem;
 }

@@ -70,6 +70,7 @@ function toPackageChange(plan: PackagePlan, reason: string, context: PlanContext
   };
 }
 
+/** A change with a problem is `held` under xfam, and `fails` where Crossplane activates it regardless. */
 function changeOutcome(plan: PackagePlan, context: PlanContext): PackageChange['outcome'] {
   const { problem, action } = plan;
   if (!problem) return action === 'stage' ? 'staged' : 'proceeds';

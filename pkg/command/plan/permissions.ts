@@ -55,7 +55,9 @@ export function permissionChanges(
   );
 }
 
-/** A package's revisions after the plan, with their CRDs. Inactive ones count: a family's role covers their CRDs too. */
+/**
+ * A package's revisions after the plan, with their CRDs. Inactive ones count: a family's role covers their CRDs too.
+ */
 function granteesAfterPlan(
   plan: PackagePlan,
   history: readonly PlannedGrantee[],
@@ -99,6 +101,7 @@ function computeGrants(
   return grants;
 }
 
+/** Expands the roles' rules into `group resource verb` triples. */
 function flattenPermissions(roles: readonly ClusterRole[]): Set<string> {
   const rules = roles.flatMap((role) => role.rules ?? []);
   return new Set(
@@ -110,6 +113,7 @@ function flattenPermissions(roles: readonly ClusterRole[]): Set<string> {
   );
 }
 
+/** What a package or family gains and loses. Empty if neither its permissions nor its members change. */
 function diffGrants(subject: string, before: Grant | undefined, after: Grant | undefined): PermissionChange[] {
   const beyond = (one: Iterable<string> = [], other: Iterable<string> = []) => {
     const known = new Set(other);

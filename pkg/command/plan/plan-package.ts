@@ -29,7 +29,9 @@ export type PlanPackage = (pkg: Package) => Promise<PackagePlan>;
 /** Downloads overlap, while parsing and checking share the one thread. */
 const CONCURRENCY = 8;
 
-/** Returns a function that plans one package. It caches its results, and limits how many packages are planned at once. */
+/**
+ * Returns a function that plans one package. It caches its results, and limits how many packages are planned at once.
+ */
 export function packagePlanner(context: PlanContext): PlanPackage {
   const limit = pLimit(CONCURRENCY);
   const known = new Map<string, Promise<PackagePlan>>();
@@ -41,7 +43,9 @@ export function packagePlanner(context: PlanContext): PlanPackage {
   };
 }
 
-/** Adds a Provider that a family is about to create or adopt to the state, so that the family's list of kinds applies. */
+/**
+ * Adds a Provider that a family is about to create or adopt to the state, so that the family's list of kinds applies.
+ */
 function withFamilyMemberInState(pkg: Package, context: PlanContext): PlanContext {
   const isKnown = labelOf(pkg, MEMBER_LABEL) === labelOf(context.state.packageOf(keyOf(pkg)), MEMBER_LABEL);
   return isKnown ? context : { ...context, state: context.state.with([pkg]) };
@@ -96,7 +100,9 @@ async function fetchAndCheck(
   return { ...plan, check, problem: obstacle, risk: obstacle ? undefined : (risk ?? problem) };
 }
 
-/** Whether an unchanged spec.package may give another image or other CRDs, through its pull policy or changed settings. */
+/**
+ * Whether an unchanged spec.package may give another image or other CRDs, through its pull policy or changed settings.
+ */
 function needsRefetch(pkg: Package, { before, state }: PlanContext): boolean {
   const inputsIn = (cluster: ClusterState) => {
     const { image, verification } = settingsFor(pkg.spec.package, cluster.imageConfigs);

@@ -55,6 +55,7 @@ export interface Planned extends Schedule {
 
 const SEVERITY_ORDER: readonly Notice['severity'][] = ['refusal', 'destruction', 'hold', 'warning', 'note'];
 
+/** Works out the writes that the files ask for, simulates the controllers on them, and collects what follows. */
 export async function makePlan(target: PlanTarget, given: PlanOptions): Promise<Planned> {
   const options = target.functions
     ? { ...given, files: withoutFunctions(given.files), base: given.base && withoutFunctions(given.base) }
@@ -195,6 +196,7 @@ async function simulate(
   };
 }
 
+/** Sorts the most severe notices first, and a harmful warning before other warnings. */
 function noticeRank({ severity, harm }: Notice): number {
   return SEVERITY_ORDER.indexOf(severity) * 2 + (harm ? 0 : 1);
 }

@@ -91,7 +91,9 @@ export async function planPods(
   return { changes, totals, notices };
 }
 
-/** The controller sets this annotation when it deletes CRDs of a running provider, which restarts the provider's pods. */
+/**
+ * The controller sets this annotation when it deletes CRDs of a running provider, which restarts the provider's pods.
+ */
 function withKindsRemoved(revision: Revision | undefined): Revision | undefined {
   const annotations = { ...revision?.metadata.annotations, [KINDS_REMOVED]: 'planned' };
   return revision && { ...revision, metadata: { ...revision.metadata, annotations } };
@@ -111,6 +113,7 @@ export function planSleep({ plans }: Forecast, isAffected: (key: string) => bool
   return surveySleep(state, { kube, namespace, revisions, inherited, count });
 }
 
+/** What happens to a provider's pods between two Deployments. Undefined if nothing does. */
 function podAction(before: Deployment | undefined, after: Deployment | undefined): PodChange['action'] | undefined {
   if (!before?.spec?.replicas && !after?.spec?.replicas) return undefined;
   if (!before || !after) return after ? 'add' : before && 'remove';
@@ -119,6 +122,7 @@ function podAction(before: Deployment | undefined, after: Deployment | undefined
   return before.spec?.replicas === after.spec?.replicas ? undefined : 'scale';
 }
 
+/** Sums the replicas and the memory requests of the Deployments. */
 function totalLoad(deployments: readonly (Deployment | undefined)[]): Load {
   const specs = deployments.flatMap((deployment) => deployment?.spec ?? []);
   return {

@@ -1,4 +1,5 @@
-// What it costs when a GitOps tool prunes an object: packages and definitions are judged by the deletion guard's decision.
+// What it costs when a GitOps tool prunes an object: packages and definitions are judged by the deletion guard's
+// decision.
 import { crdNameOf } from '../../../apis/crd.ts';
 import { COMPOSITIONS, CRD } from '../../../apis/installed.ts';
 import { idOf, isDeleting, type KubeObject } from '../../../apis/kubernetes.ts';
@@ -119,6 +120,7 @@ async function guardNotices(
   return notices.flat();
 }
 
+/** Whether a provider or an XRD defines this CRD. The guard protects no other project's CRDs. */
 function isCrossplanesCrd(name: string, { served, before }: Commit): boolean {
   return served.some((resource) => crdNameOf(resource) === name && roleOfKind(resource, before) !== undefined);
 }

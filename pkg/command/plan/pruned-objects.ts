@@ -52,7 +52,9 @@ function groupKindName(object: unknown): string {
   return [group, valueAt(object, ['kind']), valueAt(object, ['metadata', 'name'])].join('/');
 }
 
-/** Looks up what `base` has and `files` lack. Kinds that are not Crossplane's, a provider's or an XRD's are not read. */
+/**
+ * Looks up what `base` has and `files` lack. Kinds that are not Crossplane's, a provider's or an XRD's are not read.
+ */
 export async function findPrunedObjects(
   kube: Kube,
   state: ClusterState,

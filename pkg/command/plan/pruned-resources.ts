@@ -1,4 +1,5 @@
-// What is lost when a composite, claim, managed resource, ProviderConfig or Namespace is pruned. The deletion guard lets
+// What is lost when a composite, claim, managed resource, ProviderConfig or Namespace is pruned. The deletion guard
+// lets
 // these deletions through, so a plan is the only check that they get.
 import { crdNameOf } from '../../../apis/crd.ts';
 import type { KubeObject, Resource, Unstructured } from '../../../apis/kubernetes.ts';

@@ -34,7 +34,10 @@ export interface RemovalRequest {
 
 export interface Removal extends RemovalRequest {
   readonly policy: DeletionPolicy;
-  /** The CRDs that no other package takes over, with their counts of objects. They are deleted unless the policy is Orphan. */
+  /**
+   * The CRDs that no other package takes over, with their counts of objects. They are deleted unless the policy is
+   * Orphan.
+   */
   readonly crds: ObjectCounts;
   /** Why the package is not removed. */
   readonly hold?: { readonly code: string; readonly message: string };
@@ -101,7 +104,10 @@ export async function judgeRemovals(
   });
 }
 
-/** Counts each CRD's objects. A deletion that `waits` outlasts the objects that the same commit prunes, so they do not count. */
+/**
+ * Counts each CRD's objects. A deletion that `waits` outlasts the objects that the same commit prunes, so they do not
+ * count.
+ */
 async function countRemaining(crds: readonly string[], waits: boolean, context: PlanContext): Promise<ObjectCounts> {
   const pruned = groupBy(waits ? context.pruned.objects : [], ({ resource }) => crdNameOf(resource));
   const counts = [...(await countStoredObjects(context, crds))];

@@ -7,7 +7,9 @@ import type { PlanContext } from './context.ts';
 import type { Notice } from './model.ts';
 import { desiredRevision, activatesNewRevision, type PackagePlan } from './package-plan.ts';
 
-/** Warns of each new revision that a rule would hold. It is no hold, since the required object may be about to appear. */
+/**
+ * Warns of each new revision that a rule would hold. It is no hold, since the required object may be about to appear.
+ */
 export async function ruleNotices(plans: readonly PackagePlan[], context: PlanContext): Promise<Notice[]> {
   const rules = context.state.list(ACTIVATION_RULES);
   const arriving = plans.filter(activatesNewRevision);
@@ -32,6 +34,7 @@ export async function ruleNotices(plans: readonly PackagePlan[], context: PlanCo
   });
 }
 
+/** Reads the object that an ActivationRule requires. A failed read is a result, and is not thrown. */
 async function readRequiredObject(
   { apiVersion, kind, name, namespace }: Requirement,
   context: PlanContext,

@@ -17,7 +17,10 @@ import type { Goal } from './wait.ts';
 export interface Schedule {
   /** Settings first, then each package after those that it depends on. */
   readonly waves: readonly (readonly DeclaredChange[])[];
-  /** How many of the first waves must be healthy before the next is written. Crossplane would install a second copy of a dependency that is not yet in its Lock. */
+  /**
+   * How many of the first waves must be healthy before the next is written. Crossplane would install a second copy of a
+   * dependency that is not yet in its Lock.
+   */
   readonly awaitedWaves: number;
   /** Dependents first, and settings last. */
   readonly deletions: readonly DeclaredChange[];

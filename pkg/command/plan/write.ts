@@ -70,7 +70,9 @@ export async function dryRunEdits({ kube, before }: PlanTarget, edits: readonly 
   return notices;
 }
 
-/** Dry-runs the Deployment and webhooks of each upgrade by Crossplane, which stops the old revision before it finds out. */
+/**
+ * Dry-runs the Deployment and webhooks of each upgrade by Crossplane, which stops the old revision before it finds out.
+ */
 export async function dryRunCrossplaneUpgrades({ plans }: Forecast, { kube, state }: PlanContext): Promise<Notice[]> {
   const notices: Notice[] = [];
   for (const { key: subject, pending, committed } of plans.filter(activatesNewRevision)) {

@@ -74,7 +74,9 @@ export function patchesType(holder: unknown): boolean {
     .some((path) => path === 'apiVersion' || path === 'kind');
 }
 
-/** The field path that a patch writes on the composed resource. None if it writes to the composite or the environment. */
+/**
+ * The field path that a patch writes on the composed resource. None if it writes to the composite or the environment.
+ */
 function patchTargetPaths(patch: unknown): string[] {
   const type = valueAt(patch, ['type']);
   const target = valueAt(patch, ['toFieldPath']) ?? valueAt(patch, ['fromFieldPath']);
@@ -86,6 +88,7 @@ function withComputedField(base: unknown, fieldPath: string): unknown {
   return ['apiVersion', 'kind'].includes(fieldPath) ? base : mergeBodies(base, valueWithLeaf(fieldPath, COMPUTED));
 }
 
+/** The list at `path`, or an empty list if there is anything else. */
 export function listAt(value: unknown, ...path: string[]): unknown[] {
   const found = valueAt(value, path);
   return Array.isArray(found) ? found : [];

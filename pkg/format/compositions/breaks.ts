@@ -43,6 +43,7 @@ export function breaksBetween(
   };
 }
 
+/** Whether a schema change is certain to break the object that a Composition writes. */
 function changeBreaksBody({ code, path, touches }: SchemaChange, body: Body): boolean {
   if (code === 'FieldRemoved') return hasValueAt(body, path);
   if (code === 'FieldRequired') return !hasComputedParent(body, path) && touches?.(body) === true;
@@ -51,6 +52,7 @@ function changeBreaksBody({ code, path, touches }: SchemaChange, body: Body): bo
   return touches?.(withoutComputed(body)) === true;
 }
 
+/** Whether the changed field, or one of its parents, is computed at run time in `body`. */
 function mayAffectComputedField({ code, path }: SchemaChange, body: Body): boolean {
   return (
     hasComputedParent(body, path) ||

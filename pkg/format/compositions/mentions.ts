@@ -13,7 +13,9 @@ export interface Mention {
   readonly version?: string;
   /** The fields that are written. Undefined when only the kind could be made out. */
   readonly body?: Body;
-  /** Found in a template or code, where the pairing of kind and group may be wrong. It counts only if the kind exists. */
+  /**
+   * Found in a template or code, where the pairing of kind and group may be wrong. It counts only if the kind exists.
+   */
   readonly guessed?: boolean;
   /** The manifest that has the mention, such as `Composition network`. */
   readonly by: string;
@@ -77,6 +79,7 @@ export function mergeMentions(parts: readonly Mentions[]): Mentions {
   };
 }
 
+/** Finds the kinds in one step's input, and says why the step may compose more. */
 function findInPipelineStep(step: unknown, by: string): Mentions {
   const text = (...path: string[]) => {
     const value = valueAt(step, path);
@@ -122,6 +125,7 @@ function describeUnreadPart(
     : `the input of ${functionName} names no kind, so its code or files decide`;
 }
 
+/** If the input has patch-and-transform `resources`, returns them as bases with their patched fields marked. */
 function patchedResources(input: Body): Body {
   return Array.isArray(input['resources']) ? { resources: patchedBases(input) } : {};
 }
@@ -139,7 +143,9 @@ function findInValue(value: unknown, by: string, withTemplates: boolean): Mentio
   return [{ group, version, kind, body: value, by }, ...inner];
 }
 
-/** Parses the objects in a template or code. If some do not parse, also guesses every pairing of its groups and kinds. */
+/**
+ * Parses the objects in a template or code. If some do not parse, also guesses every pairing of its groups and kinds.
+ */
 function findInTemplateText(text: string, by: string): Mention[] {
   const captured = (pattern: RegExp) => [...new Set([...text.matchAll(pattern)].map(([, word = '']) => word))];
   const groups = captured(API_VERSION);

@@ -9,7 +9,9 @@ import { describeInvalidChoice } from './strict.ts';
 
 type Violation = readonly [path: Path, message: string];
 
-/** Lists what the API server would refuse or drop. Types are not checked again, as they are the same in every version. */
+/**
+ * Lists what the API server would refuse or drop. Types are not checked again, as they are the same in every version.
+ */
 export function crdViolations({ written, document }: Manifest, crd: CustomResourceDefinition): FileProblem[] {
   const served = crd.spec.versions.filter((version) => version.served);
   const version = served.find(({ name }) => written.apiVersion === `${crd.spec.group}/${name}`);
@@ -20,6 +22,7 @@ export function crdViolations({ written, document }: Manifest, crd: CustomResour
   return violations.map(([path, message]) => ({ ...document.locate(path), message }));
 }
 
+/** Finds missing required fields, unknown fields, invalid enum values and a short spec.package, at any depth. */
 function findViolations(value: unknown, schema: JsonSchema, path: Path): Violation[] {
   const field = describePath(path);
   if (Array.isArray(value)) {

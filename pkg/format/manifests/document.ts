@@ -84,7 +84,9 @@ export function valueAt(value: unknown, path: Path): unknown {
   return path.reduce(child, value);
 }
 
-/** Splits concatenated JSON objects, which `jq` and `kubectl` print and YAML does not allow. Other text is not split. */
+/**
+ * Splits concatenated JSON objects, which `jq` and `kubectl` print and YAML does not allow. Other text is not split.
+ */
 function splitJsonStream(text: string): { text: string; linesBefore: number }[] {
   const whole = [{ text, linesBefore: 0 }];
   if (!/^\s*\{\s*"/.test(text) || /^(---|\s*#)/m.test(text)) return whole;
@@ -117,7 +119,9 @@ const PASTE_MISTAKES: readonly (readonly [RegExp, string])[] = [
   [/\u00a0/, 'This line has a no-break space, as in text copied from a web page. Use a plain space.'],
 ];
 
-/** The errors that make a document unusable. Only the parser's first is reported, as later ones mostly follow from it. */
+/**
+ * The errors that make a document unusable. Only the parser's first is reported, as later ones mostly follow from it.
+ */
 function syntaxProblems(tree: yaml.Document, text: string, at: Locator): FileProblem[] {
   const [error] = tree.errors;
   if (error) {

@@ -22,7 +22,8 @@ const REASONS: Readonly<Record<string, string>> = {
 
 /**
  * The documents of `paths`, where `-` is `stdin`. A folder gives its YAML and JSON files at any depth, by name, hidden
- * and `excluded` ones aside. A file that is reached twice is read once. Never rejects: pass the problems to `throwProblems`.
+ * and `excluded` ones aside. A file that is reached twice is read once. Never rejects: pass the problems to
+ * `throwProblems`.
  */
 export async function readDocuments(
   paths: readonly string[],
@@ -62,7 +63,8 @@ export async function readDocuments(
       for (const name of names.sort()) await visit(join(path, name), root);
       if (named && files === 0) problems.push({ file: path, message: 'This folder has no .yaml, .yml or .json file.' });
     } catch (error) {
-      if (named || MANIFEST_FILE.test(path) || codeOf(error) !== 'ENOENT') problems.push(unreadable(path, error));
+      if (named || MANIFEST_FILE.test(path) || codeOf(error) !== 'ENOENT')
+        problems.push(readFailureProblem(path, error));
     }
   };
 
@@ -108,7 +110,7 @@ export function mergeDocuments(parts: readonly Documents[]): Documents {
   };
 }
 
-function unreadable(file: string, error: unknown): FileProblem {
+function readFailureProblem(file: string, error: unknown): FileProblem {
   if (/^https?:\/\//.test(file)) return { file, message: 'URLs are not read. Download it, or pipe it to -f -.' };
   return { file, message: REASONS[codeOf(error)] ?? `This cannot be read: ${messageOf(error)}.` };
 }

@@ -12,7 +12,8 @@ export interface Parsed<T> {
 type Issue = z.core.$ZodIssue;
 
 /**
- * Parses a document, and reports each mistake with its line. A field that a `z.object` does not list is a problem. As in Kubernetes, a field
+ * Parses a document, and reports each mistake with its line. A field that a `z.object` does not list is a problem. As
+ * in Kubernetes, a field
  * with no value counts as absent.
  */
 export function parseStrictly<T>(document: Document, schema: z.ZodType<T>): Parsed<T> {
@@ -94,6 +95,7 @@ export function describeInvalidChoice(field: string, value: unknown, choices: re
   return `${field} cannot be ${JSON.stringify(value)}. ${advice}`;
 }
 
+/** Words a type mismatch, with the fix: quotes to add or remove, or list syntax. `spelling` is the source text. */
 function describeWrongType(field: string, expected: string, value: unknown, spelling: string | undefined): string {
   const rule = `${field} must be ${TYPE_NAMES[expected] ?? expected}`;
   if (value === null) return `${rule}, but it is empty.`;
@@ -146,6 +148,7 @@ export function unknownFields(value: unknown, shape: Shape, path: Path = [], out
   });
 }
 
+/** Words the problem with an unknown field, and suggests the field that was probably meant. */
 function explainUnknownField(parent: Path, key: string, shape: Shape, outer: Shape | undefined): UnknownField {
   const path = [...parent, key];
   const advise = (advice: string, meant?: Path) => ({

@@ -35,6 +35,7 @@ const PLACES: readonly Path[] = [
   ['spec', 'deploymentTemplate', 'metadata', 'annotations'],
 ];
 
+/** Reports each of a document's `xfam.dev/` keys that is unknown, in the wrong field or has an invalid value. */
 export function xfamKeyProblems(document: Document): FileProblem[] {
   const { kind } = typeOf(document);
   return PLACES.flatMap((place) => {

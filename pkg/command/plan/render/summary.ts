@@ -109,6 +109,7 @@ function shortVersion(reference: string): string {
   return tag ?? digest?.slice(0, 'sha256:'.length + 8) ?? 'latest';
 }
 
+/** Formats the numbers of added, changed and removed CRDs as in `+3 ~1 -2`. */
 function crdCells(crds: readonly PlannedCrd[]): string {
   const cell = (action: 'add' | 'change' | 'remove') => {
     const amount = countAction(crds, action);
@@ -152,6 +153,7 @@ export function qualifiedName({ namespace, name }: ObjectChange): string {
   return namespace ? `${namespace}/${name}` : name;
 }
 
+/** The summary's CRDs line: what changes, and the cluster's total against the budget. */
 function crdsFact({ crds, totals }: Plan): string {
   const { before, after, budget } = totals.crds;
   const words = { add: 'added', change: 'changed', remove: 'removed', keep: 'left in place', handover: 'handed over' };
@@ -159,6 +161,7 @@ function crdsFact({ crds, totals }: Plan): string {
   return `${describeActionCounts(crds, words) || 'no change'}; ${amounts} in all, budget ${budget}`;
 }
 
+/** The summary's Schemas line: the breaking changes, and how many of them touch stored objects. */
 function schemasFact({ schemaChanges, crds }: Plan): string {
   const breaking = schemaChanges.filter(({ impact }) => impact !== 'notable');
   if (breaking.length === 0) return countAction(crds, 'change') > 0 ? 'no breaking change' : '';
@@ -169,6 +172,7 @@ function schemasFact({ schemaChanges, crds }: Plan): string {
   return `${count(breaking.length, 'breaking change')} in ${count(new Set(breaking.map(({ crd }) => crd)).size, 'CRD')}; ${effect}`;
 }
 
+/** The summary's Rollback line: whether the upgraded packages could go back without a storage migration. */
 function rollbackFact({ packages }: Plan): string {
   const moves = packages.filter((change) => change.reversible !== undefined && !isHeldOrFailing(change));
   const final = moves.filter(({ reversible }) => !reversible).map(({ name }) => name);
@@ -176,6 +180,7 @@ function rollbackFact({ packages }: Plan): string {
   return `one-way for ${listOf(final, final.length > 2 ? 1 : 2)}: going back needs a storage migration`;
 }
 
+/** The summary's Permissions line: the number of kinds gained and lost, and any new access to Secrets. */
 function permissionsFact({ permissions }: Plan): string {
   const clause = (side: 'gained' | 'lost') => {
     const { size } = new Set(permissions.flatMap((change) => change[side]).flatMap(customKindNames));
@@ -202,6 +207,7 @@ function customKindNames({ apiGroup, resources }: PermissionRule): string[] {
   return resources.filter((resource) => !resource.includes('/')).map((resource) => `${resource}.${apiGroup}`);
 }
 
+/** The summary's Pods line: the pods that are added, restarted and removed, and the total memory requests. */
 function podsFact({ pods, totals }: Plan): string {
   const each = pods.flatMap(({ before, after, action }) => {
     const times = (amount: number, what: 'add' | 'remove' | 'restart') =>
@@ -255,6 +261,7 @@ export function displayName(subject: string): string {
   return subject.replace(/^Provider\//, '').replace('/', ' ');
 }
 
+/** The plan's last line: the counts of changed packages, or else of changed objects, or else that nothing changes. */
 function closingLine(plan: Plan): string {
   const going = plan.packages.filter((change) => !isHeldOrFailing(change));
   const stopped = plan.packages.map(({ outcome }) => ({ action: outcome }));

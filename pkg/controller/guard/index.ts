@@ -7,6 +7,7 @@ import { buffer } from 'node:stream/consumers';
 import { DELETION_STATE } from '../../cluster/deletion-cost.ts';
 import { probeGuard } from '../../cluster/guard.ts';
 import { AdmissionReview, admissionResponse } from '../../model/guard/admission.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { jsonAs } from '../../util/json.ts';
 import { MIB } from '../../util/limits.ts';
@@ -15,6 +16,8 @@ import { maintainCertificate } from './certificate.ts';
 import { reviewRequest } from './review.ts';
 
 export interface Guard {
+  /** The guard's own view of the cluster, which also has the Functions. */
+  readonly state: ClusterState;
   /** True once this replica has its certificate and has filled its caches. */
   isReady(): boolean;
   /** Whether the API server reaches a replica of the guard now. */
@@ -51,6 +54,7 @@ export async function startGuard(context: Context, address: { port: number; host
     );
 
   return {
+    state: cluster.state,
     isReady: () => isReady,
     isWorking: () =>
       probeGuard(kube, AbortSignal.timeout(PROBE_TIMEOUT_MS)).then(

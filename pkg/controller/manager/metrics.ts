@@ -100,9 +100,13 @@ export function sleepMetrics(
   addSampledGauge(registry, 'xfam_provider_asleep_with_objects', help, ['name'], samples(withObjects));
 }
 
-export function clusterMetrics(registry: Registry, state: () => ClusterState | undefined): void {
+export function clusterMetrics(
+  registry: Registry,
+  state: () => ClusterState | undefined,
+  functions: () => readonly Package[],
+): void {
   const perPackage = (includes: (pkg: Package) => boolean, sample: (pkg: Package) => Sample) => () =>
-    (state()?.packages ?? []).filter(includes).map((pkg): Sample => {
+    (state()?.packages.concat(functions()) ?? []).filter(includes).map((pkg): Sample => {
       const [labels, value] = sample(pkg);
       return [{ kind: pkg.kind, name: pkg.metadata.name, ...labels }, value];
     });

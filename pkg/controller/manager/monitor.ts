@@ -1,5 +1,6 @@
 // The manager's health probes and metrics page.
 import { Registry } from 'prom-client';
+import { FUNCTIONS } from '../../../apis/package.ts';
 import type { Telemetry } from '../../client/kube/telemetry.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import type { Context } from '../context.ts';
@@ -42,7 +43,12 @@ export class Monitor {
   constructor(gates: Gates) {
     processMetrics(this.#registry);
     managerMetrics(this.#registry, gates, () => this.#state);
-    clusterMetrics(this.#registry, () => this.#cluster);
+    // Only the guard watches Functions.
+    clusterMetrics(
+      this.#registry,
+      () => this.#cluster,
+      () => this.#guard?.state.list(FUNCTIONS) ?? [],
+    );
     sleepMetrics(
       this.#registry,
       () => this.#cluster,

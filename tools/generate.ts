@@ -8,6 +8,7 @@ import { toYaml } from '../pkg/util/yaml/emit.ts';
 import { deploymentSchemaSource } from './deployment-schema.ts';
 import { apiReference } from './reference/api.ts';
 import { commandReference } from './reference/commands.ts';
+import { metadataReference } from './reference/metadata.ts';
 import { plotOf } from './reference/plot.ts';
 import { crossplaneVersionReference, gateReference, reasonReference } from './reference/tables.ts';
 
@@ -20,6 +21,7 @@ async function generatedFiles(): Promise<Map<string, string>> {
     ['docs/reference/commands.md', await commandReference()],
     ['docs/reference/crossplane-versions.md', crossplaneVersionReference()],
     ['docs/reference/gates.md', gateReference()],
+    ['docs/reference/labels.md', metadataReference()],
     ['docs/reference/reasons.md', reasonReference()],
   ]);
   for (const kind of KINDS) {

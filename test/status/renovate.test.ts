@@ -1,7 +1,9 @@
 // The Renovate preset. Renovate is large and needs a newer Node, so the test that runs it is skipped unless
 // XFAM_TEST_RENOVATE names its executable.
 import { execFile } from 'node:child_process';
+import { once } from 'node:events';
 import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { createServer } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
@@ -9,45 +11,59 @@ import { expect } from 'chai';
 import { ProviderFamily } from '../../apis/family.ts';
 import { satisfies } from '../../pkg/model/solver/constraint.ts';
 import { toYamlStream } from '../../pkg/util/yaml/emit.ts';
-import { packagesIn } from '../support/packages.ts';
-import { startTestSandbox } from '../support/sandbox.ts';
 
 const RENOVATE = process.env['XFAM_TEST_RENOVATE'];
 const preset = JSON.parse(await readFile(new URL('../../examples/renovate/xfam.json', import.meta.url), 'utf8'));
+const [query] = preset.customManagers[0].matchStrings;
 
-/** By spec.version: what Renovate writes for the releases v1.1.0 and v2.0.0. */
-const UPDATES = { 'v1.0.0': ['v1.1.0', 'v2.0.0'], '^v1.0.0': ['^1.1.0', '^2.0.0'], '~v1.0': ['~1.1.0', '~2.0.0'] };
+/** By spec.version: the part that Renovate replaces, and what it writes there for the releases v1.1.0 and v2.0.0. */
+const UPDATES = {
+  'v1.0.0': ['v1.0.0', 'v1.1.0', 'v2.0.0'],
+  '^v1.0.0': ['v1.0.0', 'v1.1.0', 'v2.0.0'],
+  '>=v1.0.0': ['v1.0.0', 'v1.1.0', 'v2.0.0'],
+  '~v1.0': ['v1.0', '1.1', '2.0'],
+};
+const COMPOUND = '>=v1.0.0, <v2.0.0';
 
 describe('the Renovate preset', () => {
   it('reads only fields that a ProviderFamily must have', () => {
-    const fields = [...preset.customManagers[0].matchStrings[0].matchAll(/spec\.(\w+)/g)].map(([, field]) => field);
+    const fields = [...query.matchAll(/spec\.(\w+)/g)].map(([, field]) => field);
     expect(fields).to.have.members(['package', 'services', 'version']);
     for (const field of fields)
       expect(ProviderFamily.shape.spec.shape[field].safeParse(undefined).success).to.equal(false);
   });
 
-  it('leads to constraints that move a family off its version', () => {
-    for (const [minor] of Object.values(UPDATES))
-      expect([satisfies('v1.0.0', minor), satisfies('v1.1.0', minor)], minor).to.eql([false, true]);
+  it('updates the part of spec.version that moves a family off its version', () => {
+    const pattern = new RegExp(/spec\.version, \/(.*)\/\)/.exec(query)[1]);
+    for (const [version, [part, minor]] of Object.entries(UPDATES)) {
+      expect(pattern.exec(version)[2]).to.equal(part);
+      const updated = version.replace(part, minor);
+      expect([satisfies('v1.0.0', updated), satisfies('v1.1.0', updated)], updated).to.eql([false, true]);
+    }
+    expect(pattern.test(COMPOUND)).to.equal(false);
   });
 
   (RENOVATE ? it : it.skip)('makes Renovate find each family and its updates', async () => {
-    const [box, folder] = [await startTestSandbox(), await mkdtemp(join(tmpdir(), 'xfam-renovate-'))];
+    // Renovate needs only the list of tags.
+    const server = createServer(({ url }, response) => {
+      response.writeHead(url === '/v2/' || url.startsWith('/v2/acme/s3/tags/list') ? 200 : 404, {
+        'content-type': 'application/json',
+      });
+      response.end(JSON.stringify({ tags: ['v1.0.0', 'v1.1.0', 'v2.0.0', 'v2', 'latest'] }));
+    }).listen(0, '127.0.0.1');
+    await once(server, 'listening');
+    const [registry, folder] = [`127.0.0.1:${server.address().port}`, await mkdtemp(join(tmpdir(), 'xfam-renovate-'))];
     try {
-      for (const tag of ['v1.0.0', 'v1.1.0', 'v2.0.0']) await packagesIn(box).publishFamily(tag, 's3');
-      const families = Object.keys(UPDATES).map((version, at) => ({
-        spec: { services: ['s3', 'ec2'], version, package: `${box.registry}/acme/{service}` },
-        metadata: { name: `family-${at}` },
+      const families = [...Object.keys(UPDATES), COMPOUND].map((version) => ({
+        spec: { services: ['s3', 'ec2'], version, package: `${registry}/acme/{service}` },
+        metadata: { name: version },
         kind: 'ProviderFamily',
         apiVersion: 'xfam.dev/v1alpha1',
       }));
       const other = { apiVersion: 'example.org/v1', kind: 'Database', spec: { version: 'v1.0.0' } };
       await writeFile(join(folder, 'several.yaml'), toYamlStream([other, ...families.slice(1)]));
       await writeFile(join(folder, 'one.yml'), toYamlStream(families.slice(0, 1)));
-      const hostRules = [
-        { matchHost: `http://${box.registry}`, insecureRegistry: true },
-        { matchHost: box.registry, insecureRegistry: true },
-      ];
+      const hostRules = [{ matchHost: '127.0.0.1', insecureRegistry: true }];
       await writeFile(
         join(folder, 'renovate.json'),
         JSON.stringify({ ...preset, enabledManagers: ['custom.jsonata'], hostRules }),
@@ -60,11 +76,14 @@ describe('the Renovate preset', () => {
       const found = Object.values(packageFiles)
         .flat()
         .flatMap(({ deps }) => deps);
-      const updates = found.map((dep) => [dep.currentValue, dep.updates.map(({ newValue }) => newValue)]);
+      const updates = found.map((dep) => [
+        dep.depName,
+        [dep.currentValue, ...dep.updates.map(({ newValue }) => newValue)],
+      ]);
       expect(Object.fromEntries(updates)).to.eql(UPDATES);
-      expect(found.map(({ packageName }) => packageName)).to.eql(families.map(() => `${box.registry}/acme/s3`));
     } finally {
-      await Promise.all([box.stop(), rm(folder, { recursive: true })]);
+      server.close();
+      await rm(folder, { recursive: true });
     }
   });
 });

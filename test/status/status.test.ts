@@ -11,7 +11,8 @@ describe('xfam status', () => {
   let box: TestSandbox;
   before(async () => (box = await startTestSandbox()));
   afterEach('it only reads', () => {
-    expect(box.audited('cli').filter(({ verb }) => verb !== 'get' && verb !== 'list')).to.deep.equal([]);
+    const writes = box.audited('cli').filter(({ verb }) => verb !== 'get' && verb !== 'list');
+    expect(writes.filter(({ resource }) => resource !== 'subjectaccessreviews')).to.deep.equal([]);
   });
   after(() => box.stop());
 

@@ -148,7 +148,7 @@ export const WARNINGS = `${STATE_PREFIX}warnings`;
 export const FALLBACK = `${STATE_PREFIX}fallback`;
 /** Annotation on a revision: the state of the trial that judges its new pod after an upgrade, as JSON. */
 export const TRIAL = `${STATE_PREFIX}trial`;
-/** On a revision: its part in its family's rollout, as JSON. */
+/** Annotation on a revision: its part in the rollout of its family, as JSON. */
 export const ROLLOUT = `${STATE_PREFIX}rollout`;
 /**
  * Annotation on a revision and its Provider: the name of an earlier revision's ServiceAccount that the pod keeps using.

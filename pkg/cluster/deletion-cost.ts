@@ -10,7 +10,7 @@ import { CompositionPipeline, COMPOSITIONS, XRDS } from '../../apis/installed.ts
 import { isDeleting, type KubeObject, NameReference, type Resource } from '../../apis/kubernetes.ts';
 import { LOCKS } from '../../apis/lock.ts';
 import { ALL_PACKAGE_RESOURCES, ALL_REVISION_RESOURCES } from '../../apis/package-kinds.ts';
-import type { Kube } from '../client/kube/api.ts';
+import type { Kube, Objects } from '../client/kube/api.ts';
 import { hasStatus } from '../client/kube/errors.ts';
 import { decideDeletionCost, type DeletionCost, type DependentObjects } from '../model/guard/cost.ts';
 import type { DeletionScope } from '../model/guard/scope.ts';
@@ -51,6 +51,8 @@ const NO_MATCHES: Matches = { count: 0, isPartial: false, examples: [] };
 const EXAMPLES = 3;
 /** Small enough that a page of whole composites or Compositions takes little time and memory. */
 const PAGE_SIZE = 100;
+/** The page size when one object settles the question, and a quick answer matters more than a count. */
+const SAMPLE_SIZE = 10;
 
 const COMPOSITION_REVISIONS: Resource = {
   ...COMPOSITIONS,
@@ -87,7 +89,12 @@ async function findDependents(kube: Kube, scope: DeletionScope, options: Deletio
     !isAlsoDeleted?.(object) && !(scope.finishesTerminating && isDeleting(object));
   let kindsInUse = 0;
   const read = async (resource: Resource) => {
-    const matches = await findMatches(kube.metadata(resource).pages({ signal, pageSize: PAGE_SIZE }), remains, options);
+    const matches = await findMatches(
+      kube.metadata(resource),
+      options.atMost === 1 ? SAMPLE_SIZE : PAGE_SIZE,
+      remains,
+      options,
+    );
     if (matches.count !== 0) kindsInUse++;
     return matches;
   };
@@ -127,11 +134,7 @@ async function findComposites(kube: Kube, scope: DeletionScope, options: Deletio
   for (const { apiVersion, kind } of types.values()) {
     const resource = (await kube.discover(apiVersion, { signal })).find((served) => served.kind === kind);
     if (!resource || scope.crds.includes(crdNameOf(resource))) continue;
-    const matches = await findMatches(
-      kube.objects(resource).pages({ signal, pageSize: PAGE_SIZE }),
-      usesScope,
-      options,
-    );
+    const matches = await findMatches(kube.objects(resource), PAGE_SIZE, usesScope, options);
     if (matches.count !== 0)
       found.set(crdNameOf(resource), { crd: crdNameOf(resource), relation: 'composed', ...matches });
     if (found.size >= (options.enoughKinds ?? Infinity)) break;
@@ -166,17 +169,18 @@ async function findCompositions(
 
 /** Counts the matching objects page by page, and stops after the page on which `atMost` is reached. */
 async function findMatches(
-  pages: AsyncIterable<readonly KubeObject[]>,
+  objects: Pick<Objects<KubeObject>, 'pages'>,
+  pageSize: number,
   matches: (object: KubeObject) => boolean,
-  { atMost = 500 }: DeletionOptions,
+  { atMost = 500, signal }: DeletionOptions,
 ): Promise<Matches> {
   let count = 0;
   const examples: string[] = [];
-  for await (const page of pages) {
+  for await (const page of objects.pages({ signal, pageSize })) {
     for (const { metadata } of page.filter(matches)) {
       if (count++ < EXAMPLES) examples.push([metadata.namespace, metadata.name].filter(Boolean).join('/'));
     }
-    if (count >= atMost && page.length >= PAGE_SIZE) return { count, isPartial: true, examples };
+    if (count >= atMost && page.length >= pageSize) return { count, isPartial: true, examples };
   }
   return { count, isPartial: false, examples };
 }

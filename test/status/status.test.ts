@@ -96,7 +96,7 @@ describe('xfam status', () => {
     expect(await prose())
       .to.match(/held v1\.0\.0 → v2\.0\.0 UpgradeHeld/)
       .and.match(/absent: PackageUnavailable .*not found.* Next: Check spec\.package/)
-      .and.match(/full: DeletionWaiting .*logs\.sick\.io.* Next: Delete the objects/)
+      .and.match(/full: DeletionWaiting .*logs\.sick\.io.* Next: If this was a mistake/)
       .and.match(/held: UpgradeHeld .*spec\.size is removed.* Next: Go back/);
   });
 

@@ -37,18 +37,24 @@ async function settledMiB(): Promise<number> {
   return Number(/VmRSS:\s+(\d+)/.exec(status)?.[1]) / 1024;
 }
 
-/** The median and the longest time of a refused deletion, as the client sees it, in milliseconds. */
-async function timeRefusals(resource: Resource<KubeObject>, name: string): Promise<string[]> {
+/** The median and the longest time of a request, as the client sees it, in milliseconds. */
+async function timeRequests(send: () => Promise<unknown>): Promise<string[]> {
   const times: number[] = [];
   while (times.length < REQUESTS) {
     const began = performance.now();
-    const answer = await box.kube.metadata(resource).delete(name, { dryRun: true }).catch(String);
-    if (typeof answer !== 'string' || !answer.includes('such as bucket-'))
-      throw new Error(`${name} was not refused for its objects`);
+    await send();
     times.push(performance.now() - began);
   }
   times.sort((a, b) => a - b);
   return [times[REQUESTS / 2] ?? 0, times.at(-1) ?? 0].map((ms) => ms.toFixed(0));
+}
+
+function timeRefusals(resource: Resource<KubeObject>, name: string): Promise<string[]> {
+  return timeRequests(async () => {
+    const answer = await box.kube.metadata(resource).delete(name, { dryRun: true }).catch(String);
+    if (typeof answer !== 'string' || !answer.includes('such as bucket-'))
+      throw new Error(`${name} was not refused for its objects`);
+  });
 }
 
 try {
@@ -82,7 +88,9 @@ try {
   const without = await settledMiB();
   await installWithGuard(box, release);
   const firstStart = await settledMiB();
+  const listOne = () => box.kube.metadata(resourceNamed(KIND)).pages({ pageSize: 1 })[Symbol.asyncIterator]().next();
   const answers = [
+    ['A list of one object, for comparison', ...(await timeRequests(listOne))],
     ['CRD', ...(await timeRefusals(CRDS, KIND))],
     [`Provider with ${KINDS_OF_THE_PROVIDER} kinds`, ...(await timeRefusals(PROVIDERS, 's3'))],
   ];

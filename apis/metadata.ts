@@ -203,7 +203,11 @@ export function annotationOf(object: KubeObject | undefined, key: string): strin
 }
 
 /** Parses an annotation that holds JSON. Undefined if it is absent, is not JSON or does not match the schema. */
-export function jsonAnnotationOf<T>(object: KubeObject | undefined, key: string, schema: z.ZodType<T>): T | undefined {
+export function parseJsonAnnotation<T>(
+  object: KubeObject | undefined,
+  key: string,
+  schema: z.ZodType<T>,
+): T | undefined {
   const text = annotationOf(object, key);
   try {
     return text === undefined ? undefined : schema.parse(JSON.parse(text));

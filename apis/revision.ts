@@ -7,7 +7,7 @@ import {
   annotationOf,
   COMMITTED_AT,
   DIGEST,
-  jsonAnnotationOf,
+  parseJsonAnnotation,
   PACKAGE_LABEL,
   RECORDED_META,
   COMMITTED_UID,
@@ -129,7 +129,7 @@ export type RecordedMeta = z.infer<typeof RecordedMeta>;
  * package xfam has not downloaded yet.
  */
 export function readRecordedMeta(revision: Revision): RecordedMeta | undefined {
-  return jsonAnnotationOf(revision, RECORDED_META, RecordedMeta);
+  return parseJsonAnnotation(revision, RECORDED_META, RecordedMeta);
 }
 
 /**

@@ -5,7 +5,7 @@ import {
   annotationOf,
   APPLY_SET_LABEL,
   AUTOMATIC,
-  jsonAnnotationOf,
+  parseJsonAnnotation,
   labelOf,
   LAST_APPLIED,
   PRUNE,
@@ -86,8 +86,8 @@ function mergeMetadata({ object, document }: Manifest<Declared>, live: Declared 
 
 /** The label or annotation keys that the last `xfam apply` or `kubectl apply` set. */
 function previouslyAppliedKeys(live: Declared | undefined, field: 'labels' | 'annotations'): string[] {
-  const own = valueAt(jsonAnnotationOf(live, DECLARED_KEYS, z.unknown()), [field]);
-  const kubectl = valueAt(jsonAnnotationOf(live, LAST_APPLIED, z.unknown()), ['metadata', field]);
+  const own = valueAt(parseJsonAnnotation(live, DECLARED_KEYS, z.unknown()), [field]);
+  const kubectl = valueAt(parseJsonAnnotation(live, LAST_APPLIED, z.unknown()), ['metadata', field]);
   const keys = Array.isArray(own) ? own.map(String) : Object.keys(isMapping(kubectl) ? kubectl : {});
   // A GitOps tool's tracking marks are in kubectl's record although no file has them.
   return keys.filter(

@@ -4,7 +4,7 @@ import { ACTIVATION_POLICIES, MRDS, REMOVE_INACTIVE, TRIM_POLICY } from '../../.
 import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
 import { isWebhookConfiguration } from '../../../apis/installed.ts';
 import { isDeleting, type KubeObject, namesOf } from '../../../apis/kubernetes.ts';
-import { annotationOf, jsonAnnotationOf, labelOf, MEMBER_LABEL, STATE_PREFIX } from '../../../apis/metadata.ts';
+import { annotationOf, parseJsonAnnotation, labelOf, MEMBER_LABEL, STATE_PREFIX } from '../../../apis/metadata.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { isCatchAll, isConfigCrd, isOptional, matcherOf, optionalCrds } from '../../format/crd/selection.ts';
@@ -57,7 +57,7 @@ export function recordOfKinds(content: Pick<PackageContent, 'meta' | 'objects'>)
 
 /** The kinds that the revision's OPTIONAL_KINDS annotation lists. */
 export function optionalKindsOf(revision: Revision | undefined): KnownKind[] {
-  return Object.entries(jsonAnnotationOf(revision, OPTIONAL_KINDS, OptionalKinds)?.kinds ?? {}).flatMap(
+  return Object.entries(parseJsonAnnotation(revision, OPTIONAL_KINDS, OptionalKinds)?.kinds ?? {}).flatMap(
     ([group, kinds]) => Object.entries(kinds).map(([plural, kind]) => ({ name: `${plural}.${group}`, group, kind })),
   );
 }
@@ -122,7 +122,7 @@ export function spareCrds(
 
 /** True unless the revision is a safe-start provider with no webhook, and with no active kind but its ProviderConfigs. */
 export function needsPodForKinds(revision: Revision, state: ClusterState): boolean {
-  if (jsonAnnotationOf(revision, OPTIONAL_KINDS, OptionalKinds)?.alwaysRuns !== false) return true;
+  if (parseJsonAnnotation(revision, OPTIONAL_KINDS, OptionalKinds)?.alwaysRuns !== false) return true;
   const key = packageKeyOf(revision);
   if (!namesOf(state.crdsOf(key)).every(isConfigCrd)) return true;
   const isActivated = activationOf(key, state);

@@ -13,7 +13,7 @@ import {
 import {
   APPLIED,
   APPLIED_KEYS,
-  jsonAnnotationOf,
+  parseJsonAnnotation,
   labelOf,
   OWNER_LABEL,
   STATE_PREFIX,
@@ -133,7 +133,7 @@ export function controlledMetadata(
   const labels = withoutState({ ...own.labels, ...revision.spec.commonLabels });
   const annotations = withoutState({ ...own.annotations, ...revision.spec.commonAnnotations });
   const keys = { labels: Object.keys(labels).sort(), annotations: Object.keys(annotations).sort() };
-  const before = jsonAnnotationOf(live, APPLIED_KEYS, Keys);
+  const before = parseJsonAnnotation(live, APPLIED_KEYS, Keys);
   const removed = (names: readonly string[] = []) => Object.fromEntries(names.map((name) => [name, undefined]));
   return {
     ownerReferences: withOwners(live, { key: packageKeyOf(revision), controller: revision }, state),

@@ -7,7 +7,7 @@ import {
   COMMITTED_UID,
   DIGEST,
   isAnchor,
-  jsonAnnotationOf,
+  parseJsonAnnotation,
   RUNNING,
   stateAnnotations,
 } from '../../../apis/metadata.ts';
@@ -51,7 +51,7 @@ export function recordRunning(
  * the package under another name ignores the annotation.
  */
 export function missingRevisionOf(pkg: Package, state: ClusterState): z.infer<typeof Running> | undefined {
-  const record = jsonAnnotationOf(pkg, RUNNING, Running);
+  const record = parseJsonAnnotation(pkg, RUNNING, Running);
   if (record?.name !== pkg.metadata.name || state.committedRevision(keyOf(pkg))) return undefined;
   return state.revisionsOf(keyOf(pkg)).some((one) => annotationOf(one, DIGEST) === record.digest) ? undefined : record;
 }

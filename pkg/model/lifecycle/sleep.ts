@@ -5,7 +5,7 @@ import { conditionOf } from '../../../apis/conditions.ts';
 import { splitCrdName } from '../../../apis/crd.ts';
 import { isWebhookConfiguration } from '../../../apis/installed.ts';
 import { isControlledBy, isDeleting, type KubeObject } from '../../../apis/kubernetes.ts';
-import { annotationOf, ASLEEP, jsonAnnotationOf, SLEEP_AFTER, STATE_PREFIX } from '../../../apis/metadata.ts';
+import { annotationOf, ASLEEP, parseJsonAnnotation, SLEEP_AFTER, STATE_PREFIX } from '../../../apis/metadata.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Package } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
@@ -82,7 +82,7 @@ export function kindsNeedingWebhooks(
   state: ClusterState,
   rules: readonly AdmissionRule[] | undefined,
 ): string[] | undefined {
-  const record = jsonAnnotationOf(revision, WEBHOOKS, WebhookRecord);
+  const record = parseJsonAnnotation(revision, WEBHOOKS, WebhookRecord);
   if (!record || (record.admission && !rules)) return undefined;
   const key = packageKeyOf(revision);
   const optional = new Set(optionalKindsOf(revision).map(({ name }) => name));

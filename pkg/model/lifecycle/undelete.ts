@@ -6,7 +6,7 @@ import { isBeingCollected, isDeleting, type KubeObject, ObjectMeta } from '../..
 import {
   annotationOf,
   hasProtectionFinalizer,
-  jsonAnnotationOf,
+  parseJsonAnnotation,
   PROTECTION_FINALIZER,
   STATE_PREFIX,
   UNDELETE,
@@ -65,7 +65,7 @@ export function packagesBeingRecreated(state: ClusterState): Package[] {
 }
 
 function readSavedPackage(revision: Revision): SavedPackage | undefined {
-  return jsonAnnotationOf(revision, SAVED_PACKAGE, SavedPackage);
+  return parseJsonAnnotation(revision, SAVED_PACKAGE, SavedPackage);
 }
 
 /** Drops what the API server assigned to the deleted object, and the request to undelete it. */

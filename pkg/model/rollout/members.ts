@@ -6,7 +6,7 @@ import {
   annotationOf,
   FALLBACK,
   isPaused,
-  jsonAnnotationOf,
+  parseJsonAnnotation,
   ROLLED_BACK,
   ROLLOUT,
   ROLLOUT_STEPS,
@@ -56,7 +56,7 @@ export interface Rollout {
 }
 
 export function readRolloutEntry(revision: Revision | undefined): RolloutEntry | undefined {
-  return jsonAnnotationOf(revision, ROLLOUT, RolloutEntry);
+  return parseJsonAnnotation(revision, ROLLOUT, RolloutEntry);
 }
 
 /** The write that gives a revision this entry, or none. A rollback on another member's account ends with its cause. */

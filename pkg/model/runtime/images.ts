@@ -1,7 +1,7 @@
 // Decides which image references a provider's pod runs, so that what runs is what xfam checked and verified.
 import { z } from 'zod';
 import type { ImageConfig } from '../../../apis/image-config.ts';
-import { annotationOf, DIGEST, jsonAnnotationOf, VERIFIED_IMAGES } from '../../../apis/metadata.ts';
+import { annotationOf, DIGEST, parseJsonAnnotation, VERIFIED_IMAGES } from '../../../apis/metadata.ts';
 import type { ProviderRevision } from '../../../apis/revision.ts';
 import { formatReference, splitReference, tryParseReference } from '../../client/oci/reference.ts';
 import { runtimeImageSettings, settingsFor, type PullSettings } from '../../format/xpkg/image-configs.ts';
@@ -40,7 +40,7 @@ export function resolvePodImages(
   // A node knows an image that was loaded onto it only by the name that it was loaded under.
   const pinned = revision.spec.packagePullPolicy === 'Never' || !digest ? underEarlierXfam : withDigest(image, digest);
 
-  const verified = jsonAnnotationOf(revision, VERIFIED_IMAGES, z.record(z.string(), z.string()));
+  const verified = parseJsonAnnotation(revision, VERIFIED_IMAGES, z.record(z.string(), z.string()));
   const policed = containers.flatMap((container) => {
     const replaced = container.name === RUNTIME_CONTAINER ? revision.spec.image : undefined;
     const settings = container.image ? runtimeImageSettings(container.image, imageConfigs, replaced) : undefined;

@@ -9,7 +9,7 @@ import {
   type OwnerReference,
   type StringMap,
 } from '../../../apis/kubernetes.ts';
-import { annotationOf, jsonAnnotationOf, STATE_PREFIX, stateAnnotations } from '../../../apis/metadata.ts';
+import { annotationOf, parseJsonAnnotation, STATE_PREFIX, stateAnnotations } from '../../../apis/metadata.ts';
 
 /** Annotation on a runtime object: which label and annotation keys xfam wrote, so that it can remove them later. */
 const RUNTIME_KEYS = `${STATE_PREFIX}runtime-keys`;
@@ -29,7 +29,7 @@ export function hasRecordedKeys(object: KubeObject): boolean {
  * undefined, as the API server would store it.
  */
 export function mergeMaps(live: KubeObject | undefined, present: Maps, wanted: Maps): Maps {
-  const before = jsonAnnotationOf(live, RUNTIME_KEYS, RecordedKeys) ?? {};
+  const before = parseJsonAnnotation(live, RUNTIME_KEYS, RecordedKeys) ?? {};
   const merged: Record<string, StringMap> = {};
   const record: Record<string, string[]> = {};
   for (const [name, map = {}] of Object.entries(wanted)) {

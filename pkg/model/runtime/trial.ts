@@ -7,7 +7,7 @@ import {
   annotationOf,
   COMMITTED_AT,
   FALLBACK,
-  jsonAnnotationOf,
+  parseJsonAnnotation,
   ROLLED_BACK,
   RUNTIME_DEADLINE,
   TRIAL,
@@ -92,7 +92,7 @@ export function trialSettings(pkg: Package | undefined): TrialSettings {
 
 /** The stored state of the revision's latest trial. One that xfam 0.1 began has a fallback and no baseline. */
 export function readTrial(revision: Revision | undefined): TrialState | undefined {
-  const stored = jsonAnnotationOf(revision, TRIAL, TrialState);
+  const stored = parseJsonAnnotation(revision, TRIAL, TrialState);
   if (stored || annotationOf(revision, FALLBACK) === undefined) return stored;
   const takenAt = annotationOf(revision, COMMITTED_AT) ?? '';
   return { baseline: { takenAt, synced: 0, crds: [], failing: [], moreFailing: 0 } };

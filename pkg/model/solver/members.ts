@@ -19,7 +19,7 @@ import {
   TRIAL_TOLERANCE,
   TRIAL_WAIT,
   annotationOf,
-  jsonAnnotationOf,
+  parseJsonAnnotation,
   labelOf,
   MEMBER_LABEL,
   MIGRATE_STORAGE,
@@ -73,7 +73,7 @@ export interface Expansion {
  * `kubectl replace` removes the annotation and a restore removes the status.
  */
 export function lastChoice(family: ProviderFamily): VersionChoice | undefined {
-  return jsonAnnotationOf(family, FAMILY_CHOICE, VersionChoice) ?? family.status?.choice;
+  return parseJsonAnnotation(family, FAMILY_CHOICE, VersionChoice) ?? family.status?.choice;
 }
 
 /**
@@ -86,7 +86,7 @@ export function currentChoice(family: ProviderFamily): VersionChoice | undefined
 
 /** Parses the annotation in which a family records what it has set on a member. */
 export function readMembership(provider: Provider | undefined): Membership | undefined {
-  return jsonAnnotationOf(provider, MEMBERSHIP, Membership);
+  return parseJsonAnnotation(provider, MEMBERSHIP, Membership);
 }
 
 export function serviceRepository({ spec }: ProviderFamily, service: string): string {

@@ -2,7 +2,7 @@
 import { z } from 'zod';
 import type { Deployment } from '../../../apis/builtin.ts';
 import { leaseHolder, leaseExpiryTime, type Lease } from '../../../apis/lease.ts';
-import { jsonAnnotationOf, labelOf, STATE_PREFIX } from '../../../apis/metadata.ts';
+import { parseJsonAnnotation, labelOf, STATE_PREFIX } from '../../../apis/metadata.ts';
 import { splitReference } from '../../client/oci/reference.ts';
 
 export const JOBS = ['packages', 'rbac', 'families'] as const;
@@ -126,7 +126,7 @@ export function hasXfamDeployment(deployments: readonly Deployment[]): boolean {
 /** The settings of the process that does `job`. Undefined when none runs. */
 export function publishedSettings(job: Job, presence: Presence): PublishedSettings | undefined {
   if (!isXfamRunning(job, presence)) return undefined;
-  return jsonAnnotationOf(findXfamLease(job, presence), SETTINGS_ANNOTATION, PublishedSettings);
+  return parseJsonAnnotation(findXfamLease(job, presence), SETTINGS_ANNOTATION, PublishedSettings);
 }
 
 /** Gives `none` also for a Crossplane that runs outside the cluster without leader election, as nothing shows it. */

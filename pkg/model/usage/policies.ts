@@ -11,7 +11,7 @@ import {
 } from '../../../apis/activation-policy.ts';
 import { splitCrdName } from '../../../apis/crd.ts';
 import { apiVersionOf, type KubeObject, ownersOf } from '../../../apis/kubernetes.ts';
-import { LAST_APPLIED, annotationOf, jsonAnnotationOf } from '../../../apis/metadata.ts';
+import { LAST_APPLIED, annotationOf, parseJsonAnnotation } from '../../../apis/metadata.ts';
 import { isCatchAll, matcherOf } from '../../format/crd/selection.ts';
 import { omitKeys, groupBy } from '../../util/collections.ts';
 import { activationOf, familyWithKinds } from '../lifecycle/activation.ts';
@@ -135,7 +135,7 @@ export function rememberedKeeps(state: ClusterState, needs: readonly NeededKind[
   const own = state.get(ACTIVATION_POLICIES, TRIM_POLICY);
   const explained = new Set([NO_KINDS, ...needs.map(({ id }) => id)]);
   return (
-    jsonAnnotationOf(own, KEPT_BY_REQUEST, z.array(z.string())) ??
+    parseJsonAnnotation(own, KEPT_BY_REQUEST, z.array(z.string())) ??
     own?.spec.activate.filter((glob) => !explained.has(glob)) ??
     []
   );
@@ -146,7 +146,7 @@ export function decideUndo(state: ClusterState): PolicyChanges {
   const policies: ActivationPolicy[] = [];
   const deleted: string[] = [];
   for (const policy of state.list(ACTIVATION_POLICIES)) {
-    const before = jsonAnnotationOf(policy, BEFORE_TRIM, z.array(z.string()));
+    const before = parseJsonAnnotation(policy, BEFORE_TRIM, z.array(z.string()));
     const restored = [...new Set([...(before ?? []), ...policy.spec.activate.filter((glob) => glob !== NO_KINDS)])];
     if (policy.metadata.name === TRIM_POLICY || (before && restored.length === 0)) deleted.push(policy.metadata.name);
     else if (before) policies.push(buildPolicy(policy, restored, { [BEFORE_TRIM]: undefined }));

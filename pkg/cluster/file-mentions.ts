@@ -5,6 +5,7 @@ import { hasRegistry, sourceOf } from '../client/oci/reference.ts';
 import { mentionsIn, mentionsInTemplate, mergeMentions, type Mentions } from '../format/compositions/mentions.ts';
 import { describeRenderStep, type Files } from '../format/manifests/files.ts';
 import { onlyListsFiles } from '../format/manifests/kustomize.ts';
+import { typeOf } from '../format/manifests/objects.ts';
 import { describePosition } from '../format/manifests/problems.ts';
 import type { PackageSource } from '../format/xpkg/source.ts';
 import { highestReference } from '../model/solver/resolution.ts';
@@ -18,6 +19,11 @@ export async function readMentionsInFiles(files: Files, source: PackageSource): 
     ...files.skippedFiles
       .filter(({ usesCrossplane }) => usesCrossplane)
       .map(({ file, reason }) => `${file}: ${reason}`),
+    ...files.unsubstituted
+      .filter((document) => typeOf(document).kind === 'Configuration')
+      .map(
+        (document) => `${describePosition(document.locate())}: the Configuration has a variable in its name or image`,
+      ),
     ...files.unrendered
       .filter((one) => !onlyListsFiles(one))
       .map((one) => `${one.locate().file}: the kustomization is not rendered. ${describeRenderStep(one)}`),

@@ -2,7 +2,7 @@
 import type { ProviderFamily } from '../../../apis/family.ts';
 import { isPackage } from '../../../apis/package-kinds.ts';
 import { fillTemplate, parsePackage } from '../../format/family/template.ts';
-import { parseFiles } from '../../format/manifests/files.ts';
+import { parseFiles, placeholderProblem } from '../../format/manifests/files.ts';
 import { throwProblems } from '../../format/manifests/problems.ts';
 import { readDocuments } from '../../format/manifests/read.ts';
 import { chooseVersion } from '../../model/solver/family.ts';
@@ -26,7 +26,7 @@ export async function requestedIn(
   const templates = files.skippedFiles
     .filter(({ text }) => /pkg\.crossplane\.io\/|xfam\.dev\/v/.test(text))
     .map(({ file, reason }) => ({ file, message: `${reason} Render it, and pipe the output to -f -.` }));
-  throwProblems([...files.problems, ...templates]);
+  throwProblems([...files.problems, ...files.unsubstituted.map(placeholderProblem), ...templates]);
   if (paths.length > 0 && packages.length === 0) {
     throw new UserError(`There is no Provider, Configuration, Function or ProviderFamily in ${listOf(paths)}.`);
   }

@@ -151,6 +151,12 @@ describe('a repository with more than manifests', () => {
   it('has overlays and variants of packages, which stop only a command that needs the exact objects', async () => {
     const variants = await read({ 'staging/a.yaml': PROVIDER + SPEC.replace('v1', 'v2') });
     expect([variants.problems, names(strictProblems(variants))]).to.deep.equal([[], ['staging/a.yaml']]);
+    const variable = await read({
+      'terraform/b.yaml': PROVIDER + SPEC.replace('v1', '${version}'),
+      'staging/a.yaml': '',
+    });
+    expect(variable.problems).to.deep.equal([]);
+    expect(strictProblems(variable)[0].message).to.include('has a variable');
     const overlay = await read({
       'prod/kustomization.yaml': 'resources: [../platform]\npatches: [{path: manual.yaml}]\n',
       'prod/manual.yaml': `${PROVIDER}spec: {revisionActivationPolicy: Manual}\n`,

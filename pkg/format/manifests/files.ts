@@ -21,6 +21,8 @@ export interface Files {
   readonly manifests: readonly Manifest<Declared>[];
   /** Further, different versions of objects in `manifests`, as when a repository has a folder for each cluster. */
   readonly variants: readonly Manifest<Declared>[];
+  /** Packages and settings whose name or image is a variable, as Terraform, Flux or envsubst fill it in. */
+  readonly unsubstituted: readonly Document[];
   /** The documents of other kinds, such as Compositions. */
   readonly others: readonly Document[];
   /** The kustomizations that were read as plain files and that may change which packages are declared. */
@@ -56,12 +58,15 @@ const ACCEPTED_KINDS = [
 
 /** Sorts documents into packages with their settings and all else, and collects the mistakes in them. */
 export async function parseFiles(read: Documents): Promise<Files> {
-  const documents = read.documents.filter((document) => !isKustomization(document));
+  const unsubstituted = read.documents.filter(hasPlaceholder);
+  const documents = read.documents.filter(
+    (document) => !isKustomization(document) && !unsubstituted.includes(document),
+  );
   const selected = selectManifests<Declared>({ documents, problems: [] }, ACCEPTED_KINDS);
   const { manifests, variants, rejected, skipped: others } = selected;
   // An object with one mistake is searched for more, so that a single run reports them all.
   const declaring = [...[...manifests, ...variants].map(({ document }) => document), ...rejected];
-  const unrendered = findRelevantKustomizations(read, declaring);
+  const unrendered = findRelevantKustomizations(read, [...declaring, ...unsubstituted]);
   const overlays = unrendered.filter((document) => !onlyListsFiles(document));
   // A patch is a partial object, so the problems of the files that an overlay names would only mislead.
   const overlayText = JSON.stringify(overlays.map(({ value }) => value));
@@ -78,6 +83,7 @@ export async function parseFiles(read: Documents): Promise<Files> {
       .map((one) => ({ ...one, object: { ...one.object, apiVersion: apiVersionOf(declaredKind(one.object)) } }))
       .sort((a, b) => rank(a) - rank(b) || a.object.metadata.name.localeCompare(b.object.metadata.name)),
     variants,
+    unsubstituted,
     others,
     unrendered,
     kustomizations: read.documents.filter(isKustomization),
@@ -94,8 +100,28 @@ export async function parseFiles(read: Documents): Promise<Files> {
 }
 
 /** Every problem that stops a command which needs exactly one version of each object, such as `plan`. */
-export function strictProblems({ problems, overlayProblems, variantProblems }: Files): FileProblem[] {
-  return overlayProblems.length > 0 ? [...overlayProblems] : [...problems, ...variantProblems];
+export function strictProblems({ problems, overlayProblems, variantProblems, unsubstituted }: Files): FileProblem[] {
+  return overlayProblems.length > 0
+    ? [...overlayProblems]
+    : [...problems, ...variantProblems, ...unsubstituted.map(placeholderProblem)];
+}
+
+function hasPlaceholder(document: Document): boolean {
+  const { apiVersion, kind } = typeOf(document);
+  const texts = [
+    ['metadata', 'name'],
+    ['spec', 'package'],
+    ['spec', 'version'],
+  ].map((path) => valueAt(document.value, path));
+  return (
+    ACCEPTED_KINDS.some((known) => known.kind === kind && apiVersionOf(known) === apiVersion) &&
+    texts.some((text) => typeof text === 'string' && /\$[{\w]|\{\{/.test(text))
+  );
+}
+
+export function placeholderProblem(document: Document): FileProblem {
+  const message = `This ${typeOf(document).kind} has a variable in its name or image. Substitute it and pipe the result to -f -, or leave the file out.`;
+  return { ...document.locate(), message };
 }
 
 export function describeRenderStep(kustomization: Document): string {

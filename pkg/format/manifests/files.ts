@@ -88,7 +88,9 @@ export async function parseFiles(read: Documents): Promise<Files> {
     unrendered,
     kustomizations: read.documents.filter(isKustomization),
     skippedFiles: read.skippedFiles ?? [],
-    rejected: rejected.map((one) => `${typeOf(one).kind}/${String(valueAt(one.value, ['metadata', 'name']))}`),
+    rejected: [...rejected, ...unsubstituted].map(
+      (one) => `${typeOf(one).kind}/${String(valueAt(one.value, ['metadata', 'name']))}`,
+    ),
     problems: [...read.problems, ...problems.filter((problem) => !variantProblems.has(problem))],
     unreadable: read.problems,
     overlayProblems: overlays.map((overlay) => ({

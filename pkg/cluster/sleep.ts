@@ -9,7 +9,7 @@ import type { Revision } from '../../apis/revision.ts';
 import type { Kube } from '../client/kube/api.ts';
 import { ifForbidden } from '../client/kube/errors.ts';
 import { nonEmpty, type ObjectCounts } from '../format/crd/counts.ts';
-import { optionalKindsOf } from '../model/lifecycle/activation.ts';
+import { recordedOptionalKinds } from '../model/lifecycle/activation.ts';
 import { webhookConfigurationName } from '../model/lifecycle/objects.ts';
 import { decideReplicas } from '../model/lifecycle/replicas.ts';
 import { type AdmissionRule, controlledCrds, isAsleep, kindsNeedingWebhooks } from '../model/lifecycle/sleep.ts';
@@ -107,7 +107,7 @@ export async function surveySleep(state: ClusterState, survey: SleepSurvey): Pro
         await (kube && readAdmissionRules(kube, key).catch(ifForbidden(undefined))),
       );
     if (kinds?.length === 0) return inUse?.length === 0 ? [{ ...entry, state: 'couldSleep' as const }] : [];
-    const optional = new Map(optionalKindsOf(revision).map((kind) => [kind.name, kind]));
+    const optional = new Map(recordedOptionalKinds(revision).map((kind) => [kind.name, kind]));
     const trimmable = kinds?.map((name) => (counts?.get(name) === 0 ? optional.get(name) : undefined));
     return [{ ...entry, state: 'keptAwake' as const, webhookKinds: kinds ?? [], trimmable }];
   }).then((lists) => lists.flat());

@@ -1,7 +1,7 @@
 // Finds the changes between two releases that can affect users.
 import { isWebhookConfiguration } from '../../../apis/installed.ts';
 import { splitReference } from '../../client/oci/reference.ts';
-import { matcherOf } from '../../format/crd/selection.ts';
+import { globMatcher } from '../../format/crd/selection.ts';
 import { packageNameOf } from '../../format/family/template.ts';
 import { kindAndName } from '../../format/xpkg/assemble.ts';
 import { parseVersion } from '../../model/solver/constraint.ts';
@@ -72,7 +72,7 @@ function tagOf(reference: string): string {
 /** Whether an entry of the family file's `accept` covers a breaking change. */
 export function accepts(acceptance: Acceptance, { crd, field = '', breaking }: ReleaseChange): boolean {
   const within = (outer: string) => field === outer || field.startsWith(`${outer}.`) || field.startsWith(`${outer}[`);
-  return breaking && matcherOf([acceptance.crd])(crd) && (acceptance.field === undefined || within(acceptance.field));
+  return breaking && globMatcher([acceptance.crd])(crd) && (acceptance.field === undefined || within(acceptance.field));
 }
 
 /**

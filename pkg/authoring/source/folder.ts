@@ -4,7 +4,7 @@ import { readdir, realpath, stat } from 'node:fs/promises';
 import { isAbsolute, join, posix, relative, resolve, sep } from 'node:path';
 import { ByteReader } from '../../client/oci/byte-reader.ts';
 import { decompress } from '../../client/oci/compression.ts';
-import { matcherOf } from '../../format/crd/selection.ts';
+import { globMatcher } from '../../format/crd/selection.ts';
 import { PACKAGE_LIMITS } from '../../format/xpkg/limits.ts';
 import { splitDocuments, type RawDocument } from '../../format/xpkg/yaml.ts';
 import { UserError } from '../../util/errors.ts';
@@ -42,7 +42,7 @@ export async function expandPattern(root: string, pattern: string): Promise<stri
   const segments = posix.normalize(pattern).split('/').filter(Boolean);
   let paths = [root];
   for (const [index, segment] of segments.entries()) {
-    const [matches, found] = [matcherOf([segment]), [] as string[]];
+    const [matches, found] = [globMatcher([segment]), [] as string[]];
     const takesFolders = index < segments.length - 1 || pattern.endsWith('/');
     for (const parent of paths) {
       for (const entry of await readdir(parent, { withFileTypes: true }).catch(() => [])) {

@@ -11,8 +11,8 @@ import type { ClusterClient } from '../../cluster/read.ts';
 import { surveySleep } from '../../cluster/sleep.ts';
 import { readUsage } from '../../cluster/usage.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
-import { matcherOf } from '../../format/crd/selection.ts';
-import { activationOf, optionalKindsOf, spareCrds } from '../../model/lifecycle/activation.ts';
+import { globMatcher } from '../../format/crd/selection.ts';
+import { activationMatcher, recordedOptionalKinds, spareCrds } from '../../model/lifecycle/activation.ts';
 import { currentReplicas, desiredReplicas } from '../../model/lifecycle/replicas.ts';
 import type { SleepEntry } from '../../model/report/sleep.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
@@ -75,7 +75,7 @@ export async function planTrim(kube: Kube, state: ClusterState, request: TrimReq
   const kinds = providers.flatMap((one) => one.kinds);
   const { needs, unread, notes = [] } = await readUsage(kube, state, kinds, request.manifests);
   const earlier = request.remove ? [] : (state.get(ACTIVATION_POLICIES, TRIM_POLICY)?.spec.activate ?? []);
-  const isForgotten = (glob: string) => request.forget?.includes(glob) || matcherOf(request.forget ?? [])(glob);
+  const isForgotten = (glob: string) => request.forget?.includes(glob) || globMatcher(request.forget ?? [])(glob);
   const remembered = [...rememberedKeeps(state, needs).filter((glob) => !isForgotten(glob)), ...request.keep];
   const { reasons, ...decided } = decideTrim(
     { trimmed, spared },
@@ -112,7 +112,7 @@ export async function predictTrim(kube: Kube, state: ClusterState, changes: Poli
   const moves = listProviderKinds(state).map((provider) => {
     const { key, kinds, isSafeStart } = provider;
     const names = isSafeStart && !isPausedOrDeleting(key, state) ? kinds.map(({ name }) => name) : [];
-    const isActivated = activationOf(key, decided);
+    const isActivated = activationMatcher(key, decided);
     const added = names.filter((name) => isActivated(name) && !isUsableCrd(state.crd(name)));
     return {
       key,
@@ -167,7 +167,7 @@ function whyNotTrimmable(
   if (!isSafeStart) return 'its package lacks the capability safe-start';
   if (state.managerOf(key) === 'crossplane') return isAllCrossplanes ? undefined : 'Crossplane manages it';
   if (isPausedOrDeleting(key, state)) return 'it is paused, or being deleted';
-  const isRecorded = optionalKindsOf(state.committedRevision(key)).length > 0;
+  const isRecorded = recordedOptionalKinds(state.committedRevision(key)).length > 0;
   return isRecorded
     ? undefined
     : 'xfam has no list of its optional kinds. If it has some, check that xfam is up to date';

@@ -10,7 +10,7 @@ import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { DIGEST, OWNER_LABEL, PACKAGE_LABEL, RECORDED_META } from '../../../apis/metadata.ts';
 import { revisionOf } from '../../../test/support/runtime.ts';
 import { crdOf, providerOf, stateWith } from '../../../test/support/state.ts';
-import { activationOf, OPTIONAL_KINDS, spareCrds } from '../../model/lifecycle/activation.ts';
+import { activationMatcher, OPTIONAL_KINDS, spareCrds } from '../../model/lifecycle/activation.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { inactiveKinds, listProviderKinds, missingKinds, unmatchedGlobs } from '../../model/usage/kinds.ts';
 import { decideTrim, decideUndo, withPolicies } from '../../model/usage/policies.ts';
@@ -75,7 +75,7 @@ function trim(
 }
 
 const keyOfCrd = (name: string) => (name === QUEUES ? 'Provider/sqs' : 'Provider/s3');
-const activeIn = (state: ClusterState) => ALL.filter((name) => activationOf(keyOfCrd(name), state)(name));
+const activeIn = (state: ClusterState) => ALL.filter((name) => activationMatcher(keyOfCrd(name), state)(name));
 const spareIn = (state: ClusterState) =>
   ALL.filter((name) => spareCrds(keyOfCrd(name), [name], state, false).length > 0);
 

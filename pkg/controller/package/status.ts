@@ -8,12 +8,12 @@ import type { Revision } from '../../../apis/revision.ts';
 import { outcomeProblem, skippedWarnings } from '../../model/lifecycle/dependencies.ts';
 import { sleepWarnings } from '../../model/lifecycle/sleep.ts';
 import {
-  mayWait,
-  packageStatus,
+  mayDelayStatus,
+  packageStatusEdit,
   type Report,
   type RevisionReport,
-  revisionStatus,
-  summaryOf,
+  revisionStatusEdit,
+  readySummary,
 } from '../../model/lifecycle/status.ts';
 import { describeFamilyExclusion } from '../../model/rbac/membership.ts';
 import { trialSettings } from '../../model/runtime/trial.ts';
@@ -73,19 +73,21 @@ export async function writeStatus(
   provisional: boolean,
 ): Promise<PhaseResult> {
   const { state, now, timeIn, events } = context.ports;
-  const summary = summaryOf(report);
+  const summary = readySummary(report);
   const pkg = packageIfSameGeneration(context);
   const isInstallStep = summary.reason === 'Installing' && conditionOf(pkg, 'Ready')?.reason === 'Installing';
   const delayLeftMs = isInstallStep
     ? INSTALL_STEP_DELAY_MS - timeIn(summary.message)
     : STATUS_DELAY_MS - timeIn(`${summary.reason}/${provisional}`);
-  if (pkg && delayLeftMs > 0 && mayWait(pkg, summary, provisional)) return { retryAfterMs: delayLeftMs };
+  if (pkg && delayLeftMs > 0 && mayDelayStatus(pkg, summary, provisional)) return { retryAfterMs: delayLeftMs };
 
   // Revisions first, so that a client that sees a healthy package also finds a healthy revision.
-  await Promise.all(context.revisions.map((revision) => context.edit(revisionStatus(revision, report, state, now()))));
+  await Promise.all(
+    context.revisions.map((revision) => context.edit(revisionStatusEdit(revision, report, state, now()))),
+  );
   const latest = packageIfSameGeneration(context);
   if (!latest) return {};
-  await context.edit(packageStatus(latest, report, state, now()));
+  await context.edit(packageStatusEdit(latest, report, state, now()));
   const { stage, meaning } = REASONS[summary.reason];
   if (conditionOf(latest, 'Ready')?.reason !== summary.reason && stage !== 'progressing')
     events[stage === 'ready' ? 'normal' : 'warning'](latest, summary.reason, summary.message || meaning);

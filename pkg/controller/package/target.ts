@@ -9,7 +9,7 @@ import type { PackageContent } from '../../format/xpkg/content.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import { pauseOf } from '../../model/lifecycle/cutover.ts';
 import { blockingFindings, contentProblem, holdProblem } from '../../model/lifecycle/release-check.ts';
-import { missingRevisionOf, restoredRevision } from '../../model/lifecycle/restore.ts';
+import { findUnrestoredRevision, restoredRevision } from '../../model/lifecycle/restore.ts';
 import {
   copySettingsEdit,
   knownDigest,
@@ -83,7 +83,7 @@ async function findOrCreateRevision(context: ReconcileContext, pkg: Package): Pr
  * `running` annotation. Returns a result only while its image cannot be fetched.
  */
 async function recreateRevisionAfterRestore(context: ReconcileContext, pkg: Package): Promise<Target | undefined> {
-  const missing = missingRevisionOf(pkg, context.state);
+  const missing = findUnrestoredRevision(pkg, context.state);
   if (!missing) return undefined;
   const fetch = context.fetch(missing.image, pkg, missing.digest);
   if (fetch.state === 'ready') {

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { isValidGlob, matcherOf, selectObjects } from './selection.ts';
+import { isValidGlob, globMatcher, selectObjects } from './selection.ts';
 
 describe('activation globs', () => {
   const cases = [
@@ -18,7 +18,7 @@ describe('activation globs', () => {
   ];
   for (const [glob, matches] of cases) {
     it(`${glob.slice(0, 30)} ${matches ? 'matches' : 'does not match'} buckets.s3.aws.upbound.io`, () => {
-      expect(matcherOf([glob])('buckets.s3.aws.upbound.io')).to.equal(matches);
+      expect(globMatcher([glob])('buckets.s3.aws.upbound.io')).to.equal(matches);
     });
   }
 

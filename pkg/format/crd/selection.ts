@@ -9,7 +9,7 @@ export function isConfigCrd(name: string): boolean {
 }
 
 /** Tests CRD names against globs: `*` spans dots, `?` is one character, `[a-z]` a class. A broken glob matches nothing. */
-export function matcherOf(globs: readonly string[]): (name: string) => boolean {
+export function globMatcher(globs: readonly string[]): (name: string) => boolean {
   const patterns = globs.flatMap((glob) => compileGlob(glob) ?? []);
   return (name) => patterns.some(({ pieces }) => matchesPieces(name, pieces));
 }
@@ -45,7 +45,7 @@ export function optionalCrds(content: Pick<PackageContent, 'meta' | 'objects'>):
 
 /** The objects that are not optional, and the optional CRDs that match `globs`. Undefined `globs` match all. */
 export function requestedObjects(content: PackageContent, globs: readonly string[] | undefined): PackagedObject[] {
-  const activated = globs && matcherOf(globs);
+  const activated = globs && globMatcher(globs);
   return content.objects.filter((object) => !activated || !isOptional(content, object) || activated(object.name));
 }
 

@@ -5,7 +5,7 @@ import { basename, dirname, join, normalize, relative, resolve } from 'node:path
 import { buffer } from 'node:stream/consumers';
 import { codeOf, messageOf } from '../../util/errors.ts';
 import { decode } from '../../util/yaml/encoding.ts';
-import { matcherOf } from '../crd/selection.ts';
+import { globMatcher } from '../crd/selection.ts';
 import { isMapping, parseDocuments, type Document, type Documents, type SkippedFile } from './document.ts';
 import { isKustomizationFile } from './kustomize.ts';
 import type { FileProblem } from './problems.ts';
@@ -44,7 +44,7 @@ export async function readDocuments(
     files++;
   };
 
-  const isExcluded = matcherOf(excluded.map((glob) => normalize(glob).replace(/^(\*\*\/)+|\/$/g, '')));
+  const isExcluded = globMatcher(excluded.map((glob) => normalize(glob).replace(/^(\*\*\/)+|\/$/g, '')));
   const visit = async (path: string, root: string): Promise<void> => {
     const named = path === root;
     const tails = relative(root, path)

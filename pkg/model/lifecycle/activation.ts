@@ -7,7 +7,7 @@ import { isDeleting, type KubeObject, namesOf } from '../../../apis/kubernetes.t
 import { annotationOf, parseJsonAnnotation, labelOf, MEMBER_LABEL, STATE_PREFIX } from '../../../apis/metadata.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { isCatchAll, isConfigCrd, isOptional, matcherOf, optionalCrds } from '../../format/crd/selection.ts';
+import { isCatchAll, isConfigCrd, isOptional, globMatcher, optionalCrds } from '../../format/crd/selection.ts';
 import type { PackageContent, PackagedObject } from '../../format/xpkg/content.ts';
 import { groupBy } from '../../util/collections.ts';
 import { canonicalJson } from '../../util/hash.ts';
@@ -56,7 +56,7 @@ export function recordOfKinds(content: Pick<PackageContent, 'meta' | 'objects'>)
 }
 
 /** The kinds that the revision's OPTIONAL_KINDS annotation lists. */
-export function optionalKindsOf(revision: Revision | undefined): KnownKind[] {
+export function recordedOptionalKinds(revision: Revision | undefined): KnownKind[] {
   return Object.entries(parseJsonAnnotation(revision, OPTIONAL_KINDS, OptionalKinds)?.kinds ?? {}).flatMap(
     ([group, kinds]) => Object.entries(kinds).map(([plural, kind]) => ({ name: `${plural}.${group}`, group, kind })),
   );
@@ -88,8 +88,8 @@ export function activationGlobs(key: string, state: ClusterState): string[] | un
 }
 
 /** Returns a function that tests whether an optional CRD of package `key` is active, by its name. */
-export function activationOf(key: string, state: ClusterState): (name: string) => boolean {
-  return matcherOf(activationGlobs(key, state) ?? ['*']);
+export function activationMatcher(key: string, state: ClusterState): (name: string) => boolean {
+  return globMatcher(activationGlobs(key, state) ?? ['*']);
 }
 
 /** The time of the last `xfam trim`, in milliseconds, or -Infinity. Inactive CRDs created up to then may be deleted. */
@@ -114,7 +114,7 @@ export function spareCrds(
 ): KubeObject[] {
   const until = isPruning ? Infinity : lastTrimTime(state);
   if (until === -Infinity || state.managerOf(key) === 'crossplane') return [];
-  const isActivated = activationOf(key, state);
+  const isActivated = activationMatcher(key, state);
   return optional
     .flatMap((name) => (isActivated(name) ? [] : (state.crd(name) ?? [])))
     .filter((crd) => !isDeleting(crd) && createdAt(crd, 0) <= until && !state.otherControllerOf(crd, key));
@@ -125,8 +125,8 @@ export function needsPodForKinds(revision: Revision, state: ClusterState): boole
   if (parseJsonAnnotation(revision, OPTIONAL_KINDS, OptionalKinds)?.alwaysRuns !== false) return true;
   const key = packageKeyOf(revision);
   if (!namesOf(state.crdsOf(key)).every(isConfigCrd)) return true;
-  const isActivated = activationOf(key, state);
-  return optionalKindsOf(revision).some(({ name }) => isActivated(name) || state.crd(name));
+  const isActivated = activationMatcher(key, state);
+  return recordedOptionalKinds(revision).some(({ name }) => isActivated(name) || state.crd(name));
 }
 
 function createdAt({ metadata }: KubeObject, otherwise: number): number {

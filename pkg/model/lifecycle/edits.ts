@@ -48,7 +48,7 @@ export function statusEdit<T extends KubeObject & { status?: unknown }>(
 const STATUS_LIST_BYTES = 750_000;
 
 /** The leading `items` that fit into a status field. */
-export function fittingStatus<T>(items: readonly T[]): T[] {
+export function truncateForStatus<T>(items: readonly T[]): T[] {
   let bytes = 0;
   return items.filter((item) => (bytes += JSON.stringify(item).length + 1) <= STATUS_LIST_BYTES);
 }

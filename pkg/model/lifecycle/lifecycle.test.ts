@@ -4,10 +4,10 @@ import { Provider } from '../../../apis/package.ts';
 import { REASONS } from '../../../apis/reasons.ts';
 import { revisionOf } from '../../../test/support/runtime.ts';
 import { stateWith } from '../../../test/support/state.ts';
-import { editOf, fittingStatus } from './edits.ts';
+import { editOf, truncateForStatus } from './edits.ts';
 import { blockingFindings, versionProblem } from './release-check.ts';
 import { newRevision, surplusRevisions } from './revisions.ts';
-import { packageStatus } from './status.ts';
+import { packageStatusEdit } from './status.ts';
 
 const provider = (spec = {}, annotations = {}) =>
   Provider.parse({
@@ -43,8 +43,8 @@ describe('edits', () => {
 
   it('keep a list whole while a status can hold it, and its start otherwise', () => {
     const items = Array.from({ length: 19_000 }, (_, n) => ({ name: `${n}`.padEnd(120, 'x') }));
-    expect(fittingStatus(items.slice(0, 2000))).to.have.length(2000);
-    const kept = fittingStatus(items);
+    expect(truncateForStatus(items.slice(0, 2000))).to.have.length(2000);
+    const kept = truncateForStatus(items);
     expect(kept).to.eql(items.slice(0, kept.length));
     expect(JSON.stringify(kept).length).to.be.within(500_000, 2 ** 20);
   });
@@ -151,7 +151,7 @@ describe("a package's conditions", () => {
     it(`read as kstatus expects after any other state, and are written once, for ${reason}`, () => {
       const apply = (pkg, report, seconds) => ({
         ...pkg,
-        status: { ...pkg.status, ...packageStatus(pkg, report, state, at(seconds))?.patch.status },
+        status: { ...pkg.status, ...packageStatusEdit(pkg, report, state, at(seconds))?.patch.status },
       });
       const pkg = ['UpgradeHeld', 'Installing', reason].reduce(
         (before, next) => apply(before, reportOf(next), 1),
@@ -163,7 +163,7 @@ describe("a package's conditions", () => {
       expect([pkg.status, ...pkg.status.conditions].map(({ observedGeneration }) => observedGeneration)).to.satisfy(
         (all) => all.every((one) => one === 7),
       );
-      expect(packageStatus(pkg, reportOf(reason), state, at(99))).to.equal(undefined);
+      expect(packageStatusEdit(pkg, reportOf(reason), state, at(99))).to.equal(undefined);
     });
   }
 });

@@ -28,7 +28,7 @@ import type { PackageContent, PackagedObject } from '../../format/xpkg/content.t
 import { listOf } from '../../util/text.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { activationGlobs } from './activation.ts';
-import { type Edit, editOf, fittingStatus } from './edits.ts';
+import { type Edit, editOf, truncateForStatus } from './edits.ts';
 import { withOwners, type DesiredOwners } from './owners.ts';
 
 /** An object of a package, under the name that it has in the cluster. */
@@ -109,7 +109,7 @@ export function droppedDefinitions(key: string, content: PackageContent, state: 
 
 /** The value of a revision's `status.objectRefs`. */
 export function buildObjectRefs(wanted: readonly WantedObject[]): ObjectReference[] {
-  return fittingStatus(
+  return truncateForStatus(
     wanted.map(({ object: { apiVersion, kind }, name, live }) => ({ apiVersion, kind, name, uid: live?.metadata.uid })),
   );
 }

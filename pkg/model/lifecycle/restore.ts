@@ -38,7 +38,7 @@ export function recordRunning(
 ): Edit<Package> | undefined {
   const [pkg, committed] = [state.packageOf(key), state.committedRevision(key)];
   const isOnItsWay = committed && problem && REASONS[problem.reason].stage === 'progressing';
-  if (!pkg || isOnItsWay || missingRevisionOf(pkg, state)) return undefined;
+  if (!pkg || isOnItsWay || findUnrestoredRevision(pkg, state)) return undefined;
   const digest = annotationOf(committed, DIGEST);
   const record = digest &&
     (problem ?? isManual(pkg)) && { name: pkg.metadata.name, image: committed?.spec.image, digest };
@@ -50,7 +50,7 @@ export function recordRunning(
  * The revision in the package's `running` annotation, if the package was restored and that revision was not. A copy of
  * the package under another name ignores the annotation.
  */
-export function missingRevisionOf(pkg: Package, state: ClusterState): z.infer<typeof Running> | undefined {
+export function findUnrestoredRevision(pkg: Package, state: ClusterState): z.infer<typeof Running> | undefined {
   const record = parseJsonAnnotation(pkg, RUNNING, Running);
   if (record?.name !== pkg.metadata.name || state.committedRevision(keyOf(pkg))) return undefined;
   return state.revisionsOf(keyOf(pkg)).some((one) => annotationOf(one, DIGEST) === record.digest) ? undefined : record;

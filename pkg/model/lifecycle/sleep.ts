@@ -13,7 +13,7 @@ import type { PackageContent } from '../../format/xpkg/content.ts';
 import { parseDuration } from '../../util/duration.ts';
 import { canonicalJson } from '../../util/hash.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { activationOf, optionalKindsOf } from './activation.ts';
+import { activationMatcher, recordedOptionalKinds } from './activation.ts';
 
 /** Annotation on a revision: the webhooks that its pod serves, so that no command needs the package image. */
 export const WEBHOOKS = `${STATE_PREFIX}webhooks`;
@@ -85,8 +85,8 @@ export function kindsNeedingWebhooks(
   const record = parseJsonAnnotation(revision, WEBHOOKS, WebhookRecord);
   if (!record || (record.admission && !rules)) return undefined;
   const key = packageKeyOf(revision);
-  const optional = new Set(optionalKindsOf(revision).map(({ name }) => name));
-  const isActivated = activationOf(key, state);
+  const optional = new Set(recordedOptionalKinds(revision).map(({ name }) => name));
+  const isActivated = activationMatcher(key, state);
   const isActive = (name: string) => !optional.has(name) || isActivated(name) || state.crd(name) !== undefined;
   const admitted = (rules ?? []).flatMap(({ apiGroups, resources }) =>
     apiGroups.flatMap((group) =>

@@ -1,4 +1,4 @@
-// The one place that turns what a reconcile found into the status of a package and its revisions.
+// Turns a reconcile's results into the status of a package and its revisions.
 import { conditionOf, mergeConditions, type ConditionUpdate } from '../../../apis/conditions.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { HANDOVER_CONDITION, isHandedOver, isPaused, findPauseAnnotation } from '../../../apis/metadata.ts';
@@ -12,10 +12,12 @@ import type { DependencyCounts } from './dependencies.ts';
 import { editOf, statusEdit, type Edit } from './edits.ts';
 import { rolledBackProblem } from './release-check.ts';
 
-/** What was found of one revision. What is undefined was not looked at, and keeps its present value. */
+/**
+ * The results for one revision. A field that is undefined was not examined, and keeps its present value in the status.
+ */
 export interface RevisionReport {
   readonly name: string;
-  /** With its objects or its dependencies. */
+  /** A problem with its objects or its dependencies. */
   readonly problem?: Problem;
   readonly runtimeProblem?: Problem;
   /** Set while the runtime is usable and has yet to pass its trial. It affects only the Ready condition. */
@@ -25,7 +27,7 @@ export interface RevisionReport {
   readonly objectRefs?: readonly ObjectReference[];
   readonly counts?: DependencyCounts;
   readonly warnings?: readonly string[];
-  /** Why it is left out of its family. */
+  /** Why the revision is left out of its family's role. */
   readonly excluded?: string;
 }
 
@@ -35,7 +37,7 @@ export interface Report {
   readonly committed?: RevisionReport;
   /** The revision of spec.package, where that is not the one that runs. */
   readonly candidate?: RevisionReport;
-  /** The revisions were not looked at. */
+  /** The reconcile ended before it examined the revisions, so only the Ready conditions are written. */
   readonly partial?: boolean;
 }
 
@@ -54,8 +56,11 @@ const WITHOUT_POD = {
 const UNPACKING = new Set(['PackageUnavailable', 'VerificationFailed']);
 const OPTIONAL_TYPES = ['Stalled', 'Reconciling'];
 
-/** Stamps `verdicts` and a user's pause over the object's conditions. Beside Crossplane, `Synced` is Crossplane's. */
-function stamped(
+/**
+ * Merges `verdicts` into the object's conditions, and removes the `owned` types that are not among them. Adds
+ * Synced=False for a paused object, except beside Crossplane, which writes Synced itself.
+ */
+function mergedConditions(
   object: Package | Revision,
   verdicts: readonly ConditionUpdate[],
   owned: readonly string[],
@@ -71,11 +76,14 @@ function stamped(
   });
 }
 
-/** Unless xfam has its own verdict, these go at a takeover: nobody would keep them true. */
+/** Conditions that Crossplane writes. xfam removes those that it does not write itself, as they would go stale. */
 const LEFT_BY_CROSSPLANE = ['Healthy', 'Verified', 'RuntimeActive'];
 
-/** The gravest thing to say of a package. A deletion or an upgrade that is stuck comes before the runtime. */
-export function summaryOf({ problem, committed, candidate }: Report): Problem {
+/**
+ * The reason and message of the Ready condition. A problem of the package or of its upgrade comes before one of the
+ * running revision.
+ */
+export function readySummary({ problem, committed, candidate }: Report): Problem {
   const found =
     problem ?? candidate?.problem ?? committed?.problem ?? committed?.runtimeProblem ?? committed?.verifying;
   if (found) return found;
@@ -84,17 +92,22 @@ export function summaryOf({ problem, committed, candidate }: Report): Problem {
     : { reason: 'Available', message: '' };
 }
 
-export function packageStatus(pkg: Package, report: Report, state: ClusterState, now: Date): Edit<Package> | undefined {
+export function packageStatusEdit(
+  pkg: Package,
+  report: Report,
+  state: ClusterState,
+  now: Date,
+): Edit<Package> | undefined {
   const revisions = state.revisionsOf(keyOf(pkg));
   const { generation } = pkg.metadata;
   const stamp = (verdicts: readonly ConditionUpdate[], owned: readonly string[]) =>
-    stamped(pkg, verdicts, owned, now, state.isHandedOver(keyOf(pkg)));
-  const ready = readiness(summaryOf(report));
+    mergedConditions(pkg, verdicts, owned, now, state.isHandedOver(keyOf(pkg)));
+  const ready = readiness(readySummary(report));
   if (report.partial || isPaused(pkg)) {
     return statusEdit(pkg, { conditions: stamp(ready, OPTIONAL_TYPES) }, { observedGeneration: generation });
   }
   const { committed, candidate } = report;
-  // An upgrade that has not taken over is not current. One that the user has to activate is.
+  // `currentRevision` names the running revision while an upgrade is held, and the staged one under the Manual policy.
   const current = committed && candidate?.problem ? committed : (candidate ?? committed);
   const revision = revisions.find(({ metadata }) => metadata.name === current?.name);
   const warnings = (candidate?.problem ? committed : (candidate ?? committed))?.warnings;
@@ -122,7 +135,7 @@ export function packageStatus(pkg: Package, report: Report, state: ClusterState,
   return statusEdit(pkg, status, { observedGeneration: generation });
 }
 
-export function revisionStatus(
+export function revisionStatusEdit(
   revision: Revision,
   report: Report,
   state: ClusterState,
@@ -131,7 +144,7 @@ export function revisionStatus(
   const { name } = revision.metadata;
   const isTaken = isHandedOver(revision);
   const stamp = (verdicts: readonly ConditionUpdate[], owned: readonly string[]) =>
-    stamped(revision, verdicts, owned, now, isTaken);
+    mergedConditions(revision, verdicts, owned, now, isTaken);
   if (isPaused(revision)) return editOf(revision, { status: { conditions: stamp([], []) } });
   const found = [report.committed, report.candidate].find((one) => one?.name === name);
   if (report.partial || (isDeleting(revision) && !found)) return undefined;
@@ -161,7 +174,7 @@ export function revisionStatus(
     resolvedImage: settings.image,
     appliedImageConfigRefs: settings.applied,
     ...(found.objectRefs && { objectRefs: found.objectRefs }),
-    // Crossplane drops a count of zero whenever it notes the pause.
+    // Crossplane removes a count of zero each time it writes the paused condition, so none is written beside it.
     ...Object.fromEntries(
       Object.entries({ ...found.counts }).map(([key, n]) => [key, isTaken && n === 0 ? undefined : n]),
     ),
@@ -170,10 +183,10 @@ export function revisionStatus(
 }
 
 /**
- * Whether a status may wait a moment, in case it is soon outdated. A new generation is answered at once, and so is a
- * package that stops being ready; one step of an installation after another need not be.
+ * True if the status write may be delayed because it will probably be outdated soon. The first status for a new
+ * generation is never delayed, nor is a final change of the Ready reason.
  */
-export function mayWait(pkg: Package, summary: Problem, tentative: boolean): boolean {
+export function mayDelayStatus(pkg: Package, summary: Problem, tentative: boolean): boolean {
   const ready = conditionOf(pkg, 'Ready');
   if (!ready) return tentative && conditionOf(pkg, 'Healthy') !== undefined;
   if (ready.observedGeneration !== pkg.metadata.generation) return false;
@@ -181,12 +194,13 @@ export function mayWait(pkg: Package, summary: Problem, tentative: boolean): boo
   return tentative || (progressing(ready.reason) && progressing(summary.reason));
 }
 
-/** A deletion that waits leaves the package usable. */
+/** The problem that makes Healthy False. A deletion that waits is none, since the package stays usable. */
 function healthProblem({ problem, committed, candidate }: Report): Problem | undefined {
   const own = problem?.reason === 'DeletionWaiting' && committed ? undefined : problem;
   return own ?? candidate?.problem ?? committed?.problem ?? committed?.runtimeProblem;
 }
 
+/** The Installed condition, with the reasons that Crossplane uses. */
 function installed({ problem, committed }: Report, current: Revision | undefined): ConditionUpdate {
   const type = 'Installed';
   if (problem && (UNPACKING.has(problem.reason) || (!current && !committed))) {
@@ -203,7 +217,9 @@ function healthy(type: string, problem: { readonly message: string } | undefined
     : { type, status: 'True', reason: 'HealthyPackageRevision' };
 }
 
-/** Crossplane has RuntimeActive on the revision, and tells of an idle package in the reason of Healthy. */
+/**
+ * The Healthy and RuntimeActive conditions of a package. As in Crossplane, the reason of Healthy shows that it is idle.
+ */
 function packageHealth(problem: Problem | undefined, committed: RevisionReport | undefined): ConditionUpdate[] {
   const [runtimeActive] = runtimeActivity(committed);
   const whyNoPod = !problem &&
@@ -211,6 +227,7 @@ function packageHealth(problem: Problem | undefined, committed: RevisionReport |
   return [{ ...healthy('Healthy', problem), ...whyNoPod }, ...runtimeActivity(committed)];
 }
 
+/** The RuntimeActive condition, which is False while the provider needs no pod. */
 function runtimeActivity(found: RevisionReport | undefined): ConditionUpdate[] {
   const type = 'RuntimeActive';
   if (found?.activity === undefined) return [];
@@ -228,6 +245,7 @@ function readiness({ reason, message }: Problem): ConditionUpdate[] {
   ];
 }
 
+/** The Warnings and FamilyMember conditions, each only if there is something to say. */
 function notes(warnings: readonly string[] | undefined, excluded: string | undefined): ConditionUpdate[] {
   const verdicts: ConditionUpdate[] = [];
   if (warnings?.length)

@@ -9,10 +9,10 @@ import { hasCapability } from '../../../apis/package-meta.ts';
 import { keyOf, PROVIDERS } from '../../../apis/package.ts';
 import { readRecordedMeta } from '../../../apis/revision.ts';
 import type { Mention } from '../../format/compositions/mentions.ts';
-import { isConfigCrd, matcherOf } from '../../format/crd/selection.ts';
+import { isConfigCrd, globMatcher } from '../../format/crd/selection.ts';
 import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
-import { activationOf, type KnownKind, optionalKindsOf } from '../lifecycle/activation.ts';
+import { activationMatcher, type KnownKind, recordedOptionalKinds } from '../lifecycle/activation.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { kindsMentioned } from './needs.ts';
 
@@ -32,7 +32,7 @@ export function listProviderKinds(state: ClusterState): ProviderKinds[] {
     const key = keyOf(provider);
     const revision = state.committedRevision(key);
     if (!revision) return [];
-    const recorded = optionalKindsOf(revision);
+    const recorded = recordedOptionalKinds(revision);
     const names = namesOf(state.objectsNaming(key).filter(({ kind }) => kind === CRD || kind === MRD));
     const seen = [...new Set(names)].filter((name) => !isConfigCrd(name)).sort();
     const kinds =
@@ -54,7 +54,7 @@ export function withKindNames(providers: readonly ProviderKinds[], served: reado
 /** Lists the kinds of safe-start Providers that have no CRD and that no policy activates. */
 export function inactiveKinds(state: ClusterState, providers = listProviderKinds(state)): KnownKind[] {
   return providers.flatMap(({ key, isSafeStart, kinds }) => {
-    const isActivated = activationOf(key, state);
+    const isActivated = activationMatcher(key, state);
     return isSafeStart ? kinds.filter(({ name }) => !state.crd(name) && !isActivated(name)) : [];
   });
 }
@@ -80,7 +80,7 @@ export function unmatchedGlobs(
 ): string[] {
   const names = new Set([...namesOf(state.crds), ...providers.flatMap(({ kinds }) => kinds.map(({ name }) => name))]);
   const all = [...names];
-  return globs.filter((glob) => glob !== NO_KINDS && !names.has(glob) && !all.some(matcherOf([glob])));
+  return globs.filter((glob) => glob !== NO_KINDS && !names.has(glob) && !all.some(globMatcher([glob])));
 }
 
 /** Returns a warning for each activation policy or ProviderFamily with a pattern that matches no kind. */

@@ -12,9 +12,9 @@ import {
 import { splitCrdName } from '../../../apis/crd.ts';
 import { apiVersionOf, type KubeObject, ownersOf } from '../../../apis/kubernetes.ts';
 import { LAST_APPLIED, annotationOf, parseJsonAnnotation } from '../../../apis/metadata.ts';
-import { isCatchAll, matcherOf } from '../../format/crd/selection.ts';
+import { isCatchAll, globMatcher } from '../../format/crd/selection.ts';
 import { omitKeys, groupBy } from '../../util/collections.ts';
-import { activationOf, familyWithKinds } from '../lifecycle/activation.ts';
+import { activationMatcher, familyWithKinds } from '../lifecycle/activation.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import type { ProviderKinds } from './kinds.ts';
 import type { NeededKind } from './needs.ts';
@@ -59,10 +59,10 @@ export function decideTrim(
   const specificPatterns = (policy: ActivationPolicy) =>
     policy.spec.activate.filter((glob) => ownersOf(policy).length > 0 || !spansProviders(glob, trimmed));
   const lists = [
-    ...keep.map((glob) => ({ reason: `--keep ${glob}`, matches: matcherOf([glob]) })),
+    ...keep.map((glob) => ({ reason: `--keep ${glob}`, matches: globMatcher([glob]) })),
     ...others.map((policy) => ({
       reason: `policy ${policy.metadata.name}`,
-      matches: matcherOf(specificPatterns(policy)),
+      matches: globMatcher(specificPatterns(policy)),
     })),
   ];
   const needed = groupBy(needs, ({ id }) => id);
@@ -71,7 +71,7 @@ export function decideTrim(
       const family = familyWithKinds(key, state);
       const ofFamily = {
         reason: `ProviderFamily ${family?.metadata.name}`,
-        matches: matcherOf(family?.spec.kinds ?? []),
+        matches: globMatcher(family?.spec.kinds ?? []),
       };
       return kinds.flatMap(({ name }) => {
         const why = [...(needed.get(name) ?? []), ...[...lists, ofFamily].filter(({ matches }) => matches(name))];
@@ -80,9 +80,9 @@ export function decideTrim(
     }),
   );
 
-  const isKept = matcherOf(keep);
+  const isKept = globMatcher(keep);
   const sparedNames = spared.flatMap(({ key, kinds }) => {
-    const isActivated = activationOf(key, state);
+    const isActivated = activationMatcher(key, state);
     return kinds
       .map(({ name }) => name)
       .filter((name) => needed.has(name) || state.crd(name) !== undefined || isActivated(name));
@@ -171,7 +171,7 @@ export function withPolicies(state: ClusterState, { policies, deleted }: PolicyC
  */
 function spansProviders(glob: string, trimmed: readonly ProviderKinds[]): boolean {
   if (!glob.startsWith('*')) return false;
-  const matches = matcherOf([glob]);
+  const matches = globMatcher([glob]);
   const reached = trimmed.filter(({ kinds }) => kinds.some(({ name }) => matches(name)));
   return reached.length > (isCatchAll(glob) ? 0 : 1);
 }
@@ -182,7 +182,7 @@ function spansProviders(glob: string, trimmed: readonly ProviderKinds[]): boolea
  */
 function compressToGlobs(names: readonly string[], leaving: readonly string[]): string[] {
   return [...groupBy(names, (name) => `*.${splitCrdName(name).group}`)].flatMap(([glob, some]) =>
-    leaving.some(matcherOf([glob])) ? some : [glob],
+    leaving.some(globMatcher([glob])) ? some : [glob],
   );
 }
 

@@ -4,11 +4,11 @@ import type { ActivationPolicy } from '../../../apis/activation-policy.ts';
 import { conditionOf, mergeConditions, type ConditionUpdate } from '../../../apis/conditions.ts';
 import { isDeleting, namesOf } from '../../../apis/kubernetes.ts';
 import { labelOf, OWNER_LABEL } from '../../../apis/metadata.ts';
-import { isConfigCrd, isValidGlob, matcherOf } from '../../format/crd/selection.ts';
+import { isConfigCrd, isValidGlob, globMatcher } from '../../format/crd/selection.ts';
 import { sameJson } from '../../util/hash.ts';
 import { count, listOf } from '../../util/text.ts';
-import { activationOf } from '../lifecycle/activation.ts';
-import { fittingStatus } from '../lifecycle/edits.ts';
+import { activationMatcher } from '../lifecycle/activation.ts';
+import { truncateForStatus } from '../lifecycle/edits.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { listProviderKinds, unmatchedGlobs } from './kinds.ts';
 
@@ -25,9 +25,9 @@ export async function computePolicyStatus(
   { now, served }: { readonly now: Date; readonly served: () => Promise<ReadonlySet<string>> },
 ) {
   const { metadata, spec, status } = policy;
-  const matches = matcherOf(spec.activate);
+  const matches = globMatcher(spec.activate);
   const installed = namesOf(state.crds.filter((crd) => labelOf(crd, OWNER_LABEL) !== undefined));
-  const activated = fittingStatus(installed.filter((name) => !isConfigCrd(name) && matches(name)).sort());
+  const activated = truncateForStatus(installed.filter((name) => !isConfigCrd(name) && matches(name)).sort());
 
   const providers = listProviderKinds(state);
   // A family's own list can overrule a catch-all.
@@ -35,7 +35,7 @@ export async function computePolicyStatus(
     kinds
       .map(({ name }) => name)
       .filter(matches)
-      .filter(activationOf(key, state)),
+      .filter(activationMatcher(key, state)),
   );
   const unmatched = unmatchedGlobs(spec.activate, state, providers);
   const absent = wanted.filter((name) => {

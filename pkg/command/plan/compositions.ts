@@ -20,7 +20,7 @@ import type { PlanContext } from './context.ts';
 import { crdsOwnedOnlyByRunningRevision } from './crds.ts';
 import type { Forecast } from './forecast.ts';
 import type { PlanRequest } from './intent.ts';
-import type { Notice, CompositionBreak, PlannedCrd } from './model.ts';
+import { Notice, type CompositionBreak, type PlannedCrd } from './model.ts';
 import { activatesNewRevision } from './package-plan.ts';
 
 /** A CRD whose schema changes, that is removed, or that no provider reconciles any more. */
@@ -189,11 +189,9 @@ function breakNotices(breaks: readonly CompositionBreak[], staged: ReadonlySet<s
 }
 
 function unreadNotices(unread: readonly string[]): Notice[] {
-  return [...new Set(unread)].map((what) => ({
-    severity: 'warning',
-    code: 'CompositionUnread',
-    message: `Could not check ${what.replace(/\.$/, '')}.`,
-  }));
+  return [...new Set(unread)].map((what) =>
+    Notice.warning('CompositionUnread', `Could not check ${what.replace(/\.$/, '')}.`),
+  );
 }
 
 /**

@@ -8,7 +8,7 @@ import { decideRelease, type PendingRevision } from '../../model/lifecycle/relea
 import type { DeletionPolicy } from '../../model/lifecycle/removal.ts';
 import { identities, type Identities } from '../../model/solver/identity.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
-import type { Notice } from './model.ts';
+import { Notice } from './model.ts';
 import type { PackagePlan } from './package-plan.ts';
 
 /**
@@ -85,7 +85,7 @@ export function pinnedDependencyNotices(plans: readonly PackagePlan[], state: Cl
     ).flatMap((dependency): Notice[] => {
       const other = isDigest(dependency.constraint) ? undefined : pinned.get(dependency.package);
       const message = `Crossplane will not see that ${other}, which is pinned to a digest, meets ${dependency.constraint}. Set skipDependencyResolution.`;
-      return other ? [{ severity: 'warning', code: 'PinnedDependency', subject, message, harm: true }] : [];
+      return other ? [Notice.breaks('PinnedDependency', message, subject)] : [];
     }),
   );
 }

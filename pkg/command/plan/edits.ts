@@ -15,10 +15,9 @@ import {
 import { isMapping, valueAt } from '../../format/manifests/document.ts';
 import type { Declared } from '../../format/manifests/kinds.ts';
 import type { Manifest } from '../../format/manifests/objects.ts';
-import { describePath, type Path } from '../../format/manifests/problems.ts';
+import { type Path, describePath } from '../../format/manifests/problems.ts';
 import { mergePatch } from '../../model/lifecycle/edits.ts';
 import { sameJson } from '../../util/hash.ts';
-import { maskValues } from './masking.ts';
 import type { FieldChange } from './model.ts';
 
 /** `object` is what the cluster holds afterwards or, for a deletion, what it held. */
@@ -189,4 +188,23 @@ function splitByExemption(
     ),
     exempt: judged.flatMap(({ object, annotation }) => (annotation ? [{ object, annotation }] : [])),
   };
+}
+
+const HIDDEN = '(hidden)';
+
+/**
+ * Hides the values of environment variables and arguments in `value`, which is at `path` of an object. Plans are posted
+ * on pull requests, and the live values may be secrets that were never in Git.
+ */
+function maskValues(value: unknown, path: Path): unknown {
+  if (Array.isArray(value)) return value.map((item, index) => maskValues(item, [...path, index]));
+  if (isMapping(value)) {
+    return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, maskValues(inner, [...path, key])]));
+  }
+  if (value === undefined) return undefined;
+  const [list, field] = path.filter((step) => typeof step === 'string').slice(-2);
+  if (field === 'value' && (list === 'env' || list === 'httpHeaders')) return HIDDEN;
+  if (field !== 'args' && field !== 'command') return value;
+  const [, flag, rest] = /^(--[a-z][a-z0-9-]*|-[a-z])(=|$)/.exec(typeof value === 'string' ? value : '') ?? [];
+  return flag === undefined ? HIDDEN : flag + (rest ? `=${HIDDEN}` : '');
 }

@@ -19,7 +19,7 @@ import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { PlanContext } from './context.ts';
 import type { DeclaredChange } from './edits.ts';
-import type { Notice } from './model.ts';
+import { Notice } from './model.ts';
 import type { PlanPackage } from './plan-package.ts';
 import type { RemovalRequest } from './removals.ts';
 import type { Goal } from './wait.ts';
@@ -86,7 +86,7 @@ export async function planFamilies(
     const expansion = await expandFamily(family, found.state, context.source).catch(messageOf);
     const flaw = typeof expansion === 'string' ? expansion : (expansion.conflict ?? restoredHold(family));
     if (typeof expansion === 'string' || flaw !== undefined) {
-      found.notices.push({ severity: 'hold', code: 'FamilyUnresolved', subject: idOf(family), message: flaw ?? '' });
+      found.notices.push(Notice.hold('FamilyUnresolved', flaw ?? '', idOf(family)));
     } else if (await addMembers(family, expansion, found, planPackage)) {
       leave(family, expansion.leaving);
       if (family.spec.revisionActivationPolicy !== 'Manual') found.goals.push({ id: idOf(family), state: 'healthy' });
@@ -160,7 +160,7 @@ export function planPrunes(
       ? ' If the prune comes before the family has adopted it and it has no objects, its pod and CRDs are removed and created again. To rule that out, add the family in one commit and remove the Provider in the next.'
       : '';
     const message = `it stays, as ${returns}${byGitOps ? ', and puts it back over the running revision when it is pruned' : ''}.${race}`;
-    notices.push({ severity: 'note', code: 'Adopted', subject: key, message });
+    notices.push(Notice.note('Adopted', message, key));
     return false;
   });
   return { edits: effective, removalRequests, notices };
@@ -169,5 +169,5 @@ export function planPrunes(
 /** Refuses a plan in which the files declare a Provider that its former family would delete. */
 function declaredMemberNotice(pkg: Provider, { metadata }: ProviderFamily): Notice {
   const message = `the files declare it, but ProviderFamily ${metadata.name} would delete it as a former member. Annotate the family xfam.dev/on-delete=Orphan first.`;
-  return { severity: 'refusal', code: 'KeptByFamily', subject: keyOf(pkg), message };
+  return Notice.refusal('KeptByFamily', message, keyOf(pkg));
 }

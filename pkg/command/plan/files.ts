@@ -17,7 +17,7 @@ import { count, listOf } from '../../util/text.ts';
 import type { PlanTarget } from './context.ts';
 import type { DeclaredChange } from './edits.ts';
 import type { PlanRequest } from './intent.ts';
-import type { Notice } from './model.ts';
+import { Notice } from './model.ts';
 
 /** Moves the Functions to `others`, for a cluster that does not serve Functions or does not let the user list them. */
 export function withoutFunctions(files: Files): Files {
@@ -62,11 +62,12 @@ export function fileNotices({ files, base }: PlanRequest, changed: boolean): Not
   }));
   const templates = files.skippedFiles
     .filter(({ usesCrossplane }) => usesCrossplane)
-    .map(({ file, reason }): Notice => ({
-      severity: 'warning',
-      code: 'FileSkipped',
-      message: `${file} is not planned: ${reason} Pipe the rendered output to -f -, or leave the file out with --exclude.`,
-    }));
+    .map(({ file, reason }) =>
+      Notice.warning(
+        'FileSkipped',
+        `${file} is not planned: ${reason} Pipe the rendered output to -f -, or leave the file out with --exclude.`,
+      ),
+    );
   return [
     ...unrendered,
     ...templates,
@@ -86,7 +87,7 @@ function crossplane1Notices({ manifests }: Files): Notice[] {
       const [violation] = crdViolations({ ...manifest, written }, crd);
       if (!violation) return [];
       const message = `only Crossplane 1 accepts this manifest. Before you move to Crossplane 2 or xfam, give spec.package a registry and a version, and replace any controllerConfigRef (xfam doctor --fix).`;
-      return [{ severity: 'warning', code: 'OnlyCrossplane1', subject: idOf(manifest.object), message }];
+      return [Notice.warning('OnlyCrossplane1', message, idOf(manifest.object))];
     });
 }
 
@@ -98,12 +99,12 @@ function skippedNotices({ others, skippedFiles }: Files): Notice[] {
     ...fragments.map((document) => document.locate().file),
   ]);
   const message = `Skipped what is not a Kubernetes manifest in ${count(skipped.size, 'file')}: ${listOf([...skipped], 3)}.`;
-  return skipped.size > 0 ? [{ severity: 'note', code: 'Skipped', message }] : [];
+  return skipped.size > 0 ? [Notice.note('Skipped', message)] : [];
 }
 
 /** Names the kinds that `apply` leaves to the user. With `--base`, a GitOps tool applies them, so there is no note. */
 function notAppliedNotices({ others }: Files): Notice[] {
   const kinds = new Set(others.map(typeOf).flatMap(({ apiVersion, kind }) => (apiVersion && kind) || []));
   const message = `xfam apply writes only packages and their settings, and not these kinds: ${listOf([...kinds].sort())}.`;
-  return kinds.size > 0 ? [{ severity: 'note', code: 'NotApplied', message }] : [];
+  return kinds.size > 0 ? [Notice.note('NotApplied', message)] : [];
 }

@@ -9,7 +9,7 @@ import { typeOf } from '../../format/manifests/objects.ts';
 import { listOf } from '../../util/text.ts';
 import type { PlanTarget } from './context.ts';
 import { computeEdits, pruneBase, pruneSet, type DeclaredChange, type PruneResult } from './edits.ts';
-import type { Notice } from './model.ts';
+import { Notice } from './model.ts';
 import { manifestFinder } from './pruned-objects.ts';
 
 export interface PlanRequest {
@@ -40,22 +40,16 @@ export function computeRequestedEdits(
     .filter((document) => typeOf(document).kind && !findInFiles(document.value))
     .map((document) => `${typeOf(document).kind}/${String(valueAt(document.value, ['metadata', 'name']))}`);
   const absent = [...(base ?? []).filter((id) => !wanted.has(id) && !objects.has(id)), ...unchecked];
-  const note = (code: string, message: string, subject?: string): Notice => ({
-    severity: 'note',
-    code,
-    subject,
-    message,
-  });
   const notices = [
     ...unservedKindNotices(target, writes),
-    ...(target.functions === 'forbidden' ? [note('FunctionsUnread', FUNCTIONS_FORBIDDEN)] : []),
+    ...(target.functions === 'forbidden' ? [Notice.note('FunctionsUnread', FUNCTIONS_FORBIDDEN)] : []),
     ...[...wanted].flatMap((id) => competingOwnerNotices(objects, id, writes, request)),
     ...lostLabelNotices(request),
     ...pruning.exempt.map(({ object, annotation }) =>
-      note('PruneExempt', `it stays, as ${annotation} says.`, idOf(object)),
+      Notice.note('PruneExempt', `it stays, as ${annotation} says.`, idOf(object)),
     ),
     ...(absent.length > 0
-      ? [note('OnlyInBase', `Only in the base, and pruned wherever they exist: ${listOf(absent)}.`)]
+      ? [Notice.note('OnlyInBase', `Only in the base, and pruned wherever they exist: ${listOf(absent)}.`)]
       : []),
   ];
   return { edits: [...writes, ...pruning.edits], notices };
@@ -66,13 +60,13 @@ function unservedKindNotices({ kube, before }: PlanTarget, writes: readonly Decl
   if (!kube) return [];
   if (before.manager === 'none') {
     const message = 'This is what xfam would do. Install it before you apply the files.';
-    return [{ severity: 'warning', code: 'NotServed', message, harm: true }];
+    return [Notice.breaks('NotServed', message)];
   }
   const kinds = [...new Set(writes.map(({ object }) => declaredKind(object)))].filter((kind) => !before.serves(kind));
   const remedy =
     "Beside Crossplane, xfam run --only families serves xfam's kinds, and --pin writes a family as plain Providers.";
   const message = `The cluster does not serve ${listOf(kinds.map(({ kind }) => kind))}. ${remedy}`;
-  return kinds.length > 0 ? [{ severity: 'warning', code: 'NotServed', message, harm: true }] : [];
+  return kinds.length > 0 ? [Notice.breaks('NotServed', message)] : [];
 }
 
 /**
@@ -86,7 +80,7 @@ function lostLabelNotices({ files, base }: PlanRequest): Notice[] {
   const message = `it loses the label ${MANAGED_LABEL}. xfam goes on managing it here, but a cluster that is built from these files would leave it to Crossplane. Put the label back, or set it to "false" to hand it back.`;
   return files.manifests
     .filter(({ object }) => wasLabelled.has(idOf(object)) && labelOf(object, MANAGED_LABEL) === undefined)
-    .map(({ object }) => ({ severity: 'warning', code: 'LabelRemoved', subject: idOf(object), message }));
+    .map(({ object }) => Notice.warning('LabelRemoved', message, idOf(object)));
 }
 
 /** Reports a declared object that is being deleted, or that a ProviderFamily or another apply set also manages. */
@@ -108,7 +102,7 @@ function competingOwnerNotices(
   }
   if (!live || !writes.some((edit) => edit.action === 'update' && edit.live === live)) return [];
   const [family, owner] = [labelOf(live, MEMBER_LABEL), labelOf(live, APPLY_SET_LABEL) ?? set];
-  const warning = (code: string, message: string): Notice[] => [{ severity: 'warning', code, subject, message }];
+  const warning = (code: string, message: string): Notice[] => [Notice.warning(code, message, subject)];
   if (family && objects.has(`ProviderFamily/${family}`)) {
     return warning(
       'KeptByFamily',

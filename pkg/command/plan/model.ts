@@ -154,6 +154,20 @@ export interface Notice {
   readonly harm?: boolean;
 }
 
+function noticeBuilder(severity: Notice['severity'], harm?: true) {
+  return (code: string, message: string, subject?: string): Notice => ({ severity, code, subject, message, harm });
+}
+
+/** One function for each sort of notice. `breaks` gives a warning that is harm. */
+export const Notice = {
+  refusal: noticeBuilder('refusal'),
+  destruction: noticeBuilder('destruction'),
+  hold: noticeBuilder('hold'),
+  breaks: noticeBuilder('warning', true),
+  warning: noticeBuilder('warning'),
+  note: noticeBuilder('note'),
+};
+
 export function isHarm({ severity, harm }: Notice): boolean {
   return harm === true || (severity !== 'warning' && severity !== 'note');
 }

@@ -13,7 +13,7 @@ import type { PlanContext } from './context.ts';
 import { effectiveIdentities, crossplaneActivatesRegardless, pinnedDependencyNotices } from './crossplane.ts';
 import { HOW_TO_EXEMPT_FROM_PRUNING } from './edits.ts';
 import type { Forecast } from './forecast.ts';
-import type { Notice, PlannedCrd, Totals } from './model.ts';
+import { Notice, type PlannedCrd, type Totals } from './model.ts';
 import { activatesNewRevision, type PackagePlan } from './package-plan.ts';
 import { runningRevisionAfter } from './plan-package.ts';
 import { describeObjects, type Removal } from './removals.ts';
@@ -42,12 +42,9 @@ export function packageNotices(
   const remarks = plans.filter(activatesNewRevision).flatMap(({ key, pending }) => {
     const isSkipped = state.managerOf(key) === 'xfam' && state.manager !== 'crossplane';
     const functions = isSkipped ? skippedWarnings(resolution.outcomes.get(key) ?? { state: 'unknown' }) : [];
-    return [...(pending?.content.warnings ?? []), ...functions].map((message): Notice => ({
-      severity: 'note',
-      code: 'PartSkipped',
-      subject: key,
-      message,
-    }));
+    return [...(pending?.content.warnings ?? []), ...functions].map((message) =>
+      Notice.note('PartSkipped', message, key),
+    );
   });
   const unneeded = resolution.unneeded.filter((key) => plans.some((plan) => plan.key === key));
   return [
@@ -55,12 +52,9 @@ export function packageNotices(
     ...exclusionNotices(plans, context).filter(({ subject = '' }) => isAffected(subject)),
     ...pinnedDependencyNotices(plans, state),
     ...remarks,
-    ...(removals.length > 0 ? unneeded : []).map((subject): Notice => ({
-      severity: 'note',
-      code: 'Unneeded',
-      subject,
-      message: 'it stays, although nothing needs it any more.',
-    })),
+    ...(removals.length > 0 ? unneeded : []).map((subject) =>
+      Notice.note('Unneeded', 'it stays, although nothing needs it any more.', subject),
+    ),
   ];
 }
 
@@ -101,6 +95,7 @@ function findingNotices(plan: PackagePlan, crds: readonly PlannedCrd[], state: C
     ...findings.filter(({ severity, code }) => severity === 'warning' && !CODES_SHOWN_IN_SUMMARY.includes(code)),
     ...cleared.filter((finding) => !migrations.includes(finding)),
   ];
+  const migrated = listOf([...new Set(migrations.map(({ crd }) => crd))], 3);
   const overridden = risk ? [] : findings.filter(({ severity }) => severity === 'hold');
   const say = (code: string, message: string): Notice[] => [
     { severity: 'warning', code, subject, message, harm: ['HoldOverridden', 'CrdDropped'].includes(code) || undefined },
@@ -109,15 +104,7 @@ function findingNotices(plan: PackagePlan, crds: readonly PlannedCrd[], state: C
     ...(overridden.length > 0
       ? say('HoldOverridden', `its annotation lets this through. ${describeFindings(overridden)}`)
       : []),
-    ...(migrations.length > 0 && !risk
-      ? say(
-          'StorageMigration',
-          `every object of ${listOf(
-            migrations.map(({ crd }) => crd),
-            3,
-          )} is rewritten first.`,
-        )
-      : []),
+    ...(migrated && !risk ? say('StorageMigration', `every object of ${migrated} is rewritten first.`) : []),
     ...[...new Set(warnings.map(({ code }) => code))].flatMap((code) =>
       say(code, describeFindings(warnings.filter((finding) => finding.code === code))),
     ),
@@ -132,12 +119,12 @@ function removalNotices({ pkg, crds, policy, hold, returns }: Removal, context: 
   const isCrossplanes = context.state.managerOf(subject) === 'crossplane';
   if (returns && (objects === undefined || policy === 'Orphan')) {
     const message = `it is removed and then installed again, as ${returns}. ${HOW_TO_EXEMPT_FROM_PRUNING}`;
-    return [{ severity: 'warning', code: 'InstalledAgain', subject, message }];
+    return [Notice.warning('InstalledAgain', message, subject)];
   }
   if (objects === undefined) return [];
   if (policy === 'Orphan') {
     const message = `nothing will reconcile ${objects}.`;
-    return [{ severity: 'warning', code: 'ObjectsOrphaned', subject, message, harm: true }];
+    return [Notice.breaks('ObjectsOrphaned', message, subject)];
   }
   const remedy = returns
     ? `It is installed again, as ${returns}, but only after they are gone. ${HOW_TO_EXEMPT_FROM_PRUNING}`
@@ -145,24 +132,16 @@ function removalNotices({ pkg, crds, policy, hold, returns }: Removal, context: 
   const cause = isCrossplanes
     ? `Crossplane does not wait for them. ${remedy}`
     : `Its annotation ${ON_DELETE} asks for that.`;
-  return [
-    { severity: 'destruction', code: 'ObjectsDestroyed', subject, message: `removing it deletes ${objects}. ${cause}` },
-  ];
+  return [Notice.destruction('ObjectsDestroyed', `removing it deletes ${objects}. ${cause}`, subject)];
 }
 
 /** Reports the Providers that end up outside their family's role, because they have another publisher. */
 function exclusionNotices(plans: readonly PackagePlan[], context: PlanContext): Notice[] {
   const running = plans.flatMap((plan) => {
     const revision = runningRevisionAfter(plan, context.state);
-    return revision
-      ? [
-          {
-            key: plan.key,
-            harm: activatesNewRevision(plan) || undefined,
-            revision: Object.assign({}, revision, { spec: { ...revision.spec, desiredState: 'Active' } }),
-          },
-        ]
-      : [];
+    if (!revision) return [];
+    const active = Object.assign({}, revision, { spec: { ...revision.spec, desiredState: 'Active' } });
+    return { key: plan.key, harm: activatesNewRevision(plan) || undefined, revision: active };
   });
   const exclusions = findFamilyExclusions(
     running.map(({ revision }) => revision),

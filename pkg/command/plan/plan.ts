@@ -10,7 +10,7 @@ import { directDependencyKeys } from '../../model/solver/resolution.ts';
 import { installationKey } from '../../model/solver/slot.ts';
 import { ClusterState } from '../../model/state/cluster-state.ts';
 import { closure } from '../../util/collections.ts';
-import { accountNotices } from './accounts.ts';
+import { rolloutNotices, ruleNotices } from './activation.ts';
 import { compositionsWithFiles, checkCompositions, missingKindNotices } from './compositions.ts';
 import {
   withDefaultRegistry,
@@ -32,11 +32,9 @@ import { packageChanges } from './packages.ts';
 import { permissionChanges } from './permissions.ts';
 import { renderPinnedManifests } from './pin.ts';
 import { packagePlanner, type PlanPackage } from './plan-package.ts';
-import { planSleep, planPods } from './pods.ts';
+import { accountNotices, planSleep, planPods } from './pods.ts';
 import { pruneNotices } from './prune-costs.ts';
 import { findPrunedObjects, NOTHING_PRUNED } from './pruned-objects.ts';
-import { rolloutNotices } from './rollouts.ts';
-import { ruleNotices } from './rules.ts';
 import { scheduleWrites, type Schedule } from './schedule.ts';
 import { dryRunCrossplaneUpgrades, dryRunEdits } from './write.ts';
 

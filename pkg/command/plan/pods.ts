@@ -1,4 +1,4 @@
-// What a forecast means for the providers' pods, from the Deployments that the controller would render.
+// What a forecast means for the providers' pods and ServiceAccounts, from the objects that the controller would render.
 import type { Deployment } from '../../../apis/builtin.ts';
 import { CRD } from '../../../apis/installed.ts';
 import { KINDS_REMOVED } from '../../../apis/metadata.ts';
@@ -8,15 +8,16 @@ import type { Revision } from '../../../apis/revision.ts';
 import { countObjects } from '../../cluster/objects.ts';
 import { surveySleep } from '../../cluster/sleep.ts';
 import { desiredReplicas } from '../../model/lifecycle/replicas.ts';
+import { describeCloudTrust } from '../../model/runtime/account.ts';
 import { renderDeployment } from '../../model/runtime/deployment.ts';
 import { usableSettings } from '../../model/runtime/ownership.ts';
 import { podMemoryRequest } from '../../model/runtime/quota.ts';
-import { hasNothingToRun } from '../../model/runtime/settings.ts';
+import { accountName, findRuntimeSettings, hasNothingToRun } from '../../model/runtime/settings.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { sameJson } from '../../util/hash.ts';
-import { countStoredObjects, withDefaultRuntimeConfig, type PlanContext } from './context.ts';
+import { withDefaultRuntimeConfig, type PlanContext, countStoredObjects } from './context.ts';
 import type { Forecast } from './forecast.ts';
-import type { PlannedCrd, Load, Notice, PodChange, Totals } from './model.ts';
+import { Notice, type PlannedCrd, type Load, type PodChange, type Totals } from './model.ts';
 import { runningRevisionAfter } from './plan-package.ts';
 
 /** The Deployment of a revision, why it cannot be built, or undefined if there is nothing to run. */
@@ -133,4 +134,43 @@ function totalLoad(deployments: readonly (Deployment | undefined)[]): Load {
 
 function sum(amounts: readonly number[]): number {
   return amounts.reduce((total, amount) => total + amount, 0);
+}
+
+/** One warning for each package whose ServiceAccount has a cloud identity and is renamed by the plan. */
+export function accountNotices({ plans, removals }: Forecast, context: PlanContext): Notice[] {
+  const { state, namespace } = context;
+  const earlier = withDefaultRuntimeConfig(context.before);
+  const { of: identityOf } = state.identities;
+  return plans.flatMap((plan): Notice[] => {
+    const replaced = removals.find(
+      ({ pkg, hold }) => !hold && identityOf(pkg.spec.package) === identityOf(plan.pkg.spec.package),
+    );
+    const before = describeAccount(
+      plan.committed ?? (replaced && earlier.committedRevision(keyOf(replaced.pkg))),
+      earlier,
+    );
+    const after = describeAccount(runningRevisionAfter(plan, state), state);
+    if (!before?.trust || !after || before.name === after.name) return [];
+    const remedy = after.isNamedByRevision
+      ? `Or give the account a lasting name, in serviceAccountTemplate.metadata.name of DeploymentRuntimeConfig ${after.config}, and trust that.`
+      : '';
+    const lost = after.trust ? '' : ' The new account also lacks the annotation or label of that identity.';
+    const message =
+      `its ServiceAccount ${before.name} becomes ${after.name}, which ${before.trust} may not name.${lost} ` +
+      `Before you apply this, trust ${namespace}:${after.name} there. ${remedy}`;
+    return [Notice.warning('AccountRenamed', message.trimEnd(), plan.key)];
+  });
+}
+
+/** The name and cloud trust of a revision's ServiceAccount. Undefined if the revision has no usable runtime. */
+function describeAccount(revision: Revision | undefined, state: ClusterState) {
+  const settings = findRuntimeSettings(revision, state);
+  if (!settings) return undefined;
+  const name = accountName(settings);
+  return {
+    name,
+    trust: describeCloudTrust(settings, state),
+    config: settings.config.metadata.name,
+    isNamedByRevision: name === settings.defaultAccount,
+  };
 }

@@ -15,7 +15,7 @@ import type { PlanContext } from './context.ts';
 import { HOW_TO_EXEMPT_FROM_PRUNING, type DeclaredChange } from './edits.ts';
 import type { Forecast } from './forecast.ts';
 import type { PlanRequest } from './intent.ts';
-import type { Notice } from './model.ts';
+import { Notice } from './model.ts';
 import { activatesNewRevision } from './package-plan.ts';
 import { manifestFinder, roleOfKind, type PrunedObject } from './pruned-objects.ts';
 import { compositeField, IF_A_MISTAKE, prunedResourceNotices, prunedSubject, type Commit } from './pruned-resources.ts';
@@ -30,19 +30,15 @@ export async function pruneNotices(
   const { kube, before, pruned } = context;
   const packages = edits.flatMap(({ action, object }) => (action === 'delete' && !isDeleting(object) ? object : []));
   const notices = [
-    ...pruned.exempt.map(({ live, annotation }): Notice => {
-      return {
-        severity: 'note',
-        code: 'PruneExempt',
-        subject: prunedSubject(live),
-        message: `it stays, as ${annotation} says.`,
-      };
-    }),
-    ...pruned.unreadable.map(({ resource, names, cause }): Notice => ({
-      severity: 'destruction',
-      code: 'PrunedUnread',
-      message: `${resource.kind} ${listOf(names, 3)} would be pruned, and could not be read to see what that deletes: ${cause}`,
-    })),
+    ...pruned.exempt.map(({ live, annotation }) =>
+      Notice.note('PruneExempt', `it stays, as ${annotation} says.`, prunedSubject(live)),
+    ),
+    ...pruned.unreadable.map(({ resource, names, cause }) =>
+      Notice.destruction(
+        'PrunedUnread',
+        `${resource.kind} ${listOf(names, 3)} would be pruned, and could not be read to see what that deletes: ${cause}`,
+      ),
+    ),
   ];
   if (!kube || !base || packages.length + pruned.objects.length === 0) return notices;
 
@@ -101,21 +97,13 @@ async function guardNotices(
     const remedy = shipped.has(idOf(object))
       ? `A package of this plan installs it again, but only after the prune. ${HOW_TO_EXEMPT_FROM_PRUNING}`
       : IF_A_MISTAKE;
-    const notice = (severity: Notice['severity'], code: string, effect: string): Notice[] => [
-      {
-        severity,
-        code,
-        subject: prunedSubject(object),
-        message: `${effect} ${remedy} ${guard}`,
-        harm: severity === 'warning' || undefined,
-      },
-    ];
+    const [subject, advice] = [prunedSubject(object), `${remedy} ${guard}`];
     if (dependents.every(({ relation }) => relation === 'composed')) {
-      return notice('warning', 'PrunedInUse', `pruning it stops the reconciling of ${inUse}.`);
+      return [Notice.breaks('PrunedInUse', `pruning it stops the reconciling of ${inUse}. ${advice}`, subject)];
     }
     return cost.effect === 'waits'
-      ? notice('hold', 'DeletionWaiting', `its removal waits for ${inUse}.`)
-      : notice('destruction', 'ObjectsDestroyed', `pruning it deletes ${inUse}.`);
+      ? [Notice.hold('DeletionWaiting', `its removal waits for ${inUse}. ${advice}`, subject)]
+      : [Notice.destruction('ObjectsDestroyed', `pruning it deletes ${inUse}. ${advice}`, subject)];
   });
   return notices.flat();
 }

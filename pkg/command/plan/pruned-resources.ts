@@ -9,7 +9,7 @@ import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { messageOf } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { count, listOf } from '../../util/text.ts';
-import type { Notice } from './model.ts';
+import { Notice } from './model.ts';
 import { listByName, roleOfKind, type PrunedObject } from './pruned-objects.ts';
 
 /** What every judgement of a pruned object reads. */
@@ -41,16 +41,14 @@ export function compositeField(object: unknown, ...path: string[]): unknown {
 export async function prunedResourceNotices(pruned: PrunedObject, commit: Commit): Promise<Notice[]> {
   const { role, live } = pruned;
   const subject = prunedSubject(live);
-  const destroys = (message: string): Notice[] => [
-    { severity: 'destruction', code: 'ResourcePruned', subject, message },
-  ];
+  const destroys = (message: string): Notice[] => [Notice.destruction('ResourcePruned', message, subject)];
   if (role === 'definition') return [];
   if (role === 'providerConfig') {
     const users = await findProviderConfigUsers(pruned, commit).catch((error: unknown) => [
       `any resources that use it (${messageOf(error)})`,
     ]);
     const message = `it is pruned while ${listOf(users, 3)} still ${users.length === 1 ? 'uses' : 'use'} it. ${IF_A_MISTAKE} Otherwise give them another providerConfigRef first.`;
-    return users.length > 0 ? [{ severity: 'warning', code: 'PrunedInUse', subject, message, harm: true }] : [];
+    return users.length > 0 ? [Notice.breaks('PrunedInUse', message, subject)] : [];
   }
   if (role === 'namespace') {
     const lost = await findDestroyedInNamespace(live.metadata.name, commit);
@@ -58,7 +56,7 @@ export async function prunedResourceNotices(pruned: PrunedObject, commit: Commit
   }
   if (await keepsExternalResources(live, role, commit).catch(() => false)) {
     const message = 'it is pruned, and its deletion policy keeps what it manages outside the cluster.';
-    return [{ severity: 'note', code: 'ResourceOrphaned', subject, message }];
+    return [Notice.note('ResourceOrphaned', message, subject)];
   }
   return destroys(
     role === 'managed'

@@ -9,7 +9,7 @@ import { UserError } from '../../util/errors.ts';
 import type { PlanContext, PlanTarget } from './context.ts';
 import { type DeclaredChange, changedFields, editAsMergePatch } from './edits.ts';
 import type { Forecast } from './forecast.ts';
-import type { Notice } from './model.ts';
+import { Notice } from './model.ts';
 import { activatesNewRevision } from './package-plan.ts';
 
 /** Somebody else changed an object after the plan was made. */
@@ -64,7 +64,7 @@ export async function dryRunEdits({ kube, before }: PlanTarget, edits: readonly 
       if (kube) await write(kube, edit, { dryRun: true });
     } catch (error) {
       if (!hasStatus(error, 400, 403, 422)) throw error;
-      notices.push({ severity: 'refusal', code: 'DryRunRefused', subject: idOf(edit.object), message: error.message });
+      notices.push(Notice.refusal('DryRunRefused', error.message, idOf(edit.object)));
     }
   }
   return notices;
@@ -79,7 +79,7 @@ export async function dryRunCrossplaneUpgrades({ plans }: Forecast, { kube, stat
     if (!kube || !pending || !committed || state.managerOf(subject) === 'xfam') continue;
     const [refusal] = await sendDryRuns(kube, listDryRuns(pending, state));
     const message = `${refusal} Crossplane does not check this, and deactivates the running revision first.`;
-    if (refusal) notices.push({ severity: 'warning', code: 'DryRunRefused', subject, message, harm: true });
+    if (refusal) notices.push(Notice.breaks('DryRunRefused', message, subject));
   }
   return notices;
 }

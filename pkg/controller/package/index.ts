@@ -17,7 +17,7 @@ import { startLock } from '../lock/index.ts';
 import type { RevisionRoles } from '../ports.ts';
 import { startRollouts } from '../rollout/index.ts';
 import { startRuntimes } from '../runtime/index.ts';
-import { SleepController } from '../sleep/index.ts';
+import { markScaledUpSleepersAwake, SleepController } from '../sleep/index.ts';
 import { startReanchoring } from './anchors.ts';
 import { CachedChecks } from './checks.ts';
 import { Fetches } from './fetches.ts';
@@ -64,6 +64,7 @@ export async function startPackages(
   if (!anchor) throw new UserError(`The namespace ${ANCHOR_NAMESPACE}, which anchors CRDs, does not exist.`);
   cluster.state.index.set(anchor);
   startReanchoring(context);
+  await markScaledUpSleepersAwake(context);
   startRollouts(context);
   await startLock(context);
 

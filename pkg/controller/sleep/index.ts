@@ -10,7 +10,7 @@ import { keyOf, type Package, PROVIDERS } from '../../../apis/package.ts';
 import { linkedAbortController } from '../../client/kube/timing.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import { readAdmissionRules } from '../../cluster/sleep.ts';
-import { scaleUpSleeper } from '../../model/lifecycle/replicas.ts';
+import { currentReplicas, scaleUpSleeper } from '../../model/lifecycle/replicas.ts';
 import {
   type AdmissionRule,
   controlledCrds,
@@ -33,6 +33,7 @@ const CRDS_SETTLED_MS = 500;
 const RULES_LIFETIME_MS = 3_600_000;
 /** With these Ready reasons, only the package loop may start a pod. */
 const MUST_NOT_START = ['WaitingForActivationRule', 'CRDTerminating'];
+const MARK_AWAKE = { metadata: { annotations: { [ASLEEP]: null } } };
 
 interface Watched {
   /** Changes when one of the provider's CRDs is added, removed or rewritten. */
@@ -163,9 +164,21 @@ export class SleepController {
     const edits = MUST_NOT_START.includes(conditionOf(pkg, 'Ready')?.reason ?? '')
       ? []
       : scaleUpSleeper(keyOf(pkg), state);
-    await cluster.cacheOf(PROVIDERS).patch(pkg.metadata.name, { metadata: { annotations: { [ASLEEP]: null } } });
+    await cluster.cacheOf(PROVIDERS).patch(pkg.metadata.name, MARK_AWAKE);
     for (const { object, patch } of edits) await cluster.cacheOf(DEPLOYMENTS).patch(object.metadata.name, patch);
     events.normal(pkg, 'Woken', `Its pod starts, because ${why}.`);
+  }
+}
+
+/**
+ * Marks the sleepers as awake whose Deployment was scaled up while no manager ran, by hand or by `xfam uninstall`. Call it
+ * before the package loop starts, which would otherwise stop their pods until their objects have been listed.
+ */
+export async function markScaledUpSleepersAwake({ cluster }: Context): Promise<void> {
+  const { state } = cluster;
+  for (const pkg of state.list(PROVIDERS)) {
+    if (annotationOf(pkg, ASLEEP) && currentReplicas(state.committedRevision(keyOf(pkg)), state) > 0)
+      await cluster.cacheOf(PROVIDERS).patch(pkg.metadata.name, MARK_AWAKE);
   }
 }
 

@@ -139,6 +139,14 @@ describe('a plan', () => {
     });
   }
 
+  it('lets Crossplane upgrade a Provider that has a ControllerConfig', async () => {
+    const legacy = { controllerConfigRef: { name: 'old' } };
+    const planned = await planOf([upgrade('s3', legacy)], [installed('s3', legacy), running('s3')], {
+      manager: 'crossplane',
+    });
+    expect(planned).to.deep.equal(['s3:v2.0.0 proceeds', 'OnlyCrossplane1']);
+  });
+
   async function plannedFor(files, objects, base) {
     const read = (manifests) => parseFiles(parseDocuments('files', stream(manifests)));
     const settings = { set: 'default', namespace: 'ns', gates: parseGates(''), familyAccess: 'write' };

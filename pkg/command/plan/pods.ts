@@ -27,7 +27,9 @@ async function renderPlannedDeployment(
   context: PlanContext,
 ): Promise<Deployment | string | undefined> {
   if (!hasRuntime(revision) || hasNothingToRun(revision)) return undefined;
-  const settings = usableSettings(state, revision, state.packageOf(packageKeyOf(revision)));
+  const key = packageKeyOf(revision);
+  // The package is passed only for its controllerConfigRef, which Crossplane 1 honours and xfam cannot.
+  const settings = usableSettings(state, revision, state.managerOf(key) === 'xfam' ? state.packageOf(key) : undefined);
   if (typeof settings === 'string') return settings;
   const { replicas } = await desiredReplicas(revision, state, (crds) => countStoredObjects(context, crds));
   return renderDeployment({ ...settings, template: { ...settings.template, replicas } }, context.namespace);

@@ -17,7 +17,7 @@ import { ifForbidden } from '../client/kube/errors.ts';
 import { isTamperedWith } from '../format/crd/applied.ts';
 import { editOf } from '../model/lifecycle/edits.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
-import { healthOf } from '../model/state/health.ts';
+import { packageHealthFromStatus } from '../model/state/health.ts';
 import type { PolicyChanges } from '../model/usage/policies.ts';
 import { UserError } from '../util/errors.ts';
 import { sameJson } from '../util/hash.ts';
@@ -170,7 +170,7 @@ async function describeUnreadyProviders(
     const { name } = provider.metadata;
     const kinds = namesOf(state.crdsOf(keyOf(provider))).filter((crd) => added.includes(crd));
     const revision = state.committedRevision(keyOf(provider));
-    const health = healthOf(provider, state).state;
+    const health = packageHealthFromStatus(provider, state).state;
     if (kinds.length === 0 || !revision || health === 'Stopped') return [];
     const listed = new Set(revision.status?.objectRefs?.map((ref) => ref.name));
     if (!kinds.every((crd) => listed.has(crd))) return [`${name} must still take its new kinds over`];

@@ -3,7 +3,7 @@ import { packageKindInfo } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
-import { healthOf } from '../../model/state/health.ts';
+import { packageHealthFromStatus } from '../../model/state/health.ts';
 import { inactiveKinds, missingKinds } from '../../model/usage/kinds.ts';
 import type { Diagnosis } from './diagnosis.ts';
 
@@ -13,7 +13,7 @@ export function functionFindings(state: ClusterState): Diagnosis[] {
     .filter((pkg) => !packageKindInfo(keyOf(pkg)).isManagedByXfam)
     .flatMap((pkg): Diagnosis[] => {
       const { name } = pkg.metadata;
-      const { stage, state: reason, message = '' } = healthOf(pkg, state);
+      const { stage, state: reason, message = '' } = packageHealthFromStatus(pkg, state);
       if (stage === 'ready') return [];
       return [
         {

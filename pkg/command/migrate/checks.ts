@@ -12,7 +12,7 @@ import { describeCounts } from '../../format/crd/counts.ts';
 import { crdsDeletedWithPackage } from '../../model/lifecycle/removal.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { dependencyGraph, resolvesDependencies } from '../../model/state/dependents.ts';
-import { healthOf } from '../../model/state/health.ts';
+import { packageHealthFromStatus } from '../../model/state/health.ts';
 import { kindsMentioned, distinctNeeds, describeNeed } from '../../model/usage/needs.ts';
 import { count, listOf } from '../../util/text.ts';
 import { describeSample, compareWithInventory } from './inventory.ts';
@@ -102,7 +102,7 @@ export function checkRunning(state: ClusterState, receiver: ReceivingProvider): 
     const conditions = state.deploymentsOf(revision)[0]?.status?.conditions ?? [];
     const available = conditions.some(({ type, status }) => type === 'Available' && status === 'True');
     if (receiver.runs && !available) return 'has no available Deployment';
-    return healthOf(pkg, state).state === 'Available' ? undefined : 'is not healthy';
+    return packageHealthFromStatus(pkg, state).state === 'Available' ? undefined : 'is not healthy';
   });
 }
 

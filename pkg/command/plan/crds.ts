@@ -68,7 +68,7 @@ function crdsWrittenByPackage(
   const own = new Set(
     state
       .crdsOf(key)
-      .filter((crd) => !state.otherControllerOf(crd, key))
+      .filter((crd) => !state.foreignControllerOf(crd, key))
       .map(({ metadata }) => metadata.name),
   );
   const actionOn = (name: string) =>

@@ -9,7 +9,7 @@ import { poll } from '../../cluster/poll.ts';
 import { readClusterState, type ClusterClient } from '../../cluster/read.ts';
 import { isRolledOut } from '../../model/runtime/availability.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
-import { familyHealthFromStatus, healthOf } from '../../model/state/health.ts';
+import { familyHealthFromStatus, packageHealthFromStatus } from '../../model/state/health.ts';
 import { displayName } from './render/summary.ts';
 
 /** The state that a package or a family must reach. */
@@ -92,7 +92,7 @@ function packageDeployments(key: string, state: ClusterState): Deployment[] {
 export function goalStatus(goal: Goal, state: ClusterState): Omit<GoalStatus, 'id'> {
   const family = goal.id.startsWith(`${FAMILIES.kind}/`) ? state.get(FAMILIES, nameInKey(goal.id)) : undefined;
   const pkg = family ? undefined : state.packageOf(goal.id);
-  const health = pkg ? healthOf(pkg, state) : family && familyHealthFromStatus(family);
+  const health = pkg ? packageHealthFromStatus(pkg, state) : family && familyHealthFromStatus(family);
   if (!health) return goal.state === 'gone' ? { stage: 'done', text: 'removed' } : inProgress('not created yet');
   const text = health.state === 'Pending' ? 'waiting for the package manager' : `${health.state}: ${health.message}`;
   if (goal.state === 'gone') return inProgress(health.state === 'DeletionWaiting' ? text : 'being removed');

@@ -16,7 +16,7 @@ import { stateWith } from '../../../test/support/state.ts';
 import { buildReport } from '../../model/report/report.ts';
 import { automaticPackage } from '../../model/solver/installations.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
-import { healthOf } from '../../model/state/health.ts';
+import { packageHealthFromStatus } from '../../model/state/health.ts';
 import { renderPackage, renderStatus, arrangeAsTree } from './render.ts';
 import fc from 'fast-check';
 
@@ -209,7 +209,7 @@ describe('xfam status', () => {
   for (const [expected, sketch] of states) {
     it(`finds ${expected} with no current Ready condition, and a next step unless all is well`, () => {
       const { pkg, revision } = installed('s3', sketch);
-      const health = healthOf(pkg, stateWith({ pkg, revision }));
+      const health = packageHealthFromStatus(pkg, stateWith({ pkg, revision }));
       expect([health.state, Boolean(health.next)]).to.eql([expected, expected !== 'Available']);
     });
   }

@@ -9,7 +9,7 @@ import { describeRollout, type RolloutProgress } from '../../model/rollout/progr
 import { lastChoice, readMembership } from '../../model/solver/members.ts';
 import { versionLabel } from '../../model/solver/requirement.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
-import { healthOf } from '../../model/state/health.ts';
+import { packageHealthFromStatus } from '../../model/state/health.ts';
 import { listOf } from '../../util/text.ts';
 
 /** The reasons for which a family is not Ready. True if the family stays so until a user changes something. */
@@ -45,7 +45,7 @@ export function memberStatus(
 ): MemberStatus {
   const committed = state.committedRevision(keyOf(provider));
   const kinds = state.crdsOf(keyOf(provider)).filter((crd) => isControlledBy(crd, committed));
-  const health = healthOf(provider, state);
+  const health = packageHealthFromStatus(provider, state);
   const problem =
     health.state === 'Available' ? undefined : health.state === 'Pending' ? 'it is being installed' : health.message;
   const message = removalNote ?? problem;

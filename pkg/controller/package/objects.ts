@@ -235,7 +235,7 @@ async function checkTerminatingCrds(
 async function deleteDroppedWebhookConfigurations(context: ReconcileContext, wanted: readonly WantedObject[]) {
   const { key, state } = context;
   const dropped = otherOwnedObjects(key, wanted, state).filter(
-    (live) => isWebhookConfiguration(live) && !isDeleting(live) && !state.otherControllerOf(live, key),
+    (live) => isWebhookConfiguration(live) && !isDeleting(live) && !state.foreignControllerOf(live, key),
   );
   await context.writeAll(dropped, (live) => context.ports.writer.delete(live));
 }

@@ -3,8 +3,14 @@ import { namesOf } from '../../../apis/kubernetes.ts';
 import { MANAGED_LABEL } from '../../../apis/metadata.ts';
 import type { Package } from '../../../apis/package.ts';
 import type { Report } from '../../model/lifecycle/status.ts';
-import { isReturning, needsProofOfPause, takeEdit, unacknowledged, unmarkEdit } from '../../model/sharing/marks.ts';
-import { obstaclesOf } from '../../model/sharing/obstacles.ts';
+import {
+  isReturning,
+  needsProofOfPause,
+  handoverEdit,
+  unacknowledged,
+  dropHandoverEdit,
+} from '../../model/sharing/marks.ts';
+import { handbackObstacles } from '../../model/sharing/obstacles.ts';
 import { handbackPatches } from '../../model/sharing/unmark.ts';
 import { listOf } from '../../util/text.ts';
 import type { PhaseResult, ReconcileContext } from '../package/context.ts';
@@ -21,12 +27,12 @@ export async function settleHandover(context: ReconcileContext): Promise<Handove
   const isBeside = state.manager === 'crossplane';
   if (!isBeside && !state.environment.crossplane) {
     // Crossplane was uninstalled, so nothing needs the pause. These writes start another reconcile.
-    await context.editAll(context.revisions.map(unmarkEdit));
-    await context.edit(pkg && unmarkEdit(pkg));
+    await context.editAll(context.revisions.map(dropHandoverEdit));
+    await context.edit(pkg && dropHandoverEdit(pkg));
     return {};
   }
   if (pkg && isReturning(pkg) && isBeside) return handBack(context, pkg);
-  await context.editAll(context.revisions.map(takeEdit));
+  await context.editAll(context.revisions.map(handoverEdit));
   return isBeside ? awaitAcknowledgement(context) : undefined;
 }
 
@@ -34,7 +40,7 @@ export async function settleHandover(context: ReconcileContext): Promise<Handove
 async function handBack(context: ReconcileContext, pkg: Package): Promise<HandoverResult> {
   const { key, state, ports } = context;
   const nextBatch = () => handbackPatches(key, state).find((batch) => batch.length > 0);
-  for (let batch; obstaclesOf(key, state).length === 0 && (batch = nextBatch());) await context.editAll(batch);
+  for (let batch; handbackObstacles(key, state).length === 0 && (batch = nextBatch());) await context.editAll(batch);
   if (!state.isHandedOver(key))
     ports.events.warning(
       pkg,

@@ -117,7 +117,7 @@ export function spareCrds(
   const isActivated = activationMatcher(key, state);
   return optional
     .flatMap((name) => (isActivated(name) ? [] : (state.crd(name) ?? [])))
-    .filter((crd) => !isDeleting(crd) && createdAt(crd, 0) <= until && !state.otherControllerOf(crd, key));
+    .filter((crd) => !isDeleting(crd) && createdAt(crd, 0) <= until && !state.foreignControllerOf(crd, key));
 }
 
 /** True unless the revision is a safe-start provider with no webhook, and with no active kind but its ProviderConfigs. */

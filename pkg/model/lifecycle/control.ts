@@ -74,7 +74,7 @@ export function runningSuccessor(live: KubeObject, key: string, state: ClusterSt
 function effectiveController(live: KubeObject, key: string, state: ClusterState): OtherController | undefined {
   const reference = controllerOf(live);
   const revision = reference && state.revisionOf(reference.uid);
-  if (reference && !(revision && hasStopped(revision, state))) return state.otherControllerOf(live, key);
+  if (reference && !(revision && hasStopped(revision, state))) return state.foreignControllerOf(live, key);
   const committed = state.committedRevision(key);
   if (committed && isOwnedBy(live, committed)) return undefined;
   const successor = runningSuccessor(live, key, state);

@@ -78,7 +78,7 @@ describe('ownership', () => {
   ];
   for (const [title, controller, expected] of others) {
     it(`takes ${title} for ${expected ? 'a' : 'no'} other controller`, () => {
-      expect(state.otherControllerOf(crd(referenceTo(controller, true)), key)?.controller.name).to.equal(expected);
+      expect(state.foreignControllerOf(crd(referenceTo(controller, true)), key)?.controller.name).to.equal(expected);
     });
   }
 

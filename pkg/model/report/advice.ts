@@ -49,7 +49,7 @@ export function migrationAdvice({ mode, monolith, rollingBack, healthyAt }: Migr
  */
 export function standbyAdvice(key: string, state: ClusterState): string | undefined {
   if (state.revisionsOf(key).some(isActive)) return undefined;
-  const others = new Set(state.crdsOf(key).flatMap((crd) => state.otherControllerOf(crd, key)?.packageKey ?? []));
+  const others = new Set(state.crdsOf(key).flatMap((crd) => state.foreignControllerOf(crd, key)?.packageKey ?? []));
   if (others.size === 0) return undefined;
   return `Leave it inactive while its CRDs are controlled by ${listOf([...others].map(nameInKey), 3)}. If this is a migration, go on with xfam migrate.`;
 }

@@ -20,7 +20,7 @@ import {
   packageOrigin,
   type PackageOrigin,
 } from '../state/dependents.ts';
-import { healthOf, type Health } from '../state/health.ts';
+import { packageHealthFromStatus, type Health } from '../state/health.ts';
 import type { Manager } from '../state/managers.ts';
 import { compositionsUsing, findMigration, withSafeAdvice } from './advice.ts';
 
@@ -110,7 +110,7 @@ export function packageEntries(
       // Where two revisions of a package declare the same dependency, the newer revision's constraint is shown.
       const dependencies = new Map(graph.dependenciesOf(key).map((edge) => [ids.of(edge.package), edge]));
       const dependents = new Map(graph.dependentsOf(pkg).map((edge) => [edge.dependentKey, edge]));
-      const health = withSafeAdvice(healthOf(pkg, state), pkg, state, migrations);
+      const health = withSafeAdvice(packageHealthFromStatus(pkg, state), pkg, state, migrations);
       const migration = findMigration(key, migrations)?.monolith.provider.metadata.name;
       const [version, wanted] = [committed && versionLabel(committed.spec.image), versionLabel(pkg.spec.package)];
       const lastGood = state.managerOf(key) === 'xfam' ? lastGoodRevision(key, state) : undefined;

@@ -23,7 +23,7 @@ import { trialOutcome } from '../runtime/trial.ts';
 import { currentChoice, readMembership, serviceRepository } from '../solver/members.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { owningFamily } from '../state/dependents.ts';
-import { healthOf } from '../state/health.ts';
+import { packageHealthFromStatus } from '../state/health.ts';
 import type { Upgrade } from './steps.ts';
 
 /** The annotation `state.xfam.dev/rollout`. The package loop writes the first two fields, and the rollout the others. */
@@ -130,7 +130,9 @@ function findUncheckedImage(pkg: Package, state: ClusterState): string | undefin
   const unwritten = findUnwrittenImage(pkg, state);
   if (unwritten) return unwritten;
   const isChecked = running.spec.image === pkg.spec.package || readRolloutEntry(requestedRevision(pkg, state));
-  return !isChecked && ['Pending', 'Installing'].includes(healthOf(pkg, state).state) ? pkg.spec.package : undefined;
+  return !isChecked && ['Pending', 'Installing'].includes(packageHealthFromStatus(pkg, state).state)
+    ? pkg.spec.package
+    : undefined;
 }
 
 /** The image that the Provider's ProviderFamily has chosen for it, and has yet to write to its spec. */

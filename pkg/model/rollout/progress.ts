@@ -4,7 +4,7 @@ import { annotationOf, ROLLED_BACK } from '../../../apis/metadata.ts';
 import { listOf } from '../../util/text.ts';
 import { versionLabel } from '../solver/requirement.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { healthOf } from '../state/health.ts';
+import { packageHealthFromStatus } from '../state/health.ts';
 import type { Rollout, RolloutMember } from './members.ts';
 import { currentStep, findFailedMember } from './rollout.ts';
 import type { RolloutStep } from './steps.ts';
@@ -40,11 +40,11 @@ export function describeRollout(rollout: Rollout, state: ClusterState): RolloutP
     const retry = rollback
       ? ` Choose another version, or delete ProviderRevision ${revision.metadata.name} to try again.`
       : '';
-    const message = `The rollout of ${version} stopped at ${name}: ${rollback ?? healthOf(pkg, state).message ?? ''} ${where}${retry}`;
+    const message = `The rollout of ${version} stopped at ${name}: ${rollback ?? packageHealthFromStatus(pkg, state).message ?? ''} ${where}${retry}`;
     return { status, reason: rollback ? 'RolledBack' : 'RolloutHalted', message };
   }
   const isUnderWay = ({ pkg, entry, hasMoved }: RolloutMember) => {
-    const { stage, state: reason } = healthOf(pkg, state);
+    const { stage, state: reason } = packageHealthFromStatus(pkg, state);
     return entry.step || hasMoved ? stage === 'progressing' : reason === 'WaitingForRollout';
   };
   if (!members.some(isUnderWay)) return undefined;

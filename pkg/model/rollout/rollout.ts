@@ -8,7 +8,7 @@ import { isTrialRunning, readTrial, trialOutcome } from '../runtime/trial.ts';
 import { meets } from '../solver/requirement.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { type DependencyGraph, dependencyGraph } from '../state/dependents.ts';
-import { healthOf } from '../state/health.ts';
+import { packageHealthFromStatus } from '../state/health.ts';
 import { type Rollout, type RolloutEntry, rolloutEntryEdit, type RolloutMember } from './members.ts';
 import { nextStep, type RolloutStep, toStepMembers } from './steps.ts';
 
@@ -45,7 +45,7 @@ export function decideRollout(
   const gatherMs = Math.min(...waiting.map(({ entry }) => Date.parse(entry.joinedAt))) + GATHER_MS - now.getTime();
   if (waiting.length > 0 && expected.length > 0 && gatherMs > 0) return { edits: [], retryAfterMs: gatherMs };
   const isChecking = ({ pkg, entry }: RolloutMember) =>
-    entry.startCheck === 'running' && healthOf(pkg, state).stage !== 'waiting';
+    entry.startCheck === 'running' && packageHealthFromStatus(pkg, state).stage !== 'waiting';
   if (members.some((member) => isChecking(member) || isMoving(member, state))) return { edits: [] };
 
   const movable = withoutBlockedMembers(
@@ -133,7 +133,7 @@ function resumeRollout(halted: readonly RolloutMember[], now: Date): RolloutDeci
 
 /** True from the start of the member's step until its new runtime has passed. */
 function isMoving({ pkg, revision, entry, hasMoved }: RolloutMember, state: ClusterState): boolean {
-  const { stage, state: reason } = healthOf(pkg, state);
+  const { stage, state: reason } = packageHealthFromStatus(pkg, state);
   // A member that a last check holds back is left behind. The other two reasons remain from before the rollout resumed.
   if (!hasMoved)
     return entry.step !== undefined && (stage === 'progressing' || ['RolloutHalted', 'RolledBack'].includes(reason));
@@ -143,7 +143,7 @@ function isMoving({ pkg, revision, entry, hasMoved }: RolloutMember, state: Clus
 
 /** True for a provider that is stopped, suspended, idle or asleep. Its trial stays undecided until it runs. */
 function hasNoPodOnPurpose({ pkg, revision }: Pick<RolloutMember, 'pkg' | 'revision'>, state: ClusterState): boolean {
-  const { stage, state: reason } = healthOf(pkg, state);
+  const { stage, state: reason } = packageHealthFromStatus(pkg, state);
   const isIntended = stage === 'ready' || reason === 'Stopped' || reason === 'WaitingForActivationRule';
   return isIntended && state.deploymentsOf(revision).every(({ spec }) => spec?.replicas === 0);
 }

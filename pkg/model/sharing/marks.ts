@@ -41,7 +41,7 @@ export function isReturning(object: KubeObject | undefined): boolean {
  * Sets `crossplane.io/paused` and the handover annotation. A pause that a user had set becomes `xfam.dev/paused`, and
  * ends when the user removes either pause annotation.
  */
-export function takeEdit(object: KubeObject): Edit | undefined {
+export function handoverEdit(object: KubeObject): Edit | undefined {
   const has = (key: string) => annotationOf(object, key) === 'true';
   const handover = annotationOf(object, HANDOVER);
   const wasPaused = handover === 'taken-paused';
@@ -53,7 +53,7 @@ export function takeEdit(object: KubeObject): Edit | undefined {
 }
 
 /** Marks a Provider as being handed back. The package loop sees the mark and carries the hand-back out. */
-export function returnEdit(object: KubeObject): Edit | undefined {
+export function startHandbackEdit(object: KubeObject): Edit | undefined {
   const kept = !isHandedOver(object) && annotationOf(object, PAUSED) === 'true';
   return editOf(object, {
     metadata: { annotations: { ...handoverAnnotations('returning'), ...(kept && { [XFAM_PAUSED]: 'true' }) } },
@@ -63,7 +63,7 @@ export function returnEdit(object: KubeObject): Edit | undefined {
 /**
  * The last write of a hand-back: removes the handover annotations. A user's pause becomes `crossplane.io/paused` again.
  */
-export function unpauseEdit(object: KubeObject): Edit | undefined {
+export function finishHandbackEdit(object: KubeObject): Edit | undefined {
   const isPausedByUser = annotationOf(object, XFAM_PAUSED) === 'true';
   if (!isPausedByUser && !isHandedOver(object)) return undefined;
   const annotations = {
@@ -78,9 +78,9 @@ export function unpauseEdit(object: KubeObject): Edit | undefined {
  * Removes the handover annotations after Crossplane was uninstalled. A user's pause stays in the annotation that the
  * user set.
  */
-export function unmarkEdit(object: KubeObject): Edit | undefined {
+export function dropHandoverEdit(object: KubeObject): Edit | undefined {
   if (!isHandedOver(object)) return undefined;
-  if (annotationOf(object, HANDOVER) !== 'taken') return unpauseEdit(object);
+  if (annotationOf(object, HANDOVER) !== 'taken') return finishHandbackEdit(object);
   return editOf(object, { metadata: { annotations: { [PAUSED]: undefined, [HANDOVER]: undefined } } });
 }
 

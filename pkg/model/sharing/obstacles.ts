@@ -35,7 +35,7 @@ export function obstacles(state: ClusterState, stops: readonly Stop[]): string[]
   return [
     ...[...keys]
       .filter((key) => state.managerOf(key) === 'xfam' || hasFinalizerOrAnchor(key))
-      .flatMap((key) => obstaclesOf(key, state, [])),
+      .flatMap((key) => handbackObstacles(key, state, [])),
     ...[...sources].flatMap(([source, entries]) =>
       entries.length > 1
         ? [`The Lock lists ${source} twice, which stops Crossplane from resolving anything. Run xfam doctor.`]
@@ -46,7 +46,7 @@ export function obstacles(state: ClusterState, stops: readonly Stop[]): string[]
 }
 
 /** One sentence for each thing that prevents handing package `key` back to Crossplane. */
-export function obstaclesOf(
+export function handbackObstacles(
   key: string,
   state: ClusterState,
   stops: readonly Stop[] = parseStops(state.get(CONFIG_MAPS, STOPS)),

@@ -12,8 +12,8 @@ import { connectedComponents } from '../solver/graph.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { type DependencyGraph, dependencyGraph, isActiveOrRequested } from '../state/dependents.ts';
 import type { ManageProviders } from '../state/managers.ts';
-import { isReturning, returnEdit, takeEdit } from './marks.ts';
-import { obstaclesOf } from './obstacles.ts';
+import { isReturning, startHandbackEdit, handoverEdit } from './marks.ts';
+import { handbackObstacles } from './obstacles.ts';
 import { providerRefusal, versionRefusal } from './refusals.ts';
 
 /** Every set and map is by package key. */
@@ -76,7 +76,7 @@ export function selectProviders(state: ClusterState, mode: ManageProviders): Sel
     else {
       const obstacle = wanted
         ? `A family changes hands whole, and ${nameInKey(wanted)} still has the label ${MANAGED_LABEL}=true, itself or through its ProviderFamily. Set that label to false too.`
-        : group.filter(isTaken).flatMap((key) => obstaclesOf(key, state))[0];
+        : group.filter(isTaken).flatMap((key) => handbackObstacles(key, state))[0];
       if (obstacle === undefined) for (const key of group.filter(isTaken)) returning.add(key);
       else take(group);
       for (const key of group) if (obstacle !== undefined && managed.has(key)) blocked.set(key, obstacle);
@@ -102,9 +102,9 @@ export function selectProviders(state: ClusterState, mode: ManageProviders): Sel
 /** The write that starts a Provider's handover or hand-back, or cancels a hand-back. */
 export function changeManagerEdit(provider: Provider, { managed, returning, blocked }: Selection): Edit | undefined {
   const key = keyOf(provider);
-  if (returning.has(key)) return returnEdit(provider);
+  if (returning.has(key)) return startHandbackEdit(provider);
   // A hand-back that has begun is finished first, unless an obstacle has come up since.
-  return managed.has(key) && (!isReturning(provider) || blocked.has(key)) ? takeEdit(provider) : undefined;
+  return managed.has(key) && (!isReturning(provider) || blocked.has(key)) ? handoverEdit(provider) : undefined;
 }
 
 function findRefusal(key: string, state: ClusterState): string | undefined {

@@ -6,7 +6,7 @@ import { running, sharedState, sourceNamed } from '../../../test/support/sharing
 import { providerOf } from '../../../test/support/state.ts';
 import { cyclesOf } from '../solver/graph.ts';
 import { sharedLockEntries } from './lock.ts';
-import { returnEdit, takeEdit, unmarkEdit, unpauseEdit } from './marks.ts';
+import { startHandbackEdit, handoverEdit, dropHandoverEdit, finishHandbackEdit } from './marks.ts';
 import { sharingProblems } from './problems.ts';
 import { selectProviders } from './selection.ts';
 import fc from 'fast-check';
@@ -140,22 +140,26 @@ describe("a user's pause", () => {
   for (const annotations of [{}, { [PAUSED]: 'true' }, { [XFAM_PAUSED]: 'true' }]) {
     const paused = Object.keys(annotations).length > 0;
     it(`by ${Object.keys(annotations)[0] ?? 'no annotation'} is the same there and back`, () => {
-      const taken = after(annotated(annotations), takeEdit);
-      expect([taken.metadata.annotations[PAUSED], isPaused(taken), takeEdit(taken)]).to.eql([
+      const taken = after(annotated(annotations), handoverEdit);
+      expect([taken.metadata.annotations[PAUSED], isPaused(taken), handoverEdit(taken)]).to.eql([
         'true',
         paused,
         undefined,
       ]);
-      expect(after(taken, returnEdit, unpauseEdit).metadata.annotations).to.eql(paused ? { [PAUSED]: 'true' } : {});
-      expect(isPaused(after(taken, returnEdit, takeEdit)), 'after a handback that was called off').to.equal(paused);
-      expect(isPaused(after(taken, unmarkEdit)), 'once Crossplane is gone').to.equal(paused);
+      expect(after(taken, startHandbackEdit, finishHandbackEdit).metadata.annotations).to.eql(
+        paused ? { [PAUSED]: 'true' } : {},
+      );
+      expect(isPaused(after(taken, startHandbackEdit, handoverEdit)), 'after a handback that was called off').to.equal(
+        paused,
+      );
+      expect(isPaused(after(taken, dropHandoverEdit)), 'once Crossplane is gone').to.equal(paused);
     });
   }
 
   for (const removed of [PAUSED, XFAM_PAUSED]) {
     it(`from before the handover ends when ${removed} is removed, and Crossplane stays off`, () => {
-      const resumed = changed(after(annotated({ [PAUSED]: 'true' }), takeEdit), { [removed]: undefined });
-      expect(after(resumed, takeEdit).metadata.annotations).to.eql({ [PAUSED]: 'true', [HANDOVER]: 'taken' });
+      const resumed = changed(after(annotated({ [PAUSED]: 'true' }), handoverEdit), { [removed]: undefined });
+      expect(after(resumed, handoverEdit).metadata.annotations).to.eql({ [PAUSED]: 'true', [HANDOVER]: 'taken' });
     });
   }
 });

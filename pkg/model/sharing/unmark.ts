@@ -38,7 +38,7 @@ import { inheritedRuntimeConfig } from '../runtime/settings.ts';
 import { entryOf, isSameEntry } from '../solver/lock.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { isAutomatic } from '../state/dependents.ts';
-import { isReturning, unpauseEdit } from './marks.ts';
+import { isReturning, finishHandbackEdit } from './marks.ts';
 
 /** Crossplane would keep these conditions and never update them, and GitOps tools would go on believing them. */
 const OWN_CONDITIONS = new Set([
@@ -97,8 +97,8 @@ function handbackBatches(
     marked.map((revision) => revisionPatch(state, revision)),
     packages.filter(hasProtectionFinalizer).flatMap((pkg) => packagePatch(pkg) ?? []),
     [...revisions, ...packages].flatMap((object) => dropOwnConditions(object) ?? []),
-    revisions.flatMap((revision) => unpauseEdit(revision) ?? []),
-    packages.flatMap((pkg) => unpauseEdit(pkg) ?? []),
+    revisions.flatMap((revision) => finishHandbackEdit(revision) ?? []),
+    packages.flatMap((pkg) => finishHandbackEdit(pkg) ?? []),
   ];
 }
 

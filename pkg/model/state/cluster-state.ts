@@ -275,7 +275,7 @@ export class ClusterState {
   }
 
   /** The controller of `live`, unless that is a revision of package `key` or a revision that no longer exists. */
-  otherControllerOf(live: KubeObject, key: string): OtherController | undefined {
+  foreignControllerOf(live: KubeObject, key: string): OtherController | undefined {
     const controller = controllerOf(live);
     if (!controller) return undefined;
     const revision = this.revisionOf(controller.uid);
@@ -296,7 +296,7 @@ export class ClusterState {
 
   /** Whether `live` would have no controller and no other owning package once package `key` is deleted. */
   isLastOwner(key: string, live: KubeObject): boolean {
-    return !this.otherControllerOf(live, key) && this.successorsOf(live, key).length === 0;
+    return !this.foreignControllerOf(live, key) && this.successorsOf(live, key).length === 0;
   }
 
   /** Whether package `key` installed or controlled `live`, and was not merely staged over it. */

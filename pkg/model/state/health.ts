@@ -31,7 +31,7 @@ const DELETING: Health = {
 };
 
 /** Goes by xfam's condition Ready where that is current, and otherwise by Crossplane's Installed and Healthy. */
-export function healthOf(pkg: Package, state: ClusterState): Health {
+export function packageHealthFromStatus(pkg: Package, state: ClusterState): Health {
   const [latest] = state.revisionsOf(keyOf(pkg));
   const [ready, installed, healthy] = ['Ready', 'Installed', 'Healthy'].map((type) => currentCondition(pkg, type));
   // Crossplane never updates the condition Ready, so one on a package of Crossplane's is left over from xfam.

@@ -9,7 +9,7 @@ import { PROVIDER_REVISIONS, readRecordedMeta, type Revision } from '../../../ap
 import { isDigest, splitReference, versionOf } from '../../client/oci/reference.ts';
 import { groupBy } from '../../util/collections.ts';
 import { hashOf } from '../../util/hash.ts';
-import { cyclesOf } from '../solver/graph.ts';
+import { findCycles } from '../solver/graph.ts';
 import { entryOf, isSameEntry } from '../solver/lock.ts';
 import { providerFromRevision } from '../solver/members.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
@@ -110,7 +110,7 @@ function withoutCycles(own: readonly LockEntry[], crossplanes: readonly LockEntr
   const needs = new Map(
     [...crossplanes, ...own].map(({ source, dependencies }) => [source, dependencies.map((it) => it.package)]),
   );
-  const cycles = cyclesOf(needs.keys(), (source) => needs.get(source) ?? []);
+  const cycles = findCycles(needs.keys(), (source) => needs.get(source) ?? []);
   return own.map((entry) => {
     const cycle = cycles.find((members) => members.includes(entry.source));
     return filterDependencies(entry, (need) => !cycle?.includes(need.package));

@@ -4,7 +4,7 @@ import { HANDOVER, isPaused, MANAGED_LABEL, MEMBER_LABEL, PAUSED, XFAM_PAUSED } 
 import { nameInKey } from '../../../apis/package.ts';
 import { running, sharedState, sourceNamed } from '../../../test/support/sharing.ts';
 import { providerOf } from '../../../test/support/state.ts';
-import { cyclesOf } from '../solver/graph.ts';
+import { findCycles } from '../solver/graph.ts';
 import { sharedLockEntries } from './lock.ts';
 import { startHandbackEdit, handoverEdit, dropHandoverEdit, finishHandbackEdit } from './marks.ts';
 import { sharingProblems } from './problems.ts';
@@ -218,7 +218,7 @@ describe('the shared Lock', () => {
       const graph = new Map(entries.map((it) => [it.source, it.dependencies.map((need) => need.package)]));
       expect(entries.slice(0, 2)).to.eql(theirs);
       expect(graph.size).to.equal(entries.length);
-      expect(cyclesOf(graph.keys(), (from) => graph.get(from) ?? [])).to.eql([]);
+      expect(findCycles(graph.keys(), (from) => graph.get(from) ?? [])).to.eql([]);
       expect(
         entries
           .slice(2)

@@ -27,7 +27,7 @@ export function connectedComponents<T>(nodes: Iterable<T>, targetsOf: (node: T) 
 }
 
 /** The cycles of a graph: components with several nodes, and nodes that point to themselves. */
-export function cyclesOf<T>(nodes: Iterable<T>, targetsOf: (node: T) => readonly T[]): T[][] {
+export function findCycles<T>(nodes: Iterable<T>, targetsOf: (node: T) => readonly T[]): T[][] {
   return connectedComponents(nodes, targetsOf).filter(
     (group) => group.length > 1 || group.some((node) => targetsOf(node).includes(node)),
   );

@@ -14,7 +14,7 @@ import { listOf } from '../../util/text.ts';
 import { ClusterState } from '../state/cluster-state.ts';
 import { resolvesDependencies } from '../state/dependents.ts';
 import { parseConstraint, satisfies } from './constraint.ts';
-import { cyclesOf } from './graph.ts';
+import { findCycles } from './graph.ts';
 import type { Identities } from './identity.ts';
 import { meets, versionLabel } from './requirement.ts';
 
@@ -105,7 +105,7 @@ export function lockCondition(
   );
   const dependencyEntries = (entry: LockEntry) =>
     packageDependencies(entry).flatMap((need) => entriesByIdentity.get(identities.of(need.package)) ?? []);
-  const cycles = cyclesOf(entries, dependencyEntries).map(
+  const cycles = findCycles(entries, dependencyEntries).map(
     (members) => `a cycle joins ${listOf(members.map(({ name }) => name))}`,
   );
 

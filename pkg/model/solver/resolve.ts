@@ -5,7 +5,7 @@ import { listOf } from '../../util/text.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { listChanges, buildPlacements, dependencyPlacements, type Placement } from './changes.ts';
 import { explain } from './explain.ts';
-import { cyclesOf } from './graph.ts';
+import { findCycles } from './graph.ts';
 import { type SolverInput, PackageIndex } from './package-index.ts';
 import { followPublisherChange } from './publisher-change.ts';
 import { meets } from './requirement.ts';
@@ -81,7 +81,7 @@ function* rejectedOutcomes(index: PackageIndex, { chosen, facts }: Solution): It
 function* acceptedOutcomes(placements: readonly Placement[]): Iterable<Entry> {
   const granted = new Set(placements.filter(hasRequestedRelease));
   for (const placement of granted) yield [installationKey(placement), resolvedOutcome(placement)];
-  for (const members of cyclesOf(placements, dependencyPlacements)) {
+  for (const members of findCycles(placements, dependencyPlacements)) {
     const keys = members.map(installationKey).sort();
     const loop = keys.length > 1 ? `${listOf(keys, 10)} depend on each other` : `${keys.join()} depends on itself`;
     const message = `${loop}, so none can be installed first. Choose versions without the cycle, or declare one of its members with skipDependencyResolution.`;

@@ -74,6 +74,20 @@ describe("replacing a provider's pod", () => {
     const { containers, serviceAccountName } = await podSpec('sound');
     expect([containers[0].image, serviceAccountName]).to.eql([`${p.reference('sound', 'v2.0.0')}@${digest}`, first]);
 
+    // Crossplane would rename the account, and so cut a user's binding.
+    await box.kubectl([
+      'create',
+      'rolebinding',
+      'ours',
+      '-n',
+      'default',
+      '--clusterrole=view',
+      `--serviceaccount=${box.namespace}:${first}`,
+    ]);
+    const { code, stderr } = await box.cli(['release', '--yes']);
+    expect(code).to.equal(1);
+    expect(stderr).to.contain('RoleBinding default/ours').and.contain(`name: ${first}`);
+
     // The name outlasts every revision.
     const second = await p.healthy('sound', 'v2.0.0');
     expect((await box.kube.objects(SERVICE_ACCOUNTS).get(first, here)).metadata.ownerReferences).to.have.length(2);
@@ -133,7 +147,7 @@ describe("replacing a provider's pod", () => {
     });
 
     it('asks for the full resources under a LimitRange, and is skipped for the digest that the override names', async () => {
-      const { p, digest } = await working('limited');
+      const { p, digest, first } = await working('limited');
       const resources = { requests: { memory: '64Mi' } };
       await configure('limited', { resources });
       await exit(await checkPod('limited', '--help'), 0);
@@ -142,7 +156,10 @@ describe("replacing a provider's pod", () => {
       await box.kube.objects(LIMIT_RANGES).create({ metadata: { name: 'least' }, spec: { limits } }, here);
       const tooSmall = {
         metadata: { name: 'small' },
-        spec: { containers: [{ name: 'c', image: 'i', resources: { requests: { memory: '0' } } }] },
+        spec: {
+          serviceAccountName: first,
+          containers: [{ name: 'c', image: 'i', resources: { requests: { memory: '0' } } }],
+        },
       };
       await until('the LimitRange', async () =>
         expect(

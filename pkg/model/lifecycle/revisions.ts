@@ -32,6 +32,7 @@ import {
   packageNameOf,
   type RecordedMeta,
   type Revision,
+  hasRunBefore,
 } from '../../../apis/revision.ts';
 import type { PackageContent } from '../../format/xpkg/content.ts';
 import { canonicalJson, hashOf } from '../../util/hash.ts';
@@ -246,7 +247,7 @@ export function surplusRevisions(
   if (limit <= 0) return [];
   const names = new Set(needed.flatMap((revision) => revision?.metadata.name ?? []));
   const spare = revisions.filter((revision) => !isDeleting(revision) && !names.has(revision.metadata.name));
-  const ran = (revision: Revision) => Number(annotationOf(revision, COMMITTED_AT) !== undefined);
+  const ran = (revision: Revision) => Number(hasRunBefore(revision));
   // The `needed` revisions do not count against the limit, so that a held upgrade does not evict the last good
   // revision.
   return spare

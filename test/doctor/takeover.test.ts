@@ -14,7 +14,7 @@ import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import type { Process } from '../../pkg/command/sandbox/processes.ts';
 import { generateAuthorityKey } from '../../pkg/model/runtime/certificates.ts';
-import { serviceHosts } from '../../pkg/model/runtime/service.ts';
+import { serviceHosts } from '../../pkg/model/runtime/deployment.ts';
 import { signAuthority, signCertificate } from '../../pkg/model/runtime/x509.ts';
 import { accessIn } from '../support/access.ts';
 import { writesOf } from '../support/audit.ts';

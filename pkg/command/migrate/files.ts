@@ -7,7 +7,7 @@ import { parseTemplate } from '../../format/family/template.ts';
 import { declaredImageConfigs, type Files } from '../../format/manifests/files.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
 import type { KnownKind } from '../../model/lifecycle/activation.ts';
-import { reservedGroupProblem } from '../../model/rbac/groups.ts';
+import { reservedGroupProblem } from '../../model/rbac/rules.ts';
 import { identities } from '../../model/solver/identity.ts';
 import { distinctNeeds, kindId, kindsMentioned, type NeededKind } from '../../model/usage/needs.ts';
 import { groupBy } from '../../util/collections.ts';

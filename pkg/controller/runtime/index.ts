@@ -25,7 +25,7 @@ import { readLastLogLine } from '../../cluster/start-check.ts';
 import type { ImageVerifier } from '../../format/xpkg/source.ts';
 import type { Webhooks } from '../../model/lifecycle/render.ts';
 import { judgeAvailability, isAvailable } from '../../model/runtime/availability.ts';
-import { WEBHOOK_PORT } from '../../model/runtime/deployment.ts';
+import { WEBHOOK_PORT, nextService, serviceHosts } from '../../model/runtime/deployment.ts';
 import {
   changesPodSpec,
   replacesPods,
@@ -36,7 +36,6 @@ import {
 import { findPredecessorWorkload, listPackageServices, usableSettings } from '../../model/runtime/ownership.ts';
 import { describePodFailure, runtimeContainerStatus } from '../../model/runtime/pods.ts';
 import type { ResourceBaseline, ResourceHealth } from '../../model/runtime/resource-health.ts';
-import { nextService, serviceHosts } from '../../model/runtime/service.ts';
 import {
   hasNothingToRun,
   replicasOf,

@@ -2,8 +2,7 @@
 import { z } from 'zod';
 import type { ClusterRole } from '../../../apis/builtin.ts';
 import { ObjectMeta, referenceTo, type Resource } from '../../../apis/kubernetes.ts';
-import { reservedGroupProblem } from './groups.ts';
-import { aggregationLabels, ALL, clusterRole, READ, rulesForCrds } from './rules.ts';
+import { reservedGroupProblem, aggregationLabels, ALL, clusterRole, READ, rulesForCrds } from './rules.ts';
 
 export const COMPOSITE_ROLE_PREFIX = 'crossplane:composite:';
 

@@ -8,10 +8,9 @@ import { podSelector } from '../runtime/deployment.ts';
 import { identities } from '../solver/identity.ts';
 import { compositeRoles } from './composite.ts';
 import { listGrantees, allProviderRoles, type FamilyAccess } from './family.ts';
-import { reservedGroupProblem } from './groups.ts';
 import { findFamilyExclusions } from './membership.ts';
 import { accountsToBind, revisionRoles, type Grantee } from './revision.ts';
-import type { RoleSet } from './rules.ts';
+import { reservedGroupProblem, type RoleSet } from './rules.ts';
 import fc from 'fast-check';
 
 const publishers = identities([], []);

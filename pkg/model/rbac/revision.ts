@@ -8,8 +8,8 @@ import { hasCapability } from '../../../apis/package-meta.ts';
 import { type ProviderRevision, type Revision, readRecordedMeta } from '../../../apis/revision.ts';
 import { accountName, hasNothingToRun, findRuntimeSettings } from '../runtime/settings.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
-import { reservedGroupProblem } from './groups.ts';
 import {
+  reservedGroupProblem,
   aggregationLabels,
   ALL,
   clusterRole,

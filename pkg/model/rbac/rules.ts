@@ -1,4 +1,4 @@
-// Builds RBAC rules, ClusterRoles and ClusterRoleBindings.
+// Builds RBAC rules, ClusterRoles and ClusterRoleBindings, and lists the API groups that no provider is granted.
 import type * as k8s from '@kubernetes/client-node';
 import type { ClusterRole, ClusterRoleBinding } from '../../../apis/builtin.ts';
 import { splitCrdName } from '../../../apis/crd.ts';
@@ -62,4 +62,30 @@ export function clusterRoleBinding(
 export interface RoleSet {
   readonly roles: readonly ClusterRole[];
   readonly bindings: readonly ClusterRoleBinding[];
+}
+
+const KUBERNETES_DOMAINS = ['k8s.io', 'kubernetes.io'];
+
+/** Crossplane's own groups. They are listed singly, as providers also use crossplane.io, such as nop.crossplane.io. */
+const MANAGER_GROUPS: ReadonlySet<string> = new Set([
+  'crossplane.io',
+  'apiextensions.crossplane.io',
+  'meta.pkg.crossplane.io',
+  'ops.crossplane.io',
+  'pkg.crossplane.io',
+  'protection.crossplane.io',
+  'secrets.crossplane.io',
+]);
+
+/** Why a package may not claim `group`, as a clause such as "the API group apps belongs to Kubernetes". */
+export function reservedGroupProblem(group: string): string | undefined {
+  const owner = reservedGroupOwner(group.toLowerCase());
+  return owner && `the API group ${group === '' ? '""' : group} belongs to ${owner}`;
+}
+
+function reservedGroupOwner(group: string): string | undefined {
+  if (MANAGER_GROUPS.has(group)) return 'Crossplane';
+  if (group === 'xfam.dev') return 'xfam';
+  const builtIn = !group.includes('.') || KUBERNETES_DOMAINS.some((domain) => `.${group}`.endsWith(`.${domain}`));
+  return builtIn ? 'Kubernetes' : undefined;
 }

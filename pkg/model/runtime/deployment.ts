@@ -1,12 +1,14 @@
-// Renders a revision's Deployment. Every list keeps Crossplane's order, so that adopting a Deployment restarts no pod.
-import type * as k8s from '@kubernetes/client-node';
-import type { Deployment } from '../../../apis/builtin.ts';
-import { referenceTo, type StringMap } from '../../../apis/kubernetes.ts';
+// Renders a revision's Deployment and its webhook Service. Every list keeps Crossplane's order, so that adopting a
+// Deployment restarts no pod.
+import type { Service, Deployment } from '../../../apis/builtin.ts';
+import { type KubeObject, referenceTo, type StringMap } from '../../../apis/kubernetes.ts';
 import { annotationOf, KINDS_REMOVED, PROVIDER_LABEL, REVISION_LABEL, STATE_PREFIX } from '../../../apis/metadata.ts';
 import { packageNameOf, type ProviderRevision } from '../../../apis/revision.ts';
 import { pinConfiguredImage } from './images.ts';
+import { ownersWithController, mergeMetadata } from './metadata.ts';
 import { RUNTIME_CONTAINER } from './pods.ts';
-import { accountName, deploymentName, replicasOf, secretNames, type RuntimeSettings } from './settings.ts';
+import { serviceName, type RuntimeSettings, accountName, deploymentName, replicasOf, secretNames } from './settings.ts';
+import type * as k8s from '@kubernetes/client-node';
 
 export const WEBHOOK_PORT = { name: 'webhook', containerPort: 9443 } as const;
 
@@ -130,4 +132,33 @@ function withPrometheusAnnotations(annotations: StringMap, { ports }: k8s.V1Cont
     'prometheus.io/port': String(containerPort),
     'prometheus.io/path': '/metrics',
   };
+}
+
+const PORT = { name: WEBHOOK_PORT.name, protocol: 'TCP', port: WEBHOOK_PORT.containerPort, targetPort: 'webhook' };
+
+/** The Service to store in place of `live`. Of its spec, xfam sets only the selector and the ports. */
+export function nextService(
+  live: Service | undefined,
+  settings: RuntimeSettings,
+  provider: KubeObject | undefined,
+): Service {
+  const { revision, config } = settings;
+  const port = live?.spec?.ports?.find(({ name }) => name === PORT.name);
+  return {
+    apiVersion: 'v1',
+    kind: 'Service',
+    ...live,
+    metadata: {
+      ...live?.metadata,
+      name: serviceName(settings),
+      ...mergeMetadata(live, config.spec?.serviceTemplate?.metadata),
+      ownerReferences: ownersWithController(live, revision, provider),
+    },
+    spec: { ...live?.spec, selector: podSelector(revision), ports: [{ ...port, ...PORT }] },
+  };
+}
+
+/** The DNS names of a Service, which its server certificate must cover. */
+export function serviceHosts(service: string, namespace: string): string[] {
+  return [service, `${service}.${namespace}`, `${service}.${namespace}.svc`];
 }

@@ -1,19 +1,25 @@
 // Enforces ActivationRules: tells the package loop which revisions are held or suspended, and writes each rule's
 // status.
-import { ACTIVATION_RULES, type ActivationRule } from '../../../apis/activation-rule.ts';
+import { type ActivationRule, ACTIVATION_RULES } from '../../../apis/activation-rule.ts';
 import { CRDS } from '../../../apis/builtin.ts';
 import { conditionOf } from '../../../apis/conditions.ts';
-import { isDeleting, type KubeObject } from '../../../apis/kubernetes.ts';
+import { isControlledBy, type KubeObject, isDeleting } from '../../../apis/kubernetes.ts';
 import { packageKeyOf, REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
 import type { Revision } from '../../../apis/revision.ts';
+import { convertsByWebhook } from '../../format/crd/spec.ts';
 import { findRuleConflicts } from '../../model/rules/conflicts.ts';
-import { graceLeftMs, describeHold, describeSuspension, type AssessedRule } from '../../model/rules/enforcement.ts';
-import { ruleStatus, listRuleTargets, type RuleFacts } from '../../model/rules/report.ts';
+import {
+  selects,
+  graceLeftMs,
+  describeHold,
+  describeSuspension,
+  type AssessedRule,
+} from '../../model/rules/enforcement.ts';
+import { type RuleTarget, ruleStatus, listRuleTargets, type RuleFacts } from '../../model/rules/report.ts';
 import { assess } from '../../model/rules/requirement.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
 import type { ActivationRules } from '../ports.ts';
-import { createConverterFinder } from './converters.ts';
 import { watchRequirements } from './observer.ts';
 
 const NO_RULES: ActivationRules = { hold: () => undefined, suspension: () => undefined, subscribe() {} };
@@ -113,4 +119,36 @@ function recordConditionEvents({ events }: Context, before: ActivationRule, afte
     if (!good) events.warning(after, reason, message ?? '');
     else if (type === 'Satisfied') events.normal(after, reason, 'Every requirement is met.');
   }
+}
+
+/**
+ * Returns a function that lists those revisions' names for one rule. It reads each generation of a CRD at most once.
+ */
+export function createConverterFinder({ kube, cluster, signal }: Context) {
+  const known = new Map<string, { readonly generation?: number; readonly convertsVersions: boolean }>();
+  cluster.subscribe([CRDS], (after, before) => after ?? known.delete(before?.metadata.name ?? ''));
+
+  async function convertsVersions({ metadata: { name, generation } }: KubeObject): Promise<boolean> {
+    const seen = known.get(name);
+    if (seen && seen.generation === generation) return seen.convertsVersions;
+    const crd = await kube.objects(CRDS).get(name, { signal });
+    const answer = crd !== undefined && convertsByWebhook(crd) && crd.spec.versions.length > 1;
+    known.set(name, { generation, convertsVersions: answer });
+    return answer;
+  }
+
+  async function servesConversion(revision: Revision): Promise<boolean> {
+    for (const crd of cluster.state.crdsOf(packageKeyOf(revision)))
+      if (isControlledBy(crd, revision) && (await convertsVersions(crd))) return true;
+    return false;
+  }
+
+  return async ({ spec }: ActivationRule, targets: readonly RuleTarget[]): Promise<string[]> => {
+    const names: string[] = [];
+    for (const { revision, committed } of spec.enforcement === 'Continuous' ? targets : []) {
+      if (committed && selects(spec.selector, revision) && (await servesConversion(revision)))
+        names.push(revision.metadata.name);
+    }
+    return names;
+  };
 }

@@ -4,10 +4,9 @@ import type { StringMap } from '../../../apis/kubernetes.ts';
 import { COMMITTED_AT, PACKAGE_LABEL, RECORDED_META } from '../../../apis/metadata.ts';
 import { ProviderRevision } from '../../../apis/revision.ts';
 import { findRuleConflicts } from './conflicts.ts';
-import { describeHold, stateOf, describeSuspension, type AssessedRule } from './enforcement.ts';
+import { describeHold, stateOf, describeSuspension, type AssessedRule, covers, selects } from './enforcement.ts';
 import { ruleStatus } from './report.ts';
 import { assess, trimRequiredObject } from './requirement.ts';
-import { covers, selects } from './selector.ts';
 
 const NOW = new Date('2030-01-01T00:01:00Z');
 const INJECTOR: Requirement = {

@@ -6,8 +6,8 @@ import { readRecordedMeta, type Revision } from '../../../apis/revision.ts';
 import { sourceOf } from '../../client/oci/reference.ts';
 import { closure } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
+import { covers, selects } from './enforcement.ts';
 import { describeRequirement } from './requirement.ts';
-import { covers, selects } from './selector.ts';
 
 export interface Conflict {
   readonly reason: 'Contradiction' | 'Deadlock';

@@ -1,12 +1,12 @@
 // Decides whether an ActivationRule holds a revision back, or scales its Deployment to zero.
-import type { ActivationRule, RevisionState } from '../../../apis/activation-rule.ts';
+import type { Expression, Selector, ActivationRule, RevisionState } from '../../../apis/activation-rule.ts';
+import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { annotationOf, COMMITTED_AT } from '../../../apis/metadata.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { parseDuration } from '../../util/duration.ts';
 import { listOf } from '../../util/text.ts';
 import type { Assessment } from './requirement.ts';
-import { selects } from './selector.ts';
 
 /** A rule, with whether each of its requirements is met at the time `now`. */
 export interface AssessedRule {
@@ -82,4 +82,40 @@ function describeRulesInState(
     .filter((assessed) => stateOf(revision, committed, assessed) === state)
     .map((assessed) => `ActivationRule ${assessed.rule.metadata.name} ${verb} ${describeUnmet(assessed)}.`);
   return sentences.length > 0 ? sentences.sort().join(' ') : undefined;
+}
+
+export function selects(selector: Selector, { metadata: { labels = {} } }: KubeObject): boolean {
+  return toExpressions(selector).every((term) =>
+    matchesValue(term, Object.hasOwn(labels, term.key) ? labels[term.key] : undefined),
+  );
+}
+
+/**
+ * Whether `wide` selects every object that `narrow` does. Terms are compared one by one, so a true case can be missed.
+ */
+export function covers(wide: Selector, narrow: Selector): boolean {
+  return toExpressions(wide).every((term) =>
+    toExpressions(narrow).some((own) => own.key === term.key && implies(own, term)),
+  );
+}
+
+function toExpressions({ matchLabels = {}, matchExpressions = [] }: Selector): Expression[] {
+  const labels = Object.entries(matchLabels).map(([key, value]): Expression => ({
+    key,
+    operator: 'In',
+    values: [value],
+  }));
+  return [...labels, ...matchExpressions];
+}
+
+function matchesValue({ operator, values = [] }: Expression, value: string | undefined): boolean {
+  if (operator === 'Exists' || operator === 'DoesNotExist') return (value !== undefined) === (operator === 'Exists');
+  return (value !== undefined && values.includes(value)) === (operator === 'In');
+}
+
+/** Whether every label value that matches `own` also matches `term`. */
+function implies(own: Expression, term: Expression): boolean {
+  // It is enough to try each named value, a missing label, and one other value. No real label can be a space.
+  const samples = [...(own.values ?? []), ...(term.values ?? []), undefined, ' '];
+  return samples.every((value) => !matchesValue(own, value) || matchesValue(term, value));
 }

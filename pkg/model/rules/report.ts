@@ -7,8 +7,15 @@ import { groupBy } from '../../util/collections.ts';
 import { listOf } from '../../util/text.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import type { Conflict } from './conflicts.ts';
-import { describeUnmet, isBootstrapped, isSatisfied, stateOf, unmetSince, type AssessedRule } from './enforcement.ts';
-import { selects } from './selector.ts';
+import {
+  describeUnmet,
+  isBootstrapped,
+  isSatisfied,
+  stateOf,
+  unmetSince,
+  type AssessedRule,
+  selects,
+} from './enforcement.ts';
 
 export interface RuleTarget {
   readonly revision: Revision;

@@ -56,9 +56,9 @@ export const TRIAL_WAIT = 'xfam.dev/trial-wait';
  * rolled back, such as `10%`.
  */
 export const TRIAL_TOLERANCE = 'xfam.dev/trial-tolerance';
-/** `true` makes a Provider the first service to move when its family is upgraded. */
+/** Annotation on a Provider: `true` makes it the first service to move when its family is upgraded. */
 export const CANARY = 'xfam.dev/canary';
-/** `false` lets a Provider's upgrade go ahead without waiting for a step of its family's rollout. */
+/** Annotation on a Provider: `false` lets its upgrade go ahead without waiting for a step of its family's rollout. */
 export const ROLLOUT_STEPS = 'xfam.dev/rollout-steps';
 /**
  * Annotation on a Provider: how long a restart of its pod waits for external resources that are still being created,

@@ -232,6 +232,23 @@ describe('a ProviderFamily', () => {
       await intact();
     });
 
+    it('holds a config provider that keeps its digest until its service has been repointed too', async () => {
+      const [p, fork] = [packagesIn(box, 'same'), await publishTwice('same')];
+      await p.publish(`${fork}/${p.family}`, 'v1.0.0', ['providerconfigs.same.io'], { family: p.family });
+      for (const name of [p.family, 's3']) {
+        await p.install(name, 'v1.0.0', { called: `my-same-${name}` });
+        await p.healthy(`my-same-${name}`);
+      }
+      const repoint = (name) => p.change(`my-same-${name}`, undefined, { package: `${fork}/${name}:v1.0.0` });
+      await repoint(p.family);
+      await until('the hold', async () =>
+        expect(await p.complaints(`my-same-${p.family}`)).to.contain('repoint my-same-s3 too'),
+      );
+      await repoint('s3');
+      for (const name of [p.family, 's3']) await p.healthy(`my-same-${name}`, `${fork}/${name}:v1.0.0`);
+      expect(await p.revisions(`my-same-${p.family}`)).to.have.length(1);
+    });
+
     it('moves plain Providers and their dependency once the last has been repointed', async () => {
       const [p, fork] = [packagesIn(box, 'turn'), await publishTwice('turn')];
       for (const name of ['s3', 'ec2']) await p.install(name, 'v1.0.0', { called: `turn-${name}` });

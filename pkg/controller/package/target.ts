@@ -8,7 +8,13 @@ import { lacksDigestAnnotation, type Revision } from '../../../apis/revision.ts'
 import type { PackageContent } from '../../format/xpkg/content.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import { pauseOf } from '../../model/lifecycle/cutover.ts';
-import { blockingFindings, contentProblem, holdProblem } from '../../model/lifecycle/release-check.ts';
+import {
+  blockingFindings,
+  buildPendingRevision,
+  familyAccessProblem,
+  contentProblem,
+  holdProblem,
+} from '../../model/lifecycle/release-check.ts';
 import { findUnrestoredRevision, restoredRevision } from '../../model/lifecycle/restore.ts';
 import {
   copySettingsEdit,
@@ -72,7 +78,11 @@ async function findOrCreateRevision(context: ReconcileContext, pkg: Package): Pr
     const message = `making the deleted revision ${existing.metadata.name} again`;
     return { problem: { reason: 'Installing', message }, leavesRevisionsAlone };
   }
-  const problem = await checkAdoptedRevision(context, pkg, existing, content);
+  // The running digest under another publisher's name needs no cutover, but it changes which family role applies.
+  const isRepointed = context.isCommitted(existing) && existing.spec.image !== reference;
+  const problem =
+    (await checkAdoptedRevision(context, pkg, existing, content)) ??
+    (isRepointed ? familyAccessProblem(buildPendingRevision(pkg, content, context.state), context.state) : undefined);
   if (problem) return { problem, retryAfterMs: RECHECK_MS };
   await context.edit(recordContent(pkg.metadata.name, context.fresh(existing), content, context.state));
   return { revision: await copyPackageSettings(context, pkg, context.fresh(existing)) };

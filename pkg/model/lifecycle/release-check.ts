@@ -66,8 +66,8 @@ export function decideRelease(
   if (!state.committedRevision(key) || state.managerOf(key) === 'crossplane') return {};
   const misconfigured = hasRuntime(revision) ? runtimeObstacle(state, revision, pkg) : undefined;
   if (misconfigured !== undefined) return { problem: { reason: 'RuntimeMisconfigured', message: misconfigured } };
-  const lost = isOverridden(pkg, content.digest) ? undefined : describeFamilyAccessLoss(revision, state);
-  if (lost !== undefined) return { problem: upgradeHeldProblem(pkg, lost + overrideAdvice(pkg, content.digest)) };
+  const accessLoss = familyAccessProblem(pending, state);
+  if (accessLoss) return { problem: accessLoss };
 
   if (!facts.refusals) return { needs: 'refusals' };
   return facts.refusals.length > 0 ? { problem: upgradeHeldProblem(pkg, facts.refusals.slice(0, 3).join(' ')) } : {};
@@ -209,4 +209,13 @@ export function overrideAdvice(pkg: Package, digest: string): string {
   const { tag } = splitReference(pkg.spec.package);
   const hasMoved = [tag, pkg.spec.package].includes(annotationOf(pkg, ALLOW_UPGRADE) ?? '');
   return ` To go on regardless, set the annotation ${ALLOW_UPGRADE}=${hasMoved ? digest : (tag ?? digest)}.`;
+}
+
+/** Holds a move to another publisher that would leave some member out of its family's role, unless it is overridden. */
+export function familyAccessProblem(
+  { pkg, revision, content }: PendingRevision,
+  state: ClusterState,
+): Problem | undefined {
+  const lost = isOverridden(pkg, content.digest) ? undefined : describeFamilyAccessLoss(revision, state);
+  return lost === undefined ? undefined : upgradeHeldProblem(pkg, lost + overrideAdvice(pkg, content.digest));
 }

@@ -1,7 +1,8 @@
 import { expect } from 'chai';
-import { ROLLED_BACK } from '../../../apis/metadata.ts';
+import { RECORDED_META, ROLLED_BACK } from '../../../apis/metadata.ts';
 import { revisionOf } from '../../../test/support/runtime.ts';
 import { providerOf, stateWith } from '../../../test/support/state.ts';
+import { automaticPackage } from '../solver/installations.ts';
 import { describeFamilyAccessLoss, findFamilyExclusions } from './membership.ts';
 
 describe('a member that moves to another publisher', () => {
@@ -33,7 +34,7 @@ describe('a member that moves to another publisher', () => {
     );
   });
 
-  it('shares the role with the members that have yet to follow, and with no fork that was outside it', () => {
+  it('shares the role with the members that have yet to follow', () => {
     const revision = (name, number, image, desiredState) =>
       revisionOf(name, { number, family: 'fam', spec: { image, desiredState } });
     const excluded = (...revisions) => [...findFamilyExclusions(revisions, stateWith({}).identities).keys()];
@@ -46,8 +47,30 @@ describe('a member that moves to another publisher', () => {
     const failed = revision('s3', 0, fork('s3'), 'Inactive');
     failed.metadata.annotations = { [ROLLED_BACK]: 'It crashed.' };
     expect(excluded(...movedConfig, member('s3'), failed)).to.eql([]);
-    const joining = [revision('s3', 1, fork('s3'), 'Active'), revision('s3', 2, member('s3').spec.image, 'Inactive')];
-    expect(excluded(member('fam'), ...joining)).to.eql(['s3-1']);
+    const repointedInPlace = revision('fam', 1, fork('fam'), 'Active');
+    expect(excluded(repointedInPlace, member('s3'), revision('s3', 2, fork('s3'), 'Inactive'))).to.eql([]);
+  });
+
+  it('counts on a dependency to follow only if the new release names it under the new publisher', () => {
+    const fam = automaticPackage({
+      kind: 'Provider',
+      name: 'fam',
+      reference: member('fam').spec.image,
+      pullSecrets: [],
+    });
+    const lostNeeding = (org) => {
+      const dependencies = [{ kind: 'Provider', package: `r.example.com/${org}/fam`, constraint: '*' }];
+      const annotations = { [RECORDED_META]: JSON.stringify({ dependencies, capabilities: [] }) };
+      const next = revisionOf('s3', {
+        number: 2,
+        family: 'fam',
+        metadata: { annotations },
+        spec: { image: fork('s3') },
+      });
+      return describeFamilyAccessLoss(next, stateWith({ members, fam }));
+    };
+    expect(lostNeeding('fork')).to.equal(undefined);
+    expect(lostNeeding('acme')).to.contain('would cost s3');
   });
 
   it('costs nothing with an alias', () => expect(lostBy('s3', 'fork', { members, alias })).to.equal(undefined));

@@ -38,8 +38,7 @@ export function duringPublisherChange(revisions: readonly Revision[], publishers
   const oldestFirst = revisions.toSorted((a, b) => a.spec.revision - b.spec.revision);
   const requested = new Map(oldestFirst.map((revision) => [packageKeyOf(revision), publisherOf(revision)]));
   const isActiveOrStaged = ({ spec }: Revision) => spec.desiredState !== 'Inactive';
-  const ofConfig = revisions.filter(isConfigProvider);
-  const [configPublisher] = ofConfig.filter(isActiveOrStaged).map(publisherOf);
+  const [configPublisher] = revisions.filter(isConfigProvider).filter(isActiveOrStaged).map(publisherOf);
   // A member that was rolled back keeps its place while the config provider still runs the new publisher's image.
   for (const revision of revisions.filter(
     (one) => annotationOf(one, ROLLED_BACK) && publisherOf(one) === configPublisher,
@@ -49,9 +48,7 @@ export function duringPublisherChange(revisions: readonly Revision[], publishers
   const successors = new Map<string, string>();
   for (const [from, running] of groupBy(revisions.filter(isActiveOrStaged), publisherOf)) {
     const [to, other] = new Set(running.map((revision) => requested.get(packageKeyOf(revision))));
-    // A fork that was outside the family gains nothing before it has moved.
-    const wasFamily = ofConfig.length === 0 || ofConfig.some((revision) => publisherOf(revision) === from);
-    if (to !== undefined && other === undefined && wasFamily) successors.set(from, to);
+    if (to !== undefined && other === undefined) successors.set(from, to);
   }
   return { publisherOf: (image) => successors.get(publishers.publisherOf(image)) ?? publishers.publisherOf(image) };
 }
@@ -141,7 +138,9 @@ export function describeFamilyAccessLoss(revision: Revision, state: ClusterState
   ]
     .flatMap((key) => state.packageOf(key) ?? [])
     .filter((pkg) => identities.publisherOf((owningFamily(pkg, state) ?? pkg).spec.package) !== to);
-  const staysBehind = (pkg: Package) => packageOrigin(pkg, state, graph.dependentsOf) !== 'dependency';
+  const stillNeeded = new Set(state.dependenciesOf(revision).map((dependency) => identities.of(dependency.package)));
+  const staysBehind = (pkg: Package) =>
+    stillNeeded.has(identities.of(pkg.spec.package)) || packageOrigin(pkg, state, graph.dependentsOf) !== 'dependency';
   if (others.every((one) => state.packageOf(packageKeyOf(one))) && !remaining.some(staysBehind)) return undefined;
 
   const excludedWith = (image: string) =>

@@ -6,6 +6,7 @@ import type { KubeObject } from '../../apis/kubernetes.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { VERSION } from '../../apis/version.ts';
 import { GATE_NAMES } from '../../pkg/controller/gates.ts';
+import { put } from '../doctor/crossplane.ts';
 import { CHART, ChartRelease } from '../support/chart.ts';
 import { run } from '../support/commands.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
@@ -51,7 +52,9 @@ describe('the chart, rendered', () => {
     const container = spec?.template.spec?.containers[0];
     expect(spec?.replicas).to.equal(2);
     expect(JSON.stringify(spec)).to.not.contain('hush');
-    expect(atob(rendered.find(({ kind }) => kind === 'Secret').data.HTTPS_PROXY)).to.contain('me:hush@');
+    expect(atob(rendered.find(({ metadata }) => metadata.name.endsWith('-proxy')).data.HTTPS_PROXY)).to.contain(
+      'me:hush@',
+    );
     expect(container?.args).to.include('--ca-bundle-path=/certs/ca-bundle.crt');
     expect(container?.env).to.deep.include.members([
       { name: 'HTTPS_PROXY', valueFrom: { secretKeyRef: { name: 'crossplane-xfam-proxy', key: 'HTTPS_PROXY' } } },
@@ -157,6 +160,11 @@ describe('the chart, installed', () => {
     await packages.publishFamily('v1.0.0', 's3');
     await release.install('rbacManager.deploy=false', 'rbacManager.listGroupsWhenOff={s3.chartoff.io}');
     expect(release.pods).to.have.length(1);
+    // An administrator's own grant, as no Provider is Ready while its account may not watch its kinds.
+    const rules = [{ apiGroups: ['chartoff.io', 's3.chartoff.io'], resources: ['*'], verbs: ['watch'] }];
+    await put(box, CLUSTER_ROLES, { name: 'chartoff' }, { rules });
+    const accounts = `--group=system:serviceaccounts:${namespace}`;
+    await box.kubectl(['create', 'clusterrolebinding', 'chartoff', '--clusterrole=chartoff', accounts]);
     await packages.install('s3', 'v1.0.0');
     await upgradeAndDelete('chartoff', 's3');
     expect(release.forbidden('chart')).to.deep.equal([]);

@@ -6,7 +6,7 @@ import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
 import { annotationOf, hasProtectionFinalizer, MANAGED_LABEL, PAUSED, PROVIDER_LABEL } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
-import { initCrossplane, installAsCrossplane, put } from '../doctor/crossplane.ts';
+import { CONTROLLER_CONFIGS, initCrossplane, installAsCrossplane, put } from '../doctor/crossplane.ts';
 import { writesOf } from '../support/audit.ts';
 import { packagesIn } from '../support/packages.ts';
 import { startTestSandbox, until } from '../support/sandbox.ts';
@@ -53,6 +53,7 @@ describe("Crossplane's versions", () => {
     await put(box, DEPLOYMENTS, { name: 'crossplane' }, { spec: { selector: { matchLabels: labels }, template } });
     const install = (name, options) => installAsCrossplane(box, 'acme', name, { shape: '1.20', ...options });
     revision = (await install('storage', { repository: 's3', kinds: [BUCKETS] })).revision.metadata.name;
+    await put(box, CONTROLLER_CONFIGS, { name: 'cloud' }, { spec: { args: ['--poll=5m'] } });
     await install('sql', { spec: { controllerConfigRef: { name: 'cloud' } } });
     await label('storage', 'true');
   });

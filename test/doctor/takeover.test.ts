@@ -133,7 +133,8 @@ describe('a takeover, and the way back', () => {
     manager = await start();
     await until('the families job', () => manager.log().includes('Running'));
     expect(manager.log()).to.contain('xp-core wants replicas').and.contain('xp-rbac wants replicas');
-    expect(writesOf(box.audited()).filter((write) => !write.endsWith('.xfam.dev'))).to.eql([]);
+    const isOwn = (write) => write.endsWith('.xfam.dev') || write.endsWith(' xfam-labelled-providers');
+    expect(writesOf(box.audited()).filter((write) => !isOwn(write))).to.eql([]);
   });
 
   it('adopts everything once Crossplane has stopped, and no permission lapses', async () => {

@@ -244,7 +244,7 @@ describe('xfam run', () => {
       .to.include({ 'xfam.dev/paused': 'true' })
       .and.not.have.property('team');
     await box.kubectl(['annotate', 'provider.pkg', 'synced', 'xfam.dev/paused-']);
-    expect((await apply()).metadata.annotations).to.not.have.property('xfam.dev/paused');
+    expect((await apply()).metadata.annotations ?? {}).to.not.have.property('xfam.dev/paused');
   });
 
   it('waits for the lease of a live manager without --leader-election, but not for a dead one here', async () => {

@@ -2,6 +2,7 @@
 import { readFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect } from 'chai';
+import { MRDS } from '../../apis/activation-policy.ts';
 import { CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
 import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
 import { PROVIDERS } from '../../apis/package.ts';
@@ -140,6 +141,17 @@ describe('commands under each version of Crossplane', function () {
     expect(await readFile(join(box.dir, 'brief', '1-services', 'record.yaml'), 'utf8')).to.include(
       `${box.registry}/brief/brief:v1.0.0`,
     );
+  });
+
+  it('2.3: refuses a family that changes the immutable names of a ManagedResourceDefinition', async () => {
+    await runCrossplane('v2.3.4');
+    const words = [...(await monolith('renamed', { shape: 'mrd' })), '--dry-run'];
+    const { metadata, spec } = crd('things.s3.renamed.io');
+    const setNames = (names: object) => box.kube.objects(MRDS).patch(metadata.name, { spec: { names } });
+    await setNames(spec.names);
+    succeeded(await box.cli(words));
+    await setNames({ categories: ['older'] });
+    failed(await box.cli(words), 'spec.names', metadata.name, 'xfam.dev/managed=true');
   });
 
   it("2.4: asks for a named account, and leaves the monolith's spec alone while staging", async () => {

@@ -6,7 +6,7 @@ import { ACTIVATION_POLICIES } from '../../apis/activation-policy.ts';
 import { CRDS, DEPLOYMENTS, VALIDATING_WEBHOOKS } from '../../apis/builtin.ts';
 import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
 import { controllerOf } from '../../apis/kubernetes.ts';
-import { PAUSED, RUNTIME_DEADLINE } from '../../apis/metadata.ts';
+import { ALLOW_UPGRADE, PAUSED, RUNTIME_DEADLINE } from '../../apis/metadata.ts';
 import { CONFIGURATIONS, PROVIDERS } from '../../apis/package.ts';
 import { isActive, PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { meta, yamlOf } from '../supply/images.ts';
@@ -17,7 +17,7 @@ describe("a package's revisions and objects", () => {
   let box, manager;
   before(async () => {
     box = await startTestSandbox();
-    manager = await box.startManager();
+    manager = await box.startManager({ gates: '-AutomaticRollback' });
     box.keepUnavailable((deployment) => deployment.spec.template.spec.containers[0].image.includes('-crashing@'));
   });
   after(() => box.stop());
@@ -182,6 +182,8 @@ describe("a package's revisions and objects", () => {
     const setState = (desiredState) =>
       box.kube.objects(PROVIDER_REVISIONS).patch(staged.status.currentRevision, { spec: { desiredState } });
     await setState('Active');
+    expect(await reason('manual', 'UpgradeHeld')).to.include('queues.manual.io');
+    await box.kube.objects(PROVIDERS).patch('manual', { metadata: { annotations: { [ALLOW_UPGRADE]: 'v2.0.0' } } });
     await packages.healthy('manual', 'v2.0.0');
     expect(conditionOf(await provider('manual'), 'Warnings').message).to.include('queues.manual.io');
     await intact();
@@ -269,7 +271,7 @@ describe("a package's revisions and objects", () => {
     await until('its objects to go', async () => !(await box.kube.objects(ACTIVATION_POLICIES).get('shipped')));
   });
 
-  describe('with the alpha gates off', () => {
+  describe('with KindPruning and AutomaticRollback off', () => {
     it('installs the kinds that policies select, and removes none', async () => {
       const packages = packagesIn(box, 'some');
       const policies = box.kube.objects(ACTIVATION_POLICIES);
@@ -298,7 +300,7 @@ describe("a package's revisions and objects", () => {
     });
   });
 
-  describe('with the alpha gates on', () => {
+  describe('with KindPruning and AutomaticRollback on', () => {
     before(async () => {
       await manager.kill();
       await box.startManager({ gates: '+KindPruning' });

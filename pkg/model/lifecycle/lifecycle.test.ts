@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { ALLOW_UPGRADE, COMMITTED_AT, MIGRATE_STORAGE } from '../../../apis/metadata.ts';
+import { ALLOW_UPGRADE, COMMITTED_AT, MIGRATE_STORAGE, DIGEST } from '../../../apis/metadata.ts';
 import { Provider } from '../../../apis/package.ts';
 import { REASONS } from '../../../apis/reasons.ts';
 import { revisionOf } from '../../../test/support/runtime.ts';
@@ -119,7 +119,7 @@ describe('revisions', () => {
 
   const history = (ran) =>
     ran.map((did, index) => ({
-      metadata: { name: `${index + 1}`, annotations: did ? { [COMMITTED_AT]: 'x' } : {} },
+      metadata: { name: `${index + 1}`, annotations: { [DIGEST]: 'x', ...(did && { [COMMITTED_AT]: 'x' }) } },
       spec: { revision: index + 1 },
     }));
   const cases = [

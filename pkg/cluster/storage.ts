@@ -19,6 +19,7 @@ import { messageOf, UserError } from '../util/errors.ts';
 import { mapParallel } from '../util/parallel.ts';
 import { listOf } from '../util/text.ts';
 import { countObjects, servedResource } from './objects.ts';
+import { poll } from './poll.ts';
 import { findTouchedObjects } from './preflight.ts';
 
 export interface MigrationOptions {
@@ -30,7 +31,8 @@ export interface MigrationOptions {
 /** No API tells when all replicas have seen a CRD. The API server itself allows them five seconds. */
 const SETTLE_MS = 5000;
 const CONCURRENCY = 8;
-const CONFLICT_RETRIES = 10;
+/** How long a request is repeated. It covers a restart of the provider's pod, which serves the conversion webhook. */
+const RETRY_MS = 60_000;
 
 /** A migration that has been prepared. It holds no schema, so hundreds fit in memory. */
 export interface PreparedMigration {
@@ -150,36 +152,43 @@ async function rewriteObjects(kube: Kube, migration: PreparedMigration, signal?:
   const { resource, target, switched } = migration;
   const objects = kube.metadata(resource);
   // All names are read first, as a list's continue token would expire during a long rewrite.
-  const pending: { name: string; namespace?: string; stale: boolean }[] = [];
-  for await (const page of objects.pages({ signal })) {
-    for (const object of page) {
-      const { name, namespace } = object.metadata;
-      const stale = managedFieldsPatch(object, migration) !== undefined;
-      if (stale || switched) pending.push({ name, namespace, stale });
+  const pending = new Map<string, { name: string; namespace?: string; stale: boolean }>();
+  await retryingBriefFailures(async () => {
+    for await (const page of objects.pages({ signal })) {
+      for (const object of page) {
+        const { name, namespace } = object.metadata;
+        const stale = managedFieldsPatch(object, migration) !== undefined;
+        if (stale || switched) pending.set(namespacedName(object), { name, namespace, stale });
+      }
     }
-  }
+  });
 
-  async function rewrite(item: (typeof pending)[number], retries = CONFLICT_RETRIES): Promise<void> {
-    const { name, namespace, stale } = item;
-    try {
+  await mapParallel([...pending], CONCURRENCY, ([subject, { name, namespace, stale }]) =>
+    retryingBriefFailures(async () => {
       const object = stale ? await objects.get(name, { namespace, signal }) : undefined;
       // Even an empty patch makes the API server store the object anew, if its encoding would differ.
       await objects.patch(name, (object && managedFieldsPatch(object, migration)) ?? {}, { namespace, signal });
-    } catch (error) {
+    }).catch(async (error: unknown) => {
       // A 404 can also mean that the version is no longer served, and then the object is still to do.
-      if (
-        hasStatus(error, 404) &&
-        !(await objects.list({ namespace, signal, fieldSelector: `metadata.name=${name}` })).length
-      )
-        return;
-      if (hasStatus(error, 409) && retries > 0) return rewrite(item, retries - 1);
-
-      const subject = namespacedName({ metadata: item });
+      const options = { namespace, signal, fieldSelector: `metadata.name=${name}` };
+      if (hasStatus(error, 404) && (await objects.list(options)).length === 0) return;
       throw new UserError(`${migration.name}: ${subject} cannot be rewritten as ${target}: ${messageOf(error)}`);
-    }
-  }
+    }),
+  );
+}
 
-  await mapParallel(pending, CONCURRENCY, (item) => rewrite(item));
+/**
+ * Repeats `request` after a conflict or a server error, such as from a busy conversion webhook. A failed migration starts
+ * again from the first CRD, so one lost request must not fail it.
+ */
+async function retryingBriefFailures(request: () => Promise<void>): Promise<void> {
+  let failure: Error | undefined;
+  const isDone = await poll(
+    RETRY_MS,
+    () => request().then(() => true),
+    (error) => (failure = error),
+  );
+  if (!isDone && failure) throw failure;
 }
 
 /** The patch that changes dropped versions in managedFields to the target version. Undefined if there are none. */

@@ -113,7 +113,8 @@ export class CachedChecks implements LiveChecks {
     const prepare = async (object: PackagedObject) =>
       prepareMigration(kube, await readCrd(content, object), { signal });
     const prepared = await mapParallel(crds, MIGRATIONS_AT_ONCE, prepare);
-    await mapParallel(prepared, MIGRATIONS_AT_ONCE, async (one) => one && finishMigration(kube, one, signal));
+    // One CRD at a time, as its objects are rewritten concurrently and all go through one conversion webhook.
+    for (const migration of prepared) if (migration) await finishMigration(kube, migration, signal);
     await mapParallel(crds, MIGRATIONS_AT_ONCE, ({ name }) => cluster.cacheOf(CRD).refresh(name));
   }
 

@@ -4,10 +4,11 @@ import { expect } from 'chai';
 import { CRDS } from '../../apis/builtin.ts';
 import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
 import { FAMILIES, type ProviderFamily } from '../../apis/family.ts';
-import { ALLOW_UPGRADE, MEMBER_LABEL, ON_DELETE } from '../../apis/metadata.ts';
+import { ALLOW_UPGRADE, FAMILY_LABEL, MEMBER_LABEL, ON_DELETE } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { isActive } from '../../apis/revision.ts';
 import type { Process } from '../../pkg/command/sandbox/processes.ts';
+import { pushImage } from '../support/images.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 
@@ -234,7 +235,13 @@ describe('a ProviderFamily', () => {
 
     it('holds a config provider that keeps its digest until its service has been repointed too', async () => {
       const [p, fork] = [packagesIn(box, 'same'), await publishTwice('same')];
-      await p.publish(`${fork}/${p.family}`, 'v1.0.0', ['providerconfigs.same.io'], { family: p.family });
+      const metadata = { name: p.family, labels: { [FAMILY_LABEL]: p.family } };
+      const documents = [
+        { apiVersion: 'meta.pkg.crossplane.io/v1', kind: 'Provider', metadata, spec: {} },
+        crd('providerconfigs.same.io'),
+      ];
+      for (const name of [p.family, `${fork}/${p.family}`])
+        await pushImage(p.reference(name, 'v1.0.0'), documents, 'same');
       for (const name of [p.family, 's3']) {
         await p.install(name, 'v1.0.0', { called: `my-same-${name}` });
         await p.healthy(`my-same-${name}`);

@@ -26,7 +26,11 @@ async function pushBlob(repository: URL, data: Buffer, mediaType: string) {
 }
 
 /** Pushes `host/path:tag` with these documents, YAML text or objects, as its package.yaml. Gives the digest. */
-export async function pushImage(reference: string, documents: readonly (string | object)[]): Promise<string> {
+export async function pushImage(
+  reference: string,
+  documents: readonly (string | object)[],
+  label = reference,
+): Promise<string> {
   const [, host, path, tag] = /^([^/]+)\/(.+):([^:]+)$/.exec(reference) ?? [];
   const repository = new URL(`http://${host}/v2/${path}/`);
   const texts = documents.map((document) => (typeof document === 'string' ? document : JSON.stringify(document)));
@@ -35,9 +39,9 @@ export async function pushImage(reference: string, documents: readonly (string |
   pack.finalize();
   const archive = await buffer(pack);
 
-  // The label gives each reference a digest of its own.
+  // The label gives each reference a digest of its own, unless two are given the same label.
   const rootfs = { type: 'layers', diff_ids: [digestOf(archive)] };
-  const image = { architecture: 'amd64', os: 'linux', config: { Labels: { reference } }, rootfs };
+  const image = { architecture: 'amd64', os: 'linux', config: { Labels: { reference: label } }, rootfs };
   const [layer, config] = await Promise.all([
     pushBlob(repository, gzipSync(archive, { level: 1 }), 'application/vnd.oci.image.layer.v1.tar+gzip'),
     pushBlob(repository, Buffer.from(JSON.stringify(image)), 'application/vnd.oci.image.config.v1+json'),

@@ -109,6 +109,8 @@ function startWaitLeftMs(edge: Edge, state: ClusterState, now: Date): number {
   const reason =
     ready?.observedGeneration === pkg.metadata.generation && isActive(revision) ? ready?.reason : undefined;
   if (isReason(reason) && REASONS[reason].stage !== 'progressing') return 0;
+  // The dependency's old revision runs, and its upgrade may be waiting for this very dependent to pass its trial.
+  if (reason === 'WaitingForRollout') return 0;
   const since = Date.parse(annotationOf(revision, COMMITTED_AT) ?? revision.metadata.creationTimestamp ?? '') || 0;
   return since + START_WAIT_MS[reason === 'RuntimeUnavailable' ? 'starting' : 'installing'] - now.getTime();
 }

@@ -160,6 +160,9 @@ describe('commands under each version of Crossplane', function () {
     failed(await box.cli(words), 'next-s3-*', 'spec.serviceAccountTemplate.metadata.name');
     succeeded(await box.cli([...words, '--accept', 'service-accounts']));
     expect(await readFile(join(box.dir, 'next', '1-services', 'monolith.yaml'), 'utf8')).not.to.include('Manual');
+    expect(await readFile(join(box.dir, 'next', '1-services', 'family.yaml'), 'utf8')).to.include(
+      'revisionActivationPolicy: Manual',
+    );
   });
 
   it('2.4: deactivates the staged revision that the activation superseded', async () => {

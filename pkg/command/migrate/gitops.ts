@@ -68,13 +68,15 @@ export async function writePhases(session: Session, plan: MigrationPlan, folder:
  * phase must then not stop the family.
  */
 function selectPhaseRevisions({ found, revisions, summary }: MigrationPlan): PhaseRevisions {
+  // A revision without a UID is only planned, whatever its `desiredState`.
+  const running = revisions.filter((revision) => revision.metadata.uid && isActive(revision));
   const canStop = summary.rollback.possibleAfterActivation && found.state.managerOf(keyOf(found.monolith)) === 'xfam';
   return {
     monolith: found.revision,
     members: canStop ? revisions : [],
-    isHandedOver: !isActive(found.revision) && revisions.some(isActive),
+    isHandedOver: !isActive(found.revision) && running.length > 0,
     runningMembers: hasRevisionPerGeneration(found.state, keyOf(found.monolith))
-      ? revisions.filter(isActive).map(packageNameOf)
+      ? running.map(packageNameOf)
       : undefined,
   };
 }

@@ -6,6 +6,7 @@ import { COMPOSITIONS } from '../../apis/installed.ts';
 import { isDeleting } from '../../apis/kubernetes.ts';
 import { ON_DELETE } from '../../apis/metadata.ts';
 import { FUNCTIONS, PROVIDERS } from '../../apis/package.ts';
+import { FUNCTION_REVISIONS } from '../../apis/revision.ts';
 import { probeGuard } from '../../pkg/cluster/guard.ts';
 import { ChartRelease } from '../support/chart.ts';
 import { installWithGuard, untilGuardWorks } from '../support/guard.ts';
@@ -98,7 +99,7 @@ describe('the deletion guard', () => {
 
   it('refuses a Composition or a Function that a composite uses, also through a pinned revision', async () => {
     const revisions = { ...COMPOSITIONS, kind: 'CompositionRevision', plural: 'compositionrevisions' };
-    for (const { plural, group, kind } of [COMPOSITIONS, revisions, FUNCTIONS]) {
+    for (const { plural, group, kind } of [COMPOSITIONS, revisions, FUNCTIONS, FUNCTION_REVISIONS]) {
       const definition = crd(`${plural}.${group}`);
       await box.kube.metadata(CRDS).create({ ...definition, spec: { ...definition.spec, names: { plural, kind } } });
     }
@@ -117,6 +118,7 @@ describe('the deletion guard', () => {
       await create(FUNCTIONS, name, { package: `r.example.com/${name}:v1` });
     await create(COMPOSITIONS, 'used', calling('current'));
     await create(COMPOSITIONS, 'spare', calling('spare'));
+    await create(COMPOSITIONS, 'broken', calling('pruned'));
     await create(revisions, 'used-1', calling('pinned'));
     const crossplane = { compositionRef: { name: 'used' }, compositionRevisionRef: { name: 'used-1' } };
     await create(resourceNamed(used), 'store', { crossplane });
@@ -131,6 +133,41 @@ describe('the deletion guard', () => {
       undefined,
       undefined,
     ]);
+  });
+
+  it('accepts Orphan on a package of Crossplane only together with the propagation policy Orphan', async () => {
+    await consent(FUNCTIONS, 'current', 'Orphan');
+    expect(await refusal(FUNCTIONS, 'current')).to.include('(1 object: store)');
+    expect(isDeleting(await box.kube.metadata(FUNCTIONS).delete('current', { propagation: 'Orphan' }))).to.equal(true);
+  });
+
+  it('is shown by status and doctor, with what a prune has left behind', async () => {
+    const packages = packagesIn(box, 'twin');
+    const [clusterScoped, namespaced, configs] = [
+      'buckets.s3.twin.io',
+      'buckets.s3.m.twin.io',
+      'providerconfigs.twin.io',
+    ];
+    await packages.publish('twin', 'v1.0.0', [clusterScoped, crd(namespaced, { scope: 'Namespaced' }), configs]);
+    await packages.install('twin', 'v1.0.0');
+    await packages.healthy('twin');
+    const metadata = { name: 'logs', annotations: { 'crossplane.io/external-name': 'acme-logs' } };
+    await packages.keep(clusterScoped, 'v1', { metadata });
+    await box.kube
+      .metadata({ ...resourceNamed(namespaced), namespaced: true })
+      .create({ apiVersion: 's3.m.twin.io/v1', kind: 'Bucket', metadata: { ...metadata, namespace: 'default' } });
+    await packages.keep(configs, 'v1', { metadata: { name: 'default', finalizers: ['in-use.crossplane.io/test'] } });
+    await box.kube.metadata(resourceNamed(configs)).delete('default');
+
+    const status = JSON.parse((await box.cli(['status', '--usage', '-o', 'json'])).stdout);
+    const { findings } = JSON.parse((await box.cli(['doctor', '--offline', '-o', 'json'])).stdout);
+    const expected = ['MissingFunction', 'TerminatingProviderConfig', 'ManagedTwice'];
+    expect(status.guard).to.equal('working');
+    expect(status.notices.map(({ code }) => code)).to.include.members(expected);
+    expect(findings.map(({ code }) => code)).to.include.members([...expected, 'DeletionGuard']);
+    expect(findings.find(({ code }) => code === 'ManagedTwice').summary).to.include(
+      'default/logs both manage acme-logs',
+    );
   });
 
   it('gets a new certificate when its Secret is emptied', async () => {

@@ -230,16 +230,19 @@ describe('xfam run', () => {
     const inGit = { apiVersion: 'pkg.crossplane.io/v1', kind: 'Provider', metadata, spec };
     const apply = (more = {}) =>
       providers.apply({ ...inGit, metadata: { ...metadata, ...more } }, { fieldManager: 'kustomize-controller' });
-    await apply();
     await (await start()).becomes('200 running');
+    await apply();
     await box.kubectl(['annotate', 'provider.pkg', 'synced', 'xfam.dev/paused=true', 'team=storage']);
     const managers = async () => (await providers.get('synced')).metadata.managedFields;
     await until('a second owner', async () => (await managers()).some(({ manager }) => manager === 'xfam-keep'));
 
     // Flux gives kubectl's fields to its own field manager, and then applies what Git has.
     await apply({ annotations: { 'xfam.dev/paused': 'true', team: 'storage' } });
-    const managedFields = (await managers()).filter(({ manager }) => !manager.startsWith('kubectl'));
-    await providers.patch('synced', { metadata: { managedFields } });
+    await until("kubectl's entry to go", async () => {
+      const { resourceVersion, managedFields: all } = (await providers.get('synced')).metadata;
+      const managedFields = all.filter(({ manager }) => !manager.startsWith('kubectl'));
+      return providers.patch('synced', { metadata: { resourceVersion, managedFields } });
+    });
     expect((await apply()).metadata.annotations)
       .to.include({ 'xfam.dev/paused': 'true' })
       .and.not.have.property('team');

@@ -4,8 +4,8 @@ import { FAMILIES } from '../../../apis/family.ts';
 import { COMPOSITIONS } from '../../../apis/installed.ts';
 import { type Kind, XFAM_GROUP } from '../../../apis/kind.ts';
 import { KINDS } from '../../../apis/kinds.ts';
+import { PACKAGE_RESOURCES } from '../../../apis/package-kinds.ts';
 import { removeFence } from '../../cluster/fence.ts';
-import type { AnyResource } from '../../cluster/kinds.ts';
 import type { FamilyAccess } from '../../model/rbac/family.ts';
 import { LABEL_FENCE } from '../../model/sharing/fence.ts';
 import type { Job, ManageProviders } from '../../model/state/managers.ts';
@@ -19,7 +19,7 @@ import { startRbac } from '../rbac/index.ts';
 import { startSharing } from '../sharing/index.ts';
 import { watchedSource, type WatchedSourceOptions } from '../source.ts';
 import { keepDefinitions } from './definitions.ts';
-import { keepKubectlAnnotations, KEPT_KINDS } from './kept-annotations.ts';
+import { keepKubectlMetadata } from './kept-metadata.ts';
 import type { Monitor } from './monitor.ts';
 import { ensureDefaults, ensurePackages, type Seeds } from './seed.ts';
 
@@ -62,10 +62,10 @@ export async function startJobs(context: Context, jobs: readonly Job[], options:
       : undefined,
   ]);
   if (!source) return;
-  await keepKubectlAnnotations(
-    context,
-    jobs.flatMap<AnyResource>((job) => KEPT_KINDS[job]),
-  );
+  await keepKubectlMetadata(context, [
+    ...(seedsDefaults ? PACKAGE_RESOURCES : []),
+    ...(jobs.includes('families') ? [FAMILIES] : []),
+  ]);
   if (jobs.includes('families')) await startFamilies(context, source);
   if (!jobs.includes('packages')) return;
 

@@ -1,6 +1,7 @@
 // The main loop of `xfam run`: connect, acquire the Leases, and run each job that Crossplane does not.
 import { untestedCrossplaneNote } from '../../../apis/crossplane-versions.ts';
 import { LEASES } from '../../../apis/lease.ts';
+import { PROVIDERS } from '../../../apis/package.ts';
 import { Election, newHolderIdentity } from '../../client/kube/election.ts';
 import { backoff, linkedAbortController, sleep, whenAborted } from '../../client/kube/timing.ts';
 import type { Transport } from '../../client/kube/transport.ts';
@@ -10,6 +11,7 @@ import type { Logger } from '../../util/logger.ts';
 import type { Context } from '../context.ts';
 import { startLabelFence } from '../sharing/fence.ts';
 import { createContext, type ContextOptions } from './context.ts';
+import { keepKubectlMetadata } from './kept-metadata.ts';
 import { ensureNamespace } from './seed.ts';
 import { type Standby, type StandbyOptions, watchCrossplane } from './standby.ts';
 
@@ -125,7 +127,11 @@ async function runJobs(transport: Transport, standby: Standby, options: ManagerO
     try {
       report({ phase: 'starting', jobs });
       const context = createContext(transport, { ...options, environment, signal: leadership.signal });
-      if (environment.manager === 'crossplane') startLabelFence(context);
+      if (environment.manager === 'crossplane' && context.cluster.state.crossplaneTraits.isSupported) {
+        // Both come before the jobs and also run during standby, as they must act as soon as a Provider is labelled.
+        startLabelFence(context);
+        await keepKubectlMetadata(context, [PROVIDERS]);
+      }
       if (active.length > 0) await start(context, active);
       report({ phase: active.length > 0 ? 'running' : 'standing by', jobs });
       if (active.length > 0) log.info('Running', { jobs: active });

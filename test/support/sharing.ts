@@ -1,6 +1,6 @@
 // Providers, Configurations and Lock entries of a cluster that xfam shares with Crossplane.
 import { FAMILY_LABEL, MANAGED_LABEL, PACKAGE_LABEL, RECORDED_META } from '../../apis/metadata.ts';
-import { asTaken } from '../../pkg/model/sharing/marks.ts';
+import { withHandoverAnnotations } from '../../pkg/model/sharing/marks.ts';
 import { revisionOf } from './runtime.ts';
 import { providerOf, stateWith } from './state.ts';
 
@@ -21,7 +21,7 @@ export function running(name, { family, needs = [], labelled, taken, wants, sour
     },
     spec: { image: `${sourceNamed(source)}:v1` },
   });
-  return taken ? [provider, revision].map(asTaken) : [provider, revision];
+  return taken ? [provider, revision].map(withHandoverAnnotations) : [provider, revision];
 }
 
 export function sharedState(objects, environment = {}) {

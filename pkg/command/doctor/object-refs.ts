@@ -1,9 +1,10 @@
 // Finds revisions whose `status.objectRefs` is incomplete. Crossplane grants a provider only the kinds in that list.
+import { createHash } from 'node:crypto';
 import { isConditionTrue } from '../../../apis/conditions.ts';
 import { isControlledBy, isDeleting, isOwnedBy, namesOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, DIGEST } from '../../../apis/metadata.ts';
-import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
-import { isActive, type Revision } from '../../../apis/revision.ts';
+import { packageKeyOf, hasRuntime } from '../../../apis/package-kinds.ts';
+import { type Revision, isActive } from '../../../apis/revision.ts';
 import { hasRegistry } from '../../client/oci/reference.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
@@ -52,7 +53,7 @@ export async function uninstalledCrdFindings(
       .load(spec.image, { pullSecrets })
       .catch((error: unknown) => void failures.set(metadata.name, messageOf(error)));
     // Skip a tag that has moved to another digest: that package is not the one this revision installed.
-    if (!content || !metadata.name.endsWith(content.digest.slice('sha256:'.length).slice(0, 12))) return [];
+    if (!content || !isNamedAfter(revision, content.digest, state)) return [];
     const controlled = new Set(namesOf(state.crds.filter((crd) => isControlledBy(crd, revision))));
     const missing = content.objects.flatMap(({ crd, name }) =>
       crd && !controlled.has(name) && !isListed(name, revision) ? name : [],
@@ -75,4 +76,16 @@ function isListed(name: string, { status }: Revision): boolean {
 function truncatedRefsFinding({ metadata }: Revision, missing: readonly string[]) {
   const summary = `The objectRefs of ${metadata.name} lack ${listOf(missing, 3)}.`;
   return { code: 'TruncatedObjectRefs', subject: metadata.name, severity: 'problem', summary } as const;
+}
+
+/** Whether the revision's name comes from `digest`. Crossplane 2.4 hashes the digest with a generation of the package. */
+function isNamedAfter(revision: Revision, digest: string, state: ClusterState): boolean {
+  const hex = digest.slice('sha256:'.length);
+  const length = state.packageOf(packageKeyOf(revision))?.metadata.generation ?? 0;
+  const hashes = Array.from({ length }, (_, at) =>
+    createHash('sha256')
+      .update(`${hex}|${at + 1}`)
+      .digest('hex'),
+  );
+  return [hex, ...hashes].some((id) => revision.metadata.name.endsWith(id.slice(0, 12)));
 }

@@ -1,11 +1,10 @@
 // For a manager that does not do the RBAC job: checks that an RBAC manager in another process, or an administrator, has
 // granted a provider its permissions.
-import { ACCESS_REVIEWS, CLUSTER_ROLE_BINDINGS } from '../../../apis/builtin.ts';
+import { CLUSTER_ROLE_BINDINGS } from '../../../apis/builtin.ts';
 import { isConditionTrue } from '../../../apis/conditions.ts';
-import { splitCrdName } from '../../../apis/crd.ts';
-import { apiVersionOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, COMMITTED_AT } from '../../../apis/metadata.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
+import { isAllowed } from '../../cluster/access.ts';
 import { resolveGrantee, revisionRoleNames } from '../../model/rbac/revision.ts';
 import { accountName, findRuntimeSettings } from '../../model/runtime/settings.ts';
 import { hashOf } from '../../util/hash.ts';
@@ -69,18 +68,7 @@ export async function externalRoles(context: Context): Promise<RevisionRoles> {
 }
 
 /** The first of the CRDs whose objects the ServiceAccount may not watch. */
-async function findDeniedKind({ kube, namespace }: Context, account: string, crds: readonly string[]) {
-  const user = `system:serviceaccount:${namespace}:${account}`;
-  const groups = ['system:serviceaccounts', `system:serviceaccounts:${namespace}`, 'system:authenticated'];
-  for (const crd of crds) {
-    const { group, plural } = splitCrdName(crd);
-    const { status } = await kube.objects(ACCESS_REVIEWS).create({
-      apiVersion: apiVersionOf(ACCESS_REVIEWS),
-      kind: ACCESS_REVIEWS.kind,
-      metadata: { name: '' },
-      spec: { user, groups, resourceAttributes: { group, resource: plural, verb: 'watch' } },
-    });
-    if (!status?.allowed) return crd;
-  }
+async function findDeniedKind(context: Context, account: string, crds: readonly string[]) {
+  for (const resource of crds) if (!(await isAllowed(context, { account, verb: 'watch', resource }))) return resource;
   return undefined;
 }

@@ -38,7 +38,7 @@ import type { PackageContent } from '../../format/xpkg/content.ts';
 import { canonicalJson, hashOf } from '../../util/hash.ts';
 import { META_NAME } from '../runtime/deployment.ts';
 import type { TrialState } from '../runtime/trial.ts';
-import { asTaken } from '../sharing/marks.ts';
+import { withHandoverAnnotations } from '../sharing/marks.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { OPTIONAL_KINDS, recordOfKinds } from './activation.ts';
 import { editOf, withFinalizer, type Edit } from './edits.ts';
@@ -106,7 +106,7 @@ export function newRevision(pkg: Package, content: Identified, state: ClusterSta
   const desiredState = isManual(pkg) ? '' : state.committedRevision(key) ? 'Inactive' : 'Active';
   const spec = { ...inheritedSpec(pkg), desiredState, revision: highestNumber(state.revisionsOf(key)) + 1 };
   const revision = resource.parse({ apiVersion: apiVersionOf(resource), kind: resource.kind, metadata, spec });
-  return state.isHandedOver(key) ? asTaken(revision) : revision;
+  return state.isHandedOver(key) ? withHandoverAnnotations(revision) : revision;
 }
 
 /** A copy of `revision` with the package's current settings. */

@@ -25,7 +25,7 @@ function handoverAnnotations(handover: Handover): StringMap {
  * `object` with the annotations of a finished handover. xfam creates objects this way, so that Crossplane never acts on
  * them.
  */
-export function asTaken<T extends KubeObject>(object: T): T {
+export function withHandoverAnnotations<T extends KubeObject>(object: T): T {
   return {
     ...object,
     metadata: { ...object.metadata, annotations: { ...object.metadata.annotations, ...handoverAnnotations('taken') } },

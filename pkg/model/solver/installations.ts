@@ -13,7 +13,7 @@ import { PACKAGE_KINDS } from '../../../apis/package-kinds.ts';
 import { keyOf, pullSecretNames, type Package } from '../../../apis/package.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import { hashOf } from '../../util/hash.ts';
-import { asTaken } from '../sharing/marks.ts';
+import { withHandoverAnnotations } from '../sharing/marks.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { type DependencyGraph, dependencyGraph, packageOrigin } from '../state/dependents.ts';
 import type { Change, Installation, Release } from './resolution.ts';
@@ -43,7 +43,7 @@ export function automaticPackage({
     ...(runtimeConfig && { [INHERITED_RUNTIME]: runtimeConfig }),
   });
   const marked = { ...pkg, metadata: { name, annotations } };
-  return isTaken ? asTaken(marked) : marked;
+  return isTaken ? withHandoverAnnotations(marked) : marked;
 }
 
 /**

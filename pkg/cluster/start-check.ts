@@ -1,4 +1,5 @@
-// Runs the start check's pod, for the manager and for commands. pkg/model/runtime/start-check.ts describes the check.
+// Creates, reads and deletes the pods of the start check: before a provider's running pod is replaced, a pod like the
+// new one runs the provider with --help. pkg/model/runtime/start-check.ts builds that pod and judges its status.
 import { type Deployment, NODES, type Pod, PODS, SECRETS, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
 import { type KubeObject, referenceTo, isOwnedBy } from '../../apis/kubernetes.ts';
 import { annotationOf, DIGEST, REVISION_LABEL, SKIP_START_CHECK, START_CHECK_LABEL } from '../../apis/metadata.ts';
@@ -19,6 +20,7 @@ import { mapParallel } from '../util/parallel.ts';
 export const START_CHECK_POLL_MS = 1000;
 /** When to try again after the API server refused the pod. */
 const REFUSAL_RETRY_MS = 15_000;
+/** How many targets `waitForStartChecks` checks in parallel. */
 const CHECKS_AT_ONCE = 8;
 
 interface Client {
@@ -29,26 +31,36 @@ interface Client {
 
 export interface StartCheckTarget {
   readonly pkg: Package;
-  /** It need not be stored yet. */
+  /** The revision whose pod is checked. The revision need not exist in the cluster yet. */
   readonly revision: Revision;
   /** The Deployment that would be stopped, such as a monolith's. By default, the package's running one. */
   readonly replaces?: Deployment;
-  /** The stored object with which the pod is garbage-collected. By default the revision, or else the package. */
+  /**
+   * The object in the check pod's `ownerReferences`. By default the revision, or the package if the revision is not
+   * stored.
+   */
   readonly owner?: KubeObject;
 }
 
 export interface StartCheckResult {
-  /** `Installing` while the check runs, and `UpgradeHeld` if it failed. Undefined if the pod may be replaced. */
+  /**
+   * `Installing` while the check runs, and `UpgradeHeld` if it failed. Undefined if the running pod may be replaced.
+   */
   readonly problem?: Problem;
   /** Why the check was skipped, for a warning. */
   readonly skipped?: string;
-  /** When the result changes although the pod does not. */
+  /** When to call `checkStart` again even if the check pod has not changed, as at a timeout. */
   readonly retryAfterMs?: number;
 }
 
 /**
- * Creates the check's pod if it is missing, and reports how far it is. Call it until there is no problem, and then
- * `deleteStartChecks`. `state` must hold the Deployments, runtime configs and ImageConfigs.
+ * Creates the check pod if missing, and returns the check's current result without waiting. Call until the result has
+ * no `problem`, then call `deleteStartChecks`. A failed check pod is deleted when due, so that a later call retries.
+ * `state` must hold the Deployments, DeploymentRuntimeConfigs and ImageConfigs. No `problem` does not prove that the
+ * provider starts. The result has `skipped` if the check cannot be carried out, as when a ResourceQuota refuses the
+ * pod. The result is empty, and no pod is created, if no Deployment runs, the cluster has no Node, the runtime settings
+ * are missing, an image is unverified, the revision runs no pod, or the package has the `SKIP_START_CHECK` annotation
+ * for this digest.
  */
 export async function checkStart(
   client: Client,
@@ -109,8 +121,8 @@ export async function deleteStartChecks(client: Client, revision: Revision): Pro
 }
 
 /**
- * For a command: runs the start checks until all have passed, one has failed or the time is up, and deletes their pods.
- * Resolves to the problems that remain.
+ * Polls `checkStart` for a CLI command until no target has a problem, one has failed or `timeoutMs` has passed, then
+ * deletes the check pods. Returns the failures, or at the timeout the checks that are still pending.
  */
 export async function waitForStartChecks(
   client: Client,
@@ -141,8 +153,9 @@ export async function readLastLogLine(kube: Kube, pod: Pod): Promise<string | un
 }
 
 /**
- * Returns the live check pod, after deleting those of earlier settings. If there is none, creates `lean`, or `full`
- * where a LimitRange or a policy refuses small requests. Returns the API server's error if it refuses both.
+ * Returns the existing check pod, after deleting check pods built from earlier settings. If there is none, creates
+ * `lean` (small resource requests), or `full` (the provider's requests) if a LimitRange or an admission policy refuses
+ * `lean`. Returns the API server's error if both pods are refused.
  */
 async function findOrCreatePod(
   client: Client,
@@ -169,16 +182,21 @@ async function findOrCreatePod(
   return created instanceof ApiError && full.metadata.name !== lean.metadata.name ? create(full) : created;
 }
 
+/** Lists the revision's start check pods by label. */
 function listCheckPods({ kube, namespace }: Client, { metadata }: Revision): Promise<Pod[]> {
   const labelSelector = `${START_CHECK_LABEL},${REVISION_LABEL}=${metadata.name}`;
   return kube.objects(PODS).list({ namespace, labelSelector });
 }
 
+/** Deletes the pod, unless the pod is already terminating. */
 async function deletePod({ kube, namespace }: Client, { metadata }: Pod): Promise<void> {
   if (!metadata.deletionTimestamp) await kube.metadata(PODS).delete(metadata.name, { namespace });
 }
 
-/** The Secrets that a pending pod must mount and that do not exist. */
+/**
+ * Returns the names of the Secrets that a Pending pod must mount and that do not exist. A Secret that the user may not
+ * read counts as existing.
+ */
 async function findMissingSecrets({ kube, namespace }: Client, { spec, status }: Pod): Promise<string[]> {
   const volumes = status?.phase === 'Pending' ? (spec?.volumes ?? []) : [];
   const names = volumes.flatMap(({ secret }) => (secret?.secretName && !secret.optional ? secret.secretName : []));
@@ -188,7 +206,7 @@ async function findMissingSecrets({ kube, namespace }: Client, { spec, status }:
   return names.filter((_, index) => !found[index]);
 }
 
-/** Whether the cluster has a Node. A user who may not list Nodes is taken to have some. */
+/** Whether the cluster has a Node. Also true if the user may not list Nodes. */
 async function hasNode(kube: Kube): Promise<boolean> {
   try {
     for await (const page of kube.metadata(NODES).pages({ pageSize: 1 })) return page.length > 0;

@@ -1,4 +1,5 @@
-// The steps from any point of a migration back to the monolith.
+// The steps that undo a migration, from any point: the monolith (the original single Provider) takes its CRDs back from
+// the family (the member Providers that replace the monolith).
 import type { Migration } from '../../../apis/migration.ts';
 import { providerKey, PROVIDERS } from '../../../apis/package.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
@@ -35,7 +36,10 @@ import { restorePolicies } from './trim.ts';
 
 export const ROLLBACK_REFUSED = 'The monolith cannot take its CRDs back, so the family keeps running';
 
-/** Runs the upgrade check in reverse, and lists why the monolith could not take over from the activated family. */
+/**
+ * Lists why the monolith cannot take the family's CRDs back: failures of the upgrade preflight run in reverse, objects
+ * of kinds that the monolith lacks, and packages that depend on the family. Empty if the family was never activated.
+ */
 export async function checkRollback(session: Session, migration: Migration): Promise<string[]> {
   if (!migration.activated) return [];
   const { spec } = PROVIDERS.parse(migration.monolith.provider);
@@ -57,6 +61,7 @@ export async function checkRollback(session: Session, migration: Migration): Pro
   ];
 }
 
+/** Returns the rollback's steps in order. `deactivate-family` is included only if the family was activated. */
 export function rollbackSteps(migration: Migration): MigrationStep[] {
   const monolith = monolithName(migration);
   return [
@@ -68,7 +73,9 @@ export function rollbackSteps(migration: Migration): MigrationStep[] {
   ];
 }
 
-/** Describes the monolith as the Provider that takes the members' CRDs back. */
+/**
+ * Describes the monolith as the Provider that receives the members' CRDs, except those that the monolith had dropped.
+ */
 function monolithAsReceiver({ monolith, members }: Migration): ReceivingProvider {
   return {
     ...monolith,
@@ -76,7 +83,10 @@ function monolithAsReceiver({ monolith, members }: Migration): ReceivingProvider
   };
 }
 
-/** Waits until the monolith co-owns its CRDs. A deleted monolith is created again, staged, once it is fully gone. */
+/**
+ * Waits until the monolith co-owns its CRDs. If the monolith's Provider was deleted, waits for the deletion to finish
+ * and creates the Provider again with `revisionActivationPolicy: Manual`, so that no pod starts.
+ */
 function restoreMonolith(session: StepSession): Promise<void> {
   return pollUntil(session, async (view) => {
     const [name, receiver] = [monolithName(view.migration), monolithAsReceiver(view.migration)];
@@ -86,7 +96,11 @@ function restoreMonolith(session: StepSession): Promise<void> {
   });
 }
 
-/** Stops the members, dependents first. If the monolith then cannot take over, starts them again and throws. */
+/**
+ * Runs the monolith's start check, and throws with the family still running if the check fails. Otherwise records the
+ * start of the outage in the journal, and deactivates the member Providers, dependents first, which stops their pods.
+ * If `checkRollback` then finds a problem, activates the members again, cancels the rollback in the journal and throws.
+ */
 async function deactivateFamily(session: StepSession): Promise<void> {
   const { journal } = session;
   const heading = 'The family keeps running, because the monolith failed its start check';
@@ -104,7 +118,10 @@ async function deactivateFamily(session: StepSession): Promise<void> {
   refuse(ROLLBACK_REFUSED, problems);
 }
 
-/** Restores the monolith's original activation policy and waits until it runs. */
+/**
+ * Restores the monolith's original `spec.revisionActivationPolicy`, waits until the monolith runs, and records the end
+ * of the outage in the journal.
+ */
 async function activateMonolith(session: StepSession): Promise<void> {
   const { migration } = session.journal;
   const policy = migration.monolith.provider.spec.revisionActivationPolicy ?? 'Automatic';
@@ -113,8 +130,8 @@ async function activateMonolith(session: StepSession): Promise<void> {
 }
 
 /**
- * Deletes the members that the migration created. Each layer is gone before its dependencies are deleted, or the
- * package manager would install those again.
+ * Deletes the member Providers that the migration created, and keeps adopted members. Waits until dependents are gone
+ * before deleting their dependencies, as the package manager would otherwise install the dependencies again.
  */
 async function deleteFamily(session: StepSession): Promise<void> {
   const deleteMember = async (view: MigrationView, name: string) => [
@@ -126,7 +143,10 @@ async function deleteFamily(session: StepSession): Promise<void> {
   }
 }
 
-/** Restores the dependents' settings and the activation policies, and deletes the members' runtime config. */
+/**
+ * Restores dependency resolution on the monolith's dependents and the activation policies that the migration trimmed,
+ * and deletes the DeploymentRuntimeConfig that the migration created for the members.
+ */
 async function restoreSettings(session: StepSession): Promise<void> {
   const { dependents, trim, runtimeConfig } = session.journal.migration;
   for (const dependent of dependents) {

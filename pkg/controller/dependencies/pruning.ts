@@ -8,10 +8,15 @@ import type { Context } from '../context.ts';
 const RECHECK_MS = 30_000;
 
 export interface DependencyPruner {
-  /** Replaces the set of packages that may be deleted. */
+  /** Replaces the set of package keys that may be deleted, and queues each key. An empty list stops the pruning. */
   allow(keys: readonly string[]): void;
 }
 
+/**
+ * Starts the work queue that deletes unneeded packages. The queue deletes only packages passed to `allow` of the
+ * result: the caller decides that a package is a dependency without dependents. A package stays, and is checked again
+ * later, while its CRDs have objects or a restore from a backup may be under way.
+ */
 export function startPruning(context: Context): DependencyPruner {
   const { kube, cluster, signal } = context;
   let allowed = new Set<string>();

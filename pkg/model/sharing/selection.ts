@@ -1,4 +1,5 @@
-// Which Providers xfam manages beside a running Crossplane.
+// Decides which Providers xfam manages while Crossplane runs in the same cluster. A handover moves a Provider from
+// Crossplane to xfam, and a hand-back returns the Provider to Crossplane.
 import { FAMILIES } from '../../../apis/family.ts';
 import { isDeleting, type KubeObject } from '../../../apis/kubernetes.ts';
 import { labelOf, MANAGED_LABEL, MEMBER_LABEL } from '../../../apis/metadata.ts';
@@ -18,11 +19,11 @@ import { providerRefusal, versionRefusal } from './refusals.ts';
 
 /** Every set and map is by package key. */
 export interface Selection {
-  /** The Providers that xfam has or is to take. */
+  /** The Providers that xfam keeps managing, or is to take over from Crossplane. */
   readonly managed: ReadonlySet<string>;
-  /** The Providers that xfam has and is to hand back. */
+  /** The Providers that xfam manages now and is to hand back to Crossplane. */
   readonly returning: ReadonlySet<string>;
-  /** Those of `managed` whose hand-back is asked for, each with what prevents it. */
+  /** The Providers in `managed` whose requested hand-back cannot proceed, each with the reason. */
   readonly blocked: ReadonlyMap<string, string>;
   /** The Providers that xfam is asked to take and cannot, each with the reason. */
   readonly refused: ReadonlyMap<string, string>;
@@ -31,11 +32,12 @@ export interface Selection {
 /** The keys of Providers that must have the same manager. */
 type Group = readonly string[];
 
+/** True if the object has the label `xfam.dev/managed=true`. */
 export function asksForXfam(object: KubeObject | undefined): boolean {
   return labelOf(object, MANAGED_LABEL) === 'true';
 }
 
-/** The value of `xfam.dev/managed` on a Provider, or else on its ProviderFamily. `true` on either wins. */
+/** Returns the label `xfam.dev/managed` of Provider `key`, or else of its ProviderFamily. `true` on either wins. */
 export function managedLabel(key: string, state: ClusterState): string | undefined {
   const pkg = state.packageOf(key);
   const family = state.get(FAMILIES, labelOf(pkg, MEMBER_LABEL) ?? '');
@@ -43,8 +45,10 @@ export function managedLabel(key: string, state: ClusterState): string | undefin
 }
 
 /**
- * The label `true` on one member hands a group over, and `false` hands it back. Without the label, a group keeps the
- * manager that it has, because GitOps tools remove labels and Providers get deleted by accident.
+ * Decides the manager of each group of Providers. `xfam.dev/managed=true` on one Provider hands its group over, and
+ * `false` hands the group back. An unlabelled group keeps its manager, because GitOps tools remove labels and Providers
+ * get deleted by accident, but xfam takes over an unlabelled dependency that only xfam's Providers need. Mode `all`
+ * selects every group, whatever the labels.
  */
 export function selectProviders(state: ClusterState, mode: ManageProviders): Selection {
   const providers = state.list(PROVIDERS);
@@ -99,7 +103,12 @@ export function selectProviders(state: ClusterState, mode: ManageProviders): Sel
   return { managed, returning, blocked, refused };
 }
 
-/** The write that starts a Provider's handover or hand-back, or cancels a hand-back. */
+/**
+ * Returns the patch of a Provider's `state.xfam.dev/handover` and pause annotations. For a Provider in `returning`, the
+ * patch starts the hand-back. For a Provider in `managed`, the patch starts the handover, or cancels a started
+ * hand-back that is now `blocked`. Undefined if the Provider is in neither set, already has the annotations, or has a
+ * started hand-back that is not blocked and so finishes first.
+ */
 export function changeManagerEdit(provider: Provider, { managed, returning, blocked }: Selection): Edit | undefined {
   const key = keyOf(provider);
   if (returning.has(key)) return startHandbackEdit(provider);
@@ -107,17 +116,22 @@ export function changeManagerEdit(provider: Provider, { managed, returning, bloc
   return managed.has(key) && (!isReturning(provider) || blocked.has(key)) ? handoverEdit(provider) : undefined;
 }
 
+/** Returns why xfam cannot take Provider `key` over from Crossplane, or undefined if xfam can. */
 function findRefusal(key: string, state: ClusterState): string | undefined {
   const provider = state.get(PROVIDERS, nameInKey(key));
   return versionRefusal(state) ?? (provider && providerRefusal(provider, state));
 }
 
+/** Returns the keys of the packages that depend on package `key`. */
 function dependentKeys(graph: DependencyGraph, key: string, state: ClusterState): string[] {
   const pkg = state.packageOf(key);
   return pkg ? graph.dependentsOf(pkg).map(({ dependentKey }) => dependentKey) : [];
 }
 
-/** Groups the members of a family, which share one role, and Providers of the same package, which share its CRDs. */
+/**
+ * Splits `keys` into groups that must have one manager: the members of a family, which share one role, and Providers of
+ * the same package, which share the package's CRDs.
+ */
 function groupProviders(keys: readonly string[], state: ClusterState): Group[] {
   const { of: identityOf, publisherOf } = state.identities;
   const sharedThings = (key: string) => {

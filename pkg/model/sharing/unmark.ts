@@ -1,5 +1,6 @@
-// The patches of a hand-back. They remove xfam's metadata, and leave the owner references as Crossplane would write
-// them.
+// Builds the patches of a hand-back, which returns packages from xfam to Crossplane. The patches remove xfam's metadata
+// and conditions, and set owner references and Lock entries as Crossplane would write them. The anchor is the Namespace
+// kube-system, which xfam adds as an owner of CRDs and revisions to prevent their garbage collection.
 import { SERVICE_ACCOUNTS, SERVICES } from '../../../apis/builtin.ts';
 import { CRD, MRD } from '../../../apis/installed.ts';
 import {
@@ -40,7 +41,10 @@ import type { ClusterState } from '../state/cluster-state.ts';
 import { isAutomatic } from '../state/dependents.ts';
 import { isReturning, finishHandbackEdit } from './marks.ts';
 
-/** Crossplane would keep these conditions and never update them, and GitOps tools would go on believing them. */
+/**
+ * The condition types that a hand-back removes. Crossplane would never update these conditions, so GitOps tools would
+ * read stale values.
+ */
 const OWN_CONDITIONS = new Set([
   'Ready',
   'Reconciling',
@@ -52,16 +56,16 @@ const OWN_CONDITIONS = new Set([
 ]);
 
 /**
- * The patches that hand every package back. `others` are the installed objects that `state` lacks, such as webhook
- * configurations.
+ * Returns the ordered batches of patches that hand every package back. `others` are the installed objects that `state`
+ * lacks, such as webhook configurations.
  */
 export function handbackPatchesForAll(state: ClusterState, others: readonly KubeObject[]): Edit[][] {
   return handbackBatches(state, [...state.crds, ...others], () => true);
 }
 
 /**
- * The patches that hand package `key` back. An object is left as it is while another package that stays with xfam owns
- * it too.
+ * Returns the ordered batches of patches that hand package `key` back. Skips an installed object that is also owned by
+ * a package that xfam keeps managing.
  */
 export function handbackPatches(key: string, state: ClusterState): Edit[][] {
   const stays = (revision: Revision) => isHandedOver(revision) && !isReturning(state.packageOf(packageKeyOf(revision)));
@@ -70,9 +74,9 @@ export function handbackPatches(key: string, state: ClusterState): Edit[][] {
 }
 
 /**
- * Batches of patches, in the order of writing. Objects get their owners first, then revisions lose their anchors, then
- * packages their finalizers, so that an interrupted hand-back leaves nothing to the garbage collector. The pause is
- * removed last, so Crossplane acts only on the finished result.
+ * Returns batches of patches, in the order of writing. Installed objects get their `ownerReferences` first, then
+ * revisions lose the anchor, then packages lose xfam's finalizer, so that an interrupted hand-back leaves nothing to
+ * the garbage collector. `crossplane.io/paused` is removed last, so that Crossplane acts only on the finished result.
  */
 function handbackBatches(
   state: ClusterState,
@@ -103,8 +107,9 @@ function handbackBatches(
 }
 
 /**
- * The Lock's entries after a hand-back. Each gets all its dependencies, as Crossplane never adds any to an existing
- * entry.
+ * Returns the Lock's `packages` after a hand-back. The entry of each handed-back Provider lists all its dependencies
+ * again, as Crossplane never adds any to an existing entry. Stand-in entries, which list a Provider under a second
+ * source, are dropped once xfam keeps no package.
  */
 export function lockEntriesAfterHandback(state: ClusterState, isHandedBack: (key: string) => boolean): LockEntry[] {
   const isAll = state.packages.every((pkg) => isHandedBack(keyOf(pkg)) || !state.isHandedOver(keyOf(pkg)));
@@ -117,7 +122,10 @@ export function lockEntriesAfterHandback(state: ClusterState, isHandedBack: (key
   });
 }
 
-/** The runtime config that a dependency inherits from its dependent, and that its own spec does not name. */
+/**
+ * Returns the DeploymentRuntimeConfig that a Provider inherits from its dependent. Undefined if there is none, or if
+ * the Provider's `spec.runtimeConfigRef.name` is not `default`.
+ */
 export function inheritedConfigToName(pkg: Package, state: ClusterState): DeploymentRuntimeConfig | undefined {
   const revision = state.currentRevision(keyOf(pkg));
   const isUnnamed = pkg.kind === 'Provider' && pkg.spec.runtimeConfigRef.name === 'default';
@@ -125,8 +133,9 @@ export function inheritedConfigToName(pkg: Package, state: ClusterState): Deploy
 }
 
 /**
- * Writes an inherited runtime config into the spec. Crossplane would otherwise restart the pod with the default config,
- * and so without its cloud identity.
+ * Returns the patch that sets a Provider's `spec.runtimeConfigRef` to the inherited DeploymentRuntimeConfig. Crossplane
+ * would otherwise restart the pod with the default config, and so without its cloud identity. Also updates the spec
+ * hash in the `AUTOMATIC` annotation, so that the change does not count as a user's edit.
  */
 function nameInheritedConfig(state: ClusterState, pkg: Package): Edit | undefined {
   const name = inheritedConfigToName(pkg, state)?.metadata.name;
@@ -136,15 +145,19 @@ function nameInheritedConfig(state: ClusterState, pkg: Package): Edit | undefine
   return editOf(pkg, { metadata: { annotations }, spec: { runtimeConfigRef } });
 }
 
+/**
+ * Returns one patch that replaces the Lock's `packages` with `lockEntriesAfterHandback`, or no patch if the Lock is
+ * missing or already has those entries.
+ */
 function lockPatches(state: ClusterState, isHandedBack: (key: string) => boolean): Edit[] {
   const [{ lock }, packages] = [state, lockEntriesAfterHandback(state, isHandedBack)];
   return lock && !sameJson(lock.packages ?? [], packages) ? [{ object: lock, patch: { packages } }] : [];
 }
 
 /**
- * Clears `controller` on a revision's references from Services and ServiceAccounts that later revisions share.
- * Crossplane 2.4 uses server-side apply, which keeps those references, so its next revision would be refused as a
- * second controller.
+ * Returns patches that set `controller: false` in the `ownerReferences` of the revision's Services and ServiceAccounts
+ * that later revisions share. Crossplane 2.4 uses server-side apply, which keeps those references, so the API server
+ * would refuse the next revision as a second controller.
  */
 function dropRuntimeControl(state: ClusterState, revision: Revision): Edit[] {
   return [...state.ownedBy(SERVICES, revision), ...state.ownedBy(SERVICE_ACCOUNTS, revision)]
@@ -161,7 +174,10 @@ function dropRuntimeControl(state: ClusterState, revision: Revision): Edit[] {
     });
 }
 
-/** Removes the anchor and xfam's state from a CRD or other installed object, and makes its packages owners. */
+/**
+ * Returns the patch that removes the anchor and the `state.xfam.dev/` keys from a CRD or other installed object, and
+ * adds the object's packages to `ownerReferences`. Also clears a CRD's `managedFields`.
+ */
 function installedObjectPatch(state: ClusterState, object: KubeObject): Edit {
   const owners = liveOwners(state, object);
   const keys = owners.flatMap(({ uid }) => state.revisionOf(uid) ?? []).map(packageKeyOf);
@@ -180,7 +196,10 @@ function installedObjectPatch(state: ClusterState, object: KubeObject): Edit {
   return { object, patch: { metadata } };
 }
 
-/** Removes the anchor and xfam's state from a revision, and makes its package the controller. */
+/**
+ * Returns the patch that removes the anchor and the `state.xfam.dev/` keys from a revision, makes the package the
+ * revision's controller, and writes an inherited DeploymentRuntimeConfig to `spec.runtimeConfigRef`.
+ */
 function revisionPatch(state: ClusterState, revision: Revision): Edit {
   const pkg = state.packageOf(packageKeyOf(revision));
   const owners = liveOwners(state, revision).filter(({ uid }) => uid !== pkg?.metadata.uid);
@@ -192,8 +211,9 @@ function revisionPatch(state: ClusterState, revision: Revision): Edit {
 }
 
 /**
- * Removes xfam's finalizer. The annotations that mark a dependency, a family member or an applied manifest stay, as
- * they are true under either manager.
+ * Returns the patch that removes xfam's finalizer from a package, with the annotations that record the running image
+ * and ServiceAccount. The annotations that mark a dependency, a family member or an applied manifest stay, as they are
+ * true under either manager.
  */
 function packagePatch(pkg: Package): Edit | undefined {
   const finalizers = pkg.metadata.finalizers?.filter((finalizer) => finalizer !== PROTECTION_FINALIZER);
@@ -206,6 +226,10 @@ function packagePatch(pkg: Package): Edit | undefined {
   return editOf(pkg, { metadata: { finalizers, annotations } });
 }
 
+/**
+ * Returns the patch that removes `OWN_CONDITIONS` and `observedGeneration` from `status`. Undefined if the object has
+ * none of those conditions.
+ */
 function dropOwnConditions(object: Package | Revision): Edit | undefined {
   const present = object.status?.conditions ?? [];
   const conditions = present.filter(({ type }) => !OWN_CONDITIONS.has(type));
@@ -214,8 +238,8 @@ function dropOwnConditions(object: Package | Revision): Edit | undefined {
 }
 
 /**
- * The owners to keep: not the anchor, and none that is gone, since the garbage collector deletes an object whose owners
- * are all gone.
+ * Returns the object's `ownerReferences` without the anchor, ManagedResourceDefinitions (MRDs) and deleted owners. The
+ * garbage collector would delete an object whose remaining owners are all gone.
  */
 function liveOwners(state: ClusterState, object: KubeObject): OwnerReference[] {
   // An MRD that still exists is about to go: xfam deletes each one once its CRD has new owners.
@@ -227,6 +251,7 @@ function stateKeys({ metadata }: KubeObject, field: 'labels' | 'annotations' = '
   return Object.keys(metadata[field] ?? {}).filter((key) => key.startsWith(STATE_PREFIX) && key !== HANDOVER);
 }
 
+/** Returns the `metadata` of a merge patch that deletes the labels and annotations that `stateKeys` lists. */
 function stateRemovalPatch(object: KubeObject) {
   const removed = (field: 'labels' | 'annotations') =>
     Object.fromEntries(stateKeys(object, field).map((key) => [key, null]));

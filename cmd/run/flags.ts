@@ -35,7 +35,7 @@ const NO_POLLING = 'xfam sees drift through its watches, and never polls';
 
 /** Flags of Crossplane's that are accepted and change nothing, each with the reason that start-up logs. */
 export const NEEDLESS_FLAGS: Readonly<Record<string, string>> = {
-  '--enable-webhooks [bool]': "xfam serves no webhooks of its own, and always sets up providers' webhooks",
+  '--enable-webhooks [bool]': "xfam always sets up providers' webhooks, and --guard-port turns its own on",
   '--enable-provider-deletion-protection [bool]': 'a deleted Provider always waits for its objects',
   '--enable-deployment-runtime-configs [bool]': 'DeploymentRuntimeConfigs always apply',
   '--enable-custom-to-managed-resource-conversion [bool]': 'revisions own their CRDs directly, with no MRDs between',

@@ -24,16 +24,28 @@ const KIND = 'buckets.s3.acme.io';
 /** As many as provider-aws-s3 has. The other CRDs belong to a second Provider. */
 const KINDS_OF_THE_PROVIDER = 25;
 const REQUESTS = 30;
-/** Long enough for V8 to give back what start-up needed. */
-const SETTLE_MS = 30_000;
+const SETTLE_MS = 5000;
+/** V8 returns freed memory at times of its own choosing, which moves the resident size by more than the guard adds. */
+const COLLECT_ON_SIGNAL = `import { Session } from 'node:inspector';
+process.on('SIGUSR2', () => {
+  const session = new Session();
+  session.connect();
+  session.post('HeapProfiler.collectGarbage');
+});`;
+process.env['NODE_OPTIONS'] = `--import=data:text/javascript,${encodeURIComponent(COLLECT_ON_SIGNAL)}`;
 
 const box = await startTestSandbox({ controllers: true });
 const release = new ChartRelease(box);
 const numbered = (length: number, name: (at: number) => string) => Array.from({ length }, (_, at) => name(at));
 
+/** The manager's resident size after a full garbage collection. */
 async function settledMiB(): Promise<number> {
   await sleep(SETTLE_MS);
-  const status = readFileSync(`/proc/${release.pods[0]?.pid}/status`, 'utf8');
+  const [manager] = release.pods;
+  if (!manager) throw new Error('The manager does not run.');
+  process.kill(manager.pid, 'SIGUSR2');
+  await sleep(SETTLE_MS);
+  const status = readFileSync(`/proc/${manager.pid}/status`, 'utf8');
   return Number(/VmRSS:\s+(\d+)/.exec(status)?.[1]) / 1024;
 }
 

@@ -5,6 +5,7 @@ import { FUNCTIONS_FORBIDDEN, withFunctions } from '../pkg/cluster/functions.ts'
 import { DECLARED_STATE } from '../pkg/cluster/kinds.ts';
 import { DEFAULT_NAMESPACE } from '../pkg/cluster/namespace.ts';
 import { type ClusterClient, readClusterState } from '../pkg/cluster/read.ts';
+import { withDefaultRegistry } from '../pkg/cluster/source.ts';
 import { findOutdated, type OutdatedRow } from '../pkg/command/outdated/outdated.ts';
 import { renderOutdated } from '../pkg/command/outdated/render.ts';
 import { strictProblems } from '../pkg/format/manifests/files.ts';
@@ -58,7 +59,7 @@ async function readDeclaredState(flags: OutdatedFlags): Promise<ClusterState> {
 
 async function lookUpOffline(declared: ClusterState, flags: OutdatedFlags): Promise<OutdatedRow[]> {
   const source = await openSource(flags, { namespace: DEFAULT_NAMESPACE, imageConfigs: declared.imageConfigs });
-  return findOutdated(declared, { source });
+  return findOutdated(declared, { source: withDefaultRegistry(source, declared) });
 }
 
 /** Looks up the `declared` packages, or else the cluster's, with the cluster's ImageConfigs and pull secrets. */
@@ -71,5 +72,8 @@ async function lookUpWithCluster(cluster: ClusterClient, declared: ClusterState 
     ...cluster,
     imageConfigs: state.with(declared?.imageConfigs ?? []).imageConfigs,
   });
-  return findOutdated(declared ?? state, { source, checkAgainst: flags.check ? { kube, state } : undefined });
+  return findOutdated(declared ?? state, {
+    source: withDefaultRegistry(source, state),
+    checkAgainst: flags.check ? { kube, state } : undefined,
+  });
 }

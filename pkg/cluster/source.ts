@@ -3,7 +3,14 @@ import { join } from 'node:path';
 import type { Problem } from '../../apis/reasons.ts';
 import { ContentError, RegistryError } from '../client/oci/errors.ts';
 import type { BlobSource } from '../client/oci/manifest.ts';
-import { formatReference, isDigest, parseReference, versionOf, type Reference } from '../client/oci/reference.ts';
+import {
+  hasRegistry,
+  formatReference,
+  isDigest,
+  parseReference,
+  versionOf,
+  type Reference,
+} from '../client/oci/reference.ts';
 import { RegistryClient, type RegistryOptions } from '../client/oci/registry.ts';
 import type { Repository } from '../client/oci/repository.ts';
 import { PackageCache, type CacheOptions } from '../format/xpkg/cache.ts';
@@ -13,6 +20,7 @@ import { findSideLoaded, sideLoadNames, type SideLoadedFile } from '../format/xp
 import { SignatureError, SignaturePolicy, type TrustOptions } from '../format/xpkg/signature/policy.ts';
 import type { LoadOptions, PackageSource, PullOptions, ImageVerifier } from '../format/xpkg/source.ts';
 import { PackageStore, type Origin } from '../format/xpkg/store.ts';
+import type { ClusterState } from '../model/state/cluster-state.ts';
 import { onAbort } from '../util/abort.ts';
 import { messageOf, UserError } from '../util/errors.ts';
 import { LimitError } from '../util/limits.ts';
@@ -224,5 +232,23 @@ export function loadProblem(error: unknown): Problem {
   return {
     reason: error instanceof SignatureError ? 'VerificationFailed' : 'PackageUnavailable',
     message: messageOf(error),
+  };
+}
+
+/**
+ * A source that fetches a reference with no registry from where the cluster's Crossplane 1 does. Under any other manager
+ * it refuses such a reference, unless an ImageConfig rewrites it, as Docker Hub may hold a stranger's image of that name.
+ */
+export function withDefaultRegistry(source: PackageSource, state: ClusterState): PackageSource {
+  const qualify = (text: string) => {
+    const reference = state.withRegistry(text);
+    if (hasRegistry(settingsFor(reference, state.imageConfigs).image)) return reference;
+    throw new UserError(`${text} names no registry. Add the registry, as xfam doctor --fix does.`);
+  };
+  return {
+    resolve: async (reference, options) => source.resolve(qualify(reference), options),
+    tags: async (repository, options) => source.tags(qualify(repository), options),
+    load: async (reference, options) => source.load(qualify(reference), options),
+    meta: async (reference, options) => source.meta(qualify(reference), options),
   };
 }

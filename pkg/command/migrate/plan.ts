@@ -22,7 +22,7 @@ import { findServices, assertAllKindsProvided } from './search.ts';
 import type { Session } from './session.ts';
 import { deriveMemberSettings, type MemberSettings } from './settings.ts';
 import { serviceRows, type MigrationSummary } from './summary.ts';
-import { withCrossplaneRegistry, hasRevisionPerGeneration, readMonolith, type MonolithState } from './survey.ts';
+import { hasRevisionPerGeneration, readMonolith, type MonolithState } from './survey.ts';
 import { planMemberTrim, type PlannedTrim } from './trim.ts';
 
 export interface MigrationRequest {
@@ -126,7 +126,7 @@ function buildRecord(request: MigrationRequest, found: Draft, earlier?: Migratio
       provider: found.written,
       uid: monolith.metadata.uid ?? '',
       digest: annotationOf(revision, DIGEST),
-      image: hasRegistry(monolith.spec.package) ? undefined : withCrossplaneRegistry(monolith.spec.package, state),
+      image: hasRegistry(monolith.spec.package) ? undefined : state.withRegistry(monolith.spec.package),
       runs,
       dropped: namesOf(dropped),
     },

@@ -31,7 +31,6 @@ import {
   step,
   type StepSession,
 } from './session.ts';
-import { withCrossplaneRegistry } from './survey.ts';
 import { restorePolicies } from './trim.ts';
 
 export const ROLLBACK_REFUSED = 'The monolith cannot take its CRDs back, so the family keeps running';
@@ -45,7 +44,7 @@ export async function checkRollback(session: Session, migration: Migration): Pro
   const { spec } = PROVIDERS.parse(migration.monolith.provider);
   const pullSecrets = spec.packagePullSecrets?.map(({ name }) => name);
   const state = await readClusterState(session);
-  const { image = withCrossplaneRegistry(spec.package, state), digest } = migration.monolith;
+  const { image = state.withRegistry(spec.package), digest } = migration.monolith;
   const content = await session.source.load(image, { digest, pullSecrets });
   const familyCrds = migration.members.flatMap((member) => state.crdsOf(providerKey(memberName(member))));
   const names = new Set(familyCrds.map(({ metadata }) => metadata.name));

@@ -8,7 +8,6 @@ import { PACKAGE_KINDS, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf, providerKey, PROVIDERS, type Package, type Provider } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import type { Kube } from '../../client/kube/api.ts';
-import { hasRegistry } from '../../client/oci/reference.ts';
 import { readCompositions } from '../../cluster/compositions.ts';
 import { controllerConfigsInUse, type ControllerConfigUse } from '../../cluster/controller-config.ts';
 import { findDeployers, type Deployer } from '../../cluster/deployers.ts';
@@ -130,12 +129,6 @@ async function readAsManifest(kube: Kube, pkg: Package): Promise<WrittenPackage>
   const { labels, annotations } = raw.metadata;
   const metadata = { name, labels: omitKeys(labels, isDropped), annotations: omitKeys(annotations, isDropped) };
   return { apiVersion: raw.apiVersion, kind: raw.kind, metadata, spec: raw.spec };
-}
-
-/** Adds the registry that Crossplane 1 assumes to a package reference that names none. */
-export function withCrossplaneRegistry(reference: string, state: ClusterState): string {
-  const { defaultRegistry } = state.crossplaneTraits;
-  return hasRegistry(reference) || !defaultRegistry ? reference : `${defaultRegistry}/${reference}`;
 }
 
 /** True if package `key` is managed by a Crossplane that replaces the revision at every change to the package's spec. */

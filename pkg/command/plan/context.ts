@@ -3,7 +3,6 @@ import { CONFIG_MAPS, SERVICE_ACCOUNTS, SERVICES } from '../../../apis/builtin.t
 import { COMPOSITIONS, XRDS } from '../../../apis/installed.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import type { Kube } from '../../client/kube/api.ts';
-import { hasRegistry } from '../../client/oci/reference.ts';
 import { withFunctions, type WithFunctions } from '../../cluster/functions.ts';
 import { DECLARED_STATE } from '../../cluster/kinds.ts';
 import { countObjects } from '../../cluster/objects.ts';
@@ -72,17 +71,6 @@ export async function readPlanTarget(
 export function withDefaultRuntimeConfig(state: ClusterState): ClusterState {
   const config = RUNTIME_CONFIGS.parse({ apiVersion: '', kind: RUNTIME_CONFIGS.kind, metadata: { name: 'default' } });
   return state.runtimeConfig('default') ? state : state.with([config]);
-}
-
-/** Fetches a reference that names no registry from `registry`, as Crossplane 1 does. */
-export function withDefaultRegistry(source: PackageSource, registry: string | undefined): PackageSource {
-  const qualify = (reference: string) => (registry && !hasRegistry(reference) ? `${registry}/${reference}` : reference);
-  return {
-    resolve: (reference, options) => source.resolve(qualify(reference), options),
-    tags: (repository, options) => source.tags(qualify(repository), options),
-    load: (reference, options) => source.load(qualify(reference), options),
-    meta: (reference, options) => source.meta(qualify(reference), options),
-  };
 }
 
 /** Counts the objects of each CRD. In an offline plan, every count is 0. */

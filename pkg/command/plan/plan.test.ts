@@ -23,10 +23,10 @@ const running = (name, fields = {}) =>
 const installed = (name, spec = {}) => providerOf(name, { spec: { package: image(`${name}:v1.0.0`), ...spec } });
 const upgrade = (name, spec) => provider(name, image(`${name}:v2.0.0`), spec);
 
-async function planOf(files, objects, { manager = 'xfam', source = registry() } = {}) {
+async function planOf(files, objects, { manager = 'xfam', source = registry(), crossplane = undefined } = {}) {
   const declared = await parseFiles(parseDocuments('files', stream(files)));
   const options = { files: declared, set: 'default', namespace: 'ns', gates: parseGates(''), familyAccess: 'write' };
-  const before = stateWith({ objects }, { manager, assumesVersion: true });
+  const before = stateWith({ objects }, { manager, crossplane, assumesVersion: true });
   const { plan } = await makePlan({ before }, { ...options, openSource: async () => source });
   return [
     ...plan.packages.map(({ name, to, outcome }) => `${name}:${versionLabel(to.reference)} ${outcome}`),
@@ -144,6 +144,18 @@ describe('a plan', () => {
     const planned = await planOf([upgrade('s3', legacy)], [installed('s3', legacy), running('s3')], {
       manager: 'crossplane',
     });
+    expect(planned).to.deep.equal(['s3:v2.0.0 proceeds', 'OnlyCrossplane1']);
+  });
+
+  it("lets Crossplane 1 upgrade a Provider whose package is in Crossplane's default registry", async () => {
+    const [host, ...path] = image('s3').split('/');
+    const short = (tag) => `${path.join('/')}:${tag}`;
+    const objects = [
+      installed('s3', { package: short('v1.0.0') }),
+      running('s3', { spec: { image: short('v1.0.0') } }),
+    ];
+    const crossplane = { version: 'v1.20.0', registry: host };
+    const planned = await planOf([provider('s3', short('v2.0.0'))], objects, { manager: 'crossplane', crossplane });
     expect(planned).to.deep.equal(['s3:v2.0.0 proceeds', 'OnlyCrossplane1']);
   });
 

@@ -4,6 +4,7 @@ import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
 import { isPackage } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import { crdsProvidedBy } from '../../cluster/release-facts.ts';
+import { withDefaultRegistry } from '../../cluster/source.ts';
 import { CRD_BUDGET } from '../../format/crd/budget.ts';
 import type { PackageSource } from '../../format/xpkg/source.ts';
 import { directDependencyKeys } from '../../model/solver/resolution.ts';
@@ -12,13 +13,7 @@ import { ClusterState } from '../../model/state/cluster-state.ts';
 import { closure } from '../../util/collections.ts';
 import { rolloutNotices, ruleNotices } from './activation.ts';
 import { compositionsWithFiles, checkCompositions, missingKindNotices } from './compositions.ts';
-import {
-  withDefaultRegistry,
-  withDefaultRuntimeConfig,
-  type ManagerSettings,
-  type PlanContext,
-  type PlanTarget,
-} from './context.ts';
+import { withDefaultRuntimeConfig, type ManagerSettings, type PlanContext, type PlanTarget } from './context.ts';
 import { crdChanges, schemaChanges } from './crds.ts';
 import { changedFields, type DeclaredChange } from './edits.ts';
 import { planFamilies, planPrunes } from './families.ts';
@@ -66,10 +61,7 @@ export async function makePlan(target: PlanTarget, given: PlanOptions): Promise<
     action === 'delete' && !isPackage(object) ? idOf(object) : [],
   );
   const state = withDefaultRuntimeConfig(target.before.with(written, removed));
-  const source = withDefaultRegistry(
-    await options.openSource(state.imageConfigs),
-    state.crossplaneTraits.defaultRegistry,
-  );
+  const source = withDefaultRegistry(await options.openSource(state.imageConfigs), state);
   const pruned =
     target.kube && options.base
       ? await findPrunedObjects(target.kube, target.before, options.base.others, options.files.others)

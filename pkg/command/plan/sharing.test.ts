@@ -9,7 +9,7 @@ import { providerOf, stateWith } from '../../../test/support/state.ts';
 import { parseGates } from '../../controller/gates.ts';
 import { parseDocuments } from '../../format/manifests/document.ts';
 import { parseFiles } from '../../format/manifests/files.ts';
-import { asTaken } from '../../model/sharing/marks.ts';
+import { withHandoverAnnotations } from '../../model/sharing/marks.ts';
 import { versionLabel } from '../../model/solver/requirement.ts';
 import { makePlan } from './plan.ts';
 
@@ -23,7 +23,7 @@ const installed = (name, metadata) => [
   revisionOf(name, { spec: { image: repositoryOf(`${name}:v1.0.0`) } }),
 ];
 const applied = { 'state.xfam.dev/declared-keys': JSON.stringify({ labels: [MANAGED_LABEL], annotations: [] }) };
-const taken = (name) => installed(name, { labels, annotations: applied }).map(asTaken);
+const taken = (name) => installed(name, { labels, annotations: applied }).map(withHandoverAnnotations);
 
 async function planOf(files, objects, manageProviders) {
   const source = new MemorySource()

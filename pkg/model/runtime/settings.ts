@@ -56,7 +56,8 @@ const Template = z.looseObject({
  */
 export function runtimeSettings(revision: ProviderRevision, state: ClusterState): RuntimeSettings | string {
   const { image, pullSecret, runtimeConfigRef } = settingsFor(revision.spec.image, state.imageConfigs);
-  const unqualified = registryProblem(image);
+  const isCrossplanes = state.managerOf(packageKeyOf(revision)) === 'crossplane';
+  const unqualified = registryProblem(isCrossplanes ? state.withRegistry(image) : image);
   if (unqualified) return unqualified;
   const { name, kind } = runtimeConfigRef ?? revision.spec.runtimeConfigRef;
   const referrer = runtimeConfigRef ? "the ImageConfig's runtime.configRef" : 'spec.runtimeConfigRef';

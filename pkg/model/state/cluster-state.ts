@@ -43,6 +43,7 @@ import { keyOf, nameInKey, packageKey, providerKey, PROVIDERS, type Package } fr
 import { isActive, lacksDigestAnnotation, readRecordedMeta, type Revision } from '../../../apis/revision.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../../apis/runtime-config.ts';
 import { CROSSPLANE_VERSION } from '../../../apis/version.ts';
+import { hasRegistry } from '../../client/oci/reference.ts';
 import { identities, type Identities } from '../solver/identity.ts';
 import type { ClusterMode, Manager, ObservedManagers } from './managers.ts';
 import { KEYS, type ObjectIndex } from './object-index.ts';
@@ -396,6 +397,12 @@ export class ClusterState {
     const versionByKinds = () => (!isVersion1() ? CROSSPLANE_VERSION : this.serves(RUNTIME_CONFIGS) ? '1.20' : '1.13');
     const traits = crossplaneTraits(version ?? versionByKinds());
     return { ...traits, defaultRegistry: traits.defaultRegistry && (registry ?? traits.defaultRegistry) };
+  }
+
+  /** Adds Crossplane 1's default registry to a reference that names none. Other managers have no default. */
+  withRegistry(reference: string): string {
+    const registry = !hasRegistry(reference) && this.crossplaneTraits.defaultRegistry;
+    return registry ? `${registry}/${reference}` : reference;
   }
 
   /**

@@ -4,7 +4,7 @@ import { listIfServed } from '../pkg/cluster/read.ts';
 import { describeDiagnoses, type Diagnosis } from '../pkg/command/doctor/diagnosis.ts';
 import { examine, type DoctorOptions } from '../pkg/command/doctor/examine.ts';
 import { repairAll } from '../pkg/command/doctor/repair.ts';
-import { CRD_BUDGET } from '../pkg/format/crd/budget.ts';
+import { CRD_BUDGET } from '../pkg/format/crd/counts.ts';
 import { withCluster, withClusterFlags, type ClusterFlags } from './shared/cluster.ts';
 import { outputOption, wholeNumber, withExamples, yesOption } from './shared/options.ts';
 import { openSource, type RegistryFlags, withRegistryFlags } from './shared/registry.ts';

@@ -1,8 +1,8 @@
 // The flags that name a cluster, as in kubectl, and the connection that they open.
 import type { Command } from 'commander';
+import { NO_TELEMETRY } from '../../pkg/client/kube/api.ts';
 import { kubeOver } from '../../pkg/client/kube/client.ts';
 import { findConnection } from '../../pkg/client/kube/connection.ts';
-import { NO_TELEMETRY } from '../../pkg/client/kube/telemetry.ts';
 import { openTransport, type Transport } from '../../pkg/client/kube/transport.ts';
 import { chooseNamespace, readManagerNamespaces } from '../../pkg/cluster/namespace.ts';
 import type { ClusterClient } from '../../pkg/cluster/read.ts';

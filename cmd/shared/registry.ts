@@ -14,7 +14,7 @@ import { isRegistry } from '../../pkg/client/oci/reference.ts';
 import { RegistryClient } from '../../pkg/client/oci/registry.ts';
 import { settingsOf, type SourceCluster } from '../../pkg/cluster/source-settings.ts';
 import { createSource, type SourceOptions } from '../../pkg/cluster/source.ts';
-import type { PackageSource } from '../../pkg/format/xpkg/source.ts';
+import type { PackageSource } from '../../pkg/format/xpkg/content.ts';
 import { parseDuration } from '../../pkg/util/duration.ts';
 import { messageOf, UsageError } from '../../pkg/util/errors.ts';
 import { parseQuantity } from '../../pkg/util/quantity.ts';

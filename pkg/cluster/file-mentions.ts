@@ -7,7 +7,7 @@ import { describeRenderStep, type Files } from '../format/manifests/files.ts';
 import { onlyListsFiles } from '../format/manifests/kustomize.ts';
 import { typeOf } from '../format/manifests/objects.ts';
 import { describePosition } from '../format/manifests/problems.ts';
-import type { PackageSource } from '../format/xpkg/source.ts';
+import type { PackageSource } from '../format/xpkg/content.ts';
 import { highestReference } from '../model/solver/resolution.ts';
 import { messageOf } from '../util/errors.ts';
 import { mapParallel } from '../util/parallel.ts';

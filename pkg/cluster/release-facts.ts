@@ -1,7 +1,7 @@
 // Runs `decideRelease` with facts fetched from the API server, for commands and for a family's upgrade check.
 import { type Package, pullSecretNames } from '../../apis/package.ts';
 import type { Kube } from '../client/kube/api.ts';
-import type { PackageSource } from '../format/xpkg/source.ts';
+import type { PackageSource } from '../format/xpkg/content.ts';
 import { decideWith } from '../model/lifecycle/facts.ts';
 import {
   decideRelease,

@@ -14,11 +14,17 @@ import {
 import { RegistryClient, type RegistryOptions } from '../client/oci/registry.ts';
 import type { Repository } from '../client/oci/repository.ts';
 import { PackageCache, type CacheOptions } from '../format/xpkg/cache.ts';
-import type { PackageContent, PackagedObject } from '../format/xpkg/content.ts';
+import type {
+  PackageContent,
+  PackagedObject,
+  LoadOptions,
+  PackageSource,
+  PullOptions,
+  ImageVerifier,
+} from '../format/xpkg/content.ts';
 import { settingsFor, type PullSettings } from '../format/xpkg/image-configs.ts';
 import { findSideLoaded, sideLoadNames, type SideLoadedFile } from '../format/xpkg/side-load.ts';
 import { SignatureError, SignaturePolicy, type TrustOptions } from '../format/xpkg/signature/policy.ts';
-import type { LoadOptions, PackageSource, PullOptions, ImageVerifier } from '../format/xpkg/source.ts';
 import { PackageStore, type Origin } from '../format/xpkg/store.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
 import { onAbort } from '../util/abort.ts';

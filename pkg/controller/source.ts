@@ -2,7 +2,7 @@
 import { SECRETS, SERVICE_ACCOUNTS, type Secret } from '../../apis/builtin.ts';
 import { IMAGE_CONFIGS } from '../../apis/image-config.ts';
 import { createSource, type SourceOptions } from '../cluster/source.ts';
-import type { PackageSource, ImageVerifier } from '../format/xpkg/source.ts';
+import type { PackageSource, ImageVerifier } from '../format/xpkg/content.ts';
 import { sameJson } from '../util/hash.ts';
 import type { Context } from './context.ts';
 

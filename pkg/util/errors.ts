@@ -16,3 +16,8 @@ export function messageOf(error: unknown): string {
 export function codeOf(error: unknown): string {
   return error instanceof Error && 'code' in error ? String(error.code) : '';
 }
+
+/** Throws one UserError that lists `problems` under `heading`. Does nothing if there are no problems. */
+export function refuse(heading: string, problems: readonly string[]): void {
+  if (problems.length > 0) throw new UserError([`${heading}:`, ...problems].join('\n  '));
+}

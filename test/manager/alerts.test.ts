@@ -10,7 +10,7 @@ import { createProcessGroup } from '../../pkg/command/sandbox/processes.ts';
 import { freePorts } from '../../pkg/command/sandbox/waiting.ts';
 import { parseGates } from '../../pkg/controller/gates.ts';
 import { Monitor } from '../../pkg/controller/manager/monitor.ts';
-import { CRD_BUDGET } from '../../pkg/format/crd/budget.ts';
+import { CRD_BUDGET } from '../../pkg/format/crd/counts.ts';
 import { tool, until } from '../support/sandbox.ts';
 import { crdOf, providerOf, stateWith } from '../support/state.ts';
 

@@ -6,7 +6,7 @@ import { join } from 'node:path';
 import type { Secret } from '../../apis/builtin.ts';
 import { ImageConfig } from '../../apis/image-config.ts';
 import { createSource, type SourceOptions } from '../../pkg/cluster/source.ts';
-import type { PackageSource } from '../../pkg/format/xpkg/source.ts';
+import type { PackageSource } from '../../pkg/format/xpkg/content.ts';
 
 export function imageConfig(name: string, prefix: string, spec: object): ImageConfig {
   const type = { apiVersion: 'pkg.crossplane.io/v1beta1', kind: 'ImageConfig' };

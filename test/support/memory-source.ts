@@ -2,8 +2,7 @@
 import { summarizeCrd } from '../../apis/crd.ts';
 import type { Unstructured } from '../../apis/kubernetes.ts';
 import { sourceOf, splitReference } from '../../pkg/client/oci/reference.ts';
-import type { PackageContent, PackagedObject } from '../../pkg/format/xpkg/content.ts';
-import type { PackageSource } from '../../pkg/format/xpkg/source.ts';
+import type { PackageContent, PackagedObject, PackageSource } from '../../pkg/format/xpkg/content.ts';
 import { needing, repositoryOf } from './catalog.ts';
 import { crd } from './packages.ts';
 

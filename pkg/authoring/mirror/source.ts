@@ -3,9 +3,9 @@ import { META_GROUP, type PackageMeta } from '../../../apis/package-meta.ts';
 import { attempt, type ImageRepository, type ImageSource } from '../../client/oci/artifact.ts';
 import { parseReference } from '../../client/oci/reference.ts';
 import { soleMeta } from '../../format/xpkg/assemble.ts';
+import type { PackageSource } from '../../format/xpkg/content.ts';
 import { checkDocument, type DocumentSummary } from '../../format/xpkg/document.ts';
 import { readDocuments } from '../../format/xpkg/read.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
 import { UserError } from '../../util/errors.ts';
 import { findImage } from '../source/versions.ts';
 

@@ -4,12 +4,20 @@ import { isDeleting, type KubeObject, type Resource } from '../../../apis/kubern
 import { messageOf } from '../../util/errors.ts';
 import type { Logger } from '../../util/logger.ts';
 import { abridged } from './abridge.ts';
-import type { Cache, Caches, Listener, Objects, WatchOptions, WriteOptions } from './api.ts';
+import {
+  type Cache,
+  type Caches,
+  type Listener,
+  type Objects,
+  type WatchOptions,
+  type WriteOptions,
+  NO_TELEMETRY,
+  type Telemetry,
+} from './api.ts';
 import { kubeOver, parsed } from './client.ts';
 import { Reflector, type Definition } from './reflector.ts';
 import { selects } from './selector.ts';
 import { Store } from './store.ts';
-import { NO_TELEMETRY, type Telemetry } from './telemetry.ts';
 import { linkedAbortController, whenAborted } from './timing.ts';
 import { withAbortSignal, type Transport } from './transport.ts';
 import { isGone, pathOf, qualifiedName, type ResourceView } from './wire.ts';

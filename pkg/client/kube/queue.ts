@@ -1,9 +1,8 @@
 // The work queue: first in, first out, with repeats merged and failures backed off.
 import { messageOf, UserError } from '../../util/errors.ts';
 import type { Logger } from '../../util/logger.ts';
-import type { Queue, Reconciler } from './api.ts';
+import { type Queue, type Reconciler, NO_TELEMETRY, type Telemetry } from './api.ts';
 import { hasStatus } from './errors.ts';
-import { NO_TELEMETRY, type Telemetry } from './telemetry.ts';
 import { backoff } from './timing.ts';
 
 export interface QueueOptions {

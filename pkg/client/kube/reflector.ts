@@ -5,10 +5,9 @@
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { Logger } from '../../util/logger.ts';
-import type { ListOptions } from './api.ts';
+import type { ListOptions, Telemetry } from './api.ts';
 import { hasStatus, UnreachableError } from './errors.ts';
 import type { Store } from './store.ts';
-import type { Telemetry } from './telemetry.ts';
 import { backoff, sleep } from './timing.ts';
 import type { Transport } from './transport.ts';
 import { openWatch } from './watch.ts';

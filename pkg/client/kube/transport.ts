@@ -6,11 +6,11 @@ import { VERSION } from '../../../apis/version.ts';
 import { codeOf, messageOf } from '../../util/errors.ts';
 import { parseJson } from '../../util/json.ts';
 import { createDispatcher } from '../net/dispatcher.ts';
+import { NO_TELEMETRY, type Telemetry } from './api.ts';
 import type { Connection } from './connection.ts';
 import type { Credential } from './credentials.ts';
 import { ApiError, UnreachableError } from './errors.ts';
 import { Multiplexer } from './multiplexer.ts';
-import { NO_TELEMETRY, type Telemetry } from './telemetry.ts';
 import { linkedAbortController, sleep } from './timing.ts';
 
 export interface ApiRequest {

@@ -13,7 +13,7 @@ import { countObjects } from '../../cluster/objects.ts';
 import { readPlatformFacts } from '../../cluster/platform.ts';
 import { type ClusterClient, readClusterState } from '../../cluster/read.ts';
 import { readResourcesByProvider } from '../../cluster/resource-health.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageSource } from '../../format/xpkg/content.ts';
 import { platformFindings } from '../../model/report/platform.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import { functionFindings, missingKindFindings } from './compositions.ts';

@@ -6,7 +6,7 @@ import { annotationOf, DIGEST } from '../../../apis/metadata.ts';
 import { packageKeyOf, hasRuntime } from '../../../apis/package-kinds.ts';
 import { type Revision, isActive } from '../../../apis/revision.ts';
 import { hasRegistry } from '../../client/oci/reference.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageSource } from '../../format/xpkg/content.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { messageOf } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';

@@ -1,7 +1,7 @@
 // Findings about overhead rather than faults: version skew in a family, unused services, and the number of CRDs.
 import { FAMILIES } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
-import { nearsBudget } from '../../format/crd/budget.ts';
+import { nearsBudget } from '../../format/crd/counts.ts';
 import { standbyAdvice, unreadAdvice } from '../../model/report/advice.ts';
 import { describeUnsynced, type Evidence, type PackageEntry } from '../../model/report/packages.ts';
 import { buildReport, describeSkew, skewAdvice, type StatusReport } from '../../model/report/report.ts';

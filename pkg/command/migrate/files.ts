@@ -5,7 +5,7 @@ import { readMentionsInFiles } from '../../cluster/file-mentions.ts';
 import type { Mention } from '../../format/compositions/mentions.ts';
 import { parseTemplate } from '../../format/family/template.ts';
 import { declaredImageConfigs, type Files } from '../../format/manifests/files.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageSource } from '../../format/xpkg/content.ts';
 import type { KnownKind } from '../../model/lifecycle/activation.ts';
 import { reservedGroupProblem } from '../../model/rbac/rules.ts';
 import { identities } from '../../model/solver/identity.ts';

@@ -7,7 +7,7 @@ import { waitForPolicyEffect, writePolicies } from '../../cluster/activation-pol
 import { membersByLayer, memberName, monolithName } from '../../cluster/migration-journal.ts';
 import { readClusterState } from '../../cluster/read.ts';
 import type { TrialState } from '../../model/runtime/trial.ts';
-import { refuse } from '../../util/refusal.ts';
+import { refuse } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
 import {
   skipDependencyOnMonolith,

@@ -8,7 +8,7 @@ import { countObjects } from '../../cluster/objects.ts';
 import { preflight } from '../../cluster/preflight.ts';
 import { readClusterState } from '../../cluster/read.ts';
 import { describeNeed, kindsWithObjects } from '../../model/usage/needs.ts';
-import { refuse } from '../../util/refusal.ts';
+import { refuse } from '../../util/errors.ts';
 import {
   deleteInactiveProvider,
   restoreDependencyResolution,

@@ -4,15 +4,13 @@ import type { Dependency } from '../../../apis/package-meta.ts';
 import { sourceOf, tryParseReference, withVersion } from '../../client/oci/reference.ts';
 import { rootGroups, serviceOfGroup, type GroupedKind } from '../../format/family/groups.ts';
 import { configNameIn, nameIn, referenceIn, serviceIn, type Template } from '../../format/family/template.ts';
-import type { PackageContent } from '../../format/xpkg/content.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageContent, PackageSource } from '../../format/xpkg/content.ts';
 import { parseReleaseTag } from '../../model/solver/constraint.ts';
 import type { Identities } from '../../model/solver/identity.ts';
 import { meets, parseRequirement, versionLabel } from '../../model/solver/requirement.ts';
 import { describeNeed, kindId, type NeededKind } from '../../model/usage/needs.ts';
-import { messageOf, UserError } from '../../util/errors.ts';
+import { messageOf, UserError, refuse } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
-import { refuse } from '../../util/refusal.ts';
 import { choosePackages, type PackageOption, type ServiceChoice } from './choice.ts';
 
 export interface ServicePackage extends PackageOption {

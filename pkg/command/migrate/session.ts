@@ -3,10 +3,9 @@ import type { Migration } from '../../../apis/migration.ts';
 import type { Journal } from '../../cluster/migration-journal.ts';
 import { poll } from '../../cluster/poll.ts';
 import { readClusterState, type ClusterClient } from '../../cluster/read.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageSource } from '../../format/xpkg/content.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
-import { UserError } from '../../util/errors.ts';
-import { refuse } from '../../util/refusal.ts';
+import { UserError, refuse } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
 
 /** What `--accept` can name. Each switches one safeguard off. */

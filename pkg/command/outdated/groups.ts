@@ -4,7 +4,7 @@ import { isDeleting } from '../../../apis/kubernetes.ts';
 import { FAMILY_LABEL, labelOf } from '../../../apis/metadata.ts';
 import { keyOf, type Package, type PackageKind, pullSecretNames } from '../../../apis/package.ts';
 import { sourceOf } from '../../client/oci/reference.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageSource } from '../../format/xpkg/content.ts';
 import { isMemberOf, serviceRepository } from '../../model/solver/members.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { dependencyGraph, owningFamily } from '../../model/state/dependents.ts';

@@ -4,7 +4,7 @@ import type { Kube } from '../../client/kube/api.ts';
 import { splitReference, withVersion } from '../../client/oci/reference.ts';
 import { judgeRelease } from '../../cluster/release-facts.ts';
 import { describeFindings } from '../../format/crd/findings.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageSource } from '../../format/xpkg/content.ts';
 import { buildPendingRevision } from '../../model/lifecycle/release-check.ts';
 import { highestFirst, parseReleaseTag, satisfies } from '../../model/solver/constraint.ts';
 import { chooseVersion, expandFamily, VersionSearch } from '../../model/solver/family.ts';

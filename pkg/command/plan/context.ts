@@ -9,7 +9,7 @@ import { countObjects } from '../../cluster/objects.ts';
 import type { ReleaseCheckOptions } from '../../cluster/preflight.ts';
 import { readClusterState } from '../../cluster/read.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageSource } from '../../format/xpkg/content.ts';
 import type { FamilyAccess } from '../../model/rbac/family.ts';
 import { ClusterState } from '../../model/state/cluster-state.ts';
 import type { Manager } from '../../model/state/managers.ts';

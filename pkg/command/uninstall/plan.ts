@@ -19,7 +19,7 @@ import { finalizerRemoval, type Edit } from '../../model/lifecycle/edits.ts';
 import { scaleUpSleeper } from '../../model/lifecycle/replicas.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
-import { refuse } from '../../util/refusal.ts';
+import { refuse } from '../../util/errors.ts';
 import { count, listOf } from '../../util/text.ts';
 import { readInventory, type Inventory } from './inventory.ts';
 

@@ -10,7 +10,7 @@ import { hasStatus } from '../../client/kube/errors.ts';
 import { backoff, sleep } from '../../client/kube/timing.ts';
 import { PACKAGE_STATE } from '../../cluster/kinds.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageSource } from '../../format/xpkg/content.ts';
 import { editOf } from '../../model/lifecycle/edits.ts';
 import { packagesBeingRecreated } from '../../model/lifecycle/undelete.ts';
 import { automaticPackage, toInstallations } from '../../model/solver/installations.ts';

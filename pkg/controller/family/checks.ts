@@ -7,7 +7,7 @@ import { pullSecretNames } from '../../../apis/package.ts';
 import { sharedCompositionReader } from '../../cluster/preflight.ts';
 import { judgeRelease } from '../../cluster/release-facts.ts';
 import { checkStart } from '../../cluster/start-check.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageSource } from '../../format/xpkg/content.ts';
 import { decideFamilyGate } from '../../model/lifecycle/family.ts';
 import { buildPendingRevision } from '../../model/lifecycle/release-check.ts';
 import type { Expansion, Member } from '../../model/solver/members.ts';

@@ -11,7 +11,7 @@ import { REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import { PACKAGE_STATE } from '../../cluster/kinds.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageSource } from '../../format/xpkg/content.ts';
 import type { Context } from '../context.ts';
 import { BackoffCache } from './backoff.ts';
 import { FamilyReconciler, type FamilyBackoffs } from './reconcile.ts';

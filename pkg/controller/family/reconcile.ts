@@ -16,7 +16,7 @@ import { APPLY_SET_LABEL, isPaused, PROTECTION_FINALIZER, stateAnnotations } fro
 import { keyOf, PROVIDERS, type Provider } from '../../../apis/package.ts';
 import { ApiError } from '../../client/kube/errors.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageSource } from '../../format/xpkg/content.ts';
 import { pauseOf } from '../../model/lifecycle/cutover.ts';
 import { replacementEdit, editOf, finalizerRemoval, withFinalizer, type Edit } from '../../model/lifecycle/edits.ts';
 import { changesVersion, holdAnnotationValue, restoredHold, survivesDeletion } from '../../model/lifecycle/family.ts';

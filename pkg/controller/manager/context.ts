@@ -1,9 +1,9 @@
 // Builds the `Context` that the controllers share. It lasts for as long as this process runs one set of jobs.
+import type { Telemetry } from '../../client/kube/api.ts';
 import { createCaches } from '../../client/kube/caches.ts';
 import { kubeOver } from '../../client/kube/client.ts';
 import { createQueue } from '../../client/kube/queue.ts';
 import { createRecorder } from '../../client/kube/recorder.ts';
-import type { Telemetry } from '../../client/kube/telemetry.ts';
 import { withAbortSignal, type Transport } from '../../client/kube/transport.ts';
 import { backingOff } from '../../client/kube/undone-writes.ts';
 import { ClusterWatch } from '../../cluster/watch.ts';

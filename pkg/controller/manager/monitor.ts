@@ -1,7 +1,7 @@
 // The manager's health probes and metrics page.
 import { Registry } from 'prom-client';
 import { FUNCTIONS } from '../../../apis/package.ts';
-import type { Telemetry } from '../../client/kube/telemetry.ts';
+import type { Telemetry } from '../../client/kube/api.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import type { Context } from '../context.ts';
 import type { Gates } from '../gates.ts';

@@ -1,6 +1,6 @@
 // One package's downloads. They run in the background, so that a slow registry delays no repair and no other package.
 import { loadProblem } from '../../cluster/source.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageSource } from '../../format/xpkg/content.ts';
 import { hashOf } from '../../util/hash.ts';
 import type { Fetch, FetchRequest } from './ports.ts';
 

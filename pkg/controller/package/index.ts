@@ -7,8 +7,8 @@ import { PACKAGE_RESOURCES, packageKeyOf, REVISION_RESOURCES } from '../../../ap
 import { keyOf } from '../../../apis/package.ts';
 import { PACKAGE_STATE } from '../../cluster/kinds.ts';
 import { sharedCompositionReader } from '../../cluster/preflight.ts';
+import type { PackageSource, ImageVerifier } from '../../format/xpkg/content.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
-import type { PackageSource, ImageVerifier } from '../../format/xpkg/source.ts';
 import { UserError } from '../../util/errors.ts';
 import { startActivationRules } from '../activation/index.ts';
 import type { Context } from '../context.ts';

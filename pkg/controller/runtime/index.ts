@@ -22,7 +22,7 @@ import { converge, remove } from '../../client/kube/converge.ts';
 import { isRefusal } from '../../client/kube/errors.ts';
 import { readResourceHealth } from '../../cluster/resource-health.ts';
 import { readLastLogLine } from '../../cluster/start-check.ts';
-import type { ImageVerifier } from '../../format/xpkg/source.ts';
+import type { ImageVerifier } from '../../format/xpkg/content.ts';
 import type { Webhooks } from '../../model/lifecycle/render.ts';
 import { judgeAvailability, isAvailable } from '../../model/runtime/availability.ts';
 import { WEBHOOK_PORT, nextService, serviceHosts } from '../../model/runtime/deployment.ts';

@@ -6,7 +6,7 @@ import { PROVIDER_REVISIONS, type ProviderRevision } from '../../../apis/revisio
 import { readResourceHealth } from '../../cluster/resource-health.ts';
 import { loadProblem } from '../../cluster/source.ts';
 import { checkStart } from '../../cluster/start-check.ts';
-import type { ImageVerifier } from '../../format/xpkg/source.ts';
+import type { ImageVerifier } from '../../format/xpkg/content.ts';
 import { isAvailable } from '../../model/runtime/availability.ts';
 import { unverifiedImages } from '../../model/runtime/images.ts';
 import { describeCreates, type ResourceBaseline } from '../../model/runtime/resource-health.ts';

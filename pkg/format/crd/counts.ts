@@ -1,4 +1,4 @@
-// How many objects CRDs hold.
+// How many objects CRDs hold, and how many CRDs a cluster should have.
 import { count } from '../../util/text.ts';
 
 /** The number of a CRD's objects, or why they could not be counted. */
@@ -23,4 +23,12 @@ export function describeCount(amount: ObjectCount, atMost = Infinity): string {
 /** Such as `buckets.example.org (2 objects)`, sorted. */
 export function describeCounts(counts: ObjectCounts, atMost?: number): string[] {
   return [...counts].map(([name, amount]) => `${name} (${describeCount(amount, atMost)})`).sort();
+}
+
+/** How many CRDs a control plane serves comfortably. */
+export const CRD_BUDGET = 500;
+
+/** Warnings begin at four fifths of the budget, while there is still room for a service or two. */
+export function nearsBudget(crds: number, budget = CRD_BUDGET): boolean {
+  return crds >= 0.8 * budget;
 }

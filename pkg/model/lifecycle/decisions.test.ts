@@ -163,7 +163,7 @@ describe('decideCutover', () => {
 
 describe('decideRemoval', () => {
   const old = running('s3');
-  const heir = running('heir');
+  const successor = running('successor');
   const cases = [
     ['asks for the counts', 'Protect', undefined, {}, 'needs counts'],
     ['deletes an empty CRD', 'Protect', 0, {}, 'proceeds 1'],
@@ -175,14 +175,14 @@ describe('decideRemoval', () => {
       'leaves a CRD to another owner',
       'Delete',
       1,
-      { heir: [providerOf('heir'), heir], crd: crdOf(BUCKETS, old, heir) },
+      { successor: [providerOf('successor'), successor], crd: crdOf(BUCKETS, old, successor) },
       'proceeds 0',
     ],
     [
       'does not count on an owner that is being deleted',
       'Protect',
       1,
-      { heir: [deleted(providerOf('heir')), heir], crd: crdOf(BUCKETS, old, heir) },
+      { successor: [deleted(providerOf('successor')), successor], crd: crdOf(BUCKETS, old, successor) },
       'waits 1',
     ],
     ['waits while a revision is paused', 'Delete', 0, { old: running('s3', { [XFAM_PAUSED]: 'true' }) }, 'waits 0'],

@@ -5,7 +5,7 @@ import { untestedCrossplaneNote } from '../../../apis/crossplane-versions.ts';
 import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { keyOf } from '../../../apis/package.ts';
-import { CRD_BUDGET, nearsBudget } from '../../format/crd/budget.ts';
+import { CRD_BUDGET, nearsBudget } from '../../format/crd/counts.ts';
 import { groupBy } from '../../util/collections.ts';
 import { count, listOf } from '../../util/text.ts';
 import { findRollouts } from '../rollout/members.ts';

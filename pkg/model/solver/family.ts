@@ -4,7 +4,7 @@ import { annotationOf, FAMILY_LABEL, ROLLED_BACK } from '../../../apis/metadata.
 import type { Dependency, PackageMeta } from '../../../apis/package-meta.ts';
 import { keyOf, PROVIDERS } from '../../../apis/package.ts';
 import { isDigest, sourceOf, splitReference, withVersion } from '../../client/oci/reference.ts';
-import type { PackageSource, PullOptions } from '../../format/xpkg/source.ts';
+import type { PackageSource, PullOptions } from '../../format/xpkg/content.ts';
 import { UserError } from '../../util/errors.ts';
 import { hashOf } from '../../util/hash.ts';
 import { mapParallel } from '../../util/parallel.ts';

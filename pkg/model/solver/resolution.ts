@@ -3,7 +3,7 @@ import { isCrdOrXrd } from '../../../apis/installed.ts';
 import type { Dependency } from '../../../apis/package-meta.ts';
 import type { PackageKind } from '../../../apis/package.ts';
 import { isDigest, withVersion } from '../../client/oci/reference.ts';
-import type { PackageSource } from '../../format/xpkg/source.ts';
+import type { PackageSource } from '../../format/xpkg/content.ts';
 import { highestFirst, parseConstraint } from './constraint.ts';
 
 /** One version of a package, with what it needs. */

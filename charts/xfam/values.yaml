@@ -82,7 +82,7 @@ probes:
 
 resources:
   requests: { cpu: 100m, memory: 128Mi }
-  limits: { memory: 256Mi }
+  limits: { memory: 384Mi }
 
 # These meet the restricted Pod Security Standard. On OpenShift, set runAsUser, runAsGroup and fsGroup to null.
 podSecurityContext:

@@ -60,7 +60,7 @@ describe('the chart, rendered', () => {
       { name: 'HTTPS_PROXY', valueFrom: { secretKeyRef: { name: 'crossplane-xfam-proxy', key: 'HTTPS_PROXY' } } },
       { name: 'XFAM_FEATURE_GATES', value: '-DependencyUpgrades,+KindPruning' },
     ]);
-    expect(container?.resources).to.nested.include({ 'requests.memory': '128Mi', 'limits.memory': '256Mi' });
+    expect(container?.resources).to.nested.include({ 'requests.memory': '128Mi', 'limits.memory': '384Mi' });
   });
 
   it('refuses wrong values', async () => {

@@ -23,7 +23,7 @@ const running = (name, fields = {}) =>
 const installed = (name, spec = {}) => providerOf(name, { spec: { package: image(`${name}:v1.0.0`), ...spec } });
 const upgrade = (name, spec) => provider(name, image(`${name}:v2.0.0`), spec);
 
-async function planOf(files, objects, { manager = 'xfam', source = registry(), crossplane = undefined } = {}) {
+async function planOf(files, objects, { manager = 'xfam', source = registry(), crossplane } = {}) {
   const declared = await parseFiles(parseDocuments('files', stream(files)));
   const options = { files: declared, set: 'default', namespace: 'ns', gates: parseGates(''), familyAccess: 'write' };
   const before = stateWith({ objects }, { manager, crossplane, assumesVersion: true });

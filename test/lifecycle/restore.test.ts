@@ -1,4 +1,4 @@
-// The steps of docs/backup.md as they stand, from one cluster to another, and the accidents that the page lists.
+// The steps of docs/tasks/backup.md as they stand, from one cluster to another, and the accidents that the page lists.
 import { readFileSync } from 'node:fs';
 import { dirname } from 'node:path';
 import { expect } from 'chai';
@@ -27,7 +27,7 @@ describe('a backup and its restore', () => {
   const stored = (name) => box.kube.objects(resourceNamed(name)).get('precious');
 
   async function follow(sandbox, block) {
-    const blocks = marked.lexer(readFileSync('docs/backup.md', 'utf8')).filter(({ lang }) => lang === 'sh');
+    const blocks = marked.lexer(readFileSync('docs/tasks/backup.md', 'utf8')).filter(({ lang }) => lang === 'sh');
     const env = {
       PATH: `${dirname(sandbox.kubectlPath)}:${process.env['PATH']}`,
       KUBECONFIG: sandbox.kubeconfig,

@@ -150,8 +150,8 @@ describe('the example alerts', () => {
   it('each have a runbook that they link, and a cause in this test', () => {
     const names = rules.map(({ name }) => name);
     const links = rules.map(({ annotations }) => annotations.runbook_url);
-    expect(links).to.deep.equal(names.map((name) => `docs/runbooks.md#${name.toLowerCase()}`));
-    expect(readFileSync('docs/runbooks.md', 'utf8').match(/(?<=^## )\w+$/gm)).to.deep.equal(names);
+    expect(links).to.deep.equal(names.map((name) => `docs/tasks/runbooks.md#${name.toLowerCase()}`));
+    expect(readFileSync('docs/tasks/runbooks.md', 'utf8').match(/(?<=^## )\w+$/gm)).to.deep.equal(names);
     expect(CAUSES).to.have.all.keys(names);
   });
 

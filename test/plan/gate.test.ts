@@ -75,7 +75,7 @@ describe('xfam plan as a merge gate', () => {
     const view = { name: 'dns-view', labels: { 'rbac.crossplane.io/aggregate-to-view': 'true' } };
     await put(box, CLUSTER_ROLES, view, { rules: [{ apiGroups: ['gate.io'], resources: ['zones'], verbs: ['list'] }] });
 
-    const page = await readFile(new URL('../../docs/merge-gate.md', import.meta.url), 'utf8');
+    const page = await readFile(new URL('../../docs/tasks/merge-gate.md', import.meta.url), 'utf8');
     const [role, binding, workflow] = marked.lexer(page).flatMap((token) => (token.type === 'code' ? token.text : []));
     job = parse(workflow).jobs.plan;
     await save('role.yaml', role);

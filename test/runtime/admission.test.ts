@@ -95,7 +95,7 @@ describe('the way to a pod', () => {
 
   it("gives pods that the restricted standard admits with the manual's runtime configs", async () => {
     const configs = marked
-      .lexer(readFileSync('docs/runtime.md', 'utf8'))
+      .lexer(readFileSync('docs/tasks/runtime.md', 'utf8'))
       .filter(({ lang }) => lang === 'yaml')
       .map(({ text }) => load(text));
     const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };

@@ -14,7 +14,7 @@ export function reasonReference(): string {
   return page(
     '# Condition reasons',
     "The reason of a package's `Ready` condition says why it is, or is not, usable. " +
-      '[Troubleshooting](../troubleshooting.md) shows how to read it, and what the stages mean.',
+      '[Troubleshooting](../tasks/troubleshooting.md) shows how to read it, and what the stages mean.',
     markdownTable(['Reason', 'Stage', 'Meaning', 'What to do'], rows),
   );
 }
@@ -53,7 +53,7 @@ export function crossplaneVersionReference(): string {
     "Each row holds until the next. xfam reads the version from the image tag or the version label of Crossplane's " +
       'Deployment. UXP 1 counts as the Crossplane of the same number. ' +
       `The newest tested version is ${NEWEST_TESTED_CROSSPLANE}: a later one is treated like it, with a note. ` +
-      'A handover is what lets xfam manage Providers [inside Crossplane](../inside-crossplane.md).',
+      'A handover is what lets xfam manage Providers [inside Crossplane](../tasks/handover.md).',
     markdownTable([...support, ...traits], rows),
   );
 }

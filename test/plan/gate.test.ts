@@ -76,7 +76,9 @@ describe('xfam plan as a merge gate', () => {
     await put(box, CLUSTER_ROLES, view, { rules: [{ apiGroups: ['gate.io'], resources: ['zones'], verbs: ['list'] }] });
 
     const page = await readFile(new URL('../../docs/tasks/merge-gate.md', import.meta.url), 'utf8');
-    const [role, binding, workflow] = marked.lexer(page).flatMap((token) => (token.type === 'code' ? token.text : []));
+    const [, role, binding, workflow] = marked
+      .lexer(page)
+      .flatMap((token) => (token.type === 'code' ? token.text : []));
     job = parse(workflow).jobs.plan;
     await save('role.yaml', role);
     await save('bin/xfam', `#!/bin/sh\nexec "${process.execPath}" "${XFAM}" "$@"\n`, 0o755);

@@ -90,9 +90,9 @@ describe('a takeover, and the way back', () => {
 
   async function issueCertificates() {
     const [key, now] = [await generateAuthorityKey(), new Date()];
-    const [root, pem] = [await signAuthority(key, now), key.export({ type: 'pkcs1', format: 'pem' }).toString()];
+    const [root, pem] = [signAuthority(key, now), key.export({ type: 'pkcs1', format: 'pem' }).toString()];
     const request = { usage: 'serverAuth', hosts: serviceHosts('s3', box.namespace), key } as const;
-    const served = await signCertificate({ certificate: root, key }, request, now);
+    const served = signCertificate({ certificate: root, key }, request, now);
     await put(box, SECRETS, {}, secretOf('crossplane-root-ca', { 'tls.crt': root, 'tls.key': pem }));
     await put(box, SECRETS, {}, secretOf('s3-tls-server', { 'tls.crt': served, 'tls.key': pem, 'ca.crt': root }));
   }

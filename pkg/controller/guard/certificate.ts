@@ -15,6 +15,7 @@ import {
   readPem,
   type TlsChanges,
 } from '../../model/runtime/certificates.ts';
+import { signAuthority, signCertificate } from '../../model/runtime/x509.ts';
 import { UserError } from '../../util/errors.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
@@ -71,12 +72,8 @@ export async function maintainCertificate(
  * The caBundle holds this certificate itself, so the key of the CA that signs it is discarded.
  */
 async function issueCertificate(host: string, slot: 'tls' | 'next', now: Date): Promise<TlsChanges> {
-  const [authorityKey, key, { signAuthority, signCertificate }] = await Promise.all([
-    generateAuthorityKey(),
-    generateLeafKey(),
-    import('../../model/runtime/x509.ts'),
-  ]);
-  const authority = { key: authorityKey, certificate: await signAuthority(authorityKey, now) };
-  const certificate = await signCertificate(authority, { usage: 'serverAuth', hosts: [host], key }, now);
+  const [authorityKey, key] = await Promise.all([generateAuthorityKey(), generateLeafKey()]);
+  const authority = { key: authorityKey, certificate: signAuthority(authorityKey, now) };
+  const certificate = signCertificate(authority, { usage: 'serverAuth', hosts: [host], key }, now);
   return { [`${slot}.crt`]: certificate, [`${slot}.key`]: privateKeyPem(key), 'ca.crt': authority.certificate };
 }

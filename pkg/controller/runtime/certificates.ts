@@ -7,9 +7,10 @@ import type { Cache } from '../../client/kube/api.ts';
 import {
   AUTHORITY_SECRET,
   buildCaBundle,
-  authorityNeedsRenewal,
+  authorityRenewalTime,
   isManagedByOtherController,
   hasLastingCertificate,
+  readKeyPair,
   readPem,
   promoteNextCertificate,
   parseTlsSecret,
@@ -24,7 +25,12 @@ import {
 } from '../../model/runtime/certificates.ts';
 import { ownersWithController } from '../../model/runtime/metadata.ts';
 import { secretNames } from '../../model/runtime/settings.ts';
-import type { CertificateAuthority, CertificateRequest } from '../../model/runtime/x509.ts';
+import {
+  type CertificateAuthority,
+  type CertificateRequest,
+  signAuthority,
+  signCertificate,
+} from '../../model/runtime/x509.ts';
 import { UserError } from '../../util/errors.ts';
 import { sameJson } from '../../util/hash.ts';
 import type { Context } from '../context.ts';
@@ -43,6 +49,8 @@ export class Certificates {
   readonly #secrets: Cache<Secret>;
   readonly #parsed = new WeakMap<Secret, TlsState>();
   readonly #authorityLock = pLimit(1);
+  /** The CA, as parsed from this version of its Secret. */
+  #authority: (CertificateAuthority & { readonly secret: Secret; readonly renewalTime: number }) | undefined;
 
   constructor(context: Context) {
     this.#context = context;
@@ -83,7 +91,7 @@ export class Certificates {
     const now = this.#context.now().getTime();
     const waits = Object.values(secretNames(revision))
       .flatMap((name) => this.#parse(this.#secrets.get(name)).current ?? [])
-      .map(({ certificate }) => renewalTime(certificate) - now);
+      .map((certificate) => renewalTime(certificate) - now);
     return Math.min(DAY_MS, ...waits.filter((wait) => wait > 0));
   }
 
@@ -106,19 +114,18 @@ export class Certificates {
     const owners = ownersWithController(live, revision, provider);
     if (Object.keys(changes).length === 0 && sameJson(owners, live?.metadata.ownerReferences)) return live;
     const written = await this.#writeSecret(desired.name, live, changes, owners);
-    // Only the ownerReferences changed, as at every upgrade. Keep the parsed keys, which are slow to parse.
+    // Only the ownerReferences changed, as at every upgrade. Keep the summaries, as certificates are slow to parse.
     if (Object.keys(changes).length === 0) this.#parsed.set(written, state);
     return written;
   }
 
   /** Signs a new certificate. It goes to `next.crt` if the Secret already has a server certificate in use. */
   async #issueCertificate({ usage, hosts }: DesiredCertificate, { current }: TlsState): Promise<TlsChanges> {
-    const [authority, key, { signCertificate }] = await Promise.all([
+    const [authority, key] = await Promise.all([
       this.#authorityLock(() => this.#loadOrCreateAuthority()),
       generateLeafKey(),
-      import('../../model/runtime/x509.ts'),
     ]);
-    const certificate = await signCertificate(authority, { usage, hosts, key }, this.#context.now());
+    const certificate = signCertificate(authority, { usage, hosts, key }, this.#context.now());
     const pair: TlsChanges =
       usage === 'serverAuth' && current
         ? { 'next.crt': certificate, 'next.key': privateKeyPem(key) }
@@ -132,21 +139,25 @@ export class Certificates {
     const name =
       this.#context.cluster.state.mode === 'beside' && !hasCrossplanesKey ? OWN_AUTHORITY_SECRET : AUTHORITY_SECRET;
     const live = this.#secrets.get(name);
-    const { current } = this.#parse(live);
+    const now = this.#context.now();
+    const known = this.#authority;
+    if (known && known.secret === live && now.getTime() < known.renewalTime) return known;
+
+    const current = readKeyPair(live, 'tls');
     const stored = readPem(live, 'tls.crt');
     if (stored !== '' && readPem(live, 'tls.key') !== '' && current?.key.asymmetricKeyType !== 'rsa') {
       throw new UserError(
         `Secret ${name} does not hold a certificate and its RSA key. Correct it, or delete it to get a new one.`,
       );
     }
-    const now = this.#context.now();
-    if (current && !authorityNeedsRenewal(current.certificate, now)) return { certificate: stored, key: current.key };
+    const renewAt = current ? authorityRenewalTime(current.certificate) : 0;
+    if (live && current && now.getTime() < renewAt) {
+      this.#authority = { certificate: stored, key: current.key, secret: live, renewalTime: renewAt };
+      return this.#authority;
+    }
 
-    const [key, { signAuthority }] = await Promise.all([
-      current?.key ?? generateAuthorityKey(),
-      import('../../model/runtime/x509.ts'),
-    ]);
-    const certificate = await signAuthority(key, now, current && stored);
+    const key = current?.key ?? (await generateAuthorityKey());
+    const certificate = signAuthority(key, now, current && stored);
     await this.#writeSecret(name, live, { 'tls.crt': certificate, 'tls.key': privateKeyPem(key) });
     return { certificate, key };
   }

@@ -22,17 +22,21 @@ type TlsKey = (typeof TLS_KEYS)[number];
 /** PEM text by key. Null removes a key. */
 export type TlsChanges = Partial<Record<TlsKey, string | null>>;
 
-export interface KeyPair {
-  readonly certificate: X509Certificate;
-  readonly key: KeyObject;
+/** What xfam remembers of a certificate. The parsed certificate and its key would take tens of kilobytes each. */
+export interface CertificateSummary {
+  /** In milliseconds since the epoch. */
+  readonly expiresAt: number;
+  /** Its DNS names, in lower case. */
+  readonly hosts: readonly string[];
 }
 
-/** The certificates and key pairs in a Secret. A field is undefined if it is missing or does not parse. */
+/** The certificates in a Secret. A field is undefined if it is missing, does not parse or lacks its private key. */
 export interface TlsState {
-  readonly current?: KeyPair;
-  readonly next?: KeyPair;
-  readonly previous?: X509Certificate;
-  readonly authority?: X509Certificate;
+  readonly current?: CertificateSummary;
+  readonly next?: CertificateSummary;
+  readonly previous?: CertificateSummary;
+  /** When `ca.crt` is due for renewal, in milliseconds since the epoch. */
+  readonly authorityRenewalTime?: number;
 }
 
 /** The PEM text under one key of the Secret, or an empty string. */
@@ -40,20 +44,30 @@ export function readPem(secret: Secret | undefined, key: TlsKey): string {
   return Buffer.from(secret?.data?.[key] ?? '', 'base64').toString();
 }
 
-/** Parses the Secret's certificates. A key pair counts only if its private key matches its certificate. */
 export function parseTlsSecret(secret: Secret | undefined): TlsState {
-  const certificateAt = (key: TlsKey) => parseOrUndefined(() => new X509Certificate(readPem(secret, key)));
-  const pairAt = (stem: 'tls' | 'next') => {
-    const certificate = certificateAt(`${stem}.crt`);
-    const key = certificate && parseOrUndefined(() => createPrivateKey(readPem(secret, `${stem}.key`)));
-    return key && certificate.checkPrivateKey(key) ? { certificate, key } : undefined;
-  };
-  return {
-    current: pairAt('tls'),
-    next: pairAt('next'),
-    previous: certificateAt('previous.crt'),
-    authority: certificateAt('ca.crt'),
-  };
+  const [current, next, previous] = [
+    readKeyPair(secret, 'tls')?.certificate,
+    readKeyPair(secret, 'next')?.certificate,
+    readCertificate(secret, 'previous.crt'),
+  ].map((certificate) => certificate && summarize(certificate));
+  const authority = readCertificate(secret, 'ca.crt');
+  return { current, next, previous, authorityRenewalTime: authority && authorityRenewalTime(authority) };
+}
+
+/** The certificate and the private key under `stem`. Undefined unless both parse and the key matches the certificate. */
+export function readKeyPair(secret: Secret | undefined, stem: 'tls' | 'next') {
+  const certificate = readCertificate(secret, `${stem}.crt`);
+  const key = certificate && parseOrUndefined(() => createPrivateKey(readPem(secret, `${stem}.key`)));
+  return key && certificate.checkPrivateKey(key) ? { certificate, key } : undefined;
+}
+
+function readCertificate(secret: Secret | undefined, key: TlsKey): X509Certificate | undefined {
+  return secret?.data?.[key] ? parseOrUndefined(() => new X509Certificate(readPem(secret, key))) : undefined;
+}
+
+function summarize({ validTo, subjectAltName = '' }: X509Certificate): CertificateSummary {
+  const names = subjectAltName.toLowerCase().split(', ');
+  return { expiresAt: Date.parse(validTo), hosts: names.flatMap((name) => /^dns:(.+)/.exec(name)?.[1] ?? []) };
 }
 
 function parseOrUndefined<T>(parse: () => T): T | undefined {
@@ -71,34 +85,27 @@ export function isManagedByOtherController(secret: Secret): boolean {
   return annotationOf(secret, 'cert-manager.io/certificate-name') !== undefined;
 }
 
-function needsRenewal(certificate: X509Certificate, now: Date): boolean {
-  return renewalTime(certificate) <= now.getTime();
-}
-
 /** When the certificate is due for renewal, 90 days before it expires, in milliseconds since the epoch. */
-export function renewalTime(certificate: X509Certificate): number {
-  return Date.parse(certificate.validTo) - RENEW_BEFORE_MS;
+export function renewalTime({ expiresAt }: CertificateSummary): number {
+  return expiresAt - RENEW_BEFORE_MS;
 }
 
-/** Whether the CA certificate is due for renewal and is self-signed. xfam cannot renew one that another CA issued. */
-export function authorityNeedsRenewal(certificate: X509Certificate, now: Date): boolean {
-  return needsRenewal(certificate, now) && certificate.verify(certificate.publicKey);
+/** When a CA certificate is due for renewal. Never if another CA issued it, because xfam cannot renew it then. */
+export function authorityRenewalTime(certificate: X509Certificate): number {
+  return certificate.verify(certificate.publicKey) ? renewalTime(summarize(certificate)) : Infinity;
 }
 
 /** Whether the Secret's newest certificate covers `hosts`, and neither it nor its CA is due for renewal. */
-export function hasLastingCertificate(
-  { current, next, authority }: TlsState,
-  hosts: readonly string[],
-  now: Date,
-): boolean {
-  if (!current || !authority || authorityNeedsRenewal(authority, now)) return false;
-  const { certificate } = next ?? current;
-  return !needsRenewal(certificate, now) && hosts.every((host) => certificate.checkHost(host, { subject: 'never' }));
+export function hasLastingCertificate(state: TlsState, hosts: readonly string[], now: Date): boolean {
+  if (!state.current) return false;
+  const newest = state.next ?? state.current;
+  const isCovered = (host: string) => newest.hosts.includes(host) || newest.hosts.includes(host.replace(/^[^.]+/, '*'));
+  return now.getTime() < Math.min(renewalTime(newest), state.authorityRenewalTime ?? 0) && hosts.every(isCovered);
 }
 
 /** Step 3 of a rotation: the change that removes `previous.crt` once it has expired. */
 export function removeExpiredPrevious({ previous }: TlsState, now: Date): TlsChanges {
-  return previous && Date.parse(previous.validTo) < now.getTime() ? { 'previous.crt': null } : {};
+  return previous && previous.expiresAt < now.getTime() ? { 'previous.crt': null } : {};
 }
 
 /** Step 2 of a rotation: the changes that make `next.crt` the served certificate. Empty if there is no `next.crt`. */

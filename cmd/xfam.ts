@@ -2,6 +2,7 @@
 import { CommanderError } from 'commander';
 import { messageOf, UsageError } from '../pkg/util/errors.ts';
 import { commandTree } from './commands.ts';
+import { tuneEngine } from './shared/tuning.ts';
 
 // A reader such as `head` may close the pipe early.
 process.stdout.on('error', (error: NodeJS.ErrnoException) => {
@@ -9,8 +10,8 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 });
 
 try {
+  tuneEngine();
   const root = await commandTree((name) => process.argv.includes(name, 2));
-  root.hook('preAction', async () => (await import('./shared/tuning.ts')).tuneEngine());
   await root.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) {

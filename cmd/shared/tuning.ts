@@ -1,7 +1,7 @@
 // Lowers V8's memory use. Its defaults suit a server that has a machine to itself, and xfam runs under a memory limit.
 import { setFlagsFromString } from 'node:v8';
 
-/** Sets V8's flags. Call this before the first request. */
+/** Sets V8's flags. Call this before a command's modules are loaded, since loading them already makes the heap grow. */
 export function tuneEngine(): void {
   // Optimising undici's HTTP parser, which is WebAssembly, takes 35 MiB and gains nothing at this traffic.
   setFlagsFromString('--liftoff-only');

@@ -12,30 +12,29 @@ export function canonicalJson(value: unknown): string {
 /** Whether two values have the same JSON. Key order and undefined fields make no difference. */
 export function sameJson(a: unknown, b: unknown): boolean {
   if (a === b) return true;
-  const [one, other] = [asJsonValue(a), asJsonValue(b)];
+  if (typeof a !== 'object' && typeof b !== 'object') return false;
+  const one = asJsonValue(a);
+  const other = asJsonValue(b);
   if (typeof one !== 'object' || typeof other !== 'object' || one === null || other === null) return one === other;
   if (Array.isArray(one) || Array.isArray(other)) {
     if (!Array.isArray(one) || !Array.isArray(other) || one.length !== other.length) return false;
     return one.every((item, index) => sameJson(item ?? null, other[index] ?? null));
   }
-  return (
-    hasEqualFields(one, other) &&
-    Object.entries(other).every(([key, value]) => value === undefined || hasField(one, key))
-  );
+  return haveSameFields(one as Fields, other as Fields);
 }
 
-/**
- * Whether `other` has every defined field of `one`, with an equal value. It builds no text, because the controllers
- * compare objects on every reconcile.
- */
-function hasEqualFields(one: object, other: object): boolean {
-  return Object.entries(one).every(
-    ([key, value]) => value === undefined || (hasField(other, key) && sameJson(value, Reflect.get(other, key))),
-  );
-}
+type Fields = Readonly<Record<string, unknown>>;
 
-function hasField(object: object, key: string): boolean {
-  return Object.hasOwn(object, key) && Reflect.get(object, key) !== undefined;
+/** Allocates nothing, because the controllers compare objects on every reconcile. */
+function haveSameFields(one: Fields, other: Fields): boolean {
+  let unmatched = 0;
+  for (const key in other) if (other[key] !== undefined) unmatched++;
+  for (const key in one) {
+    if (one[key] === undefined) continue;
+    if (!Object.hasOwn(other, key) || !sameJson(one[key], other[key])) return false;
+    unmatched--;
+  }
+  return unmatched === 0;
 }
 
 /** A Date or LongInteger as the string or number that JSON would hold. Other values are unchanged. */

@@ -108,7 +108,7 @@ describe('runtimes under the manager', () => {
         hosts: serviceHosts('hook', box.namespace),
         key: createPrivateKey(readPem(before, 'tls.key')),
       } as const;
-      const expiring = signCertificate(authority, request, new Date(Date.now() - 3640 * 24 * 3_600_000));
+      const expiring = await signCertificate(authority, request, new Date(Date.now() - 3640 * 24 * 3_600_000));
       server.setSecureContext({ cert: expiring, key: readPem(before, 'tls.key') });
       const writes = await box.writesDuring(200, async () => {
         await box.kube.objects(SECRETS).patch('hook-tls-server', { data: { 'tls.crt': btoa(expiring) } }, here);

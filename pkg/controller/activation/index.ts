@@ -101,7 +101,9 @@ export async function startActivationRules(context: Context): Promise<Activation
     return given;
   };
 
-  cluster.subscribe<KubeObject>([ACTIVATION_RULES, ...REVISION_RESOURCES], () => queue.add(ALL));
+  rules.subscribe(() => queue.add(ALL));
+  // With no rule, only the answers about a deleted revision need attention.
+  cluster.subscribe(REVISION_RESOURCES, (after) => (!after || rules.list().length > 0) && queue.add(ALL));
   // Read the required objects before the first answer. Otherwise every restart would hold revisions for a moment.
   await watchRequired();
   queue.add(ALL);

@@ -30,12 +30,14 @@ interface Match<T> {
  * original reference applies too, unless the rewritten reference has its own: adding a mirror must not end verification.
  */
 export function settingsFor(reference: string, imageConfigs: readonly ImageConfig[]): PullSettings {
+  if (imageConfigs.length === 0) return { image: reference, applied: [] };
   const rewrite = bestMatch([reference], imageConfigs, (spec) => spec.rewriteImage?.prefix);
   const image = rewrite ? rewrite.value + reference.slice(rewrite.prefix.length) : reference;
   const secret = bestMatch([image], imageConfigs, (spec) => spec.registry?.authentication?.pullSecretRef.name);
   const runtime = bestMatch([image], imageConfigs, (spec) => spec.runtime?.configRef);
   const policyFor = (name: string) => bestMatch(equivalentSpellings(name), imageConfigs, (spec) => spec.verification);
-  const verification = policyFor(image) ?? policyFor(reference);
+  const hasPolicies = imageConfigs.some(({ spec }) => spec.verification);
+  const verification = hasPolicies ? (policyFor(image) ?? policyFor(reference)) : undefined;
 
   const applied = (match: Match<unknown> | undefined, reason: AppliedImageConfig['reason']) =>
     match ? [{ name: match.name, reason }] : [];

@@ -3,7 +3,7 @@ import { z } from 'zod';
 import type { ImageConfig } from '../../../apis/image-config.ts';
 import { annotationOf, DIGEST, parseJsonAnnotation, VERIFIED_IMAGES } from '../../../apis/metadata.ts';
 import type { ProviderRevision } from '../../../apis/revision.ts';
-import { formatReference, splitReference, tryParseReference } from '../../client/oci/reference.ts';
+import { formatReference, type Reference, tryParseReference } from '../../client/oci/reference.ts';
 import { runtimeImageSettings, settingsFor, type PullSettings } from '../../format/xpkg/image-configs.ts';
 import { hashOf } from '../../util/hash.ts';
 import { RUNTIME_CONTAINER } from './pods.ts';
@@ -27,6 +27,8 @@ export interface PodImages {
   readonly policed: readonly PolicedImage[];
 }
 
+const VerifiedImages = z.record(z.string(), z.string());
+
 /** `containers` are the runtime config's containers and init containers. */
 export function resolvePodImages(
   revision: ProviderRevision,
@@ -35,12 +37,14 @@ export function resolvePodImages(
 ): PodImages {
   const { image, verification } = settingsFor(revision.spec.image, imageConfigs);
   const digest = annotationOf(revision, DIGEST);
-  const underCrossplane = tagOrDigestForm(image);
-  const underEarlierXfam = verification ? tagOrDigestForm(image, digest) : underCrossplane;
+  const parsed = tryParseReference(image);
+  const format = (fields: Partial<Reference>) => (parsed ? formatReference({ ...parsed, ...fields }) : image);
+  const underCrossplane = format(parsed?.digest ? { tag: undefined } : {});
+  const underEarlierXfam = verification && digest ? format({ tag: undefined, digest }) : underCrossplane;
   // A node knows an image that was loaded onto it only by the name that it was loaded under.
-  const pinned = revision.spec.packagePullPolicy === 'Never' || !digest ? underEarlierXfam : withDigest(image, digest);
+  const pinned = revision.spec.packagePullPolicy === 'Never' || !digest ? underEarlierXfam : format({ digest });
 
-  const verified = parseJsonAnnotation(revision, VERIFIED_IMAGES, z.record(z.string(), z.string()));
+  const verified = parseJsonAnnotation(revision, VERIFIED_IMAGES, VerifiedImages);
   const policed = containers.flatMap((container) => {
     const replaced = container.name === RUNTIME_CONTAINER ? revision.spec.image : undefined;
     const settings = container.image ? runtimeImageSettings(container.image, imageConfigs, replaced) : undefined;
@@ -54,22 +58,11 @@ export function resolvePodImages(
 /** An image of the runtime config, with the digest that was verified for it if a signature policy covers it. */
 export function pinConfiguredImage(image: string, { policed }: PodImages): string {
   const digest = policed.find(({ settings }) => settings.image === image)?.digest;
-  return digest ? withDigest(image, digest) : image;
+  const reference = digest && tryParseReference(image);
+  return reference ? formatReference({ ...reference, digest }) : image;
 }
 
 /** The images that a signature policy covers and that have not passed it yet. No pod may run them. */
 export function unverifiedImages({ policed }: PodImages): PolicedImage[] {
   return policed.filter(({ digest }) => digest === undefined);
-}
-
-function withDigest(image: string, digest: string): string {
-  const reference = tryParseReference(image);
-  return reference ? formatReference({ ...reference, digest }) : image;
-}
-
-/** The reference with its digest and no tag if it has a digest, or else with its tag. */
-function tagOrDigestForm(image: string, digest = splitReference(image).digest): string {
-  const reference = tryParseReference(image);
-  if (!reference) return image;
-  return formatReference(digest === undefined ? reference : { ...reference, tag: undefined, digest });
 }

@@ -6,6 +6,7 @@ import { expect } from 'chai';
 import { CLUSTER_ROLES, CRDS, DEPLOYMENTS, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
 import { isConditionTrue } from '../../apis/conditions.ts';
 import { FAMILIES } from '../../apis/family.ts';
+import { PROVIDER_LABEL } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { VERSION } from '../../apis/version.ts';
 import { artifactOf, emptyImage, readImages } from '../../pkg/client/oci/image.ts';
@@ -34,6 +35,10 @@ describe('installing and uninstalling xfam', () => {
   const ready = () => ['--image', `${image.repository}:${image.tag}`];
   const platforms = async (repository: string, version: string) =>
     (await readImages(registries.repository(parseReference(repository)), version)).map(({ platform }) => platform);
+  const awake = async () =>
+    (await box.kube.objects(DEPLOYMENTS).list({ namespace: box.namespace }))
+      .flatMap(({ spec }) => (spec.replicas > 0 && spec.selector.matchLabels[PROVIDER_LABEL]) || [])
+      .sort();
 
   before(async () => {
     box = await startTestSandbox({ controllers: true });
@@ -113,8 +118,8 @@ describe('installing and uninstalling xfam', () => {
   it("shows the manager's version", async () => {
     const packages = packagesIn(box);
     await release.start();
-    await packages.publishFamily('v1.0.0', 's3');
-    const spec = { package: packages.source('{service}'), version: 'v1.0.0', services: ['s3'] };
+    await packages.publishFamily('v1.0.0', 's3', 'sqs', 'sns');
+    const spec = { package: packages.source('{service}'), version: 'v1.0.0', services: ['s3', 'sqs', 'sns'] };
     await until('the kind', () => put(box, FAMILIES, { name: 'acme' }, { spec }));
     await until('the family', async () => isConditionTrue(await box.kube.objects(FAMILIES).get('acme'), 'Ready'));
     intact = await packages.keep('things.s3.acme.io');
@@ -122,6 +127,13 @@ describe('installing and uninstalling xfam', () => {
       command: VERSION,
       manager: VERSION,
     });
+  });
+
+  it("lets a family's empty members sleep, with the chart's permissions", async () => {
+    await box.kube.objects(FAMILIES).patch('acme', { spec: { sleepAfter: '1s' } });
+    await until('only s3 to have a pod', async () => (await awake()).join() === 'acme-s3');
+    await until('the family', async () => isConditionTrue(await box.kube.objects(FAMILIES).get('acme'), 'Ready'));
+    expect(await cli(['stop', 'acme-sns', '--yes'])).to.include({ code: 0 });
   });
 
   it('scales the Deployments up again if another manager still runs', async () => {
@@ -132,7 +144,9 @@ describe('installing and uninstalling xfam', () => {
   it('finishes an uninstall that was killed, and leaves nothing in the way of a deletion or a reinstall', async () => {
     await release.stop();
     const { stdout } = await cli(['uninstall', '--yes'], { killAt: /Deleting xfam's own/ });
-    expect(stdout).to.contain('ProviderFamily acme stays');
+    expect(stdout).to.contain('ProviderFamily acme stays').and.contain('Start the pods of the providers that sleep');
+    // The sleeper that was stopped stays at zero.
+    expect(await awake()).to.eql(['acme-provider-family-acme', 'acme-s3', 'acme-sqs']);
     const { code, stderr } = await cli(['uninstall', '--yes']);
     expect(code, stderr).to.equal(0);
 
@@ -147,7 +161,7 @@ describe('installing and uninstalling xfam', () => {
 
     await box.kube.objects(FAMILIES).delete('acme');
     const providers = await box.kube.objects(PROVIDERS).list();
-    expect(providers).to.have.length(2);
+    expect(providers).to.have.length(4);
     for (const { metadata } of providers) await box.kube.objects(PROVIDERS).delete(metadata.name);
     expect([await box.kube.objects(FAMILIES).list(), await box.kube.objects(PROVIDERS).list()]).to.eql([[], []]);
     expect((await box.kube.metadata(CRDS).get('things.s3.acme.io')).metadata.deletionTimestamp).to.equal(undefined);

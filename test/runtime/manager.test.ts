@@ -234,6 +234,30 @@ describe('runtimes under the manager', () => {
     });
   });
 
+  it('goes on with a cutover after a restart of the API server, and says when Kubernetes has not', async () => {
+    const p = packagesIn(box, 'late');
+    for (const tag of ['v1.0.0', 'v2.0.0']) await p.publish('late', tag, ['things.late.io']);
+    await p.install('late', 'v1.0.0');
+    const { name } = (await p.healthy('late')).metadata;
+    const annotations = { 'deployment.kubernetes.io/revision': '1' };
+    await box.kube.objects(DEPLOYMENTS).patch(name, { metadata: { annotations } }, here);
+    let resume;
+    const resumed = new Promise((resolve) => (resume = resolve));
+    box.runPodsWith(async (deployment) => void (deployment === name && (await resumed)));
+
+    await p.change('late', 'v2.0.0');
+    await until('the scale-down', async () => (await deploymentsOf('late'))[0].spec.replicas === 0);
+    await box.restartApiServer();
+    await until('the cause', async () =>
+      conditionOf(await box.kube.objects(PROVIDERS).get('late'), 'Ready').message.includes(
+        `${name} is scaled to zero, but kube-controller-manager has not acted`,
+      ),
+    );
+    expect(await deploymentsOf('late')).to.have.length(1);
+    resume();
+    await p.healthy('late', 'v2.0.0');
+  });
+
   describe('with an External runtime and no RBAC manager', () => {
     it('a package becomes healthy, and xfam rbac gives its roles', async () => {
       await manager.kill();

@@ -3,7 +3,7 @@ import { setTimeout } from 'node:timers/promises';
 import { expect } from 'chai';
 import { DEPLOYMENTS } from '../../apis/builtin.ts';
 import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
-import { SLEEP_AFTER, XFAM_PAUSED } from '../../apis/metadata.ts';
+import { ASLEEP, SLEEP_AFTER, XFAM_PAUSED } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
@@ -72,6 +72,16 @@ describe('sleep', () => {
     await untilReplicas(0);
   });
 
+  it('ends at the first object even if the runtime config has become unusable', async () => {
+    await p.change('s3', undefined, { runtimeConfigRef: { name: 'absent' } });
+    await until('the complaint', async () => conditionOf(await provider(), 'Ready')?.message.includes('absent'));
+    await createNote('a');
+    await untilReplicas(1);
+    await p.change('s3', undefined, { runtimeConfigRef: { name: 'default' } });
+    await deleteNote('a');
+    await untilReplicas(0);
+  });
+
   it('is reported by doctor while the manager is down, and ends when the manager starts', async () => {
     await manager.kill('SIGTERM');
     await createNote('a');
@@ -100,5 +110,6 @@ describe('sleep', () => {
     await manager.kill('SIGTERM');
     const { code, stderr } = await box.cli(['release', '--yes']);
     expect([code, await replicas()], stderr).to.eql([0, 1]);
+    expect((await provider()).metadata.annotations).to.not.have.property(ASLEEP);
   });
 });

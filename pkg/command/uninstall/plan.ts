@@ -1,5 +1,6 @@
 // Decides what `xfam uninstall` changes and what it leaves, and puts that into words.
 import { ACTIVATION_POLICIES, BEFORE_TRIM, TRIM_POLICY } from '../../../apis/activation-policy.ts';
+import { CONFIG_MAPS, DEPLOYMENTS, PODS } from '../../../apis/builtin.ts';
 import { FAMILIES, FAMILY_FINALIZER } from '../../../apis/family.ts';
 import { isDeleting, namesOf, type KubeObject } from '../../../apis/kubernetes.ts';
 import {
@@ -14,6 +15,7 @@ import {
 import { keyOf } from '../../../apis/package.ts';
 import { readGitOpsOwners } from '../../cluster/deployers.ts';
 import { planHandback, type HandbackPlan } from '../../cluster/handback.ts';
+import { DECLARED_STATE } from '../../cluster/kinds.ts';
 import { readClusterState, type ClusterClient } from '../../cluster/read.ts';
 import { finalizerRemoval, type Edit } from '../../model/lifecycle/edits.ts';
 import { scaleUpSleeper } from '../../model/lifecycle/replicas.ts';
@@ -32,7 +34,10 @@ export interface UninstallPlan {
 
 /** Only reads. Rejects while removing xfam would finish a deletion, or let Crossplane do what xfam holds back. */
 export async function planUninstall(cluster: ClusterClient): Promise<UninstallPlan> {
-  const [state, inventory] = await Promise.all([readClusterState(cluster), readInventory(cluster)]);
+  const [state, inventory] = await Promise.all([
+    readClusterState(cluster, [...DECLARED_STATE, DEPLOYMENTS, PODS, CONFIG_MAPS]),
+    readInventory(cluster),
+  ]);
   const { crossplane, manager } = state.environment;
   const hasCrossplane = crossplane !== undefined || manager === 'crossplane' || state.revisions.some(isHandedOver);
   const handback = hasCrossplane ? await planHandback(cluster) : undefined;
@@ -49,6 +54,11 @@ function describeWaitingDeletions(state: ClusterState): string[] {
     );
 }
 
+/** Scales up the Deployments of the providers that sleep, as nothing would wake them later. */
+export function wakeEdits({ state }: UninstallPlan): Edit[] {
+  return state.packages.flatMap((pkg) => scaleUpSleeper(keyOf(pkg), state));
+}
+
 /**
  * Removes the finalizers that no controller would ever remove, as they would block deletions for good. Without
  * Crossplane, CRDs and revisions keep their owner `kube-system`, so deleting a Provider still deletes no object.
@@ -61,7 +71,6 @@ export function finalizerEdits({ state, inventory, handback }: UninstallPlan): E
   const wasInstalled = inventory.toDelete.length > 0 || state.packages.some(hasProtectionFinalizer);
   if (handback || !wasInstalled) return families;
   return [
-    ...state.packages.flatMap((pkg) => scaleUpSleeper(keyOf(pkg), state)),
     ...families,
     ...remove(state.packages, PROTECTION_FINALIZER),
     ...remove(state.revisions, REVISION_FINALIZER),
@@ -82,7 +91,9 @@ export function describeChanges(plan: UninstallPlan): string[] {
   const edited = new Set(handback?.batches.flat().map(({ object }) => object.metadata.uid));
   const handedBack = state.packages.filter(({ metadata }) => edited.has(metadata.uid));
   const finalized = finalizerEdits(plan).map(({ object }) => object);
+  const woken = state.packages.filter((pkg) => scaleUpSleeper(keyOf(pkg), state).length > 0);
   return [
+    woken.length > 0 && `Start the pods of the providers that sleep: ${listOf(namesOf(woken))}.`,
     edited.size > 0 &&
       `Hand ${listOf(namesOf(handedBack)) || 'the CRDs'} back to Crossplane. From then on, deleting a Provider deletes its resources.`,
     finalized.length > 0 && `Remove xfam's finalizers from ${countKinds(finalized)}.`,

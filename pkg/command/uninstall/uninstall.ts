@@ -30,7 +30,7 @@ import { managerOf } from '../../model/state/managers.ts';
 import { messageOf, UserError } from '../../util/errors.ts';
 import { listOf } from '../../util/text.ts';
 import { readInventory } from './inventory.ts';
-import { finalizerEdits, planUninstall, type UninstallPlan } from './plan.ts';
+import { finalizerEdits, planUninstall, type UninstallPlan, wakeEdits } from './plan.ts';
 
 export interface UninstallOptions {
   /** For each wait: for the pods to end, and for Crossplane's RBAC manager. */
@@ -54,7 +54,7 @@ export async function uninstall(
       progress('Handing the packages back to Crossplane');
       await handBackAll(cluster);
     }
-    await removeFinalizers(cluster, options);
+    await leavePackagesUnmanaged(cluster, options);
   });
   // With the manager stopped, the deletion guard's webhook refuses every deletion that it covers.
   await cluster.kube.metadata(VALIDATING_WEBHOOKS).delete(GUARD_NAME);
@@ -84,10 +84,14 @@ async function withManagerStopped(cluster: ClusterClient, options: UninstallOpti
   }
 }
 
-/** Also clears each ProviderFamily's status, which would otherwise say Ready for good. */
-async function removeFinalizers(cluster: ClusterClient, { timeoutMs }: UninstallOptions): Promise<void> {
+/** Wakes the sleepers, removes xfam's finalizers, and clears each ProviderFamily's status, which would say Ready for good. */
+async function leavePackagesUnmanaged(cluster: ClusterClient, { timeoutMs }: UninstallOptions): Promise<void> {
   const { kube } = cluster;
-  if (!(await poll(timeoutMs, async () => applyEdits(kube, finalizerEdits(await planUninstall(cluster))))))
+  const applyAll = async () => {
+    const plan = await planUninstall(cluster);
+    return applyEdits(kube, [...wakeEdits(plan), ...finalizerEdits(plan)]);
+  };
+  if (!(await poll(timeoutMs, applyAll)))
     throw new UserError("xfam's finalizers cannot be removed, as the packages keep changing. Run this again.");
   for (const { metadata } of await listIfServed(kube.metadata(FAMILIES)))
     await kube.metadata(FAMILIES).patch(metadata.name, { status: null }, { subresource: 'status' });

@@ -3,11 +3,13 @@ import { isControlledBy, isDeleting, type KubeObject } from '../../../apis/kuber
 import { annotationOf, FALLBACK, isAnchored, isPaused, REVISION_FINALIZER } from '../../../apis/metadata.ts';
 import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { isManual } from '../../../apis/package.ts';
+import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import { isStarting, runningSuccessor } from '../../model/lifecycle/control.ts';
 import { finalizerRemoval } from '../../model/lifecycle/edits.ts';
 import { otherOwnedObjects, ownershipEdit, type WantedObject } from '../../model/lifecycle/objects.ts';
 import { activate, deactivate, surplusRevisions } from '../../model/lifecycle/revisions.ts';
+import { describeStopWait } from '../../model/runtime/availability.ts';
 import type { CutoverResult } from './advance.ts';
 import type { PhaseResult, ReconcileContext } from './context.ts';
 
@@ -40,6 +42,15 @@ export function hasOtherRunningDeployment(context: ReconcileContext): boolean {
 export async function stopOtherRuntimes(context: ReconcileContext): Promise<boolean> {
   const stopped = await Promise.all(uncommittedRevisions(context).map((revision) => stopRuntime(context, revision)));
   return stopped.every(Boolean);
+}
+
+/** The problem to report while the other revisions' Deployments or pods still exist. */
+export function stopWaitProblem(context: ReconcileContext): Problem {
+  const { state } = context;
+  const others = uncommittedRevisions(context);
+  const deployments = others.flatMap((revision) => state.deploymentsOf(revision));
+  const pods = others.flatMap((revision) => state.podsOf(revision));
+  return { reason: 'Installing', message: describeStopWait(deployments, pods) };
 }
 
 /** Removes the revision's Deployment. Resolves to whether its pods are gone too. */

@@ -10,7 +10,7 @@ import { blockingFindings, holdProblem, type PendingRevision } from '../../model
 import { activate, withdrawCommit } from '../../model/lifecycle/revisions.ts';
 import { type PhaseResult, RECHECK_MS, type ReconcileContext } from './context.ts';
 import { commitToPrevious } from './cutover.ts';
-import { hasOtherRunningDeployment, stopOtherRuntimes } from './deactivate.ts';
+import { hasOtherRunningDeployment, stopOtherRuntimes, stopWaitProblem } from './deactivate.ts';
 import { whyUntouchable } from './objects.ts';
 
 export interface StopResult extends PhaseResult {
@@ -24,8 +24,7 @@ export async function stopOldPodsAndRecheck(context: ReconcileContext): Promise<
   // Only while the old pods run can objects be read in the versions that need their conversion webhook.
   const early = hasOtherRunningDeployment(context) ? await recheck(context, upgrade, false) : {};
   if (early.problem) return early;
-  if (!(await stopOtherRuntimes(context)))
-    return { problem: { reason: 'Installing', message: "waiting for the previous revision's pods to stop" } };
+  if (!(await stopOtherRuntimes(context))) return { problem: stopWaitProblem(context) };
   return { ...(await recheck(context, upgrade, true)), oldPodsGone: true };
 }
 

@@ -10,6 +10,7 @@ import { resolvedEdges, type Outcome } from '../../model/solver/resolution.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { mergeResults, type PhaseResult, RECHECK_MS, type ReconcileContext } from './context.ts';
 import { waitForStartingDependencies } from './cutover.ts';
+import { stopWaitProblem } from './deactivate.ts';
 
 /** How long an RBAC manager in another process may take before the package reports PermissionsMissing. */
 const EXTERNAL_RBAC_MS = 10_000;
@@ -50,8 +51,7 @@ export async function reconcileRuntime(
   const { runtimes, rules, state, checks, timeIn } = context.ports;
   if (!hasRuntime(revision)) return {};
   if (objects.problem) return { problem: objects.problem };
-  if (!oldPodsGone)
-    return { problem: { reason: 'Installing', message: "waiting for the previous revision's pods to stop" } };
+  if (!oldPodsGone) return { problem: stopWaitProblem(context) };
   if (state.environment.externalRuntime || state.deploymentsOf(revision).length === 0) {
     const waiting = roles.problem ? roles : waitForStartingDependencies(context, outcome);
     if (waiting.problem) return waiting;

@@ -1,7 +1,7 @@
 // Puts empty providers to sleep and wakes them. It sets and removes the Provider's `asleep` annotation, from which the
 // package loop takes the number of pods. It has its own queue, so that no slow upgrade check can delay a wake-up.
 import { DEPLOYMENTS } from '../../../apis/builtin.ts';
-import { conditionOf, timestamp } from '../../../apis/conditions.ts';
+import { timestamp } from '../../../apis/conditions.ts';
 import { crdNameOf } from '../../../apis/crd.ts';
 import { isWebhookConfiguration } from '../../../apis/installed.ts';
 import { type KubeObject, namesOf } from '../../../apis/kubernetes.ts';
@@ -31,8 +31,6 @@ import { OccupancyWatch } from './occupancy.ts';
 /** The CRDs of an installation or an upgrade change one by one. They are listed once they have been unchanged this long. */
 const CRDS_SETTLED_MS = 500;
 const RULES_LIFETIME_MS = 3_600_000;
-/** With these Ready reasons, only the package loop may start a pod. */
-const MUST_NOT_START = ['WaitingForActivationRule', 'CRDTerminating'];
 const MARK_AWAKE = { metadata: { annotations: { [ASLEEP]: null } } };
 
 interface Watched {
@@ -161,9 +159,7 @@ export class SleepController {
   /** Also scales the Deployment up itself, because the package loop may be busy, or may leave a paused revision alone. */
   async #wake(pkg: Package, state: ClusterState, why: string): Promise<void> {
     const { cluster, events } = this.#context;
-    const edits = MUST_NOT_START.includes(conditionOf(pkg, 'Ready')?.reason ?? '')
-      ? []
-      : scaleUpSleeper(keyOf(pkg), state);
+    const edits = scaleUpSleeper(keyOf(pkg), state);
     await cluster.cacheOf(PROVIDERS).patch(pkg.metadata.name, MARK_AWAKE);
     for (const { object, patch } of edits) await cluster.cacheOf(DEPLOYMENTS).patch(object.metadata.name, patch);
     events.normal(pkg, 'Woken', `Its pod starts, because ${why}.`);

@@ -1,5 +1,6 @@
 // Decides how many pods a provider runs. The controller, `plan`, `trim` and `migrate` share this decision.
 import { CONFIG_MAPS } from '../../../apis/builtin.ts';
+import { conditionOf } from '../../../apis/conditions.ts';
 import { namesOf } from '../../../apis/kubernetes.ts';
 import { annotationOf, ASLEEP } from '../../../apis/metadata.ts';
 import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
@@ -13,6 +14,9 @@ import { needsPodForKinds } from './activation.ts';
 import type { Edit } from './edits.ts';
 import { decideWith, type Needs } from './facts.ts';
 import { isAsleep } from './sleep.ts';
+
+/** With these Ready reasons, a Deployment is at zero for another cause than sleep. */
+const MUST_NOT_START = ['WaitingForActivationRule', 'CRDTerminating'];
 
 export interface DesiredReplicas {
   readonly replicas: number;
@@ -29,8 +33,8 @@ export interface DesiredReplicas {
 
 /**
  * The replicas for the revision's Deployment, or the CRDs that must be counted first. The revision need not exist yet.
- * If its runtime config is unusable, the present Deployment keeps its replicas. With `isAwake`, a sleeper is judged as
- * if it had been woken.
+ * If its runtime config is unusable, the present Deployment keeps its replicas, and a woken sleeper's gets one. With
+ * `isAwake`, a sleeper is judged as if it had been woken.
  */
 export function decideReplicas(
   revision: Revision | undefined,
@@ -50,7 +54,9 @@ export function decideReplicas(
   if (isScaledByXfam && findStop(parseStops(state.get(CONFIG_MAPS, STOPS)), revision, state))
     return { replicas: 0, reason: 'stopped' };
   const settings = runtimeSettings(revision, state);
-  const replicas = typeof settings === 'string' ? currentReplicas(revision, state) : replicasOf(settings);
+  const isWaking = annotationOf(state.packageOf(key), ASLEEP) !== undefined;
+  const replicas =
+    typeof settings === 'string' ? currentReplicas(revision, state) || (isWaking ? 1 : 0) : replicasOf(settings);
   return { replicas, ...(hasOnlyConfigKinds && { isKeptByConfigs: true }) };
 }
 
@@ -67,7 +73,10 @@ export function desiredReplicas(
 
 /** The edits that give the Deployment of package `key` its pods back, if it is at zero only because the provider sleeps. */
 export function scaleUpSleeper(key: string, state: ClusterState): Edit[] {
-  const revision = annotationOf(state.packageOf(key), ASLEEP) === undefined ? undefined : state.committedRevision(key);
+  const pkg = state.packageOf(key);
+  if (annotationOf(pkg, ASLEEP) === undefined || MUST_NOT_START.includes(conditionOf(pkg, 'Ready')?.reason ?? ''))
+    return [];
+  const revision = state.committedRevision(key);
   const awake = decideReplicas(revision, state, { counts: new Map(), isAwake: true });
   if ('needs' in awake || awake.replicas === 0) return [];
   const patch = { metadata: { annotations: { [SUSPENDED]: null } }, spec: { replicas: awake.replicas } };

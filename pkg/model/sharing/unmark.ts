@@ -13,6 +13,7 @@ import {
 } from '../../../apis/kubernetes.ts';
 import { isStandIn, LockEntry } from '../../../apis/lock.ts';
 import {
+  ASLEEP,
   AUTOMATIC,
   HANDOVER,
   HANDOVER_CONDITION,
@@ -211,18 +212,17 @@ function revisionPatch(state: ClusterState, revision: Revision): Edit {
 }
 
 /**
- * Returns the patch that removes xfam's finalizer from a package, with the annotations that record the running image
- * and ServiceAccount. The annotations that mark a dependency, a family member or an applied manifest stay, as they are
- * true under either manager.
+ * Returns the patch that removes xfam's finalizer from a package, with the annotations that record the running image,
+ * the ServiceAccount and sleep. The annotations that mark a dependency, a family member or an applied manifest stay, as
+ * they are true under either manager.
  */
 function packagePatch(pkg: Package): Edit | undefined {
   const finalizers = pkg.metadata.finalizers?.filter((finalizer) => finalizer !== PROTECTION_FINALIZER);
-  const keepsState = stateKeys(pkg).some((key) => key !== RUNNING && key !== KEPT_ACCOUNT && key !== KOPF_MARK);
-  const annotations = {
-    [RUNNING]: undefined,
-    [KEPT_ACCOUNT]: undefined,
-    ...(!keepsState && { [KOPF_MARK]: undefined }),
-  };
+  const dropped = [RUNNING, KEPT_ACCOUNT, ASLEEP];
+  const keepsState = stateKeys(pkg).some((key) => !dropped.includes(key) && key !== KOPF_MARK);
+  const annotations = Object.fromEntries(
+    [...dropped, ...(keepsState ? [] : [KOPF_MARK])].map((key) => [key, undefined]),
+  );
   return editOf(pkg, { metadata: { finalizers, annotations } });
 }
 

@@ -250,7 +250,7 @@ describe('runtimes under the manager', () => {
     await box.restartApiServer();
     await until('the cause', async () =>
       conditionOf(await box.kube.objects(PROVIDERS).get('late'), 'Ready').message.includes(
-        `${name} is scaled to zero, but kube-controller-manager has not acted`,
+        `kube-controller-manager has not acted on the deployment ${name}`,
       ),
     );
     expect(await deploymentsOf('late')).to.have.length(1);

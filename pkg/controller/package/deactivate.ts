@@ -9,7 +9,7 @@ import { isStarting, runningSuccessor } from '../../model/lifecycle/control.ts';
 import { finalizerRemoval } from '../../model/lifecycle/edits.ts';
 import { otherOwnedObjects, ownershipEdit, type WantedObject } from '../../model/lifecycle/objects.ts';
 import { activate, deactivate, surplusRevisions } from '../../model/lifecycle/revisions.ts';
-import { describeStopWait } from '../../model/runtime/availability.ts';
+import { describeUnobserved } from '../../model/runtime/availability.ts';
 import type { CutoverResult } from './advance.ts';
 import type { PhaseResult, ReconcileContext } from './context.ts';
 
@@ -48,9 +48,14 @@ export async function stopOtherRuntimes(context: ReconcileContext): Promise<bool
 export function stopWaitProblem(context: ReconcileContext): Problem {
   const { state } = context;
   const others = uncommittedRevisions(context);
-  const deployments = others.flatMap((revision) => state.deploymentsOf(revision));
-  const pods = others.flatMap((revision) => state.podsOf(revision));
-  return { reason: 'Installing', message: describeStopWait(deployments, pods) };
+  const [pod] = others.flatMap((revision) => state.podsOf(revision));
+  const cause =
+    describeUnobserved(others.flatMap((revision) => state.deploymentsOf(revision))) ??
+    (pod && `See: kubectl -n ${pod.metadata.namespace} describe pod ${pod.metadata.name}`);
+  return {
+    reason: 'Installing',
+    message: `waiting for the previous revision's pods to stop${cause ? `. ${cause}` : ''}`,
+  };
 }
 
 /** Removes the revision's Deployment. Resolves to whether its pods are gone too. */

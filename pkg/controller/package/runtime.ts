@@ -5,6 +5,7 @@ import type { Revision } from '../../../apis/revision.ts';
 import { desiredReplicas } from '../../model/lifecycle/replicas.ts';
 import type { RevisionReport } from '../../model/lifecycle/status.ts';
 import { aliasAdvice, familyOf } from '../../model/rbac/membership.ts';
+import { describeUnobserved } from '../../model/runtime/availability.ts';
 import { runtimeObstacle } from '../../model/runtime/ownership.ts';
 import { resolvedEdges, type Outcome } from '../../model/solver/resolution.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
@@ -14,6 +15,8 @@ import { stopWaitProblem } from './deactivate.ts';
 
 /** How long an RBAC manager in another process may take before the package reports PermissionsMissing. */
 const EXTERNAL_RBAC_MS = 10_000;
+/** How long kube-controller-manager may take to act on a Deployment before the status says so. */
+const UNOBSERVED_MS = 10_000;
 const LONGEST_RECOUNT_MS = 600_000;
 
 export interface RuntimeResult extends PhaseResult, Pick<RevisionReport, 'activity' | 'warnings'> {
@@ -86,7 +89,13 @@ export async function reconcileRuntime(
       : runtimeObstacle(state, revision, context.pkg)
         ? 'RuntimeMisconfigured'
         : 'RuntimeUnavailable';
-  return { ...result, problem: { reason, message: run.message ?? suspended ?? 'its deployment is not available' } };
+  const message = run.message ?? suspended ?? 'its deployment is not available';
+  const unobserved = reason === 'RuntimeUnavailable' ? describeUnobserved(state.deploymentsOf(revision)) : undefined;
+  if (unobserved === undefined) return { ...result, problem: { reason, message } };
+  const retryAfterMs = UNOBSERVED_MS - timeIn(unobserved);
+  return retryAfterMs > 0
+    ? { ...result, ...mergeResults(result, { problem: { reason, message }, retryAfterMs }) }
+    : { ...result, problem: { reason, message: unobserved } };
 }
 
 /**

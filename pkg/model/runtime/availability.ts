@@ -1,12 +1,5 @@
 // Reads from a Deployment's status whether its runtime is up.
-import type { Deployment, Pod } from '../../../apis/builtin.ts';
-
-/**
- * After a restart of the API server, each watch of kube-controller-manager backs off twice, for up to a minute each time:
- * once before it is refused as too old, and once before it lists again.
- */
-const NOT_OBSERVED =
-  'kube-controller-manager has not acted on it yet, which can take two minutes after a restart of the API server';
+import type { Deployment } from '../../../apis/builtin.ts';
 
 export interface Availability {
   readonly ready: boolean;
@@ -31,13 +24,10 @@ export function judgeAvailability(deployment: Deployment, specGeneration: number
   const why = podFailure ?? failure?.message ?? failure?.reason ?? failure?.type;
   const cause = why === undefined ? '' : ` (${why})`;
 
-  // The message names no step of the pod's start-up, so that the status is not rewritten at each.
+  // One message for the whole start-up, so that the status is not rewritten at each step of it.
   const observed = (status?.observedGeneration ?? 0) >= specGeneration;
   if (!observed || condition('Available')?.status !== 'True') {
-    return {
-      ready: false,
-      message: `The deployment ${name} is not available${observed ? cause : ` (${NOT_OBSERVED})`}. ${look}`,
-    };
+    return { ready: false, message: `The deployment ${name} is not available${observed ? cause : ''}. ${look}` };
   }
   // The Deployment is Available only because a pod of the previous template still runs.
   if (failure ?? (podFailure && !isRolledOut(deployment)))
@@ -46,15 +36,18 @@ export function judgeAvailability(deployment: Deployment, specGeneration: number
   return { ready: true };
 }
 
-/** What an upgrade waits for after it has scaled the previous revision's `deployments` to zero. */
-export function describeStopWait(deployments: readonly Deployment[], [pod]: readonly Pod[]): string {
-  const waiting = "waiting for the previous revision's pods to stop";
-  const unobserved = deployments.find(
+/**
+ * A sentence if the Deployment controller has not seen the latest write to one of `deployments`. After a restart of the
+ * API server, its watch backs off twice for up to a minute: before it is refused as too old, and before it lists again.
+ */
+export function describeUnobserved(deployments: readonly Deployment[]): string | undefined {
+  const name = deployments.find(
     ({ metadata, status }) => (status?.observedGeneration ?? 0) < (metadata.generation ?? 0),
+  )?.metadata.name;
+  return (
+    name &&
+    `kube-controller-manager has not acted on the deployment ${name} yet. After a restart of the API server, that can take two minutes.`
   );
-  if (unobserved)
-    return `${waiting}. The deployment ${unobserved.metadata.name} is scaled to zero, but ${NOT_OBSERVED}.`;
-  return pod ? `${waiting}. See: kubectl -n ${pod.metadata.namespace} describe pod ${pod.metadata.name}` : waiting;
 }
 
 /** Whether every replica runs the current pod template and is available. */

@@ -106,7 +106,7 @@ describe('judgeAvailability', () => {
 
   for (const [what, status, ready, words] of [
     ['no status', undefined, false, 'kubectl -n ns describe deployment s3-1'],
-    ['the status of an earlier spec', { observedGeneration: 1, conditions: [available] }, false, 'has not acted on it'],
+    ['the status of an earlier spec', { observedGeneration: 1, conditions: [available] }, false, 'not available'],
     ['pods that cannot be made', { observedGeneration: 2, conditions: [quota] }, false, 'exceeded quota'],
     ['old pods beside a stuck rollout', { observedGeneration: 2, conditions: [available, stuck] }, false, 'timed out'],
   ] as const) {

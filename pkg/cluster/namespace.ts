@@ -4,7 +4,7 @@ import { leaseExpiryTime, LEASES } from '../../apis/lease.ts';
 import { labelOf } from '../../apis/metadata.ts';
 import type { Kube } from '../client/kube/api.ts';
 import { ifForbidden } from '../client/kube/errors.ts';
-import { crossplaneLease, xfamLease } from '../model/state/managers.ts';
+import { type CrossplaneJob, crossplaneLease, xfamLease } from '../model/state/managers.ts';
 import { UserError } from '../util/errors.ts';
 import { listOf } from '../util/text.ts';
 
@@ -30,14 +30,9 @@ export function chooseNamespace({ installed, former }: ManagerNamespaces, asked:
 
 /** Lists that the user may not read count as empty, so a user with rights in one namespace names it with `-n`. */
 export async function readManagerNamespaces(kube: Kube): Promise<ManagerNamespaces> {
-  const leasesNamed = (name: string) =>
-    kube
-      .objects(LEASES)
-      .list({ fieldSelector: `metadata.name=${name}` })
-      .catch(ifForbidden([]));
   const [crossplaneLeases, xfamLeases, deployments] = await Promise.all([
-    leasesNamed(crossplaneLease('packages')),
-    leasesNamed(xfamLease('packages')),
+    listLeasesNamed(kube, crossplaneLease('packages')),
+    listLeasesNamed(kube, xfamLease('packages')),
     kube
       .metadata(DEPLOYMENTS)
       .list({ labelSelector: 'app.kubernetes.io/name in (crossplane,xfam)' })
@@ -55,4 +50,18 @@ export async function readManagerNamespaces(kube: Kube): Promise<ManagerNamespac
     installed: installed.flatMap(({ metadata }) => metadata.namespace ?? []),
     former: leases.flatMap(({ metadata }) => metadata.namespace ?? []),
   };
+}
+
+/** The namespaces that have Crossplane's Lease for `job`. */
+export async function crossplaneNamespaces(kube: Kube, job: CrossplaneJob): Promise<string[]> {
+  const leases = await listLeasesNamed(kube, crossplaneLease(job));
+  return leases.flatMap(({ metadata }) => metadata.namespace ?? []);
+}
+
+/** The Leases of that name in all namespaces. Empty if listing them is forbidden. */
+function listLeasesNamed(kube: Kube, name: string) {
+  return kube
+    .objects(LEASES)
+    .list({ fieldSelector: `metadata.name=${name}` })
+    .catch(ifForbidden([]));
 }

@@ -4,13 +4,7 @@ import { LEASES } from '../../apis/lease.ts';
 import type { Kube, ListOptions } from '../client/kube/api.ts';
 import { hasStatus, ifForbidden } from '../client/kube/errors.ts';
 import { ClusterState } from '../model/state/cluster-state.ts';
-import {
-  type CrossplaneJob,
-  crossplaneLease,
-  observeManagers,
-  type Presence,
-  presenceAt,
-} from '../model/state/managers.ts';
+import { observeManagers, type Presence, presenceAt } from '../model/state/managers.ts';
 import { ObjectIndex } from '../model/state/object-index.ts';
 import { DECLARED_STATE, readOptionsForKind, type AnyResource } from './kinds.ts';
 
@@ -63,13 +57,4 @@ export async function readPresence({ kube, namespace }: ClusterClient): Promise<
     kube.objects(LEASES).list({ namespace }),
   ]);
   return presenceAt(Date.now(), deployments, leases);
-}
-
-/** The namespaces that have Crossplane's Lease for `job`. Empty if listing Leases in all namespaces is forbidden. */
-export async function crossplaneNamespaces(kube: Kube, job: CrossplaneJob): Promise<string[]> {
-  const leases = await kube
-    .objects(LEASES)
-    .list({ fieldSelector: `metadata.name=${crossplaneLease(job)}` })
-    .catch(ifForbidden([]));
-  return leases.flatMap(({ metadata }) => metadata.namespace ?? []);
 }

@@ -15,6 +15,7 @@ import { accountName, findRuntimeSettings } from '../model/runtime/settings.ts';
 import { findRunningDeployment, judgeStart, renderCheckPod, renderFuturePod } from '../model/runtime/start-check.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
 import { mapParallel } from '../util/parallel.ts';
+import type { ClusterClient } from './read.ts';
 
 /** When a caller that does not watch pods should check again. */
 export const START_CHECK_POLL_MS = 1000;
@@ -22,12 +23,6 @@ export const START_CHECK_POLL_MS = 1000;
 const REFUSAL_RETRY_MS = 15_000;
 /** How many targets `waitForStartChecks` checks in parallel. */
 const CHECKS_AT_ONCE = 8;
-
-interface Client {
-  readonly kube: Kube;
-  /** The namespace of the providers' pods. */
-  readonly namespace: string;
-}
 
 export interface StartCheckTarget {
   readonly pkg: Package;
@@ -63,7 +58,7 @@ export interface StartCheckResult {
  * for this digest.
  */
 export async function checkStart(
-  client: Client,
+  client: ClusterClient,
   target: StartCheckTarget,
   state: ClusterState,
   now = new Date(),
@@ -116,7 +111,7 @@ export async function checkStart(
 }
 
 /** Deletes the revision's start check pods. */
-export async function deleteStartChecks(client: Client, revision: Revision): Promise<void> {
+export async function deleteStartChecks(client: ClusterClient, revision: Revision): Promise<void> {
   for (const pod of await listCheckPods(client, revision)) await deletePod(client, pod);
 }
 
@@ -125,7 +120,7 @@ export async function deleteStartChecks(client: Client, revision: Revision): Pro
  * deletes the check pods. Returns the failures, or at the timeout the checks that are still pending.
  */
 export async function waitForStartChecks(
-  client: Client,
+  client: ClusterClient,
   targets: readonly StartCheckTarget[],
   state: ClusterState,
   { timeoutMs, signal }: { readonly timeoutMs: number; readonly signal?: AbortSignal },
@@ -158,7 +153,7 @@ export async function readLastLogLine(kube: Kube, pod: Pod): Promise<string | un
  * `lean`. Returns the API server's error if both pods are refused.
  */
 async function findOrCreatePod(
-  client: Client,
+  client: ClusterClient,
   target: StartCheckTarget,
   lean: Pod,
   full: Pod,
@@ -183,13 +178,13 @@ async function findOrCreatePod(
 }
 
 /** Lists the revision's start check pods by label. */
-function listCheckPods({ kube, namespace }: Client, { metadata }: Revision): Promise<Pod[]> {
+function listCheckPods({ kube, namespace }: ClusterClient, { metadata }: Revision): Promise<Pod[]> {
   const labelSelector = `${START_CHECK_LABEL},${REVISION_LABEL}=${metadata.name}`;
   return kube.objects(PODS).list({ namespace, labelSelector });
 }
 
 /** Deletes the pod, unless the pod is already terminating. */
-async function deletePod({ kube, namespace }: Client, { metadata }: Pod): Promise<void> {
+async function deletePod({ kube, namespace }: ClusterClient, { metadata }: Pod): Promise<void> {
   if (!metadata.deletionTimestamp) await kube.metadata(PODS).delete(metadata.name, { namespace });
 }
 
@@ -197,7 +192,7 @@ async function deletePod({ kube, namespace }: Client, { metadata }: Pod): Promis
  * Returns the names of the Secrets that a Pending pod must mount and that do not exist. A Secret that the user may not
  * read counts as existing.
  */
-async function findMissingSecrets({ kube, namespace }: Client, { spec, status }: Pod): Promise<string[]> {
+async function findMissingSecrets({ kube, namespace }: ClusterClient, { spec, status }: Pod): Promise<string[]> {
   const volumes = status?.phase === 'Pending' ? (spec?.volumes ?? []) : [];
   const names = volumes.flatMap(({ secret }) => (secret?.secretName && !secret.optional ? secret.secretName : []));
   const found = await Promise.all(

@@ -9,7 +9,7 @@ import { PROVIDERS } from '../../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { readFence } from '../../cluster/fence.ts';
 import type { AnyResource } from '../../cluster/kinds.ts';
-import { crossplaneNamespaces } from '../../cluster/read.ts';
+import { crossplaneNamespaces } from '../../cluster/namespace.ts';
 import { asksForXfam } from '../../model/sharing/selection.ts';
 import type { ClusterEnvironment } from '../../model/state/cluster-state.ts';
 import {

@@ -1,5 +1,7 @@
+import { writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
 import { expect } from 'chai';
-import { CRDS, SECRETS } from '../../apis/builtin.ts';
+import { CRDS, DEPLOYMENTS, SECRETS } from '../../apis/builtin.ts';
 import { FAMILIES } from '../../apis/family.ts';
 import { GUARD_NAME } from '../../apis/guard.ts';
 import { COMPOSITIONS } from '../../apis/installed.ts';
@@ -8,6 +10,8 @@ import { ON_DELETE } from '../../apis/metadata.ts';
 import { FUNCTIONS, PROVIDERS } from '../../apis/package.ts';
 import { FUNCTION_REVISIONS } from '../../apis/revision.ts';
 import { probeGuard } from '../../pkg/cluster/guard.ts';
+import { initCrossplane, installAsCrossplane, put } from '../doctor/crossplane.ts';
+import { family, provider, stream } from '../plan/manifests.ts';
 import { ChartRelease } from '../support/chart.ts';
 import { installWithGuard, untilGuardWorks } from '../support/guard.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
@@ -198,5 +202,41 @@ describe('the deletion guard', () => {
 
     await release.helm('uninstall', 'xfam');
     expect((await probeGuard(box.kube)).state).to.equal('absent');
+  });
+});
+
+describe('the deletion guard, beside Crossplane', () => {
+  let box;
+  before(async () => {
+    box = await startTestSandbox({ controllers: true });
+    await initCrossplane(box);
+    const [labels, containers] = [{ app: 'crossplane' }, [{ name: 'crossplane', image: 'crossplane:v2.1.0' }]];
+    const spec = { selector: { matchLabels: labels }, template: { metadata: { labels }, spec: { containers } } };
+    await put(box, DEPLOYMENTS, { name: 'crossplane' }, { spec });
+    await installAsCrossplane(box, 'acme', 'sns', { kinds: ['topics.sns.acme.io'] });
+    await installWithGuard(box, new ChartRelease(box), 'besideCrossplane=true');
+  });
+  after(() => box.stop());
+
+  it("keeps Crossplane's empty Provider when Flux replaces it by its family, as the plan says", async () => {
+    const providers = box.kube.objects(PROVIDERS);
+    const labels = { 'kustomize.toolkit.fluxcd.io/name': 'platform' };
+    const { spec } = await providers.patch('sns', { metadata: { labels } });
+    const replacement = family('acme', {
+      package: packagesIn(box).source('{service}'),
+      version: spec.package.split(':').at(-1),
+      services: ['sns'],
+    });
+    const base = join(box.dir, 'base.yaml');
+    await writeFile(base, stream([provider('sns', spec.package)]));
+    const { stdout } = await box.cli(['plan', '-f', '-', '--base', base, '-o', 'json'], {
+      stdin: stream([replacement]),
+    });
+    expect(JSON.parse(stdout)).to.deep.include({ harmful: false, packages: [], crds: [], pods: [] });
+    expect(stdout).to.include('The deletion guard refuses the prune');
+
+    await box.kube.objects(FAMILIES).create(replacement);
+    expect(await providers.delete('sns').catch(String)).to.include('stays, as a member of ProviderFamily acme');
+    expect((await providers.get('sns')).metadata.labels ?? {}).to.not.include(labels);
   });
 });

@@ -150,4 +150,39 @@ describe('a ProviderFamily that is replaced, restored or adopted', () => {
     expect(await runtimes()).to.deep.equal(before);
     for (const isIntact of kept) await isIntact();
   });
+
+  it('keeps the pods and empty CRDs of Providers that one sync replaces by their family', async () => {
+    const p = packagesIn(box, 'sync');
+    const labels = { 'kustomize.toolkit.fluxcd.io/name': 'platform' };
+    const names = [p.family, 'sns', 'sqs'];
+    await p.publishFamily('v1.0.0', 'sns', 'sqs');
+    for (const name of names) {
+      await p.install(name, 'v1.0.0', { called: `sync-${name}` });
+      await providers().patch(`sync-${name}`, { metadata: { labels } });
+      await p.healthy(`sync-${name}`);
+    }
+    const identities = async () =>
+      [
+        ...(await box.kube.objects(DEPLOYMENTS).list({ namespace: box.namespace })),
+        ...(await box.kube.metadata(CRDS).list()),
+      ]
+        .filter(({ metadata }) => metadata.name.includes('sync'))
+        .map(({ metadata }) => [metadata.name, metadata.uid, metadata.generation]);
+    const before = await identities();
+
+    // Argo CD prunes before it applies, and Flux just after.
+    await providers().delete('sync-sns', { propagation: 'Foreground' });
+    await families().create(manifest('sync', { version: 'v1.0.0', services: ['sns', 'sqs'] }));
+    for (const name of [p.family, 'sqs']) await providers().delete(`sync-${name}`);
+    await until('the members to be back', async () => {
+      const back = (await members('sync')).filter(({ metadata }) => !metadata.deletionTimestamp);
+      expect(back.map(({ metadata }) => metadata.name)).to.have.members(names.map((name) => `sync-${name}`));
+      for (const { metadata } of back) expect(metadata.labels).to.not.include(labels);
+      return true;
+    });
+    await reaches('sync', 'Available');
+    expect(await identities())
+      .to.have.length(6)
+      .and.deep.equal(before);
+  });
 });

@@ -1,8 +1,10 @@
 // The inputs that every step of planning shares.
-import { CONFIG_MAPS, SERVICE_ACCOUNTS, SERVICES } from '../../../apis/builtin.ts';
+import { CONFIG_MAPS, SERVICE_ACCOUNTS, SERVICES, VALIDATING_WEBHOOKS } from '../../../apis/builtin.ts';
+import { GUARD_NAME } from '../../../apis/guard.ts';
 import { COMPOSITIONS, XRDS } from '../../../apis/installed.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import type { Kube } from '../../client/kube/api.ts';
+import { ifForbidden } from '../../client/kube/errors.ts';
 import { withFunctions, type WithFunctions } from '../../cluster/functions.ts';
 import { DECLARED_STATE } from '../../cluster/kinds.ts';
 import { countObjects } from '../../cluster/objects.ts';
@@ -33,6 +35,8 @@ export interface PlanTarget {
   /** Absent from an offline plan. */
   readonly kube?: Kube;
   readonly before: ClusterState;
+  /** True if the deletion guard is installed, and the user may read its webhook configuration. */
+  readonly hasGuard?: boolean;
   /** Why Functions are skipped, if they are. */
   readonly functions?: Exclude<WithFunctions['functions'], 'read'>;
 }
@@ -64,7 +68,8 @@ export async function readPlanTarget(
     : {};
   const environment = { ...state?.environment, manager: assumed ?? state?.manager ?? 'xfam', assumesVersion: true };
   const before = new ClusterState(state?.index ?? new ObjectIndex(), environment);
-  return { kube, before, functions: functions === 'read' ? undefined : functions };
+  const guard = await kube?.metadata(VALIDATING_WEBHOOKS).get(GUARD_NAME).catch(ifForbidden(undefined));
+  return { kube, before, hasGuard: guard !== undefined, functions: functions === 'read' ? undefined : functions };
 }
 
 /** Adds the DeploymentRuntimeConfig `default` if it is missing, as both xfam and Crossplane do when they start. */

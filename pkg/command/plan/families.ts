@@ -1,10 +1,11 @@
 // Expands ProviderFamilies into their member Providers, as the family controller would.
 import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
 import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
-import { labelOf, MEMBER_LABEL, ON_DELETE } from '../../../apis/metadata.ts';
+import { labelOf, ON_DELETE } from '../../../apis/metadata.ts';
 import { isPackage } from '../../../apis/package-kinds.ts';
 import { keyOf, nameInKey, PROVIDERS, type Provider } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
+import { findKeepingFamily, FLUX_LABEL, isLostByPrune } from '../../model/lifecycle/adoption.ts';
 import {
   changesVersion,
   decideFamilyGate,
@@ -17,7 +18,7 @@ import { expandFamily } from '../../model/solver/family.ts';
 import { isMemberOf, type Expansion } from '../../model/solver/members.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { messageOf } from '../../util/errors.ts';
-import type { PlanContext } from './context.ts';
+import type { PlanContext, PlanTarget } from './context.ts';
 import type { DeclaredChange } from './edits.ts';
 import { Notice } from './model.ts';
 import type { PlanPackage } from './plan-package.ts';
@@ -130,40 +131,47 @@ export interface Prunes {
 
 /**
  * Turns the deletions of packages into removal requests. `apply` does not prune a family's member. A GitOps tool does,
- * and the family then creates the member again.
+ * and the member stays only if xfam takes the deletion back or the deletion guard refuses it.
  */
 export function planPrunes(
   edits: readonly DeclaredChange[],
   { state, formerMembers }: FamilyPlans,
+  target: PlanTarget,
   byGitOps: boolean,
 ): Prunes {
   const removalRequests: RemovalRequest[] = [];
   const notices: Notice[] = [];
   const effective = edits.filter((edit) => {
     if (edit.action !== 'delete' || !isPackage(edit.object)) return true;
-    const key = keyOf(edit.object);
-    const member = formerMembers.has(key) ? undefined : state.get(PROVIDERS, nameInKey(key));
-    const family = member?.kind === edit.object.kind && state.list(FAMILIES).find((one) => isMemberOf(member, one));
-    const returns = member && family ? `ProviderFamily ${family.metadata.name} has it as a member` : undefined;
-    if (!member || !returns || (byGitOps && !survivesDeletion(member, state))) {
-      removalRequests.push({
-        pkg: edit.object,
-        reason: edit.reason,
-        by: 'user',
-        isDeletedByOtherTool: byGitOps,
-        returns,
-      });
+    const { object: pkg, reason } = edit;
+    const member = formerMembers.has(keyOf(pkg)) ? undefined : state.get(PROVIDERS, pkg.metadata.name);
+    const family = member && state.list(FAMILIES).find((one) => isMemberOf(member, one));
+    const returns =
+      family && pkg.kind === 'Provider' ? `ProviderFamily ${family.metadata.name} has it as a member` : undefined;
+    const how = byGitOps && pkg.kind === 'Provider' ? describeSurvival(pkg, target) : '';
+    if (returns === undefined || how === undefined) {
+      removalRequests.push({ pkg, reason, by: 'user', isDeletedByOtherTool: byGitOps, returns });
       return true;
     }
-    const isNewMember = byGitOps && labelOf(edit.object, MEMBER_LABEL) === undefined;
-    const race = isNewMember
-      ? ' If the prune comes before the family has adopted it and it has no objects, its pod and CRDs are removed and created again. To rule that out, add the family in one commit and remove the Provider in the next.'
-      : '';
-    const message = `it stays, as ${returns}${byGitOps ? ', and puts it back over the running revision when it is pruned' : ''}.${race}`;
-    notices.push(Notice.note('Adopted', message, key));
+    notices.push(Notice.note('Adopted', `it stays, as ${returns}. ${how}`.trimEnd(), keyOf(pkg)));
     return false;
   });
   return { edits: effective, removalRequests, notices };
+}
+
+/** Says how a family's Provider keeps its pods and CRDs when a GitOps tool prunes it. Undefined if it may lose them. */
+function describeSurvival(provider: Provider, { before, hasGuard }: PlanTarget): string | undefined {
+  // Flux applies before it prunes, and Argo CD prunes first.
+  const mayComeEarly = labelOf(provider, FLUX_LABEL) === undefined && !findKeepingFamily(provider, before);
+  if (survivesDeletion(provider, before)) {
+    const order = mayComeEarly
+      ? ' That needs the family applied before the prune: in Argo CD, set PruneLast=true.'
+      : '';
+    return `xfam takes the prune back, and its pods and CRDs are not touched.${order}`;
+  }
+  return hasGuard && !mayComeEarly && isLostByPrune(provider)
+    ? 'The deletion guard refuses the prune and removes its GitOps tracking labels, so one sync fails and the next passes.'
+    : undefined;
 }
 
 /** Refuses a plan in which the files declare a Provider that its former family would delete. */

@@ -174,7 +174,7 @@ async function simulate(
     const problem = families.withheld.get(keyOf(pkg));
     return problem ? { ...(await planPackage(pkg)), problem, withheld: true } : planPackage(pkg);
   };
-  const { edits, ...prunes } = planPrunes(asked, families, byGitOps);
+  const { edits, ...prunes } = planPrunes(asked, families, asDeclared, byGitOps);
   const removalRequests = [...prunes.removalRequests, ...families.removalRequests];
   return {
     context,

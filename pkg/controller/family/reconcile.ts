@@ -12,7 +12,7 @@ import {
   VersionChoice,
 } from '../../../apis/family.ts';
 import { isDeleting, type KubeObject, StringMap } from '../../../apis/kubernetes.ts';
-import { APPLY_SET_LABEL, isPaused, PROTECTION_FINALIZER, stateAnnotations } from '../../../apis/metadata.ts';
+import { APPLY_SET_LABEL, isPaused, PROTECTION_FINALIZER, stateAnnotations, UNDELETE } from '../../../apis/metadata.ts';
 import { keyOf, PROVIDERS, type Provider } from '../../../apis/package.ts';
 import { ApiError } from '../../client/kube/errors.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
@@ -40,7 +40,7 @@ import { REMOVAL_ADVICE, removeMembers, type PendingRemoval } from './remove.ts'
 import { familyStatus, findFamilyRollout, memberStatus, type FamilyProblem } from './status.ts';
 
 /** The reasons that a sound change passes through, which get no warning Event. */
-const ROUTINE_REASONS: ReadonlySet<string> = new Set(['Progressing', 'CheckingMembers', 'RollingOut']);
+const ROUTINE_REASONS: ReadonlySet<string> = new Set(['Progressing', 'CheckingMembers', 'RollingOut', 'Deleting']);
 
 export interface FamilyBackoffs {
   readonly problems: BackoffCache<FamilyProblem>;
@@ -187,22 +187,21 @@ export class FamilyReconciler {
   async #writeMember({ provider, present }: Member): Promise<void> {
     if (!present) await this.#context.cluster.cacheOf(PROVIDERS).create(provider);
     if (!present) return;
-    if (isDeleting(present)) return this.#recreateMember(present, provider);
+    if (isDeleting(present)) return this.#undeleteMember(present);
     await this.#edit(replacementEdit(present, provider));
   }
 
-  /**
-   * Recreates a member that someone deleted. Kubernetes cannot cancel a deletion, so the finalizer is removed and the
-   * Provider is created again. Its revision is anchored, so the pod keeps running.
-   */
-  async #recreateMember(deleted: Provider, member: Provider): Promise<void> {
+  /** Has the deletion of a member taken back, by the annotation that a user would set. Its pod keeps running. */
+  async #undeleteMember(deleted: Provider): Promise<void> {
     if (!survivesDeletion(deleted, this.#state) || deleted.metadata.finalizers?.join() !== PROTECTION_FINALIZER) return;
-    const { cluster, events } = this.#context;
-    const { name, labels, annotations } = member.metadata;
-    await this.#edit(finalizerRemoval(deleted, PROTECTION_FINALIZER));
-    const metadata = { name, labels: withoutTrackingKeys(labels), annotations: withoutTrackingKeys(annotations) };
-    await cluster.cacheOf(PROVIDERS).create({ ...member, metadata, status: undefined });
-    events.normal(this.#family, 'MemberReplaced', `Provider ${name} was deleted, and is recreated as a member.`);
+    const { name, labels, annotations } = deleted.metadata;
+    const metadata = {
+      labels: trackingKeyRemovals(labels),
+      annotations: { ...trackingKeyRemovals(annotations), [UNDELETE]: 'true' },
+    };
+    if (!(await this.#edit(editOf(deleted, { metadata })))) return;
+    const message = `Provider ${name} was deleted, and is recreated as a member.`;
+    this.#context.events.normal(this.#family, 'MemberReplaced', message);
   }
 
   /** Removes former members. Returns a problem while any of them remains. */
@@ -216,7 +215,8 @@ export class FamilyReconciler {
         .map(([name, { why }]) => `${name}: ${why}`)
         .join('; ');
     if (waiting.length > 0) return { reason: 'DeletionWaiting', message: `${describe(waiting)}. ${REMOVAL_ADVICE}` };
-    return pendingRemovals.length > 0 ? { reason: 'Progressing', message: describe(pendingRemovals) } : undefined;
+    const reason = isDeleting(this.#family) ? 'Deleting' : 'Progressing';
+    return pendingRemovals.length > 0 ? { reason, message: describe(pendingRemovals) } : undefined;
   }
 
   async #writeStatus(own: FamilyProblem | undefined): Promise<void> {
@@ -266,10 +266,10 @@ function wasEditedByHand(member: Member): boolean {
 }
 
 /**
- * Keeps only xfam's and Crossplane's labels or annotations. Any other may be the tracking key by which a GitOps tool
- * would prune the object again.
+ * An edit's entries that remove all labels or annotations but xfam's and Crossplane's. Any other may be the tracking key
+ * by which a GitOps tool would prune the object again.
  */
-function withoutTrackingKeys(entries: StringMap = {}): StringMap {
+function trackingKeyRemovals(entries: StringMap = {}): Record<string, undefined> {
   const isOwn = (key: string) => /(^|\.)(xfam\.dev|crossplane\.io)\//.test(key) && key !== APPLY_SET_LABEL;
-  return Object.fromEntries(Object.entries(entries).filter(([key]) => isOwn(key)));
+  return Object.fromEntries(Object.keys(entries).flatMap((key) => (isOwn(key) ? [] : [[key, undefined]])));
 }

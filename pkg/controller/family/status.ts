@@ -20,6 +20,7 @@ const IS_STALLED = {
   MembersUnhealthy: false,
   RegistryUnavailable: false,
   WriteFailed: false,
+  Deleting: false,
   DeletionWaiting: false,
   Paused: false,
   NoMatchingVersion: true,

@@ -1,14 +1,15 @@
 // Answers one admission request of the deletion guard.
+import { FAMILIES } from '../../../apis/family.ts';
 import { GUARD_PROBE_ANSWER } from '../../../apis/guard.ts';
 import { idOf, type KubeObject } from '../../../apis/kubernetes.ts';
 import { ON_DELETE } from '../../../apis/metadata.ts';
 import { isPackage } from '../../../apis/package-kinds.ts';
-import { hasStatus } from '../../client/kube/errors.ts';
+import { PROVIDERS } from '../../../apis/package.ts';
 import { DELETION_STATE, judgeDeletion } from '../../cluster/deletion-cost.ts';
-import { patchIfUnchanged } from '../../cluster/patch.ts';
-import { type AdmissionRequest, followsDeletedOwners, removeGitOpsTracking } from '../../model/guard/admission.ts';
+import { listIfServed } from '../../cluster/read.ts';
+import { type AdmissionRequest, describeMemberRefusal, followsDeletedOwners } from '../../model/guard/admission.ts';
 import { describeRefusal } from '../../model/guard/cost.ts';
-import { findKeepingFamily } from '../../model/guard/scope.ts';
+import { findKeepingFamily, isLostByPrune, removeGitOpsTracking } from '../../model/lifecycle/adoption.ts';
 import { messageOf } from '../../util/errors.ts';
 import type { Context } from '../context.ts';
 
@@ -45,17 +46,17 @@ async function reviewDeletion(
   const orphansOwnedObjects = request.options?.propagationPolicy === 'Orphan';
   const options = { signal, orphansOwnedObjects, atMost: 1, enoughKinds: 1 };
   const cost = await judgeDeletion(context.kube, object, state, options);
-  if (!cost.isRefused) return undefined;
-
-  const family = isPackage(object) ? findKeepingFamily(object, state) : undefined;
-  // A commit replaced this Provider by its family. The GitOps tool would otherwise retry the prune for ever.
-  const untracking = family && !request.dryRun ? removeGitOpsTracking(object) : undefined;
-  if (family && untracking) {
-    await patchIfUnchanged(context.cluster.cacheOf(object.kind), untracking).catch((error: unknown) => {
-      if (!hasStatus(error, 409)) throw error;
-    });
-    return `Provider ${object.metadata.name} stays, as a member of ProviderFamily ${family.metadata.name}. xfam has removed its GitOps tracking labels, so the next sync leaves it alone.`;
+  if (isPackage(object) && object.kind === 'Provider' && (cost.isRefused || isLostByPrune(object))) {
+    // Flux prunes within milliseconds of applying a family, which the cache may not have yet.
+    const families = await listIfServed(context.kube.objects(FAMILIES), { signal });
+    const family = findKeepingFamily(object, state.with(families));
+    // A GitOps tool would otherwise retry the prune for ever. The API server reviews the deletion again after this
+    // write, so the refusal cannot depend on the tracking labels.
+    const untracking = family && !request.dryRun && removeGitOpsTracking(object);
+    if (untracking) await context.kube.metadata(PROVIDERS).patch(object.metadata.name, untracking.patch, { signal });
+    if (family) return describeMemberRefusal(object, family, cost);
   }
+  if (!cost.isRefused) return undefined;
   const refusal = describeRefusal(object, cost);
   if (!request.dryRun) context.events.warning(object, 'DeletionRefused', refusal);
   return refusal;

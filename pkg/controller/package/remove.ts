@@ -2,7 +2,9 @@
 import { isCrdOrXrd, isWebhookConfiguration } from '../../../apis/installed.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { isPaused, PROTECTION_FINALIZER, REVISION_FINALIZER } from '../../../apis/metadata.ts';
+import { keyOf } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
+import { reasonToAwaitReturn } from '../../model/lifecycle/adoption.ts';
 import { finalizerRemoval } from '../../model/lifecycle/edits.ts';
 import { decideWith } from '../../model/lifecycle/facts.ts';
 import {
@@ -15,6 +17,7 @@ import {
   type RemovalVerdict,
   waitingMessage,
 } from '../../model/lifecycle/removal.ts';
+import { packagesBeingRecreated } from '../../model/lifecycle/undelete.ts';
 import type { PhaseResult, ReconcileContext } from './context.ts';
 import { stopRuntime } from './deactivate.ts';
 
@@ -31,8 +34,9 @@ export interface RemovalResult extends PhaseResult {
 /** Carries out as much of the package's deletion as is safe. Does nothing for a package that is paused or not deleted. */
 export async function removeIfDeleted(context: ReconcileContext): Promise<RemovalResult> {
   if (!context.deleting || isPaused(context.pkg)) return {};
+  const { state, checks, writer, now } = context.ports;
+  if (!context.pkg && packagesBeingRecreated(state).map(keyOf).includes(context.key)) return { isGone: true };
   context.requestDependencies();
-  const { state, checks, writer } = context.ports;
   const policy = readDeletionPolicy(context.pkg);
   const verdict = await decideWith<RemovalFacts, RemovalVerdict>({ counts: (crds) => checks.recount(crds) }, (facts) =>
     decideRemoval(context.key, policy, state, facts),
@@ -52,6 +56,10 @@ export async function removeIfDeleted(context: ReconcileContext): Promise<Remova
     const problem = deletionWaiting(waitingMessage(context.pkg, verdict.nonEmpty));
     return { problem, keepsRunning: verdict.outcome === 'waits', retryAfterMs: RECOUNT_MS };
   }
+
+  const awaited = deleted && reasonToAwaitReturn(deleted, state, now());
+  if (awaited)
+    return { problem: deletionWaiting(awaited.message), keepsRunning: true, retryAfterMs: awaited.retryAfterMs };
 
   // The pods stop first. They would crash without their CRDs, and must not run beside those of the CRDs' next owner.
   const stopped = await Promise.all(context.revisions.map((revision) => stopRuntime(context, revision)));

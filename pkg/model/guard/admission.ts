@@ -9,9 +9,10 @@ import {
   type OwnerReference,
   ownersOf,
 } from '../../../apis/kubernetes.ts';
+import { ON_DELETE } from '../../../apis/metadata.ts';
 import { isPackageKind, isRevisionKind } from '../../../apis/package-kinds.ts';
-import { type Edit, editOf } from '../lifecycle/edits.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
+import { type DeletionCost, describeDependents } from './cost.ts';
 
 /** The part of an AdmissionReview that the guard reads. The rest, such as a CRD's schemas, is dropped. */
 export const AdmissionReview = z.object({
@@ -47,16 +48,14 @@ export function followsDeletedOwners(object: KubeObject, state: ClusterState): b
   return owners.length > 0 && owners.every(isDeleted);
 }
 
-/**
- * Removes the labels and annotations by which Flux and Argo CD recognise an object as theirs. Without them, neither
- * tries to prune it again. Undefined if the object has none.
- */
-export function removeGitOpsTracking<T extends KubeObject>(object: T): Edit<T> | undefined {
-  const labels = {
-    'kustomize.toolkit.fluxcd.io/name': undefined,
-    'kustomize.toolkit.fluxcd.io/namespace': undefined,
-    'argocd.argoproj.io/instance': undefined,
-    'app.kubernetes.io/instance': undefined,
-  };
-  return editOf(object, { metadata: { labels, annotations: { 'argocd.argoproj.io/tracking-id': undefined } } });
+/** The guard's answer to the deletion of a Provider that `family` would only install again. */
+export function describeMemberRefusal({ metadata }: KubeObject, family: KubeObject, cost: DeletionCost): string {
+  const anyway = cost.isRefused
+    ? `It is in use by ${describeDependents(cost.dependents)}.`
+    : `To have it installed afresh, annotate it ${ON_DELETE}=Delete and delete it again.`;
+  return (
+    `Provider ${metadata.name} stays, as a member of ProviderFamily ${family.metadata.name}. ` +
+    `If a GitOps tool pruned it, nothing is needed: the next sync leaves it alone. ` +
+    `To remove it, take it out of the family. ${anyway}`
+  );
 }

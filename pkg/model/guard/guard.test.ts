@@ -5,7 +5,8 @@ import { referenceTo } from '../../../apis/kubernetes.ts';
 import { MEMBER_LABEL, ON_DELETE, PROTECTION_FINALIZER } from '../../../apis/metadata.ts';
 import { revisionOf } from '../../../test/support/runtime.ts';
 import { crdOf, providerOf, stateWith } from '../../../test/support/state.ts';
-import { followsDeletedOwners, removeGitOpsTracking } from './admission.ts';
+import { removeGitOpsTracking } from '../lifecycle/adoption.ts';
+import { followsDeletedOwners } from './admission.ts';
 import { decideDeletionCost, describeRefusal } from './cost.ts';
 import { findDeletionScope } from './scope.ts';
 

@@ -4,16 +4,17 @@ import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
 import { AWAITED_OBJECTS } from '../../../apis/guard.ts';
 import { COMPOSITIONS, CRD, isCrdOrXrd, MRD } from '../../../apis/installed.ts';
 import { idOf, isDeleting, type KubeObject, namesOf, ownersOf } from '../../../apis/kubernetes.ts';
-import { annotationOf, isPaused, hasProtectionFinalizer } from '../../../apis/metadata.ts';
+import { annotationOf, hasProtectionFinalizer } from '../../../apis/metadata.ts';
 import { isPackage, isRevision, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { FUNCTIONS, keyOf, type Package, type Provider, PROVIDERS } from '../../../apis/package.ts';
 import type { Reason } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
+import { findKeepingFamily } from '../lifecycle/adoption.ts';
 import type { OwnershipConflict } from '../lifecycle/control.ts';
 import { type Edit, editOf } from '../lifecycle/edits.ts';
 import { reasonToKeepMember, survivesDeletion } from '../lifecycle/family.ts';
 import { objectsDeletedWithPackage } from '../lifecycle/removal.ts';
-import { isMemberOf, readMembership, serviceRepository } from '../solver/members.ts';
+import { isMemberOf } from '../solver/members.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { dependencyGraph } from '../state/dependents.ts';
 
@@ -41,20 +42,6 @@ export function findDeletionScope(object: KubeObject, state: ClusterState): Dele
   if (isRevision(object)) return revisionScope(object, state);
   if (object.kind === FAMILIES.kind) return familyScope(FAMILIES.parse(object), state);
   return installedObjectsScope([object], state);
-}
-
-/** The ProviderFamily that has `provider` as a member, or is about to adopt it, and is not being deleted. */
-export function findKeepingFamily(provider: Package, state: ClusterState): ProviderFamily | undefined {
-  if (provider.kind !== 'Provider') return undefined;
-  const { identities } = state;
-  const identity = identities.of(provider.spec.package);
-  const isSharedMember = (family: ProviderFamily) =>
-    isMemberOf(provider, family) && readMembership(provider)?.service === undefined;
-  const isService = (family: ProviderFamily) =>
-    family.spec.services.some((service) => identities.of(serviceRepository(family, service)) === identity);
-  return state
-    .list(FAMILIES)
-    .find((family) => !isDeleting(family) && !isPaused(family) && (isSharedMember(family) || isService(family)));
 }
 
 /** A copy of the state in which `objects` are terminating, so that none counts as the successor of another. */

@@ -1,7 +1,15 @@
 // ProviderFamily: several services of one family, at one version.
 import { z } from 'zod';
 import { Conditions } from './conditions.ts';
-import { printerColumn, conditionColumn, defineKind, objectSchema, celRules, XFAM_GROUP } from './kind.ts';
+import {
+  printerColumn,
+  conditionColumn,
+  reasonColumn,
+  defineKind,
+  objectSchema,
+  celRules,
+  XFAM_GROUP,
+} from './kind.ts';
 import { StringMap } from './kubernetes.ts';
 import { STATE_PREFIX } from './metadata.ts';
 import { PullSecrets, RuntimeConfigReference } from './package.ts';
@@ -188,7 +196,7 @@ export const FAMILIES = defineKind({
   categories: ['xfam'],
   columns: [
     conditionColumn('HEALTHY', 'Healthy'),
-    printerColumn('STATE', ".status.conditions[?(@.type=='Ready')].reason"),
+    reasonColumn('STATE', 'Ready'),
     printerColumn('VERSION', '.status.version'),
     printerColumn('MEMBERS', '.status.healthyMembers'),
     printerColumn('CRDS', '.status.crds'),

@@ -60,3 +60,7 @@ export function conditionColumn(name: string, type: string): PrinterColumn {
 export function celRules(...list: readonly (readonly [rule: string, message: string])[]) {
   return { 'x-kubernetes-validations': list.map(([rule, message]) => ({ rule, message })) };
 }
+
+export function reasonColumn(name: string, type: string): PrinterColumn {
+  return printerColumn(name, `.status.conditions[?(@.type=='${type}')].reason`);
+}

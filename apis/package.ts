@@ -1,7 +1,7 @@
 // Provider, Configuration and Function: a user's request to have a package installed.
 import { z } from 'zod';
 import { Conditions } from './conditions.ts';
-import { printerColumn, conditionColumn, defineKind, objectSchema, PKG_GROUP, celRules } from './kind.ts';
+import { printerColumn, conditionColumn, reasonColumn, defineKind, objectSchema, PKG_GROUP, celRules } from './kind.ts';
 import { NameReference, StringMap } from './kubernetes.ts';
 
 export const RuntimeConfigReference = z.object({
@@ -96,21 +96,30 @@ const shared = {
   group: PKG_GROUP,
   version: 'v1',
   categories: ['crossplane', 'pkg'],
-  columns: [
-    conditionColumn('INSTALLED', 'Installed'),
-    conditionColumn('HEALTHY', 'Healthy'),
-    printerColumn('PACKAGE', '.spec.package'),
-  ],
 };
 
+const columns = [
+  conditionColumn('INSTALLED', 'Installed'),
+  conditionColumn('HEALTHY', 'Healthy'),
+  printerColumn('PACKAGE', '.spec.package'),
+  reasonColumn('STATE', 'Ready'),
+];
+
 export const PROVIDERS = defineKind<Provider>(
-  { ...shared, kind: 'Provider', plural: 'providers', schema: Provider },
+  {
+    ...shared,
+    kind: 'Provider',
+    plural: 'providers',
+    schema: Provider,
+    columns: [...columns, reasonColumn('RUNTIME', 'RuntimeActive')],
+  },
   StoredProvider,
 );
 export const CONFIGURATIONS = defineKind({
   ...shared,
   kind: 'Configuration',
   plural: 'configurations',
+  columns,
   schema: Configuration,
 });
 

@@ -38,7 +38,7 @@ export const REASONS = {
   RuntimeUnavailable: {
     stage: 'progressing',
     meaning: 'Its Deployment is not available.',
-    next: "Read the pod's events and log. To go back, undo the last change to spec.package or to the runtime config.",
+    next: "Read the pod's events and log, and check its runtime config.",
   },
   PackageUnavailable: {
     stage: 'waiting',
@@ -89,7 +89,7 @@ export const REASONS = {
   UpgradeHeld: {
     stage: 'stalled',
     meaning: 'It would be refused, would not start, or would break stored objects. The old revision keeps running.',
-    next: 'Go back to the old version, or fix what the message names.',
+    next: 'Fix what the message names, or undo the change that is held.',
   },
   RolledBack: {
     stage: 'stalled',

@@ -28,6 +28,9 @@ spec:
         - name: PACKAGE
           type: string
           jsonPath: .spec.package
+        - name: STATE
+          type: string
+          jsonPath: .status.conditions[?(@.type=='Ready')].reason
         - name: AGE
           type: date
           jsonPath: .metadata.creationTimestamp

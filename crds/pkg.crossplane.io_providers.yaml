@@ -28,6 +28,12 @@ spec:
         - name: PACKAGE
           type: string
           jsonPath: .spec.package
+        - name: STATE
+          type: string
+          jsonPath: .status.conditions[?(@.type=='Ready')].reason
+        - name: RUNTIME
+          type: string
+          jsonPath: .status.conditions[?(@.type=='RuntimeActive')].reason
         - name: AGE
           type: date
           jsonPath: .metadata.creationTimestamp

@@ -1,23 +1,34 @@
 // What happens around the replacement of a provider's pod. The tests write what a provider and a kubelet would write.
+import { once } from 'node:events';
+import { createServer } from 'node:https';
 import { expect } from 'chai';
 import { DEPLOYMENTS, NODES, PODS, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
 import { conditionOf, isConditionTrue, timestamp } from '../../apis/conditions.ts';
-import { PROVIDER_LABEL, SKIP_START_CHECK, START_CHECK_LABEL, TRIAL_WAIT } from '../../apis/metadata.ts';
+import {
+  PROVIDER_LABEL,
+  REVISION_LABEL,
+  SKIP_START_CHECK,
+  START_CHECK_LABEL,
+  TRIAL_WAIT,
+} from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
+import { freePorts } from '../../pkg/command/sandbox/waiting.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
 import { podTemplate, runtimeConfig } from '../support/runtime.ts';
 import { startTestSandbox, until } from '../support/sandbox.ts';
+import { issue } from '../support/tls.ts';
 
 const LIMIT_RANGES = { group: '', version: 'v1', kind: 'LimitRange', plural: 'limitranges', namespaced: true };
 
 describe("replacing a provider's pod", () => {
-  let [box, here] = [];
+  let [box, here, manager, metricsPort] = [];
   before(async () => {
     box = await startTestSandbox();
     here = { namespace: box.namespace };
-    await box.startManager();
+    [metricsPort] = await freePorts(1);
+    manager = await box.startManager({ args: [`--metrics-port=${metricsPort}`] });
   });
   after(() => box.stop());
 
@@ -31,6 +42,12 @@ describe("replacing a provider's pod", () => {
         return condition.message ?? true;
       },
       120_000,
+    );
+  const trialMetric = (name, state, value) =>
+    until(`the metric of ${name}`, async () =>
+      expect(await (await fetch(`http://127.0.0.1:${metricsPort}/metrics`)).text()).to.contain(
+        `xfam_trial_resources{name="${name}",state="${state}"} ${value}`,
+      ),
     );
   const podSpec = async (name) =>
     (await box.kube.objects(DEPLOYMENTS).list(here)).find(
@@ -101,6 +118,7 @@ describe("replacing a provider's pod", () => {
       const { p, report } = await working(name, versions);
       await p.change(name, 'v2.0.0');
       await ready(name, 'Verifying', '1 Synced resource');
+      await trialMetric(name, 'synced_before', 1);
       await report('False', 'cannot parse the ID, with token=hunter2');
       expect(isConditionTrue(await box.kube.objects(PROVIDERS).get(name), 'Healthy')).to.equal(true);
     }
@@ -109,6 +127,7 @@ describe("replacing a provider's pod", () => {
     expect(await ready('broken', 'RolledBack', 'cannot parse the ID')).to.not.contain('hunter2');
     await until('the old pod', async () => (await podSpec('broken')).containers[0].image.includes(':v1.0.0@'));
     await ready('oneway', 'UpgradeFailed', 'cannot be rolled back');
+    await trialMetric('oneway', 'regressed', 1);
     expect((await podSpec('oneway')).containers[0].image).to.contain(':v2.0.0@');
   });
 
@@ -138,12 +157,53 @@ describe("replacing a provider's pod", () => {
       await exit(await checkPod('typo', '--pol=20s'), 1);
       await ready('typo', 'UpgradeHeld', 'DeploymentRuntimeConfig typo');
       expect((await podSpec('typo')).containers[0].args).to.equal(undefined);
+      expect((await box.kubectl(['get', 'provider.pkg', 'typo'])).stdout).to.match(/ UpgradeHeld +ActiveRuntime /);
+      const { packages } = JSON.parse((await box.cli(['status', '-o', 'json'])).stdout);
+      expect(packages.find(({ name }) => name === 'typo').next).to.contain('Correct DeploymentRuntimeConfig typo');
 
       await configure('typo', { args: ['--poll=20s'] });
       await exit(await checkPod('typo', '--poll=20s'), 0);
       await ready('typo', 'Available');
       expect((await podSpec('typo')).containers[0].args).to.eql(['--poll=20s']);
       await until('the pod to go', async () => (await box.kube.objects(PODS).list(here)).length === 0);
+    });
+
+    it("quotes a crashing pod's own error in one Event and one log line", async () => {
+      const { first } = await working('crash');
+      const log = 'starting\npanic: no region in token=hunter2\n\ngoroutine 1 [running]:\n';
+      const kubelet = createServer(issue(box.dir, 'kubelet'), (_request, response) => response.end(log));
+      await once(kubelet.listen(0, '127.0.0.1').unref(), 'listening');
+      const status = {
+        addresses: [{ type: 'InternalIP', address: '127.0.0.1' }],
+        daemonEndpoints: { kubeletEndpoint: { Port: kubelet.address().port } },
+      };
+      await box.kube.objects(NODES).patch('node', { status }, { subresource: 'status' });
+      const pods = box.kube.objects(PODS);
+      const metadata = { name: 'crash-1', labels: { [REVISION_LABEL]: first } };
+      await pods.create({ metadata, spec: { ...(await podSpec('crash')), nodeName: 'node' } }, here);
+      const crash = (restartCount) => {
+        const [state, lastState] = [{ waiting: { reason: 'CrashLoopBackOff' } }, { terminated: { exitCode: 2 } }];
+        const containerStatuses = [{ name: 'package-runtime', restartCount, state, lastState }];
+        return pods.patch('crash-1', { status: { containerStatuses } }, { ...here, subresource: 'status' });
+      };
+      const events = async () => {
+        const selector = '--field-selector=reason=RuntimeCrashing,involvedObject.name=crash';
+        return JSON.parse((await box.kubectl(['get', 'events', '-A', selector, '-o', 'json'])).stdout).items;
+      };
+
+      await crash(1);
+      await until('the Event', async () => (await events()).length > 0);
+      await crash(2);
+      await annotate('crash', { [TRIAL_WAIT]: 'soon' });
+      await until('another reconcile', async () =>
+        conditionOf(await box.kube.objects(PROVIDERS).get('crash'), 'Warnings'),
+      );
+      const [sent, logged] = [await events(), manager.log().match(/.*A provider is crashing.*/g)];
+      expect([sent.length, sent[0].type, logged.length]).to.eql([1, 'Warning', 1]);
+      for (const text of [sent[0].message, logged[0]])
+        expect(text).to.contain('exited with 2').and.contain('panic: no region').and.not.contain('hunter2');
+      await box.kubectl(['delete', 'pod', 'crash-1', '-n', box.namespace, '--force']);
+      kubelet.close().closeAllConnections();
     });
 
     it('asks for the full resources under a LimitRange, and is skipped for the digest that the override names', async () => {

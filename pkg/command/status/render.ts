@@ -137,10 +137,16 @@ function describeOrigin({ origin, unneeded, keptBy }: PackageEntry): string {
 }
 
 function describeTotals({ packages, crds }: StatusReport): string {
-  const healthy = packages.filter(({ state }) => state === 'Available').length;
+  const available = groupBy(
+    packages.filter(({ state }) => state === 'Available'),
+    ({ dormant }) => dormant ?? 'healthy',
+  );
+  const states = (['healthy', 'idle', 'asleep'] as const)
+    .filter((state) => state === 'healthy' || available.has(state))
+    .map((state) => `${available.get(state)?.length ?? 0} ${state}`);
   const inUse = crds.inUse === undefined ? '' : `, ${crds.inUse} in use`;
   const cluster = `the cluster has ${crds.cluster} of a budget of ${crds.budget}`;
-  return `${count(packages.length, 'package')}, ${healthy} healthy. ${count(crds.packages, 'CRD')}${inUse}; ${cluster}.`;
+  return `${count(packages.length, 'package')}, ${states.join(', ')}. ${count(crds.packages, 'CRD')}${inUse}; ${cluster}.`;
 }
 
 /** One paragraph for packages that have the same state, message and next step. */

@@ -9,6 +9,7 @@ import {
   OWNER_LABEL,
   PACKAGE_LABEL,
   RECORDED_META,
+  TRIAL,
 } from '../../../apis/metadata.ts';
 import { Provider } from '../../../apis/package.ts';
 import { ProviderRevision } from '../../../apis/revision.ts';
@@ -21,6 +22,10 @@ import { renderPackage, renderStatus, arrangeAsTree } from './render.ts';
 import fc from 'fast-check';
 
 const API = 'pkg.crossplane.io/v1';
+const PASSED_TRIAL = JSON.stringify({
+  baseline: { takenAt: '', synced: 0, crds: [], failing: [], moreFailing: 0 },
+  passedAt: '2030-01-01T00:00:00Z',
+});
 const ANCHOR = { apiVersion: 'v1', kind: 'Namespace', name: 'kube-system', uid: 'anchor' };
 
 const condition = (type: string, status: string, reason: string, message?: string, observedGeneration = 2) => {
@@ -35,6 +40,7 @@ interface Sketch {
   readonly repository?: string;
   readonly family?: string;
   readonly needs?: readonly string[];
+  readonly hasRun?: boolean;
   readonly automatic?: boolean;
   readonly labels?: StringMap;
   readonly conditions?: readonly object[];
@@ -52,7 +58,11 @@ function installed(name: string, sketch: Sketch = {}) {
     package: `r.io/acme/${need}`,
     constraint: '>=v1.0.0',
   }));
-  const annotations = { [DIGEST]: 'sha256:1', [RECORDED_META]: JSON.stringify({ dependencies, capabilities: [] }) };
+  const annotations = {
+    [DIGEST]: 'sha256:1',
+    [RECORDED_META]: JSON.stringify({ dependencies, capabilities: [] }),
+    ...(sketch.hasRun && { [TRIAL]: PASSED_TRIAL }),
+  };
   const labels = { [PACKAGE_LABEL]: name, [FAMILY_LABEL]: family };
   const revision = ProviderRevision.parse({
     apiVersion: API,
@@ -78,7 +88,7 @@ describe('xfam status', () => {
   const stopped = [condition('RuntimeHealthy', 'False', 'Unhealthy', 'Stopped. To start it again: xfam resume s3')];
   const state = stateOf(
     [
-      installed('s3', { needs: ['config'], wants: 'v2.0.0', conditions: held, runtime: stopped }),
+      installed('s3', { needs: ['config'], wants: 'v2.0.0', conditions: held, runtime: stopped, hasRun: true }),
       installed('eks', { needs: ['config', 'ec2'], runs: 'v1.1.0', labels: { [MEMBER_LABEL]: 'aws' } }),
       installed('ec2', { needs: ['config'], automatic: true }),
       installed('config', { automatic: true }),
@@ -115,7 +125,9 @@ describe('xfam status', () => {
       '└─ lib        v1.0.0           Healthy      0     0     unneeded',
     ]);
     expect(totals).to.equal('6 packages, 5 healthy. 2 CRDs, 1 in use; the cluster has 4 of a budget of 5.');
-    expect(problem).to.match(/^s3: UpgradeHeld\n  spec.size is removed.\n  Next: Go back/);
+    expect(problem).to.match(
+      /^s3: UpgradeHeld\n  spec.size is removed.\n  Next: To go back, set spec.package to r.io\/acme\/s3:v1.0.0\./,
+    );
     expect(warnings).to.match(
       /- fork: .*PackageAlias.*- s3: Stopped.*near its budget.*skew.*v1.1.0 \(eks\).*- lib .*left users/s,
     );
@@ -150,6 +162,42 @@ describe('xfam status', () => {
       expect(renderStatus(buildReport(stateOf([dormant])), 80)).to.match(new RegExp(`s3 +v1.0.0 +${shown} `));
     });
   }
+
+  const failing = (reason) => [condition('Ready', 'False', reason, 'The cause.')];
+  const member = { labels: { [MEMBER_LABEL]: 'aws' }, hasRun: true };
+  const familyOf = (conditions, metadata = {}) => ({
+    kind: 'ProviderFamily',
+    metadata: { name: 'aws', ...metadata },
+    spec: { version: 'v2.0.0' },
+    status: { conditions },
+  });
+  for (const [reason, sketch, advice] of [
+    ['RolledBack', { hasRun: true, wants: 'v2.0.0' }, /^To go back, set spec.package to r.io\/acme\/s3:v1.0.0\./],
+    [
+      'RolloutHalted',
+      { ...member, wants: 'v2.0.0' },
+      /^To go back, set spec.version of ProviderFamily aws to v1.0.0\./,
+    ],
+    ['UpgradeHeld', { hasRun: true }, /^Its version has not changed. Correct DeploymentRuntimeConfig default/],
+    ['RuntimeUnavailable', { hasRun: true }, /^This version has run before/],
+    ['RuntimeUnavailable', {}, /^Read the pod's events and log, and check its runtime config.$/],
+  ]) {
+    it(`advises ${advice.source} for ${reason}`, () => {
+      const objects = { ...installed('s3', { ...sketch, conditions: failing(reason) }), family: familyOf(AVAILABLE) };
+      expect(buildReport(stateWith(objects, { manager: 'xfam' })).packages[0].next).to.match(advice);
+    });
+  }
+
+  it('names the version that the members of a held family run', () => {
+    const { notices } = buildReport(stateOf([installed('s3', member)], { family: familyOf(failing('UpgradeHeld')) }));
+    expect(notices[0].message).to.contain('set spec.version to v1.0.0');
+  });
+
+  it('does not show the member of a deleted family as healthy', () => {
+    const family = familyOf(AVAILABLE, { deletionTimestamp: '2030-01-01T00:00:00Z' });
+    const text = renderStatus(buildReport(stateOf([installed('s3', member)], { family })), 200);
+    expect(text).to.match(/s3 +v1.0.0 +DeletionWaiting .*0 healthy.*Next: If this was a mistake/s);
+  });
 
   it('says why a package is installed', () => {
     const text = report.packages.filter(({ name }) => name === 'ec2').map((entry) => renderPackage(entry, 80));

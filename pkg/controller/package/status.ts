@@ -1,10 +1,11 @@
 // The last phase: writes the status of the package and its revisions, and sends an Event when the Ready reason changes.
 import { conditionOf } from '../../../apis/conditions.ts';
-import { annotationOf, COMMITTED_AT, KINDS_REMOVED, WARNINGS } from '../../../apis/metadata.ts';
+import { annotationOf, WARNINGS } from '../../../apis/metadata.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
 import type { Package } from '../../../apis/package.ts';
 import { REASONS } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
+import { withoutDeletedCrds } from '../../format/crd/findings.ts';
 import { outcomeProblem, skippedWarnings } from '../../model/lifecycle/dependencies.ts';
 import { sleepWarnings } from '../../model/lifecycle/sleep.ts';
 import {
@@ -42,10 +43,7 @@ export function reportCommitted(
   revision: Revision,
   { outcome = { state: 'unknown' }, objects, runtime, trial }: CommittedPhases,
 ): RevisionReport {
-  // The warnings of the upgrade name CRDs, which a later trim may have removed.
-  const wasTrimmedSince =
-    Date.parse(annotationOf(revision, KINDS_REMOVED) ?? '') > Date.parse(annotationOf(revision, COMMITTED_AT) ?? '');
-  const upgradeWarnings = wasTrimmedSince ? undefined : annotationOf(revision, WARNINGS);
+  const upgradeWarnings = withoutDeletedCrds(annotationOf(revision, WARNINGS) ?? '', (crd) => !!context.state.crd(crd));
   return {
     name: revision.metadata.name,
     problem: objects.problem ?? outcomeProblem(outcome),

@@ -4,7 +4,7 @@ import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { bucketCrd, list, map, object, OPEN, TEXT, version, WEBHOOK } from '../../../test/support/schemas.ts';
 import { integerOf } from '../../util/json.ts';
 import { compareCrds } from './changes.ts';
-import { describeFindings, droppedFindings, buildFindings } from './findings.ts';
+import { describeFindings, droppedFindings, buildFindings, withoutDeletedCrds } from './findings.ts';
 import { withTouchedObjects, tallyPage, versionsToRead } from './judgement.ts';
 import { bridgeVersion, sameSpec } from './spec.ts';
 import fc from 'fast-check';
@@ -375,4 +375,25 @@ describe('a conversion webhook', () => {
       for (const { message } of holds) expect(message).to.contain('conversion webhook');
     });
   }
+});
+
+describe("an upgrade's warnings, once CRDs are deleted", () => {
+  const changed = (crd) => ({
+    severity: 'warning',
+    code: 'SchemaChanged',
+    crd,
+    message: `${crd}: a field goes. Fine.`,
+  });
+  const many = ['a', 'b', 'c', 'd', 'e'].map((name) => `${name}.s3.acme.io`);
+  const dropped = droppedFindings(new Map([['olds.acme.io', 2]]));
+  const text = describeFindings([...many.map(changed), ...dropped]);
+  const without = (...deleted) => withoutDeletedCrds(text, (crd) => !deleted.includes(crd));
+
+  it('name only those that exist', () => {
+    expect(without()).to.equal(text);
+    expect(without('olds.acme.io')).to.equal(describeFindings(many.map(changed)));
+    expect(without(...many)).to.equal(describeFindings(dropped));
+    expect(without('olds.acme.io', many[0])).to.match(/object in b.s3.acme.io and c.s3.acme.io, among others.$/);
+    expect(without('olds.acme.io', ...many)).to.equal('');
+  });
 });

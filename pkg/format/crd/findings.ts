@@ -219,3 +219,20 @@ export function describeFindings(findings: readonly Finding[], manager: PackageM
   const rest = omitted > 0 ? [`\`xfam plan --detail schemas\` shows ${omitted} more.`] : [];
   return [...sentences.slice(0, MAX_SENTENCES), ...rest].join(' ');
 }
+
+const CRD_NAME = String.raw`[a-z][a-z0-9-]*(?:\.[a-z0-9-]+){2,}`;
+
+/** Takes out of a text of `describeFindings` what it says about CRDs that no longer exist. */
+export function withoutDeletedCrds(text: string, exists: (crd: string) => boolean): string {
+  const openings = Object.values(IN_BULK);
+  const parts = text.split(new RegExp(String.raw`(?<=\.) (?=${[CRD_NAME, ...openings].join('|')})`));
+  const remaining = parts.flatMap((part) => {
+    const opening = openings.find((one) => part.startsWith(one));
+    const named = part.match(opening ? new RegExp(CRD_NAME, 'g') : new RegExp(`^${CRD_NAME}`)) ?? [];
+    const existing = named.filter((crd) => exists(crd));
+    if (existing.length === named.length) return [part];
+    const more = / more\./.test(part) ? ', among others' : '';
+    return existing.length > 0 ? [`${opening} ${listOf(existing)}${more}.`] : [];
+  });
+  return remaining.join(' ');
+}

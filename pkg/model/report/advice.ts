@@ -1,13 +1,17 @@
-// Replaces a package's usual next step where following it would undo a migration or a family's work, or lose an object.
+// Replaces a package's usual next step where its cause is known, or where following it would undo a migration or a
+// family's work, or lose an object.
 import { splitCrdName } from '../../../apis/crd.ts';
 import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
 import { ON_DELETE } from '../../../apis/metadata.ts';
 import type { Migration } from '../../../apis/migration.ts';
+import { hasRuntime } from '../../../apis/package-kinds.ts';
 import { keyOf, nameInKey, type Package } from '../../../apis/package.ts';
 import { type Reason, REASONS } from '../../../apis/reasons.ts';
 import { isActive } from '../../../apis/revision.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
 import { listOf } from '../../util/text.ts';
+import { lastGoodRevision } from '../runtime/trial.ts';
+import { versionLabel } from '../solver/requirement.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { owningFamily } from '../state/dependents.ts';
 import type { Health } from '../state/health.ts';
@@ -54,13 +58,18 @@ export function standbyAdvice(key: string, state: ClusterState): string | undefi
   return `Leave it inactive while its CRDs are controlled by ${listOf([...others].map(nameInKey), 3)}. If this is a migration, go on with xfam migrate.`;
 }
 
-/** Returns `health` with a next step that takes the package's migration or ProviderFamily into account. */
+/** Returns `health` with a next step that fits its cause, and the package's migration or ProviderFamily. */
 export function withSafeAdvice(
   health: Health,
   pkg: Package,
   state: ClusterState,
   migrations: readonly Migration[],
 ): Health {
+  const family = owningFamily(pkg, state);
+  if (family && isDeleting(family) && health.stage === 'ready') {
+    const message = `Its ProviderFamily ${family.metadata.name} is being deleted. It keeps running while its CRDs have objects.`;
+    return { state: 'DeletionWaiting', stage: REASONS.DeletionWaiting.stage, message, next: KEEP_MEMBERS };
+  }
   if (health.next === undefined) return health;
   const reason = REASONS_WITH_ADVICE.find((one) => one === health.state);
   const instead = (next: string) => ({ ...health, message: reason ? REASONS[reason].meaning : health.message, next });
@@ -72,12 +81,49 @@ export function withSafeAdvice(
     return instead(
       'Other packages control its other CRDs. Install a package that provides the remaining CRDs, and the deletion finishes.',
     );
-  const family = owningFamily(pkg, state);
-  if (!family) return health;
+  const next = adviceForCause(health, pkg, state);
+  if (!family) return { ...health, next: next ?? health.next };
   const subject = `ProviderFamily ${family.metadata.name}`;
   return isDeleting(family)
     ? instead(`It is deleted with ${subject}, once its CRDs have no objects. ${KEEP_MEMBERS}`)
-    : { ...health, next: `${health.next} Its version and settings are those of ${subject}.` };
+    : { ...health, next: next ?? `${health.next} Its version and settings are those of ${subject}.` };
+}
+
+/** By state that a change of version can cause: what to do instead of going back. */
+const ALTERNATIVES: Readonly<Partial<Record<string, string>>> = {
+  UpgradeHeld: 'To go on, fix what the message names.',
+  RolledBack: 'To try the failed version again, delete its revision.',
+  RolloutHalted: REASONS.RolloutHalted.next,
+  RuntimeUnavailable: "For the cause, read the pod's events and log.",
+  PackageUnavailable: REASONS.PackageUnavailable.next,
+  VerificationFailed: REASONS.VerificationFailed.next,
+  IncompatibleCrossplane: REASONS.IncompatibleCrossplane.next,
+  DependencyConflict: 'To go on, change one of the packages that the message names.',
+  Unhealthy: 'For the cause, run xfam doctor.',
+};
+
+/** The next step with the value to go back to or, if the version has not changed, without any word of going back. */
+function adviceForCause({ state: reason }: Health, pkg: Package, state: ClusterState): string | undefined {
+  const alternative = ALTERNATIVES[reason];
+  if (alternative === undefined) return undefined;
+  const isXfams = state.managerOf(keyOf(pkg)) === 'xfam';
+  // Crossplane keeps no record of what has worked, so its previous revision is only a guess.
+  const earlier = isXfams
+    ? lastGoodRevision(keyOf(pkg), state)
+    : state.revisionsOf(keyOf(pkg)).find(({ spec }) => spec.image !== pkg.spec.package);
+  if (earlier && earlier.spec.image !== pkg.spec.package) {
+    const family = owningFamily(pkg, state)?.metadata.name;
+    const step = family
+      ? `set spec.version of ProviderFamily ${family} to ${versionLabel(earlier.spec.image)}`
+      : `set spec.package to ${earlier.spec.image}`;
+    return `${isXfams ? 'To go back' : 'If this began with the last upgrade'}, ${step}. ${alternative}`;
+  }
+  if (!earlier || !hasRuntime(earlier)) return undefined;
+  const config = `DeploymentRuntimeConfig ${earlier.spec.runtimeConfigRef.name}`;
+  if (reason === 'UpgradeHeld') return `Its version has not changed. Correct ${config}, or undo its last change.`;
+  return reason === 'RuntimeUnavailable'
+    ? `This version has run before. ${alternative} If ${config} was changed, undo that.`
+    : undefined;
 }
 
 export const KEEP_MEMBERS = `If this was a mistake, or to keep the Providers and their objects, annotate the family ${ON_DELETE}=Orphan.`;

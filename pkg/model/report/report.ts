@@ -106,7 +106,7 @@ export function buildReport(state: ClusterState, options: ReportOptions = {}): S
       ...families.flatMap((family) => versionNotices(family, packages, state)),
       ...unneededNotices(packages, options),
       ...orphanNotices(owned, packages),
-      ...state.list(FAMILIES).flatMap(familyNotices),
+      ...state.list(FAMILIES).flatMap((family) => familyNotices(family, packages)),
       ...state.list(ACTIVATION_RULES).flatMap(ruleNotices),
     ],
   };
@@ -220,8 +220,11 @@ function orphanNotices(
     }));
 }
 
+/** The reasons of a ProviderFamily's Ready condition that its spec.version can cause. */
+const VERSION_PROBLEMS = ['UpgradeHeld', 'RolledBack', 'RolloutHalted', 'NoMatchingVersion'];
+
 /** A notice if the ProviderFamily is being deleted or is not Ready. */
-function familyNotices(family: ProviderFamily): StatusNotice[] {
+function familyNotices(family: ProviderFamily, packages: readonly PackageEntry[]): StatusNotice[] {
   const subject = `ProviderFamily ${family.metadata.name}`;
   const verdict = conditionOf(family, 'Ready') ?? conditionOf(family, 'Healthy');
   if (isDeleting(family)) {
@@ -229,8 +232,13 @@ function familyNotices(family: ProviderFamily): StatusNotice[] {
     return [{ code: 'ProviderFamily', message }];
   }
   if (verdict?.status === 'True') return [];
+  const members = packages.filter(({ keptBy }) => keptBy === family.metadata.name);
+  const [running, other] = new Set(members.flatMap(({ version }) => version ?? []));
+  const canGoBack =
+    VERSION_PROBLEMS.includes(verdict?.reason ?? '') && running && !other && running !== family.spec.version;
+  const goBack = canGoBack ? ` To stay at the running version, set spec.version to ${running}.` : '';
   const message = verdict
-    ? `${subject}: ${verdict.message ?? verdict.reason}`
+    ? `${subject}: ${verdict.message ?? verdict.reason}${goBack}`
     : `${subject} has no status yet. If this lasts, check that xfam runs the families job.`;
   return [{ code: 'ProviderFamily', message }];
 }

@@ -15,7 +15,7 @@ import { toYamlStream } from '../pkg/util/yaml/emit.ts';
 import { withCluster, withClusterFlags, type ClusterFlags } from './shared/cluster.ts';
 import { readFiles, type FileFlags, withFileFlags } from './shared/files.ts';
 import { withExamples } from './shared/options.ts';
-import { openSource, type RegistryFlags, withRegistryFlags } from './shared/registry.ts';
+import { openSource, type RegistryFlags, withoutCluster, withRegistryFlags } from './shared/registry.ts';
 import { print, progress } from './shared/terminal.ts';
 
 export function adoptCommand(): Command {
@@ -48,15 +48,17 @@ async function candidatesInFiles(flags: AdoptFlags): Promise<Candidate[]> {
   const imageConfigs = declaredImageConfigs(files);
   const source = await openSource(flags, { namespace: DEFAULT_NAMESPACE, imageConfigs });
   const providers = files.manifests.map(({ object }) => object).filter((object) => object.kind === 'Provider');
-  return mapParallel(providers, 8, async (provider) => {
-    if (!hasRegistry(provider.spec.package)) {
-      throw new UserError(
-        `Provider ${provider.metadata.name} names no registry, which a ProviderFamily needs. Add it to spec.package.`,
-      );
-    }
-    const { meta } = await source.meta(provider.spec.package);
-    return { provider, family: meta.labels[FAMILY_LABEL] };
-  });
+  return withoutCluster(() =>
+    mapParallel(providers, 8, async (provider) => {
+      if (!hasRegistry(provider.spec.package)) {
+        throw new UserError(
+          `Provider ${provider.metadata.name} names no registry, which a ProviderFamily needs. Add it to spec.package.`,
+        );
+      }
+      const { meta } = await source.meta(provider.spec.package);
+      return { provider, family: meta.labels[FAMILY_LABEL] };
+    }),
+  );
 }
 
 /** The cluster's Providers, each with its family label and whether it was installed as a dependency. */

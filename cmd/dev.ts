@@ -7,7 +7,7 @@ import { renderTree } from '../pkg/command/status/render.ts';
 import { parseGates } from '../pkg/controller/gates.ts';
 import { UserError } from '../pkg/util/errors.ts';
 import { withExamples } from './shared/options.ts';
-import { interruption, columns, print, progress } from './shared/terminal.ts';
+import { interruption, columns, print, progress, withActivityLine } from './shared/terminal.ts';
 
 export function devCommand(): Command {
   const command = new Command('dev')
@@ -37,9 +37,14 @@ async function runSandbox(flags: DevFlags): Promise<void> {
   let healthy = false;
   try {
     progress('Starting etcd, kube-apiserver, kube-controller-manager and a registry on loopback.');
-    sandbox = await startSandbox({ env, controllers: true, progress, signal });
+    const starting = <T>(work: Promise<T>) =>
+      withActivityLine(
+        () => 'Starting',
+        () => work,
+      );
+    sandbox = await starting(startSandbox({ env, controllers: true, progress, signal }));
     progress("There is no kubelet: the example's controllers run as local processes, and no other pod runs.");
-    const demo = await startDemo(sandbox, { entry, gates, progress, signal });
+    const demo = await starting(startDemo(sandbox, { entry, gates, progress, signal }));
     for await (const _ of showUntilHealthy(demo)) {
       healthy = true;
       if (flags.once) return print('\nEvery package is healthy.');

@@ -22,7 +22,7 @@ import { UsageError } from '../pkg/util/errors.ts';
 import { withCluster, withClusterFlags, type ClusterFlags } from './shared/cluster.ts';
 import { readFiles, withFileFlags, type FileFlags } from './shared/files.ts';
 import { outputOption, repeated, withExamples, yesOption } from './shared/options.ts';
-import { openSource, type RegistryFlags, withRegistryFlags } from './shared/registry.ts';
+import { openSource, withoutCluster, type RegistryFlags, withRegistryFlags } from './shared/registry.ts';
 import { columns, confirm, print, printJson, progress } from './shared/terminal.ts';
 
 export function migrateCommand(): Command {
@@ -163,10 +163,11 @@ async function runFromFiles(
   if (template === undefined) throw new UsageError('--from-files needs --to.');
   const filename = [...paths, ...(flags.filename ?? [])];
   if (filename.length === 0 && !flags.kustomize) throw new UsageError('--from-files needs a path, -f or -k.');
-  const selection = await selectFromFiles(
-    await readFiles({ ...flags, filename }),
-    { ...options, template },
-    (imageConfigs) => openSource(flags, { namespace: DEFAULT_NAMESPACE, imageConfigs }),
+  const files = await readFiles({ ...flags, filename });
+  const selection = await withoutCluster(() =>
+    selectFromFiles(files, { ...options, template }, (imageConfigs) =>
+      openSource(flags, { namespace: DEFAULT_NAMESPACE, imageConfigs }),
+    ),
   );
   if (flags.output === 'json') printJson(selection);
   else print(describeSelection(selection, columns()));

@@ -15,7 +15,7 @@ import { ObjectIndex } from '../pkg/model/state/object-index.ts';
 import { type ClusterFlags, withCluster, withClusterFlags } from './shared/cluster.ts';
 import { type FileFlags, readFiles, withFileFlags } from './shared/files.ts';
 import { EXIT_DIFFERENT, outputOption, withExamples } from './shared/options.ts';
-import { openSource, type RegistryFlags, withRegistryFlags } from './shared/registry.ts';
+import { openSource, withoutCluster, type RegistryFlags, withRegistryFlags } from './shared/registry.ts';
 import { columns, print, printJson, progress } from './shared/terminal.ts';
 
 interface OutdatedFlags extends ClusterFlags, RegistryFlags, FileFlags {
@@ -42,7 +42,7 @@ async function showOutdated(flags: OutdatedFlags): Promise<void> {
   const declared = flags.filename || flags.kustomize ? await readDeclaredState(flags) : undefined;
   const packages =
     declared && !flags.check
-      ? await lookUpOffline(declared, flags)
+      ? await withoutCluster(() => lookUpOffline(declared, flags))
       : await withCluster(flags, (cluster) => lookUpWithCluster(cluster, declared, flags));
   if (flags.output === 'json') printJson({ packages });
   else print(renderOutdated(packages, columns()));

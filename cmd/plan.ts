@@ -6,6 +6,7 @@ import { messageOf, UserError } from '../pkg/util/errors.ts';
 import { withCluster } from './shared/cluster.ts';
 import { EXIT_DIFFERENT, repeated, withExamples } from './shared/options.ts';
 import { readPlanner, showPlan, withPlanningFlags, type PlanningFlags } from './shared/planning.ts';
+import { withoutCluster } from './shared/registry.ts';
 import { print, progress } from './shared/terminal.ts';
 
 interface Flags extends PlanningFlags {
@@ -61,7 +62,7 @@ async function plan(flags: Flags): Promise<void> {
     if (fails && file === '-' && !blocked) showPlan(planned.plan, flags, true);
     process.exitCode = fails ? 1 : flags.exitCode && planned.plan.changed ? EXIT_DIFFERENT : 0;
   };
-  await (flags.offline ? report() : withCluster(flags, report));
+  await (flags.offline ? withoutCluster(report) : withCluster(flags, report));
 }
 
 async function writePinned(yaml: string, file: string): Promise<void> {

@@ -24,7 +24,7 @@ import { withCluster, withClusterFlags, type ClusterFlags } from './shared/clust
 import { readFiles, withFileFlags, type FileFlags } from './shared/files.ts';
 import { outputOption, repeated, withExamples, yesOption } from './shared/options.ts';
 import { openSource, withRegistryFlags, type RegistryFlags } from './shared/registry.ts';
-import { columns, confirm, print, printJson, progress } from './shared/terminal.ts';
+import { ask, columns, confirm, print, printJson, progress } from './shared/terminal.ts';
 
 export function trimCommand(): Command {
   const command = withFileFlags(new Command('trim'))
@@ -54,7 +54,7 @@ export function trimCommand(): Command {
   return withExamples(withRegistryFlags(withClusterFlags(command)), {
     'See what would go, and why the rest stays': 'xfam trim --dry-run',
     'Trim, and keep what the repository needs': "xfam trim -f platform/ --keep '*.iam.aws.m.upbound.io'",
-    'Under Argo CD or Flux: print the policies to commit': 'xfam trim -o yaml > activation.yaml',
+    'Under Argo CD or Flux: print the policies to commit': 'xfam trim --dry-run -o yaml > activation.yaml',
     'Bring one kind back': 'xfam trim --no-remove --keep queues.sqs.aws.m.upbound.io',
     'Bring them all back': 'xfam trim --undo',
   });
@@ -94,10 +94,9 @@ async function trim(flags: TrimFlags): Promise<void> {
     if (flags.output === 'yaml' || (flags.output === 'text' && plan.leftByCrossplane)) {
       process.stdout.write(toYamlStream(plan.policies));
     }
-    if (flags.output === 'yaml') return;
     const outcome = await applyTrim(client, state, plan, { ...flags, timeoutMs });
     if (flags.output === 'json') printJson({ ...plan, outcome });
-    else print(outcome);
+    else (flags.output === 'yaml' ? progress : print)(outcome);
   });
 }
 
@@ -110,10 +109,18 @@ async function applyTrim(
   const { added, removed } = plan.crds;
   if (changedPolicies(state, plan).length + added.length + removed.length === 0) return 'There is nothing to change.';
   if (flags.dryRun || plan.leftByCrossplane) return 'Nothing was changed.';
-  const healed = await findRevertedPolicies(client.kube, state, plan);
-  refuse('Nothing was changed, because it would be undone. Add -o yaml, and commit what that prints', healed);
-  await confirmUnread(plan, flags);
-  await confirm(`Remove ${count(removed.length, 'empty CRD')}, and add ${added.length}?`, flags);
+  const question = `Remove ${count(removed.length, 'empty CRD')}, and add ${added.length}?`;
+  const findReverted = () => findRevertedPolicies(client.kube, state, plan);
+  if (flags.output === 'yaml' && !flags.yes) {
+    // The printed policies are a result of their own, so a run that may not apply them has not failed.
+    const isAgreed = process.stdin.isTTY && (await findReverted()).length === 0 && (await ask(question));
+    if (!isAgreed) return 'Nothing was changed. Commit the printed policies. To only print them, add --dry-run.';
+  } else {
+    const advice = 'Add --dry-run -o yaml, and commit what that prints';
+    refuse(`Nothing was changed, because it would be undone. ${advice}`, await findReverted());
+    await confirmUnread(plan, flags);
+    await confirm(question, flags);
+  }
   await writePolicies(client.kube, state, plan);
   const late = await waitForPolicyEffect(client, plan.crds, { timeoutMs: flags.timeoutMs, report: progress });
   return [

@@ -31,16 +31,21 @@ export async function withCluster<T>(
 ): Promise<T> {
   let requests = 0;
   const telemetry = { ...NO_TELEMETRY, request: () => requests++ };
-  const transport = openTransport(await findConnection({ ...flags, env: process.env }), telemetry);
-  // Until the first answer, a credential plugin may be asking for a password on the terminal.
+  const connection = await findConnection({ ...flags, env: process.env });
+  // A credential plugin may ask for a password on the terminal, so it runs before the activity line starts.
+  await connection.credentials.current();
+  const transport = openTransport(connection, telemetry);
   const describe = () =>
-    requests > 0 && !flags.watch ? `Working: ${count(requests, 'request')} to the cluster` : undefined;
+    requests > 0 ? `Working: ${count(requests, 'request')} to the cluster` : `Waiting for ${connection.server.host}`;
   try {
-    return await withActivityLine(describe, async () => {
-      const namespace = chooseNamespace(await readManagerNamespaces(kubeOver(transport)), flags.namespace);
-      const guarded = refusingUnsupportedWrites(transport, namespace);
-      return work({ kube: kubeOver(guarded), namespace }, guarded);
-    });
+    return await withActivityLine(
+      () => (flags.watch && requests > 0 ? undefined : describe()),
+      async () => {
+        const namespace = chooseNamespace(await readManagerNamespaces(kubeOver(transport)), flags.namespace);
+        const guarded = refusingUnsupportedWrites(transport, namespace);
+        return work({ kube: kubeOver(guarded), namespace }, guarded);
+      },
+    );
   } finally {
     await transport.close();
   }

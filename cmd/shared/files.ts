@@ -8,7 +8,7 @@ import { mergeDocuments, readDocuments } from '../../pkg/format/manifests/read.t
 import { UsageError } from '../../pkg/util/errors.ts';
 import { count, listOf } from '../../pkg/util/text.ts';
 import { repeated } from './options.ts';
-import { progress } from './terminal.ts';
+import { progress, withActivityLine } from './terminal.ts';
 
 export interface FileFlags {
   readonly filename?: readonly string[];
@@ -29,7 +29,9 @@ export async function readUncheckedFiles({ filename = [], kustomize = [], exclud
   const broken = exclude.find((glob) => !isValidGlob(glob));
   if (broken !== undefined) throw new UsageError(`--exclude takes a glob such as 'charts/*', and not "${broken}".`);
   const parts = [readDocuments(filename, process.stdin, exclude), ...kustomize.map(renderKustomization)];
-  return parseFiles(mergeDocuments(await Promise.all(parts)));
+  // The user may be typing standard input.
+  const describe = () => (filename.includes('-') && process.stdin.isTTY ? undefined : 'Working: reading the files');
+  return parseFiles(mergeDocuments(await withActivityLine(describe, () => Promise.all(parts))));
 }
 
 /** Reads the files, throws their mistakes in one error, and names the skipped files on standard error. */

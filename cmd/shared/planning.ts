@@ -102,7 +102,6 @@ export async function readPlanner(flags: PlanningFlags & { readonly base?: reado
 
   return async (cluster) => {
     const { kube, namespace = flags.namespace ?? DEFAULT_NAMESPACE } = cluster ?? {};
-    if (process.stderr.isTTY) progress('Planning…');
     const target = await readPlanTarget(kube, namespace, flags.manager);
     const running = target.before.environment.xfam;
     const gates = flags.featureGates ? givenGates : { ...givenGates, ...running?.gates };

@@ -19,6 +19,7 @@ import { parseDuration } from '../../pkg/util/duration.ts';
 import { messageOf, UsageError } from '../../pkg/util/errors.ts';
 import { parseQuantity } from '../../pkg/util/quantity.ts';
 import { repeated } from './options.ts';
+import { withActivityLine } from './terminal.ts';
 
 export interface RegistryFlags {
   readonly cacheDir?: string;
@@ -161,4 +162,9 @@ function readText(flag: string, file: string): Promise<string> {
   return readFile(file, 'utf8').catch((error: NodeJS.ErrnoException) => {
     throw new UsageError(`${flag}: cannot read ${file} (${error.code}).`);
   });
+}
+
+/** Runs work that needs no cluster, with the activity line. `withCluster` shows a line of its own. */
+export function withoutCluster<T>(work: () => Promise<T>): Promise<T> {
+  return withActivityLine(() => 'Working: reading packages from their registries', work);
 }

@@ -61,10 +61,15 @@ export function columns(): number {
 export async function confirm(question: string, flags: { readonly yes?: boolean }): Promise<void> {
   if (flags.yes) return;
   if (!process.stdin.isTTY) throw new UserError('Nothing was changed: there is no terminal to ask on. Add --yes.');
+  if (!(await ask(question))) throw new UserError('Nothing was changed.');
+}
+
+/** Whether the user at the terminal answers yes. */
+export async function ask(question: string): Promise<boolean> {
   const prompt = createInterface({ input: process.stdin, output: process.stderr });
   const answer = await prompt.question(`${question} [y/N] `).catch(() => '');
   prompt.close();
-  if (!/^y(es)?$/i.test(answer.trim())) throw new UserError('Nothing was changed.');
+  return /^y(es)?$/i.test(answer.trim());
 }
 
 /** Fires at the first Ctrl-C or SIGTERM. A second one ends the process at once. */

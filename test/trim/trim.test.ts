@@ -88,9 +88,10 @@ describe('xfam trim', function () {
   it('says what stays and why, and prints the policies, without a write', async () => {
     const stdin = 'apiVersion: s3.m.acme.io/v1\nkind: Bucket\nmetadata: {name: logs}\n';
     const show = async () => {
-      const [json, yaml, bad] = await Promise.all([
+      const [json, yaml, unconfirmed, bad] = await Promise.all([
         box.cli(['trim', '--dry-run', '-o', 'json', '-f', '-', '--keep', 'queus.*'], { stdin }),
-        trim('-o', 'yaml'),
+        trim('--dry-run', '-o', 'yaml'),
+        box.cli(['trim', '-o', 'yaml']),
         box.cli(['trim', '--keep', 'a b']),
       ]);
       const { kept, crds, pods, untrimmed, notes } = JSON.parse(succeeded(json).stdout);
@@ -104,6 +105,8 @@ describe('xfam trim', function () {
       expect(untrimmed).to.eql([{ name: 'old', reason: 'its package lacks the capability safe-start' }]);
       expect(notes.join()).to.include('queus.* matches no kind');
       expect(yaml).to.match(/name: xfam-trim[^]*name: default/);
+      expect(succeeded(unconfirmed).stdout).to.include('name: xfam-trim');
+      expect(unconfirmed.stderr).to.include('Nothing was changed');
       expect(bad.stderr).to.include('--keep takes the name of a CRD');
     };
     expect(await box.writesDuring(0, show, 'cli')).to.eql([]);
@@ -118,7 +121,7 @@ describe('xfam trim', function () {
     await compositions.create(opaque);
     const results = await Promise.all([box.cli(['trim', '--yes']), box.cli(['trim', '-o', 'yaml'])]);
     for (const result of results) failed(result, 'opaque, step custom', '--accept unread-compositions');
-    expect(await trim('-o', 'yaml', '--accept', 'unread-compositions')).to.include('name: xfam-trim');
+    expect(await trim('--dry-run', '-o', 'yaml', '--accept', 'unread-compositions')).to.include('name: xfam-trim');
     expect(await policies()).to.eql({ default: ['*'] });
     await compositions.delete('opaque');
   });
@@ -167,6 +170,8 @@ describe('xfam trim', function () {
   it('runs no pod for a provider without an active kind', async () => {
     await until('sqs to have no pod', async () => (await deploymentOf('sqs'))?.spec?.replicas === 0);
     expect(conditionOf(await packages.healthy('sqs'), 'RuntimeActive')).to.include({ status: 'False' });
+    expect((await box.kubectl(['get', 'provider.pkg', 'sqs'])).stdout).to.match(/ Available +AwaitingActivation /);
+    expect((await box.cli(['status'])).stdout).to.include('3 healthy, 1 idle');
   });
 
   it('explains a missing kind, with the command that brings it back', async () => {
@@ -191,7 +196,8 @@ describe('xfam trim', function () {
   it('remembers --keep until --forget', async () => {
     const removed = async (...args: string[]) =>
       JSON.parse(await trim('--dry-run', '-o', 'json', ...args)).crds.removed;
-    await trim('--keep', '*.s3.m.acme.io');
+    expect(await trim('--keep', '*.s3.m.acme.io', '-o', 'yaml')).to.match(/^apiVersion/);
+    expect(await crdsOf(), 'the output format decides nothing').to.include(TWINS);
     expect(await removed()).to.eql([]);
     expect(await removed('--forget', '*.s3.m.acme.io')).to.eql([TWINS]);
   });

@@ -12,7 +12,12 @@ import { LOCKS } from '../../apis/lock.ts';
 import { ALL_PACKAGE_RESOURCES, ALL_REVISION_RESOURCES } from '../../apis/package-kinds.ts';
 import type { Kube, Objects } from '../client/kube/api.ts';
 import { hasStatus } from '../client/kube/errors.ts';
-import { decideDeletionCost, type DeletionCost, type DependentObjects } from '../model/guard/cost.ts';
+import {
+  decideDeletionCost,
+  type DeletionCost,
+  type DependentObjects,
+  type DependentsRequest,
+} from '../model/guard/cost.ts';
 import type { DeletionScope } from '../model/guard/scope.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
 import { messageOf } from '../util/errors.ts';
@@ -79,11 +84,15 @@ export async function judgeDeletion(
   for (let dependents: DependentObjects[] | undefined; ;) {
     const decision = decideDeletionCost(object, state, { dependents, orphansOwnedObjects });
     if (!('needs' in decision)) return decision;
-    dependents = await findDependents(kube, decision.scope, options);
+    dependents = await findDependents(kube, decision, options);
   }
 }
 
-async function findDependents(kube: Kube, scope: DeletionScope, options: DeletionOptions): Promise<DependentObjects[]> {
+async function findDependents(
+  kube: Kube,
+  { scope, dependentCrds }: DependentsRequest,
+  options: DeletionOptions,
+): Promise<DependentObjects[]> {
   const { signal, enoughKinds = Infinity, isAlsoDeleted } = options;
   const remains = (object: KubeObject) =>
     !isAlsoDeleted?.(object) && !(scope.finishesTerminating && isDeleting(object));
@@ -99,10 +108,13 @@ async function findDependents(kube: Kube, scope: DeletionScope, options: Deletio
     return matches;
   };
   const isDone = () => kindsInUse >= enoughKinds;
-  const stored = await readEachKind(kube, scope.crds, { read, empty: NO_MATCHES, isDone, signal });
-  const found = [...stored].map(([crd, matches]): DependentObjects => {
-    return { crd, relation: 'stored', ...('unknown' in matches ? { ...NO_MATCHES, count: matches } : matches) };
-  });
+  const readKinds = async (crds: readonly string[], relation: DependentObjects['relation']) => {
+    const kinds = await readEachKind(kube, crds, { read, empty: NO_MATCHES, isDone, signal });
+    return [...kinds].map(([crd, matches]): DependentObjects => {
+      return { crd, relation, ...('unknown' in matches ? { ...NO_MATCHES, count: matches } : matches) };
+    });
+  };
+  const found = await readKinds(scope.crds, 'stored');
   if (!isDone() && scope.compositions.length + scope.functions.length > 0) {
     const composed = await findComposites(kube, scope, options).catch((error: unknown): DependentObjects[] => {
       signal?.throwIfAborted();
@@ -110,6 +122,9 @@ async function findDependents(kube: Kube, scope: DeletionScope, options: Deletio
     });
     found.push(...composed);
   }
+  // Other packages can have many kinds, so those are listed only if nothing else is in use.
+  if (dependentCrds.length > 0 && found.every(({ count }) => count === 0))
+    found.push(...(await readKinds(dependentCrds, 'dependent')));
   return found.filter(({ count }) => count !== 0);
 }
 

@@ -6,7 +6,7 @@ import { idOf, isDeleting, type KubeObject } from '../../../apis/kubernetes.ts';
 import { labelOf, ON_DELETE } from '../../../apis/metadata.ts';
 import { isPackage } from '../../../apis/package-kinds.ts';
 import { judgeDeletion } from '../../cluster/deletion-cost.ts';
-import { describeDependents } from '../../model/guard/cost.ts';
+import { describeDependents, REINSTALLED_BY_CROSSPLANE } from '../../model/guard/cost.ts';
 import { withDeleted } from '../../model/guard/scope.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { mapParallel } from '../../util/parallel.ts';
@@ -86,7 +86,7 @@ async function guardNotices(
     const cost = await judgeDeletion(commit.kube, object, isDefinition ? state : after, { isAlsoDeleted });
     const dependents = cost.dependents.filter(({ crd, relation }) => {
       if (object.kind === CRD) return isCrossplanesCrd(crd, commit);
-      return isDefinition || relation === 'composed' || !reported.has(crd);
+      return isDefinition || relation !== 'stored' || !reported.has(crd);
     });
     if (dependents.length === 0) return [];
 
@@ -100,6 +100,10 @@ async function guardNotices(
     const [subject, advice] = [prunedSubject(object), `${remedy} ${guard}`];
     if (dependents.every(({ relation }) => relation === 'composed')) {
       return [Notice.breaks('PrunedInUse', `pruning it stops the reconciling of ${inUse}. ${advice}`, subject)];
+    }
+    if (dependents.every(({ relation }) => relation === 'dependent')) {
+      const message = `the package of ${inUse} depends on it, so ${REINSTALLED_BY_CROSSPLANE}. ${advice}`;
+      return [Notice.breaks('PrunedInUse', message, subject)];
     }
     return cost.effect === 'waits'
       ? [Notice.hold('DeletionWaiting', `its removal waits for ${inUse}. ${advice}`, subject)]

@@ -9,14 +9,19 @@ import { describeCount, type ObjectCount } from '../../format/crd/counts.ts';
 import { listOf } from '../../util/text.ts';
 import { readDeletionPolicy } from '../lifecycle/removal.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
+import { crdsOfDependentPackages } from './dependency.ts';
 import { type DeletionScope, findDeletionScope } from './scope.ts';
 
 /** The objects of one kind that depend on something that would be deleted. */
 export interface DependentObjects {
   /** The name of the kind's CRD. */
   readonly crd: string;
-  /** `stored`: they are deleted with that CRD. `composed`: they use a Composition or Function that is deleted. */
-  readonly relation: 'stored' | 'composed';
+  /**
+   * - `stored`: they are deleted with that CRD.
+   * - `composed`: they use a Composition or Function that is deleted.
+   * - `dependent`: their package depends on the package that is deleted.
+   */
+  readonly relation: 'stored' | 'composed' | 'dependent';
   /** Never 0. A kind that could not be listed counts as having objects. */
   readonly count: ObjectCount;
   /** True if counting stopped at `count`. */
@@ -30,7 +35,7 @@ export interface DeletionCost {
    * What happens if the API server accepts the deletion.
    * - `nothing`: no object depends on what is deleted, or the objects are orphaned on request.
    * - `waits`: xfam's finalizer keeps the object terminating for as long as the dependent objects exist.
-   * - `breaks`: composites lose their Composition or Function, and are no longer reconciled.
+   * - `breaks`: composites lose their Composition or Function, or a package that is in use loses its dependency.
    * - `destroys`: the dependent objects are deleted.
    */
   readonly effect: 'nothing' | 'waits' | 'breaks' | 'destroys';
@@ -48,18 +53,30 @@ export interface DeletionFacts {
   readonly orphansOwnedObjects?: boolean;
 }
 
+/** What to list in order to learn the dependent objects. */
+export interface DependentsRequest {
+  readonly needs: 'dependents';
+  readonly scope: DeletionScope;
+  /** Names of the CRDs whose objects have the relation `dependent`. */
+  readonly dependentCrds: readonly string[];
+}
+
+/** What follows the deletion of a package whose only dependent objects have the relation `dependent`. */
+export const REINSTALLED_BY_CROSSPLANE =
+  'Crossplane installs it again as a dependency, at the highest version and with default settings';
+
 /** `object` is the live object. Any kind may be given: deleting a kind that is not guarded costs nothing. */
 export function decideDeletionCost(
   object: KubeObject,
   state: ClusterState,
   { dependents, orphansOwnedObjects = false }: DeletionFacts,
-): DeletionCost | { readonly needs: 'dependents'; readonly scope: DeletionScope } {
+): DeletionCost | DependentsRequest {
   const scope = findDeletionScope(object, state);
   const policy = readDeletionPolicy(object);
   const canOrphan = scope.waits;
   const isOrphaned = policy === 'Orphan' && (canOrphan || (orphansOwnedObjects && isPackage(object)));
   if (isOrphaned) return { effect: 'nothing', isRefused: false, dependents: [], canOrphan };
-  if (!dependents) return { needs: 'dependents', scope };
+  if (!dependents) return { needs: 'dependents', scope, dependentCrds: crdsOfDependentPackages(object, state) };
   if (dependents.length === 0) return { effect: 'nothing', isRefused: false, dependents, canOrphan };
 
   const isRefused = policy !== 'Delete';
@@ -81,7 +98,9 @@ export function describeDependents(dependents: readonly DependentObjects[]): str
 /** The guard's answer to a refused deletion: what is in use, what to do after a mistake, and how to go on. */
 export function describeRefusal(object: KubeObject, { effect, dependents, canOrphan }: DeletionCost): string {
   const { kind, metadata } = object;
-  const consequence = effect === 'breaks' ? 'those composites stop being reconciled' : 'those objects are destroyed';
+  const isComposed = dependents.some(({ relation }) => relation === 'composed');
+  const breakage = isComposed ? 'those composites stop being reconciled' : REINSTALLED_BY_CROSSPLANE;
+  const consequence = effect === 'breaks' ? breakage : 'those objects are destroyed';
   const orphaning = canOrphan ? ` To keep them, set it to Orphan instead.` : '';
   return (
     `${kind} ${metadata.name} is in use by ${describeDependents(dependents)}, so it was not deleted. ` +

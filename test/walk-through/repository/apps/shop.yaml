@@ -1,0 +1,5 @@
+apiVersion: example.com/v1
+kind: Backend
+metadata:
+  name: shop
+spec: {}

@@ -1,6 +1,12 @@
 // Counts the custom resources of CRDs. A count that fails is reported as unknown, and never as zero.
 import { CRDS } from '../../apis/builtin.ts';
-import { crdNameOf, preferredResource, summarizeCrd, type CustomResourceDefinition } from '../../apis/crd.ts';
+import {
+  crdNameOf,
+  preferredResource,
+  summarizeCrd,
+  type CrdSummary,
+  type CustomResourceDefinition,
+} from '../../apis/crd.ts';
 import type { Resource } from '../../apis/kubernetes.ts';
 import type { Kube } from '../client/kube/api.ts';
 import { hasStatus } from '../client/kube/errors.ts';
@@ -21,6 +27,8 @@ export interface CountOptions {
   readonly signal?: AbortSignal;
   /** Stop counting a kind at this number. 1 asks only whether it has any object. */
   readonly atMost?: number;
+  /** The CRDs as their package has them. Their objects are listed without reading the CRD or discovery first. */
+  readonly packaged?: readonly CrdSummary[];
 }
 
 const PAGE_SIZE = 500;
@@ -29,7 +37,7 @@ const CONCURRENCY = 6;
 const MAX_CRDS_WITHOUT_DISCOVERY = 20;
 
 /** How `readEachKind` reads the objects of one kind. */
-export interface KindReader<T> {
+export interface KindReader<T> extends Pick<CountOptions, 'packaged'> {
   readonly read: (resource: Resource) => Promise<T>;
   /** The result for a CRD that does not exist or has never been served. */
   readonly empty: T;
@@ -54,9 +62,11 @@ export async function readEachKind<T>(
   reader: KindReader<T>,
 ): Promise<Map<string, T | { readonly unknown: string }>> {
   const names = [...new Set(crdNames)];
-  const served =
-    names.length > MAX_CRDS_WITHOUT_DISCOVERY ? await kube.discoverAll({ signal: reader.signal }).catch(() => []) : [];
-  const versions = groupBy(served, crdNameOf);
+  const versions = groupBy(reader.packaged?.flatMap((crd) => preferredResource(crd) ?? []) ?? [], crdNameOf);
+  if (names.filter((name) => !versions.has(name)).length > MAX_CRDS_WITHOUT_DISCOVERY) {
+    const served = await kube.discoverAll({ signal: reader.signal }).catch(() => []);
+    for (const [name, resources] of groupBy(served, crdNameOf)) if (!versions.has(name)) versions.set(name, resources);
+  }
   const entry = async (name: string) => [name, await readKind(kube, name, versions.get(name), reader)] as const;
   return new Map(await mapParallel(names, CONCURRENCY, entry));
 }
@@ -85,7 +95,7 @@ export function servedResource(crd: CustomResourceDefinition, version?: string):
 }
 
 /**
- * Counts one CRD's objects. If discovery shows exactly one version, lists that. Otherwise reads the CRD to choose the
+ * Counts one CRD's objects. If exactly one version is given, lists that. Otherwise reads the CRD to choose the
  * version.
  */
 async function readKind<T>(
@@ -117,7 +127,7 @@ async function readByDefinition<T>(crd: CustomResourceDefinition, { read, empty 
   }
 }
 
-function counter(kube: Kube, { signal, atMost = Infinity }: CountOptions): KindReader<number> {
+function counter(kube: Kube, { signal, atMost = Infinity, packaged }: CountOptions): KindReader<number> {
   const read = async (resource: Resource) => {
     let total = 0;
     for await (const page of kube.metadata(resource).pages({ signal, pageSize: Math.min(atMost, PAGE_SIZE) })) {
@@ -126,7 +136,7 @@ function counter(kube: Kube, { signal, atMost = Infinity }: CountOptions): KindR
     }
     return total;
   };
-  return { read, empty: 0, signal };
+  return { read, empty: 0, signal, packaged };
 }
 
 function isEstablished({ status }: CustomResourceDefinition): boolean {

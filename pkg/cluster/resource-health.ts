@@ -1,6 +1,7 @@
 // Reads the Synced condition of a provider's managed resources, and waits for its creates in flight.
 import { CRDS } from '../../apis/builtin.ts';
 import { packageKindOf } from '../../apis/package-kinds.ts';
+import type { Revision } from '../../apis/revision.ts';
 import type { Kube } from '../client/kube/api.ts';
 import { UnreachableError } from '../client/kube/errors.ts';
 import { sleep } from '../client/kube/timing.ts';
@@ -16,7 +17,7 @@ import {
 import type { ClusterState } from '../model/state/cluster-state.ts';
 import { messageOf } from '../util/errors.ts';
 import { mapParallel } from '../util/parallel.ts';
-import { countObjects, servedResource } from './objects.ts';
+import { countObjects, type CountOptions, servedResource } from './objects.ts';
 
 /** One page is in memory at a time, and a managed resource can take tens of kilobytes. */
 const PAGE_SIZE = 250;
@@ -25,23 +26,26 @@ const RECHECK_MS = 2000;
 /** There is one ProviderConfigUsage for each managed resource, and it has no conditions. */
 const USAGE_CRD = /^(cluster)?providerconfigusages\./;
 
-export interface HealthOptions {
+export interface HealthOptions extends Pick<CountOptions, 'packaged'> {
   /** An earlier reading's `baseline`, against which `regressed` is counted. */
   readonly baseline?: ResourceBaseline;
   readonly signal?: AbortSignal;
 }
 
+/** Calls `readResourceHealth` for all CRDs that a revision owns. */
+export type ReadResources = (revision: Revision) => Promise<ResourceHealth>;
+
 /** Lists the objects of the named CRDs in all namespaces. A CRD whose objects cannot be listed is in `unreadable`. */
 export async function readResourceHealth(
   kube: Kube,
   crdNames: readonly string[],
-  { baseline, signal }: HealthOptions = {},
+  { baseline, signal, packaged }: HealthOptions = {},
 ): Promise<ResourceHealth> {
   const tally = new ResourceTally({ now: new Date(), baseline });
   const unreadable = new Map<string, string>();
   const names = crdNames.filter((name) => !USAGE_CRD.test(name));
   // Most kinds are empty, and counting spares reading their CRDs.
-  for (const [name, amount] of await countObjects(kube, names, { atMost: 1, signal })) {
+  for (const [name, amount] of await countObjects(kube, names, { atMost: 1, signal, packaged })) {
     try {
       const crd = amount !== 0 && (await kube.objects(CRDS).get(name, { signal }));
       if (!crd) continue;

@@ -8,6 +8,7 @@ import { Provider, PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { RUNTIME_CONFIGS, type DeploymentRuntimeConfig } from '../../apis/runtime-config.ts';
 import type { RuntimeInput } from '../../pkg/controller/ports.ts';
+import { readResourceHealth } from '../../pkg/cluster/resource-health.ts';
 import { startRuntimes } from '../../pkg/controller/runtime/index.ts';
 import { AUTHORITY_SECRET, readPem } from '../../pkg/model/runtime/certificates.ts';
 import { podSelector, renderDeployment } from '../../pkg/model/runtime/deployment.ts';
@@ -30,7 +31,9 @@ describe('runtimes', () => {
 
   /** The port, with each call given the state as the package's loop would have it. */
   async function start(context) {
-    const port = await startRuntimes(context);
+    const port = await startRuntimes(context, undefined, (revision) =>
+      readResourceHealth(context.kube, context.cluster.state.crdNamesOf(revision)),
+    );
     const reads = context.cluster.track((key) => woken.push(key));
     const states = new Map();
     const stateFor = (key) => states.get(key) ?? states.set(key, reads.stateFor(key)).get(key);

@@ -32,7 +32,7 @@ const FRESH_MS = 4000;
 /** How long a check with no finding is cached, if no CRD changes. */
 const NO_FINDINGS_MS = 3_600_000;
 /** How long an accepted dry run is cached. Admission policies can change, and are not watched. */
-const ACCEPTED_MS = 30_000;
+const ACCEPTED_MS = 120_000;
 /** How long to wait before trying again to delete CRDs that could not be deleted. */
 const REMOVE_AGAIN_MS = 60_000;
 const TERMINATION_MS = 120_000;

@@ -1,6 +1,6 @@
 // One package's downloads. They run in the background, so that a slow registry delays no repair and no other package.
 import { loadProblem } from '../../cluster/source.ts';
-import type { PackageSource } from '../../format/xpkg/content.ts';
+import type { PackageContent, PackageSource } from '../../format/xpkg/content.ts';
 import { hashOf } from '../../util/hash.ts';
 import type { Fetch, FetchRequest } from './ports.ts';
 
@@ -50,6 +50,14 @@ export class Fetches {
     entry.wanted = true;
     if (!entry.loading && entry.dueAt <= this.#options.now().getTime()) void this.#load(entry, request);
     return entry.result;
+  }
+
+  /** The package of this digest, if it has been downloaded and is still in use. */
+  contentOf(digest: string | undefined): PackageContent | undefined {
+    const results = [...this.#entries.values()].map(({ result }) => result);
+    return results
+      .flatMap((result) => (result.state === 'ready' ? result.content : []))
+      .find((one) => one.digest === digest);
   }
 
   /** Forgets the entries that `get` has not asked for since the last sweep. Returns the delay to the next due download. */

@@ -2,11 +2,12 @@
 import { NAMESPACES } from '../../../apis/builtin.ts';
 import { FAMILIES } from '../../../apis/family.ts';
 import { INSTALLED_KINDS } from '../../../apis/installed.ts';
-import { ANCHOR_NAMESPACE } from '../../../apis/metadata.ts';
+import { ANCHOR_NAMESPACE, annotationOf, DIGEST } from '../../../apis/metadata.ts';
 import { PACKAGE_RESOURCES, packageKeyOf, REVISION_RESOURCES } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import { PACKAGE_STATE } from '../../cluster/kinds.ts';
 import { sharedCompositionReader } from '../../cluster/preflight.ts';
+import { readResourceHealth, type ReadResources } from '../../cluster/resource-health.ts';
 import type { PackageSource, ImageVerifier } from '../../format/xpkg/content.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
 import { UserError } from '../../util/errors.ts';
@@ -53,10 +54,16 @@ export async function startPackages(
 ): Promise<Packages> {
   const { kube, cluster, gates, events, signal } = context;
   const now = () => context.now();
+  const memories = new Map<string, ReturnType<typeof newMemory>>();
+  const readResources: ReadResources = (revision) => {
+    const content = memories.get(packageKeyOf(revision))?.fetches.contentOf(annotationOf(revision, DIGEST));
+    const packaged = content?.objects.flatMap(({ crd }) => crd ?? []);
+    return readResourceHealth(kube, cluster.state.crdNamesOf(revision), { packaged, signal });
+  };
   const [anchor, dependencies, runtimes, rules] = await Promise.all([
     kube.metadata(NAMESPACES).get(ANCHOR_NAMESPACE),
     startDependencies(context, source),
-    startRuntimes(context, source),
+    startRuntimes(context, source, readResources),
     startActivationRules(context),
     startPolicyStatus(context),
     cluster.watch([...PACKAGE_STATE, FAMILIES, ...INSTALLED_KINDS.map(({ resource }) => resource)]),
@@ -65,7 +72,7 @@ export async function startPackages(
   cluster.state.index.set(anchor);
   startReanchoring(context);
   await markScaledUpSleepersAwake(context);
-  startRollouts(context);
+  startRollouts(context, readResources);
   await startLock(context);
 
   const queue = context.queue('packages', reconcile, { concurrency: CONCURRENCY });
@@ -80,7 +87,6 @@ export async function startPackages(
     writer: createWriter(context, writeLimit),
     comparedMetadata: new Map<string, string>(),
   });
-  const memories = new Map<string, ReturnType<typeof newMemory>>();
 
   async function reconcile(key: string) {
     const memory = memories.get(key) ?? newMemory(key);

@@ -4,7 +4,7 @@ import { annotationOf, ROLLOUT } from '../../../apis/metadata.ts';
 import { keyOf, PROVIDERS } from '../../../apis/package.ts';
 import { PROVIDER_REVISIONS, type Revision } from '../../../apis/revision.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
-import { readResourceHealth } from '../../cluster/resource-health.ts';
+import type { ReadResources } from '../../cluster/resource-health.ts';
 import type { Edit } from '../../model/lifecycle/edits.ts';
 import { familyOf } from '../../model/rbac/membership.ts';
 import { findAbandonedRevisions, findRollouts, rolloutEntryEdit } from '../../model/rollout/members.ts';
@@ -26,8 +26,8 @@ export interface RolloutPorts {
   readonly countSynced: (running: Revision, next: Revision) => Promise<number>;
 }
 
-export function startRollouts(context: Context): void {
-  const { cluster, kube, signal } = context;
+export function startRollouts(context: Context, readResources: ReadResources): void {
+  const { cluster } = context;
   const { state } = cluster;
   const now = () => context.now();
   const counts = new ExpiringCache<number>(now);
@@ -38,7 +38,7 @@ export function startRollouts(context: Context): void {
     countSynced: (running, next) =>
       counts.getOrLoad(
         `${running.metadata.uid} ${next.metadata.uid}`,
-        async () => (await readResourceHealth(kube, state.crdNamesOf(running), { signal })).synced,
+        async () => (await readResources(running)).synced,
         () => COUNT_LIFETIME_MS,
       ),
   };

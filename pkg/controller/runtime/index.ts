@@ -20,7 +20,7 @@ import { PROVIDER_REVISIONS } from '../../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import { converge, remove } from '../../client/kube/converge.ts';
 import { isRefusal } from '../../client/kube/errors.ts';
-import { readResourceHealth } from '../../cluster/resource-health.ts';
+import { readResourceHealth, type ReadResources } from '../../cluster/resource-health.ts';
 import { readLastLogLine } from '../../cluster/start-check.ts';
 import type { ImageVerifier } from '../../format/xpkg/content.ts';
 import type { Webhooks } from '../../model/lifecycle/render.ts';
@@ -57,7 +57,11 @@ const REFUSAL_RETRY_MS = 60_000;
 
 type RunResult = Awaited<ReturnType<Runtimes['run']>>;
 
-export async function startRuntimes(context: Context, verifier: ImageVerifier): Promise<Runtimes> {
+export async function startRuntimes(
+  context: Context,
+  verifier: ImageVerifier,
+  readResources: ReadResources,
+): Promise<Runtimes> {
   await context.cluster.watch([
     PROVIDERS,
     PROVIDER_REVISIONS,
@@ -73,7 +77,7 @@ export async function startRuntimes(context: Context, verifier: ImageVerifier): 
   const certificates = new Certificates(context);
   // An error here recurs, and is reported, when the first package needs a certificate.
   await certificates.ensureAuthority().catch(() => {});
-  return new RuntimeReconciler(context, certificates, new Preconditions(context, verifier));
+  return new RuntimeReconciler(context, certificates, new Preconditions(context, verifier, readResources));
 }
 
 class RuntimeReconciler implements Runtimes {

@@ -3,7 +3,7 @@
 import { CREATE_DEADLINE, VERIFIED_IMAGES } from '../../../apis/metadata.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import { PROVIDER_REVISIONS, type ProviderRevision } from '../../../apis/revision.ts';
-import { readResourceHealth } from '../../cluster/resource-health.ts';
+import type { ReadResources } from '../../cluster/resource-health.ts';
 import { loadProblem } from '../../cluster/source.ts';
 import { checkStart } from '../../cluster/start-check.ts';
 import type { ImageVerifier } from '../../format/xpkg/content.ts';
@@ -29,12 +29,14 @@ interface CreatesWait extends Wait {
 export class Preconditions {
   readonly #context: Context;
   readonly #verifier: ImageVerifier;
+  readonly #readResources: ReadResources;
   /** By image key: its digest, or why it failed verification. */
   readonly #verifications = new ExpiringCache<string | Problem>(() => this.#context.now());
   /** By revision UID. */
   readonly #creates = new ExpiringCache<CreatesWait>(() => this.#context.now());
 
-  constructor(context: Context, verifier: ImageVerifier) {
+  constructor(context: Context, verifier: ImageVerifier, readResources: ReadResources) {
+    this.#readResources = readResources;
     this.#context = context;
     this.#verifier = verifier;
   }
@@ -94,7 +96,7 @@ export class Preconditions {
     since = this.#context.now().getTime(),
   ): Promise<CreatesWait> {
     const context = this.#context;
-    const health = await readResourceHealth(context.kube, state.crdNamesOf(revision), { signal: context.signal });
+    const health = await this.#readResources(revision);
     const done = { since, baseline: health.baseline };
     if (health.creating.count === 0 || !state.deploymentsOf(revision).some(isAvailable)) return done;
 

@@ -37,6 +37,7 @@ import {
 import type { PackageContent, PackagedObject } from '../format/xpkg/content.ts';
 import { droppedDefinitions, wantedObjects, type WantedObject } from '../model/lifecycle/objects.ts';
 import type { PendingRevision } from '../model/lifecycle/release-check.ts';
+import { ResourceTally } from '../model/runtime/resource-health.ts';
 import type { ClusterState } from '../model/state/cluster-state.ts';
 import { groupBy } from '../util/collections.ts';
 import { messageOf } from '../util/errors.ts';
@@ -70,6 +71,14 @@ export interface CheckedCrd {
   readonly change: 'added' | 'changed' | 'unchanged';
   /** Every change but harmless additions, each with the stored objects that it affects. */
   readonly changes: readonly JudgedChange[];
+  /** Set if the check has listed the CRD's objects, so that the caller need not list them again. */
+  readonly stored?: StoredObjects;
+}
+
+export interface StoredObjects {
+  readonly count: number;
+  /** How many of them have the condition Synced. */
+  readonly synced: number;
 }
 
 export interface Preflight {
@@ -109,7 +118,7 @@ export async function preflight(
   return {
     findings,
     reversible: !findings.some(({ code }) => code === 'Irreversible'),
-    crds: checked.map(({ name, change, changes }) => ({ name, change, changes })),
+    crds: checked.map(({ findings: _findings, ...crd }) => crd),
   };
 }
 
@@ -200,30 +209,33 @@ export async function findTouchedObjects(
   changes: readonly CrdChange[],
   signal?: AbortSignal,
   onlyVersion?: string,
-): Promise<{ changes: JudgedChange[]; unreadable?: string }> {
+): Promise<{ changes: JudgedChange[]; unreadable?: string; stored?: StoredObjects }> {
   // The storage version is listed first, because it needs no webhook, and if it has no objects the other lists are
   // needless.
   const isStorage = (version: string) => Number(version === storageVersionName(live));
   const tallies: Tally[] = [];
-  let empty = false;
+  let stored: StoredObjects | undefined;
   try {
     const versions = versionsToRead(changes).filter((version) => version === (onlyVersion ?? version));
     for (const version of versions.sort((a, b) => isStorage(b) - isStorage(a))) {
       let found = tallyPage(changes, version, []);
       let seen = 0;
-      const pages = empty ? [] : kube.objects(servedResource(live, version)).pages({ signal, pageSize: PAGE_SIZE });
+      const health = new ResourceTally({ now: new Date() });
+      const pages =
+        stored?.count === 0 ? [] : kube.objects(servedResource(live, version)).pages({ signal, pageSize: PAGE_SIZE });
       for await (const page of pages) {
         found = tallyPage(changes, version, page, found);
         seen += page.length;
+        if (!stored) for (const object of page) health.add(live.metadata.name, object);
       }
-      empty = seen === 0;
+      stored ??= { count: seen, synced: health.result().synced };
       tallies.push(found);
     }
   } catch (error) {
     signal?.throwIfAborted();
     return { changes: withTouchedObjects(changes, tallies), unreadable: messageOf(error) };
   }
-  return { changes: withTouchedObjects(changes, tallies) };
+  return { changes: withTouchedObjects(changes, tallies), stored };
 }
 
 /** Compares `next` with the live CRD of its name and with the stored objects, and optionally sends it as a dry run. */
@@ -237,7 +249,7 @@ async function checkCrd(kube: Kube, next: CustomResourceDefinition, options: Pre
 
   const risks = compareCrds(live, next).filter(({ impact }) => impact !== 'harmless');
   const onlyVersion = options.isWebhookDown && convertsByWebhook(live) ? storageVersionName(live) : undefined;
-  const { changes, unreadable } = await findTouchedObjects(kube, live, risks, signal, onlyVersion);
+  const { changes, unreadable, stored } = await findTouchedObjects(kube, live, risks, signal, onlyVersion);
   const findings = buildFindings(live, next, changes);
   const couldHold = risks.some(
     ({ impact, code, probes }) => impact === 'breaking' || (code === 'DefaultChanged' && probes.size > 0),
@@ -256,7 +268,7 @@ async function checkCrd(kube: Kube, next: CustomResourceDefinition, options: Pre
     const versions = [...next.spec.versions, ...kept];
     findings.push(...(await dryRunCrd(kube, live, { ...next, spec: { ...next.spec, versions } }, signal)));
   }
-  return { name, change: 'changed', changes, findings: rollback ? findings.map(forRollback) : findings };
+  return { name, change: 'changed', changes, stored, findings: rollback ? findings.map(forRollback) : findings };
 }
 
 /** The places where Compositions name the CRD's kind. */

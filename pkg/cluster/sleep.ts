@@ -22,6 +22,7 @@ import { groupBy } from '../util/collections.ts';
 import { mapParallel } from '../util/parallel.ts';
 import { parseQuantity } from '../util/quantity.ts';
 import { readCompositions } from './compositions.ts';
+import { countObjects } from './objects.ts';
 
 interface PodMetrics extends KubeObject {
   readonly containers?: readonly { readonly usage?: { readonly memory?: string } }[];
@@ -59,6 +60,16 @@ export interface SleepSurvey {
   readonly inherited?: ReadonlyMap<string, readonly string[]>;
   /** Tells which of these CRDs have objects. Gives undefined if that is not worth finding out. */
   readonly count: (crds: readonly string[]) => Promise<ObjectCounts | undefined>;
+}
+
+/** A survey's `count` for a caller that has counted some kinds already. It asks only about the other kinds. */
+export async function findOccupiedKinds(
+  kube: Kube,
+  crds: readonly string[],
+  known: ObjectCounts,
+): Promise<ObjectCounts> {
+  const others = crds.filter((name) => !known.has(name));
+  return new Map([...known, ...(await countObjects(kube, others, { atMost: 1 }))]);
 }
 
 /** An entry for each of xfam's providers that sleeps, whose kinds are all empty, or that was asked to sleep and cannot. */

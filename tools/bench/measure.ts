@@ -2,7 +2,7 @@
 import { readFileSync } from 'node:fs';
 import type { TestSandbox } from '../../test/support/sandbox.ts';
 
-const REPORT_PEAK = 'process.on("exit", () => console.error("peak", process.resourceUsage().maxRSS))';
+const REPORT_USAGE = 'process.on("exit", () => console.error(JSON.stringify(process.resourceUsage())))';
 
 export async function timed(act: () => Promise<unknown>): Promise<string> {
   const began = performance.now();
@@ -21,16 +21,22 @@ export function cpuSeconds(pid: number): number {
   return (Number(user) + Number(kernel)) / 100;
 }
 
-/** The seconds and the peak MiB of the built command, which must succeed. */
-export async function measureCommand(box: TestSandbox, args: readonly string[]): Promise<string[]> {
-  const env = { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(REPORT_PEAK)}` };
-  let peak: string | undefined;
+/** The seconds, the peak MiB and the CPU seconds of the built command, which must succeed. */
+export async function measureCommandWithCpu(box: TestSandbox, args: readonly string[]): Promise<string[]> {
+  const env = { NODE_OPTIONS: `--import=data:text/javascript,${encodeURIComponent(REPORT_USAGE)}` };
+  let report = '';
   const seconds = await timed(async () => {
     const { code, stderr } = await box.cli(args, { env });
     if (code !== 0) throw new Error(`xfam ${args.join(' ')} failed: ${stderr}`);
-    peak = /peak (\d+)\n$/.exec(stderr)?.[1];
+    report = stderr.slice(stderr.lastIndexOf('{'));
   });
-  return [seconds, mebibytes(peak)];
+  const { maxRSS, userCPUTime, systemCPUTime } = JSON.parse(report) as NodeJS.ResourceUsage;
+  return [seconds, mebibytes(String(maxRSS)), ((userCPUTime + systemCPUTime) / 1e6).toFixed(2)];
+}
+
+/** The seconds and the peak MiB of the built command, which must succeed. */
+export async function measureCommand(box: TestSandbox, args: readonly string[]): Promise<string[]> {
+  return (await measureCommandWithCpu(box, args)).slice(0, 2);
 }
 
 function mebibytes(kibibytes: string | undefined): string {

@@ -13,7 +13,9 @@ import { messageOf } from '../../util/errors.ts';
 import { mapParallel } from '../../util/parallel.ts';
 import type { PlanContext } from './context.ts';
 import { Notice } from './model.ts';
-import { activatesNewRevision, type PackagePlan, desiredRevision } from './package-plan.ts';
+import { activatesNewRevision, type PackagePlan, desiredRevision, objectsListedByChecks } from './package-plan.ts';
+
+const CONCURRENCY = 8;
 
 /**
  * Warns of each new revision that a rule would hold. It is no hold, since the required object may be about to appear.
@@ -68,13 +70,19 @@ export async function rolloutNotices(plans: readonly PackagePlan[], { kube, stat
     upgrades,
     ({ pkg, revision }) => `${familyOf(revision)} ${rolloutKey(pkg.spec.package, state)}`,
   );
+  const listed = objectsListedByChecks(plans);
   const notices: Notice[] = [];
   for (const together of rollouts.values()) {
     const [first, second] = together;
     if (!kube || !first || !second) continue;
-    const synced = await mapParallel(together, 4, async ({ pkg, committed }) => {
-      const health = await readResourceHealth(kube, state.crdNamesOf(committed));
-      return [pkg.metadata.name, health.synced] as const;
+    const synced = await mapParallel(together, CONCURRENCY, async ({ pkg, committed }) => {
+      const crds = state.crdNamesOf(committed);
+      const health = await readResourceHealth(
+        kube,
+        crds.filter((name) => !listed.has(name)),
+      );
+      const total = crds.reduce((sum, name) => sum + (listed.get(name)?.synced ?? 0), health.synced);
+      return [pkg.metadata.name, total] as const;
     });
     const steps = orderSteps(toStepMembers(together, new Map(synced), state));
     const order = steps.map((step, at) => `${at + 1}. ${describeStep(step, 10)}`).join('; ');

@@ -79,16 +79,17 @@ export function fileNotices({ files, base }: PlanRequest, changed: boolean): Not
 
 /** Warns of the packages whose manifests only Crossplane 1 accepts. */
 function crossplane1Notices({ manifests }: Files): Notice[] {
-  return manifests
-    .filter(({ object }) => isPackage(object))
-    .flatMap((manifest): Notice[] => {
-      const crd = buildCrd(declaredKind(manifest.object));
+  const packages = manifests.filter(({ object }) => isPackage(object));
+  return [...groupBy(packages, ({ object }) => declaredKind(object))].flatMap(([kind, ofKind]) => {
+    const crd = buildCrd(kind);
+    return ofKind.flatMap((manifest): Notice[] => {
       const written = { ...manifest.written, apiVersion: manifest.object.apiVersion };
       const [violation] = crdViolations({ ...manifest, written }, crd);
       if (!violation) return [];
       const message = `only Crossplane 1 accepts this manifest. Before you move to Crossplane 2 or xfam, give spec.package a registry and a version, and replace any controllerConfigRef (xfam doctor --fix).`;
       return [Notice.warning('OnlyCrossplane1', message, idOf(manifest.object))];
     });
+  });
 }
 
 /** Names the skipped files and fragments. */

@@ -2,6 +2,7 @@
 import type { Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
+import type { StoredObjects } from '../../cluster/preflight.ts';
 import type { CheckedRelease } from '../../cluster/release-facts.ts';
 import type { PackagedObject } from '../../format/xpkg/content.ts';
 import type { PendingRevision, ReleaseFacts } from '../../model/lifecycle/release-check.ts';
@@ -42,4 +43,10 @@ export function activatesNewRevision({ action, problem }: PackagePlan): boolean 
 /** The revision that spec.package resolves to, with the package's settings. Undefined if that is not known. */
 export function desiredRevision({ pkg, pending, committed, action }: PackagePlan): Revision | undefined {
   return action === 'stay' && committed ? withPackageSettings(pkg, committed) : pending?.revision;
+}
+
+/** What the upgrade checks found in the CRDs whose objects they listed, by the CRD's name. */
+export function objectsListedByChecks(plans: readonly PackagePlan[]): Map<string, StoredObjects> {
+  const crds = plans.flatMap(({ check }) => check?.preflight?.crds ?? []);
+  return new Map(crds.flatMap(({ name, stored }) => (stored ? [[name, stored] as const] : [])));
 }

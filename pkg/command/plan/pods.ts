@@ -5,8 +5,7 @@ import { KINDS_REMOVED } from '../../../apis/metadata.ts';
 import { hasRuntime, packageKeyOf } from '../../../apis/package-kinds.ts';
 import { keyOf } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
-import { countObjects } from '../../cluster/objects.ts';
-import { surveySleep } from '../../cluster/sleep.ts';
+import { findOccupiedKinds, surveySleep } from '../../cluster/sleep.ts';
 import { desiredReplicas } from '../../model/lifecycle/replicas.ts';
 import { describeCloudTrust } from '../../model/runtime/account.ts';
 import { renderDeployment } from '../../model/runtime/deployment.ts';
@@ -18,6 +17,7 @@ import { sameJson } from '../../util/hash.ts';
 import { withDefaultRuntimeConfig, type PlanContext, countStoredObjects } from './context.ts';
 import type { Forecast } from './forecast.ts';
 import { Notice, type PlannedCrd, type Load, type PodChange, type Totals } from './model.ts';
+import { objectsListedByChecks } from './package-plan.ts';
 import { runningRevisionAfter } from './plan-package.ts';
 
 /** The Deployment of a revision, why it cannot be built, or undefined if there is nothing to run. */
@@ -112,7 +112,8 @@ export function planSleep({ plans }: Forecast, isAffected: (key: string) => bool
   const inherited = new Map(
     affected.map(({ key, crds }) => [key, crds.map(({ name }) => name).filter((name) => state.crd(name))]),
   );
-  const count = async (crds: readonly string[]) => (kube ? countObjects(kube, crds, { atMost: 1 }) : new Map());
+  const known = new Map([...objectsListedByChecks(plans)].map(([name, { count }]) => [name, count]));
+  const count = async (crds: readonly string[]) => (kube ? findOccupiedKinds(kube, crds, known) : new Map());
   return surveySleep(state, { kube, namespace, revisions, inherited, count });
 }
 

@@ -10,8 +10,11 @@ export function isConfigCrd(name: string): boolean {
 
 /** Tests CRD names against globs: `*` spans dots, `?` is one character, `[a-z]` a class. A broken glob matches nothing. */
 export function globMatcher(globs: readonly string[]): (name: string) => boolean {
-  const patterns = globs.flatMap((glob) => compileGlob(glob) ?? []);
-  return (name) => patterns.some(({ pieces }) => matchesPieces(name, pieces));
+  // A trim writes one plain name for each kind in use, so there may be thousands of those.
+  const isPlain = (glob: string) => !/[*?[\\]/.test(glob);
+  const names = new Set(globs.filter(isPlain));
+  const patterns = globs.flatMap((glob) => (isPlain(glob) ? [] : (compileGlob(glob) ?? [])));
+  return (name) => names.has(name) || patterns.some(({ pieces }) => matchesPieces(name, pieces));
 }
 
 export function isValidGlob(glob: string): boolean {

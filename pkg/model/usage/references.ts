@@ -28,6 +28,15 @@ export function unresolvedReferences(object: unknown, schema: JsonSchema | undef
   );
 }
 
+/** Whether a managed resource has a field that is named like a reference. If not, its schema need not be read. */
+export function mayHaveReferences(object: unknown): boolean {
+  const search = (value: unknown): boolean =>
+    typeof value === 'object' &&
+    value !== null &&
+    Object.entries(value).some(([field, inner]) => SUFFIX.test(field) || search(inner));
+  return ['forProvider', 'initProvider'].some((part) => search(valueAt(object, ['spec', part])));
+}
+
 /** Walks `value` along its schema and collects the unresolved reference and selector fields. */
 function findReferences(value: unknown, schema: JsonSchema | undefined, isStored: boolean): Reference[] {
   if (Array.isArray(value)) return value.flatMap((item) => findReferences(item, schema?.items, isStored));

@@ -10,7 +10,7 @@ import {
 import { readMentionsInFiles } from '../pkg/cluster/file-mentions.ts';
 import { DECLARED_STATE } from '../pkg/cluster/kinds.ts';
 import { type ClusterClient, readClusterState } from '../pkg/cluster/read.ts';
-import { withSleep, predictTrim, planTrim, type TrimPlan } from '../pkg/command/trim/plan.ts';
+import { predictTrim, planTrim, type TrimPlan } from '../pkg/command/trim/plan.ts';
 import { describeTrim } from '../pkg/command/trim/render.ts';
 import { isValidGlob } from '../pkg/format/crd/selection.ts';
 import { declaredImageConfigs } from '../pkg/format/manifests/files.ts';
@@ -25,6 +25,7 @@ import { readFiles, withFileFlags, type FileFlags } from './shared/files.ts';
 import { outputOption, repeated, withExamples, yesOption } from './shared/options.ts';
 import { openSource, withRegistryFlags, type RegistryFlags } from './shared/registry.ts';
 import { ask, columns, confirm, print, printJson, progress } from './shared/terminal.ts';
+import { tuneEngineForReading } from './shared/tuning.ts';
 
 export function trimCommand(): Command {
   const command = withFileFlags(new Command('trim'))
@@ -75,6 +76,7 @@ interface TrimFlags extends ClusterFlags, FileFlags, RegistryFlags {
 async function trim(flags: TrimFlags): Promise<void> {
   const timeoutMs = durationOf('--timeout', flags.timeout);
   const [keep, forget] = [parseGlobs('--keep', flags.keep), parseGlobs('--forget', flags.forget)];
+  tuneEngineForReading();
   const files = await readFiles(flags);
   await withCluster(flags, async (client) => {
     const { kube } = client;
@@ -87,7 +89,7 @@ async function trim(flags: TrimFlags): Promise<void> {
     const request = { manifests, keep, forget, remove: flags.remove };
     const plan = flags.undo
       ? await predictTrim(kube, state, decideUndo(state))
-      : await withSleep(client, state, await planTrim(kube, state, request));
+      : await planTrim(client, state, request);
     (flags.output === 'text' ? print : progress)(`${describeTrim(plan, columns())}\n`);
     // Committing the printed policies removes the same kinds, so printing them needs the same consent.
     if (flags.output === 'yaml') await confirmUnread(plan, flags);

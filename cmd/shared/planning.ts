@@ -19,6 +19,7 @@ import { readUncheckedFiles, withFileFlags, type FileFlags } from './files.ts';
 import { outputOption, wholeNumber } from './options.ts';
 import { openSource, withRegistryFlags, type RegistryFlags } from './registry.ts';
 import { columns, print, printJson, progress } from './terminal.ts';
+import { tuneEngineForReading } from './tuning.ts';
 
 export interface PlanningFlags extends ClusterFlags, RegistryFlags, FileFlags {
   readonly set: string;
@@ -75,6 +76,7 @@ export async function readPlanner(flags: PlanningFlags & { readonly base?: reado
     throw new UsageError('Only one of -f and --base can be -.');
   const givenGates = parseGates(flags.featureGates ?? '');
 
+  tuneEngineForReading();
   const files = await readUncheckedFiles(flags);
   const isOverlay = (path: string) => hasKustomization(path) && !flags.filename?.some(hasKustomization);
   const old =

@@ -12,3 +12,8 @@ export function tuneEngine(): void {
   // The room for short-lived objects would otherwise grow to 32 MiB or more.
   setFlagsFromString('--semi-space-growth-factor=1');
 }
+
+/** For a command that parses all the objects of a cluster and then ends: takes some 30 MiB more, and less CPU time. */
+export function tuneEngineForReading(): void {
+  setFlagsFromString('--semi-space-growth-factor=2');
+}

@@ -7,8 +7,8 @@ import { PROVIDERS, keyOf } from '../../apis/package.ts';
 import { hasRunBefore } from '../../apis/revision.ts';
 import type { Body, Kube } from '../client/kube/api.ts';
 import { hasStatus, isRefusal } from '../client/kube/errors.ts';
-import { breaksBetween } from '../format/compositions/breaks.ts';
-import type { Mention, Mentions } from '../format/compositions/mentions.ts';
+import { type Breaks, breaksBetween } from '../format/compositions/breaks.ts';
+import type { Mention } from '../format/compositions/mentions.ts';
 import { isUpToDate } from '../format/crd/applied.ts';
 import { compareCrds, type CrdChange } from '../format/crd/changes.ts';
 import {
@@ -44,10 +44,13 @@ import { messageOf } from '../util/errors.ts';
 import { ExpiringCache } from '../util/expiring-cache.ts';
 import { stringifyJson } from '../util/json.ts';
 import { mapParallel } from '../util/parallel.ts';
-import { readCompositions } from './compositions.ts';
+import { listCompositions, mentionsAmong } from './compositions.ts';
 import { findNameClashes } from './name-clashes.ts';
 import { countObjects, servedResource } from './objects.ts';
 import pLimit from 'p-limit';
+
+/** The places where Compositions name a kind of an API group. */
+export type MentionsOfGroup = (group: string) => Promise<readonly Mention[]>;
 
 export interface PreflightOptions {
   /** Also try each changed or added CRD on the API server. Without this, read access is enough. */
@@ -55,7 +58,7 @@ export interface PreflightOptions {
   /** The revision has run before. Unreadable objects, and managedFields in a dropped version, then only warn. */
   readonly rollback?: boolean;
   /** Reads the Compositions to check the changes against. Called only if a change could break one. */
-  readonly compositions?: () => Promise<Mentions>;
+  readonly compositions?: MentionsOfGroup;
   /** The old pods have stopped, so objects of a CRD with a conversion webhook are read in the storage version only. */
   readonly isWebhookDown?: boolean;
   readonly signal?: AbortSignal;
@@ -73,6 +76,8 @@ export interface CheckedCrd {
   readonly changes: readonly JudgedChange[];
   /** Set if the check has listed the CRD's objects, so that the caller need not list them again. */
   readonly stored?: StoredObjects;
+  /** Set if the check has compared the CRD with Compositions, so that the caller need not read the CRD again. */
+  readonly breaks?: (mention: Mention) => Breaks;
 }
 
 export interface StoredObjects {
@@ -151,21 +156,26 @@ export async function preflightRelease(
   };
 }
 
-/**
- * Returns a function that reads the Compositions, and shares the result among concurrent and recent calls. It leaves out
- * those for which `isReplaced` is true, and those of a Configuration that is being upgraded or deleted: that upgrade may
- * be waiting for the very provider version that its old Compositions would hold back.
- */
-export function sharedCompositionReader(kube: Kube, state: ClusterState, isReplaced?: (name: string) => boolean) {
-  const stays = (composition: KubeObject) => {
-    const revision = state.revisionOf(controllerOf(composition)?.uid ?? '');
-    const pkg = revision && state.packageOf(packageKeyOf(revision));
-    if (pkg && (pkg.spec.package !== revision.spec.image || isDeleting(pkg))) return false;
-    return !isDeleting(composition) && !isReplaced?.(composition.metadata.name);
+/** Returns a function that reads the Compositions, and shares the result among concurrent and recent calls. */
+export function sharedCompositionReader(kube: Kube, state: ClusterState): MentionsOfGroup {
+  const [cache, oneAtATime] = [new ExpiringCache<Map<string, Mention[]>>(() => new Date()), pLimit(1)];
+  const load = async () => {
+    const { mentions } = mentionsAmong(await listCompositions(kube), (one) => mayHoldUpgrades(one, state));
+    return groupBy(mentions, ({ group }) => group);
   };
-  const [cache, oneAtATime] = [new ExpiringCache<Mentions>(() => new Date()), pLimit(1)];
-  const load = () => readCompositions(kube, stays);
-  return () => oneAtATime(() => cache.getOrLoad('all', load, (_, tookMs) => COMPOSITIONS_MS + tookMs));
+  return async (group) =>
+    (await oneAtATime(() => cache.getOrLoad('all', load, (_, tookMs) => COMPOSITIONS_MS + tookMs))).get(group) ?? [];
+}
+
+/**
+ * False for a Composition that is being deleted, and for one of a Configuration that is being upgraded or deleted: that
+ * upgrade may be waiting for the very provider version that its old Compositions would hold back.
+ */
+export function mayHoldUpgrades(composition: KubeObject, state: ClusterState): boolean {
+  const revision = state.revisionOf(controllerOf(composition)?.uid ?? '');
+  const pkg = revision && state.packageOf(packageKeyOf(revision));
+  if (pkg && (pkg.spec.package !== revision.spec.image || isDeleting(pkg))) return false;
+  return !isDeleting(composition);
 }
 
 /** Holds for the CRDs that the release drops while objects or Compositions use them. A dropped XRD only warns. */
@@ -182,11 +192,10 @@ async function checkDroppedKinds(
   // Crossplane goes on reconciling the composites of an XRD that a Configuration has dropped.
   const isProvider = pkg.kind === PROVIDERS.kind;
   const findings = droppedFindings(await countObjects(kube, dropped, { signal }), isProvider ? 'hold' : 'warning');
-  const used = isProvider ? await compositions?.() : undefined;
-  const groups = new Set(used?.mentions.map(({ group }) => group));
-  for (const name of dropped.filter((one) => groups.has(splitCrdName(one).group))) {
-    const live = await kube.objects(CRDS).get(name, { signal });
-    const mentions = used && live ? mentionsOfKind(used, live) : [];
+  for (const name of isProvider ? dropped : []) {
+    const used = (await compositions?.(splitCrdName(name).group)) ?? [];
+    const live = used.length > 0 && (await kube.objects(CRDS).get(name, { signal }));
+    const mentions = live ? mentionsOfKind(used, live) : [];
     findings.push(...brokenCompositions(name, mentions, () => ['the release no longer has this kind']));
   }
   return findings;
@@ -255,11 +264,10 @@ async function checkCrd(kube: Kube, next: CustomResourceDefinition, options: Pre
     ({ impact, code, probes }) => impact === 'breaking' || (code === 'DefaultChanged' && probes.size > 0),
   );
   if (unreadable !== undefined && couldHold) findings.push(unreadableFinding(name, unreadable));
-  if (compositions && risks.some(({ impact, code }) => impact !== 'notable' || code === 'ServedVersionRemoved')) {
-    const mentions = mentionsOfKind(await compositions(), live);
-    const breaks = mentions.length > 0 ? breaksBetween(live, next) : undefined;
-    findings.push(...brokenCompositions(name, mentions, (mention) => breaks?.(mention).clauses ?? []));
-  }
+  const mayBreak = risks.some(({ impact, code }) => impact !== 'notable' || code === 'ServedVersionRemoved');
+  const mentions = compositions && mayBreak ? mentionsOfKind(await compositions(live.spec.group), live) : [];
+  const breaks = mentions.length > 0 ? breaksBetween(live, next) : undefined;
+  if (breaks) findings.push(...brokenCompositions(name, mentions, (mention) => breaks(mention).clauses));
   if (dryRun && !findings.some(({ severity, code }) => severity === 'refused' && code !== 'StoredVersionDropped')) {
     // Keep the dropped stored versions, so that the dry run shows what would be refused after a storage migration.
     const kept = live.spec.versions
@@ -268,12 +276,19 @@ async function checkCrd(kube: Kube, next: CustomResourceDefinition, options: Pre
     const versions = [...next.spec.versions, ...kept];
     findings.push(...(await dryRunCrd(kube, live, { ...next, spec: { ...next.spec, versions } }, signal)));
   }
-  return { name, change: 'changed', changes, stored, findings: rollback ? findings.map(forRollback) : findings };
+  return {
+    name,
+    change: 'changed',
+    changes,
+    stored,
+    breaks,
+    findings: rollback ? findings.map(forRollback) : findings,
+  };
 }
 
-/** The places where Compositions name the CRD's kind. */
-function mentionsOfKind({ mentions }: Mentions, { spec }: CustomResourceDefinition): Mention[] {
-  return mentions.filter(({ group, kind }) => group === spec.group && kind === spec.names.kind);
+/** Those of its group's `mentions` that name the CRD's kind. */
+function mentionsOfKind(mentions: readonly Mention[], { spec }: CustomResourceDefinition): Mention[] {
+  return mentions.filter(({ kind }) => kind === spec.names.kind);
 }
 
 /** One finding for each Composition among `mentions` for which `whatBreaks` returns a clause. */

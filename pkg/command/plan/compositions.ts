@@ -5,8 +5,8 @@ import { COMPOSITIONS } from '../../../apis/installed.ts';
 import type { KubeObject } from '../../../apis/kubernetes.ts';
 import { keyOf, packageKey } from '../../../apis/package.ts';
 import type { Kube } from '../../client/kube/api.ts';
-import { readCompositions } from '../../cluster/compositions.ts';
-import { sharedCompositionReader } from '../../cluster/preflight.ts';
+import { listCompositions, type ListedComposition, mentionsAmong } from '../../cluster/compositions.ts';
+import { mayHoldUpgrades, type MentionsOfGroup } from '../../cluster/preflight.ts';
 import { breaksBetween, type Breaks } from '../../format/compositions/breaks.ts';
 import { mentionsIn, mergeMentions, type Mention, type Mentions } from '../../format/compositions/mentions.ts';
 import { optionalCrds } from '../../format/crd/selection.ts';
@@ -33,22 +33,29 @@ interface AffectedCrd {
 
 const CONCURRENCY = 3;
 
+/** Returns a function that lists the cluster's Compositions at its first call. */
+export function compositionLister(kube: Kube | undefined): PlanContext['listCompositions'] {
+  let listed: Promise<ListedComposition[]> | undefined;
+  return () => (listed ??= kube ? listCompositions(kube) : Promise.resolve([]));
+}
+
 /**
  * Returns a function that reads the Compositions that the manager's upgrade check will see once the files are applied.
  */
 export function compositionsWithFiles(
-  kube: Kube,
+  list: PlanContext['listCompositions'],
   state: ClusterState,
   { files, base }: PlanRequest,
-): () => Promise<Mentions> {
+): MentionsOfGroup {
   const given = files.others.map(({ value }) => value).filter((one) => valueAt(one, ['kind']) === COMPOSITIONS.kind);
   const replaced = new Set([...given, ...(base?.others.map(({ value }) => value) ?? [])].map(kindAndName));
-  const readLive = sharedCompositionReader(kube, state, (name) => replaced.has(`${COMPOSITIONS.kind} ${name}`));
-  let mentions: Promise<Mentions> | undefined;
-  return () =>
-    (mentions ??= readLive().then((live) =>
-      mergeMentions([live, ...given.map((one) => mentionsIn(one, kindAndName(one)))]),
-    ));
+  const load = async () => {
+    const live = mentionsAmong(await list(), (one) => !replaced.has(kindAndName(one)) && mayHoldUpgrades(one, state));
+    const { mentions } = mergeMentions([live, ...given.map((one) => mentionsIn(one, kindAndName(one)))]);
+    return groupBy(mentions, ({ group }) => group);
+  };
+  let byGroup: ReturnType<typeof load> | undefined;
+  return async (group) => (await (byGroup ??= load())).get(group) ?? [];
 }
 
 /** Finds the Compositions that the plan breaks, by a change to a CRD or by removing a Function that they call. */
@@ -66,7 +73,7 @@ export async function checkCompositions(
   if (!kube || affected.length + functions.size === 0) return { breaks: [], notices: [] };
 
   const [{ mentions, unread, calls = [] }, served] = await Promise.all([
-    readFutureMentions(forecast, request, kube, context),
+    readFutureMentions(forecast, request, context),
     kube.discoverAll(),
   ]);
   const kinds = new Map(served.map((resource) => [crdNameOf(resource), resource]));
@@ -109,10 +116,11 @@ function removedFunctionKeys({ plans, removals }: Forecast): Set<string> {
 /** Includes the CRDs of held and staged packages, so that one plan shows everything that has to be fixed. */
 function crdsWithSchemaChanges({ plans }: Forecast, kube: Kube): AffectedCrd[] {
   return plans.flatMap(({ key, check, pending }) =>
-    (check?.preflight?.crds ?? []).flatMap(({ name, changes }): AffectedCrd[] => {
+    (check?.preflight?.crds ?? []).flatMap(({ name, changes, breaks }): AffectedCrd[] => {
       const object = changes.length > 0 && pending?.content.objects.find(({ crd }) => crd?.name === name);
       if (!pending || !object) return [];
       const judge = async () => {
+        if (breaks) return breaks;
         const [live, next] = await Promise.all([kube.objects(CRDS).get(name), readCrd(pending.content, object)]);
         return breaksBetween(live ?? next, next);
       };
@@ -152,8 +160,7 @@ function crdsRemovedOrUnreconciled(
 async function readFutureMentions(
   { plans, removals }: Forecast,
   { files, base }: PlanRequest,
-  kube: Kube,
-  { before }: PlanContext,
+  context: PlanContext,
 ): Promise<Mentions> {
   const contents = plans.flatMap(({ action, pending }) => (action !== 'stay' && pending ? pending.content : []));
   const packaged = await Promise.all(
@@ -165,9 +172,10 @@ async function readFutureMentions(
   const superseded = new Set([...given, ...(base?.others.map(({ value }) => value) ?? [])].map(kindAndName));
   const gone = new Set(removals.filter(({ hold }) => !hold).map(({ pkg }) => keyOf(pkg)));
   const isKept = (live: KubeObject) =>
-    !superseded.has(`${COMPOSITIONS.kind} ${live.metadata.name}`) && !gone.has(before.packageOwning(live) ?? '');
+    !superseded.has(`${COMPOSITIONS.kind} ${live.metadata.name}`) &&
+    !gone.has(context.before.packageOwning(live) ?? '');
   return mergeMentions([
-    await readCompositions(kube, isKept),
+    mentionsAmong(await context.listCompositions(), isKept),
     ...given.map((one) => mentionsIn(one, kindAndName(one))),
   ]);
 }

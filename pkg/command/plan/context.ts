@@ -5,6 +5,7 @@ import { COMPOSITIONS, XRDS } from '../../../apis/installed.ts';
 import { RUNTIME_CONFIGS } from '../../../apis/runtime-config.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { ifForbidden } from '../../client/kube/errors.ts';
+import type { ListedComposition } from '../../cluster/compositions.ts';
 import { withFunctions, type WithFunctions } from '../../cluster/functions.ts';
 import { DECLARED_STATE } from '../../cluster/kinds.ts';
 import { countObjects } from '../../cluster/objects.ts';
@@ -46,6 +47,8 @@ export interface PlanContext extends PlanTarget, ManagerSettings {
   readonly state: ClusterState;
   /** Follows the ImageConfigs of `state`. */
   readonly source: PackageSource;
+  /** Lists the cluster's Compositions once for the whole plan. */
+  readonly listCompositions: () => Promise<readonly ListedComposition[]>;
   /** What a GitOps tool prunes beside packages and their settings. */
   readonly pruned: PrunedObjects;
   /** Whether to try what would be written on the API server. */

@@ -12,7 +12,7 @@ import { installationKey } from '../../model/solver/slot.ts';
 import { ClusterState } from '../../model/state/cluster-state.ts';
 import { closure } from '../../util/collections.ts';
 import { rolloutNotices, ruleNotices } from './activation.ts';
-import { compositionsWithFiles, checkCompositions, missingKindNotices } from './compositions.ts';
+import { compositionLister, compositionsWithFiles, checkCompositions, missingKindNotices } from './compositions.ts';
 import { withDefaultRuntimeConfig, type ManagerSettings, type PlanContext, type PlanTarget } from './context.ts';
 import { crdChanges, schemaChanges } from './crds.ts';
 import { changedFields, type DeclaredChange } from './edits.ts';
@@ -67,13 +67,14 @@ export async function makePlan(target: PlanTarget, given: PlanOptions): Promise<
       ? await findPrunedObjects(target.kube, target.before, options.base.others, options.files.others)
       : NOTHING_PRUNED;
   const changing = state.packages.filter((pkg) => state.committedRevision(keyOf(pkg))?.spec.image !== pkg.spec.package);
+  const listCompositions = compositionLister(target.kube);
   const change = {
-    compositions: target.kube && compositionsWithFiles(target.kube, state, options),
+    compositions: target.kube && compositionsWithFiles(listCompositions, state, options),
     isProvidedElsewhere: crdsProvidedBy(source, changing),
   };
   const simulateFrom = (start: ClusterState) =>
     simulate(
-      { ...options, ...target, state: start, source, change, pruned },
+      { ...options, ...target, state: start, source, change, pruned, listCompositions },
       declared,
       asked,
       options.base !== undefined,

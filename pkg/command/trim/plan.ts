@@ -8,9 +8,10 @@ import type { Kube } from '../../client/kube/api.ts';
 import { isUsableCrd } from '../../cluster/activation-policies.ts';
 import { countObjects } from '../../cluster/objects.ts';
 import type { ClusterClient } from '../../cluster/read.ts';
-import { surveySleep } from '../../cluster/sleep.ts';
+import { findOccupiedKinds, surveySleep } from '../../cluster/sleep.ts';
 import { readUsage } from '../../cluster/usage.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
+import type { ObjectCounts } from '../../format/crd/counts.ts';
 import { globMatcher } from '../../format/crd/selection.ts';
 import { activationMatcher, recordedOptionalKinds, spareCrds } from '../../model/lifecycle/activation.ts';
 import { currentReplicas, desiredReplicas } from '../../model/lifecycle/replicas.ts';
@@ -50,22 +51,24 @@ export interface TrimPlan extends PolicyChanges {
   readonly sleep?: readonly SleepEntry[];
 }
 
-/** Adds to `plan` which providers could sleep with the kinds that it leaves. */
-export async function withSleep(
+/** Adds to `plan` which providers could sleep with the kinds that it leaves. `counts` has the kinds counted so far. */
+async function withSleep(
   { kube, namespace }: ClusterClient,
   state: ClusterState,
   plan: TrimPlan,
+  counts: ObjectCounts,
 ): Promise<TrimPlan> {
   const after = withPolicies(state, plan).with(
     [],
     plan.crds.removed.map((name) => `${CRD}/${name}`),
   );
-  const count = (crds: readonly string[]) => countObjects(kube, crds, { atMost: 1 });
+  const count = (crds: readonly string[]) => findOccupiedKinds(kube, crds, counts);
   return { ...plan, sleep: await surveySleep(after, { kube, namespace, count }) };
 }
 
 /** Finds the kinds in use, and plans the policies that keep only those. */
-export async function planTrim(kube: Kube, state: ClusterState, request: TrimRequest): Promise<TrimPlan> {
+export async function planTrim(client: ClusterClient, state: ClusterState, request: TrimRequest): Promise<TrimPlan> {
+  const { kube } = client;
   const providers = withKindNames(listProviderKinds(state), await kube.discoverAll());
   const isAllCrossplanes = providers.length > 0 && providers.every(({ key }) => state.managerOf(key) === 'crossplane');
   const findObstacle = (one: ProviderKinds) => whyNotTrimmable(one, state, isAllCrossplanes);
@@ -73,7 +76,7 @@ export async function planTrim(kube: Kube, state: ClusterState, request: TrimReq
   const spared = providers.filter((one) => !trimmed.includes(one));
   // Include the Providers that are not trimmed: their objects may refer to kinds of a Provider that is.
   const kinds = providers.flatMap((one) => one.kinds);
-  const { needs, unread, notes = [] } = await readUsage(kube, state, kinds, request.manifests);
+  const { needs, unread, counts, notes = [] } = await readUsage(kube, state, kinds, request.manifests);
   const earlier = request.remove ? [] : (state.get(ACTIVATION_POLICIES, TRIM_POLICY)?.spec.activate ?? []);
   const isForgotten = (glob: string) => request.forget?.includes(glob) || globMatcher(request.forget ?? [])(glob);
   const remembered = [...rememberedKeeps(state, needs).filter((glob) => !isForgotten(glob)), ...request.keep];
@@ -87,7 +90,7 @@ export async function planTrim(kube: Kube, state: ClusterState, request: TrimReq
   const hasChoice = providers.some((one) => one.isSafeStart && one.kinds.length > 0) || request.keep.length > 0;
   const changes = hasChoice ? decided : { policies: [], deleted: [] };
   const unused = trimmed.flatMap((one) => one.kinds.map(({ name }) => name)).filter((name) => !reasons.has(name));
-  return {
+  const plan: TrimPlan = {
     ...(await predictTrim(kube, state, changes)),
     kept: [...reasons].map(([kind, why]) => ({ kind, reasons: why })).sort((a, b) => a.kind.localeCompare(b.kind)),
     untrimmed: providers.flatMap((one) => {
@@ -104,6 +107,7 @@ export async function planTrim(kube: Kube, state: ClusterState, request: TrimReq
     ],
     ...(isAllCrossplanes && request.remove && { leftByCrossplane: unused.filter((name) => state.crd(name)) }),
   };
+  return withSleep(client, state, plan, counts);
 }
 
 /** Predicts the CRDs and pods that result from these policy changes, assuming that every removable CRD is empty. */

@@ -11,9 +11,8 @@ import { listDryRuns, sendDryRuns } from '../../cluster/dry-runs.ts';
 import { resourceOfObject } from '../../cluster/kinds.ts';
 import { countObjects } from '../../cluster/objects.ts';
 import { poll } from '../../cluster/poll.ts';
-import { changingCrds, preflight, preflightRelease } from '../../cluster/preflight.ts';
+import { changingCrds, preflight, preflightRelease, type MentionsOfGroup } from '../../cluster/preflight.ts';
 import { finishMigration, prepareMigration } from '../../cluster/storage.ts';
-import type { Mentions } from '../../format/compositions/mentions.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
 import type { Finding } from '../../format/crd/findings.ts';
 import { type PackageContent, type PackagedObject, readCrd } from '../../format/xpkg/content.ts';
@@ -40,7 +39,7 @@ const MIGRATIONS_AT_ONCE = 8;
 
 export class CachedChecks implements LiveChecks {
   readonly #context: Context;
-  readonly #compositions: () => Promise<Mentions>;
+  readonly #compositions: MentionsOfGroup;
   readonly #findings: ExpiringCache<Finding[]>;
   readonly #refusals: ExpiringCache<string[]>;
   readonly #counts: ExpiringCache<ObjectCounts>;
@@ -51,7 +50,7 @@ export class CachedChecks implements LiveChecks {
   #harmless: { readonly digest: string; readonly names: ReadonlySet<string> } | undefined;
 
   /** `compositions` is shared by all packages, so that a family's upgrade lists the Compositions once. */
-  constructor(context: Context, compositions: () => Promise<Mentions>) {
+  constructor(context: Context, compositions: MentionsOfGroup) {
     const now = () => context.now();
     this.#context = context;
     this.#compositions = compositions;

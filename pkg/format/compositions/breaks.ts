@@ -26,6 +26,14 @@ export function breaksBetween(
       return [name, all?.filter(({ touches, path }) => touches && path[0] !== 'status')];
     }),
   );
+  return breaksOf(changes);
+}
+
+/**
+ * `changes` has the changes to each version that was served, or undefined if it no longer is. The function that this
+ * returns may be kept for long, and so must not hold on to the CRDs.
+ */
+function breaksOf(changes: ReadonlyMap<string, readonly SchemaChange[] | undefined>): (mention: Mention) => Breaks {
   return ({ version, body }) => {
     if (version === undefined)
       return { clauses: [], isUncertain: [...changes.values()].some((all) => all?.length !== 0) };

@@ -86,6 +86,11 @@ export const REASONS = {
     meaning: 'It asks for another version of Crossplane.',
     next: 'Choose another version, or set ignoreCrossplaneConstraints.',
   },
+  MemoryLimitReached: {
+    stage: 'stalled',
+    meaning: "xfam's memory limit has no room for it. What is installed keeps running.",
+    next: "Raise resources.limits.memory in xfam's Helm values, or remove packages.",
+  },
   UpgradeHeld: {
     stage: 'stalled',
     meaning: 'It would be refused, would not start, or would break stored objects. The old revision keeps running.',

@@ -38,7 +38,7 @@ export function runCommand(): Command {
 const EXIT_GRACE_MS = 500;
 
 async function run(flags: RunFlags): Promise<void> {
-  const { jobs, gates, seeds, externalRuntime, notes } = parseRunSettings(flags);
+  const { jobs, gates, seeds, externalRuntime, memoryLimit, notes } = parseRunSettings(flags);
   const {
     namespace = DEFAULT_NAMESPACE,
     serviceAccount,
@@ -47,7 +47,16 @@ async function run(flags: RunFlags): Promise<void> {
     manageProviders,
     besideCrossplane,
   } = flags;
-  const published = { version: VERSION, jobs, gates, manageProviders, besideCrossplane, familyAccess, externalRuntime };
+  const published = {
+    version: VERSION,
+    jobs,
+    gates,
+    manageProviders,
+    besideCrossplane,
+    familyAccess,
+    externalRuntime,
+    memoryLimit,
+  };
   const source = await readSourceOptions(flags, process.env);
   const connection = await findConnection({ ...flags, env: process.env });
   const log = jsonLogger(process.stderr, flags.debug);

@@ -2,6 +2,8 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
 import { MANAGED_LABEL } from '../../apis/metadata.ts';
 import { MANAGE_PROVIDERS, type ManageProviders } from '../../pkg/model/state/managers.ts';
+import { MIB } from '../../pkg/util/limits.ts';
+import { parseQuantity } from '../../pkg/util/quantity.ts';
 import type { ClusterFlags } from '../shared/cluster.ts';
 import { repeated } from '../shared/options.ts';
 import type { RegistryFlags } from '../shared/registry.ts';
@@ -22,6 +24,7 @@ export interface RunFlags extends ClusterFlags, RegistryFlags {
   readonly familyAccess: 'write' | 'read';
   readonly maxConcurrentReconciles?: number;
   readonly maxConcurrentPackageEstablishers?: number;
+  readonly memoryLimit?: number;
   readonly metricsPort?: number;
   readonly healthProbePort?: number;
   readonly guardPort?: number;
@@ -62,6 +65,11 @@ function integer(least: number, most: number): (text: string) => number {
     if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
     throw new InvalidArgumentError(`Write a whole number from ${least} to ${most}.`);
   };
+}
+
+function memory(text: string): number {
+  if (parseQuantity(text) >= MIB) return parseQuantity(text);
+  throw new InvalidArgumentError('Write an amount of memory, such as 512Mi or 2Gi.');
 }
 
 /** `--name` or `--name=false`, as Crossplane takes them. */
@@ -114,6 +122,10 @@ export function withRunFlags(command: Command): Command {
       '--max-concurrent-package-establishers <n>',
       'at most this many CRD writes at once (default: 10)',
     ).argParser(integer(1, 10_000)),
+    new Option(
+      '--memory-limit <quantity>',
+      "refuse new packages that would not fit in this much memory (default: the container's limit)",
+    ).argParser(memory),
     port('--metrics-port', '/metrics', 8080, 'METRICS_PORT'),
     port('--health-probe-port', '/healthz and /readyz', 8081, 'HEALTH_PROBE_PORT'),
     new Option('--guard-port <port>', "serve the deletion guard's webhook on this port; the chart sets it").argParser(

@@ -103,15 +103,15 @@ class Source implements PackageSource, ImageVerifier {
     return this.#attempt('load', text, options, async (target, signal) => {
       const file = options.cacheOnly ? await this.#sideLoaded(text, target, options) : undefined;
       const digest = await this.#verifiedDigest(target, options, signal, file);
-      const { meta, objects, warnings, keys } = await this.#store.load(digest, { ...target.origin, file }, signal);
+      const stored = await this.#store.load(digest, { ...target.origin, file }, signal);
       // Content outlives the call that loaded it, and so does not keep that call's signal.
       const later = { ...options, signal: undefined };
       const jsonOf = (object: PackagedObject) =>
         this.#attempt('load', text, later, ({ origin }, stop) =>
-          this.#store.jsonOf({ digest, keys }, object, { ...origin, file }, stop),
+          this.#store.jsonOf(digest, object, { ...origin, file }, stop),
         );
       const use: PackageContent['use'] = (object, work) => this.#store.use(() => jsonOf(object), work);
-      return { digest, meta, objects, warnings, use, read: (object) => use(object, async (document) => document) };
+      return { ...stored, digest, use, read: (object) => use(object, async (document) => document) };
     });
   }
 

@@ -68,6 +68,7 @@ export function modelPorts(world: World, key: string, { dependencies, reservatio
     now: () => new Date(world.now),
     comparedMetadata: new Map(),
     fetch: (request) => fetches.get(request, undefined),
+    admit: () => undefined,
     reserve: (objects) => reservations.take(key, objects),
     timeIn: (what) => (what.startsWith('unacknowledged') ? 0 : Infinity),
   };

@@ -1,8 +1,8 @@
 // The manager's peak memory on packages at and past the limits. Each case has a control plane of its own. The manager
-// installs the packages together, upgrades them together if they became healthy, and is then started again. It runs as
-// the chart and the image start it, so run this with the Node.js release that the Dockerfile names. --plain leaves out
-// the image's variables.
-//   npm run build && npx tsx tools/bench/limits.ts [--plain] [WORD...]
+// installs the packages together, upgrades them together if they became healthy, and is then started again. The chart
+// starts it, with the deletion guard and the image's variables, so run this with the Node.js release that the Dockerfile
+// names. No control group limits it: --memory-limit only tells it what to refuse.
+//   npm run build && npx tsx tools/bench/limits.ts [--memory-limit 256Mi] [WORD...]
 import { execFileSync } from 'node:child_process';
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
@@ -12,18 +12,23 @@ import { gzipSync } from 'node:zlib';
 import { ACTIVATION_POLICIES } from '../../apis/activation-policy.ts';
 import { SECRETS } from '../../apis/builtin.ts';
 import { IMAGE_CONFIGS, ImageConfig } from '../../apis/image-config.ts';
+import { LOCK_NAME, LOCKS } from '../../apis/lock.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { cosignTag } from '../../pkg/client/oci/attachments.ts';
 import type { Descriptor } from '../../pkg/client/oci/manifest.ts';
+import { groupBy } from '../../pkg/util/collections.ts';
 import { messageOf } from '../../pkg/util/errors.ts';
 import { table } from '../../pkg/util/layout.ts';
 import { MIB } from '../../pkg/util/limits.ts';
+import { mapParallel } from '../../pkg/util/parallel.ts';
 import { meta, tarOf, yamlOf } from '../../test/supply/images.ts';
 import { TestRegistry } from '../../test/supply/server.ts';
 import { envelopeOf } from '../../test/supply/sigstore.ts';
+import { ChartRelease } from '../../test/support/chart.ts';
+import { installWithGuard } from '../../test/support/guard.ts';
 import { crd, packagesIn } from '../../test/support/packages.ts';
 import { startTestSandbox, until, type TestSandbox } from '../../test/support/sandbox.ts';
-import { peakMiB } from './measure.ts';
+import { cpuSeconds, peakMiB } from './measure.ts';
 
 interface Case {
   /** How many such packages are installed together; 4 unless given. */
@@ -36,7 +41,7 @@ interface Case {
   readonly attested?: boolean;
 }
 
-const TIMEOUT_MS = 400_000;
+const TIMEOUT_MS = 1_800_000;
 const SBOM = 'https://spdx.dev/Document';
 
 const dockerfile = readFileSync(new URL('../../Dockerfile', import.meta.url), 'utf8');
@@ -45,8 +50,12 @@ const { XFAM_CACHE_DIR: _cache, ...imageEnv } = Object.fromEntries(
   [...dockerfile.matchAll(/(?<=^ENV\b.* )(\w+)=(\S+)/gm)].map(([, name = '', value]) => [name, value]),
 );
 
-const { values, positionals: words } = parseArgs({ options: { plain: { type: 'boolean' } }, allowPositionals: true });
-const env = values.plain ? {} : imageEnv;
+Object.assign(process.env, imageEnv);
+
+const { values, positionals: words } = parseArgs({
+  options: { 'memory-limit': { type: 'string', default: '256Mi' } },
+  allowPositionals: true,
+});
 
 const registry = await new TestRegistry().start();
 const signer = generateKeyPairSync('ec', { namedCurve: 'P-256' });
@@ -72,6 +81,10 @@ const laughs = times(30, (n) => `a${n + 1}: &a${n + 1} [*a${n}, *a${n}]`);
 
 const CASES: Readonly<Record<string, Case>> = {
   'one small CRD': { build: (group, tag) => packageOf(crds(1, group, tag)) },
+  'a hundred Providers': { packages: 100, build: (group, tag) => packageOf(crds(1, group, tag)) },
+  'a thousand Providers': { packages: 1000, build: (group, tag) => packageOf(crds(1, group, tag)) },
+  'three clouds, 400 active kinds': { packages: 400, kinds: 1, build: (group, tag) => packageOf(crds(11, group, tag)) },
+  'many active kinds': { build: (group, tag) => packageOf(crds(250, group, tag)) },
   '198 MiB in the largest documents': { build: (group, tag) => packageOf(crds(40, group, tag, described(2.95))) },
   'the same in zstd, largest window': {
     async build(group, tag) {
@@ -145,8 +158,10 @@ async function configure({ kube, namespace }: TestSandbox, { kinds, attested }: 
 async function measure(box: TestSandbox, workload: Case): Promise<string[]> {
   const names = times(workload.packages ?? 4, (n) => `p${n}`);
   const packages = packagesIn({ kube: box.kube, registry: registry.host });
+  const release = new ChartRelease(box);
+  const manager = () => release.pods[0]?.pid ?? 0;
   const args = [
-    '--leader-election=true',
+    `--memory-limit=${values['memory-limit']}`,
     '--allow-unlogged-signatures',
     ...(workload.noCacheFolder ? ['--cache-dir='] : []),
   ];
@@ -166,43 +181,45 @@ async function measure(box: TestSandbox, workload: Case): Promise<string[]> {
         status?.conditions?.find((it) => it.type === 'Ready' && it.observedGeneration === metadata.generation),
       );
       const waits = conditions.some((it) => !it || ['Installing', 'RuntimeUnavailable'].includes(it.reason ?? ''));
-      const problem = conditions.find((it) => it?.status !== 'True');
-      return (
-        !waits &&
-        (problem ? `${problem.reason}: ${problem.message?.replace(/^Cannot load \S+ /, '').slice(0, 70)}` : 'ready')
+      // Listing many Providers often would take the CPU from the manager.
+      if (waits) return sleep(names.length * 10, undefined);
+      const outcomes = [...groupBy(conditions, (it) => it?.reason)].map(([reason, [first, ...others]]) =>
+        `${others.length + 1} ${reason} ${first?.message?.replace(/^Cannot load \S+ /, '').slice(0, 70) ?? ''}`.trim(),
       );
+      return outcomes.join('; ');
     };
     return until('the packages to settle', settled, TIMEOUT_MS).catch(messageOf);
   }
 
   await publish('v1');
-  const manager = await box.startManager({ args, env });
+  await installWithGuard(box, release, `args={${args.join()}}`);
+  await until('the manager to start', () => box.kube.objects(LOCKS).get(LOCK_NAME));
   await configure(box, workload);
   const began = performance.now();
-  await Promise.all(names.map((name) => packages.install(name, 'v1')));
+  await mapParallel(names, 16, (name) => packages.install(name, 'v1'));
   let result = await outcome();
   const seconds = ((performance.now() - began) / 1000).toFixed(1);
-  const installed = peakMiB(manager.pid);
-  if (result === 'ready') {
+  const installed = [cpuSeconds(manager()).toFixed(1), peakMiB(manager())];
+  if (/\d Available/.test(result)) {
     await publish('v2');
-    await Promise.all(names.map((name) => packages.change(name, 'v2')));
+    await mapParallel(names, 16, (name) => packages.change(name, 'v2'));
     result = await outcome();
   } else {
     // What failed is tried again.
     await sleep(10_000);
   }
-  const later = peakMiB(manager.pid);
-  await manager.kill('SIGTERM');
-  const restarted = await box.startManager({ args, env });
+  const later = [cpuSeconds(manager()).toFixed(1), peakMiB(manager())];
+  await release.stop();
+  await release.start();
   await sleep(20_000);
-  return [String(names.length), seconds, installed, later, peakMiB(restarted.pid), result];
+  return [String(names.length), seconds, ...installed, ...later, peakMiB(manager()), result];
 }
 
-const rows = [['', 'PACKAGES', 'INSTALL S', 'PEAK MIB', 'AFTER UPGRADE OR RETRIES', 'AT RESTART', 'OUTCOME']];
+const rows = [['', 'PACKAGES', 'INSTALL S', 'CPU S', 'PEAK MIB', 'CPU S LATER', 'MIB LATER', 'AT RESTART', 'OUTCOME']];
 for (const [name, workload] of Object.entries(CASES)) {
   if (words.length > 0 && !words.some((word) => name.includes(word))) continue;
   registry.blobs.clear();
-  const box = await startTestSandbox();
+  const box = await startTestSandbox({ controllers: true });
   rows.push([name, ...(await measure(box, workload).finally(() => box.stop()))]);
   console.error(rows.at(-1)?.join(' | '));
 }

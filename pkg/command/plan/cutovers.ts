@@ -2,6 +2,7 @@
 import { idOf, type KubeObject, type OwnerReference } from '../../../apis/kubernetes.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { Revision } from '../../../apis/revision.ts';
+import { refusedReleases } from '../../model/lifecycle/capacity.ts';
 import { decideCutover, type CutoverFacts, type CutoverVerdict } from '../../model/lifecycle/cutover.ts';
 import { outcomeProblem } from '../../model/lifecycle/dependencies.ts';
 import { decideWith } from '../../model/lifecycle/facts.ts';
@@ -18,12 +19,19 @@ import { desiredRevision, type PackagePlan } from './package-plan.ts';
  * with their final `problem`. `gone` has the keys of the packages that are removed.
  */
 export async function simulateCutovers(
-  plans: readonly PackagePlan[],
+  requested: readonly PackagePlan[],
   gone: ReadonlySet<string>,
   { outcomes }: Resolution,
   context: PlanContext,
 ): Promise<PackagePlan[]> {
   const removed = [...gone].flatMap((key) => [key, ...context.state.revisionsOf(key).map(idOf)]);
+  const refused = refusedReleases(
+    requested.flatMap(({ pending, withheld }) => (pending && !withheld ? pending : [])),
+    context.state.with([], removed),
+  );
+  const plans = requested.map((plan) =>
+    refused.has(plan.key) ? { ...plan, problem: refused.get(plan.key), withheld: true } : plan,
+  );
   const revisions = plans.flatMap((plan) => (plan.withheld ? [] : (desiredRevision(plan) ?? [])));
   const state = context.state.with([...plans.map(({ pkg }) => pkg), ...revisions.map(withPlaceholderUid)], removed);
   /** The new reference of each package whose cutover has been simulated. Its dependents are checked against that. */

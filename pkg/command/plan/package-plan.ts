@@ -31,7 +31,8 @@ export interface PackagePlan {
   readonly problem?: Problem;
   /** What xfam would hold the upgrade for, if the revision is only staged or Crossplane activates it regardless. */
   readonly risk?: Problem;
-  /** True if the manager never sees or acts on the change: the package is paused, or its family does not update it. */
+  /** True if the manager never sees or acts on the change: the package is paused or does not fit in
+   * the manager's memory, or its family does not update it. */
   readonly withheld?: boolean;
 }
 

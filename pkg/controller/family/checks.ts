@@ -8,6 +8,7 @@ import { sharedCompositionReader } from '../../cluster/preflight.ts';
 import { judgeRelease } from '../../cluster/release-facts.ts';
 import { checkStart } from '../../cluster/start-check.ts';
 import type { PackageSource } from '../../format/xpkg/content.ts';
+import { refusedReleases } from '../../model/lifecycle/capacity.ts';
 import { decideFamilyGate } from '../../model/lifecycle/family.ts';
 import { buildPendingRevision } from '../../model/lifecycle/release-check.ts';
 import type { Expansion, Member } from '../../model/solver/members.ts';
@@ -44,6 +45,12 @@ export async function checkMembers(
     const content = await source.load(provider.spec.package, { pullSecrets: pullSecretNames(provider), signal });
     return { member, pending: buildPendingRevision(provider, content, state) };
   });
+  // A new member that does not fit is refused on its own, but an upgrade of only some members would split the family.
+  const [noRoom] = refusedReleases(
+    upgrades.flatMap(({ member, pending }) => (member.present ? pending : [])),
+    state,
+  ).values();
+  if (noRoom) return { reason: 'UpgradeHeld', message: `No member was changed. ${noRoom.message}` };
 
   const starts = await mapParallel(withStartCheck ? upgrades : [], CHECKS_AT_ONCE, async ({ pending }) => {
     const { problem } = await checkStart(context, { ...pending, owner: family }, state, context.now());

@@ -22,7 +22,7 @@ import { markScaledUpSleepersAwake, SleepController } from '../sleep/index.ts';
 import { startReanchoring } from './anchors.ts';
 import { CachedChecks } from './checks.ts';
 import { Fetches } from './fetches.ts';
-import { Reservations, StateTimers } from './memory.ts';
+import { Admissions, Reservations, StateTimers } from './memory.ts';
 import { startPolicyStatus } from './policies.ts';
 import type { Ports } from './ports.ts';
 import { reconcilePackage } from './reconcile.ts';
@@ -79,6 +79,7 @@ export async function startPackages(
   const wake = (key: string) => queue.add(key);
   const reads = cluster.track(wake);
   const [writeLimit, reservations] = [pLimit(writesAtOnce), new Reservations()];
+  const admissions = new Admissions(cluster.state);
   const compositions = sharedCompositionReader(kube, cluster.state);
   const newMemory = (key: string) => ({
     fetches: new Fetches({ source, now, signal, wake: () => wake(key) }),
@@ -106,6 +107,7 @@ export async function startPackages(
       events,
       now,
       fetch: (request) => fetches.get(request, settingsFor(request.reference, state.imageConfigs)),
+      admit: (pkg, size) => admissions.admit(pkg, size),
       reserve: (objectKeys) => reservations.take(key, objectKeys),
       timeIn: (state) => timers.elapsedMs(state),
     };
@@ -120,6 +122,7 @@ export async function startPackages(
       return {};
     } finally {
       reservations.drop(key);
+      admissions.drop(key);
     }
   }
 

@@ -1,4 +1,8 @@
 // What the package loop remembers between reconciles. None of it has to survive a restart.
+import { keyOf, type Package } from '../../../apis/package.ts';
+import type { Problem } from '../../../apis/reasons.ts';
+import { decideCapacity } from '../../model/lifecycle/capacity.ts';
+import type { ClusterState } from '../../model/state/cluster-state.ts';
 
 /** Measures how long a package has been in each named state. A state ends when a reconcile does not ask about it. */
 export class StateTimers {
@@ -43,5 +47,36 @@ export class Reservations {
   drop(key: string): void {
     for (const object of this.#objectsByPackage.get(key) ?? []) this.#holders.delete(object);
     this.#objectsByPackage.delete(key);
+  }
+}
+
+/** Keeps packages that are reconciled at once from all finding room in the same memory. */
+export class Admissions {
+  readonly #state: ClusterState;
+  /** By package key: the size of a revision that is being created. */
+  readonly #admitted = new Map<string, number>();
+  /** By package key: the release that was refused after its download, so that it is not downloaded again in vain. */
+  readonly #refused = new Map<string, { readonly reference: string; readonly size: number }>();
+
+  /** `state` must not track reads, or a change to any revision would wake every package. */
+  constructor(state: ClusterState) {
+    this.#state = state;
+  }
+
+  /** Without `size`, tells whether the download is worthwhile. With it, also holds the room until `drop`. */
+  admit(pkg: Package, size?: number): Problem | undefined {
+    const [key, reference] = [keyOf(pkg), pkg.spec.package];
+    const refused = this.#refused.get(key);
+    const knownSize = size ?? (refused?.reference === reference ? refused.size : 0);
+    const problem = decideCapacity(pkg, knownSize, this.#state, this.#admitted);
+    if (size === undefined) return problem;
+    if (problem) this.#refused.set(key, { reference, size });
+    else this.#admitted.set(key, size);
+    return problem;
+  }
+
+  /** Called at the end of a reconcile, when the cache has the revision that was admitted. */
+  drop(key: string): void {
+    if (this.#admitted.delete(key) || !this.#state.packageOf(key)) this.#refused.delete(key);
   }
 }

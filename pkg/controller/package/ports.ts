@@ -1,5 +1,6 @@
 // Everything that a reconcile reads or does outside its own code. The crash model implements these interfaces too.
 import type { KubeObject, Unstructured } from '../../../apis/kubernetes.ts';
+import type { Package } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
 import type { CrdRemoval, RemovalOptions } from '../../cluster/crd-removal.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
@@ -81,6 +82,8 @@ export interface Ports {
   readonly comparedMetadata: Map<string, string>;
   /** Never waits: the download goes on in the background, and wakes the package when it has ended. */
   readonly fetch: (request: FetchRequest) => Fetch;
+  /** Returns a problem if the memory limit has no room for a new revision. `size` is unknown before the download. */
+  readonly admit: (pkg: Package, size?: number) => Problem | undefined;
   /** Reserves objects until this reconcile ends, so that two packages cannot both find them free. Returns the key of a package that has reserved one already. */
   readonly reserve: (objectKeys: readonly string[]) => string | undefined;
   /** For how many milliseconds consecutive reconciles of this package have asked about the named `state`. */

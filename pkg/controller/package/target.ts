@@ -7,6 +7,7 @@ import type { Problem } from '../../../apis/reasons.ts';
 import { lacksDigestAnnotation, type Revision } from '../../../apis/revision.ts';
 import type { PackageContent } from '../../format/xpkg/content.ts';
 import { settingsFor } from '../../format/xpkg/image-configs.ts';
+import { packageSize } from '../../model/lifecycle/capacity.ts';
 import { pauseOf } from '../../model/lifecycle/cutover.ts';
 import {
   blockingFindings,
@@ -27,6 +28,9 @@ import {
 import { registryProblem } from '../../model/runtime/settings.ts';
 import { type PhaseResult, RECHECK_MS, type ReconcileContext, waitingForDownload } from './context.ts';
 import { finalizeDeletedRevision } from './deactivate.ts';
+
+/** How often a package that was refused for lack of memory looks whether other packages have made room. */
+const ADMISSION_RETRY_MS = 30_000;
 
 export interface Target extends PhaseResult {
   /** Absent if there is a problem, and for a package that is paused or being deleted. */
@@ -54,6 +58,10 @@ async function findOrCreateRevision(context: ReconcileContext, pkg: Package): Pr
   const unqualified = registryProblem(settingsFor(reference, context.state.imageConfigs).image);
   if (unqualified) return { problem: { reason: 'PackageUnavailable', message: unqualified } };
   const known = knownRevision(pkg, context.revisions);
+  // A revision of Crossplane's counts although xfam has not read its package yet.
+  const isNew = !context.revisions.some(({ spec }) => spec.image === reference);
+  const full = isNew ? context.ports.admit(pkg) : undefined;
+  if (full) return { problem: full, retryAfterMs: ADMISSION_RETRY_MS };
   const fetch = context.fetch(reference, pkg, knownDigest(pkg, context.revisions));
   if (fetch.state !== 'ready') {
     const waiting = waitingForDownload(reference, fetch);
@@ -67,6 +75,8 @@ async function findOrCreateRevision(context: ReconcileContext, pkg: Package): Pr
 
   const existing = revisionOfDigest(pkg, context.revisions, content.digest);
   if (!existing) {
+    const tooLarge = context.ports.admit(pkg, packageSize(content));
+    if (tooLarge) return { problem: tooLarge, retryAfterMs: ADMISSION_RETRY_MS };
     const revision = newRevision(pkg, content, context.state);
     const { metadata } = await context.ports.writer.create(revision);
     return { revision: context.fresh({ ...revision, metadata }) };

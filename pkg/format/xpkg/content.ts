@@ -18,6 +18,8 @@ export interface PackagedObject {
   readonly crd?: CrdSummary;
   /** Set for a CRD that the package ships as an MRD: the state that it declares. */
   readonly declaredState?: 'Active' | 'Inactive';
+  /** Set for an object that was read through the cache: the hash of its document, under which the cache has it. */
+  readonly document?: string;
 }
 
 /** Holds the summaries in memory and reads each document on demand, so that a 100 MB package costs little. */
@@ -26,6 +28,8 @@ export interface PackageContent {
   readonly digest: string;
   readonly meta: PackageMeta;
   readonly objects: readonly PackagedObject[];
+  /** The size of `meta` and `objects` as JSON. Set for a package that was read through the cache. */
+  readonly summaryBytes?: number;
   /** What was skipped, and why. */
   readonly warnings: readonly string[];
   /**

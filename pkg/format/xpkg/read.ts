@@ -22,6 +22,8 @@ export interface ReadOptions {
 const LARGE_DOCUMENT = MIB / 2;
 /** A zstd window above this size counts as a large read. This is the window of zstd's default level. */
 const LARGE_WINDOW = 2 * MIB;
+/** A package with more documents than this counts as a large read. The largest real one has about 2,000. */
+const MANY_DOCUMENTS = 2500;
 
 function isBaseLayer(layer: Descriptor): boolean {
   return layer.annotations?.[LAYER_ANNOTATION] === 'base';
@@ -63,6 +65,7 @@ export async function visitDocuments(
   const onGrowth = (bytes: number) => (bytes > LARGE_DOCUMENT ? large?.begin() : undefined);
   for await (const document of splitDocuments(chunks, onGrowth)) {
     enforce(PACKAGE_LIMITS.documents, ++documents);
+    if (documents === MANY_DOCUMENTS) await large?.keep();
     await visit(document);
     large?.pause();
     await setImmediate(undefined, { signal });
@@ -70,7 +73,8 @@ export async function visitDocuments(
 }
 
 /**
- * Lets only one download at a time hold a large document or decompression window in memory. This is one download's hold
+ * Lets only one download at a time hold a large document, a large decompression window or the summaries of very many
+ * documents in memory. This is one download's hold
  * on the shared budget, which has a single slot so that downloads cannot deadlock. Small downloads never wait.
  */
 export class LargeRead {
@@ -88,7 +92,7 @@ export class LargeRead {
     if (!this.#ended) await (this.#taken ??= this.#budget.take(1));
   }
 
-  /** Takes the slot for a decompression window, until `end`. */
+  /** Takes the slot for a decompression window or for many summaries, until `end`. */
   keep(): Promise<void> {
     this.#untilEnd = true;
     return this.begin();

@@ -28,7 +28,7 @@ describe('reading a package', () => {
   const load = ({ digest }: Descriptor) => store.load(digest, origin());
   const documentOf = (image: Descriptor, object: PackagedObject) =>
     store.use(
-      async () => store.jsonOf({ ...image, ...(await load(image)) }, object, origin()),
+      () => store.jsonOf(image.digest, object, origin()),
       async (document) => document,
     );
   const nameIn = async (image: Descriptor) => (await load(image)).meta.name;

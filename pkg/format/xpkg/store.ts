@@ -1,9 +1,10 @@
 // Reads packages by digest, through the cache. Documents are cached by the hash of their bytes, so a document that an
 // upgrade does not change is neither parsed nor stored again.
+import { createHash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import type { Unstructured } from '../../../apis/kubernetes.ts';
 import { META_GROUP, type PackageMeta } from '../../../apis/package-meta.ts';
-import { digestOf, type BlobSource } from '../../client/oci/manifest.ts';
+import type { BlobSource } from '../../client/oci/manifest.ts';
 import { UserError } from '../../util/errors.ts';
 import { parseJson } from '../../util/json.ts';
 import { enforce, MIB } from '../../util/limits.ts';
@@ -28,12 +29,11 @@ export interface Origin {
 }
 
 export interface StoredPackage extends AssembledPackage {
-  /** The cache key of each object, by `kindAndName`. */
-  readonly keys: Readonly<Record<string, string>>;
+  readonly summaryBytes: number;
 }
 
-/** How many bytes of package summaries stay in memory: enough for about 20,000 CRDs. */
-const RECENT_BYTES = 12_000_000;
+/** How many bytes of package summaries stay in memory: enough for about 15,000 CRDs. */
+const RECENT_BYTES = 8_000_000;
 /** A summary keeps a CRD's labels and annotations up to this size. Those of real CRDs take under 200 bytes. */
 const KEPT_METADATA_BYTES = 512;
 const REPEATED_FIELDS: ReadonlySet<string> = new Set([
@@ -49,9 +49,9 @@ const OBJECTS_IN_USE_BYTES = 32 * MIB;
 
 export class PackageStore {
   readonly #cache: PackageCache;
-  readonly #recent = new LRUCache<string, { stored: StoredPackage; bytes: number }>({
+  readonly #recent = new LRUCache<string, StoredPackage>({
     maxSize: RECENT_BYTES,
-    sizeCalculation: ({ bytes }) => bytes,
+    sizeCalculation: ({ summaryBytes }) => summaryBytes,
   });
   readonly #downloads = new SingleFlight<StoredPackage>();
   readonly #scans = new SingleFlight<PackageMeta>();
@@ -68,8 +68,8 @@ export class PackageStore {
   /** The package's summaries, if they are in memory or in the cache. */
   cached(digest: string): StoredPackage | undefined {
     const recent = this.#recent.get(digest);
-    if (recent) return recent.stored;
-    const entry = this.#cache.get(`summaries ${digest}`);
+    if (recent) return recent;
+    const entry = this.#cache.get(`package ${digest}`);
     return entry && this.#remember(digest, entry.toString());
   }
 
@@ -102,18 +102,10 @@ export class PackageStore {
     }
   }
 
-  /**
-   * One object's JSON, from the cache or from a new download. The caller passes the package's `keys`, because loading
-   * them for each object would take quadratic time.
-   */
-  async jsonOf(
-    { digest, keys }: { readonly digest: string } & Pick<StoredPackage, 'keys'>,
-    object: PackagedObject,
-    origin: Origin,
-    signal?: AbortSignal,
-  ): Promise<Buffer> {
-    const key = keys[kindAndName(object)];
-    if (key === undefined) throw new UserError(`the package has no ${kindAndName(object)}`);
+  /** The JSON of one object of the package at `digest`, from the cache or from a new download. */
+  async jsonOf(digest: string, object: PackagedObject, origin: Origin, signal?: AbortSignal): Promise<Buffer> {
+    if (object.document === undefined) throw new UserError(`the package has no ${kindAndName(object)}`);
+    const key = documentKey(object.document);
     const entry =
       this.#cache.get(key) ?? (await this.#download(digest, origin, signal).then(() => this.#cache.get(key)));
     if (!entry) throw new UserError('the package does not fit in the cache; check --cache-dir and --cache-size');
@@ -123,23 +115,23 @@ export class PackageStore {
   #download(digest: string, origin: Origin, signal: AbortSignal | undefined): Promise<StoredPackage> {
     return this.#downloads.run(`${digest} ${origin.id}`, signal, async (shared) => {
       const summaries: DocumentSummary[] = [];
-      const keys: Record<string, string> = {};
       let bytes = 0;
       const visit = async (document: RawDocument) => {
-        const key = `document ${digestOf(document.bytes)}`;
-        const text = await this.#summaryOf(key, document);
+        const hash = createHash('sha256').update(document.bytes).digest('base64url');
+        const text = await this.#summaryOf(documentKey(hash), document);
         enforce(PACKAGE_LIMITS.summaries, (bytes += text.length));
         // Parsed from text, a summary shares no string with its document, which can then be freed.
         const summary = JSON.parse(text) as DocumentSummary;
         summaries.push(
-          summary.role === 'object' ? { ...summary, object: withoutLargeMetadata(summary.object) } : summary,
+          summary.role === 'object'
+            ? { ...summary, object: { ...withoutLargeMetadata(summary.object), document: hash } }
+            : summary,
         );
-        if (summary.role === 'object') keys[kindAndName(summary.object)] ??= key;
       };
       await this.#visit(digest, origin, visit, shared);
 
-      const text = JSON.stringify({ ...assemble(summaries), keys } satisfies StoredPackage);
-      await this.#cache.put(`summaries ${digest}`, text);
+      const text = JSON.stringify(assemble(summaries));
+      await this.#cache.put(`package ${digest}`, text);
       return this.#remember(digest, text);
     });
   }
@@ -191,8 +183,8 @@ export class PackageStore {
 
   #remember(digest: string, text: string): StoredPackage {
     this.#collector.makeRoom(4 * text.length);
-    const stored = JSON.parse(text, sharingReviver()) as StoredPackage;
-    this.#recent.set(digest, { stored, bytes: text.length });
+    const stored = { ...(JSON.parse(text, sharingReviver()) as AssembledPackage), summaryBytes: text.length };
+    this.#recent.set(digest, stored);
     this.#collector.discarded(4 * text.length);
     return stored;
   }
@@ -210,6 +202,10 @@ export class PackageStore {
       },
     };
   }
+}
+
+function documentKey(hash: string): string {
+  return `document ${hash}`;
 }
 
 /**

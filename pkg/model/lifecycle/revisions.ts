@@ -41,10 +41,11 @@ import type { TrialState } from '../runtime/trial.ts';
 import { withHandoverAnnotations } from '../sharing/marks.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { OPTIONAL_KINDS, recordOfKinds } from './activation.ts';
+import { PACKAGE_SIZE, packageSize } from './capacity.ts';
 import { editOf, withFinalizer, type Edit } from './edits.ts';
 import { recordWebhooks, WEBHOOKS } from './sleep.ts';
 
-type Identified = Pick<PackageContent, 'digest' | 'meta' | 'objects'>;
+type Identified = Pick<PackageContent, 'digest' | 'meta' | 'objects' | 'summaryBytes'>;
 
 /** Recorded in place of the UID that a restored revision had before the backup. */
 export const UNKNOWN_UID = 'unknown';
@@ -303,6 +304,7 @@ function contentMetadata(packageName: string, content: Identified, state: Cluste
       ...(meta.kind === 'Provider' &&
         state.crossplaneTraits.selectorName === 'package meta' && { [META_NAME]: meta.name }),
       [DIGEST]: digest,
+      [PACKAGE_SIZE]: String(packageSize(content)),
       [RECORDED_META]: canonicalJson(recorded),
       ...(webhooks && { [WEBHOOKS]: webhooks }),
       ...(optionalKinds && { [OPTIONAL_KINDS]: optionalKinds }),

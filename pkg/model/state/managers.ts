@@ -38,6 +38,8 @@ export const PublishedSettings = z.object({
   besideCrossplane: z.boolean(),
   familyAccess: z.enum(['write', 'read']),
   externalRuntime: z.boolean(),
+  /** In bytes. Absent if the process has no limit. */
+  memoryLimit: z.number().optional(),
 });
 export type PublishedSettings = z.infer<typeof PublishedSettings>;
 

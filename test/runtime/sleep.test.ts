@@ -1,12 +1,14 @@
 // Providers that sleep while their kinds are empty, with the built manager.
 import { setTimeout } from 'node:timers/promises';
 import { expect } from 'chai';
-import { DEPLOYMENTS } from '../../apis/builtin.ts';
+import { CRDS, DEPLOYMENTS } from '../../apis/builtin.ts';
 import { conditionOf, isConditionTrue } from '../../apis/conditions.ts';
-import { ASLEEP, SLEEP_AFTER, XFAM_PAUSED } from '../../apis/metadata.ts';
+import { ASLEEP, REVISION_LABEL, SLEEP_AFTER, XFAM_PAUSED } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
+import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
+import { podTemplate } from '../support/runtime.ts';
 import { startTestSandbox, until, type TestSandbox } from '../support/sandbox.ts';
 import { WEBHOOK } from '../support/schemas.ts';
 
@@ -37,8 +39,31 @@ describe('sleep', () => {
   });
   after(() => box.stop());
 
-  it('is offered for an empty provider, and begins only when the last object has gone', async () => {
+  it('frees the memory that is measured, else that which is requested, and is never guessed', async () => {
     expect(await printed('status')).to.include('Empty, and could sleep: s3.');
+    const resources = { requests: { memory: '256Mi' } };
+    const spec = podTemplate({ containers: [{ name: 'package-runtime', resources }] });
+    await box.kube.objects(RUNTIME_CONFIGS).patch('default', { spec });
+    expect(await printed('status')).to.include('s3, which would free 256 MiB as requested.');
+
+    // A CRD stands in for metrics-server.
+    const metrics = crd('pods.metrics.k8s.io', { versions: ['v1beta1'], scope: 'Namespaced' });
+    metrics.metadata.annotations = { 'api-approved.kubernetes.io': 'unapproved' };
+    metrics.spec.names.kind = 'PodMetrics';
+    await box.kube.objects(CRDS).create(metrics);
+    const usage = {
+      apiVersion: 'metrics.k8s.io/v1beta1',
+      kind: 'PodMetrics',
+      metadata: { name: 's3', namespace: box.namespace, labels: { [REVISION_LABEL]: revision.metadata.name } },
+      containers: [{ usage: { memory: '236544Ki' } }],
+    };
+    const resource = { ...resourceNamed('pods.metrics.k8s.io', 'v1beta1'), kind: 'PodMetrics', namespaced: true };
+    await until('the kind', () => box.kube.objects(resource).create(usage));
+    expect(await printed('status')).to.include('s3, which would free 231 MiB as measured.');
+    await box.kube.objects(resource).delete('s3', { namespace: box.namespace });
+  });
+
+  it('begins only when the last object has gone', async () => {
     await Promise.all(['a', 'b'].map(createNote));
     await annotate('s3', { [SLEEP_AFTER]: '1s' });
     await deleteNote('a');
@@ -52,7 +77,7 @@ describe('sleep', () => {
       true,
       true,
     ]);
-    expect(await printed('status')).to.include('Asleep, with no pod: s3.');
+    expect(await printed('status')).to.include('Asleep, with no pod: s3, which frees 256 MiB as requested.');
   });
 
   it('lasts through an upgrade, and ends at the first object even while the revision is paused', async () => {

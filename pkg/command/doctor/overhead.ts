@@ -1,6 +1,8 @@
 // Findings about overhead rather than faults: version skew in a family, unused services, and the number of CRDs.
 import { FAMILIES } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
+import { providerKey } from '../../../apis/package.ts';
+import { currentReplicas } from '../../model/lifecycle/replicas.ts';
 import { nearsBudget } from '../../format/crd/counts.ts';
 import { standbyAdvice, unreadAdvice } from '../../model/report/advice.ts';
 import { describeUnsynced, type Evidence, type PackageEntry } from '../../model/report/packages.ts';
@@ -34,7 +36,7 @@ export function overheadFindings(state: ClusterState, evidence: Required<Evidenc
     ];
   });
   const unused = report.packages.filter((entry) => isUnused(entry, state));
-  return [...unsynced, ...skews, ...unusedServiceFindings(unused, evidence), crdCountFinding(report, state)];
+  return [...unsynced, ...skews, ...unusedServiceFindings(unused, state, evidence), crdCountFinding(report, state)];
 }
 
 /**
@@ -49,10 +51,15 @@ function isUnused(entry: PackageEntry, state: ClusterState): boolean {
   return family !== undefined && isSettled && isEmpty && neededBy.length === 0 && composedBy?.length === 0;
 }
 
-function unusedServiceFindings(unused: readonly PackageEntry[], { compositions }: Required<Evidence>): Diagnosis[] {
+function unusedServiceFindings(
+  unused: readonly PackageEntry[],
+  state: ClusterState,
+  { compositions }: Required<Evidence>,
+): Diagnosis[] {
   if (unused.length === 0) return [];
   const names = unused.map(({ name }) => name);
   const crds = unused.reduce((sum, one) => sum + one.crds.installed, 0);
+  const pods = names.reduce((sum, name) => sum + currentReplicas(state.committedRevision(providerKey(name)), state), 0);
   const members = unused.some(({ keptBy }) => keptBy)
     ? ' Take a member out of spec.services of its ProviderFamily.'
     : '';
@@ -62,7 +69,7 @@ function unusedServiceFindings(unused: readonly PackageEntry[], { compositions }
       subject: names.join(', '),
       severity: 'note',
       summary: `No object uses ${listOf(names, 20)}, and no Composition is known to.`,
-      cause: `That costs ${count(unused.length, 'pod')} and ${count(crds, 'CRD')}.`,
+      cause: `That costs ${count(pods, 'pod')} and ${count(crds, 'CRD')}.`,
       remedy: unreadAdvice(compositions) ?? `Remove those that you have no plans for.${members}`,
     },
   ];

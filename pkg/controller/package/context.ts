@@ -103,8 +103,10 @@ export class ReconcileContext {
   }
 
   /** Runs `write` for all items concurrently. If some fail, throws one error after all have ended, preferring a non-409. */
-  async writeAll<T>(items: readonly T[], write: (item: T) => Promise<unknown>): Promise<void> {
-    const results = await Promise.allSettled(items.map((item) => this.ports.writer.limited(() => write(item))));
+  async writeAll<T>(items: readonly T[], write: (item: T) => Promise<unknown>, mayWait = false): Promise<void> {
+    const results = await Promise.allSettled(
+      items.map((item) => this.ports.writer.limited(() => write(item), mayWait)),
+    );
     const failures = results.flatMap((result): unknown[] => (result.status === 'rejected' ? [result.reason] : []));
     if (failures.length > 0) throw failures.find((error) => !hasStatus(error, 409)) ?? failures[0];
   }

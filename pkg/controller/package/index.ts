@@ -26,8 +26,7 @@ import { Admissions, Reservations, StateTimers } from './memory.ts';
 import { startPolicyStatus } from './policies.ts';
 import type { Ports } from './ports.ts';
 import { reconcilePackage } from './reconcile.ts';
-import { createWriter } from './writer.ts';
-import pLimit from 'p-limit';
+import { createWriteLimits, createWriter } from './writer.ts';
 
 export interface PackagesOptions {
   readonly source: PackageSource & ImageVerifier;
@@ -78,14 +77,14 @@ export async function startPackages(
   const queue = context.queue('packages', reconcile, { concurrency: CONCURRENCY });
   const wake = (key: string) => queue.add(key);
   const reads = cluster.track(wake);
-  const [writeLimit, reservations] = [pLimit(writesAtOnce), new Reservations()];
+  const [writeLimits, reservations] = [createWriteLimits(writesAtOnce), new Reservations()];
   const admissions = new Admissions(cluster.state);
   const compositions = sharedCompositionReader(kube, cluster.state);
   const newMemory = (key: string) => ({
     fetches: new Fetches({ source, now, signal, wake: () => wake(key) }),
     checks: new CachedChecks(context, compositions),
     timers: new StateTimers(now),
-    writer: createWriter(context, writeLimit),
+    writer: createWriter(context, writeLimits),
     comparedMetadata: new Map<string, string>(),
   });
 

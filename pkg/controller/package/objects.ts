@@ -169,7 +169,11 @@ async function writeObjects(
     return isOutdated && filter(one, one.object.crd !== undefined && write !== 'whole');
   });
   if (outdated.length > 0 && hasRoles(revision)) roles?.defer(revision);
-  await context.writeAll(outdated, (one) => writeObject(context, one, content, options));
+  await context.writeAll(
+    outdated,
+    (one) => writeObject(context, one, content, options),
+    hasOtherRunningDeployment(context),
+  );
   return { webhooks };
 }
 

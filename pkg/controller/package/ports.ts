@@ -33,8 +33,11 @@ export interface Writer {
   replace(object: Unstructured): Promise<KubeObject>;
   edit(edit: Edit): Promise<void>;
   delete(object: KubeObject, propagation?: 'Orphan'): Promise<void>;
-  /** Runs one of many writes to a package's objects, within the concurrency limit that all packages share. */
-  limited<T>(write: () => Promise<T>): Promise<T>;
+  /**
+   * Runs one of many writes to a package's objects, within the concurrency limit that all packages share. `mayWait` is
+   * for a provider whose old pod still runs, and lets the writes of providers with no pod go first.
+   */
+  limited<T>(write: () => Promise<T>, mayWait?: boolean): Promise<T>;
 }
 
 /** What the caches cannot tell, so that it takes requests to the API server. */

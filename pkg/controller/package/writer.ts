@@ -12,8 +12,19 @@ import type { Writer } from './ports.ts';
 /** How long the create of a CRD counts against the concurrency limit while the API server has not updated its status. */
 const ESTABLISH_WAIT_MS = 2000;
 
-/** `shared` limits the writes of all packages. One package gets three quarters of it, so a monolith blocks no other. */
-export function createWriter({ kube, cluster }: Context, shared: LimitFunction): Writer {
+/** The limits on concurrent writes that all packages share. */
+export interface WriteLimits {
+  readonly shared: LimitFunction;
+  /** Writes that may wait queue here first, so that they build no backlog in `shared`. */
+  readonly unhurried: LimitFunction;
+}
+
+export function createWriteLimits(concurrency: number): WriteLimits {
+  return { shared: pLimit(concurrency), unhurried: pLimit(concurrency) };
+}
+
+/** One package gets three quarters of the shared limit, so a monolith blocks no other. */
+export function createWriter({ kube, cluster }: Context, { shared, unhurried }: WriteLimits): Writer {
   const own = pLimit(Math.ceil(0.75 * shared.concurrency));
 
   /** If the object was changed or deleted meanwhile, refreshes its cache entry and throws a 409, to reconcile again. */
@@ -60,7 +71,7 @@ export function createWriter({ kube, cluster }: Context, shared: LimitFunction):
         cluster.cacheOf(object.kind).delete(name, { propagation, preconditions: { uid } }),
       );
     },
-    limited: (write) => own(() => shared(write)),
+    limited: (write, mayWait) => own(() => (mayWait ? unhurried(() => shared(write)) : shared(write))),
   };
 }
 

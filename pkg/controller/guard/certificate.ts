@@ -5,6 +5,7 @@ import { GUARD_NAME, GuardWebhooks } from '../../../apis/guard.ts';
 import { patchIfUnchanged } from '../../cluster/patch.ts';
 import {
   buildCaBundle,
+  encodeChanges,
   generateAuthorityKey,
   generateLeafKey,
   hasLastingCertificate,
@@ -35,12 +36,8 @@ export async function maintainCertificate(
   ]);
   const host = `${GUARD_NAME}.${namespace}.svc`;
 
-  const store = (secret: Secret, changes: TlsChanges) => {
-    const entries = Object.entries(changes).map(
-      ([key, pem]) => [key, pem && Buffer.from(pem).toString('base64')] as const,
-    );
-    return patchIfUnchanged(secrets, { object: secret, patch: { data: Object.fromEntries(entries) } });
-  };
+  const store = (secret: Secret, changes: TlsChanges) =>
+    patchIfUnchanged(secrets, { object: secret, patch: { data: encodeChanges(changes) } });
 
   const trust = async (caBundle: string) => {
     const configuration = configurations.get(GUARD_NAME);

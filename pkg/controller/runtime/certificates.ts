@@ -7,6 +7,7 @@ import type { Cache } from '../../client/kube/api.ts';
 import {
   AUTHORITY_SECRET,
   buildCaBundle,
+  encodeChanges,
   authorityRenewalTime,
   isManagedByOtherController,
   hasLastingCertificate,
@@ -28,6 +29,7 @@ import { secretNames } from '../../model/runtime/settings.ts';
 import {
   type CertificateAuthority,
   type CertificateRequest,
+  expiryTime,
   signAuthority,
   signCertificate,
 } from '../../model/runtime/x509.ts';
@@ -38,6 +40,10 @@ import type { RuntimeInput } from '../ports.ts';
 
 const DAY_MS = 24 * 3_600_000;
 
+interface Authority extends CertificateAuthority {
+  readonly renewalTime: number;
+}
+
 interface DesiredCertificate {
   readonly name: string;
   readonly usage: CertificateRequest['usage'];
@@ -47,14 +53,16 @@ interface DesiredCertificate {
 export class Certificates {
   readonly #context: Context;
   readonly #secrets: Cache<Secret>;
-  readonly #parsed = new WeakMap<Secret, TlsState>();
+  /** By Secret name: the summary of its certificates, which are slow to parse, and the data that it is a summary of. */
+  readonly #summaries = new Map<string, { readonly data: Secret['data']; readonly state: TlsState }>();
   readonly #authorityLock = pLimit(1);
   /** The CA, as parsed from this version of its Secret. */
-  #authority: (CertificateAuthority & { readonly secret: Secret; readonly renewalTime: number }) | undefined;
+  #authority: (Authority & { readonly secret: Secret }) | undefined;
 
   constructor(context: Context) {
     this.#context = context;
     this.#secrets = context.cluster.cacheOf(SECRETS);
+    this.#secrets.subscribe((after, before) => after ?? this.#summaries.delete(before?.metadata.name ?? ''));
   }
 
   /** Creates the CA if there is none, so that the first package need not wait for its key to be generated. */
@@ -113,28 +121,30 @@ export class Certificates {
     };
     const owners = ownersWithController(live, revision, provider);
     if (Object.keys(changes).length === 0 && sameJson(owners, live?.metadata.ownerReferences)) return live;
-    const written = await this.#writeSecret(desired.name, live, changes, owners);
-    // Only the ownerReferences changed, as at every upgrade. Keep the summaries, as certificates are slow to parse.
-    if (Object.keys(changes).length === 0) this.#parsed.set(written, state);
-    return written;
+    return this.#writeSecret(desired.name, live, changes, owners);
   }
 
   /** Signs a new certificate. It goes to `next.crt` if the Secret already has a server certificate in use. */
-  async #issueCertificate({ usage, hosts }: DesiredCertificate, { current }: TlsState): Promise<TlsChanges> {
+  async #issueCertificate({ name, usage, hosts }: DesiredCertificate, { current }: TlsState): Promise<TlsChanges> {
     const [authority, key] = await Promise.all([
       this.#authorityLock(() => this.#loadOrCreateAuthority()),
       generateLeafKey(),
     ]);
-    const certificate = signCertificate(authority, { usage, hosts, key }, this.#context.now());
+    const now = this.#context.now();
+    const certificate = signCertificate(authority, { usage, hosts, key }, now);
     const pair: TlsChanges =
       usage === 'serverAuth' && current
         ? { 'next.crt': certificate, 'next.key': privateKeyPem(key) }
         : { 'tls.crt': certificate, 'tls.key': privateKeyPem(key), 'next.crt': null, 'next.key': null };
-    return { ...pair, 'ca.crt': authority.certificate };
+    const changes = { ...pair, 'ca.crt': authority.certificate };
+    // A new Secret will hold just this certificate, so it need not be parsed.
+    const state = { current: { expiresAt: expiryTime(now), hosts }, authorityRenewalTime: authority.renewalTime };
+    if (!this.#secrets.get(name)) this.#summaries.set(name, { data: newSecretData(changes), state });
+    return changes;
   }
 
   /** Returns the CA, creating or renewing its Secret if needed. An existing key is never replaced. */
-  async #loadOrCreateAuthority(): Promise<CertificateAuthority> {
+  async #loadOrCreateAuthority(): Promise<Authority> {
     const hasCrossplanesKey = readPem(this.#secrets.get(AUTHORITY_SECRET), 'tls.key') !== '';
     const name =
       this.#context.cluster.state.mode === 'beside' && !hasCrossplanesKey ? OWN_AUTHORITY_SECRET : AUTHORITY_SECRET;
@@ -159,7 +169,7 @@ export class Certificates {
     const key = current?.key ?? (await generateAuthorityKey());
     const certificate = signAuthority(key, now, current && stored);
     await this.#writeSecret(name, live, { 'tls.crt': certificate, 'tls.key': privateKeyPem(key) });
-    return { certificate, key };
+    return { certificate, key, renewalTime: renewalTime({ expiresAt: expiryTime(now) }) };
   }
 
   /** Creates or patches the Secret. An update would lose data, as the cache holds only the Secret's TLS keys. */
@@ -170,21 +180,26 @@ export class Certificates {
     owners?: OwnerReference[],
   ): Promise<Secret> {
     const secrets = this.#secrets;
-    const entries = Object.entries(changes).map(
-      ([key, pem]) => [key, pem && Buffer.from(pem).toString('base64')] as const,
-    );
-    if (live) {
-      const metadata = { resourceVersion: live.metadata.resourceVersion, ownerReferences: owners };
-      return secrets.patch(name, { metadata, data: Object.fromEntries(entries) });
+    if (!live) {
+      const metadata = { name, ownerReferences: owners };
+      return secrets.create({ apiVersion: 'v1', kind: 'Secret', metadata, data: newSecretData(changes) });
     }
-    const data = Object.fromEntries(entries.flatMap(([key, value]) => (value ? [[key, value] as const] : [])));
-    return secrets.create({ apiVersion: 'v1', kind: 'Secret', metadata: { name, ownerReferences: owners }, data });
+    const metadata = { resourceVersion: live.metadata.resourceVersion, ownerReferences: owners };
+    return secrets.patch(name, { metadata, data: encodeChanges(changes) });
   }
 
   #parse(secret: Secret | undefined): TlsState {
     if (!secret) return {};
-    const state = this.#parsed.get(secret) ?? parseTlsSecret(secret);
-    this.#parsed.set(secret, state);
+    const { metadata, data } = secret;
+    const known = this.#summaries.get(metadata.name);
+    const state = known && sameJson(known.data, data) ? known.state : parseTlsSecret(secret);
+    this.#summaries.set(metadata.name, { data, state });
     return state;
   }
+}
+
+function newSecretData(changes: TlsChanges): Secret['data'] {
+  return Object.fromEntries(
+    Object.entries(encodeChanges(changes)).flatMap(([key, text]) => (text ? [[key, text]] : [])),
+  );
 }

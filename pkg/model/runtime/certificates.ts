@@ -44,6 +44,13 @@ export function readPem(secret: Secret | undefined, key: TlsKey): string {
   return Buffer.from(secret?.data?.[key] ?? '', 'base64').toString();
 }
 
+/** The changes as a merge patch for a Secret's `data`. */
+export function encodeChanges(changes: TlsChanges): Record<string, string | null> {
+  return Object.fromEntries(
+    Object.entries(changes).map(([key, pem]) => [key, pem && Buffer.from(pem).toString('base64')]),
+  );
+}
+
 export function parseTlsSecret(secret: Secret | undefined): TlsState {
   const [current, next, previous] = [
     readKeyPair(secret, 'tls')?.certificate,
@@ -86,7 +93,7 @@ export function isManagedByOtherController(secret: Secret): boolean {
 }
 
 /** When the certificate is due for renewal, 90 days before it expires, in milliseconds since the epoch. */
-export function renewalTime({ expiresAt }: CertificateSummary): number {
+export function renewalTime({ expiresAt }: Pick<CertificateSummary, 'expiresAt'>): number {
   return expiresAt - RENEW_BEFORE_MS;
 }
 

@@ -1,6 +1,6 @@
 // Signs certificates as RFC 5280 lays them out. Node.js can only parse them, and a general ASN.1 library would take an
 // eighth of the manager's CPU time when it installs a large family.
-import { createPublicKey, type KeyObject, randomBytes, sign, X509Certificate } from 'node:crypto';
+import { createPublicKey, type KeyObject, randomBytes, sign } from 'node:crypto';
 
 const LIFETIME_YEARS = 10;
 /** The API server's clock may be behind the manager's. */
@@ -75,6 +75,11 @@ export function signCertificate(authority: CertificateAuthority, request: Certif
   ]);
 }
 
+/** When a certificate that is signed at `now` expires, in milliseconds since the epoch. */
+export function expiryTime(now: Date): number {
+  return new Date(now).setUTCFullYear(now.getUTCFullYear() + LIFETIME_YEARS);
+}
+
 interface Fields {
   readonly subject: Buffer;
   readonly issuer: Buffer;
@@ -84,8 +89,6 @@ interface Fields {
 }
 
 function signFields({ subject, issuer, key, signingKey, now }: Fields, extensions: readonly Buffer[]): string {
-  const notAfter = new Date(now);
-  notAfter.setUTCFullYear(now.getUTCFullYear() + LIFETIME_YEARS);
   const algorithm = sequence(objectId('sha256WithRsa'), element(TAG.null, []));
   const signed = sequence(
     element(TAG.version, element(TAG.integer, [2])),
@@ -93,7 +96,7 @@ function signFields({ subject, issuer, key, signingKey, now }: Fields, extension
     element(TAG.integer, [1, ...randomBytes(16)]),
     algorithm,
     issuer,
-    sequence(time(new Date(now.getTime() - CLOCK_SKEW_MS)), time(notAfter)),
+    sequence(time(new Date(now.getTime() - CLOCK_SKEW_MS)), time(new Date(expiryTime(now)))),
     subject,
     createPublicKey(key).export({ type: 'spki', format: 'der' }),
     element(TAG.extensions, sequence(...extensions)),
@@ -135,9 +138,10 @@ function element(tag: number, contents: Buffer | readonly number[]): Buffer {
   return Buffer.concat([Buffer.from([tag, ...length]), Buffer.from(contents)]);
 }
 
-/** The subject of a PEM certificate, in its original encoding, because verifiers compare names byte by byte. */
+/** The subject of a valid PEM certificate, in its original encoding, because verifiers compare names byte by byte. */
 function readSubject(pem: string): Buffer {
-  const [signed = Buffer.of()] = readSequence(new X509Certificate(pem).raw);
+  const [, base64 = ''] = /CERTIFICATE-----([^-]+)/.exec(pem) ?? [];
+  const [signed = Buffer.of()] = readSequence(Buffer.from(base64, 'base64'));
   const [_serial, _algorithm, _issuer, _validity, subject = Buffer.of()] = readSequence(signed).filter(
     ([tag]) => tag !== TAG.version,
   );

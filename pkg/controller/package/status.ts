@@ -27,8 +27,10 @@ import type { RuntimeResult } from './runtime.ts';
 
 /** How long the write of a short-lived status is delayed, in case a newer status makes it needless. */
 const STATUS_DELAY_MS = 3000;
-/** The same delay between two `Installing` messages. On a busy cluster, each step of an installation takes seconds. */
+/** The same delay for a status that follows `Installing` with another wait. On a busy cluster, each step of an installation takes seconds. */
 const INSTALL_STEP_DELAY_MS = 10_000;
+/** Among many packages, each step takes longer still. */
+const INSTALL_STEP_DELAY_PER_PACKAGE_MS = 200;
 
 interface CommittedPhases {
   readonly outcome: Outcome | undefined;
@@ -73,9 +75,15 @@ export async function writeStatus(
   const { state, now, timeIn, events } = context.ports;
   const summary = readySummary(report);
   const pkg = packageIfSameGeneration(context);
-  const isInstallStep = summary.reason === 'Installing' && conditionOf(pkg, 'Ready')?.reason === 'Installing';
+  const isInstallStep =
+    conditionOf(pkg, 'Ready')?.reason === 'Installing' &&
+    ['Installing', 'WaitingForRollout', 'WaitingForDependencies'].includes(summary.reason);
+  const stepDelayMs = Math.max(
+    INSTALL_STEP_DELAY_MS,
+    INSTALL_STEP_DELAY_PER_PACKAGE_MS * state.index.count(pkg?.kind ?? ''),
+  );
   const delayLeftMs = isInstallStep
-    ? INSTALL_STEP_DELAY_MS - timeIn(summary.message)
+    ? stepDelayMs - timeIn(summary.message)
     : STATUS_DELAY_MS - timeIn(`${summary.reason}/${provisional}`);
   if (pkg && delayLeftMs > 0 && mayDelayStatus(pkg, summary, provisional)) return { retryAfterMs: delayLeftMs };
 

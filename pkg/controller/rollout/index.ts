@@ -47,7 +47,7 @@ export function startRollouts(context: Context, readResources: ReadResources): v
   // The delay grows with the family, so that many changes of its members lead to one decision.
   const wake = (revision: Revision | undefined) => {
     const family = revision && familyOf(revision);
-    if (family) queue.add(family, state.revisionsInFamily(family).length);
+    if (family) queue.add(family, 3 * state.countRevisionsInFamily(family));
   };
   cluster.subscribe([PROVIDER_REVISIONS], (after, before) => wake(after ?? before));
   cluster.subscribe([PROVIDERS], (after) => after && wake(state.revisionsOf(keyOf(after))[0]));

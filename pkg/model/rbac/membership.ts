@@ -113,10 +113,10 @@ export function sharesOriginWithFamily(revision: Revision, family: string, state
 export function describeFamilyExclusion(revision: Revision, state: ClusterState): string | undefined {
   const family = familyOf(revision);
   if (family === undefined) return undefined;
-  // The members are read in any case, so that the package is woken when another publisher joins the family.
-  const members = state.revisionsInFamily(family);
+  // The members are counted in any case, so that the package is woken when another publisher joins the family.
+  state.countRevisionsInFamily(family);
   if (sharesOriginWithFamily(revision, family, state)) return undefined;
-  return findFamilyExclusions(members, state.identities).get(revision.metadata.name);
+  return findFamilyExclusions(state.revisionsInFamily(family), state.identities).get(revision.metadata.name);
 }
 
 /**

@@ -74,7 +74,10 @@ export function movesInSteps({ pkg, revision }: Upgrade, state: ClusterState): b
   const [family, running] = [familyOf(revision), state.committedRevision(keyOf(pkg))];
   if (family === undefined || !running || !allowsSteps(pkg, state)) return false;
   if (annotationOf(running, FALLBACK) === revision.metadata.name && trialOutcome(running) !== 'good') return false;
-  return state.revisionsInFamily(family).some((other) => packageKeyOf(other) !== keyOf(pkg));
+  return (
+    state.countRevisionsInFamily(family) >
+    state.revisionsOf(keyOf(pkg)).filter((own) => familyOf(own) === family).length
+  );
 }
 
 /** True if xfam manages the Provider and activates its revisions, and a user has not switched the steps off. */

@@ -45,12 +45,19 @@ export function identities(aliases: readonly PackageAlias[], imageConfigs: reado
   // A registry that is aliased to another's organisation is one publisher, although its paths have a single segment.
   const organisations = new Set(originals.filter((path) => path.length > 1).map((path) => canonicalPath(root, path)));
 
+  const known = new Map<string, string>();
+  const canonicalRepository = (source: string) => {
+    const path = known.get(source) ?? canonicalPath(root, splitRepository(source));
+    known.set(source, path);
+    return path;
+  };
+
   return {
     // Rewrites are applied first, because a rewrite prefix may end in the middle of a segment, which the tree cannot
     // represent.
-    of: (reference) => canonicalPath(root, splitRepository(settingsFor(sourceOf(reference), imageConfigs).image)),
+    of: (reference) => canonicalRepository(settingsFor(sourceOf(reference), imageConfigs).image),
     publisherOf(reference) {
-      const [registry = '', ...path] = canonicalPath(root, splitRepository(sourceOf(reference))).split('/');
+      const [registry = '', ...path] = canonicalRepository(sourceOf(reference)).split('/');
       return path.length === 1 && organisations.has(registry) ? registry : `${registry}/${path[0] ?? ''}`;
     },
   };

@@ -101,7 +101,7 @@ export class ClusterState {
   }
 
   list<T extends KubeObject>(...resources: readonly Resource<T>[]): T[] {
-    return resources.flatMap(({ kind }) => this.#find<T>(kind));
+    return new Array<T>().concat(...resources.map(({ kind }) => this.#find<T>(kind)));
   }
 
   /** Whether the API server serves a kind: it is built in, or its CRD exists. */
@@ -171,7 +171,10 @@ export class ClusterState {
 
   /** The revisions of package `key`, newest first. They can outlive a package whose finalizer was removed by hand. */
   revisionsOf(key: string): Revision[] {
-    return this.#find<Revision>(KEYS.revisionsOf(key)).sort((a, b) => b.spec.revision - a.spec.revision);
+    const revisions = this.#find<Revision>(KEYS.revisionsOf(key));
+    // Most packages have one or two revisions, and `sort` allocates about a kilobyte whatever the length.
+    if (revisions.length > 2) return revisions.sort((a, b) => b.spec.revision - a.spec.revision);
+    return (revisions[1]?.spec.revision ?? 0) > (revisions[0]?.spec.revision ?? 0) ? revisions.reverse() : revisions;
   }
 
   /**
@@ -179,6 +182,12 @@ export class ClusterState {
    */
   revisionsInFamily(label: string): Revision[] {
     return this.#find(KEYS.family(label));
+  }
+
+  /** The number of `revisionsInFamily`, in a time that does not grow with the family. It counts as a read of that list. */
+  countRevisionsInFamily(label: string): number {
+    this.#onRead(KEYS.family(label));
+    return this.index.count(KEYS.family(label));
   }
 
   /**

@@ -69,7 +69,8 @@ export class ObjectIndex {
   }
 
   find(key: string): KubeObject[] {
-    return [...(this.#byKey.get(key)?.values() ?? [])];
+    const bucket = this.#byKey.get(key);
+    return bucket ? [...bucket.values()] : [];
   }
 
   count(key: string): number {

@@ -39,6 +39,12 @@ export async function measureCommand(box: TestSandbox, args: readonly string[]):
   return (await measureCommandWithCpu(box, args)).slice(0, 2);
 }
 
+export function median(values: readonly number[]): number {
+  const sorted = values.toSorted((a, b) => a - b);
+  const at = (round: (index: number) => number) => sorted[round((sorted.length - 1) / 2)] ?? NaN;
+  return (at(Math.floor) + at(Math.ceil)) / 2;
+}
+
 function mebibytes(kibibytes: string | undefined): string {
   return (Number(kibibytes) / 1024).toFixed(0);
 }

@@ -15,11 +15,11 @@ import { FAMILY_LABEL } from '../../apis/metadata.ts';
 import { PROVIDERS } from '../../apis/package.ts';
 import { groupBy } from '../../pkg/util/collections.ts';
 import { table } from '../../pkg/util/layout.ts';
+import { isWrite } from '../../test/support/audit.ts';
 import { pushImage } from '../../test/support/images.ts';
 import { packagesIn } from '../../test/support/packages.ts';
 import { startTestSandbox, until } from '../../test/support/sandbox.ts';
-import { median, tookEffect } from './install/figures.ts';
-import { measureCommand, timed } from './measure.ts';
+import { measureCommand, median, timed } from './measure.ts';
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -115,7 +115,10 @@ try {
   const requestsBefore = box.audited().length;
   const flags = ['--finalize', '--yes', '--accept', 'service-accounts', '--backup-dir', box.dir];
   const [seconds = '', peak = ''] = await measureCommand(box, ['migrate', 'provider-aws', '--to', template, ...flags]);
-  const writes = box.audited().slice(requestsBefore).filter(tookEffect);
+  const writes = box
+    .audited()
+    .slice(requestsBefore)
+    .filter((request) => isWrite(request) && !request.dryRun && request.status < 300);
   const ofDeployments = writes.filter(({ resource }) => resource === 'deployments');
   const starts = ofDeployments.filter(({ verb, status }) => verb !== 'delete' && status === 201);
   const gaps = starts.map(({ at }) => (at - (ofDeployments[0]?.at ?? NaN)) / 1000);

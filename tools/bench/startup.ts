@@ -3,6 +3,7 @@
 import { execFileSync } from 'node:child_process';
 import { table } from '../../pkg/util/layout.ts';
 import { XFAM } from '../../test/support/commands.ts';
+import { median } from './measure.ts';
 
 const ROUNDS = 21;
 const COMMANDS = {
@@ -20,7 +21,7 @@ function millisecondsOf(args: readonly string[]): number {
 
 // The commands take turns, so that a busy moment falls on all of them alike.
 const rounds = Array.from({ length: ROUNDS }, () => Object.values(COMMANDS).map(millisecondsOf));
-const medianOf = (at: number) => rounds.map((round) => round[at] ?? 0).sort((a, b) => a - b)[(ROUNDS - 1) / 2] ?? 0;
+const medianOf = (at: number) => median(rounds.map((round) => round[at] ?? 0));
 const rows = Object.keys(COMMANDS).map((name, at) => [
   name,
   medianOf(at).toFixed(0),

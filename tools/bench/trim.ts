@@ -12,8 +12,8 @@ import { table } from '../../pkg/util/layout.ts';
 import { TestRegistry } from '../../test/supply/server.ts';
 import { packagesIn } from '../../test/support/packages.ts';
 import { startTestSandbox, type TestSandbox, until } from '../../test/support/sandbox.ts';
-import { type Crd, definitionOf, publish, readWorkload, type Workload } from './install/workload.ts';
 import { measureCommand } from './measure.ts';
+import { type Crd, definitionOf, publish, readWorkload, type Workload } from './workload.ts';
 
 interface Flags {
   readonly services?: readonly string[];

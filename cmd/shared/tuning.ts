@@ -9,6 +9,10 @@ export function tuneEngine(): void {
   setFlagsFromString('--no-wasm-dynamic-tiering');
   // The heap may otherwise grow to four times what is live before it is collected.
   setFlagsFromString('--heap-growing-percent=40');
+  // Optimising code costs more time and memory than it saves, except in the YAML parser's hottest functions. Versions of
+  // V8 after that of Node.js 20 lack the second flag, and have a cheaper compiler for code that is only warm.
+  setFlagsFromString('--no-turbo-inlining');
+  if (process.versions.v8.startsWith('11.3.')) setFlagsFromString('--interrupt-budget=2000000');
   // The room for short-lived objects would otherwise grow to 32 MiB or more.
   setFlagsFromString('--semi-space-growth-factor=1');
 }

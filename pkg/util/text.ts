@@ -2,7 +2,8 @@
 
 /** `1 object`, `2,043 CRDs`. */
 export function count(amount: number, noun: string, plural = `${noun}s`): string {
-  return `${amount.toLocaleString('en-US')} ${amount === 1 ? noun : plural}`;
+  // The first `toLocaleString` takes 5 MiB for locale data, which the manager otherwise never needs.
+  return `${amount < 1000 ? amount : amount.toLocaleString('en-US')} ${amount === 1 ? noun : plural}`;
 }
 
 /** `a, b and c`, or `a, b, c and 7 more` past `limit`. */

@@ -129,7 +129,7 @@ export class Reflector<T extends KubeObject> {
     const events = await openWatch(transport, view, from, { ...scope, timeoutSeconds });
     this.#recovered();
     for await (const { type, object: raw } of events) {
-      const object = type === 'ADDED' || type === 'MODIFIED' ? this.#read(raw) : undefined;
+      const object = (type === 'ADDED' || type === 'MODIFIED') && store.isNewer(raw) ? this.#read(raw) : undefined;
       this.#resourceVersion = raw.metadata.resourceVersion ?? from;
       if (object) store.watched(object);
       else if (type === 'DELETED') store.watchedRemoval(raw);

@@ -101,7 +101,7 @@ export class Store<T extends KubeObject> {
   watched(object: T): void {
     const { name } = object.metadata;
     const version = (this.#position = resourceVersionNumber(object));
-    if (this.#isNewer(object)) this.#notify(this.#set(name, { object, version }));
+    if (this.isNewer(object)) this.#notify(this.#set(name, { object, version }));
   }
 
   /** Removes an object after a DELETED event, unless the store has a newer object of that name. */
@@ -119,7 +119,7 @@ export class Store<T extends KubeObject> {
   answered(object: T, belongs = true): void {
     const { name } = object.metadata;
     const version = resourceVersionNumber(object);
-    if (version <= this.#position || !this.#isNewer(object) || (!belongs && !this.get(name))) return;
+    if (version <= this.#position || !this.isNewer(object) || (!belongs && !this.get(name))) return;
     this.#notify(this.#set(name, { object: belongs ? object : undefined, version, answer: ++this.#answers }));
   }
 
@@ -133,7 +133,8 @@ export class Store<T extends KubeObject> {
     this.#notify(this.#set(name, { version: entry.version, deletedUid: uid, answer: ++this.#answers }));
   }
 
-  #isNewer(object: T): boolean {
+  /** False if the store has this version of the object or a later one, as when a watch reports xfam's own write. */
+  isNewer(object: KubeObject): boolean {
     const entry = this.#entries.get(object.metadata.name);
     return !entry || (resourceVersionNumber(object) > entry.version && !isTombstoneOf(entry, object));
   }

@@ -44,9 +44,11 @@ export function onGrantChanges(cluster: ClusterWatch, changes: GrantChanges): vo
     [...changedOwners(after, before), ...changedOwners(mrd)].forEach(changes.kinds);
   });
   cluster.subscribe([MRDS], (after, before) => changedOwners(after, before).forEach(changes.kinds));
-  cluster.subscribe([DEPLOYMENTS], (after, before) =>
-    [...changedOwners(after), ...changedOwners(before)].forEach(changes.other),
-  );
+  cluster.subscribe([DEPLOYMENTS], (after, before) => {
+    const hasSameSpec = after && before && after.metadata.generation === before.metadata.generation;
+    const owners = hasSameSpec ? changedOwners(after, before) : [...changedOwners(after), ...changedOwners(before)];
+    owners.forEach(changes.other);
+  });
   cluster.subscribe([PODS], (after, before) => changes.other(labelOf(after ?? before, REVISION_LABEL) ?? ''));
   cluster.onSpecChange([RUNTIME_CONFIGS, IMAGE_CONFIGS], () =>
     namesOf(state.list(PROVIDER_REVISIONS)).forEach(changes.other),

@@ -9,7 +9,7 @@ import { sameJson } from '../../util/hash.ts';
 import type { RoleStore } from './store.ts';
 
 /** A family's role holds every member's CRDs, so the minimum pause between two writes grows with the members. */
-const PAUSE_PER_MEMBER_MS = 8;
+const PAUSE_PER_MEMBER_MS = 15;
 
 type Member = Grantee & { readonly needsFamilyRole: boolean };
 

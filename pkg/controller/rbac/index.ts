@@ -30,7 +30,7 @@ import { openRoleStore, type RoleStore } from './store.ts';
 /** A revision's roles are written once its set of CRDs has not changed for this long. */
 const DEBOUNCE_MS = 1000;
 /** The delay after the package loop has called `defer`. It applies if that loop fails before it calls `ensure`. */
-const DEFERRAL_MS = 30_000;
+const DEFERRAL_MS = 90_000;
 /** When to retry after a 403. The manager does not watch its own permissions. */
 const FORBIDDEN_RETRY_MS = 15_000;
 /** High, as most reconciles only wait for their family's role, and all that wait share one write. */

@@ -204,3 +204,11 @@ export const FAMILIES = defineKind({
   ],
   schema: ProviderFamily,
 });
+
+/** The reasons of a family's Ready condition that a sound change passes through. They are no cause for a warning. */
+export const ROUTINE_FAMILY_REASONS: ReadonlySet<string> = new Set([
+  'Progressing',
+  'CheckingMembers',
+  'RollingOut',
+  'Deleting',
+]);

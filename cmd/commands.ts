@@ -65,8 +65,7 @@ export async function commandTree(isWanted: (name: string) => boolean): Promise<
   const root = new Command('xfam').description('A package manager for Crossplane provider families.').version(VERSION);
   for (const [heading, commands] of Object.entries(COMMANDS)) {
     for (const [name, [summary, load]] of Object.entries(commands)) {
-      // Completion offers the flags of every command, so it needs them all loaded.
-      const command = isWanted(name) || isWanted('completion') ? await load() : new Command(name);
+      const command = isWanted(name) ? await load() : new Command(name);
       root.addCommand(command.summary(summary).helpGroup(`${heading} Commands:`));
     }
   }

@@ -37,7 +37,7 @@ const NAMED_KINDS = new Map([
 ] as const);
 
 /** A cluster that does not answer must not hang the shell. */
-const LOOKUP_MS = 3000;
+const LOOKUP_MS = 5000;
 
 export function completionCommand(): Command {
   const command: Command = new Command('completion')

@@ -6,7 +6,7 @@ import { printable } from '../../pkg/util/text.ts';
 import { withColour } from './colour.ts';
 
 const ERASE_LINE = '\u001b[K';
-/** Work that ends sooner shows no activity line. */
+/** A command that ends sooner shows no activity line. */
 const QUIET_MS = 2000;
 
 function movesCursor(stream: NodeJS.WriteStream): boolean {
@@ -20,14 +20,13 @@ function writeLine(stream: NodeJS.WriteStream, text: string): void {
 }
 
 /**
- * While `work` takes longer than QUIET_MS, keeps one line on the terminal with `describe()` and the time taken. The line
+ * While `work` runs, keeps one line on the terminal with `describe()` and the time since the command started. The line
  * is not shown while `describe` gives undefined or a question waits for its answer.
  */
 export async function withActivityLine<T>(describe: () => string | undefined, work: () => Promise<T>): Promise<T> {
   if (!movesCursor(process.stderr)) return work();
-  const began = performance.now();
   const timer = setInterval(() => {
-    const [text, elapsedMs] = [describe(), performance.now() - began];
+    const [text, elapsedMs] = [describe(), performance.now()];
     if (text === undefined || elapsedMs < QUIET_MS || (process.stdin.isTTY && process.stdin.isRaw)) return;
     const line = `${text}, ${Math.round(elapsedMs / 1000)} s`.slice(0, (process.stderr.columns || 80) - 1);
     process.stderr.write(`${ERASE_LINE}${printable(line)}\r`);

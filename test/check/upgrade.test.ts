@@ -59,7 +59,7 @@ describe('upgrades and their guards', () => {
       expect(await replicasOf(old)).to.equal(1);
       const { stdout } = await box.cli(['status']);
       expect(stdout)
-        .to.match(/held +v1\.0\.0 → v2\.0\.0 +UpgradeHeld +1 +1 +declared/)
+        .to.match(/held +v1\.0\.0, not v2\.0\.0 +UpgradeHeld +1 +1 +declared/)
         .and.include('Next: ');
 
       await p.change('held', 'v1.0.0');

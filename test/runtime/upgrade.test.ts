@@ -126,6 +126,7 @@ describe("replacing a provider's pod", () => {
 
     expect(await ready('broken', 'RolledBack', 'cannot parse the ID')).to.not.contain('hunter2');
     await until('the old pod', async () => (await podSpec('broken')).containers[0].image.includes(':v1.0.0@'));
+    expect((await box.cli(['outdated'])).stdout).to.contain('broken: v2.0.0 was tried in this cluster');
     await ready('oneway', 'UpgradeFailed', 'cannot be rolled back');
     await trialMetric('oneway', 'regressed', 1);
     expect((await podSpec('oneway')).containers[0].image).to.contain(':v2.0.0@');

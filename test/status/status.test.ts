@@ -94,10 +94,15 @@ describe('xfam status', () => {
       return expect([ready, ...states]).to.deep.equal([false, 'PackageUnavailable', 'DeletionWaiting', 'UpgradeHeld']);
     });
     expect(await prose())
-      .to.match(/held v1\.0\.0 → v2\.0\.0 UpgradeHeld/)
+      .to.match(/held v1\.0\.0, not v2\.0\.0 UpgradeHeld/)
       .and.match(/absent: PackageUnavailable .*not found.* Next: Check spec\.package/)
       .and.match(/full: DeletionWaiting .*logs\.sick\.io.* Next: If this was a mistake/)
-      .and.match(/held: UpgradeHeld .*spec\.size is removed.* Next: Go back/);
+      .and.match(
+        /held: UpgradeHeld .*spec\.size is removed.* Next: To go back, set spec\.package to \S+held:v1\.0\.0\./,
+      );
+    const { findings } = JSON.parse((await box.cli(['doctor', '--offline', '-o', 'json'])).stdout);
+    const notReady = findings.filter(({ code }) => code === 'PackageNotReady');
+    expect(notReady.map(({ subject }) => subject)).to.have.members(['full', 'held']);
   });
 
   it('points out version skew, a member that its family leaves out, and a dependency that nothing needs', async () => {

@@ -22,6 +22,7 @@ export type Code =
   | 'MissingRegistry'
   | 'LegacyController'
   | 'BrokenFunction'
+  | 'PackageNotReady'
   | 'MissingKind'
   | 'Migration'
   | 'Handover'

@@ -24,6 +24,7 @@ import { legacyFindings } from './legacy.ts';
 import { lockFindings } from './lock.ts';
 import { guardNotes, sleeperFindings, untestedCrossplaneFindings, sharingFindings } from './managers.ts';
 import { deferToMigrations, migrationFindings } from './migrations.ts';
+import { notReadyFindings } from './not-ready.ts';
 import { uninstalledCrdFindings, unlistedCrdFindings } from './object-refs.ts';
 import { overheadFindings } from './overhead.ts';
 import { terminatingCrdFindings, uncontrolledCrdFindings, danglingControllerFindings } from './ownership.ts';
@@ -95,6 +96,7 @@ export async function examine(options: DoctorOptions): Promise<Diagnosis[]> {
     ...(await uninstalledCrdFindings(options.source, state)),
     ...missingKindFindings(state, compositions),
     ...sleeperFindings(state, usage, options.namespace),
+    ...notReadyFindings(state, migrations),
     ...migrationFindings(migrations),
     ...untestedCrossplaneFindings(state),
     ...(await stoppedCrossplaneFindings(kube, state).catch(ifForbidden([]))),

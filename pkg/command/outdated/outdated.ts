@@ -1,4 +1,5 @@
 // Looks up the newer versions of each package and family. The JSON output of `xfam outdated` is a list of these rows.
+import { annotationOf, ROLLED_BACK } from '../../../apis/metadata.ts';
 import { keyOf, type Package, pullSecretNames } from '../../../apis/package.ts';
 import type { Kube } from '../../client/kube/api.ts';
 import { splitReference, withVersion } from '../../client/oci/reference.ts';
@@ -73,6 +74,7 @@ export async function findOutdated(state: ClusterState, options: OutdatedOptions
         row = { ...row, current: (await chooseVersion(group.family, source, state.identities)).version };
       row = { ...row, warnings: await findMissingTags(images, group, source) };
       row = { ...row, ...(await findNewest(group, row.current, state, source)) };
+      row = { ...row, warnings: [...row.warnings, ...rollbackWarnings(group, [row.wanted, row.latest], state)] };
       if (checkAgainst && row.outdated && row.latest)
         row = { ...row, check: await checkUpgrade(group, row.latest, source, checkAgainst) };
       return row;
@@ -81,6 +83,17 @@ export async function findOutdated(state: ClusterState, options: OutdatedOptions
       return { ...row, error: error.message };
     }
   });
+}
+
+/** A warning for each of the offered `versions` that xfam has rolled back in this cluster. */
+function rollbackWarnings({ packages }: UpgradeGroup, versions: readonly (string | null)[], state: ClusterState) {
+  const failed = packages
+    .flatMap((pkg) => state.revisionsOf(keyOf(pkg)))
+    .filter((revision) => annotationOf(revision, ROLLED_BACK) !== undefined)
+    .map(({ spec }) => versionLabel(spec.image));
+  return [...new Set(failed)]
+    .filter((version) => versions.includes(version))
+    .map((version) => `${version} was tried in this cluster, and was rolled back.`);
 }
 
 function isSideLoaded({ family, packages }: UpgradeGroup): boolean {

@@ -31,10 +31,16 @@ export function renderStatus(report: StatusReport, width: number): string {
     ({ state, message, next }) => `${state} ${message} ${next}`,
   );
   const problems = [...alike.values()].map((group) => renderProblem(group, width));
-  const notes = [...packageWarnings(packages), ...report.notices.map(({ message }) => message)];
-  const warnings = notes.length > 0 ? [['Warnings:', ...notes.map((note) => wrap(note, width, '- '))].join('\n')] : [];
+  const notices = (inProgress: true | undefined) =>
+    report.notices.filter((notice) => notice.inProgress === inProgress).map(({ message }) => message);
+  const lists = Object.entries({
+    'In progress:': notices(true),
+    'Warnings:': [...packageWarnings(packages), ...notices(undefined)],
+  }).flatMap(([heading, notes]) =>
+    notes.length > 0 ? [heading, ...notes.map((note) => wrap(note, width, '- '))].join('\n') : [],
+  );
   const guard = report.guard ? [wrap(`The deletion guard ${GUARD_STATES[report.guard]}.`, width)] : [];
-  return [...overview, ...renderSleep(report, width), ...guard, ...problems, ...warnings].join('\n\n');
+  return [...overview, ...renderSleep(report, width), ...guard, ...problems, ...lists].join('\n\n');
 }
 
 /** A paragraph on the providers that sleep, could sleep or are kept awake, if there are any. */
@@ -104,7 +110,7 @@ function packageRow(prefix: string, entry: PackageEntry): string[] {
     entry.state !== 'Available' ? entry.state : entry.dormant ? DORMANT_STATES[entry.dormant][0] : 'Healthy';
   return [
     prefix + entry.name,
-    versions.join(' → '),
+    versions.join(entry.stage === 'stalled' ? ', not ' : ' → '),
     state,
     MANAGERS[entry.manager],
     String(entry.crds.installed),

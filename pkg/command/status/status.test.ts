@@ -113,16 +113,16 @@ describe('xfam status', () => {
   it('shows the tree, then what needs attention, then warnings', () => {
     const [tree, totals, problem, warnings] = renderStatus(report, 80).split('\n\n');
     expect(tree?.split('\n')).to.eql([
-      'PACKAGE       VERSION          STATE        CRDS  USED  WHY',
+      'PACKAGE       VERSION             STATE        CRDS  USED  WHY',
       'config (r.io/acme)',
-      '└─ config     v1.0.0           Healthy      0     0     dependency',
-      '   ├─ ec2     v1.0.0           Healthy      0     0     dependency',
-      '   │  └─ eks  v1.1.0           Healthy      0     0     family aws',
-      '   └─ s3      v1.0.0 → v2.0.0  UpgradeHeld  2     1+?   declared',
+      '└─ config     v1.0.0              Healthy      0     0     dependency',
+      '   ├─ ec2     v1.0.0              Healthy      0     0     dependency',
+      '   │  └─ eks  v1.1.0              Healthy      0     0     family aws',
+      '   └─ s3      v1.0.0, not v2.0.0  UpgradeHeld  2     1+?   declared',
       'config (r.io/other)',
-      '└─ fork       v1.0.0           Healthy      0     0     declared',
+      '└─ fork       v1.0.0              Healthy      0     0     declared',
       'Other providers',
-      '└─ lib        v1.0.0           Healthy      0     0     unneeded',
+      '└─ lib        v1.0.0              Healthy      0     0     unneeded',
     ]);
     expect(totals).to.equal('6 packages, 5 healthy. 2 CRDs, 1 in use; the cluster has 4 of a budget of 5.');
     expect(problem).to.match(
@@ -191,6 +191,14 @@ describe('xfam status', () => {
   it('names the version that the members of a held family run', () => {
     const { notices } = buildReport(stateOf([installed('s3', member)], { family: familyOf(failing('UpgradeHeld')) }));
     expect(notices[0].message).to.contain('set spec.version to v1.0.0');
+  });
+
+  it('lists a sound rollout apart from the warnings, and its canary as installing once it has moved', () => {
+    const canary = installed('s3', { ...member, conditions: failing('WaitingForRollout') });
+    const text = renderStatus(buildReport(stateOf([canary], { family: familyOf(failing('RollingOut')) })), 200);
+    expect(text)
+      .to.match(/s3 +v1.0.0 +Installing .*In progress:\n- ProviderFamily aws/s)
+      .and.not.contain('Warnings');
   });
 
   it('does not show the member of a deleted family as healthy', () => {

@@ -9,6 +9,7 @@ import {
   FAMILY_FINALIZER,
   FAMILY_HOLD,
   type ProviderFamily,
+  ROUTINE_FAMILY_REASONS,
   VersionChoice,
 } from '../../../apis/family.ts';
 import { isDeleting, type KubeObject, StringMap } from '../../../apis/kubernetes.ts';
@@ -38,9 +39,6 @@ import type { BackoffCache } from './backoff.ts';
 import { checkMembers, deleteStartCheckPods } from './checks.ts';
 import { REMOVAL_ADVICE, removeMembers, type PendingRemoval } from './remove.ts';
 import { familyStatus, findFamilyRollout, memberStatus, type FamilyProblem } from './status.ts';
-
-/** The reasons that a sound change passes through, which get no warning Event. */
-const ROUTINE_REASONS: ReadonlySet<string> = new Set(['Progressing', 'CheckingMembers', 'RollingOut', 'Deleting']);
 
 export interface FamilyBackoffs {
   readonly problems: BackoffCache<FamilyProblem>;
@@ -230,7 +228,7 @@ export class FamilyReconciler {
     await this.#edit(editOf(this.#family, { status }));
     if (
       problem &&
-      !ROUTINE_REASONS.has(problem.reason) &&
+      !ROUTINE_FAMILY_REASONS.has(problem.reason) &&
       problem.reason !== conditionOf(this.#family, 'Ready')?.reason
     ) {
       context.events.warning(this.#family, problem.reason, problem.message);

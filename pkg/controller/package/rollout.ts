@@ -36,7 +36,7 @@ export async function waitForRolloutStep(
   if (start.problem) return start;
 
   if (entry.haltedBy !== undefined) {
-    const message = `${revision.spec.image} is not rolled out, because ${entry.haltedBy}. To go on without that Provider, set it back to its previous version.`;
+    const message = `${revision.spec.image} is not rolled out, because ${entry.haltedBy}. Revert the change for the whole family: if only that Provider is set back, this one gets the release.`;
     return { problem: { reason: 'RolloutHalted', message } };
   }
   if (entry.step || problem) return {};

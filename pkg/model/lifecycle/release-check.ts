@@ -109,7 +109,7 @@ export function rolledBackProblem(revision: Revision): Problem | undefined {
   if (why === undefined) return undefined;
   return {
     reason: 'RolledBack',
-    message: `${why} Choose another version, or delete revision ${revision.metadata.name} to try it again.`,
+    message: `${why} Revert the change, or delete revision ${revision.metadata.name} to try it again.`,
   };
 }
 

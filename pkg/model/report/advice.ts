@@ -92,8 +92,8 @@ export function withSafeAdvice(
 /** By state that a change of version can cause: what to do instead of going back. */
 const ALTERNATIVES: Readonly<Partial<Record<string, string>>> = {
   UpgradeHeld: 'To go on, fix what the message names.',
-  RolledBack: 'To try the failed version again, delete its revision.',
-  RolloutHalted: REASONS.RolloutHalted.next,
+  RolledBack: 'Or move on to a release that mends the cause.',
+  RolloutHalted: 'The Provider that the message names has the cause.',
   RuntimeUnavailable: "For the cause, read the pod's events and log.",
   PackageUnavailable: REASONS.PackageUnavailable.next,
   VerificationFailed: REASONS.VerificationFailed.next,

@@ -2,7 +2,7 @@
 import { ACTIVATION_RULES, type ActivationRule } from '../../../apis/activation-rule.ts';
 import { conditionOf } from '../../../apis/conditions.ts';
 import { untestedCrossplaneNote } from '../../../apis/crossplane-versions.ts';
-import { FAMILIES, type ProviderFamily } from '../../../apis/family.ts';
+import { FAMILIES, ROUTINE_FAMILY_REASONS, type ProviderFamily } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { keyOf } from '../../../apis/package.ts';
 import { CRD_BUDGET, nearsBudget } from '../../format/crd/counts.ts';
@@ -45,6 +45,8 @@ export interface StatusNotice {
     | 'UnmatchedPattern'
     | PlatformFinding['code'];
   readonly message: string;
+  /** Set if the notice only reports a sound change that is under way. */
+  readonly inProgress?: true;
 }
 
 export interface StatusReport {
@@ -181,8 +183,8 @@ function versionNotices(family: FamilyEntry, packages: readonly PackageEntry[], 
       : [];
   });
   if (rollouts.length > 0)
-    return rollouts.flatMap(({ message, keptBy }) =>
-      keptBy ? [] : { code: 'Rollout', message: `Family ${family.name}: ${message}` },
+    return rollouts.flatMap(({ message, reason, keptBy }) =>
+      keptBy ? [] : { code: 'Rollout', message: `Family ${family.name}: ${message}`, ...progressMark(reason) },
     );
   const skew = describeSkew(family);
   return skew ? [{ code: 'VersionSkew', message: `${skew} ${skewAdvice(family, packages)}` }] : [];
@@ -240,7 +242,11 @@ function familyNotices(family: ProviderFamily, packages: readonly PackageEntry[]
   const message = verdict
     ? `${subject}: ${verdict.message ?? verdict.reason}${goBack}`
     : `${subject} has no status yet. If this lasts, check that xfam runs the families job.`;
-  return [{ code: 'ProviderFamily', message }];
+  return [{ code: 'ProviderFamily', message, ...progressMark(verdict?.reason) }];
+}
+
+function progressMark(reason = ''): Pick<StatusNotice, 'inProgress'> {
+  return ROUTINE_FAMILY_REASONS.has(reason) ? { inProgress: true } : {};
 }
 
 /** Notices with an ActivationRule's problems, and with the revisions that it would hold without dryRun. */

@@ -38,7 +38,7 @@ export function describeRollout(rollout: Rollout, state: ClusterState): RolloutP
     const where =
       ahead.length > 0 ? `${version} still runs on ${listOf(ahead, 3)}.` : 'Every member runs its previous version.';
     const retry = rollback
-      ? ` Choose another version, or delete ProviderRevision ${revision.metadata.name} to try again.`
+      ? ` Revert the change, or delete ProviderRevision ${revision.metadata.name} to try again.`
       : '';
     const message = `The rollout of ${version} stopped at ${name}: ${rollback ?? packageHealthFromStatus(pkg, state).message ?? ''} ${where}${retry}`;
     return { status, reason: rollback ? 'RolledBack' : 'RolloutHalted', message };

@@ -37,6 +37,9 @@ export function packageHealthFromStatus(pkg: Package, state: ClusterState): Heal
   // Crossplane never updates the condition Ready, so one on a package of Crossplane's is left over from xfam.
   const isLeftOver = state.environment.manager === 'crossplane' && state.managerOf(keyOf(pkg)) === 'crossplane';
   const outdated = isLeftOver || (ready?.reason === 'Available' && healthy?.status === 'False');
+  // The manager delays the status writes of an upgrade's short steps.
+  if (ready?.reason === 'WaitingForRollout' && state.committedRevision(keyOf(pkg))?.spec.image === pkg.spec.package)
+    return healthForReason('Installing');
   if (ready && isReason(ready.reason) && !outdated) return healthForReason(ready.reason, ready.message);
   if (isPaused(pkg)) return healthForReason('Paused');
   if (isDeleting(pkg)) return DELETING;

@@ -100,12 +100,12 @@ export const REASONS = {
     stage: 'stalled',
     meaning:
       'The new runtime crashed, did not become available or broke resources, so the previous revision runs again.',
-    next: 'Choose another version, or delete the failed revision to try it again.',
+    next: 'Revert the change, choose another version, or delete the failed revision to try it again.',
   },
   RolloutHalted: {
     stage: 'stalled',
     meaning: 'Another Provider of its family failed at the same version. The old revision keeps running.',
-    next: 'Look at the Provider that the message names, or choose another version for the family.',
+    next: 'Revert the change for the whole family, or choose another version for it.',
   },
   UpgradeFailed: {
     stage: 'stalled',

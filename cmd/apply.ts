@@ -35,7 +35,7 @@ export function applyCommand(): Command {
 
 async function applyManifests(flags: Flags): Promise<void> {
   const timeoutMs = durationOf('--timeout', flags.timeout);
-  const planner = await readPlanner(flags);
+  const planner = await readPlanner({ ...flags, isApplying: true });
   await withCluster(flags, (cluster) =>
     apply({
       ...flags,

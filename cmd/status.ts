@@ -4,6 +4,7 @@ import { ACTIVATION_POLICIES } from '../apis/activation-policy.ts';
 import { ACTIVATION_RULES } from '../apis/activation-rule.ts';
 import { CONFIG_MAPS } from '../apis/builtin.ts';
 import { FAMILIES } from '../apis/family.ts';
+import { XRDS } from '../apis/installed.ts';
 import { keyOf } from '../apis/package.ts';
 import { RUNTIME_CONFIGS } from '../apis/runtime-config.ts';
 import type { Kube } from '../pkg/client/kube/api.ts';
@@ -70,10 +71,15 @@ async function showStatus(
   await withCluster(options, async ({ kube, namespace }, transport) => {
     const flags = { ...options, namespace };
     // A watch retries for ever, so even --watch starts with a plain read, which fails if the cluster is unreachable.
-    const read = await readClusterState({ kube, namespace }, STATUS_STATE, [RUNTIME_CONFIGS, CONFIG_MAPS]);
+    const read = await readClusterState({ kube, namespace }, STATUS_STATE, [RUNTIME_CONFIGS, CONFIG_MAPS, XRDS]);
     const { state, functions } = await withFunctions(kube, read);
     if (functions === 'forbidden') progress(FUNCTIONS_FORBIDDEN);
-    const kinds = functions === 'read' ? [...STATUS_STATE, ...functionResources(state)] : STATUS_STATE;
+    // A watch takes only the optional kinds that the user has been able to read.
+    const kinds = [
+      ...STATUS_STATE,
+      ...(functions === 'read' ? functionResources(state) : []),
+      ...(state.list(XRDS).length > 0 ? [XRDS] : []),
+    ];
     if (flags.watch) return await watchStatus(transport, { kinds, environment: state.environment }, names, flags);
     assertPackagesExist(names, state);
     const report = await readReport(

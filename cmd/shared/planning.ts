@@ -68,7 +68,9 @@ export function withPlanningFlags(command: Command): Command {
 export type Planner = (cluster?: ClusterClient) => Promise<Planned>;
 
 /** Reads the files once, and reports all of their problems before anything is sent. */
-export async function readPlanner(flags: PlanningFlags & { readonly base?: readonly string[] }): Promise<Planner> {
+export async function readPlanner(
+  flags: PlanningFlags & { readonly base?: readonly string[]; readonly isApplying?: boolean },
+): Promise<Planner> {
   const { set, prune, maxCrds, serverDryRun = false } = flags;
   if (set === '' || !isLabelValue(set)) throw new UsageError(`--set takes ${LABEL_VALUE_RULE}.`);
   if (!flags.filename && !flags.kustomize) throw new UsageError('Name the manifests with -f or -k.');
@@ -100,7 +102,7 @@ export async function readPlanner(flags: PlanningFlags & { readonly base?: reado
     !old
   )
     throw new UserError('The files are empty.');
-  const request = { files, set, prune, base: old };
+  const request = { files, set, prune, base: old, isApplying: flags.isApplying };
 
   return async (cluster) => {
     const { kube, namespace = flags.namespace ?? DEFAULT_NAMESPACE } = cluster ?? {};

@@ -4,6 +4,7 @@ import { createServer } from 'node:https';
 import { expect } from 'chai';
 import { DEPLOYMENTS, NODES, PODS, SERVICE_ACCOUNTS } from '../../apis/builtin.ts';
 import { conditionOf, isConditionTrue, timestamp } from '../../apis/conditions.ts';
+import { FAMILIES } from '../../apis/family.ts';
 import {
   PROVIDER_LABEL,
   REVISION_LABEL,
@@ -15,6 +16,7 @@ import { PROVIDERS } from '../../apis/package.ts';
 import { PROVIDER_REVISIONS } from '../../apis/revision.ts';
 import { RUNTIME_CONFIGS } from '../../apis/runtime-config.ts';
 import { freePorts } from '../../pkg/command/sandbox/waiting.ts';
+import { family } from '../plan/manifests.ts';
 import { crd, packagesIn, resourceNamed } from '../support/packages.ts';
 import { podTemplate, runtimeConfig } from '../support/runtime.ts';
 import { startTestSandbox, until } from '../support/sandbox.ts';
@@ -194,6 +196,8 @@ describe("replacing a provider's pod", () => {
 
       await crash(1);
       await until('the Event', async () => (await events()).length > 0);
+      box.keepUnavailable((deployment) => deployment.metadata.name === first);
+      await ready('crash', 'RuntimeUnavailable', 'panic: no region');
       await crash(2);
       await annotate('crash', { [TRIAL_WAIT]: 'soon' });
       await until('another reconcile', async () =>
@@ -205,6 +209,26 @@ describe("replacing a provider's pod", () => {
         expect(text).to.contain('exited with 2').and.contain('panic: no region').and.not.contain('hunter2');
       await box.kubectl(['delete', 'pod', 'crash-1', '-n', box.namespace, '--force']);
       kubelet.close().closeAllConnections();
+    });
+
+    it('lets a family go back to the version that still runs, and to one whose revision is kept', async () => {
+      const { p } = await working('revert');
+      await annotate('revert', { [TRIAL_WAIT]: '1s' });
+      await p.change('revert', 'v2.0.0');
+      await exit(await checkPod('revert', '--help'), 1);
+      await ready('revert', 'UpgradeHeld');
+      const spec = { package: p.source('{service}'), version: 'v1.0.0', services: ['revert'] };
+      await box.kube.objects(FAMILIES).create(family('revert', spec));
+      await ready('revert', 'Available');
+
+      for (const version of ['v2.0.0', 'v1.0.0']) {
+        await box.kube.objects(FAMILIES).patch('revert', { spec: { version } });
+        await until(`the family to run ${version}`, async () => {
+          for (const pod of await box.kube.objects(PODS).list({ ...here, labelSelector: START_CHECK_LABEL }))
+            await exit(pod, 0).catch(() => {});
+          return (await podSpec('revert')).containers[0].image.includes(`:${version}@`);
+        });
+      }
     });
 
     it('asks for the full resources under a LimitRange, and is skipped for the digest that the override names', async () => {

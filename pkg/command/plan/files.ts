@@ -51,7 +51,7 @@ export async function assertCrdsAccept(
 }
 
 /** Says what was not rendered or not planned. A kustomization that was not rendered never passes as "No changes". */
-export function fileNotices({ files, base }: PlanRequest, changed: boolean): Notice[] {
+export function fileNotices({ files, base, isApplying }: PlanRequest, changed: boolean): Notice[] {
   // A change to any kustomization may prune composites, whose kinds cannot be told from other applications' kinds.
   const known = new Set(base?.kustomizations.map(({ value }) => canonicalJson(value)));
   const edited = base ? files.kustomizations.filter(({ value }) => !known.has(canonicalJson(value))) : [];
@@ -73,7 +73,7 @@ export function fileNotices({ files, base }: PlanRequest, changed: boolean): Not
     ...templates,
     ...crossplane1Notices(files),
     ...skippedNotices(files),
-    ...(base ? [] : notAppliedNotices(files)),
+    ...(isApplying ? notAppliedNotices(files) : []),
   ];
 }
 
@@ -103,7 +103,7 @@ function skippedNotices({ others, skippedFiles }: Files): Notice[] {
   return skipped.size > 0 ? [Notice.note('Skipped', message)] : [];
 }
 
-/** Names the kinds that `apply` leaves to the user. With `--base`, a GitOps tool applies them, so there is no note. */
+/** Names the kinds that `apply` leaves to the user. */
 function notAppliedNotices({ others }: Files): Notice[] {
   const kinds = new Set(others.map(typeOf).flatMap(({ apiVersion, kind }) => (apiVersion && kind) || []));
   const message = `xfam apply writes only packages and their settings, and not these kinds: ${listOf([...kinds].sort())}.`;

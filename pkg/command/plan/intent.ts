@@ -18,6 +18,8 @@ export interface PlanRequest {
   readonly set: string;
   /** Remove what `set` has and the files lack. */
   readonly prune?: boolean;
+  /** True if `xfam apply` is going to write the plan. */
+  readonly isApplying?: boolean;
   /** The files that a GitOps tool had before. */
   readonly base?: Files;
 }

@@ -1,5 +1,5 @@
 import { expect } from 'chai';
-import { CRD, MRD } from '../../../apis/installed.ts';
+import { CRD, MRD, XRDS } from '../../../apis/installed.ts';
 import { referenceTo, type KubeObject, type StringMap } from '../../../apis/kubernetes.ts';
 import {
   DIGEST,
@@ -199,6 +199,21 @@ describe('xfam status', () => {
     expect(text)
       .to.match(/s3 +v1.0.0 +Installing .*In progress:\n- ProviderFamily aws/s)
       .and.not.contain('Warnings');
+  });
+
+  it("counts the CRDs of a Configuration's XRDs", () => {
+    const { pkg, revision } = installed('platform');
+    const configuration = [
+      { ...pkg, kind: 'Configuration' },
+      { ...revision, kind: 'ConfigurationRevision' },
+    ];
+    const ownedBy = (owner) => [referenceTo(owner, true)];
+    const xrd = {
+      kind: XRDS.kind,
+      metadata: { name: 'caches', uid: 'xrd', ownerReferences: ownedBy(configuration[1]) },
+    };
+    const composite = { kind: CRD, metadata: { name: 'caches', ownerReferences: ownedBy(xrd) } };
+    expect(buildReport(stateWith({ configuration, xrd, composite })).packages[0].crds).to.eql({ installed: 1 });
   });
 
   it('does not show the member of a deleted family as healthy', () => {

@@ -3,7 +3,7 @@ import { PODS } from '../../../apis/builtin.ts';
 import type { ProviderFamily } from '../../../apis/family.ts';
 import { isOwnedBy } from '../../../apis/kubernetes.ts';
 import { START_CHECK_LABEL } from '../../../apis/metadata.ts';
-import { pullSecretNames } from '../../../apis/package.ts';
+import { keyOf, pullSecretNames } from '../../../apis/package.ts';
 import { sharedCompositionReader } from '../../cluster/preflight.ts';
 import { judgeRelease } from '../../cluster/release-facts.ts';
 import { checkStart } from '../../cluster/start-check.ts';
@@ -52,7 +52,11 @@ export async function checkMembers(
   ).values();
   if (noRoom) return { reason: 'UpgradeHeld', message: `No member was changed. ${noRoom.message}` };
 
-  const starts = await mapParallel(withStartCheck ? upgrades : [], CHECKS_AT_ONCE, async ({ pending }) => {
+  // After a rollback, the version to go back to runs already.
+  const unstarted = upgrades.filter(
+    ({ pending: { pkg, revision } }) => state.committedRevision(keyOf(pkg))?.metadata.name !== revision.metadata.name,
+  );
+  const starts = await mapParallel(withStartCheck ? unstarted : [], CHECKS_AT_ONCE, async ({ pending }) => {
     const { problem } = await checkStart(context, { ...pending, owner: family }, state, context.now());
     return { name: pending.pkg.metadata.name, problem };
   });

@@ -11,8 +11,9 @@ import {
   type Deployment,
   type Pod,
 } from '../../../apis/builtin.ts';
+import { FAMILIES } from '../../../apis/family.ts';
 import { IMAGE_CONFIGS } from '../../../apis/image-config.ts';
-import { isBeingCollected, isDeleting } from '../../../apis/kubernetes.ts';
+import { controllerOf, isBeingCollected, isDeleting } from '../../../apis/kubernetes.ts';
 import { packageKeyOf } from '../../../apis/package-kinds.ts';
 import { PROVIDERS } from '../../../apis/package.ts';
 import type { Problem } from '../../../apis/reasons.ts';
@@ -86,8 +87,8 @@ class RuntimeReconciler implements Runtimes {
   readonly #certificates: Certificates;
   readonly #preconditions: Preconditions;
   readonly #readings = new ExpiringCache<ResourceHealth>(() => this.#context.now());
-  /** By package: the UID of the pod whose failure was last announced in an Event. */
-  readonly #announcedFailures = new Map<string, string | undefined>();
+  /** By package: the pod whose crash was last announced in an Event, and its last log line then. */
+  readonly #announcedFailures = new Map<string, { readonly uid?: string; readonly line?: string }>();
   /**
    * Limits concurrent Service creates. The API server allocates cluster IPs serially, so more would only hold
    * connections.
@@ -273,22 +274,24 @@ class RuntimeReconciler implements Runtimes {
     if (!pod) return undefined;
     const failure = `pod ${pod.metadata.name} ${describePodFailure(pod, hasSecret)}`;
     const key = packageKeyOf(revision);
-    if (
-      provider &&
-      runtimeContainerStatus(pod)?.restartCount &&
-      this.#announcedFailures.get(key) !== pod.metadata.uid
-    ) {
-      this.#announcedFailures.set(key, pod.metadata.uid);
-      const line = await this.lastLogLine(pod);
-      const message = `The ${failure}.${line ? ` Its last log line was "${line}".` : ''}`;
-      this.#context.events.warning(provider, 'RuntimeCrashing', message);
-      this.#context.log.warn('A provider is crashing', { package: key, cause: message });
+    if (!provider || !runtimeContainerStatus(pod)?.restartCount) return failure;
+    const { uid } = pod.metadata;
+    const announced = this.#announcedFailures.get(key);
+    const isNew = announced?.uid !== uid;
+    const line = isNew ? await this.lastLogLine(pod) : announced?.line;
+    const cause = line ? `${failure}, after it logged "${line}"` : failure;
+    if (isNew) {
+      this.#announcedFailures.set(key, { uid, line });
+      this.#context.events.warning(provider, 'RuntimeCrashing', `The ${cause}.`);
+      this.#context.log.warn('A provider is crashing', { package: key, cause: `The ${cause}.` });
     }
-    return failure;
+    return cause;
   }
 
+  /** A ProviderFamily that is going back to this revision deletes its own check pods, once it has read their results. */
   async #deleteStartChecks({ state, revision }: RuntimeInput): Promise<void> {
-    for (const pod of state.startCheckPodsOf(revision)) await remove(this.#context.cluster.cacheOf(PODS), pod);
+    const pods = state.startCheckPodsOf(revision).filter((pod) => controllerOf(pod)?.kind !== FAMILIES.kind);
+    for (const pod of pods) await remove(this.#context.cluster.cacheOf(PODS), pod);
   }
 
   async #removeServices({ state, revision }: RuntimeInput, except?: string): Promise<void> {

@@ -3,7 +3,7 @@ import { conditionOf } from '../../../apis/conditions.ts';
 import { namesOf, isDeleting } from '../../../apis/kubernetes.ts';
 import { FAMILY_LABEL, labelOf } from '../../../apis/metadata.ts';
 import { Migration } from '../../../apis/migration.ts';
-import { keyOf, nameInKey, type Package, type PackageKind } from '../../../apis/package.ts';
+import { CONFIGURATIONS, keyOf, nameInKey, type Package, type PackageKind } from '../../../apis/package.ts';
 import type { Revision } from '../../../apis/revision.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
 import type { ObjectCounts } from '../../format/crd/counts.ts';
@@ -189,7 +189,11 @@ export interface Kinds {
 
 /** The sorted names of each package's CRDs, by package key. The package itself may have been deleted. */
 export function crdsByPackage(state: ClusterState): Map<string, string[]> {
-  const owned = [...groupBy(state.crds, (crd) => state.packageOwning(crd))];
+  // A Configuration owns its XRDs, and each XRD owns the CRDs of its composites and claims.
+  const throughXrds = new Map(
+    state.list(CONFIGURATIONS).flatMap((pkg) => state.crdsOf(keyOf(pkg)).map((crd) => [crd, keyOf(pkg)] as const)),
+  );
+  const owned = [...groupBy(state.crds, (crd) => state.packageOwning(crd) ?? throughXrds.get(crd))];
   return new Map(owned.flatMap(([key, crds]) => (key ? [[key, namesOf(crds).sort()]] : [])));
 }
 

@@ -25,7 +25,7 @@ describe('a manager with a memory limit', () => {
     const policyType = { apiVersion: apiVersionOf(ACTIVATION_POLICIES), kind: ACTIVATION_POLICIES.kind };
     await until('a policy', () => box.kube.objects(ACTIVATION_POLICIES).create({ ...policyType, ...none }));
     const ready = async (name) => conditionOf(await box.kube.objects(PROVIDERS).get(name), 'Ready');
-    const reasons = async () => (await Promise.all(racers.map(ready))).map((one) => one?.reason).sort();
+    const reasons = async () => (await Promise.all(racers.map(ready))).map((one) => String(one?.reason)).sort();
     let manager;
     const restartWith = async (bytes) => {
       await manager?.kill('SIGTERM');

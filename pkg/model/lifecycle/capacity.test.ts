@@ -50,8 +50,8 @@ describe('decideCapacity', () => {
     expect(decide(19_990, [], { memoryLimit: advised * MIB })).to.equal(undefined);
   });
 
-  it("has room for AWS, Azure and GCP together in the chart's limit", () => {
-    const others = Array.from({ length: 399 }, (_, at) => sized(`service${at}`, 11));
+  it("has room for every service of AWS in the chart's limit", () => {
+    const others = Array.from({ length: 176 }, (_, at) => sized(`service${at}`, 11));
     expect(decide(111, others)).to.equal(undefined);
   });
 

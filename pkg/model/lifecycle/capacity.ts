@@ -18,7 +18,7 @@ const KIB = 1024;
  * The manager's peak memory while all packages are upgraded at once, as `tools/bench/limits.ts` measures it. Every kind
  * counts as active, because an activation policy may activate it at any time.
  */
-export const MEMORY_ESTIMATE = { manager: 140 * MIB, package: 160 * KIB, kind: 8 * KIB } as const;
+export const MEMORY_ESTIMATE = { manager: 150 * MIB, package: 224 * KIB, kind: 8 * KIB } as const;
 /** The share of the limit that only dependencies and upgrades may take, as installed packages wait for those. */
 const RESERVED_SHARE = 0.04;
 /** An upgrade that takes at most this multiple of the installed release's memory is never refused. */

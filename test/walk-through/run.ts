@@ -44,11 +44,11 @@ function createRepository(): void {
     git add .; git commit -m 'Add the platform'; git push -u origin main`);
 }
 
-/** Hands the pushed commit to Flux or, where there is no Flux, applies its Providers. */
+/** Hands the pushed files to Flux, which rejects the header of an archived commit. Without Flux, applies the Providers. */
 function deliverPush(): void {
   mustRun(
     isWhole
-      ? 'git archive -o ../main.tgz origin/main; crane append --oci-empty-base -f ../main.tgz -t registry.example.com/gitops:main'
+      ? 'git archive -o ../main.tgz origin/main^{tree}; crane append --oci-empty-base -f ../main.tgz -t registry.example.com/gitops:main'
       : 'git show origin/main:platform/providers.yaml | kubectl apply --server-side -f -',
   );
 }

@@ -11,6 +11,7 @@ import { isShownOutput, readSteps, withoutManagerColumn, type Step } from './tra
 
 const PAGE = 'docs/tutorials/walk-through.md';
 const FIXTURES = import.meta.dirname;
+const RESOURCES = 'databases.sql.acme.example/shop buckets.storage.acme.example/shop';
 const TIMEOUT_MS = 240_000;
 /** A reader repeats these until the cluster has caught up. Every other command must be right the first time. */
 const REPEATABLE = /^(?:kubectl get|xfam status)\b/;
@@ -62,14 +63,14 @@ async function startPlatform(): Promise<void> {
   for (const command of [
     `kubectl apply ${manifests}`,
     'kubectl wait provider.pkg --all --for=condition=Healthy',
-    'kubectl wait database/shop bucket/shop --for=condition=Synced',
+    `kubectl wait ${RESOURCES} --for=condition=Synced`,
   ])
     await until('the platform', () => mustRun(command), TIMEOUT_MS);
 }
 
 /** What no step may change: the resources, and the accounts that a cloud's trust policies name. */
 function readIdentities(): string {
-  return mustRun(`kubectl get database/shop bucket/shop -o jsonpath='{.items[*].metadata.uid} '
+  return mustRun(`kubectl get ${RESOURCES} -o jsonpath='{.items[*].metadata.uid} '
     kubectl get deployments -n crossplane-system -o jsonpath='{.items[*].spec.template.spec.serviceAccountName}'`);
 }
 

@@ -77,6 +77,8 @@ export interface Runtimes {
   endStartCheck(request: RuntimeInput): Promise<void>;
   /** Makes the certificates and the Service. Undefined for a package with nothing to run. */
   prepare(request: RuntimeInput): Promise<Webhooks | undefined>;
+  /** Writes the ServiceAccount while the previous revision's pods end, which shortens the time with no pod. */
+  prepareAccount(request: RuntimeInput): Promise<void>;
   /**
    * Called once every CRD and webhook configuration points at `target`. Only then is a renewed certificate put to use,
    * or an old Service deleted.

@@ -170,6 +170,7 @@ function modelRuntimes(world: World, key: string): Runtimes {
     readResources: async ({ revision }, baseline) => ({ health: readResources(revision, baseline), retryAfterMs: 1 }),
     lastLogLine: async () => undefined,
     endStartCheck: async () => {},
+    prepareAccount: async () => {},
     confirm: async () => {},
     prepare: async () => undefined,
     async run({ revision }) {

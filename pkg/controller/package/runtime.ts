@@ -54,7 +54,10 @@ export async function reconcileRuntime(
   const { runtimes, rules, state, checks, timeIn } = context.ports;
   if (!hasRuntime(revision)) return {};
   if (objects.problem) return { problem: objects.problem };
-  if (!oldPodsGone) return { problem: stopWaitProblem(context) };
+  if (!oldPodsGone) {
+    await runtimes.prepareAccount(context.runtimeInput(context.fresh(revision)));
+    return { problem: stopWaitProblem(context) };
+  }
   if (state.environment.externalRuntime || state.deploymentsOf(revision).length === 0) {
     const waiting = roles.problem ? roles : waitForStartingDependencies(context, outcome);
     if (waiting.problem) return waiting;

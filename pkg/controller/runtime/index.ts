@@ -146,6 +146,13 @@ class RuntimeReconciler implements Runtimes {
     return { service, namespace, port: WEBHOOK_PORT.containerPort, caBundle };
   }
 
+  async prepareAccount({ state, revision, provider }: RuntimeInput): Promise<void> {
+    const settings = !this.#external && !hasNothingToRun(revision) && usableSettings(state, revision, provider);
+    if (typeof settings !== 'object') return;
+    // `run` repeats a write that was refused, and reports the refusal.
+    await this.#reconcileAccount(settings, state).catch((error: unknown) => isRefusal(error) || Promise.reject(error));
+  }
+
   async confirm(request: RuntimeInput, { service, caBundle }: Webhooks): Promise<void> {
     await this.#certificates.promote(request.revision, caBundle);
     await this.#removeServices(request, service);

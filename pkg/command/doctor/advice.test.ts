@@ -2,6 +2,8 @@
 import { expect } from 'chai';
 import { FAMILY_LABEL, MEMBER_LABEL, PACKAGE_LABEL } from '../../../apis/metadata.ts';
 import { family } from '../../../test/plan/manifests.ts';
+import { FAMILY, SERVICES } from '../../../test/support/model-packages.ts';
+import { ModelWorld } from '../../../test/support/model-world.ts';
 import { revisionOf } from '../../../test/support/runtime.ts';
 import { crdOf, providerOf, stateWith } from '../../../test/support/state.ts';
 import { buildReport } from '../../model/report/report.ts';
@@ -53,6 +55,20 @@ describe('advice', () => {
         .to.include('go on with xfam migrate aws')
         .and.not.match(UNSAFE);
     }
+  });
+
+  it('does not ask to move the members of a family that is in mid-rollout', async () => {
+    const world = new ModelWorld();
+    const moveTo = async (version) => {
+      for (const name of [FAMILY, ...SERVICES]) await world.play({ type: 'apply', name, version });
+      await world.settle();
+    };
+    await moveTo('1');
+    for (const name of SERVICES) await world.play({ type: 'store', crd: `${name}s.x.io` });
+    await moveTo('2');
+    const evidence = { usage: new Map(), migrations: [], compositions: { mentions: [], unread: [] } };
+    expect(buildReport(world.state).families[0].versions).to.have.keys('v1.0.0', 'v2.0.0');
+    expect(overheadFindings(world.state, evidence, 500).map(({ code }) => code)).not.to.include('VersionSkew');
   });
 
   it('leaves a retired monolith inactive, with no record of a migration too', () => {

@@ -2,11 +2,17 @@
 import { FAMILIES } from '../../../apis/family.ts';
 import { isDeleting } from '../../../apis/kubernetes.ts';
 import { providerKey } from '../../../apis/package.ts';
-import { currentReplicas } from '../../model/lifecycle/replicas.ts';
 import { nearsBudget } from '../../format/crd/counts.ts';
+import { currentReplicas } from '../../model/lifecycle/replicas.ts';
 import { standbyAdvice, unreadAdvice } from '../../model/report/advice.ts';
 import { describeUnsynced, type Evidence, type PackageEntry } from '../../model/report/packages.ts';
-import { buildReport, describeSkew, skewAdvice, type StatusReport } from '../../model/report/report.ts';
+import {
+  buildReport,
+  describeSkew,
+  rolloutProgress,
+  skewAdvice,
+  type StatusReport,
+} from '../../model/report/report.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { count, listOf } from '../../util/text.ts';
 import type { Diagnosis } from './diagnosis.ts';
@@ -14,6 +20,7 @@ import type { Diagnosis } from './diagnosis.ts';
 export function overheadFindings(state: ClusterState, evidence: Required<Evidence>, budget: number): Diagnosis[] {
   const report = buildReport(state, { ...evidence, budget });
   const skews = report.families.flatMap((family): Diagnosis[] => {
+    if (rolloutProgress(family, state).length > 0) return [];
     const summary = describeSkew(family);
     const cause =
       'The members share a ProviderConfig, and are tested together only at one version. A config provider that came as a dependency takes the highest version that its services allow.';

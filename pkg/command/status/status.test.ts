@@ -188,6 +188,22 @@ describe('xfam status', () => {
     });
   }
 
+  it('says that a crashing release goes back by itself, only while a manager would do that', () => {
+    const { pkg, revision: old } = installed('s3', { wants: 'v2.0.0', conditions: failing('RuntimeUnavailable') });
+    const annotations = { ...old.metadata.annotations, [FALLBACK]: old.metadata.name };
+    const revisions = [
+      { ...old, spec: { ...old.spec, desiredState: 'Inactive' } },
+      {
+        ...old,
+        metadata: { ...old.metadata, name: 's3-2', uid: 's3-2', annotations },
+        spec: { ...old.spec, image: pkg.spec.package, revision: 2 },
+      },
+    ];
+    const next = (xfam) => buildReport(stateWith({ pkg, revisions }, { manager: 'xfam', xfam })).packages[0].next;
+    expect(next({ gates: { AutomaticRollback: true } })).to.contain('xfam goes back by itself');
+    for (const xfam of [undefined, { gates: { AutomaticRollback: false } }]) expect(next(xfam)).to.match(/^To go back/);
+  });
+
   it('names the version that the members of a held family run', () => {
     const { notices } = buildReport(stateOf([installed('s3', member)], { family: familyOf(failing('UpgradeHeld')) }));
     expect(notices[0].message).to.contain('set spec.version to v1.0.0');

@@ -8,6 +8,7 @@ import {
   isHandedOver,
   hasProtectionFinalizer,
   LOCK_FINALIZER,
+  MANAGED_LABEL,
   ON_DELETE,
   PROTECTION_FINALIZER,
   REVISION_FINALIZER,
@@ -19,6 +20,7 @@ import { DECLARED_STATE } from '../../cluster/kinds.ts';
 import { readClusterState, type ClusterClient } from '../../cluster/read.ts';
 import { finalizerRemoval, type Edit } from '../../model/lifecycle/edits.ts';
 import { scaleUpSleeper } from '../../model/lifecycle/replicas.ts';
+import { asksForXfam } from '../../model/sharing/selection.ts';
 import type { ClusterState } from '../../model/state/cluster-state.ts';
 import { groupBy } from '../../util/collections.ts';
 import { refuse } from '../../util/errors.ts';
@@ -113,11 +115,15 @@ export function describeWarnings({ inventory, handback }: UninstallPlan): string
 /** One sentence for each thing that stays in the cluster. */
 export function describeRemains({ state, inventory, handback }: UninstallPlan): string[] {
   const families = namesOf(state.list(FAMILIES));
+  const labelled = namesOf([...state.packages, ...state.list(FAMILIES)].filter(asksForXfam));
   const trimmed = state
     .list(ACTIVATION_POLICIES)
     .filter((policy) => policy.metadata.name === TRIM_POLICY || annotationOf(policy, BEFORE_TRIM) !== undefined);
   return [
     "Every package, every provider's CRD and every resource stays, and the providers keep running.",
+    handback?.hasHandover && 'Crossplane may restart the pod of each Provider that it gets back, once.',
+    labelled.length > 0 &&
+      `The label ${MANAGED_LABEL}=true stays on ${listOf(labelled, 3)}. Unless you will install xfam again, remove it, in Git too.`,
     !handback &&
       state.packages.length > 0 &&
       'Nothing upgrades the packages until xfam is installed again. Before you install Crossplane instead, run xfam release.',

@@ -5,12 +5,12 @@ import { idOf, isDeleting } from '../../../apis/kubernetes.ts';
 import { ON_DELETE } from '../../../apis/metadata.ts';
 import type { Migration } from '../../../apis/migration.ts';
 import { hasRuntime } from '../../../apis/package-kinds.ts';
-import { keyOf, nameInKey, type Package } from '../../../apis/package.ts';
+import { isManual, keyOf, nameInKey, type Package } from '../../../apis/package.ts';
 import { type Reason, REASONS } from '../../../apis/reasons.ts';
 import { isActive } from '../../../apis/revision.ts';
 import type { Mentions } from '../../format/compositions/mentions.ts';
 import { listOf } from '../../util/text.ts';
-import { lastGoodRevision } from '../runtime/trial.ts';
+import { lastGoodRevision, trialOutcome } from '../runtime/trial.ts';
 import { versionLabel } from '../solver/requirement.ts';
 import type { ClusterState } from '../state/cluster-state.ts';
 import { owningFamily } from '../state/dependents.ts';
@@ -116,7 +116,10 @@ function adviceForCause({ state: reason }: Health, pkg: Package, state: ClusterS
     const step = family
       ? `set spec.version of ProviderFamily ${family} to ${versionLabel(earlier.spec.image)}`
       : `set spec.package to ${earlier.spec.image}`;
-    return `${isXfams ? 'To go back' : 'If this began with the last upgrade'}, ${step}. ${alternative}`;
+    const advice = `${isXfams ? 'To go back' : 'If this began with the last upgrade'}, ${step}. ${alternative}`;
+    return reason === 'RuntimeUnavailable' && isXfams && mayRollBack(pkg, state)
+      ? `The release is on trial, and xfam goes back by itself if the pod keeps failing. ${advice}`
+      : advice;
   }
   if (!earlier || !hasRuntime(earlier)) return undefined;
   const config = `DeploymentRuntimeConfig ${earlier.spec.runtimeConfigRef.name}`;
@@ -124,6 +127,13 @@ function adviceForCause({ state: reason }: Health, pkg: Package, state: ClusterS
   return reason === 'RuntimeUnavailable'
     ? `This version has run before. ${alternative} If ${config} was changed, undo that.`
     : undefined;
+}
+
+/** Whether the package's trial is undecided, and a manager runs that would roll the package back. */
+function mayRollBack(pkg: Package, state: ClusterState): boolean {
+  const committed = state.committedRevision(keyOf(pkg));
+  if (!committed || isManual(pkg) || !state.environment.xfam?.gates['AutomaticRollback']) return false;
+  return trialOutcome(committed) === 'undecided';
 }
 
 export const KEEP_MEMBERS = `If this was a mistake, or to keep the Providers and their objects, annotate the family ${ON_DELETE}=Orphan.`;

@@ -174,14 +174,19 @@ export function skewAdvice({ members }: FamilyEntry, packages: readonly PackageE
     : 'Move the members to one version, the config provider first.';
 }
 
-/** The state of the family's rollout if it has one that no ProviderFamily reports, and otherwise any version skew. */
-function versionNotices(family: FamilyEntry, packages: readonly PackageEntry[], state: ClusterState): StatusNotice[] {
-  const rollouts = findRollouts(family.name, state).flatMap((rollout) => {
+/** The progress of each of the family's rollouts. While it has one, its members differ in version by design. */
+export function rolloutProgress(family: FamilyEntry, state: ClusterState) {
+  return findRollouts(family.name, state).flatMap((rollout) => {
     const [progress, pkg] = [describeRollout(rollout, state), rollout.members[0]?.pkg];
     return progress && pkg && family.members.includes(keyOf(pkg))
       ? { ...progress, keptBy: owningFamily(pkg, state) }
       : [];
   });
+}
+
+/** The state of the family's rollout if it has one that no ProviderFamily reports, and otherwise any version skew. */
+function versionNotices(family: FamilyEntry, packages: readonly PackageEntry[], state: ClusterState): StatusNotice[] {
+  const rollouts = rolloutProgress(family, state);
   if (rollouts.length > 0)
     return rollouts.flatMap(({ message, reason, keptBy }) =>
       keptBy ? [] : { code: 'Rollout', message: `Family ${family.name}: ${message}`, ...progressMark(reason) },
@@ -241,7 +246,7 @@ function familyNotices(family: ProviderFamily, packages: readonly PackageEntry[]
   const goBack = canGoBack ? ` To stay at the running version, set spec.version to ${running}.` : '';
   const message = verdict
     ? `${subject}: ${verdict.message ?? verdict.reason}${goBack}`
-    : `${subject} has no status yet. If this lasts, check that xfam runs the families job.`;
+    : `${subject} has no status yet. If this lasts, check that xfam is installed and runs the families job.`;
   return [{ code: 'ProviderFamily', message, ...progressMark(verdict?.reason) }];
 }
 

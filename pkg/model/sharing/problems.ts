@@ -14,7 +14,7 @@ export interface SharingProblem {
 }
 
 export function sharingProblems(state: ClusterState): SharingProblem[] {
-  const { manager, manageProviders } = state.environment;
+  const { manager, manageProviders, scaledToZero } = state.environment;
   if (manager !== 'crossplane') return [];
   const keys = state.list(PROVIDERS).map(keyOf);
   const problem = (some: readonly string[], text: string, cause: string, remedy: string) =>
@@ -22,18 +22,22 @@ export function sharingProblems(state: ClusterState): SharingProblem[] {
 
   if (manageProviders === undefined) {
     const { managed, refused } = selectProviders(state, 'labelled');
+    const scaleUp =
+      scaledToZero &&
+      `xfam is scaled to zero. Start it with: kubectl -n ${scaledToZero.namespace} scale deployment ${scaledToZero.names.join(' ')} --replicas=1`;
     return [
       ...problem(
         keys.filter((key) => state.isHandedOver(key)),
         'Nothing manages',
         'xfam took over from Crossplane, and is not running. The pods run on and the objects are safe, but no change is carried out.',
-        'Start xfam, or hand back with xfam release.',
+        scaleUp ??
+          "Find out why no pod of xfam is ready: kubectl get pods -A -l app.kubernetes.io/name=xfam. If xfam's chart is gone, run xfam install, or xfam uninstall to hand the Providers back.",
       ),
       ...problem(
         keys.filter((key) => (managed.has(key) || refused.has(key)) && !state.isHandedOver(key)),
         'Crossplane still manages',
-        `The label ${MANAGED_LABEL} asks for xfam, which is not running. Until it does, xfam's checks do not apply. If xfam was installed before, upgrades and deletions wait for it.`,
-        "Install or start xfam in Crossplane's namespace.",
+        `The label ${MANAGED_LABEL} asks for xfam, which is not running. Until it does, xfam's checks do not apply. If xfam has run here and was not removed with xfam uninstall, upgrades and deletions wait for it.`,
+        scaleUp ?? "Install or start xfam in Crossplane's namespace. After xfam uninstall, remove the label instead.",
       ),
     ];
   }

@@ -5,6 +5,7 @@ import { nameInKey } from '../../../apis/package.ts';
 import { running, sharedState, sourceNamed } from '../../../test/support/sharing.ts';
 import { providerOf } from '../../../test/support/state.ts';
 import { findCycles } from '../solver/graph.ts';
+import { observeManagers, presenceAt } from '../state/managers.ts';
 import { sharedLockEntries } from './lock.ts';
 import { startHandbackEdit, handoverEdit, dropHandoverEdit, finishHandbackEdit } from './marks.ts';
 import { sharingProblems } from './problems.ts';
@@ -123,6 +124,19 @@ describe('which Providers xfam manages beside Crossplane', () => {
     const summaries = (environment) => sharingProblems(sharedState(objects, environment)).map((it) => it.summary);
     expect(summaries({})).to.eql(['Nothing manages s3.', 'Crossplane still manages sql.']);
     expect(summaries({ manageProviders: 'labelled' })).to.eql([]);
+  });
+
+  it("gives the command that starts xfam's Deployments if they are scaled to zero", () => {
+    const remedyAt = (replicas) => {
+      const deployments = ['xfam', 'xfam-rbac-manager'].map((name) => ({
+        metadata: { name, namespace: 'xp', labels: { 'app.kubernetes.io/name': 'xfam' } },
+        spec: { replicas },
+      }));
+      const { scaledToZero } = observeManagers(presenceAt(0, deployments, []));
+      return sharingProblems(sharedState([running('s3', { taken: true })], { scaledToZero }))[0].remedy;
+    };
+    expect(remedyAt(0)).to.contain('kubectl -n xp scale deployment xfam xfam-rbac-manager --replicas=1');
+    expect(remedyAt(1)).to.contain('why no pod of xfam is ready');
   });
 });
 

@@ -1,6 +1,7 @@
 // Finds out from Deployments and Leases whether Crossplane and xfam run in a cluster, and with which settings.
 import { z } from 'zod';
 import type { Deployment } from '../../../apis/builtin.ts';
+import { namesOf } from '../../../apis/kubernetes.ts';
 import { leaseHolder, leaseExpiryTime, type Lease } from '../../../apis/lease.ts';
 import { parseJsonAnnotation, labelOf, STATE_PREFIX } from '../../../apis/metadata.ts';
 import { splitReference } from '../../client/oci/reference.ts';
@@ -59,6 +60,8 @@ export interface ObservedManagers {
   readonly crossplane?: CrossplaneInstall;
   /** The settings of the xfam that does the packages job, while one runs. */
   readonly xfam?: PublishedSettings;
+  /** Set if xfam's chart has Deployments that are scaled to zero. */
+  readonly scaledToZero?: { readonly namespace: string; readonly names: readonly string[] };
   /** Which Providers xfam is going to take from Crossplane. Set only for commands, while xfam runs beside it. */
   readonly manageProviders?: ManageProviders;
   /** Another controller makes the Deployments, Services and ServiceAccounts. */
@@ -97,6 +100,9 @@ export function observeManagers(presence: Presence): ObservedManagers {
   const manager = managerOf('packages', presence);
   const [packages, rbac] = [publishedSettings('packages', presence), publishedSettings('rbac', presence)];
   const isBeside = manager === 'crossplane' && isXfamRunning('packages', presence);
+  const stopped = presence.deployments.filter(
+    (deployment) => isXfamDeployment(deployment) && !wantsReplicas(deployment),
+  );
   return {
     manager,
     crossplane: findCrossplane(presence.deployments),
@@ -104,6 +110,7 @@ export function observeManagers(presence: Presence): ObservedManagers {
     xfam: packages && { ...packages, familyAccess: (rbac ?? packages).familyAccess },
     manageProviders: isBeside ? (packages?.manageProviders ?? 'labelled') : undefined,
     externalRuntime: packages?.externalRuntime,
+    ...(stopped[0] && { scaledToZero: { namespace: stopped[0].metadata.namespace ?? '', names: namesOf(stopped) } }),
   };
 }
 

@@ -124,8 +124,10 @@ export function withRunFlags(command: Command): Command {
     ).argParser(integer(1, 10_000)),
     new Option(
       '--memory-limit <quantity>',
-      "refuse new packages that would not fit in this much memory (default: the container's limit)",
-    ).argParser(memory),
+      "refuse new packages that would not fit in this much memory; the chart sets it to the container's limit",
+    )
+      .env('XFAM_MEMORY_LIMIT')
+      .argParser(memory),
     port('--metrics-port', '/metrics', 8080, 'METRICS_PORT'),
     port('--health-probe-port', '/healthz and /readyz', 8081, 'HEALTH_PROBE_PORT'),
     new Option('--guard-port <port>', "serve the deletion guard's webhook on this port; the chart sets it").argParser(

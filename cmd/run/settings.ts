@@ -1,5 +1,4 @@
 // Turns the flags of `xfam run` into the manager's settings. A wrong one stops start-up before anything is sent.
-import { totalmem } from 'node:os';
 import { Option } from 'commander';
 import { packageReferenceProblem } from '../../apis/package.ts';
 import { parseReference, sourceOf } from '../../pkg/client/oci/reference.ts';
@@ -30,15 +29,9 @@ export function parseRunSettings(flags: RunFlags): RunSettings {
     gates: resolveGates(flags),
     seeds: parseSeeds(flags, jobs),
     externalRuntime: parseProviderRuntime(flags.packageRuntime) === 'External',
-    memoryLimit: flags.memoryLimit ?? containerMemoryLimit(),
+    memoryLimit: flags.memoryLimit,
     notes: warnAboutNeedlessFlags(flags),
   };
-}
-
-/** Node.js reports a control group with no limit as undefined, as 0 or as 2^64, depending on its version. */
-function containerMemoryLimit(): number | undefined {
-  const limit = process.constrainedMemory();
-  return limit > 0 && limit < totalmem() ? limit : undefined;
 }
 
 function parseJobs(only: string | undefined): Job[] {

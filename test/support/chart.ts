@@ -62,7 +62,9 @@ export class ChartRelease {
     const fields: Record<string, string> = { 'metadata.namespace': namespace, 'spec.serviceAccountName': account };
     const variables = containers[0]?.env?.map((it) => [
       it.name,
-      it.value ?? fields[it.valueFrom?.fieldRef?.fieldPath ?? ''],
+      it.value ??
+        (it.valueFrom?.resourceFieldRef && containers[0]?.resources?.limits?.memory) ??
+        fields[it.valueFrom?.fieldRef?.fieldPath ?? ''],
     ]);
     const token = (await box.kubectl(['create', 'token', account, '--namespace', namespace])).stdout.trim();
     const env = { ...Object.fromEntries(variables ?? []), KUBECONFIG: box.kubeconfigWith(account, token) };

@@ -2,7 +2,7 @@
 // installs the packages together, upgrades them together if they became healthy, and is then started again. The chart
 // starts it, with the deletion guard and the image's variables, so run this with the Node.js release that the Dockerfile
 // names. No control group limits it: --memory-limit only tells it what to refuse.
-//   npm run build && npx tsx tools/bench/limits.ts [--memory-limit 256Mi] [WORD...]
+//   npm run build && npx tsx tools/bench/limits.ts [--memory-limit 384Mi] [WORD...]
 import { execFileSync } from 'node:child_process';
 import { generateKeyPairSync, randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
@@ -53,7 +53,7 @@ const { XFAM_CACHE_DIR: _cache, ...imageEnv } = Object.fromEntries(
 Object.assign(process.env, imageEnv);
 
 const { values, positionals: words } = parseArgs({
-  options: { 'memory-limit': { type: 'string', default: '256Mi' } },
+  options: { 'memory-limit': { type: 'string', default: '384Mi' } },
   allowPositionals: true,
 });
 

@@ -26,7 +26,7 @@
 {{- $args = append $args (print "--ca-bundle-path=/certs/" .key) -}}
 {{- end }}{{ end -}}
 
-{{- $env := .Values.env -}}
+{{- $env := prepend .Values.env (dict "name" "XFAM_MEMORY_LIMIT" "valueFrom" (dict "resourceFieldRef" (dict "resource" "limits.memory"))) -}}
 {{- $checksums := dict -}}
 {{- with .Values.registryCaBundle }}
 {{- $volumes = append $volumes (dict "name" "registry-ca-bundle" "configMap" (dict "name" (print $name "-registry-ca"))) -}}

@@ -45,6 +45,11 @@ describe('decideCapacity', () => {
     expect(decideCapacity(providerOf('s3'), OVERFULL, stateWith({}), new Map())).to.equal(undefined);
   });
 
+  it("keeps room for a large download in the chart's limit", () => {
+    const refusals = [FULL, FULL + 1].map((size) => decide(size, [], { memoryLimit: 384 * MIB })?.reason);
+    expect(refusals).to.eql([undefined, 'MemoryLimitReached']);
+  });
+
   it('advises a limit that has room', () => {
     const [, advised] = /resources\.limits\.memory .* (\d+)Mi or more/.exec(decide(19_990, []).message);
     expect(decide(19_990, [], { memoryLimit: advised * MIB })).to.equal(undefined);

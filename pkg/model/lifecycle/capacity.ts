@@ -19,6 +19,11 @@ const KIB = 1024;
  * counts as active, because an activation policy may activate it at any time.
  */
 export const MEMORY_ESTIMATE = { manager: 150 * MIB, package: 224 * KIB, kind: 8 * KIB } as const;
+/**
+ * What is kept free for the download of a package at the size limits. It is taken only from the part of a limit that
+ * exceeds `above`, so that a manager with a smaller limit still accepts ordinary packages.
+ */
+const DOWNLOAD_ROOM = { bytes: 128 * MIB, above: 256 * MIB } as const;
 /** The share of the limit that only dependencies and upgrades may take, as installed packages wait for those. */
 const RESERVED_SHARE = 0.04;
 /** An upgrade that takes at most this multiple of the installed release's memory is never refused. */
@@ -57,17 +62,19 @@ export function decideCapacity(
   }
   sizes.set(key, size);
   const needed = [...sizes.values()].reduce((sum, one) => sum + bytesOf(one), MEMORY_ESTIMATE.manager);
-  if (needed <= limit * (1 - RESERVED_SHARE)) return undefined;
-  if (needed <= limit && (isInstalled || isNeededBy(revisions, pkg, state))) return undefined;
+  const usable = Math.max(Math.min(limit, DOWNLOAD_ROOM.above), limit - DOWNLOAD_ROOM.bytes);
+  if (needed <= usable * (1 - RESERVED_SHARE)) return undefined;
+  if (needed <= usable && (isInstalled || isNeededBy(revisions, pkg, state))) return undefined;
 
-  const advised = Math.ceil(needed / (1 - RESERVED_SHARE) / ADVICE_STEP) * ADVICE_STEP;
+  const advised = DOWNLOAD_ROOM.bytes + Math.ceil(needed / (1 - RESERVED_SHARE) / ADVICE_STEP) * ADVICE_STEP;
   const subject = size > 0 ? `${pkg.spec.package}, which counts as ${count(size, 'kind')}` : 'another package';
   const { manager, package: perPackage, kind } = MEMORY_ESTIMATE;
   return {
     reason: 'MemoryLimitReached',
     message:
       `xfam's memory limit of ${Math.floor(limit / MIB)}Mi has no room for ${subject}. xfam allows ${manager / MIB}Mi ` +
-      `for itself, ${perPackage / KIB}Ki for each package and ${kind / KIB}Ki for each kind, active or not. What is ` +
+      `for itself, up to ${DOWNLOAD_ROOM.bytes / MIB}Mi for downloads, ${perPackage / KIB}Ki for each package and ` +
+      `${kind / KIB}Ki for each kind, active or not. What is ` +
       `installed keeps running. Raise resources.limits.memory in xfam's Helm values to ${advised / MIB}Mi or more, ` +
       'or remove packages.',
   };

@@ -11,33 +11,34 @@ export type Stage = 'ready' | 'progressing' | 'waiting' | 'stalled';
 export const REASONS = {
   Available: {
     stage: 'ready',
-    meaning: 'Its CRDs are served, and its runtime is available and has its permissions.',
+    meaning: "The package's CRDs are served, and its Deployment is available and has its permissions.",
     next: '',
   },
   Staged: {
     stage: 'ready',
-    meaning: 'Under the Manual policy, its current revision is not active.',
+    meaning: "Under the Manual policy, the package's current revision is not active.",
     next: "Set the revision's desiredState to Active, or revisionActivationPolicy to Automatic.",
   },
-  Installing: { stage: 'progressing', meaning: 'It is being fetched, checked or written.', next: 'Wait.' },
+  Installing: { stage: 'progressing', meaning: 'The package is being fetched, checked or written.', next: 'Wait.' },
   WaitingForDependencies: {
     stage: 'progressing',
-    meaning: 'A package that it needs is not in place yet.',
+    meaning: 'A dependency of the package is not in place yet.',
     next: 'Look at the dependency that the message names.',
   },
   WaitingForRollout: {
     stage: 'progressing',
-    meaning: 'Its family is upgraded in steps, and its step has not come yet. The old revision keeps running.',
+    meaning:
+      "The family is upgraded in steps, and this Provider's step has not come yet. The old revision keeps running.",
     next: 'Wait.',
   },
   Verifying: {
     stage: 'progressing',
-    meaning: 'Its new runtime is on trial: xfam checks that its resources stay Synced.',
+    meaning: "The new pod is on trial: xfam checks that the provider's resources stay Synced.",
     next: 'Wait.',
   },
   RuntimeUnavailable: {
     stage: 'progressing',
-    meaning: 'Its Deployment is not available.',
+    meaning: "The provider's Deployment is not available.",
     next: "Read the pod's events and log, and check its runtime config.",
   },
   PackageUnavailable: {
@@ -62,7 +63,7 @@ export const REASONS = {
   },
   PermissionsMissing: {
     stage: 'waiting',
-    meaning: "Its roles or bindings are not in place, or it is outside its family's role.",
+    meaning: "The provider's roles or bindings are not in place, or the provider is outside its family's role.",
     next: 'Check that the RBAC manager runs and has its permissions, or create the PackageAlias that the message names.',
   },
   WriteFailed: {
@@ -70,30 +71,35 @@ export const REASONS = {
     meaning: 'The API server refused or failed a write.',
     next: "Act on the API server's message. xfam keeps trying.",
   },
-  Stopped: { stage: 'waiting', meaning: 'Its runtime was halted on purpose.', next: 'Run xfam resume.' },
+  Stopped: {
+    stage: 'waiting',
+    meaning: "xfam stop has scaled the provider's Deployment to zero.",
+    next: 'Run xfam resume.',
+  },
   Paused: {
     stage: 'waiting',
-    meaning: 'It or its revision has the annotation xfam.dev/paused or crossplane.io/paused.',
+    meaning: 'The package or its revision has the annotation xfam.dev/paused or crossplane.io/paused.',
     next: 'Remove the annotation.',
   },
   DeletionWaiting: {
     stage: 'waiting',
-    meaning: 'It was deleted, but its CRDs hold objects.',
+    meaning: 'The package was deleted, but its CRDs hold objects.',
     next: 'If this was a mistake, annotate it with xfam.dev/undelete=true. To go on, install a package that takes the CRDs over, set xfam.dev/on-delete to Orphan or Delete, or delete the objects.',
   },
   IncompatibleCrossplane: {
     stage: 'stalled',
-    meaning: 'It asks for another version of Crossplane.',
+    meaning: 'The package asks for another version of Crossplane.',
     next: 'Choose another version, or set ignoreCrossplaneConstraints.',
   },
   MemoryLimitReached: {
     stage: 'stalled',
-    meaning: "xfam's memory limit has no room for it. What is installed keeps running.",
+    meaning: "xfam's memory limit has no room for the package. What is installed keeps running.",
     next: "Raise resources.limits.memory in xfam's Helm values, or remove packages.",
   },
   UpgradeHeld: {
     stage: 'stalled',
-    meaning: 'It would be refused, would not start, or would break stored objects. The old revision keeps running.',
+    meaning:
+      'The new revision would be refused, would not start, or would break stored objects. The old revision keeps running.',
     next: 'Fix what the message names, or undo the change that is held.',
   },
   RolledBack: {
@@ -104,7 +110,7 @@ export const REASONS = {
   },
   RolloutHalted: {
     stage: 'stalled',
-    meaning: 'Another Provider of its family failed at the same version. The old revision keeps running.',
+    meaning: 'Another Provider of the same family failed at the same version. The old revision keeps running.',
     next: 'Revert the change for the whole family, or choose another version for it.',
   },
   UpgradeFailed: {
@@ -119,7 +125,7 @@ export const REASONS = {
   },
   DependencyCycle: {
     stage: 'stalled',
-    meaning: 'It depends on itself, through other packages.',
+    meaning: 'The package depends on itself, through other packages.',
     next: 'Choose a version without the cycle, or set skipDependencyResolution on one member.',
   },
   DuplicatePackage: {
@@ -129,17 +135,18 @@ export const REASONS = {
   },
   OwnershipConflict: {
     stage: 'stalled',
-    meaning: 'Something else controls one of its objects, or has the name of one of its kinds.',
-    next: 'If it was installed by mistake, remove it again. To move off a monolith, run xfam migrate. To replace the other package, delete or deactivate that one.',
+    meaning: "Something else controls one of the package's objects, or has the name of one of its kinds.",
+    next: 'If this package was installed by mistake, remove it again. To move off a monolith, run xfam migrate. To replace the other package, delete or deactivate that one.',
   },
   CRDTerminating: {
     stage: 'stalled',
-    meaning: 'One of its CRDs is being deleted. A runtime would carry out the deletion of its objects.',
+    meaning:
+      "One of the package's CRDs is being deleted. A running provider would delete the external resources of that CRD's objects.",
     next: 'Save the objects, then remove their finalizers so that the CRD can go. xfam then installs it again.',
   },
   RuntimeMisconfigured: {
     stage: 'stalled',
-    meaning: 'Its runtime cannot be built.',
+    meaning: "The provider's Deployment cannot be built.",
     next: 'Create or correct the DeploymentRuntimeConfig that the message names.',
   },
 } as const satisfies Record<string, { stage: Stage; meaning: string; next: string }>;

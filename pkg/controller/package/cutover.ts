@@ -53,7 +53,9 @@ export async function tryCutover(context: ReconcileContext, pending: PendingRevi
   if (rollout.problem) return rollout;
   if (problem || !dependencies) {
     const retryAfterMs = problem?.reason === 'UpgradeHeld' ? RECHECK_MS : undefined;
-    return { problem, retryAfterMs, provisional: dependencies?.state === 'unknown' };
+    // A GitOps tool changes a family's Providers one by one, so their versions may conflict for a moment.
+    const provisional = dependencies?.state === 'unknown' || problem?.reason === 'DependencyConflict';
+    return { problem, retryAfterMs, provisional };
   }
 
   // An upgrade waits here, with the old pods running, until the new pods could start at once.

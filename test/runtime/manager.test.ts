@@ -108,7 +108,7 @@ describe('runtimes under the manager', () => {
         hosts: serviceHosts('hook', box.namespace),
         key: createPrivateKey(readPem(before, 'tls.key')),
       } as const;
-      const expiring = await signCertificate(authority, request, new Date(Date.now() - 3640 * 24 * 3_600_000));
+      const expiring = signCertificate(authority, request, new Date(Date.now() - 3640 * 24 * 3_600_000));
       server.setSecureContext({ cert: expiring, key: readPem(before, 'tls.key') });
       const writes = await box.writesDuring(200, async () => {
         await box.kube.objects(SECRETS).patch('hook-tls-server', { data: { 'tls.crt': btoa(expiring) } }, here);
@@ -243,7 +243,9 @@ describe('runtimes under the manager', () => {
     await box.kube.objects(DEPLOYMENTS).patch(name, { metadata: { annotations } }, here);
     let resume;
     const resumed = new Promise((resolve) => (resume = resolve));
-    box.runPodsWith(async (deployment) => void (deployment === name && (await resumed)));
+    box.runPodsWith(async (deployment) => {
+      if (deployment === name) await resumed;
+    });
 
     await p.change('late', 'v2.0.0');
     await until('the scale-down', async () => (await deploymentsOf('late'))[0].spec.replicas === 0);

@@ -27,10 +27,10 @@ describe('the deletion guard', () => {
   after(() => box.stop());
 
   /** The refusal's message, or undefined if the object was deleted. */
-  const refusal = (resource, name) =>
+  const refusal = (resource, name, options) =>
     box.kube
       .metadata(resource)
-      .delete(name)
+      .delete(name, options)
       .then(
         () => undefined,
         (error) => error.message,
@@ -92,6 +92,7 @@ describe('the deletion guard', () => {
     await packages.healthy('kin');
     await intact();
 
+    await until('the new Provider to be a member', () => refusal(FAMILIES, 'kin', { dryRun: true }));
     expect(await refusal(FAMILIES, 'kin'))
       .to.include(used)
       .and.include('Orphan');

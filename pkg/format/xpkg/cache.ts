@@ -27,7 +27,7 @@ export interface CacheOptions {
  * Part of every file name. Change it when the meaning of any entry changes, as when documents are checked by other
  * rules.
  */
-const FORMAT = 'xfam-1';
+const FORMAT = 'xfam-2';
 const CHECKSUM_BYTES = 32;
 const MEMORY_BYTES = 64 * MIB;
 

@@ -15,12 +15,12 @@ const ESTABLISH_WAIT_MS = 2000;
 /** The limits on concurrent writes that all packages share. */
 export interface WriteLimits {
   readonly shared: LimitFunction;
-  /** Writes that may wait queue here first, so that they build no backlog in `shared`. */
+  /** Writes that may wait queue here first, and get a fifth of `shared`, which leaves the API server time for providers with no pod. */
   readonly unhurried: LimitFunction;
 }
 
 export function createWriteLimits(concurrency: number): WriteLimits {
-  return { shared: pLimit(concurrency), unhurried: pLimit(concurrency) };
+  return { shared: pLimit(concurrency), unhurried: pLimit(Math.ceil(concurrency / 5)) };
 }
 
 /** One package gets three quarters of the shared limit, so a monolith blocks no other. */

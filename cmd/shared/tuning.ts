@@ -8,7 +8,7 @@ export function tuneEngine(): void {
   setFlagsFromString('--no-wasm-tier-up');
   setFlagsFromString('--no-wasm-dynamic-tiering');
   // The heap may otherwise grow to four times what is live before it is collected.
-  setFlagsFromString('--heap-growing-percent=40');
+  setFlagsFromString('--heap-growing-percent=25');
   // Optimising code costs more time and memory than it saves, except in the YAML parser's hottest functions. Versions of
   // V8 after that of Node.js 20 lack the second flag, and have a cheaper compiler for code that is only warm.
   setFlagsFromString('--no-turbo-inlining');
@@ -20,4 +20,5 @@ export function tuneEngine(): void {
 /** For a command that parses all the objects of a cluster and then ends: takes some 30 MiB more, and less CPU time. */
 export function tuneEngineForReading(): void {
   setFlagsFromString('--semi-space-growth-factor=2');
+  setFlagsFromString('--heap-growing-percent=60');
 }

@@ -8,9 +8,13 @@ interface Bar {
 
 const [WIDTH, LABELS, ROW, TOP] = [640, 150, 24, 34];
 
-/** Reads the first table: a column for each workload, and cells such as `12.3 s, 1.28×`. */
+/** Reads the table whose first column is `Figure`: it has a column for each workload, and cells such as `12.3 s, 1.28×`. */
 function barsIn(page: string): Bar[] {
-  const table = marked.lexer(page).find((token): token is Tokens.Table => token.type === 'table');
+  const table = marked
+    .lexer(page)
+    .find(
+      (token): token is Tokens.Table => token.type === 'table' && (token as Tokens.Table).header[0]?.text === 'Figure',
+    );
   return (table?.rows ?? []).flatMap(([figure, ...cells]) =>
     cells.flatMap(({ text }, index) => {
       const [ratio, column = ''] = [/([\d.]+)×/.exec(text)?.[1], table?.header[index + 1]?.text];

@@ -98,7 +98,6 @@ export function haveOnePublisher(revisions: readonly Revision[], publishers: Pub
  * to only a part of an organisation. The family then has one publisher. Unlike `haveOnePublisher`, it reads no member.
  */
 export function sharesOriginWithFamily(revision: Revision, family: string, state: ClusterState): boolean {
-  const { index } = state;
   const rewritten = state.imageConfigs.flatMap(({ spec }) =>
     spec.rewriteImage ? [spec.rewriteImage, ...spec.matchImages].map(({ prefix }) => prefix) : [],
   );
@@ -106,15 +105,14 @@ export function sharesOriginWithFamily(revision: Revision, family: string, state
   const [, organisation] = revision.spec.image.split('/');
   const isBelowOrganisation = ([, second, third]: string[]) => second === organisation && Boolean(third);
   if (prefixes.some((prefix) => isBelowOrganisation(prefix.split('/')))) return false;
-  return index.count(KEYS.familyOrigin(family, revision.spec.image)) === index.count(KEYS.family(family));
+  return state.index.count(KEYS.familyOrigin(family, revision.spec.image)) === state.countRevisionsInFamily(family);
 }
 
 /** Why this revision is left out of its family's role, if it is. */
 export function describeFamilyExclusion(revision: Revision, state: ClusterState): string | undefined {
   const family = familyOf(revision);
   if (family === undefined) return undefined;
-  // The members are counted in any case, so that the package is woken when another publisher joins the family.
-  state.countRevisionsInFamily(family);
+  // Both calls count as a read of the family, so the package is woken when another publisher joins it.
   if (sharesOriginWithFamily(revision, family, state)) return undefined;
   return findFamilyExclusions(state.revisionsInFamily(family), state.identities).get(revision.metadata.name);
 }
